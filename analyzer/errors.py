@@ -1,0 +1,17 @@
+"""Faults of the user's input, as opposed to faults of ours."""
+
+
+class InputError(Exception):
+    """Something given cannot be used. The message is one sentence that names the file or option and the cause."""
+
+
+def nearest_names(name: str, choices: "list[str] | set[str] | frozenset[str]", cutoff: float = 0.6) -> list[str]:
+    import difflib
+
+    return difflib.get_close_matches(name, sorted(choices), n=3, cutoff=cutoff)
+
+
+def did_you_mean(name: str, choices: "list[str] | set[str] | frozenset[str]") -> str:
+    """A question to append to a message, or nothing when no choice is near."""
+    nearest = nearest_names(name, choices)
+    return f" Did you mean {' or '.join(nearest)}?" if nearest else ""

@@ -1,0 +1,144 @@
+"""The one interface through which files are read."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO
+
+from analyzer.errors import InputError
+from analyzer.source import HOLE, Source
+
+MAX_TEXT_BYTES = 4 * 2**20
+
+
+class Files(ABC):
+    """A tree of files: the disk, or a git revision. Paths are absolute or relative to the working folder."""
+
+    @abstractmethod
+    def is_file(self, path: str) -> bool:
+        """Whether this is a regular file. A FIFO or a device is not, since reading one may never end."""
+
+    @abstractmethod
+    def is_folder(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def list_folder(self, path: str) -> list[str]:
+        """The names in a folder, sorted; none if it cannot be listed."""
+
+    @abstractmethod
+    def size(self, path: str) -> int: ...
+
+    @abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """Raises InputError if the file cannot be read."""
+
+    def read(self, path: str) -> Source:
+        """A script or a config, whole. Raises InputError if it is unreadable, too large or not text."""
+        with self.open(path) as stream:
+            return decode(path, stream.read(MAX_TEXT_BYTES + 1))
+
+
+def decode(path: str, data: bytes) -> Source:
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than {MAX_TEXT_BYTES // 2**20} MiB, the limit for a script or a config.")
+    if b"\0" in data:
+        raise InputError(f"{path} is not UTF-8 text: it is a binary file, or was saved as UTF-16.")
+    return Source(path, data.decode("utf-8-sig", errors="replace"))
+
+
+class DiskFiles(Files):
+    """The disk. With `confined_to`, whatever lies outside that folder, also through a link, does not exist."""
+
+    def __init__(self, confined_to: str | None = None) -> None:
+        self._root = os.path.realpath(confined_to) if confined_to is not None else None
+
+    def _allows(self, path: str) -> bool:
+        if "\0" in path:
+            return False
+        return self._root is None or os.path.commonpath([self._root, os.path.realpath(path)]) == self._root
+
+    def is_file(self, path: str) -> bool:
+        return self._allows(path) and os.path.isfile(path)
+
+    def is_folder(self, path: str) -> bool:
+        return self._allows(path) and os.path.isdir(path)
+
+    def list_folder(self, path: str) -> list[str]:
+        try:
+            return sorted(os.listdir(path)) if self._allows(path) else []
+        except OSError:
+            return []
+
+    def size(self, path: str) -> int:
+        return os.path.getsize(path) if self.is_file(path) else 0
+
+    def open(self, path: str) -> BinaryIO:
+        if not self._allows(path):
+            raise InputError(f"{path} lies outside the checkout.")
+        try:
+            return open(path, "rb")
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {(error.strerror or 'unknown cause').lower()}.") from error
+
+
+class Workspace:
+    """Finds the files that a script names.
+
+    `cwd` is where the script has moved to: "" at the start, relative or absolute after a `cd`, and with a HOLE
+    when that is not known. `written` holds the files that the script itself has made so far, by normalised path.
+    """
+
+    def __init__(self, files: Files, script: str, cwd: str = "", written: Mapping[str, Source] | None = None) -> None:
+        self.files = files
+        self.script = script
+        self.cwd = cwd
+        self.written = written or {}
+
+    def read(self, path: str) -> Source | None:
+        """The file's text, or None if it is not at hand. Raises InputError if it is there but unreadable."""
+        if made := self.written.get(os.path.normpath(os.path.join(self.cwd, path))):
+            return made
+        found = self.find(path)
+        return self.files.read(found) if found else None
+
+    def find(self, path: str) -> str | None:
+        return next(filter(self.files.is_file, self._candidates(path)), None)
+
+    def find_folder(self, path: str) -> str | None:
+        return next(filter(self.files.is_folder, self._candidates(path)), None)
+
+    def folders(self) -> list[str]:
+        """The script's folder and its parents up to the repository's root, or else up to the working folder."""
+        folder = os.path.dirname(os.path.abspath(self.script))
+        chain = [folder]
+        while not self._is_repository(folder):
+            if (parent := os.path.dirname(folder)) == folder:
+                here = os.getcwd()
+                chain = chain[: chain.index(here) + 1 if here in chain else 1]
+                break
+            chain.append(folder := parent)
+        return chain if os.path.isabs(self.script) else [os.path.relpath(folder) for folder in chain]
+
+    def _is_repository(self, folder: str) -> bool:
+        marker = os.path.join(folder, ".git")
+        return self.files.is_folder(marker) or self.files.is_file(marker)
+
+    def _candidates(self, path: str) -> Iterator[str]:
+        if not path or HOLE in path:
+            return
+        if os.path.isabs(path):
+            yield _shortest(path)
+            return
+        # After a `cd` to somewhere unknown, the repository is still the likeliest place.
+        moved = path if HOLE in self.cwd else os.path.join(self.cwd, path)
+        yield _shortest(moved)
+        for folder in self.folders():
+            yield _shortest(os.path.join(folder, moved))
+
+
+def _shortest(path: str) -> str:
+    """Paths under the working folder are reported relative to it."""
+    relative = os.path.relpath(path)
+    return os.path.normpath(path) if relative.startswith(os.pardir) else relative

@@ -1,0 +1,127 @@
+"""What a framework's module provides."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import ClassVar, NamedTuple
+
+from analyzer.findings import Failure, Finding
+from analyzer.frameworks.eras import Era, Fork, Package
+from analyzer.frameworks.observed import Comparison, Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.launch.model import Launch
+from analyzer.logs.model import Bar, Log, LogPattern
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.values import Value
+
+
+class Match(IntEnum):
+    """How surely something belongs to a framework. The surest wins; of equals, the one registered first."""
+
+    NO = 0
+    POSSIBLE = 1  # flags that others share
+    LIKELY = 2  # a file's name, or flags of its own
+    CERTAIN = 3  # its command, its module, or the entry script's imports
+
+
+class Reading(NamedTuple):
+    """A run as the leading era sees it."""
+
+    era: Era
+    inputs: Inputs
+    plan: Plan
+    observed: Observed | None
+    comparisons: Sequence[Comparison]
+    # The training rows that the log's numbers imply, where they were not given.
+    implied_rows: Value | None = None
+
+
+class Framework(ABC):
+    """One launch, as a framework reads it. The constructor reads the settings; all after it is pure."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    # The one whose release matters most comes first.
+    packages: ClassVar[tuple[Package, ...]] = ()
+    log_patterns: ClassVar[tuple[LogPattern, ...]] = ()
+    # Matches the whole label of the training bar; None if there is no such bar.
+    bar_label: ClassVar[str | None] = None
+    # False where each epoch has a bar of its own, so that a new bar is no new attempt.
+    bar_spans_run: ClassVar[bool] = True
+    # The command that stands before bare flags or overrides, and the one that stands before a recipe's path.
+    bare_command: ClassVar[tuple[str, ...]] = ("python", "train.py")
+    recipe_command: ClassVar[tuple[str, ...]] = ()
+
+    # The settings that suggestions trade against each other, where the framework has them.
+    micro_batch_key = ""
+    accumulation_key = ""
+    # The settings that stand for `nodes` and `gpus_per_node`, where no launcher decides the layout.
+    layout_keys: Mapping[str, str] = {}
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        self.launch = launch
+        self.entry = entry
+        self.settings = Settings()
+        self.layout = launch.layout
+        # What reading the settings showed, whatever the era.
+        self.failures: list[Failure] = []
+        self.findings: list[Finding] = []
+
+    @classmethod
+    @abstractmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        """NO also for the framework's commands that do not train."""
+
+    @classmethod
+    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+        return Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        return Match.LIKELY if any(log.all(pattern.name) for pattern in cls.log_patterns) else Match.NO
+
+    @abstractmethod
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        """The sums and the start-up checks.
+
+        It is called for each era, and again with other inputs for every search, so it must be quick and must take
+        settings and layout from `inputs` alone.
+        """
+
+    def review(self, reading: Reading) -> Iterable[Finding]:
+        """Notes and warnings on a run, made once."""
+        return ()
+
+    def forks(self, observed: Observed | None) -> Sequence[Fork]:
+        """The forks that something points at."""
+        return ()
+
+    def setting_names(self) -> Collection[str]:
+        """What `--set` accepts, beside the settings that are given or that the plan asks for."""
+        return ()
+
+    def data_paths(self, settings: Settings) -> Sequence[Value]:
+        """The training data's files, folders or hub names, whose rows add up to the dataset's size."""
+        return ()
+
+    def training_bars(self, log: Log) -> Sequence[Bar]:
+        label = self.bar_label
+        return [bar for bar in log.bars if label is not None and not bar.nested and re.fullmatch(label, bar.label)]
+
+    def read_bar(self, bar: Bar, observed: Observed) -> None:
+        """Turns the latest attempt's training bar into steps."""
+        if bar.total is not None:
+            observed.put("total_steps", bar.value(bar.total))
+        observed.put("last_step", bar.value(bar.last))
+        observed.seconds_per_step, observed.elapsed_seconds = bar.seconds_per_unit, bar.elapsed_seconds
+
+    def observe(self, observed: Observed) -> None:  # noqa: B027
+        """Adds what the patterns' groups and the bar do not say by themselves."""
+
+    def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterable[Comparison]:
+        """Comparisons beyond those of quantities and settings that have the same name on both sides."""
+        return ()

@@ -1,0 +1,36 @@
+"""The frameworks, each imported only when something hints at it."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import NamedTuple
+
+from analyzer.frameworks.base import Framework
+
+
+class Registration(NamedTuple):
+    name: str
+    # `module:Class`, under analyzer.frameworks.
+    target: str
+    # Blank-separated texts. The framework is asked about a launch only if one of them stands in the command, in
+    # lower case, or in the entry script's imports.
+    hints: str
+    # Its own console commands.
+    commands: tuple[str, ...] = ()
+
+    def load(self) -> type[Framework]:
+        module, _, name = self.target.partition(":")
+        framework: type[Framework] = getattr(import_module(f"{__package__}.{module}"), name)
+        return framework
+
+
+# Of equally sure matches the first wins, so a framework stands before those that it is built on.
+REGISTRY = (
+    Registration("trl-grpo", "trl.grpo:Grpo", "grpo num_generations num-generations --config", ("trl",)),
+    Registration("trl-dpo", "trl.dpo:Dpo", "dpo", ("trl",)),
+    Registration("trl-sft", "trl.sft:Sft", "sft", ("trl",)),
+    Registration("hf-trainer", "trainer:Trainer", "transformers trl per_device per-device _epochs _steps output_dir"),
+    Registration("deepspeed", "deepspeed:DeepSpeed", "deepspeed"),
+)
+BY_NAME = {registration.name: registration for registration in REGISTRY}
+COMMANDS = frozenset(command for registration in REGISTRY for command in registration.commands)

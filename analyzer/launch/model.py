@@ -1,0 +1,92 @@
+"""What the launch layer hands on: which program runs, in how many processes, with which arguments."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+from analyzer.files import Workspace
+from analyzer.findings import Failure, Finding
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Command, Word
+from analyzer.values import Origin, Value
+
+
+class Layout(NamedTuple):
+    """The processes that a launcher starts. Settings among them have the keys of these fields."""
+
+    world_size: Value
+    nodes: Value
+    gpus_per_node: Value  # processes on a node
+    # From CUDA_VISIBLE_DEVICES, `#SBATCH` lines or --gpus; unknown without them.
+    visible_gpus: Value
+    # Whether the processes get LOCAL_RANK, as they do under torchrun even when there is one.
+    distributed: bool | None
+
+    @staticmethod
+    def single(visible_gpus: Value) -> Layout:
+        """One plain process."""
+        return Layout.of(Value(1, Origin.DEFAULT), Value(1, Origin.DEFAULT), visible_gpus, distributed=False)
+
+    @staticmethod
+    def unknown(*needs: str) -> Layout:
+        unknown = Value.unknown(*needs)
+        return Layout.of(unknown, unknown, Value.unknown("--gpus"), distributed=None)
+
+    @staticmethod
+    def of(nodes: Value, gpus_per_node: Value, visible_gpus: Value, distributed: bool | None = True) -> Layout:
+        nodes = nodes.but(key="nodes").of("nodes")
+        if nodes.data == 1:
+            per_node = gpus_per_node.but(key="gpus_per_node").of("processes")
+            return Layout(per_node, nodes, per_node, visible_gpus, distributed)
+        per_node = gpus_per_node.but(key="gpus_per_node").of("a node")
+        return Layout((nodes * per_node).of("processes"), nodes, per_node, visible_gpus, distributed)
+
+
+class Job(NamedTuple):
+    """What the scheduler gives the command: `#SBATCH` lines, and the options of an `srun` around it."""
+
+    nodes: Value
+    tasks: Value
+    tasks_per_node: Value
+    # In seconds.
+    time_limit: Value
+    under_srun: bool
+    # `#SBATCH --output` and `--error`, with their `%j` and the like still in them.
+    outputs: tuple[str, ...] = ()
+
+
+class Basis(Enum):
+    """What the user gave. Without a script, the launch is made up around it."""
+
+    SCRIPT = "script"
+    RECIPE = "recipe"
+    FRAGMENT = "fragment"  # bare flags or overrides, which are seldom all of them
+    LOG = "log"
+
+
+class Launch(NamedTuple):
+    command: Command
+    # `python`, `torchrun`, `accelerate`, `deepspeed`, `mpirun`, or a framework's own command such as `swift`.
+    launcher: str
+    # The entry script's path, a module's name, or the framework's own command.
+    program: Word
+    is_module: bool
+    arguments: tuple[Word, ...]
+    layout: Layout
+    # The launcher's own flags and config file, merged. Nested keys are dotted: `deepspeed_config.zero_stage`.
+    options: Settings
+    job: Job | None = None
+    # What the launcher puts before the arguments, such as `--local-rank=0`.
+    injected: tuple[Word, ...] = ()
+    # The other launches of the same run, where ranks or nodes are started by hand.
+    peers: tuple[Launch, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    # What the layout rests on. Each reads after "assuming", as in "no default accelerate config".
+    premises: tuple[str, ...] = ()
+    basis: Basis = Basis.SCRIPT
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.command.workspace

@@ -1,0 +1,142 @@
+"""What the log layer hands on: the few lines of a log that matter, each with its place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from analyzer.releases import Clue
+from analyzer.source import Span
+from analyzer.values import Origin, Value, parse_number
+
+
+class Stage(Enum):
+    """What a line shows of the run."""
+
+    START = "start"  # printed once an attempt, before its first step
+    STEP = "step"  # printed only when a step has been made
+    FINISH = "finish"
+
+
+class LogPattern(NamedTuple):
+    """A kind of line that a framework prints."""
+
+    # Unique among all frameworks, as in `verl.total`.
+    name: str
+    # Literal text that every such line holds. The scanner looks for this alone, so make it rare.
+    needle: str
+    # Searched in the line, less its colour codes and prefixes; the line counts only if it matches. A group that is
+    # named after a quantity, such as `(?P<total_steps>...)`, is an observation of that quantity.
+    regex: str = ""
+    stage: Stage | None = None
+    # What the line says of the installed releases, as in `trl>=0.17`.
+    implies: tuple[str, ...] = ()
+    # How many of the lines after it to keep, for a settings dump.
+    following: int = 0
+    # Whether Log.counts must hold the number of lines with the needle.
+    counted: bool = False
+
+
+class Line(NamedTuple):
+    # Without colour codes, or the prefixes of ranks, Ray, schedulers and time stamps. Indentation is kept.
+    text: str
+    span: Span
+
+
+class Hit(NamedTuple):
+    """A line that matched a LogPattern."""
+
+    text: str  # as in Line
+    span: Span  # of the match
+    groups: Mapping[str, str]
+    # Orders all that is found in one log: it is the byte's offset.
+    position: int
+    following: Sequence[Line] = ()
+
+    def number(self, group: str) -> Value:
+        """A group's number, which may have thousands commas."""
+        number = parse_number(self.groups.get(group, "").replace(",", ""))
+        return Value.unknown() if number is None else Value(number, Origin.OBSERVED, (self.span,))
+
+
+class Bar(NamedTuple):
+    """A progress bar, through all its redraws. One that starts again from the beginning is another Bar."""
+
+    # The last description, without its colon: "" for Trainer's bars, `Map`, `Epoch 1`, `2|410|Loss: 0.71`.
+    label: str
+    # None for `41/?` and for `4it`.
+    total: int | None
+    first: int
+    last: int
+    unit: str  # `it`, `examples`
+    # Drawn under another bar, or begun and ended while another was running, as evaluation is.
+    nested: bool
+    elapsed_seconds: float | None
+    seconds_per_unit: float | None
+    # The `last/total` of the last redraw.
+    span: Span
+    # The positions of the first redraw and of the last.
+    start: int
+    end: int
+
+    def value(self, number: int) -> Value:
+        return Value(number, Origin.OBSERVED, (self.span,))
+
+
+class Death(Enum):
+    EXCEPTION = "exception"  # a traceback's last line, or a parser's or Hydra's `error:` line
+    OUT_OF_MEMORY = "out of memory"  # on the GPU
+    NAN_LOSS = "NaN loss"
+    TIME_LIMIT = "time limit"
+    KILLED = "killed"  # by a signal, the kernel's OOM killer or the scheduler
+    SHELL = "shell"  # bash's `line 8: --flag: command not found`
+    # A launcher's wrapper, an NCCL time-out or a lost peer: what follows another rank's death.
+    AFTERMATH = "aftermath"
+
+
+class Crash(NamedTuple):
+    """An error in a log. Ranks that print the same one give one Crash."""
+
+    kind: Death
+    # The error's own words, with wrapped and further lines joined by blanks.
+    message: str
+    span: Span
+    position: int
+    rank: int | None = None
+    # The traceback's `File "..."` paths and source lines, outermost first.
+    frames: tuple[str, ...] = ()
+
+
+class Log(NamedTuple):
+    """All lists are in the log's order and bounded: of many alike, the first and the last ones are kept."""
+
+    path: str
+    # The first line with any text, for a finding about the log as a whole.
+    span: Span
+    hits: Mapping[str, Sequence[Hit]] = {}
+    counts: Mapping[str, int] = {}
+    bars: Sequence[Bar] = ()
+    crashes: Sequence[Crash] = ()
+    # Versions in paths, `pip list` output and the like.
+    clues: Sequence[Clue] = ()
+    # The process count, where a launcher prints it. Rank prefixes give only a lower bound, which is not kept.
+    world_sizes: Sequence[Hit] = ()
+
+    def all(self, name: str) -> Sequence[Hit]:
+        return self.hits.get(name, ())
+
+    def first(self, name: str) -> Hit | None:
+        return next(iter(self.all(name)), None)
+
+    def last(self, name: str) -> Hit | None:
+        return next(reversed(self.all(name)), None)
+
+    def since(self, position: int) -> Log:
+        """What the log holds from a position on. Counts and version clues stay those of the whole."""
+        return self._replace(
+            hits={name: [hit for hit in hits if hit.position >= position] for name, hits in self.hits.items()},
+            bars=[bar for bar in self.bars if bar.end >= position],
+            crashes=[crash for crash in self.crashes if crash.position >= position],
+            world_sizes=[hit for hit in self.world_sizes if hit.position >= position],
+        )

@@ -1,0 +1,1 @@
+"""Flags, Hydra overrides, YAML, JSON and literal Python arguments, as settings that know their lines."""

@@ -1,0 +1,124 @@
+"""Command-line flags, read the way argparse reads them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
+from analyzer.source import HOLE
+from analyzer.values import Origin, Value
+
+_NEGATIVE_NUMBER = re.compile(r"-\d+$|-\d*\.\d+$")
+
+
+class Arity(Enum):
+    SWITCH = "takes no value"
+    ONE = "takes one value"
+    OPTIONAL = "takes a value or none"
+    MANY = "takes the words up to the next flag"
+
+
+class Flag(NamedTuple):
+    # In full and with underscores, if the parser knows it; else as written, less its leading dashes.
+    key: str
+    word: Word
+    # With `--key=value` this is the flag's own word, less the part up to the `=`.
+    words: tuple[Word, ...]
+    known: bool
+
+    @property
+    def spelling(self) -> str:
+        return self.word.text.partition("=")[0]
+
+    def value(self) -> Value:
+        """True for a bare flag, a text for one word, and a list for several."""
+        span = self.word.span
+        if not self.words:
+            return Value(True, Origin.DECLARED, (span,), self.key)
+        values = [word.value(key=self.key) for word in self.words]
+        for word in self.words:
+            span = span.through(word.span)
+        elsewhere = (place for value in values for place in value.spans if not place.shares_line(span))
+        spans = (span, *dict.fromkeys(elsewhere))
+        return values[0].but(spans=spans) if len(values) == 1 else Value(values, Origin.DECLARED, spans, self.key)
+
+
+class Flags(NamedTuple):
+    flags: tuple[Flag, ...]
+    # Words that belong to no flag. With `stop_at_positional`, the first such word and everything after it.
+    positionals: tuple[Word, ...]
+    # Words that begin with an unknown part and stand where a flag could: they may hold any flags, or none.
+    opaque: tuple[Word, ...]
+
+    def settings(self) -> Settings:
+        settings = Settings()
+        for flag in self.flags:
+            settings.put(flag.key, flag.value())
+        return settings
+
+
+def is_flag(word: Word) -> bool:
+    text = word.text
+    if len(text) < 2 or text[0] != "-" or _NEGATIVE_NUMBER.match(text):
+        return False
+    return " " not in text.partition("=")[0]
+
+
+def read_flags(
+    words: Sequence[Word],
+    known: Mapping[str, Arity],
+    *,
+    aliases: Mapping[str, str] | None = None,
+    abbreviations: bool = True,
+    others: Arity = Arity.MANY,
+    stop_at_positional: bool = False,
+) -> Flags:
+    """Splits words into flags.
+
+    Keys of `known` have underscores, and match dashes too; a caller that must tell them apart reads Flag.spelling.
+    `aliases` give the key for other names, such as `m` for `module`. `others` is the arity of an unknown flag.
+    """
+    flags: list[Flag] = []
+    positionals: list[Word] = []
+    opaque: list[Word] = []
+    index = 0
+    while index < len(words):
+        word = words[index]
+        index += 1
+        if word.text == "--":
+            positionals += words[index:]
+            break
+        if word.text == HOLE or (word.text.startswith(HOLE) and not stop_at_positional):
+            opaque.append(word)
+        elif is_flag(word):
+            name, equals, attached = word.text.lstrip("-").partition("=")
+            key = _resolve(name.replace("-", "_"), known, aliases or {}, abbreviations and word.text.startswith("--"))
+            taken = (word._replace(text=attached),) if equals else _values(words, index, known.get(key, others))
+            index += 0 if equals else len(taken)
+            flags.append(Flag(key, word, taken, key in known))
+        elif stop_at_positional:
+            positionals += words[index - 1 :]
+            break
+        else:
+            positionals.append(word)
+    return Flags(tuple(flags), tuple(positionals), tuple(opaque))
+
+
+def _resolve(name: str, known: Collection[str], aliases: Mapping[str, str], abbreviations: bool) -> str:
+    name = aliases.get(name, name)
+    if name in known or not abbreviations:
+        return name
+    longer = [key for key in known if key.startswith(name)]
+    return longer[0] if len(longer) == 1 else name
+
+
+def _values(words: Sequence[Word], start: int, arity: Arity) -> tuple[Word, ...]:
+    most = {Arity.SWITCH: 0, Arity.MANY: len(words)}.get(arity, 1)
+    end = start
+    while end < len(words) and end - start < most and not is_flag(words[end]):
+        end += 1
+    return tuple(words[start:end])

@@ -1,0 +1,99 @@
+"""What the shell layer hands on: the commands that a script would run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from analyzer.files import Workspace
+from analyzer.findings import Failure, Finding
+from analyzer.source import HOLE, Span
+from analyzer.values import Origin, Value
+
+
+class Word(NamedTuple):
+    """An argument as a program receives it, or a variable's value."""
+
+    # Each part that is not known is one HOLE.
+    text: str
+    # Where it is written. For a word split out of `$ARGS` that is its own place inside the assignment to ARGS; for
+    # a value such as `$N` or `key=$((N * 2))` it is the place where it is used.
+    span: Span
+    # The assignments of the variables that it was made from, nearest first; the last is where the value is set.
+    trail: tuple[Span, ...] = ()
+    # For each unknown part, the variable or the command that would settle it.
+    needs: tuple[str, ...] = ()
+    # Whether it rests on a variable or an argument taken to be unset, as `${X:-8}` does.
+    assumed: bool = False
+    # The variables that were expanded to make it, directly or through other variables.
+    variables: frozenset[str] = frozenset()
+
+    @property
+    def known(self) -> bool:
+        return HOLE not in self.text
+
+    def value(self, text: str | None = None, key: str = "") -> Value:
+        """The word, or a part of its text, as a Value that holds a text."""
+        text = self.text if text is None else text
+        spans = (self.span, *self.trail)
+        if HOLE in text:
+            return Value.unknown(*self.needs, spans=spans, key=key)
+        return Value(text, Origin.ASSUMED if self.assumed else Origin.DECLARED, spans, key)
+
+
+class Wrapper(NamedTuple):
+    """A command that only starts another: `srun`, `mpirun`, `ssh`, `nohup`, `env`, `uv run`, `ray job submit`."""
+
+    name: str
+    span: Span
+    options: tuple[Word, ...] = ()
+    # Whether a shell of the wrapper's own expands the command's words, as in `srun bash -c '...'`.
+    runs_shell: bool = False
+
+
+class Command(NamedTuple):
+    """A program that the script would run, with its wrappers peeled off."""
+
+    words: tuple[Word, ...]
+    # Where the program's name stands in the statement that runs it.
+    span: Span
+    # The whole statement, from its first prefix assignment to its last word.
+    statement: Span
+    workspace: Workspace
+    # What the program inherits, as far as the script and --env say. A value's span is its assignment.
+    environment: Mapping[str, Word] = {}
+    # Variables that are set but not exported, which the program does not see.
+    unexported: Mapping[str, Word] = {}
+    # Outermost first.
+    wrappers: tuple[Wrapper, ...] = ()
+    # The files that its output goes to, through a redirect or `tee`.
+    outputs: tuple[str, ...] = ()
+    # Commands that run at the same time, after `&` and before a `wait`, share this number.
+    batch: int = 0
+    background: bool = False
+    # The branches of unknown conditions that lead to it, as (condition's number, branch's number).
+    branches: tuple[tuple[int, int], ...] = ()
+    # Slips that cut this command or pass it a stray word. `words` are what bash really passes.
+    slips: tuple[Slip, ...] = ()
+
+
+class Slip(NamedTuple):
+    """A mistake in a command's layout, such as a comment among continued lines."""
+
+    finding: Finding
+    # The words that were meant for the command and never reach it.
+    lost: tuple[Word, ...] = ()
+    # The words that it gets by mistake, such as the blank after a backslash.
+    stray: tuple[Word, ...] = ()
+
+
+class Script(NamedTuple):
+    commands: tuple[Command, ...]
+    # Unreadable syntax, limits reached and files that could not be sourced.
+    findings: tuple[Finding, ...] = ()
+    # What makes bash itself stop, whichever command follows.
+    failures: tuple[Failure, ...] = ()
+    # Variables that are assigned and never expanded or exported, by name.
+    unused: Mapping[str, Word] = {}
+    # The values of variables whose names say that they are credentials.
+    secrets: frozenset[str] = frozenset()
