@@ -18,6 +18,8 @@ class OwnFlag(NamedTuple):
     default: Value
     # The attribute that holds it, where `dest=` or another spelling makes that differ from the flag's name.
     dest: str
+    # What it stores when given with no value: false for `store_false` and for a dataclass's `--no_x`.
+    bare: object = True
 
 
 class FromFlag(NamedTuple):
@@ -71,3 +73,5 @@ class EntryScript(NamedTuple):
     # Attributes that the script assigns on its arguments or its config, as in `training_args.max_steps = n`, each
     # as an unknown Value at that line.
     overwritten: Mapping[str, Value]
+    # Where it assigns settings whose names it works out, as in `setattr(args, key, value)`: any may be changed.
+    overwrites_any: Span | None = None
