@@ -82,7 +82,10 @@ class Framework(ABC):
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
-        return Match.LIKELY if any(log.all(pattern.name) for pattern in cls.log_patterns) else Match.NO
+        """By default, any of its own lines is enough. Those of a framework that it is built on are not."""
+        inherited = getattr(cls.__mro__[1], "log_patterns", ())
+        own = (pattern for pattern in cls.log_patterns if pattern not in inherited)
+        return Match.LIKELY if any(log.all(pattern.name) for pattern in own) else Match.NO
 
     @abstractmethod
     def plan(self, inputs: Inputs, era: Era) -> Plan:
@@ -94,6 +97,10 @@ class Framework(ABC):
 
     def review(self, reading: Reading) -> Iterable[Finding]:
         """Notes and warnings on a run, made once."""
+        return ()
+
+    def mismatch_help(self, reading: Reading) -> Iterable[str]:
+        """What this framework can or cannot do to cause the disagreement, beyond a changed setting."""
         return ()
 
     def forks(self, observed: Observed | None) -> Sequence[Fork]:

@@ -36,6 +36,8 @@ class Fork(NamedTuple):
     name: str
     # Reads after the framework's title, as in "a fork that counts prompts".
     description: str
+    # True where the entry script or the log shows that this is not the stock code, which is then left out.
+    sure: bool = False
 
 
 class _NoSuchEra(Exception):
@@ -81,7 +83,7 @@ def explore(
 ) -> list[tuple[Era, Result]]:
     """Calls `work` once for each era that it tells apart. Stock code comes first, newest first, then the forks."""
     results: list[tuple[Era, Result]] = []
-    for fork in (None, *forks):
+    for fork in forks if any(fork.sure for fork in forks) else (None, *forks):
         # People do install releases that exclude each other, and the evidence says so.
         found = _explore(Era(ranges, fork, lenient=False), work) or _explore(Era(ranges, fork), work)
         results += sorted(found, key=lambda pair: [span.high for span in pair[0].ranges.values()], reverse=True)

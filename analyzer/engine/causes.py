@@ -1,0 +1,55 @@
+"""The single changes that reproduce a log which disagrees with its script."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from analyzer.engine.changes import change, variables
+from analyzer.engine.study import Study, Trial
+from analyzer.values import Origin, Value
+
+_SMALL_VALUES = range(1, 17)
+_MOST_ERAS = 4
+
+
+class Cause(NamedTuple):
+    setting: Value
+    # The values of it that give the log's number, in order.
+    values: tuple[int, ...]
+    # Whether the rest of the log then agrees too.
+    is_complete: bool
+
+
+def find_causes(study: Study) -> list[Cause]:
+    """Every change that explains the whole log, or else those that give its most telling number."""
+    headline = study.leading.disagreements[0]
+    planned, logged = headline.planned.number, headline.logged.number
+    if not planned or not logged:
+        return []
+    # Eras round differently, so a cause may fit only in one that plans another number.
+    eras = {_planned(trial, headline.name): trial for trial in reversed(study.trials) if not trial.era.fork}
+    trials = [study.leading, *(trial for number, trial in eras.items() if number != planned and not trial.cannot_start)]
+    causes = []
+    for key, setting in variables(*(one.planned for one in study.leading.disagreements)).items():
+        if setting.origin is Origin.OBSERVED:
+            continue
+        for trial in trials[:_MOST_ERAS]:
+            fits: dict[bool, list[int]] = {True: [], False: []}
+            for candidate in _candidates(setting.integer or 1, float(logged / planned)):
+                retried = study.retry(change(study.framework, study.inputs, {key: Value(candidate, Origin.GIVEN)}), trial)
+                is_given = any(one.name == headline.name and one.agrees for one in retried.comparisons)
+                if (is_given or not retried.disagreements) and retried.cannot_start <= trial.cannot_start:
+                    fits[not retried.disagreements].append(candidate)
+            if fits[True] or fits[False]:
+                causes.append(Cause(setting, tuple(fits[True] or fits[False]), bool(fits[True])))
+                break
+    return [cause for cause in causes if cause.is_complete] or causes
+
+
+def _planned(trial: Trial, name: str) -> object:
+    return next((one.planned.number for one in trial.comparisons if one.name == name), None)
+
+
+def _candidates(present: int, ratio: float) -> list[int]:
+    near = {round(present * factor) + step for factor in (ratio, 1 / ratio) for step in (-1, 0, 1)}
+    return sorted(value for value in {*_SMALL_VALUES, *near} if value > 0 and value != present)

@@ -1,0 +1,75 @@
+"""Working back from a log's numbers to an input that was not given."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cache
+
+from analyzer.engine.changes import VISIBLE_GPUS, change
+from analyzer.engine.study import Study, Trial
+from analyzer.frameworks.plan import Inputs
+from analyzer.values import Number, Origin, Value
+
+_PROBE = 10**7
+_MOST_ROWS = 10**15
+_GPU_COUNTS = (*range(1, 17), *range(24, 129, 8), 256, 512, 1024)
+
+
+def implied_rows(study: Study, trial: Trial) -> Value | None:
+    """The training rows that reproduce the log's step count: unknown if none do, None if rows play no part."""
+    return _search(study, trial, lambda rows: study.inputs._replace(logged_rows=Value(rows, Origin.GIVEN)), "rows")
+
+
+def implied_tokens(study: Study, trial: Trial) -> Value | None:
+    return _search(study, trial, lambda tokens: study.inputs._replace(tokens=Value(tokens, Origin.GIVEN)), "tokens")
+
+
+def _search(study: Study, trial: Trial, with_size: Callable[[int], Inputs], unit: str) -> Value | None:
+    @cache
+    def planned(size: int) -> dict[str, Number | None]:
+        return {one.name: one.planned.number for one in study.retry(with_size(size), trial).comparisons}
+
+    if study.observed is None or not study.observed.quantities:
+        return None
+    for one in study.retry(with_size(_PROBE), trial).comparisons:
+        at_probe, logged = one.planned.number, one.logged.number
+        if not (one.decisive and at_probe and logged) or planned(4 * _PROBE).get(one.name) == at_probe:
+            continue
+
+        def first_reaching(target: Number, name: str = one.name, rate: Number = at_probe) -> int:
+            guess = min(_MOST_ROWS, max(1, int(target * _PROBE / rate)))
+            return _first_true(lambda size: (planned(size).get(name) or 0) >= target, guess)
+
+        low, beyond = first_reaching(logged), first_reaching(logged + 1)
+        spans = one.logged.spans
+        return Value.between(low, beyond - 1, Origin.DERIVED, spans, unit) if low < beyond else Value.unknown(spans=spans)
+    return None
+
+
+def _first_true(holds: Callable[[int], bool], guess: int) -> int:
+    """The least size for which a rising test holds. The guess is near, so the search widens from it."""
+    reach = 4
+    while True:
+        low, high = max(1, guess - reach), min(_MOST_ROWS, guess + reach)
+        if (low == 1 or not holds(low)) and (high == _MOST_ROWS or holds(high)):
+            return low + bisect_left(range(low, high), True, key=holds)
+        reach *= 8
+
+
+def implied_gpus(study: Study) -> Value | None:
+    """The GPU counts that reproduce the log, where that count is all that the plan lacks."""
+    layout = study.inputs.layout
+    key = VISIBLE_GPUS if layout.world_size.known else "world_size"
+    compared = {one.name for one in study.leading.comparisons}
+
+    def opened(count: int) -> list[bool]:
+        trial = study.retry(change(study.framework, study.inputs, {key: Value(count, Origin.GIVEN)}))
+        steps = (one for one in trial.comparisons if one.name in ("total_steps", "steps_per_epoch"))
+        return [one.agrees for one in steps if one.name not in compared]
+
+    if study.observed is None or not opened(1):
+        return None
+    fitting = [count for count in _GPU_COUNTS if all(opened(count) or [False])]
+    logged = study.observed["total_steps" if study.observed["total_steps"].known else "steps_per_epoch"]
+    return Value.between(fitting[0], fitting[-1], Origin.DERIVED, logged.spans, "GPUs") if fitting else None

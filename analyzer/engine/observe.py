@@ -1,0 +1,83 @@
+"""A run's logs to what they show of its latest attempt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from analyzer.frameworks.base import Framework
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.plan import PROGRESS, QUANTITIES
+from analyzer.logs.model import Crash, Death, Hit, Log, Stage
+from analyzer.releases import Clue, Strength
+
+# Buffered output can put a few of the last records after the error that ended the run.
+_RECORDS_THAT_OUTLIVE = 3
+
+
+def observe(framework: Framework, logs: Sequence[Log]) -> Observed:
+    """Several logs are taken as those of one run's ranks or streams: the fullest leads, and the others add to it."""
+    each = sorted((_observe_one(framework, log) for log in logs), key=lambda seen: -len(seen.quantities))
+    merged = each[0]
+    for other in each[1:]:
+        if (other["last_step"].number or 0) > (merged["last_step"].number or 0):
+            merged.put("last_step", other["last_step"])
+        merged.quantities = other.quantities | merged.quantities
+        merged.settings = other.settings | merged.settings
+        merged.clues += other.clues
+        seen = {crash.message for crash in merged.crashes}
+        merged.crashes = [*merged.crashes, *(crash for crash in other.crashes if crash.message not in seen)]
+        for name, value in vars(other).items():
+            if getattr(merged, name) is None:
+                setattr(merged, name, value)
+    return merged
+
+
+def _observe_one(framework: Framework, whole: Log) -> Observed:
+    log = whole.since(_latest_attempt(framework, whole))
+    observed = Observed(log)
+    observed.clues += log.clues
+    if log.world_sizes:
+        observed.put("world_size", log.world_sizes[-1].number("world_size"))
+    for pattern in framework.log_patterns:
+        if hit := log.last(pattern.name):
+            observed.clues += (Clue.parse(implied, Strength.LOG_WORDING, hit.span) for implied in pattern.implies)
+            for name in hit.groups.keys() & (QUANTITIES | PROGRESS):
+                observed.put(name, hit.number(name))
+            if pattern.stage is Stage.STEP:
+                observed.trained = hit.span
+            elif pattern.stage is Stage.FINISH:
+                observed.finished = hit.span
+    if bars := framework.training_bars(log):
+        observed.bar = bar = bars[-1]
+        framework.read_bar(bar, observed)
+        if bar.last > 0:
+            observed.trained = bar.span
+    observed.crashes = [crash for crash in log.crashes if not _is_outlived(framework, crash, observed)]
+    framework.observe(observed)
+    return observed
+
+
+def _hits(framework: Framework, log: Log, *stages: Stage) -> Iterator[Hit]:
+    return (hit for pattern in framework.log_patterns if pattern.stage in stages for hit in log.all(pattern.name))
+
+
+def _latest_attempt(framework: Framework, log: Log) -> int:
+    """The position just after the last sign of an earlier attempt."""
+    bars = framework.training_bars(log)
+    beginnings = [hit.position for hit in _hits(framework, log, Stage.START)]
+    if bars and framework.bar_spans_run and (len(bars) > 1 or bars[-1].first == 0):
+        beginnings.append(bars[-1].start)
+    beginning = max(beginnings, default=0)
+    traces = [hit.position for hit in _hits(framework, log, Stage.STEP, Stage.FINISH)]
+    traces += [bar.end for bar in bars] + [crash.position for crash in log.crashes]
+    return max((position + 1 for position in traces if position < beginning), default=0)
+
+
+def _is_outlived(framework: Framework, crash: Crash, observed: Observed) -> bool:
+    """Programs print exceptions that they catch, such as those of a reward function."""
+    if crash.kind in (Death.NAN_LOSS, Death.SHELL):
+        return False
+    if any(hit.position > crash.position for hit in _hits(framework, observed.log, Stage.FINISH)):
+        return True
+    later = {hit.text for hit in _hits(framework, observed.log, Stage.STEP) if hit.position > crash.position}
+    return len(later) >= _RECORDS_THAT_OUTLIVE and (observed.bar is None or observed.bar.end > crash.position)

@@ -1,0 +1,64 @@
+"""Which framework a launch, a recipe or a log belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from analyzer.frameworks.base import Framework, Match
+from analyzer.frameworks.registry import REGISTRY
+from analyzer.frameworks.unrecognised import Unrecognised
+from analyzer.launch.model import Basis, Launch
+from analyzer.logs.model import Log
+from analyzer.settings.entry import EntryScript
+from analyzer.values import Value
+
+
+class Recognition(NamedTuple):
+    framework: type[Framework]
+    match: Match
+    # Those that a log could still speak for.
+    candidates: Sequence[type[Framework]]
+
+
+def _surest(frameworks: Iterable[type[Framework]], ask: Callable[[type[Framework]], Match]) -> Recognition:
+    frameworks = list(frameworks)
+    best = Recognition(Unrecognised, Match.NO, frameworks)
+    for framework in frameworks:
+        if (match := ask(framework)) > best.match:
+            best = Recognition(framework, match, frameworks)
+    return best
+
+
+def all_frameworks() -> list[type[Framework]]:
+    return [registration.load() for registration in REGISTRY]
+
+
+def recognise_launch(launch: Launch, entry: EntryScript | None) -> Recognition:
+    if launch.basis is Basis.LOG:
+        return Recognition(Unrecognised, Match.NO, ())
+    words = (launch.launcher, *(word.text for word in (launch.program, *launch.arguments)))
+    signature = " ".join((*words, *(entry.imports if entry else ()))).lower()
+    hinted = (
+        registration.load()
+        for registration in REGISTRY
+        if launch.launcher in registration.commands or any(hint in signature for hint in registration.hints.split())
+    )
+    best = _surest(hinted, lambda framework: framework.recognise(launch, entry))
+    return best._replace(candidates=[best.framework]) if best.match is Match.CERTAIN else best
+
+
+def recognise_recipe(recipe: Mapping[str, Value]) -> Recognition:
+    return _surest(all_frameworks(), lambda framework: framework.recognise_recipe(recipe))
+
+
+def log_candidates(recognition: Recognition) -> Sequence[type[Framework]]:
+    return recognition.candidates if recognition.match else all_frameworks()
+
+
+def reconsider(recognition: Recognition, logs: Sequence[Log]) -> type[Framework]:
+    """A log speaks where the launch does not, and a certain one outranks a guess from flags or a file's name."""
+    from_log = _surest(log_candidates(recognition), lambda framework: max(map(framework.recognise_log, logs)))
+    is_refinement = issubclass(from_log.framework, recognition.framework) and recognition.match is Match.POSSIBLE
+    is_surer = from_log.match > recognition.match and not issubclass(recognition.framework, from_log.framework)
+    return from_log.framework if is_refinement or is_surer else recognition.framework

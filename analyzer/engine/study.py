@@ -1,0 +1,125 @@
+"""One run, planned in every era that the evidence allows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from analyzer.engine.compare import compare
+from analyzer.engine.evidence import weigh
+from analyzer.findings import Absence, Failure
+from analyzer.frameworks.base import Framework
+from analyzer.frameworks.eras import Era, Fork, explore
+from analyzer.frameworks.observed import Comparison, Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.launch.model import Layout
+from analyzer.logs.model import Crash
+from analyzer.releases import Clue, Range, Strength
+from analyzer.values import Origin, Value
+
+
+class Trial(NamedTuple):
+    """A run in one era."""
+
+    era: Era
+    plan: Plan
+    comparisons: Sequence[Comparison]
+
+    @property
+    def disagreements(self) -> list[Comparison]:
+        return [one for one in self.comparisons if one.decisive and not one.agrees]
+
+    @property
+    def cannot_start(self) -> bool:
+        return any(failure.certain or failure.absence is Absence.TOO_NEW for failure in self.plan.failures)
+
+
+class Study:
+    def __init__(
+        self,
+        framework: Framework,
+        inputs: Inputs,
+        observed: Observed | None,
+        clues: Sequence[Clue],
+        forks: Sequence[Fork] | None = None,
+    ) -> None:
+        self.framework = framework
+        self.observed = observed
+        self.inputs = _completed(inputs, observed) if observed else inputs
+        self.forks = framework.forks(observed) if forks is None else forks
+        self.clues = [*clues, *(observed.clues if observed else ())]
+        self._settle(self.clues)
+        unpinned = [clue for clue in self.clues if clue.strength > Strength.PINNED]
+        if len(unpinned) < len(self.clues) and any(misses := self._misses(self.leading)[:3]):
+            # The log outranks a requirements file.
+            pinned = self.evidence, self.trials, self.leading
+            self._settle(unpinned)
+            if self._misses(self.leading)[:3] >= misses:
+                self.evidence, self.trials, self.leading = pinned
+
+    def _settle(self, clues: Sequence[Clue]) -> None:
+        self.evidence = weigh(self.framework.packages, clues)
+        self.trials = self.explore(self.inputs, self.evidence.ranges)
+        self.leading = min(self.trials, key=self._misses)
+
+    def explore(self, inputs: Inputs, ranges: Mapping[str, Range]) -> list[Trial]:
+        """Stock eras come first, newest first."""
+        return [trial for _, trial in explore(ranges, self.forks, lambda era: self._trial(inputs, era))]
+
+    def retry(self, inputs: Inputs, trial: Trial | None = None) -> Trial:
+        """Other inputs, in the leading era or in that of another trial."""
+        return self._trial(inputs, (trial or self.leading).era.copy())
+
+    def _trial(self, inputs: Inputs, era: Era) -> Trial:
+        plan = self.framework.plan(inputs, era)
+        return Trial(era, plan, compare(self.framework, plan, self.observed, era) if self.observed else ())
+
+    def _misses(self, trial: Trial) -> tuple[int, ...]:
+        """The ways in which an era falls short of the log (the first three) and of the settings, worst first."""
+        failures = trial.plan.failures
+        crashed = bool(self.observed and self.observed.crashes)
+        shown_at = next((index for index, failure in enumerate(failures) if self.crash_showing(failure)), None)
+        stops = sum(failure.certain for failure in failures)
+        return (
+            crashed and shown_at is None,
+            len(trial.disagreements),
+            # What the log got past cannot have stopped it.
+            stops if self.trained else sum(failure.certain for failure in failures[: shown_at or 0]),
+            sum(not one.agrees for one in trial.comparisons),
+            sum(failure.absence is not None for failure in failures),
+        )
+
+    def fits_log_as_well(self, trial: Trial) -> bool:
+        return self._misses(trial)[:4] <= self._misses(self.leading)[:4]
+
+    @property
+    def trained(self) -> bool:
+        return bool(self.observed and self.observed.trained)
+
+    def crash_showing(self, failure: Failure) -> Crash | None:
+        crashes = self.observed.crashes if self.observed else ()
+        return next((crash for crash in crashes if any(_shows(crash, sign) for sign in failure.signs)), None)
+
+
+def _shows(crash: Crash, sign: str) -> bool:
+    # A terminal may have wrapped the message anywhere, and a bare assertion shows only in its source line.
+    return "".join(sign.split()) in "".join(f"{crash.message} {' '.join(crash.frames[-2:])}".split())
+
+
+def _completed(inputs: Inputs, observed: Observed) -> Inputs:
+    """The inputs, with the log's values in place of those that are unknown."""
+    settings, layout = inputs.settings, inputs.layout
+    missing = {
+        key: value
+        for key, value in observed.settings.items()
+        if (not settings.given[key].known if key in settings else settings.gaps)
+    }
+    if not layout.world_size.known and observed["world_size"].known:
+        one = Value(1, Origin.DEFAULT)
+        layout = Layout.of(one, observed["world_size"], layout.visible_gpus, layout.distributed is not False)
+        if inputs.layout.nodes.data != 1:
+            layout = layout._replace(nodes=inputs.layout.nodes, gpus_per_node=inputs.layout.gpus_per_node)
+    rows = observed["train_rows"]
+    return inputs._replace(
+        settings=settings.changed(missing), layout=layout, logged_rows=rows if rows.known else inputs.logged_rows
+    )

@@ -1,0 +1,177 @@
+"""The nearest values that work. Each is run back through the framework's function."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from analyzer.engine.changes import LAYOUT_KEYS, change, variables
+from analyzer.engine.study import Study, Trial
+from analyzer.findings import Failure
+from analyzer.frameworks.eras import Era, explore
+from analyzer.frameworks.plan import Plan
+from analyzer.releases import FUTURE, Range
+from analyzer.values import Origin, Value
+
+MOST_SUGGESTIONS = 3
+_REACH = 16
+_LARGEST_FACTORED = 10**7
+
+
+class Edit(NamedTuple):
+    setting: Value
+    to: int
+
+
+class Suggestion(NamedTuple):
+    edits: tuple[Edit, ...]
+    plan: Plan
+
+
+def identity(failure: Failure) -> tuple[str, str]:
+    return failure.finding.rule.name, failure.finding.subject
+
+
+def suggest(study: Study, failure: Failure) -> list[Suggestion]:
+    """Those that keep the effective batch come first, and one of them leaves the forward pass no larger."""
+    blamed = variables(*failure.values)
+    numbers = [value.integer for value in failure.values if value.integer] + [v.integer or 1 for v in blamed.values()]
+    found = [one for setting in blamed.values() for one in _single_edits(study, failure, setting, numbers)]
+    found += _trades(study, failure, blamed)
+    before = study.leading.plan
+    found.sort(key=lambda one: _cost(before, one))
+    chosen: list[Suggestion] = []
+    for suggestion in found:
+        if all(_keys(suggestion) != _keys(other) for other in chosen):
+            chosen.append(suggestion)
+    chosen = [*chosen, *(one for one in found if not any(one is other for other in chosen))][:MOST_SUGGESTIONS]
+    if all(enlarges_pass(before, one.plan) for one in chosen):
+        chosen[MOST_SUGGESTIONS - 1 :] = [one for one in found if not enlarges_pass(before, one.plan)][:1] or chosen[2:]
+    return chosen
+
+
+def smaller_pass(study: Study) -> Suggestion | None:
+    """The next smaller micro batch with which a step trains on as many samples."""
+    before = study.leading.plan
+    micro, accumulation = (before.settings.number(key) for key in _batch_keys(study))
+    if not micro.integer:
+        return None
+    passes = accumulation.integer or 1
+    for size in reversed(divisors(micro.integer * passes)):
+        edits = [Edit(micro, size)]
+        if accumulation.integer:
+            edits.append(Edit(accumulation, micro.integer * passes // size))
+        if size < micro.integer and (found := _tried(study, None, *edits)) and keeps_batch(before, found.plan):
+            return found
+    return None
+
+
+def rebalanced(study: Study, before: Plan) -> Suggestion | None:
+    """The accumulation, and if need be the micro batch, that give a changed run the batch that it had before."""
+    after = study.leading.plan
+    micro, accumulation = (after.settings.number(key) for key in _batch_keys(study))
+    share = (micro * accumulation * before["samples_per_step"] / after["samples_per_step"]).integer
+    for size in reversed(divisors(share or 0)):
+        if share and size <= (micro.integer or 0):
+            edits = [Edit(value, to) for value, to in ((micro, size), (accumulation, share // size)) if value.data != to]
+            if (found := _tried(study, None, *edits)) and keeps_batch(before, found.plan):
+                return found
+    return None
+
+
+def lifting_era(study: Study, failure: Failure) -> Era | None:
+    """The oldest of the newer releases in which the launch starts as it is."""
+    ranges = study.leading.era.ranges
+    for name, releases in ranges.items():
+        if releases.high != FUTURE and not study.leading.era.fork:
+            newer = {key: Range(releases.high if key == name else other.low) for key, other in ranges.items()}
+            for trial in reversed(study.explore(study.inputs, newer)):
+                if not trial.plan.failures and not trial.era.fork and _is_lifted_for_good(study, trial, name, failure):
+                    return Era({name: Range(trial.era.ranges[name].low)})
+    return None
+
+
+def _is_lifted_for_good(study: Study, trial: Trial, package: str, failure: Failure) -> bool:
+    later = {name: Range(releases.low) for name, releases in trial.era.ranges.items()}
+    failures = (found for other in study.explore(study.inputs, later) for found in other.plan.failures)
+    return package in later and identity(failure) not in map(identity, failures)
+
+
+def keeps_batch(before: Plan, after: Plan) -> bool:
+    return before["samples_per_step"].number == after["samples_per_step"].number
+
+
+def enlarges_pass(before: Plan, after: Plan) -> bool:
+    return (after["micro_batch_size"].number or 0) > (before["micro_batch_size"].number or math.inf)
+
+
+def divisors(number: int) -> list[int]:
+    small = [each for each in range(1, math.isqrt(max(0, min(number, _LARGEST_FACTORED))) + 1) if number % each == 0]
+    return sorted({*small, *(number // each for each in small)})
+
+
+def _batch_keys(study: Study) -> tuple[str, str]:
+    return study.framework.micro_batch_key, study.framework.accumulation_key
+
+
+def _keys(suggestion: Suggestion) -> set[str]:
+    return {edit.setting.key for edit in suggestion.edits}
+
+
+def _is_layout(study: Study, key: str) -> bool:
+    return key in LAYOUT_KEYS or key in study.framework.layout_keys.values()
+
+
+def _cost(before: Plan, suggestion: Suggestion) -> tuple[object, ...]:
+    after = suggestion.plan
+    return (
+        not keeps_batch(before, after),
+        before["world_size"].number != after["world_size"].number,
+        before["prompts_per_step"].number != after["prompts_per_step"].number,
+        len(suggestion.edits),
+        sum(abs(math.log(edit.to / max(1, edit.setting.integer or 1))) for edit in suggestion.edits),
+    )
+
+
+def _single_edits(study: Study, failure: Failure, setting: Value, numbers: list[int]) -> Iterator[Suggestion]:
+    """The nearest working value on each side."""
+    present = setting.integer or 0
+    candidates = {*range(present - _REACH, present + _REACH + 1), *numbers, present * 2, present * 4}
+    for number in numbers:
+        candidates |= {*divisors(number), present // number * number, (present // number + 1) * number}
+    below = sorted((value for value in candidates if 0 < value < present), reverse=True)
+    above = sorted(value for value in candidates if value > max(present, 0))
+    # More GPUs than the launch has are no edit.
+    for side in (below,) if _is_layout(study, setting.key) else (below, above):
+        if found := next(filter(None, (_tried(study, failure, Edit(setting, value)) for value in side)), None):
+            yield found
+
+
+def _trades(study: Study, failure: Failure, blamed: Mapping[str, Value]) -> Iterator[Suggestion]:
+    """A blamed factor of the batch changed, with the accumulation changed to make up for it."""
+    micro_key, accumulation_key = _batch_keys(study)
+    accumulation = study.leading.plan.settings.number(accumulation_key)
+    for key, setting in blamed.items():
+        if accumulation.integer and setting.integer and (key == micro_key or _is_layout(study, key)):
+            product = setting.integer * accumulation.integer
+            for value in divisors(product):
+                if value < setting.integer or (value > setting.integer and key == micro_key):
+                    found = _tried(study, failure, Edit(setting, value), Edit(accumulation, product // value))
+                    yield from filter(None, [found])
+
+
+def _tried(study: Study, failure: Failure | None, *edits: Edit) -> Suggestion | None:
+    """The edited run, if it starts wherever the leading era reaches, other causes aside."""
+    changes = {edit.setting.key: edit.setting.but(data=edit.to, operands=(), origin=Origin.GIVEN) for edit in edits}
+    inputs = change(study.framework, study.inputs, changes)
+    era = study.leading.era
+    unrelated = {
+        identity(other)
+        for other in study.leading.plan.failures
+        if failure is None or (other is not failure and not variables(*other.values).keys() & changes.keys())
+    }
+    forks = [era.fork._replace(sure=True)] if era.fork else []
+    plans = [plan for _, plan in explore(era.ranges, forks, lambda each: study.framework.plan(inputs, each))]
+    stops = (found for plan in plans for found in plan.failures if found.absence is None)
+    return Suggestion(edits, plans[0]) if all(identity(found) in unrelated for found in stops) else None

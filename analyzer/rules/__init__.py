@@ -1,0 +1,1 @@
+"""A studied run to findings."""

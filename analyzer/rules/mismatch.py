@@ -1,0 +1,94 @@
+"""A log that disagrees with its script, and the changes that would reproduce it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from analyzer.engine.causes import Cause, find_causes
+from analyzer.engine.implied import implied_rows
+from analyzer.engine.study import Study
+from analyzer.findings import Example, Finding, Location, Rule, Severity, listed, locate
+from analyzer.frameworks.base import Reading
+from analyzer.frameworks.checks import TRAIN
+from analyzer.frameworks.observed import Comparison
+from analyzer.rules.wording import setting_name
+from analyzer.values import Origin, Value
+
+_LOG = "  1%|          | 2/250 [00:10<20:40,  5.00s/it]"
+LOG_DISAGREES = Rule(
+    "log-disagrees",
+    Severity.ERROR,
+    "No release reproduces the log from this script",
+    "The run did something other than the script says: a setting never arrived, fewer processes started, or the data "
+    "is not the size that was given. The finding lists each single change that gives the log's number. It is only a "
+    "warning where filtering, packing or a resume could explain the gap.",
+    fires=Example(TRAIN + " --num_train_epochs 1", "--dataset-size 1000", _LOG),
+    quiet=Example(TRAIN + " --num_train_epochs 2", "--dataset-size 1000", _LOG),
+)
+
+
+def mismatch(study: Study, reading: Reading, is_paired_surely: bool) -> Finding:
+    disagreements = study.leading.disagreements
+    headline = disagreements[0]
+    causes = find_causes(study)
+    contradicted = [one for one in disagreements if one.planned.key and not one.planned.operands]
+    rows = None if contradicted or study.inputs.logged_rows is not None else implied_rows(study, study.leading)
+    is_sure = is_paired_surely and _is_sure(study, causes, contradicted, rows)
+
+    blamed = [*(one.planned for one in contradicted), *(cause.setting for cause in causes)]
+    locations = [at for value in blamed[:1] for at in locate(value)]
+    locations += (at for one in disagreements for at in locate(one.logged, _logged_label(one))[:1])
+    locations += (at for value in (*blamed[1:], headline.planned) for at in locate(value))
+    help = [
+        *_changes(study, causes, headline),
+        *_other_leads(study, headline, rows),
+        *study.framework.mismatch_help(reading),
+    ]
+    return LOG_DISAGREES.finding(
+        f"{headline.label}: the script gives {headline.planned}, and the log shows {headline.logged}",
+        locations or [Location(study.framework.launch.program.span)],
+        help,
+        Severity.ERROR if is_sure else Severity.WARNING,
+    )
+
+
+def _logged_label(one: Comparison) -> str:
+    return f"{one.label}: {one.logged}, not {one.planned}"
+
+
+def _is_sure(study: Study, causes: Sequence[Cause], contradicted: Sequence[Comparison], rows: Value | None) -> bool:
+    disagreements = study.leading.disagreements
+    if contradicted:
+        return any(one.certain for one in contradicted)
+    if study.evidence.is_unchecked or study.forks or not any(one.certain for one in disagreements):
+        return bool(study.forks) and any(cause.is_complete for cause in causes) and not study.leading.era.fork
+    if study.observed and study.observed.resumed_at is not None:
+        return False
+    if rows is None:
+        return True
+    planned = study.leading.plan["train_rows"]
+    if any(leaf.origin is Origin.COUNTED for leaf in planned.leaves()):
+        return False
+    headline = disagreements[0]
+    is_shorter = (headline.logged.number or 0) < (headline.planned.number or 0)
+    # Any entry script may drop rows, so fewer steps are an error only when a setting explains them exactly.
+    return not is_shorter or (study.leading.plan.row_filter is None and bool(causes))
+
+
+def _changes(study: Study, causes: Sequence[Cause], headline: Comparison) -> Iterator[str]:
+    for cause in causes:
+        reach = "reproduces the log" if cause.is_complete else f"gives {headline.logged}, though not the rest of the log"
+        yield f"{setting_name(study, cause.setting)} at {listed(cause.values, 'or', 4)}, not {cause.setting}, {reach}"
+
+
+def _other_leads(study: Study, headline: Comparison, rows: Value | None) -> Iterator[str]:
+    plan = study.leading.plan
+    if rows is not None and rows.range:
+        yield f"{rows} training rows, not {plan['train_rows']}, would give the log's {headline.logged}"
+        if plan.row_filter is not None and rows.range[0] < (plan["train_rows"].number or 0):
+            yield f"rows may have been dropped under {plan.row_filter.key or 'a filter'}"
+    processes, factor = plan["world_size"].number, (headline.logged / headline.planned).number
+    if processes and factor and processes > 1 and abs(factor / processes - 1) < 0.02:
+        yield f"the log's number is {processes} times the plan's, and {processes} is the process count"
+    if study.observed and study.observed.resumed_at is not None:
+        yield "the run was resumed, and a checkpoint can bring its own settings"

@@ -1,0 +1,65 @@
+"""A slip in the shell, joined with the failures and the log lines that it causes: one cause is one finding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from analyzer.engine.study import Study
+from analyzer.findings import Failure, Finding, Location, Severity
+from analyzer.logs.model import Crash, Death
+from analyzer.rules.startup import Judged
+from analyzer.shell.model import Slip
+
+# How argparse, HfArgumentParser and Hydra refuse a word that is no argument.
+_REFUSALS = ("not used by the", "unrecognized arguments", "LexerNoViableAlt", "Error parsing override", "error: argument")
+
+
+class SlipEffects:
+    def __init__(self, study: Study, judged: Sequence[Judged]) -> None:
+        self.findings: list[Finding] = []
+        self.explained: list[Crash] = []
+        self.stops_launch = False
+        # The failures that no slip causes.
+        self.others = list(judged)
+        for slip in study.framework.launch.command.slips:
+            self.findings.append(self._joined(study, slip))
+
+    def _joined(self, study: Study, slip: Slip) -> Finding:
+        finding = slip.finding
+        lost = _lost_names(slip)
+        caused = [pair for pair in self.others if pair[1].severity > Severity.NOTE and _lacks(pair[0], lost)]
+        self.others = [pair for pair in self.others if not any(pair is one for one in caused)]
+        for _, consequence in caused[:1]:
+            verb = "stops" if consequence.severity is Severity.ERROR else "may stop"
+            finding = finding.extended(help=[f"without them the launch {verb}: {consequence.message}"])
+        self.stops_launch |= any(consequence.severity is Severity.ERROR for _, consequence in caused)
+        self.stops_launch |= bool(slip.stray) and finding.severity is Severity.ERROR and not study.trained
+        for crash in study.observed.crashes if study.observed else ():
+            is_shown = any(study.crash_showing(failure) is crash for failure, _ in caused)
+            if is_shown or _is_caused(crash, slip, lost, study.trained):
+                self.explained.append(crash)
+                self.stops_launch |= crash.kind is not Death.SHELL
+                label = "bash ran the rest as a command" if crash.kind is Death.SHELL else "the run stopped here"
+                finding = finding.extended([Location(crash.span, label)])._replace(severity=Severity.ERROR)
+        return finding
+
+
+def _lost_names(slip: Slip) -> set[str]:
+    names = (word.text.partition("=")[0] for word in slip.lost if word.text.startswith("-") or "=" in word.text)
+    return {name.lstrip("-+~").replace("-", "_") for name in names} - {""}
+
+
+def _lacks(failure: Failure, lost: set[str]) -> bool:
+    absent = {leaf.key for value in failure.values for leaf in value.leaves() if not leaf.spans}
+    return bool(lost & absent) or (not failure.finding.locations and bool(lost & set(failure.finding.subject.split())))
+
+
+def _is_caused(crash: Crash, slip: Slip, lost: set[str], trained: bool) -> bool:
+    names_lost = any(name in crash.message.replace("-", "_") for name in lost)
+    if crash.kind is Death.SHELL:
+        return names_lost or bool(slip.stray)
+    if crash.kind is not Death.EXCEPTION or trained:
+        return False
+    is_refusal = any(refusal in crash.message for refusal in _REFUSALS)
+    is_missed = any(word in crash.message.lower() for word in ("required", "missing", "must"))
+    return (names_lost and is_missed) or (bool(slip.stray) and is_refusal)

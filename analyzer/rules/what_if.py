@@ -1,0 +1,69 @@
+"""A run again with `--set`, and advice on the new layout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from analyzer.engine.changes import LAYOUT_KEYS, change
+from analyzer.engine.study import Study
+from analyzer.engine.suggest import keeps_batch, rebalanced
+from analyzer.findings import Failure
+from analyzer.launch.advice import layout_flags
+from analyzer.releases import Clue, Strength, package_name
+from analyzer.rules.judge import judge
+from analyzer.rules.model import Run, WhatIf
+from analyzer.rules.wording import name_edits, name_effects
+from analyzer.values import Value, counted
+
+
+def accepted_keys(study: Study) -> set[str]:
+    settings = study.leading.plan.settings
+    return {*LAYOUT_KEYS, *study.framework.setting_names(), *settings.given, *settings.defaulted, *settings.defaults}
+
+
+def what_if(run: Run, changes: Mapping[str, Value]) -> Run:
+    """The log is of the run as it was, so it gives only the rows and the releases."""
+    before = run.study
+    framework, inputs, clues = before.framework, before.inputs, list(before.clues)
+    if "train_rows" in run.implied:
+        inputs = inputs._replace(logged_rows=run.implied["train_rows"])
+    if before.observed:
+        ranges = before.leading.era.ranges
+        clues[:0] = (Clue(package_name(name), span, Strength.GIVEN) for name, span in ranges.items())
+    forks = [before.leading.era.fork._replace(sure=True)] if before.leading.era.fork else []
+    study = Study(framework, change(framework, inputs, changes), None, clues, forks)
+    touched = {*changes, *(LAYOUT_KEYS if changes.keys() & set(LAYOUT_KEYS) else ())}
+    fixed = [failure for failure in (*framework.launch.failures, *framework.failures) if not _keys(failure) & touched]
+    old = run._replace(study=Study(framework, inputs, None, clues, forks)) if "train_rows" in run.implied else run
+    return judge(study, fixed, {})._replace(logs=run.logs, what_if=WhatIf(changes, old, [*_advice(old, study, changes)]))
+
+
+def _keys(failure: Failure) -> set[str]:
+    return {failure.finding.subject, *(leaf.key for value in failure.values for leaf in value.leaves())}
+
+
+def _advice(run: Run, study: Study, changes: Mapping[str, Value]) -> Iterator[str]:
+    old, new = run.plan, study.leading.plan
+    if new["micro_batch_size"].known and new["micro_batch_size"].number == old["micro_batch_size"].number:
+        yield f"a forward pass stays at {new['micro_batch_size']} a device, so there is nothing to make up for there"
+    if not changes.keys() & set(LAYOUT_KEYS):
+        return
+    if not keeps_batch(old, new) and old["samples_per_step"].known and new["samples_per_step"].known:
+        batch = counted(old["samples_per_step"], old.label("samples_per_step"))
+        if found := rebalanced(study, old):
+            yield f"to keep {batch}, set {name_edits(study, found)}: {name_effects(old, found.plan)}"
+        else:
+            yield f"no batch size or accumulation keeps {batch} on {new['world_size'].with_unit()}"
+    nodes, per_node = study.inputs.layout.nodes.integer, study.inputs.layout.gpus_per_node.integer
+    if not nodes or not per_node or study.framework.layout_keys:
+        return
+    if nodes != run.study.inputs.layout.nodes.integer:
+        yield f"for {counted(nodes, 'nodes')}: {layout_flags(run.launch, nodes, per_node)}"
+    if (spare := old["reserved_gpus"].integer) and (training := run.study.inputs.layout.gpus_per_node.integer):
+        if per_node <= training:
+            yield f"{counted(spare, 'GPUs')} of each node stays free for vLLM"
+        else:
+            yield (
+                f"vLLM needs {counted(spare, 'GPUs')} beside a node's {per_node} processes: on nodes of {training + spare} "
+                f"GPUs use --set nodes={nodes}, which trains on {nodes * training}"
+            )
