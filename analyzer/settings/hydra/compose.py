@@ -1,0 +1,249 @@
+"""Puts a config together from its files, as its defaults lists and the command's choices of groups say."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from analyzer.errors import InputError
+from analyzer.files import Workspace
+from analyzer.findings import Failure, listed
+from analyzer.settings.documents import MAX_DEPTH, MalformedDocument, entries, read_yaml
+from analyzer.settings.hydra import faults, trees
+from analyzer.settings.hydra.overrides import ADD, DELETE, FORCE, Override
+from analyzer.source import Source, Span
+from analyzer.values import Value
+
+MAX_CONFIG_FILES = 1000
+_SELF = "_self_"
+
+
+class _File(NamedTuple):
+    body: Value
+    defaults: list[Value]
+    # From a `# @package` line.
+    package: str | None
+
+
+class _Default(NamedTuple):
+    """An item of a defaults list."""
+
+    # As written, so relative to the file's own group unless it starts with a slash.
+    group: str
+    choice: Value
+    package: str | None
+    # False for a plain file's name, which no override can change.
+    is_choice: bool
+    keywords: tuple[str, ...] = ()
+
+
+class _Place(NamedTuple):
+    """A file's group, and the dotted key under which its content goes."""
+
+    group: str
+    package: str
+
+    def inside(self, default: _Default, header: str | None = None) -> _Place:
+        relative = default.group.lstrip("/")
+        group = relative if default.group.startswith("/") else "/".join(filter(None, (self.group, relative)))
+        own = default.package
+        if own is None:
+            own = relative.replace("/", ".") if header is None else f"_global_.{header}"
+        package = ".".join(part for part in (self.package, own) if part and part != "_here_")
+        return _Place(group, package.rpartition("_global_")[2].strip("."))
+
+    @property
+    def key(self) -> str:
+        """What an override calls a choice in this place."""
+        return (
+            self.group if self.package == self.group.replace("/", ".") else f"{self.group}@{self.package or '_global_'}"
+        )
+
+
+@lru_cache(maxsize=256)
+def _parse(path: str, text: str) -> _File:
+    document = read_yaml(Source(path, text))
+    body = dict(entries(document))
+    defaults = body.pop("defaults", Value([])).data
+    header = re.match(r"(?:\s*#[ \t]*@(?!package).*\n)*\s*#[ \t]*@package[ \t]+(\S+)", text)
+    return _File(
+        document if isinstance(document.data, list) else Value(body, spans=document.spans),
+        defaults if isinstance(defaults, list) else [],
+        header[1] if header and header[1] != "_group_" else None,
+    )
+
+
+def _default(item: Value) -> _Default:
+    for name, choice in entries(item).items():
+        *keywords, target = name.split() or [""]
+        group, at, package = target.partition("@")
+        return _Default(group, choice, package if at else None, True, tuple(keywords))
+    path, at, package = str(item).partition("@")
+    group, _, name = path.rpartition("/")
+    return _Default(group or "/" * path.startswith("/"), item.but(data=name), package if at else None, False)
+
+
+def _choice_key(override: Override) -> str:
+    return override.key if override.package is None else f"{override.key}@{override.package}"
+
+
+class Composition:
+    """`folders` are the search path. `is_whole` says that no other place may hold configs."""
+
+    def __init__(self, workspace: Workspace, folders: Sequence[str], is_whole: bool) -> None:
+        self.tree = Value({})
+        self.failures: list[Failure] = []
+        # By the name that an override would use, such as `model` or `db@backup`.
+        self.choices: dict[str, Value] = {}
+        # The packages of the files that are not at hand, and the names of those among them that no group offers.
+        self.open_parts: list[str] = []
+        self.absent: list[str] = []
+        # The overrides that choose no group.
+        self.remaining: list[Override] = []
+        self._workspace = workspace
+        self._folders = list(folders)
+        self._is_whole = is_whole
+        self._files: dict[str, _File | None] = {}
+        self._wanted: dict[str, Value] = {}
+        self._commands: dict[str, Override] = {}
+        self._included = 0
+
+    def compose(self, name: str, overrides: Sequence[Override]) -> bool:
+        """False if the primary config is not at hand."""
+        if (primary := self._load(name)) is None:
+            return False
+        self._extend_search_path(primary, overrides)
+        appended = []
+        for override in overrides:
+            if override.value is not None and isinstance(override.value.data, dict):
+                continue
+            if override.prefix in ("", DELETE):
+                self._commands[_choice_key(override)] = override
+            elif override.value is not None and override.prefix == ADD and self._is_group(override.key):
+                appended.append(_Default(override.key, override.value, override.package, True))
+        top = _Default(os.path.dirname(name), Value(name), None, False)
+        for package, body in self._expand(primary, _Place("", "").inside(top, primary.package), (name,), appended):
+            self.tree = trees.merged(self.tree, trees.nested(package, body))
+        for override in overrides:
+            self._sort(override)
+        return True
+
+    def _sort(self, override: Override) -> None:
+        key = _choice_key(override)
+        is_dict = override.value is not None and isinstance(override.value.data, dict)
+        if is_dict or not (key in self.choices or self._is_group(override.key)):
+            self.remaining.append(override)
+        elif override.prefix == FORCE:
+            message = f"`{key}` is a group of configs, which `++` cannot choose from"
+            self.failures.append(faults.refused(override, message, ["drop the `++`"], "force-add of config groups"))
+        elif key not in self.choices and not self.open_parts:
+            message = f"no defaults list has the group `{key}`"
+            others = [f"`{other}`" for other in self.choices if other.partition("@")[0] == override.key]
+            help = f"write {listed(others, 'or')}" if others else f"add it with `+{key}`"
+            signs = f"Could not override '{key}'", "No match in the defaults list"
+            self.failures.append(faults.refused(override, message, [help], *signs))
+
+    def _extend_search_path(self, primary: _File, overrides: Sequence[Override]) -> None:
+        given = (override.value for override in overrides if override.key == "hydra.searchpath")
+        paths = next(given, trees.select(primary.body, "hydra.searchpath"))
+        for item in [] if paths is None else paths.data if isinstance(paths.data, list) else [paths]:
+            scheme, _, path = str(item).rpartition("://")
+            if folder := self._workspace.find_folder(path.replace(".", "/") if scheme == "pkg" else path):
+                self._folders.append(folder)
+            else:
+                self._is_whole = False
+
+    def _is_group(self, group: str) -> bool:
+        return bool(group) and any(self._workspace.files.is_folder(os.path.join(top, group)) for top in self._folders)
+
+    def _load(self, name: str) -> _File | None:
+        if name not in self._files:
+            files = self._workspace.files
+            paths = (os.path.join(folder, name.removesuffix(".yaml") + ".yaml") for folder in self._folders)
+            path = next(filter(files.is_file, paths), None)
+            try:
+                self._files[name] = _parse(path, files.read(path).text) if path else None
+            except MalformedDocument as error:
+                self._fail(error.span, f"this is not valid YAML: {error.cause}", "", error.cause)
+                self._files[name] = _File(Value({}), [], None)
+                self.open_parts.append("")
+        return self._files[name]
+
+    def _fail(self, span: Span, message: str, help: str, *signs: str) -> None:
+        self.failures.append(faults.broken_config(span, message, help, *signs))
+
+    def _expand(
+        self, file: _File, place: _Place, trail: tuple[str, ...], appended: Sequence[_Default] = ()
+    ) -> list[tuple[str, Value]]:
+        """The bodies of a file and of all that it includes, in the order in which they are merged."""
+        defaults = [_default(item) for item in file.defaults]
+        if not any(default.choice.data == _SELF for default in defaults):
+            defaults.append(_Default("", Value(_SELF), None, False))
+        for default in reversed(defaults):
+            if "override" in default.keywords:
+                self._wanted.setdefault(place.inside(default).key, default.choice)
+        defaults = [default for default in (*defaults, *appended) if "override" not in default.keywords]
+        # Hydra goes backwards, so that a later file's `override` reaches an earlier one, and takes `${...}` last.
+        order = sorted(range(len(defaults)), key=lambda index: ("${" in str(defaults[index].choice), -index))
+        parts = {
+            index: [(place.package, file.body)]
+            if defaults[index].choice.data == _SELF
+            else self._choose(defaults[index], place, trail)
+            for index in order
+        }
+        return [part for index in sorted(parts) for part in parts[index]]
+
+    def _choose(self, default: _Default, parent: _Place, trail: tuple[str, ...]) -> list[tuple[str, Value]]:
+        key, choice = parent.inside(default).key, default.choice
+        if default.is_choice:
+            choice = self._wanted.get(key, choice)
+            if command := self._commands.get(key):
+                choice = Value(None) if command.prefix == DELETE or command.value is None else command.value
+            if (earlier := self.choices.get(key)) is not None and choice.spans:
+                message, help = f"the group `{key}` is chosen twice", f"choose it once, as `{key}=NAME` without a `+`"
+                signs = f"Multiple values for {key}", "appears more than once"
+                self._fail((earlier.spans or choice.spans)[0], message, help, *signs)
+                return []
+            self.choices[key] = choice
+        options = choice.data if isinstance(choice.data, list) else [choice]
+        return [part for option in options for part in self._include(default, option, parent, trail)]
+
+    def _include(
+        self, default: _Default, option: Value, parent: _Place, trail: tuple[str, ...]
+    ) -> list[tuple[str, Value]]:
+        place = parent.inside(default)
+        if option.known and option.data is None:
+            return []
+        name = re.sub(r"\$\{([^${}]+)\}", lambda match: str(self.choices.get(match[1], "?")), str(option))
+        path = "/".join(filter(None, (place.group, name)))
+        self._included += 1
+        if self._included > MAX_CONFIG_FILES or len(trail) > MAX_DEPTH:
+            raise InputError(f"{trail[0]} includes more than {MAX_CONFIG_FILES} configs, or {MAX_DEPTH} in a chain.")
+        if path in trail:
+            circle = " → ".join((*trail[trail.index(path) :], path))
+            message = f"the defaults lists include each other without end: {circle}"
+            self._fail(option.spans[0], message, "remove one of these items", "RecursionError")
+        elif file := self._load(path):
+            return self._expand(file, parent.inside(default, file.package), (*trail, path))
+        elif "optional" not in default.keywords and place.group.partition("/")[0] != "hydra":
+            self._miss(default, option, place, name)
+        return []
+
+    def _miss(self, default: _Default, option: Value, place: _Place, name: str) -> None:
+        self.open_parts.append(place.package)
+        files = self._workspace.files
+        names = (name for folder in self._folders for name in files.list_folder(os.path.join(folder, place.group)))
+        offered = sorted({name.removesuffix(".yaml") for name in names if name.endswith(".yaml")})
+        help = f"choose from {listed(offered)}" if offered else ""
+        if name == trees.MANDATORY:
+            message = f"the command must choose a config with `{place.key}=NAME`"
+            self._fail(option.spans[0], message, help, f"You must specify '{place.key}'")
+        elif not default.is_choice:
+            # The program may register a schema under this name.
+            self.absent.append(name)
+        elif offered and self._is_whole and "?" not in name:
+            message = f"the group `{place.group}` has no config named `{name}`"
+            self._fail(option.spans[0], message, help, f"Could not find '{place.group}/{name}'")
