@@ -1,0 +1,1 @@
+"""Row counts of local data."""

@@ -1,0 +1,100 @@
+"""A folder's train split, as the `datasets` library picks it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import Any
+
+from analyzer.data.errors import Damaged, NotCounted
+from analyzer.data.formats import FORMATS, format_of
+from analyzer.files import Files
+
+MAX_ENTRIES = 20_000
+MAX_DEPTH = 6
+_TRAIN = "train|training"
+_ANY_SPLIT = f"{_TRAIN}|validation|valid|dev|val|test|testing|eval|evaluation"
+_SEPARATOR = "[-._ 0-9]"
+_METADATA = ("README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
+
+
+def saved_rows(files: Files, folder: str) -> int | None:
+    """The rows of what `save_to_disk` wrote; None for any other folder."""
+    if files.is_file(os.path.join(folder, "dataset_dict.json")):
+        folder = os.path.join(folder, "train")
+        if not files.is_folder(folder):
+            raise NotCounted
+    if not files.is_file(state := os.path.join(folder, "state.json")):
+        return None
+    try:
+        paths = [os.path.join(folder, shard["filename"]) for shard in _read_json(files, state)["_data_files"]]
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise Damaged("its state.json does not list its files") from error
+    if missing := [path for path in paths if not files.is_file(path)]:
+        raise Damaged(f"{os.path.basename(missing[0])} is missing")
+    # dataset_info.json keeps the size from before any `filter` or `select`, so the shards are asked.
+    return sum(_arrow_rows(files, path) for path in paths)
+
+
+def _read_json(files: Files, path: str) -> Any:
+    return json.loads(files.read(path).text)
+
+
+def _arrow_rows(files: Files, path: str) -> int:
+    try:
+        import pyarrow
+    except ImportError as error:
+        raise NotCounted("pyarrow installed") from error
+    with files.open(path) as stream:
+        try:
+            return sum(batch.num_rows for batch in pyarrow.ipc.open_stream(stream))
+        except (pyarrow.ArrowException, OSError) as error:
+            raise Damaged(f"{os.path.basename(path)} is cut short or is not an Arrow file") from error
+
+
+def train_files(files: Files, folder: str) -> list[str]:
+    """No files if the folder has no train split, or if its card, a loading script or other kinds of file have a say."""
+    names = _names(files, folder)
+    if any(name.endswith(".py") for name in names if "/" not in name) or _card_chooses_files(files, folder):
+        return []
+    names = [name for name in names if os.path.basename(name) not in _METADATA]
+    # The first way of naming splits that any file follows is the one that counts.
+    for layout in (
+        r"data/(?:{})-\d{{5}}-of-\d{{5}}[^/]*\.[^/]*",
+        rf"(?:.*/)?(?:[^/]*{_SEPARATOR})?(?:{{}})(?:{_SEPARATOR}[^/]*)?/.*",
+        rf"(?:.*/)?(?:[^/]*{_SEPARATOR})?(?:{{}}){_SEPARATOR}[^/]*",
+    ):
+        every, train = (r"\w+", "train") if layout.startswith("data/") else (_ANY_SPLIT, _TRAIN)
+        if any(re.fullmatch(layout.format(every), name) for name in names):
+            names = [name for name in names if re.fullmatch(layout.format(train), name)]
+            break
+    formats = {format_of(name) for name in names}
+    return [os.path.join(folder, name) for name in names] if len(formats) == 1 and formats <= FORMATS else []
+
+
+def _card_chooses_files(files: Files, folder: str) -> bool:
+    """Whether the README's header names the data files otherwise than `push_to_hub` does for one configuration."""
+    card = os.path.join(folder, "README.md")
+    header = files.read(card).text.partition("\n---")[0] if files.is_file(card) else ""
+    _, has_configs, configs = header.partition("\nconfigs:")
+    is_plain = configs.count("config_name:") == 1 and re.search(r"split: train\s+path: data/train-\*\s", configs + "\n")
+    return bool(has_configs) and not is_plain
+
+
+def _names(files: Files, folder: str) -> list[str]:
+    """The files below a folder, less hidden ones. Raises NotCounted if there are too many."""
+    names: list[str] = []
+    pending, seen = [""], 0
+    while pending:
+        prefix = pending.pop()
+        entries = files.list_folder(os.path.join(folder, prefix))
+        seen += len(entries)
+        if seen > MAX_ENTRIES or prefix.count("/") > MAX_DEPTH:
+            raise NotCounted
+        for name in (prefix + entry for entry in entries if not entry.startswith((".", "__"))):
+            if files.is_folder(os.path.join(folder, name)):
+                pending.append(name + "/")
+            elif files.is_file(os.path.join(folder, name)):
+                names.append(name)
+    return sorted(names)

@@ -1,0 +1,100 @@
+"""The rows of one file, as the `datasets` library would load it."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO
+
+from analyzer.data.errors import Damaged, NotCounted
+from analyzer.data.json_rows import count_json
+from analyzer.data.streams import MAX_ROW_BYTES, count_lines, whole_lines
+from analyzer.files import Files
+
+CHUNK_BYTES = 2**20
+_LFS_POINTER = b"version https://git-lfs"
+_BOM = b"\xef\xbb\xbf"
+
+
+def format_of(path: str) -> str:
+    """The extension in lower case, less a `.gz`."""
+    return os.path.splitext(path.lower().removesuffix(".gz"))[1]
+
+
+def count_file(files: Files, path: str, progress: Callable[[str, int, int], None] | None) -> int:
+    """Raises Damaged, NotCounted, or InputError if the file cannot be opened."""
+    count = _COUNTERS.get(format_of(path))
+    if count is None and not path.lower().endswith(".parquet"):
+        raise NotCounted
+    size = files.size(path)
+    with files.open(path) as stream:
+        try:
+            if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise Damaged("it is a Git LFS pointer, and `git lfs pull` fetches the data")
+            if not size:
+                raise Damaged("it is empty")
+            stream.seek(0)
+            if count is None:
+                return _count_parquet(stream)
+            return count(_chunks(stream, path, lambda: progress and progress(path, stream.tell(), size)))
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise Damaged("it is cut short or is not gzip data") from error
+        except OSError as error:
+            raise Damaged("it cannot be read") from error
+
+
+def _chunks(stream: BinaryIO, path: str, report: Callable[[], object]) -> Iterator[bytes]:
+    content = gzip.GzipFile(fileobj=stream) if path.lower().endswith(".gz") else stream
+    chunk = content.read(CHUNK_BYTES).removeprefix(_BOM)
+    if b"\0" in chunk[:64]:
+        raise Damaged("it is not UTF-8 text")
+    while chunk:
+        report()
+        yield chunk
+        chunk = content.read(CHUNK_BYTES)
+
+
+def _count_parquet(stream: BinaryIO) -> int:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError as error:
+        raise NotCounted("pyarrow installed") from error
+    try:
+        return int(pyarrow.parquet.read_metadata(stream).num_rows)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise Damaged("it is cut short or is not a Parquet file") from error
+
+
+def _count_table(chunks: Iterable[bytes], delimiter: str) -> int:
+    """Blank lines and the header are no rows."""
+    # Latin-1 keeps every byte, and only the ASCII ones matter.
+    blocks = (io.StringIO(block.decode("latin-1"), newline="") for block in whole_lines(chunks))
+    # One more line ends up in the last row if, and only if, a quote is left open.
+    rows = csv.reader(chain(chain.from_iterable(blocks), ("\n", "\n")), delimiter=delimiter)
+    limit = csv.field_size_limit(MAX_ROW_BYTES)
+    count, row = 0, [""]
+    try:
+        for row in rows:
+            count += len(row) > 1 or bool(row and row[0].strip())
+    except csv.Error as error:
+        raise Damaged(f"line {rows.line_num} is not valid CSV") from error
+    finally:
+        csv.field_size_limit(limit)
+    if row:
+        raise Damaged("a quote in it is never closed")
+    return max(count - 1, 0)
+
+
+_COUNTERS: dict[str, Callable[[Iterator[bytes]], int]] = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), count_json),
+    ".csv": lambda chunks: _count_table(chunks, ","),
+    ".tsv": lambda chunks: _count_table(chunks, "\t"),
+    ".txt": count_lines,
+}
+FORMATS = frozenset((*_COUNTERS, ".parquet"))
