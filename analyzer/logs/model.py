@@ -79,6 +79,8 @@ class Bar(NamedTuple):
     # The positions of the first redraw and of the last.
     start: int
     end: int
+    # The position of the redraw that first showed `last`. tqdm draws a bar once more after a crash.
+    advanced: int = 0
 
     def value(self, number: int) -> Value:
         return Value(number, Origin.OBSERVED, (self.span,))
@@ -122,6 +124,8 @@ class Log(NamedTuple):
     clues: Sequence[Clue] = ()
     # The process count, where a launcher prints it. Rank prefixes give only a lower bound, which is not kept.
     world_sizes: Sequence[Hit] = ()
+    # Why the log's end was not read, as in `the gzip archive is cut off or damaged`.
+    cut_short: str = ""
 
     def all(self, name: str) -> Sequence[Hit]:
         return self.hits.get(name, ())

@@ -1,0 +1,1 @@
+"""A log, streamed, to the few lines that matter."""

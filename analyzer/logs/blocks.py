@@ -1,0 +1,91 @@
+"""Pieces of a log in memory, and the lines in them.
+
+A line here is what lies between two line ends, of which `\\r` is one: each redraw of a bar is a line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from analyzer.logs.cleaning import Cleaned, clean
+from analyzer.source import Span
+
+# Of a longer line, only this much on each side of a needle is read.
+MAX_LINE_BYTES = 32 * 2**10
+MAX_LOOKAHEAD_BYTES = 2**20
+_STRIDE = 16 * 2**10
+
+
+class Block:
+    def __init__(self, path: str, data: bytes, later: Iterator[bytes], position: int = 0, line: int = 1) -> None:
+        self.path = path
+        self.data = data
+        self.position = position
+        self._later = later
+        # The line number at every stride. `replace` looks with memchr, and so is three times as fast as `count`.
+        pieces = (data[start : start + _STRIDE] for start in range(0, len(data), _STRIDE))
+        self._lines = list(accumulate((len(piece) - len(piece.replace(b"\n", b"")) for piece in pieces), initial=line))
+
+    @cached_property
+    def next(self) -> Block | None:
+        data = next(self._later, None)
+        return Block(self.path, data, self._later, self.position + len(self.data), self._lines[-1]) if data else None
+
+    def line_number(self, offset: int) -> int:
+        stride = offset // _STRIDE
+        return self._lines[stride] + self.data.count(b"\n", stride * _STRIDE, offset)
+
+    def line_at(self, offset: int) -> RawLine:
+        data = self.data
+        start, end = max(offset - MAX_LINE_BYTES, 0), min(offset + MAX_LINE_BYTES, len(data))
+        for line_end in b"\n\r":
+            start = data.rfind(line_end, start, offset) + 1 or start
+            if (found := data.find(line_end, offset, end)) >= 0:
+                end = found
+        return RawLine(self, start, end)
+
+    def lines_from(self, offset: int, limit: int) -> Iterator[RawLine]:
+        """The lines from an offset up to a position, through later blocks. CRLF is one line end."""
+        block: Block | None = self
+        while block:
+            data = block.data
+            while offset < len(data):
+                if block.position + offset > limit:
+                    return
+                end = block.line_at(offset).end
+                if end > offset or data[offset] != ord("\r"):
+                    yield RawLine(block, offset, end)
+                offset = block.past_line_end(end)
+            block, offset = block.next, 0
+
+    def past_line_end(self, offset: int) -> int:
+        for line_end in (b"\n", b"\r\n", b"\r\r\n", b"\r"):
+            if self.data.startswith(line_end, offset):
+                return offset + len(line_end)
+        return offset
+
+
+class RawLine:
+    """A line in its block. It keeps all later blocks in memory, so what is kept for long must be copied out."""
+
+    def __init__(self, block: Block, start: int, end: int) -> None:
+        self.block = block
+        self.start = start
+        self.end = end
+        self.position = block.position + start
+        self.raw = block.data[start:end].decode(errors="replace")
+        self.cleaned = clean(self.raw)
+
+    def span(self, cleaned: Cleaned, start: int | None = None, end: int | None = None) -> Span:
+        """The place of `cleaned.text[start:end]`, by default without its outer blanks."""
+        if start is None or end is None:
+            start, end = cleaned.indent, len(cleaned.text)
+        line = self.block.line_number(self.start)
+        first = cleaned.raw_index(start)
+        last = cleaned.raw_index(end - 1) + 1 if end > start else first
+        return Span(self.block.path, line, first + 1, line, last + 1, self.raw)
+
+    def following(self) -> Iterator[RawLine]:
+        return self.block.lines_from(self.block.past_line_end(self.end), self.position + MAX_LOOKAHEAD_BYTES)

@@ -1,0 +1,103 @@
+"""One pass over a log, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import BinaryIO
+
+from analyzer.errors import InputError
+from analyzer.logs import clues, world_sizes
+from analyzer.logs.bars import BarReader
+from analyzer.logs.blocks import Block
+from analyzer.logs.cleaning import compiled
+from analyzer.logs.crashes import CrashReader
+from analyzer.logs.hits import HitReader
+from analyzer.logs.model import Hit, Log, LogPattern, Stage
+from analyzer.logs.needles import Finder, Places
+from analyzer.logs.stream import LogStream
+from analyzer.source import Span
+
+# So many blocks are held at once. Of a frequent needle, only the last lines in such a batch are read.
+BATCH_BLOCKS = 16
+
+
+def scan(
+    path: str, stream: BinaryIO, patterns: Sequence[LogPattern], progress: Callable[[int], None] | None = None
+) -> Log:
+    """Raises InputError for an empty or a binary file. `progress` is told how many bytes have been read in all."""
+    source = LogStream(path, stream, progress)
+    chunks = source.chunks()
+    block: Block | None = Block(path, next(chunks, b""), chunks)
+    while block and not block.data.strip():
+        block = block.next
+    if block is None:
+        raise InputError(f"{path} is empty.")
+    scanner = _Scanner(patterns, *_opening(block))
+    while block:
+        scanner.read(block)
+        block = block.next
+    return scanner.log()._replace(cut_short=source.cut_short)
+
+
+def _opening(block: Block) -> tuple[Span, int]:
+    """The first line with any text, and its indentation."""
+    text = compiled(rb"\S").search(block.data)
+    line = block.line_at(text.start() if text else 0)
+    return line.span(line.cleaned), line.cleaned.indent
+
+
+class _Scanner:
+    def __init__(self, patterns: Sequence[LogPattern], span: Span, margin: int) -> None:
+        self._span = span
+        self._patterns = list({pattern.name: pattern for pattern in patterns}.values())
+        self._readers = [HitReader(pattern) for pattern in (*self._patterns, *clues.PATTERNS, *world_sizes.PATTERNS)]
+        self._bars = BarReader()
+        self._crashes = CrashReader(margin)
+        self._watches = [reader.watch for reader in self._readers] + self._crashes.watches
+        self._finder = Finder([*(watch.needle for watch in self._watches), *self._bars.needles])
+        self._counted = {pattern.name: pattern.needle.encode() for pattern in patterns if pattern.counted}
+        self._counts = dict.fromkeys(self._counted, 0)
+        self._batch: list[Places] = []
+
+    def read(self, block: Block) -> None:
+        places = self._finder.find(block)
+        self._bars.read(places)
+        for watch in self._watches:
+            if watch.needle in places.needles:
+                watch.read_first(places)
+        for name, needle in self._counted.items():
+            self._counts[name] += places.count_lines(needle)
+        self._batch.append(places)
+        at_end = block.next is None
+        if at_end or len(self._batch) == BATCH_BLOCKS:
+            for watch in self._watches:
+                watch.read_last(self._batch, at_end)
+            self._batch.clear()
+
+    def log(self) -> Log:
+        hits = {reader.pattern.name: reader.hits() for reader in self._readers}
+        sizes = world_sizes.read_world_sizes(hits)
+        starts = [hit.position for hit in sizes] + _positions(hits, self._patterns, Stage.START)
+        steps = _positions(hits, self._patterns, Stage.STEP)
+        finishes = _positions(hits, self._patterns, Stage.FINISH)
+        bars = self._bars.bars(starts + self._crashes.positions(), steps + finishes)
+        # Ranks prepare their data in turn, so a labelled bar may lie between two ranks' copies of one error.
+        training = [bar for bar in bars if not bar.nested and bar.label.lower().startswith(("train", "epoch", "step"))]
+        training += [bar for bar in bars if not bar.nested and not bar.label]
+        crashes = self._crashes.crashes(
+            starts + [bar.start for bar in training], steps + [bar.advanced for bar in training]
+        )
+        return Log(
+            self._span.path,
+            self._span,
+            {pattern.name: hits[pattern.name] for pattern in self._patterns if hits[pattern.name]},
+            self._counts,
+            bars,
+            crashes,
+            clues.read_clues(hits),
+            sizes,
+        )
+
+
+def _positions(hits: Mapping[str, Sequence[Hit]], patterns: Iterable[LogPattern], stage: Stage) -> list[int]:
+    return [hit.position for pattern in patterns if pattern.stage is stage for hit in hits[pattern.name]]

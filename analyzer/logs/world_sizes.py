@@ -1,0 +1,31 @@
+"""The lines in which a launcher prints the number of processes on all nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from analyzer.logs.cleaning import compiled
+from analyzer.logs.model import Hit, LogPattern
+
+_SIZE = r"(?P<world_size>[1-9]\d{0,6})\b"
+
+PATTERNS = (
+    LogPattern("launcher.deepspeed", "dist_world_size=", rf"dist_world_size={_SIZE}"),
+    LogPattern("launcher.hosts", "WORLD INFO DICT: ", r"WORLD INFO DICT: \{(?P<hosts>.*\d\])\}"),
+    LogPattern("launcher.one-node", "nnodes=1, num_local_procs=", rf"nnodes=1, num_local_procs={_SIZE}"),
+    LogPattern("launcher.torchrun", "global_world_sizes=[", rf"global_world_sizes=\[{_SIZE}"),
+    LogPattern("launcher.accelerate", " was set to a value of ", rf"--num_processes`? was set to a value of `?{_SIZE}"),
+    LogPattern("launcher.state", "Num processes: ", rf"Num processes: {_SIZE}"),
+    LogPattern("launcher.mpi", "Discovered MPI settings", rf"Discovered MPI settings .* world_size={_SIZE}"),
+)
+
+
+def read_world_sizes(hits: Mapping[str, Sequence[Hit]]) -> list[Hit]:
+    found = [_counted(hit) if "hosts" in hit.groups else hit for pattern in PATTERNS for hit in hits[pattern.name]]
+    return sorted(found, key=lambda hit: hit.position)
+
+
+def _counted(hit: Hit) -> Hit:
+    """`{'a': [0, 1], 'b': [0, 1]}` lists each host's devices."""
+    devices = compiled(r"[\[ ]\d+(?=[,\]])").findall(hit.groups["hosts"])
+    return hit._replace(groups={"world_size": str(len(devices))})
