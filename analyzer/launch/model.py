@@ -42,6 +42,15 @@ class Layout(NamedTuple):
         per_node = gpus_per_node.but(key="gpus_per_node").of("a node")
         return Layout((nodes * per_node).of("processes"), nodes, per_node, visible_gpus, distributed)
 
+    @staticmethod
+    def total(world_size: Value, nodes: Value, visible_gpus: Value, distributed: bool | None = True) -> Layout:
+        """Processes that are counted as a whole, and may be spread unevenly over the nodes."""
+        if nodes.data == 1:
+            return Layout.of(nodes, world_size, visible_gpus, distributed)
+        per_node = Value.unknown(*world_size.needs, *nodes.needs, key="gpus_per_node", unit="a node")
+        world_size, nodes = world_size.but(key="world_size").of("processes"), nodes.but(key="nodes").of("nodes")
+        return Layout(world_size, nodes, per_node, visible_gpus, distributed)
+
 
 class Job(NamedTuple):
     """What the scheduler gives the command: `#SBATCH` lines, and the options of an `srun` around it."""
@@ -54,6 +63,10 @@ class Job(NamedTuple):
     under_srun: bool
     # `#SBATCH --output` and `--error`, with their `%j` and the like still in them.
     outputs: tuple[str, ...] = ()
+    # Whether other lines of the script may use the other nodes, through `srun`, `ssh` or the like.
+    reaches_other_nodes: bool = False
+    # Whether the script itself may run on several nodes, as in a job array or after `srun bash "$0"`.
+    script_is_copied: bool = False
 
 
 class Basis(Enum):
@@ -90,3 +103,12 @@ class Launch(NamedTuple):
     @property
     def workspace(self) -> Workspace:
         return self.command.workspace
+
+    def failing(self, *failures: Failure) -> Launch:
+        return self._replace(failures=(*self.failures, *failures))
+
+    def noting(self, *findings: Finding) -> Launch:
+        return self._replace(findings=(*self.findings, *findings))
+
+    def assuming(self, *premises: str) -> Launch:
+        return self._replace(premises=tuple(dict.fromkeys((*self.premises, *premises))))

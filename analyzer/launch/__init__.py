@@ -1,0 +1,1 @@
+"""Launchers and schedulers: how many processes, which program, which arguments."""

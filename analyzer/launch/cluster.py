@@ -1,0 +1,154 @@
+"""Whether the launchers that a job starts can meet. When they cannot, most wait until a time-out."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
+from analyzer.launch.model import Job, Launch
+from analyzer.launch.slurm import find_srun
+from analyzer.values import Origin, Value, counted
+
+_JOB = "#!/bin/bash\n#SBATCH --nodes=2\n#SBATCH --ntasks-per-node={}\n"
+_MEETS = "torchrun --nnodes 2 --nproc_per_node 4 --rdzv_backend c10d --rdzv_endpoint $HEAD:29500 train.py\n"
+_HEALTHY = Example(_JOB.format(1) + "srun " + _MEETS)
+
+SAME_RANK = Rule(
+    "every-node-has-the-same-rank",
+    Severity.WARNING,
+    "Every node of a job is given the same rank.",
+    "The batch script runs once, on the first node, and expands `$SLURM_NODEID` there. srun hands the same words to "
+    "every node, so all of them claim rank 0 and wait for the others until the rendezvous times out.",
+    fires=Example(_JOB.format(1) + "srun torchrun --nnodes 2 --node_rank $SLURM_NODEID --master_addr $HEAD train.py\n"),
+    quiet=_HEALTHY,
+)
+LAUNCHER_PER_TASK = Rule(
+    "several-launchers-on-a-node",
+    Severity.WARNING,
+    "srun starts a launcher several times on each node.",
+    "torchrun, accelerate and deepspeed start a process for each GPU themselves. With a Slurm task for each GPU, "
+    "every task starts a whole set, and the sets fight over the port and the GPUs.",
+    fires=Example(_JOB.format(4) + "srun " + _MEETS),
+    quiet=_HEALTHY,
+)
+NODES_DIFFER = Rule(
+    "node-count-mismatch",
+    Severity.WARNING,
+    "A launcher is started on more or fewer nodes than it expects.",
+    "A launcher that expects more nodes than it is started on waits for them. One that expects fewer leaves nodes "
+    "idle, or training alone. A batch script runs only on its first node unless srun starts the command.",
+    fires=Example(_JOB.format(1) + _MEETS),
+    quiet=_HEALTHY,
+)
+
+_TASK_VARIABLES = frozenset(("SLURM_NODEID", "SLURM_PROCID", "SLURM_LOCALID"))
+_REMOTE_WRAPPERS = ("ssh", "pdsh", "mpirun", "mpiexec")
+
+
+class Rendezvous(NamedTuple):
+    """How a launcher that is started once on each node finds the others."""
+
+    nodes_flag: str
+    rank_flag: str
+    # None where the ranks are handed out on arrival, or might be.
+    rank: Value | None
+
+
+def check_cluster(launch: Launch, rendezvous: Rendezvous) -> Launch:
+    job = launch.job
+    if job is None or any(wrapper.name in _REMOTE_WRAPPERS for wrapper in launch.command.wrappers):
+        return launch
+    if job.under_srun:
+        finding = _crowded(launch, job) or _miscounted(launch, job, rendezvous) or _same_rank(launch, job, rendezvous)
+    else:
+        finding = _without_srun(launch, job, rendezvous)
+    return launch.noting(finding) if finding else launch
+
+
+def _place(launch: Launch, value: Value, label: str) -> list[Location]:
+    return locate(value, label) or [Location(launch.command.span, label)]
+
+
+def _is_farm(launch: Launch) -> bool:
+    """Whether each task is given work of its own."""
+    return launch.layout.nodes.data == 1 and any(word.variables & _TASK_VARIABLES for word in launch.command.words)
+
+
+def _crowded(launch: Launch, job: Job) -> Finding | None:
+    tasks, layout = job.tasks_per_node.integer, launch.layout
+    # Each task may stand for a node of its own.
+    if tasks is None or tasks < 2 or not layout.nodes.known or _is_farm(launch) or layout.nodes.data == job.tasks.data:
+        return None
+    each = layout.gpus_per_node
+    total = f", which makes {each * tasks} processes where {each} are meant" if (each.integer or 0) > 1 else ""
+    return LAUNCHER_PER_TASK.finding(
+        f"srun starts the launcher {tasks} times on each node{total}",
+        [*locate(job.tasks_per_node, f"{tasks} tasks a node"), Location(launch.command.span, "runs in every task")],
+        ["ask for one task a node, with --ntasks-per-node=1: the launcher starts the processes"],
+    )
+
+
+def _miscounted(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | None:
+    nodes, tasks = launch.layout.nodes, job.tasks.integer
+    if nodes.range is None or tasks is None or nodes.range[0] <= tasks <= nodes.range[1] or _is_farm(launch):
+        return None
+    if tasks > nodes.range[1]:
+        outcome = "each node trains alone" if nodes.data == 1 else "the other nodes never join"
+    elif _may_have_company(launch, job) or not locate(job.tasks):
+        return None
+    else:
+        outcome = "it waits for nodes that never start"
+    places = [_place(launch, nodes, f"expects {counted(nodes, 'nodes')}"), locate(job.tasks, counted(tasks, "tasks"))]
+    advice = f"give the launcher {rendezvous.nodes_flag} {tasks}, or the job {counted(nodes, 'nodes')}"
+    if tasks < (job.nodes.integer or 0) or tasks == 1:
+        advice = f"start one task on each of {nodes} nodes, with --nodes={nodes} --ntasks-per-node=1"
+    return NODES_DIFFER.finding(
+        f"srun starts the launcher on {counted(tasks, 'nodes')} and it expects {nodes}, so {outcome}",
+        [*places[0], *places[1]],
+        [advice],
+    )
+
+
+def _may_have_company(launch: Launch, job: Job) -> bool:
+    """Whether other commands may start the other nodes."""
+    return job.script_is_copied or launch.command.background
+
+
+def _same_rank(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | None:
+    rank, srun, nodes = rendezvous.rank, find_srun(launch.command), launch.layout.nodes
+    if rank is None or srun is None or nodes.data == 1 or job.tasks.data == 1:
+        return None
+    wrappers = launch.command.wrappers
+    if not rank.known and any(wrapper.runs_shell for wrapper in wrappers[wrappers.index(srun) :]):
+        return None
+    early = sorted(_TASK_VARIABLES.intersection(need.lstrip("$") for need in rank.needs))
+    if not early and not (job.tasks.known and nodes.known):
+        return None
+    flag = rendezvous.rank_flag
+    if early:
+        cause = f"${early[0]} is expanded once, before srun starts, so every node gets {flag} 0"
+    elif rank.origin is Origin.DEFAULT:
+        cause = f"there is no {flag}, so every node takes rank 0"
+    else:
+        cause = f"every node gets the same {flag}" + (f" {rank}" if rank.known else "")
+    return SAME_RANK.finding(
+        f"{cause} and the nodes never meet",
+        [*_place(launch, rank, "the same on every node"), *locate(job.tasks)],
+        [f"let each task expand its own rank: srun bash -c '... {flag} $SLURM_NODEID ...', in single quotes"],
+    )
+
+
+def _without_srun(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | None:
+    nodes, allocated = launch.layout.nodes, job.nodes.integer
+    if nodes.range is None or _may_have_company(launch, job):
+        return None
+    if nodes.range[0] > 1:
+        message = f"the launcher waits for {nodes} nodes, but without srun only the job's first node starts it"
+        advice = "put srun before the command, with one task a node"
+    elif nodes.data == 1 and allocated is not None and allocated > 1 and not job.reaches_other_nodes:
+        message = f"the job holds {allocated} nodes, but without srun only the first one trains"
+        advice = f"put srun before the command and give it {rendezvous.nodes_flag} {allocated}, or ask for one node"
+    else:
+        return None
+    places = [Location(launch.command.span, "runs on one node"), *locate(nodes), *locate(job.nodes)]
+    return NODES_DIFFER.finding(message, places, [advice])

@@ -1,0 +1,120 @@
+"""The files that launchers read: accelerate's config and DeepSpeed's hostfile."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from analyzer.errors import InputError, nearest_names
+from analyzer.findings import Example, Failure, Location, Rule, Severity, listed, locate
+from analyzer.launch.model import Launch
+from analyzer.settings.documents import MalformedDocument, entries, flatten, read_document
+from analyzer.settings.store import Settings
+from analyzer.source import HOLE, Source
+from analyzer.values import Origin, Value
+
+_ACCELERATE = "accelerate launch --config_file ddp.yaml train.py\n"
+BAD_CONFIG = Rule(
+    "bad-launcher-config",
+    Severity.ERROR,
+    "The launcher refuses its config file or hostfile.",
+    "accelerate needs valid YAML with a `distributed_type` and only keys that it knows. DeepSpeed needs a hostfile "
+    "with one `HOST slots=N` on each line.",
+    fires=Example(_ACCELERATE, files={"ddp.yaml": "num_processes: 4\n"}),
+    quiet=Example(_ACCELERATE, files={"ddp.yaml": "distributed_type: MULTI_GPU\nnum_processes: 4\n"}),
+)
+
+# From ClusterConfig in accelerate/commands/config/config_args.py, with the keys of older releases.
+_KEYS = (
+    "compute_environment distributed_type mixed_precision use_cpu debug num_processes machine_rank num_machines "
+    "gpu_ids main_process_ip main_process_port rdzv_backend same_network main_training_function enable_cpu_affinity "
+    "fp8_config deepspeed_config fsdp_config parallelism_config megatron_lm_config mpirun_config downcast_bf16 "
+    "tpu_name tpu_zone tpu_use_cluster tpu_use_sudo command_file commands tpu_vm tpu_env dynamo_config fp16 "
+    "dynamo_backend ipex_config xpu_config tp_config"
+)
+_TYPES = r"NO|MULTI_[A-Z]+|DEEPSPEED|FSDP|XLA|TPU|TP|MPS|MEGATRON_LM"
+
+
+def config_failure(message: str, places: list[Location], advice: str, *signs: str) -> Failure:
+    return Failure(BAD_CONFIG.finding(message, places, [advice]), signs)
+
+
+def _read(launch: Launch, path: Value) -> Source | None:
+    try:
+        return launch.workspace.read(str(path)) if path.known else None
+    except InputError:
+        return None
+
+
+def needs_of(path: Value) -> tuple[str, ...]:
+    """What would settle the contents of a file that is not at hand."""
+    return (str(path),) if path.known else path.needs or (f"--{path.key}",)
+
+
+def read_accelerate_config(launch: Launch, path: Value) -> tuple[Settings, list[Failure]]:
+    """Nested keys are dotted. What cannot be read is a gap."""
+    unread = Settings(gaps=needs_of(path))
+    source = _read(launch, path)
+    if source is None:
+        return unread, []
+    try:
+        document = read_document(source)
+    except MalformedDocument as error:
+        message = f"{source.path} is not valid {error.language}: {error.cause}"
+        signs = ("yaml.scanner", "yaml.parser", "yaml.composer", "JSONDecodeError")
+        failure = config_failure(message, [Location(error.span), *locate(path)], "correct this line", *signs)
+        # What the script fills in may be what makes the file valid.
+        return unread, [] if HOLE in source.text else [failure]
+    config = entries(document)
+    if not document.known or str(config.get("compute_environment")) == "AMAZON_SAGEMAKER":
+        return unread, []
+    failures = [] if HOLE in source.text else list(_check_keys(source, config, path))
+    return Settings(flatten(document)) if "distributed_type" in config else unread, failures
+
+
+def _check_keys(source: Source, config: dict[str, Value], path: Value) -> Iterator[Failure]:
+    kind = config.get("distributed_type")
+    if kind is None:
+        yield config_failure(
+            f"{source.path} has no `distributed_type`, which every accelerate config needs",
+            locate(path),
+            "add one, such as `distributed_type: MULTI_GPU`; a DeepSpeed JSON or a recipe is not an accelerate config",
+            "`distributed_type` must be specified",
+            "object has no attribute 'get'",
+        )
+        return
+    if isinstance(kind.data, str) and not re.fullmatch(_TYPES, kind.data):
+        advice = "write NO, MULTI_GPU, DEEPSPEED or FSDP, in capitals"
+        message = f"`{kind}` is not one of accelerate's distributed types"
+        yield config_failure(message, locate(kind), advice, "is not a valid DistributedType")
+    known = set(_KEYS.split())
+    if extra := [key for key in config if key not in known]:
+        nearest = nearest_names(extra[0], known, cutoff=0.8)
+        yield config_failure(
+            f"accelerate refuses a config with {listed(f'`{key}`' for key in extra)} at its top level",
+            locate(config[extra[0]]),
+            f"did you mean `{nearest[0]}`?" if nearest else "remove it, or indent it under its section",
+            "had unknown keys",
+            "unexpected keyword argument",
+        )._replace(certain=False)
+
+
+def read_hostfile(launch: Launch, path: Value) -> tuple[dict[str, Value] | None, list[Failure]]:
+    """The slots of each host; None if they are not known."""
+    source = _read(launch, path)
+    if source is None or HOLE in source.text:
+        return None, []
+    hosts: dict[str, Value] = {}
+    for index, line in enumerate(map(str.strip, source.lines)):
+        if not line or line.startswith("#"):
+            continue
+        span = source.line_span(index)
+        match = re.match(r"(\S+)\s+slots=(\d{1,6})", line)
+        if match is None or match[1] in hosts:
+            message = f"{source.path} lists {match[1]} twice" if match else f"{source.path} has a line without slots"
+            signs = ("Hostfile contains", "Hostfile is not formatted correctly", "is already defined")
+            advice = "write each host once, as `HOST slots=8`"
+            return None, [config_failure(message, [Location(span), *locate(path)], advice, *signs)]
+        hosts[match[1]] = Value(int(match[2]), Origin.DECLARED, (span,))
+    # An empty file is there to be filled in.
+    return hosts or None, []

@@ -1,0 +1,118 @@
+"""From the commands of a script to its launches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+
+from analyzer.launch import copies, devices
+from analyzer.launch.model import Launch, Layout
+from analyzer.launch.slurm import Header, read_job
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Command, Word
+from analyzer.source import HOLE
+from analyzer.values import Value
+
+_PYTHON = re.compile(rf"(python|pypy)[\d.{HOLE}]*[dmt]?(\.exe)?")
+# A launcher's commands and modules.
+_COMMANDS = {
+    "torchrun": "torchrun",
+    "accelerate": "accelerate",
+    "accelerate-launch": "accelerate",
+    "deepspeed": "deepspeed",
+}
+_MODULES = {
+    "torch.distributed.run": "torchrun",
+    "torch.distributed.launch": "torchrun",
+    "accelerate.commands.launch": "accelerate",
+    "accelerate.commands.accelerate_cli": "accelerate",
+    "deepspeed.launcher.runner": "deepspeed",
+}
+_TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
+
+
+def _name(word: Word) -> str:
+    return word.text.rpartition("/")[2]
+
+
+def is_launch(command: Command, own_commands: Collection[str]) -> bool:
+    """Whether it is Python, a launcher, or one of the frameworks' own commands."""
+    name = _name(command.words[0]) if command.words else ""
+    return name in _COMMANDS or name in own_commands or _PYTHON.fullmatch(name) is not None
+
+
+def read_launches(
+    commands: Sequence[Command], header: Header, own_commands: Collection[str], gpus: Value | None
+) -> list[Launch]:
+    """One launch for each run, in order. `gpus` are a node's GPUs where the script does not say."""
+    read = (_read(command, header, own_commands, gpus) for command in commands if is_launch(command, own_commands))
+    launches = [launch.noting(*devices.check_variable(launch)) for launch in read if launch is not None]
+    if len(launches) < 2:
+        return launches
+    from analyzer.launch.peers import join
+
+    return join(launches)
+
+
+def _read(command: Command, header: Header, own_commands: Collection[str], gpus: Value | None) -> Launch | None:
+    job, on_node = read_job(command, header)
+    if gpus is not None and not on_node.known:
+        on_node = gpus.of("GPUs")
+    first, name = command.words[0], _name(command.words[0])
+    layout = Layout.single(devices.visible_gpus(command, on_node))
+    launch = Launch(command, name, first, False, command.words[1:], layout, Settings(), job)
+    if name not in _COMMANDS and name not in own_commands:
+        python = _through_python(launch)
+        if python is None:
+            return None
+        launch, name = python, python.program.text if python.is_module else _name(python.program)
+        if name in own_commands and not launch.is_module:
+            launch = launch._replace(launcher=name)
+        elif name not in (_MODULES if launch.is_module else _COMMANDS):
+            launcher = "mpirun" if copies.find_mpirun(command) else "python"
+            return launch._replace(launcher=launcher, layout=copies.plain_layout(launch))
+    return launch if name in own_commands else _through_launcher(launch, name, on_node)
+
+
+def _through_python(launch: Launch) -> Launch | None:
+    """Takes the interpreter's own options off. None if no program is run from a file or a module."""
+    words = list(launch.arguments)
+    while words:
+        word = words.pop(0)
+        text = word.text
+        if not text.startswith("-"):
+            # An unknown word before the program holds the interpreter's options, or a launcher's module.
+            if text == HOLE and words and (words[0].text.endswith(".py") or words[0].text in ("-m", "-u")):
+                continue
+            return launch._replace(program=word, arguments=tuple(words))
+        option = re.fullmatch(r"-[bBdEiIOPqRsSuvx]*(?:([mWX])(.*))?", text, re.DOTALL)
+        if option is None or text == "-":
+            return None
+        value = word._replace(text=option[2]) if option[2] else words.pop(0) if option[1] and words else None
+        if option[1] == "m":
+            if value is None or value.text in _TOOL_MODULES:
+                return None
+            return launch._replace(program=value, is_module=True, arguments=tuple(words))
+    return None
+
+
+def _through_launcher(launch: Launch, name: str, on_node: Value) -> Launch | None:
+    words = launch.arguments
+    if name in ("accelerate", "accelerate.commands.accelerate_cli"):
+        if not words or words[0].text != "launch":
+            return None
+        words = words[1:]
+    if not words or words[0].text in ("-h", "--help", "--version"):
+        return None
+    launch = launch._replace(launcher=(_COMMANDS | _MODULES)[name])
+    if launch.launcher == "torchrun":
+        from analyzer.launch import torchrun
+
+        return torchrun.read(launch, words, legacy=name == "torch.distributed.launch")
+    if launch.launcher == "accelerate":
+        from analyzer.launch import accelerate
+
+        return accelerate.read(launch, words)
+    from analyzer.launch import deepspeed
+
+    return deepspeed.read(launch, words, on_node)

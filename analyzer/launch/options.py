@@ -1,0 +1,233 @@
+"""A launcher's command line: its own flags, then the program, then the program's arguments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from analyzer.errors import InputError, nearest_names
+from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate, locate_all
+from analyzer.launch.model import Launch
+from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
+from analyzer.source import HOLE
+from analyzer.values import Value
+
+BAD_OPTION = Rule(
+    "bad-launcher-option",
+    Severity.ERROR,
+    "The launcher refuses one of its own options.",
+    "Every word before the program's name is the launcher's. It stops at once on a flag that it does not have, a "
+    "value that it cannot read, or options that exclude each other.",
+    fires=Example("torchrun --num_gpus 4 train.py\n"),
+    quiet=Example("torchrun --nproc_per_node 4 train.py\n"),
+)
+FLAG_AFTER_PROGRAM = Rule(
+    "launcher-flag-after-script",
+    Severity.ERROR,
+    "A launcher's flag stands after the program's name.",
+    "Everything after the program's name goes to the program. The launcher uses its default, and the program most "
+    "likely rejects the flag. It is a warning until a log shows that, since a program may define any flag.",
+    fires=Example("torchrun train.py --nproc_per_node 8\n"),
+    quiet=Example("torchrun --nproc_per_node 8 train.py\n"),
+)
+OPTION_IGNORED = Rule(
+    "launcher-option-ignored",
+    Severity.WARNING,
+    "A launcher silently drops one of its options.",
+    "Of a repeated flag only the last counts, and accelerate starts one process under `distributed_type: NO` "
+    "whatever `num_processes` says. Nothing complains, and the run has another layout than the script suggests.",
+    fires=Example("torchrun --nproc_per_node 8 --nproc_per_node 1 train.py\n"),
+    quiet=Example("torchrun --nproc_per_node 8 train.py\n"),
+)
+
+# The launchers' names for the same thing. People carry them from one to another.
+_SYNONYMS = (
+    ("nproc_per_node", "num_processes", "num_gpus"),
+    ("nnodes", "num_machines", "num_nodes"),
+    ("node_rank", "machine_rank"),
+    ("master_port", "main_process_port"),
+    ("master_addr", "main_process_ip"),
+)
+
+
+class Syntax(NamedTuple):
+    title: str
+    flags: Mapping[str, Arity]
+    aliases: Mapping[str, str]
+    # A pattern for each flag's value that is checked, and what it must be.
+    values: Mapping[str, tuple[str, str]]
+    # Flags that a program would hardly define.
+    unmistakable: Collection[str]
+    abbreviations: bool = True
+    dashes: bool = True
+    # Prefixes of flags that come and go with releases.
+    families: tuple[str, ...] = ()
+
+
+def arities(values: str, switches: str) -> dict[str, Arity]:
+    return dict.fromkeys(values.split(), Arity.ONE) | dict.fromkeys(switches.split(), Arity.SWITCH)
+
+
+def integers(keys: str) -> dict[str, tuple[str, str]]:
+    return dict.fromkeys(keys.split(), (r"[-+]?\d+", "a whole number"))
+
+
+def positive(options: Settings, key: str) -> Value:
+    """The option as a count. It is unknown unless it is a whole number above 0."""
+    count = options.number(key)
+    usable = not count.known or (isinstance(count.data, int) and count.data > 0)
+    return count if usable else Value.unknown(f"--{key}", spans=count.spans, key=key)
+
+
+def refusal(message: str, places: Sequence[Location], advice: str, *signs: str, subject: str = "") -> Failure:
+    return Failure(BAD_OPTION.finding(message, places, [advice], subject=subject), signs)
+
+
+def split_command(launch: Launch, words: Sequence[Word], syntax: Syntax) -> tuple[Launch, Settings]:
+    """The launch with its program and arguments, and the launcher's flags."""
+    cut = _find_program(words, syntax)
+    own = _read(words[:cut], syntax)
+    flags = own.settings()
+    hidden = [*own.opaque, *(flag.word for flag in own.flags if HOLE in flag.key)]
+    flags.gaps = tuple(dict.fromkeys(need for word in hidden for need in word.needs or (f"{syntax.title}'s options",)))
+    program = words[cut] if cut < len(words) else Word(HOLE, launch.command.span, needs=("the program",))
+    launch = launch._replace(program=program, is_module="module" in flags, arguments=tuple(words[cut + 1 :]))
+    # What a slip does to the command is the slip's to report.
+    if not launch.command.slips:
+        refused = [failure for flag in own.flags if (failure := _check_flag(flag, syntax))]
+        launch = launch.failing(*(refused[:1] or _check_program(launch, flags, syntax)))
+    return launch.noting(*_repeats(flags, syntax)), flags
+
+
+def _read(words: Sequence[Word], syntax: Syntax) -> Flags:
+    return read_flags(
+        words,
+        syntax.flags,
+        aliases=syntax.aliases,
+        abbreviations=syntax.abbreviations,
+        others=Arity.ONE,
+        stop_at_positional=True,
+    )
+
+
+def _find_program(words: Sequence[Word], syntax: Syntax) -> int:
+    """The index of the program's name. An unknown word is taken for it only if no later word can be."""
+    read = _read(words, syntax)
+    places = {id(word): index for index, word in enumerate(words)}
+    first = len(words) - len(read.positionals)
+    foreign = [flag for flag in read.flags if not _belongs(flag, syntax)]
+    for flag in read.flags:
+        # A flag that lacks its value, or takes none, has swallowed the program.
+        swallows = flag.key in syntax.values or not flag.known
+        if swallows and flag.words and flag.words[0].text.endswith(".py") and id(flag.words[0]) in places:
+            earlier = any(places[id(word)] < places[id(flag.word)] for word in read.opaque)
+            if not earlier or flag is next(iter(foreign), flag):
+                return places[id(flag.words[0])]
+    end = places[id(foreign[0].word)] if foreign else first
+    named = first < len(words) and re.fullmatch(r"[^=]*\.(py|sh)|[\w.]*\w", words[first].text)
+    opaque = [places[id(word)] for word in read.opaque if places[id(word)] < end]
+    is_module = any(flag.key == "module" for flag in read.flags)
+    if opaque and (foreign or not named or not (is_module or words[first].text.endswith((".py", ".sh")))):
+        return opaque[-1]
+    return first
+
+
+def _belongs(flag: Flag, syntax: Syntax) -> bool:
+    text = flag.word.text
+    attached = text[1] != "-" and syntax.flags.get(syntax.aliases.get(text[1], "")) is Arity.ONE
+    return flag.known or attached or HOLE in flag.key or flag.key.startswith(syntax.families)
+
+
+def _check_flag(flag: Flag, syntax: Syntax) -> Failure | None:
+    spelling, place = flag.spelling, [Location(flag.word.span)]
+    if not _belongs(flag, syntax):
+        return _unknown_flag(flag, syntax)
+    if not flag.known:
+        return None
+    misspelt = not spelling.startswith("--") and len(spelling) > 2
+    if misspelt or ("-" in spelling[2:] and ("_" in spelling or not syntax.dashes)):
+        message = f"{syntax.title} has no option {spelling}"
+        return refusal(message, place, f"write --{flag.key}", "unrecognized arguments", subject=flag.key)
+    if syntax.flags[flag.key] is Arity.SWITCH:
+        message, sign = f"{spelling} takes no value", "ignored explicit argument"
+        return refusal(message, place, f"write {spelling} alone", sign, subject=flag.key) if flag.words else None
+    if not flag.words:
+        advice = "give it one; if a variable stands there, it is empty"
+        return refusal(f"{spelling} has no value", place, advice, "expected one argument", subject=flag.key)
+    pattern, meaning = syntax.values.get(flag.key, ("", ""))
+    word = flag.words[0]
+    if pattern and word.known and not re.fullmatch(pattern, word.text.strip()):
+        advice = f"give {spelling} {meaning}"
+        if word.text.startswith("$"):
+            advice = "no shell expands this variable; under srun, put the command inside `bash -c '...'`"
+        signs = ("invalid int value", "invalid choice", "invalid literal for int", "Unsupported nproc_per_node")
+        message = f"{spelling} is `{word.text}`, and {syntax.title} needs {meaning}"
+        return refusal(message, locate(flag.value()), advice, *signs, subject=flag.key)
+    return None
+
+
+def _unknown_flag(flag: Flag, syntax: Syntax) -> Failure:
+    longer = [key for key in syntax.flags if syntax.abbreviations and key.startswith(flag.key)]
+    synonyms = [key for group in _SYNONYMS if flag.key in group for key in group if key in syntax.flags]
+    meant = longer or synonyms or nearest_names(flag.key, set(syntax.flags), cutoff=0.8)
+    advice = "remove it, or move it after the program's name if it is the program's"
+    failure = refusal(
+        f"{syntax.title} has no option {flag.spelling}",
+        [Location(flag.word.span)],
+        f"did you mean {listed((f'--{key}' for key in meant), 'or')}?" if meant else advice,
+        "unrecognized arguments",
+        "ambiguous option",
+        subject=flag.key,
+    )
+    # In a release with fewer flags, the abbreviation may have been unique.
+    return failure._replace(certain=not longer)
+
+
+def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[Failure]:
+    program = launch.program
+    if program.text.lstrip().startswith("--"):
+        yield refusal(
+            f"{syntax.title} takes `{' '.join(program.text.split())}` for the program, since it is one word",
+            locate(program.value()),
+            "leave out the quotes around the options, or keep them in an array",
+            "can't open file",
+            "unknown option",
+        )
+    if flags.gaps:
+        return
+    for word in filter(is_flag, launch.arguments):
+        spelling = word.text.partition("=")[0]
+        key = spelling[2:].replace("-", "_")
+        if key in syntax.unmistakable and key not in flags and not _program_mentions(launch, key):
+            finding = FLAG_AFTER_PROGRAM.finding(
+                f"{spelling} stands after the program's name, so the program gets it and {syntax.title} does not",
+                [Location(word.span), Location(program.span, "the launcher's options end here")],
+                [f"move {spelling} before the program's name"],
+                subject=key,
+            )
+            yield Failure(finding, ("not used by the HfArgumentParser", "unrecognized arguments"), certain=False)
+            return
+
+
+def _program_mentions(launch: Launch, key: str) -> bool:
+    try:
+        source = launch.workspace.read(launch.program.text)
+    except InputError:
+        return False
+    return source is not None and key in source.text.replace("-", "_")
+
+
+def _repeats(flags: Settings, syntax: Syntax) -> Iterator[Finding]:
+    for key, earlier in flags.overridden.items():
+        last: Value = flags.get(key)
+        lost = [value for value in earlier if value.known and last.known and str(value) != str(last)]
+        if lost and key in syntax.flags and key not in ("env", "vm"):
+            yield OPTION_IGNORED.finding(
+                f"--{key} is given more than once, so {last} replaces {listed(lost)}",
+                [Location(lost[0].spans[0], "ignored"), *locate_all(last)],
+                ["keep one of them"],
+                subject=key,
+            )

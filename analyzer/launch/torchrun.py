@@ -1,0 +1,82 @@
+"""torchrun, and the modules `torch.distributed.run` and `torch.distributed.launch`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from analyzer.findings import locate, locate_all
+from analyzer.launch.cluster import NODES_DIFFER, Rendezvous, check_cluster
+from analyzer.launch.devices import check_enough
+from analyzer.launch.model import Launch, Layout
+from analyzer.launch.options import Syntax, arities, integers, positive, split_command
+from analyzer.settings.flags import Arity
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
+from analyzer.values import Value
+
+# From torch/distributed/run.py, 1.13 to 2.14.
+FLAGS = arities(
+    "nnodes nproc_per_node node_rank master_addr master_port rdzv_backend rdzv_endpoint rdzv_id rdzv_conf role "
+    "max_restarts monitor_interval start_method log_dir redirects tee local_addr local_ranks_filter logs_specs "
+    "event_log_handler numa_binding signals_to_handle duplicate_stdout_filters duplicate_stderr_filters "
+    "shutdown_timeout log_line_prefix_template print_completion",
+    switches="standalone module no_python run_path virtual_local_rank",
+)
+_SYNTAX = Syntax(
+    "torchrun",
+    FLAGS,
+    aliases={"m": "module", "r": "redirects", "t": "tee"},
+    values={
+        **integers("node_rank master_port max_restarts"),
+        "nnodes": (r"0*[1-9]\d*(:\d+)?", "a number of nodes, or a range such as 1:4"),
+        "nproc_per_node": (r"0*[1-9]\d*|auto|[a-z]pu", "a number of processes, `gpu` or `auto`"),
+    },
+    unmistakable=("nproc_per_node", "nnodes", "rdzv_backend", "rdzv_endpoint", "rdzv_id"),
+)
+_LEGACY_SYNTAX = _SYNTAX._replace(title="torch.distributed.launch", flags=FLAGS | {"use_env": Arity.SWITCH})
+_DEFAULTS = {"nnodes": 1, "nproc_per_node": 1, "node_rank": 0, "rdzv_backend": "static", "master_port": 29500}
+
+
+def read(launch: Launch, words: Sequence[Word], legacy: bool = False) -> Launch:
+    """`legacy` is for `torch.distributed.launch`."""
+    launch, flags = split_command(launch, words, _LEGACY_SYNTAX if legacy else _SYNTAX)
+    if legacy and "use_env" not in flags and not flags.gaps:
+        launch = launch._replace(injected=(Word("--local-rank=0", launch.command.span),))
+    return configure(launch, flags)
+
+
+def configure(launch: Launch, flags: Settings) -> Launch:
+    """The launch as torchrun starts it, given its options by key."""
+    environment = launch.command.environment
+    # A word that is not known may hold the flag, which would beat the variable.
+    preset = {key: word.value() for key in FLAGS if not flags.gaps and (word := environment.get(f"PET_{key.upper()}"))}
+    options = Settings(preset | flags.given, flags.gaps).with_defaults(_DEFAULTS)
+    visible = launch.layout.visible_gpus
+    layout = Layout.of(_nodes(options), _processes(options, visible), visible)
+    launch = check_enough(launch._replace(layout=layout, options=options), "--nproc_per_node {}")
+    if "standalone" in options and options.switch("standalone") and (layout.nodes.integer or 0) > 1:
+        return launch.noting(
+            NODES_DIFFER.finding(
+                f"--standalone keeps each node to itself, so each waits in vain for {layout.nodes} nodes",
+                [*locate(options.get("standalone")), *locate_all(layout.nodes)],
+                ["replace --standalone by --rdzv_backend c10d --rdzv_endpoint HOST:PORT"],
+            )
+        )
+    static = options.text("rdzv_backend") == "static"
+    return check_cluster(launch, Rendezvous("--nnodes", "--node_rank", options.get("node_rank") if static else None))
+
+
+def _nodes(options: Settings) -> Value:
+    nodes = options.get("nnodes")
+    if elastic := re.fullmatch(r"(\d{1,9}):(\d{1,9})", str(nodes)):
+        low, high = sorted(map(int, elastic.groups()))
+        return Value.between(low, high, nodes.origin, nodes.spans)
+    return positive(options, "nnodes")
+
+
+def _processes(options: Settings, visible: Value) -> Value:
+    asked = options.get("nproc_per_node")
+    if asked.data in ("gpu", "auto") and visible.data != 0:
+        return visible.but(spans=(*asked.spans, *visible.spans))
+    return positive(options, "nproc_per_node")
