@@ -1,0 +1,66 @@
+"""How far evaluation goes, and the notes that say where it stopped."""
+
+from __future__ import annotations
+
+from analyzer.findings import Example, Rule, Severity
+
+MAX_NESTING = 64
+MAX_CALL_DEPTH = 16
+MAX_LOOP_PASSES = 1000
+MAX_STEPS = 50_000
+# Each top-level statement after the one that used up the steps gets this many, until as many again are gone.
+SPARE_STEPS = 2000
+MAX_VALUE_LENGTH = 250_000
+MAX_WORDS = 10_000
+MAX_PATTERN_SECONDS = 0.1
+MAX_PATTERN_REPEATS = 1000
+MAX_UNREADABLE = 20
+
+LIMIT_REACHED = Rule(
+    "shell-limit-reached",
+    Severity.NOTE,
+    "Part of the script is too large to evaluate",
+    "Loops, calls, values and patterns are followed up to fixed limits, so that the answer always comes quickly. What"
+    " lies past a limit counts as unknown, and the rest of the script is still analyzed.",
+    fires=Example("for seed in {1..999999999}; do\n  python train.py --seed $seed\ndone\n"),
+    quiet=Example("for seed in {1..3}; do\n  python train.py --seed $seed\ndone\n"),
+)
+
+UNREADABLE_SYNTAX = Rule(
+    "unreadable-syntax",
+    Severity.NOTE,
+    "Part of the script cannot be read as bash",
+    "A quote or a block is not closed, or the text is written for another shell. What that part would set or run counts"
+    " as unknown, and the rest of the script is still analyzed. `bash -n SCRIPT` says whether bash can read it.",
+    fires=Example('NAME="first try\npython train.py --run_name $NAME\n'),
+    quiet=Example('NAME="first try"\npython train.py --run_name "$NAME"\n'),
+)
+
+SOURCE_NOT_FOUND = Rule(
+    "sourced-file-not-found",
+    Severity.NOTE,
+    "A sourced file is not at hand",
+    "The script reads another file with `source`, and a later launch uses variables that only that file could have set."
+    " Their values count as unknown, and defaults such as `${GPUS:-8}` are assumed to hold.",
+    fires=Example("source cluster.env\ntorchrun --nproc_per_node $GPUS train.py\n"),
+    quiet=Example("source cluster.env\ntorchrun --nproc_per_node $GPUS train.py\n", files={"cluster.env": "GPUS=8\n"}),
+)
+
+
+class LimitError(Exception):
+    """The message names the limit, and reads after "this is past the limit of"."""
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise LimitError(f"{MAX_NESTING} levels of nesting")
+
+
+def check_length(length: int) -> None:
+    if length > MAX_VALUE_LENGTH:
+        raise LimitError(f"{MAX_VALUE_LENGTH:,} characters in a value")
+
+
+def check_count(count: int) -> None:
+    if count > MAX_WORDS:
+        raise LimitError(f"{MAX_WORDS:,} words from one expansion")

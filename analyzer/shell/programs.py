@@ -1,0 +1,25 @@
+"""Which programs are Python, or start it."""
+
+from __future__ import annotations
+
+import re
+
+from analyzer.shell.model import Command
+
+_LAUNCHERS = re.compile(
+    r"python[\d.]*|\S+\.py|torchrun|accelerate|deepspeed|swift|megatron|llamafactory-cli|lmf|trl|tune|axolotl"
+    r"|colossalai|composer|litgpt|fabric|xtuner"
+)
+
+
+def program_name(path: str) -> str:
+    return path.rpartition("/")[2].rstrip("\r")
+
+
+def is_launcher(path: str) -> bool:
+    return bool(_LAUNCHERS.fullmatch(program_name(path)))
+
+
+def is_launch(command: Command) -> bool:
+    """Whether a command may train. `python -c` only looks something up."""
+    return is_launcher(command.words[0].text) and [word.text for word in command.words[1:2]] != ["-c"]

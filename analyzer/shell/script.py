@@ -1,0 +1,82 @@
+"""Evaluates a script."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from analyzer.files import Files
+from analyzer.findings import Finding, Location, listed
+from analyzer.shell.external import variable_word
+from analyzer.shell.limits import MAX_STEPS, SOURCE_NOT_FOUND, SPARE_STEPS
+from analyzer.shell.machine import Shell
+from analyzer.shell.model import Script, Word
+from analyzer.shell.parse import parse
+from analyzer.shell.programs import is_launch
+from analyzer.shell.state import ARGUMENTS, State, Variable, array
+from analyzer.shell.statements import run
+from analyzer.shell.text import Code, Lineage, Piece, given
+from analyzer.source import HOLE, Source
+
+# Files that set up an installation, and hold none of a run's settings.
+_INSTALLATION = r"activate|conda|mamba|bashrc|profile|set_?env\.sh|setvars|/etc/|^/opt/"
+
+
+def evaluate(
+    source: Source,
+    files: Files,
+    *,
+    arguments: Sequence[str] | None = None,
+    environment: Mapping[str, str] = {},
+    clean_env: bool = False,
+    scheduler: Mapping[str, Word] = {},
+    gpus: int | None = None,
+) -> Script:
+    """The commands that a script would run.
+
+    `arguments` is None where they were not given. `scheduler` holds the variables that `#SBATCH` lines decide, and
+    `gpus` is the number of GPUs on a node.
+    """
+    variables = {ARGUMENTS: array([given(argument) for argument in arguments or ()], absent=arguments is None)}
+    for name, word in scheduler.items():
+        lineage = Lineage(word.trail, word.needs, word.assumed, word.variables)
+        variables[name] = Variable({0: (Piece(word.text, source, 0, 0, lineage),)}, word.span, "x")
+    shell = Shell(source, files, State(variables, clean_env), gpus, run)
+    for name, value in environment.items():
+        shell.assign(name, given(value), None)
+        variables[name] = variables[name].flagged("x")
+    for statement in parse(Code.of(source)).statements:
+        shell.allowance = min(max(shell.allowance, shell.steps + SPARE_STEPS), 2 * MAX_STEPS)
+        run(shell, statement)
+    findings = (*shell.notes.values(), *_unsourced(shell))
+    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), frozenset(shell.secrets))
+
+
+def _unused(shell: Shell) -> dict[str, Word]:
+    """A name that stands anywhere else in the script may be used by a part that was not evaluated."""
+    mentions = re.findall(r"(?<![\w.-])[A-Za-z_]\w*\b(?!=)", re.sub(r"(?m)^[ \t]*#.*", "", shell.source.text))
+    used = shell.used.union(mentions)
+    return {
+        name: word
+        for name, variable in shell.state.variables.items()
+        if name not in used and "x" not in variable.flags and variable.assignment
+        if variable.assignment.path == shell.source.path and (word := variable_word(shell, name, variable))
+    }
+
+
+def _unsourced(shell: Shell) -> list[Finding]:
+    """A note on the first missing file that may explain a launch's unknown or assumed words."""
+    for file, count in shell.unsourced[:10]:
+        if re.search(_INSTALLATION, file.text):
+            continue
+        words = [word for command in shell.commands[count:] if is_launch(command) for word in command.words]
+        names = dict.fromkeys(
+            need for word in words for need in word.needs if need in word.variables and need != "HOME"
+        )
+        if names or any(word.assumed for word in words):
+            effect = f"{listed(names, most=4)} may be set there" if names else "it may change the script's defaults"
+            name = file.text.replace(HOLE, "…")
+            message = f"{name} is not at hand, and {effect}"
+            remedy = "put the file where the script looks for it, or give the values with --env NAME=VALUE"
+            return [SOURCE_NOT_FOUND.finding(message, [Location(file.span)], [remedy], subject=name)]
+    return []

@@ -1,0 +1,118 @@
+"""Runs a statement of any kind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from analyzer.findings import Location
+from analyzer.shell import syntax
+from analyzer.shell.branching import run_case, run_chain, run_if
+from analyzer.shell.limits import MAX_NESTING, UNREADABLE_SYNTAX, LimitError, check_nesting
+from analyzer.shell.loops import run_for, run_while
+from analyzer.shell.machine import Shell
+from analyzer.shell.redirects import add_outputs, redirected
+from analyzer.shell.scan import UnclosedError
+from analyzer.shell.simple import run_simple
+from analyzer.shell.state import SUCCESS, UNKNOWN
+from analyzer.shell.syntax import Node, Unreadable
+from analyzer.source import HOLE
+
+_MAX_SYNTAX_NOTES = 3
+
+
+def run(shell: Shell, node: Node) -> None:
+    if not shell.state.alive:
+        return
+    nests = not isinstance(node, syntax.Block)
+    shell.steps += 1
+    shell.depth += nests
+    try:
+        check_nesting(shell.depth)
+        _RUNNERS[type(node)](shell, node)
+    except (LimitError, UnclosedError) as error:
+        _skip(shell, Unreadable(node.at, str(error)))
+    except RecursionError:
+        _skip(shell, Unreadable(node.at, f"{MAX_NESTING} levels of nesting"))
+    finally:
+        shell.depth -= nests
+
+
+def _skip(shell: Shell, node: Unreadable) -> None:
+    shell.forget(node.at)
+    shell.state.status = UNKNOWN
+    span = node.at.span
+    if node.limit:
+        shell.note_limit(node.limit, span)
+    elif (
+        HOLE not in node.at.code.text
+        and sum(note.rule is UNREADABLE_SYNTAX for note in shell.notes.values()) < _MAX_SYNTAX_NOTES
+    ):
+        finding = UNREADABLE_SYNTAX.finding(
+            "this cannot be read as bash, so what it sets or runs counts as unknown",
+            [Location(span)],
+            [f"look for a quote, a bracket or a block that is not closed; `bash -n {span.path}` checks the syntax"],
+        )
+        shell.notes.setdefault((span.path, span.line), finding)
+
+
+def _run_block(shell: Shell, node: syntax.Block) -> None:
+    if not node.statements:
+        shell.state.status = SUCCESS
+    for statement in node.statements:
+        run(shell, statement)
+
+
+def _run_subshell(shell: Shell, node: syntax.Subshell) -> None:
+    background = node.background or shell.context.background
+    inner = shell.subshell(partial(run, shell, node.body), node.at.site, background=background)
+    shell.state.output, shell.state.input = inner.output, inner.input
+    if node.background:
+        shell.state.status = SUCCESS
+
+
+def _run_pipeline(shell: Shell, node: syntax.Pipeline) -> None:
+    outer, count = shell.state, len(shell.commands)
+    flowing = outer.input
+    for stage in node.stages:
+        state = shell.snapshot()
+        state.input = flowing
+        if stage is not node.stages[-1]:
+            state.output = ()
+        with_tee = len(shell.tees)
+        flowing = shell.subshell(partial(run, shell, stage), node.at.site, state).output
+        add_outputs(shell, count, shell.tees[with_tee:])
+    outer.output = flowing
+
+
+def _run_negated(shell: Shell, node: syntax.Negated) -> None:
+    run(shell, node.body)
+    shell.state.status = shell.state.status.negated()
+
+
+def _run_redirected(shell: Shell, node: syntax.Redirected) -> None:
+    with redirected(shell, node.redirects):
+        run(shell, node.body)
+
+
+def _define(shell: Shell, node: syntax.Function) -> None:
+    shell.state.functions = {**shell.state.functions, node.name: node.body}
+    shell.state.status = SUCCESS
+
+
+_RUNNERS: dict[type, Callable[[Shell, Any], None]] = {
+    syntax.Simple: run_simple,
+    syntax.Block: _run_block,
+    syntax.Subshell: _run_subshell,
+    syntax.Redirected: _run_redirected,
+    syntax.Negated: _run_negated,
+    syntax.Pipeline: _run_pipeline,
+    syntax.Chain: run_chain,
+    syntax.If: run_if,
+    syntax.Case: run_case,
+    syntax.For: run_for,
+    syntax.While: run_while,
+    syntax.Function: _define,
+    Unreadable: _skip,
+}

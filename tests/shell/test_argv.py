@@ -1,0 +1,24 @@
+"""The scripts of fixtures/argv, against what bash passed to the launchers."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from analyzer.files import DiskFiles
+from analyzer.shell.programs import is_launcher
+from analyzer.shell.script import evaluate
+
+FOLDER = Path(__file__).parents[2] / "fixtures" / "argv"
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.sh")), ids=lambda path: path.stem)
+def test_launchers_get_what_bash_passed(path, monkeypatch):
+    monkeypatch.chdir(FOLDER)
+    files = DiskFiles()
+    script = evaluate(files.read(path.name), files, clean_env=True)
+    launched = [command for command in script.commands if is_launcher(command.words[0].text)]
+    assert [[word.text for word in command.words] for command in launched] == json.loads(
+        path.with_suffix(".json").read_text()
+    )
+    assert not script.findings
