@@ -38,15 +38,14 @@ def refusals(launch: Launch, flags: Settings, config: Settings | None) -> Iterat
     if len(kinds) > 1:
         message = f"accelerate takes only one of {listed(f'--{kind.key}' for kind in kinds)}"
         advice = "keep one; --use_deepspeed and --use_fsdp run on several GPUs without --multi_gpu"
-        yield refusal(message, locate_all(*kinds), advice, "You can only use one of", subject="distributed_type")
+        yield refusal(message, kinds, advice, "You can only use one of")
     processes = flags.number("num_processes")
     if "multi_gpu" in flags and processes.integer is not None and processes.integer < 2:
         yield refusal(
             f"--multi_gpu needs at least 2 processes, and --num_processes is {processes}",
-            locate_all(flags.get("multi_gpu"), processes),
+            [flags.get("multi_gpu"), processes],
             "remove --multi_gpu to run on one GPU",
             "at least 2 processes",
-            subject="multi_gpu",
         )
     if config is None or options.gaps:
         return
@@ -55,16 +54,15 @@ def refusals(launch: Launch, flags: Settings, config: Settings | None) -> Iterat
     if one_id and options.is_set("gpu_ids") and kind.data == "MULTI_GPU" and options.number("num_machines").data == 1:
         yield refusal(
             f"a multi-GPU launch needs at least two GPU ids, and gpu_ids is {options.get('gpu_ids')}",
-            locate_all(options.get("gpu_ids"), kind),
+            [options.get("gpu_ids"), kind],
             "list two or more, or use `distributed_type: 'NO'` for one GPU",
             "Less than two GPU ids",
-            subject="gpu_ids",
         )
     unset = "num_processes" not in options and str(config.get("distributed_type").data or "NO") != "NO"
     if unset or options.number("num_processes").data == -1:
         yield config_failure(
             "neither accelerate's config nor its flags give the number of processes",
-            locate(flags.get("config_file")),
+            [flags.get("config_file")],
             "add --num_processes, or `num_processes` to the config",
             "manually pass in `--num_processes`",
             "required positional argument: 'num_processes'",
@@ -84,7 +82,7 @@ def _beside_deepspeed_file(options: Settings, flags: Settings, config: Settings)
     if keys:
         yield config_failure(
             f"accelerate refuses {listed(key.rpartition('.')[2] for key in keys)} beside deepspeed_config_file",
-            locate_all(*map(config.get, keys), path),
+            [*map(config.get, keys), path],
             f"remove {'it' if len(keys) == 1 else 'them'} from accelerate's config: {path} decides",
             "the following accelerate config variables will be ignored",
         )
@@ -117,7 +115,7 @@ def no_process(total: Value, machines: Value) -> Failure:
         locate_all(total, machines),
         ["set num_processes to the GPUs of all machines together"],
     )
-    return Failure(finding, ("local_world_size",), certain=False)
+    return Failure(finding, ("local_world_size",), (total, machines), certain=False)
 
 
 def shares(launch: Launch, total: Value, machines: Value) -> Iterator[Finding]:
@@ -150,7 +148,7 @@ def parallelism(launch: Launch) -> Iterator[Failure]:
         yield config_failure(
             f"the parallelism sizes make {product} processes ({product.formula() or product.with_unit()}), "
             f"but {world_size} start",
-            locate_all(product, world_size),
+            [product, world_size],
             f"make the sizes multiply to {world_size}, or start {product} processes",
             "does not match num_processes",
         )

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 
 from analyzer.errors import InputError, nearest_names
-from analyzer.findings import Example, Failure, Location, Rule, Severity, listed, locate
+from analyzer.findings import Example, Failure, Rule, Severity, listed
 from analyzer.launch.model import Launch
+from analyzer.launch.options import refusal
 from analyzer.settings.documents import MalformedDocument, entries, flatten, read_document
 from analyzer.settings.store import Settings
 from analyzer.source import HOLE, Source
@@ -35,8 +36,8 @@ _KEYS = (
 _TYPES = r"NO|MULTI_[A-Z]+|DEEPSPEED|FSDP|XLA|TPU|TP|MPS|MEGATRON_LM"
 
 
-def config_failure(message: str, places: list[Location], advice: str, *signs: str) -> Failure:
-    return Failure(BAD_CONFIG.finding(message, places, [advice]), signs)
+def config_failure(message: str, values: list[Value], advice: str, *signs: str) -> Failure:
+    return refusal(message, values, advice, *signs, rule=BAD_CONFIG)
 
 
 def _read(launch: Launch, path: Value) -> Source | None:
@@ -62,7 +63,7 @@ def read_accelerate_config(launch: Launch, path: Value) -> tuple[Settings, list[
     except MalformedDocument as error:
         message = f"{source.path} is not valid {error.language}: {error.cause}"
         signs = ("yaml.scanner", "yaml.parser", "yaml.composer", "JSONDecodeError")
-        failure = config_failure(message, [Location(error.span), *locate(path)], "correct this line", *signs)
+        failure = config_failure(message, [Value.unknown(spans=(error.span,)), path], "correct this line", *signs)
         # What the script fills in may be what makes the file valid.
         return unread, [] if HOLE in source.text else [failure]
     config = entries(document)
@@ -77,7 +78,7 @@ def _check_keys(source: Source, config: dict[str, Value], path: Value) -> Iterat
     if kind is None:
         yield config_failure(
             f"{source.path} has no `distributed_type`, which every accelerate config needs",
-            locate(path),
+            [path],
             "add one, such as `distributed_type: MULTI_GPU`; a DeepSpeed JSON or a recipe is not an accelerate config",
             "`distributed_type` must be specified",
             "object has no attribute 'get'",
@@ -86,13 +87,13 @@ def _check_keys(source: Source, config: dict[str, Value], path: Value) -> Iterat
     if isinstance(kind.data, str) and not re.fullmatch(_TYPES, kind.data):
         advice = "write NO, MULTI_GPU, DEEPSPEED or FSDP, in capitals"
         message = f"`{kind}` is not one of accelerate's distributed types"
-        yield config_failure(message, locate(kind), advice, "is not a valid DistributedType")
+        yield config_failure(message, [kind.but(key="distributed_type")], advice, "is not a valid DistributedType")
     known = set(_KEYS.split())
     if extra := [key for key in config if key not in known]:
         nearest = nearest_names(extra[0], known, cutoff=0.8)
         yield config_failure(
             f"accelerate refuses a config with {listed(f'`{key}`' for key in extra)} at its top level",
-            locate(config[extra[0]]),
+            [config[key].but(key=key) for key in extra],
             f"did you mean `{nearest[0]}`?" if nearest else "remove it, or indent it under its section",
             "had unknown keys",
             "unexpected keyword argument",
@@ -114,7 +115,7 @@ def read_hostfile(launch: Launch, path: Value) -> tuple[dict[str, Value] | None,
             message = f"{source.path} lists {match[1]} twice" if match else f"{source.path} has a line without slots"
             signs = ("Hostfile contains", "Hostfile is not formatted correctly", "is already defined")
             advice = "write each host once, as `HOST slots=8`"
-            return None, [config_failure(message, [Location(span), *locate(path)], advice, *signs)]
+            return None, [config_failure(message, [Value(line, spans=(span,)), path], advice, *signs)]
         hosts[match[1]] = Value(int(match[2]), Origin.DECLARED, (span,))
     # An empty file is there to be filled in.
     return hosts or None, []

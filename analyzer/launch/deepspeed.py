@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import reduce
 
-from analyzer.findings import Failure, Location, listed, locate, locate_all
+from analyzer.findings import Failure, listed, locate
 from analyzer.launch.cluster import Rendezvous, check_cluster
 from analyzer.launch.configs import needs_of, read_hostfile
 from analyzer.launch.devices import GPU_LIST_IGNORED, VARIABLE, check_enough, count_devices, device_ids
@@ -61,7 +61,7 @@ def lay_out(launch: Launch, flags: Settings, on_node: Value) -> Launch:
     if filters and len(given := [value for value in (*filters, *counts) if value.known]) > 1 and filters[0].known:
         message = f"deepspeed does not take {listed(f'--{value.key}' for value in given)} together"
         advice = f"keep only --{filters[0].key}, which decides the nodes and the GPUs"
-        launch = launch.failing(refusal(message, locate_all(*given), advice, _CONFLICT, "mutually exclusive"))
+        launch = launch.failing(refusal(message, given, advice, _CONFLICT, "mutually exclusive"))
     hosts: dict[str, Value] | None = None
     needs = flags.gaps
     if "hostfile" in flags:
@@ -105,7 +105,7 @@ def _sum_slots(slots_of: list[tuple[str, Value]], nodes: Value, per_node: Value 
 def _no_other_nodes(nodes: Value) -> Failure:
     return refusal(
         f"--num_nodes is {nodes}, but no hostfile names the other nodes",
-        locate(nodes),
+        [nodes],
         "add --hostfile with a line `HOST slots=N` for each node",
         "no extra nodes available via hostfile",
     )._replace(premises=(_NO_HOSTFILE,))
@@ -122,7 +122,7 @@ def _local_slots(launch: Launch, flags: Settings, on_node: Value, filtered: bool
         return _discarding(launch, flags, devices), on_node
     if nodes.data == 1 and devices.known:
         message = f"deepspeed turns {VARIABLE} into --include, which it does not take beside --num_nodes"
-        launch = launch.failing(refusal(message, locate_all(nodes, devices), "remove --num_nodes 1", _CONFLICT))
+        launch = launch.failing(refusal(message, [nodes, devices], "remove --num_nodes 1", _CONFLICT))
     return launch, launch.layout.visible_gpus
 
 
@@ -178,11 +178,10 @@ def _without(hosts: dict[str, Value], excluded: dict[str, Value | None]) -> dict
 
 
 def _check_part(spec: Value, host: str, ids: list[str], hosts: dict[str, Value], named: bool) -> Failure | None:
-    places: list[Location] = locate(spec)
     if host not in hosts:
         where = "the hostfile does not list" if named else "is not known without a hostfile"
         advice = f"name one of {listed(hosts, 'or')}" if named else "write localhost, or add --hostfile"
-        failure = refusal(f"--{spec.key} names {host}, which {where}", places, advice, "not found in hostfile")
+        failure = refusal(f"--{spec.key} names {host}, which {where}", [spec], advice, "not found in hostfile")
         return failure._replace(premises=() if named else (_NO_HOSTFILE,))
     slots = hosts[host]
     beyond = [index for index in ids if slots.integer is not None and int(index) >= slots.integer]
@@ -190,4 +189,4 @@ def _check_part(spec: Value, host: str, ids: list[str], hosts: dict[str, Value],
     if not beyond or not named:
         return None
     message = f"--{spec.key} names slot {beyond[0]} of {host}, which has {counted(slots, 'slots')}"
-    return refusal(message, [*places, *locate(slots)], f"slots are numbered from 0 to {slots - 1}", "No slot")
+    return refusal(message, [spec, slots], f"slots are numbered from 0 to {slots - 1}", "No slot")

@@ -80,7 +80,9 @@ def check_enough(launch: Launch, fix: str) -> Launch:
         [f"use {fix.format(visible)}, or make {processes} GPUs visible"],
     )
     signs = ("invalid device ordinal", "Duplicate GPU detected", "device >= 0 && device < num_gpus")
-    return launch.failing(Failure(finding, signs, premises=("each process needs a GPU of its own", *launch.premises)))
+    return launch.failing(
+        Failure(finding, signs, (processes, visible), premises=("that each process needs a GPU of its own",))
+    )
 
 
 def check_variable(launch: Launch) -> Iterator[Finding]:

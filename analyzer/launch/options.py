@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from analyzer.errors import InputError, nearest_names
-from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate, locate_all
+from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate_all
 from analyzer.launch.model import Launch
 from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
 from analyzer.settings.store import Settings
@@ -82,8 +82,9 @@ def positive(options: Settings, key: str) -> Value:
     return count if usable else Value.unknown(f"--{key}", spans=count.spans, key=key)
 
 
-def refusal(message: str, places: Sequence[Location], advice: str, *signs: str, subject: str = "") -> Failure:
-    return Failure(BAD_OPTION.finding(message, places, [advice], subject=subject), signs)
+def refusal(message: str, values: Sequence[Value], advice: str, *signs: str, rule: Rule = BAD_OPTION) -> Failure:
+    """A launcher stops because of these values, of which the first is the one to edit."""
+    return Failure(rule.finding(message, locate_all(*values), [advice], subject=values[0].key), signs, tuple(values))
 
 
 def split_command(launch: Launch, words: Sequence[Word], syntax: Syntax) -> tuple[Launch, Settings]:
@@ -118,21 +119,18 @@ def _find_program(words: Sequence[Word], syntax: Syntax) -> int:
     read = _read(words, syntax)
     places = {id(word): index for index, word in enumerate(words)}
     first = len(words) - len(read.positionals)
-    foreign = [flag for flag in read.flags if not _belongs(flag, syntax)]
+    opaque = [places[id(word)] for word in read.opaque]
     for flag in read.flags:
+        foreign = not _belongs(flag, syntax)
+        if foreign and (earlier := [index for index in opaque if index < places[id(flag.word)]]):
+            return earlier[-1]
         # A flag that lacks its value, or takes none, has swallowed the program.
-        swallows = flag.key in syntax.values or not flag.known
-        if swallows and flag.words and flag.words[0].text.endswith(".py") and id(flag.words[0]) in places:
-            earlier = any(places[id(word)] < places[id(flag.word)] for word in read.opaque)
-            if not earlier or flag is next(iter(foreign), flag):
-                return places[id(flag.words[0])]
-    end = places[id(foreign[0].word)] if foreign else first
-    named = first < len(words) and re.fullmatch(r"[^=]*\.(py|sh)|[\w.]*\w", words[first].text)
-    opaque = [places[id(word)] for word in read.opaque if places[id(word)] < end]
+        taken = flag.words[0] if flag.words and (foreign or flag.key in syntax.values) else None
+        if taken and taken.text.endswith(".py") and id(taken) in places:
+            return places[id(taken)]
     is_module = any(flag.key == "module" for flag in read.flags)
-    if opaque and (foreign or not named or not (is_module or words[first].text.endswith((".py", ".sh")))):
-        return opaque[-1]
-    return first
+    named = first < len(words) and re.fullmatch(r"[\w.]+" if is_module else r"[^=]*\.(py|sh)", words[first].text)
+    return opaque[-1] if opaque and not named else first
 
 
 def _belongs(flag: Flag, syntax: Syntax) -> bool:
@@ -142,7 +140,7 @@ def _belongs(flag: Flag, syntax: Syntax) -> bool:
 
 
 def _check_flag(flag: Flag, syntax: Syntax) -> Failure | None:
-    spelling, place = flag.spelling, [Location(flag.word.span)]
+    spelling, place = flag.spelling, [flag.value()]
     if not _belongs(flag, syntax):
         return _unknown_flag(flag, syntax)
     if not flag.known:
@@ -150,13 +148,13 @@ def _check_flag(flag: Flag, syntax: Syntax) -> Failure | None:
     misspelt = not spelling.startswith("--") and len(spelling) > 2
     if misspelt or ("-" in spelling[2:] and ("_" in spelling or not syntax.dashes)):
         message = f"{syntax.title} has no option {spelling}"
-        return refusal(message, place, f"write --{flag.key}", "unrecognized arguments", subject=flag.key)
+        return refusal(message, place, f"write --{flag.key}", "unrecognized arguments")
     if syntax.flags[flag.key] is Arity.SWITCH:
         message, sign = f"{spelling} takes no value", "ignored explicit argument"
-        return refusal(message, place, f"write {spelling} alone", sign, subject=flag.key) if flag.words else None
+        return refusal(message, place, f"write {spelling} alone", sign) if flag.words else None
     if not flag.words:
         advice = "give it one; if a variable stands there, it is empty"
-        return refusal(f"{spelling} has no value", place, advice, "expected one argument", subject=flag.key)
+        return refusal(f"{spelling} has no value", place, advice, "expected one argument")
     pattern, meaning = syntax.values.get(flag.key, ("", ""))
     word = flag.words[0]
     if pattern and word.known and not re.fullmatch(pattern, word.text.strip()):
@@ -165,7 +163,7 @@ def _check_flag(flag: Flag, syntax: Syntax) -> Failure | None:
             advice = "no shell expands this variable; under srun, put the command inside `bash -c '...'`"
         signs = ("invalid int value", "invalid choice", "invalid literal for int", "Unsupported nproc_per_node")
         message = f"{spelling} is `{word.text}`, and {syntax.title} needs {meaning}"
-        return refusal(message, locate(flag.value()), advice, *signs, subject=flag.key)
+        return refusal(message, place, advice, *signs)
     return None
 
 
@@ -176,11 +174,10 @@ def _unknown_flag(flag: Flag, syntax: Syntax) -> Failure:
     advice = "remove it, or move it after the program's name if it is the program's"
     failure = refusal(
         f"{syntax.title} has no option {flag.spelling}",
-        [Location(flag.word.span)],
+        [flag.value()],
         f"did you mean {listed((f'--{key}' for key in meant), 'or')}?" if meant else advice,
         "unrecognized arguments",
         "ambiguous option",
-        subject=flag.key,
     )
     # In a release with fewer flags, the abbreviation may have been unique.
     return failure._replace(certain=not longer)
@@ -191,7 +188,7 @@ def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[
     if program.text.lstrip().startswith("--"):
         yield refusal(
             f"{syntax.title} takes `{' '.join(program.text.split())}` for the program, since it is one word",
-            locate(program.value()),
+            [program.value()],
             "leave out the quotes around the options, or keep them in an array",
             "can't open file",
             "unknown option",
@@ -222,7 +219,7 @@ def _program_mentions(launch: Launch, key: str) -> bool:
 
 def _repeats(flags: Settings, syntax: Syntax) -> Iterator[Finding]:
     for key, earlier in flags.overridden.items():
-        last: Value = flags.get(key)
+        last = flags.get(key)
         lost = [value for value in earlier if value.known and last.known and str(value) != str(last)]
         if lost and key in syntax.flags and key not in ("env", "vm"):
             yield OPTION_IGNORED.finding(
