@@ -7,6 +7,7 @@ from typing import NamedTuple
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.launch.model import Job, Launch
 from analyzer.launch.slurm import find_srun
+from analyzer.shell.model import Command, Wrapper
 from analyzer.values import Origin, Value, counted
 
 _JOB = "#!/bin/bash\n#SBATCH --nodes=2\n#SBATCH --ntasks-per-node={}\n"
@@ -118,10 +119,9 @@ def _same_rank(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | No
     rank, srun, nodes = rendezvous.rank, find_srun(launch.command), launch.layout.nodes
     if rank is None or srun is None or nodes.data == 1 or job.tasks.data == 1:
         return None
-    wrappers = launch.command.wrappers
-    if not rank.known and any(wrapper.runs_shell for wrapper in wrappers[wrappers.index(srun) :]):
+    early = sorted(_TASK_VARIABLES.intersection(rank.needs))
+    if srun.runs_shell and not rank.known and (not early or _expands_in_task(launch.command, srun)):
         return None
-    early = sorted(_TASK_VARIABLES.intersection(need.lstrip("$") for need in rank.needs))
     if not early and not (job.tasks.known and nodes.known):
         return None
     flag = rendezvous.rank_flag
@@ -136,6 +136,12 @@ def _same_rank(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | No
         [*_place(launch, rank, "the same on every node"), *locate(job.tasks)],
         [f"let each task expand its own rank: srun bash -c '... {flag} $SLURM_NODEID ...', in single quotes"],
     )
+
+
+def _expands_in_task(command: Command, srun: Wrapper) -> bool:
+    """Whether the command uses a variable that srun sets for each task, and not the batch shell's of that name."""
+    assigned = (word for name, word in command.environment.items() if name not in _TASK_VARIABLES)
+    return any(srun.span in word.trail for word in (*command.words, *assigned))
 
 
 def _without_srun(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | None:

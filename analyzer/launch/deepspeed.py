@@ -103,12 +103,13 @@ def _sum_slots(slots_of: list[tuple[str, Value]], nodes: Value, per_node: Value 
 
 
 def _no_other_nodes(nodes: Value) -> Failure:
+    """Not certain, since asking for other nodes is itself a sign that the cluster has a default hostfile."""
     return refusal(
         f"--num_nodes is {nodes}, but no hostfile names the other nodes",
         [nodes],
-        "add --hostfile with a line `HOST slots=N` for each node",
+        "add --hostfile with a line `HOST slots=N` for each node, unless the cluster provides /job/hostfile",
         "no extra nodes available via hostfile",
-    )._replace(premises=(_NO_HOSTFILE,))
+    )._replace(certain=False)
 
 
 def _local_slots(launch: Launch, flags: Settings, on_node: Value, filtered: bool) -> tuple[Launch, Value]:
@@ -180,9 +181,13 @@ def _without(hosts: dict[str, Value], excluded: dict[str, Value | None]) -> dict
 def _check_part(spec: Value, host: str, ids: list[str], hosts: dict[str, Value], named: bool) -> Failure | None:
     if host not in hosts:
         where = "the hostfile does not list" if named else "is not known without a hostfile"
-        advice = f"name one of {listed(hosts, 'or')}" if named else "write localhost, or add --hostfile"
+        advice = (
+            f"name one of {listed(hosts, 'or')}"
+            if named
+            else "write localhost or add --hostfile, unless the cluster provides /job/hostfile"
+        )
         failure = refusal(f"--{spec.key} names {host}, which {where}", [spec], advice, "not found in hostfile")
-        return failure._replace(premises=() if named else (_NO_HOSTFILE,))
+        return failure._replace(certain=named)
     slots = hosts[host]
     beyond = [index for index in ids if slots.integer is not None and int(index) >= slots.integer]
     # --gpus may count the GPUs that are used, and not all that the machine has.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from analyzer.findings import Example, Failure, Location, Rule, Severity, locate
+from analyzer.launch.cluster import NODES_DIFFER
 from analyzer.launch.devices import VARIABLE
 from analyzer.launch.model import Launch, Layout
 from analyzer.settings.flags import Arity, read_flags
@@ -40,8 +41,10 @@ def join(launches: Sequence[Launch]) -> list[Launch]:
         return list(launches)
     groups: dict[Hashable, list[int]] = {}
     distinct = _without_repeats(launches)
+    # A command under ssh inherits nothing, so its variables cannot be compared with those of one that runs here.
+    remote = any(wrapper.name == "ssh" for launch in distinct for wrapper in launch.command.wrappers)
     for index, launch in enumerate(distinct):
-        groups.setdefault(_run_key(launch) or index, []).append(index)
+        groups.setdefault(_run_key(launch, remote) or index, []).append(index)
     runs: dict[int, Launch] = {}
     for indices in groups.values():
         members = [distinct[index] for index in indices]
@@ -94,14 +97,14 @@ def _spans_nodes(launch: Launch) -> bool:
     return launch.launcher in ("torchrun", "accelerate", "deepspeed") and launch.layout.nodes.data != 1
 
 
-def _run_key(launch: Launch) -> Hashable:
+def _run_key(launch: Launch, remote: bool) -> Hashable:
     """What the ranks of one run have in common. None for a launch that shows no sign of being one."""
     command = launch.command
     if not _spans_nodes(launch) and not _ranks(launch):
         return None
     apart = _RANK_FLAGS | _PLACE_FLAGS
     options = frozenset((key, str(value)) for key, value in launch.options.given.items() if key not in apart)
-    surroundings = _surroundings(command, _RANK_VARIABLES | _PLACE_VARIABLES)
+    surroundings = None if remote else _surroundings(command, _RANK_VARIABLES | _PLACE_VARIABLES)
     return launch.launcher, launch.program.text, _arguments(launch)[1], options, surroundings
 
 
@@ -134,8 +137,8 @@ def _with_peers(members: Sequence[Launch]) -> Launch:
     run = first._replace(peers=tuple(others))
     if _spans_nodes(first):
         # Each was judged as if it were started alone.
-        alone = ("node-count-mismatch",) if any(member.command.background for member in members) else ()
-        return run._replace(findings=tuple(finding for finding in run.findings if finding.rule.name not in alone))
+        together = any(member.command.background for member in members)
+        return run._replace(findings=tuple(one for one in run.findings if not together or one.rule is not NODES_DIFFER))
     if first.launcher != "python" or _exclude_each_other(first.command, others[-1].command):
         return run
     stated = _world_size(first)
@@ -163,16 +166,16 @@ def _port(launch: Launch) -> Value | None:
 
 
 def _check_ports(runs: list[Launch]) -> list[Launch]:
-    holders: dict[tuple[int, object], tuple[Launch, Value]] = {}
+    holders: dict[tuple[int, object], Launch] = {}
     for index, run in enumerate(runs):
         port = _port(run)
         if port is None:
             continue
         key = (run.command.batch, port.data)
-        if key in holders and not _exclude_each_other(holders[key][0].command, run.command):
-            runs[index] = _sharing_port(run, port, holders[key][0])
+        if key in holders and not _exclude_each_other(holders[key].command, run.command):
+            runs[index] = _sharing_port(run, port, holders[key])
         elif run.command.background:
-            holders[key] = run, port
+            holders[key] = run
     return runs
 
 
