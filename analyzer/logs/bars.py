@@ -11,7 +11,7 @@ from analyzer.logs.redraws import MARKS, START_MARKS, Redraw, read_redraws
 from analyzer.logs.tracks import Track, Tracker
 
 # After this many redraws, the middle of a steady run of one bar is leapt over.
-READ_IN_FULL = 2000
+READ_IN_FULL = 500
 # Past this many, with more for each block, a block gives only its last redraws and those of the outer bars.
 MAX_REDRAWS = 10_000
 MAX_REDRAWS_A_BLOCK = 50
@@ -42,6 +42,9 @@ class BarReader:
         bars: list[Bar] = []
         for track in self._tracker.tracks():
             bar = track.bar()
+            if any(bar.start < position < track.restarted for position in attempts):
+                # An attempt died before its first step, and the next one drew the same bar.
+                bar = bar._replace(start=track.restarted, advanced=max(bar.advanced, track.restarted))
             bars.append(bar._replace(nested=bar.nested or _is_last_evaluation(track, bars, attempts, steps)))
         return bars
 
@@ -75,7 +78,7 @@ class BarReader:
                 last_places[total] = _last_place(places, total, offset)
             if last_places[total] >= offset:
                 limit = min(limit, last_places[total])
-        return limit if limit == size else places.block.line_at(limit).start
+        return limit if limit == size else places.block.line_bounds(limit)[0]
 
     def _leap(self, places: Places, redraw: Redraw, low: int, high: int) -> int:
         """Where the last line of this run of redraws begins. Most runs go all the way, so the end is tried first."""
@@ -125,16 +128,17 @@ def _is_same_run(earlier: Redraw, later: Redraw) -> bool:
 
 
 def _is_last_evaluation(track: Track, earlier: list[Bar], attempts: Sequence[int], steps: Sequence[int]) -> bool:
-    """Whether an unlabelled bar evaluates the one before it, though no cursor code or later redraw shows that."""
+    """Whether a bar belongs under the one before it, though no cursor code or later redraw shows that."""
     outer = next((bar for bar in reversed(earlier) if not bar.nested), None)
     start = track.first.position
-    if outer is None or outer.label or track.last.label or outer.total in (None, track.last.total):
+    label, total = track.last.label, track.last.total
+    if outer is None or outer.total in (None, total):
         return False
     if any(outer.advanced < position < start for position in attempts):
         return False
-    if any(bar.nested and bar.start > outer.start and bar.total == track.last.total for bar in earlier):
+    if any(bar.nested and bar.start > outer.start and (bar.label, bar.total) == (label, total) for bar in earlier):
         return True
-    if any(start < position < track.advanced for position in steps):
+    if label or outer.label or any(start < position < track.advanced for position in steps):
         return False
     if outer.last == outer.total:
         return any(outer.start < position < start for position in steps) and max(steps) < start

@@ -38,13 +38,16 @@ class Block:
         return self._lines[stride] + self.data.count(b"\n", stride * _STRIDE, offset)
 
     def line_at(self, offset: int) -> RawLine:
+        return RawLine(self, *self.line_bounds(offset))
+
+    def line_bounds(self, offset: int) -> tuple[int, int]:
         data = self.data
         start, end = max(offset - MAX_LINE_BYTES, 0), min(offset + MAX_LINE_BYTES, len(data))
         for line_end in b"\n\r":
             start = data.rfind(line_end, start, offset) + 1 or start
             if (found := data.find(line_end, offset, end)) >= 0:
                 end = found
-        return RawLine(self, start, end)
+        return start, end
 
     def lines_from(self, offset: int, limit: int) -> Iterator[RawLine]:
         """The lines from an offset up to a position, through later blocks. CRLF is one line end."""
@@ -54,7 +57,7 @@ class Block:
             while offset < len(data):
                 if block.position + offset > limit:
                     return
-                end = block.line_at(offset).end
+                end = block.line_bounds(offset)[1]
                 if end > offset or data[offset] != ord("\r"):
                     yield RawLine(block, offset, end)
                 offset = block.past_line_end(end)
@@ -86,6 +89,10 @@ class RawLine:
         first = cleaned.raw_index(start)
         last = cleaned.raw_index(end - 1) + 1 if end > start else first
         return Span(self.block.path, line, first + 1, line, last + 1, self.raw)
+
+    def position_of(self, cleaned: Cleaned, index: int) -> int:
+        """Counts code points within the line, which orders what is found there as well as bytes would."""
+        return self.position + cleaned.raw_index(index)
 
     def following(self) -> Iterator[RawLine]:
         return self.block.lines_from(self.block.past_line_end(self.end), self.position + MAX_LOOKAHEAD_BYTES)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 # The patterns of this layer are many, and a short log needs few of them.
@@ -14,7 +15,7 @@ _DECORATION = (
     r"(?:\x1b|\^\[|\\x1b|\\033|#033|␛|\ufffd)\[[\d;?]{0,30}[A-Za-z]|\x1b\]8;[^\x1b]{0,500}\x1b\\|\[\d[\d;]{0,12}m"
     r"|[\0\ufeff\ufffd]+|(?<![*(])(?<!, )\*\*(?!\*)"
 )
-_DECORATION_SIGN = r"[\x1b\0\ufeff\ufffd]|\[\d[\d;]{0,12}m|\*\*|[\[3b␛]\["
+_BRACKETED_CODE = r"\[(?:[\d;?]{1,30}[A-Za-z]|[AKm]\b)"
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _HOST = (
     r"(?:[a-z]{0,20}(?:node|gpu|host|worker|dgx|server)[a-z]{0,9}\d|[a-z]{1,20}(?:-[a-z]{0,9}){1,4}\d|[a-z]{1,20}\d\d)"
@@ -23,7 +24,7 @@ _HOST = (
 _PREFIX = "|".join(
     (
         r"\[rank ?(?P<rank>\d{1,6})\]: ?",
-        r"\[default(?P<torchrun>\d{1,6})\]:",
+        r"\[(?:default|trainer|worker)(?P<torchrun>\d{1,6})(?:\|\d+)?\]:",
         r"\[\d+,(?:mpirank:)?(?P<mpirun>\d{1,6})[^\]]{0,40}\] ?<std(?:out|err)>:",
         r" {0,4}(?P<srun>\d{1,5}):(?: |$)",
         r"\([^()]{0,80}?pid=(?P<ray>\d+)[^()]{0,60}\) ?",
@@ -74,13 +75,11 @@ class Cleaned(NamedTuple):
 
 def clean(raw: str) -> Cleaned:
     whole = raw
-    cuts = []
-    if compiled(_DECORATION_SIGN).search(raw):
-        removed = 0
-        for match in compiled(_DECORATION).finditer(raw):
-            cuts.append((match.start() - removed, len(match[0])))
-            removed += len(match[0])
-        whole = compiled(_DECORATION).sub("", raw)
+    cuts: tuple[tuple[int, int], ...] = ()
+    if not raw.isprintable() or "**" in raw or "\ufffd" in raw or compiled(_BRACKETED_CODE).search(raw):
+        parts = compiled(f"({_DECORATION})").split(raw)
+        cuts = tuple(zip(accumulate(map(len, parts[::2])), map(len, parts[1::2]), strict=False))
+        whole = "".join(parts[::2])
     if not whole.isascii():
         whole = whole.replace("\xa0", " ")
     text = whole.rstrip()
@@ -91,7 +90,7 @@ def clean(raw: str) -> Cleaned:
     if text.startswith("```") or (text[:1] == "`" == text[-1:] and text.count("`") == 2):
         start = len(text) - len(text.lstrip("`"))
         text = text.strip("`")
-    return _without_prefixes(Cleaned(text.removesuffix("```"), whole, start, tuple(cuts)))
+    return _without_prefixes(Cleaned(text.removesuffix("```"), whole, start, cuts))
 
 
 def _without_prefixes(line: Cleaned) -> Cleaned:

@@ -56,20 +56,20 @@ class CrashReader:
         errors = self._errors()
         exits = [crash.position for crash, *_ in errors if any(name in crash.message for name in _LAUNCHER_WRAPPERS)]
         attempts, progress = sorted([*starts, *exits]), sorted([*starts, *exits, *steps])
+        # A loss stays NaN from step to step, and each node's launcher reports the one death.
+        breaks = {Death.NAN_LOSS: attempts, Death.AFTERMATH: sorted(starts)}
         crashes: dict[object, Crash] = {}
         for crash, key, *_ in errors:
-            # A loss stays NaN from step to step, and each node's launcher reports the one death.
-            breaks = {Death.NAN_LOSS: attempts, Death.AFTERMATH: sorted(starts)}.get(crash.kind, progress)
-            crashes.setdefault((key, bisect_right(breaks, crash.position)), crash)
+            crashes.setdefault((key, bisect_right(breaks.get(crash.kind, progress), crash.position)), crash)
         return ends(list(crashes.values()), MAX_CRASHES)
 
     def _errors(self) -> list[_Sighting]:
         """Less those that are part of another's message, and those that another was raised from."""
         errors: list[_Sighting | None] = []
         latest: dict[str, tuple[int, _Sighting]] = {}
-        for _, sighting in sorted(self._sightings.items()):
+        for position, sighting in sorted(self._sightings.items()):
             index, before = latest.get(sighting.writer, (0, None))
-            if before and sighting.crash.position <= before.reach:
+            if before and position <= before.reach:
                 continue
             if before and before.passed_on and _gives_way(before.crash, sighting.crash):
                 errors[index] = None
@@ -84,7 +84,7 @@ class CrashReader:
         harmless = text.startswith(_HARMLESS)
         if not harmless and not text.startswith((HEADING, FRAME)):
             return False
-        if text.startswith(FRAME) and self._is_in_traceback(line, cleaned.writer):
+        if text.startswith(FRAME) and line.position in self._stretches.get(cleaned.writer, ()):
             return False
         if traceback := read_traceback(line, self._later(line)):
             if len(self._stretches) > MAX_ERROR_LINES:
@@ -93,14 +93,11 @@ class CrashReader:
             self._add(traceback.error, Death.EXCEPTION, True, traceback.frames, harmless)
         return True
 
-    def _is_in_traceback(self, line: RawLine, writer: str) -> bool:
-        return line.position in self._stretches.get(writer, ())
-
     def _read_lone(self, line: RawLine) -> bool:
         if line.position in self._sightings:
             return True
         cleaned = line.cleaned.after_bar()
-        form = form_of(cleaned.text[min(cleaned.indent, self._margin) :])
+        form = form_of(cleaned.text[self._margin :] if cleaned.indent == self._margin else cleaned.text)
         if form:
             self._add(line, form.kind, form.goes_on)
         return form is not None
@@ -116,7 +113,7 @@ class CrashReader:
         opening = cleaned.text.strip()
         message = read_message(line, self._later(line)) if goes_on else Message(opening, line.position, False)
         kind = kind_of(message.text) if kind is Death.EXCEPTION else kind
-        crash = Crash(kind, message.text, line.span(cleaned), line.position, cleaned.rank, frames)
+        crash = Crash(kind, message.text, line.span(cleaned), line.position_of(cleaned, 0), cleaned.rank, frames)
         if len(self._sightings) > 4 * MAX_ERROR_LINES:
             self._thin_out()
         self._sightings[line.position] = _Sighting(

@@ -85,7 +85,8 @@ FORMS = (
     Form(
         ("error: ",),
         r"(?:\S+\.py(?: \w+)?|tune(?: \w+)?|sbatch): error: |error: (?:Parser key|Validation failed)"
-        r"|(?:[\w./-]+(?: \S+){0,4}: )?error: (?:argument |unrecognized arg|the following arg|ambiguous option|one of the)",
+        r"|(?:[\w./-]+(?: \S+){0,4}: )?error: "
+        r"(?:argument |unrecognized arg|the following arg|ambiguous option|one of the)",
         Death.EXCEPTION,
         True,
     ),
@@ -104,7 +105,8 @@ FORMS = (
     ),
     Form(
         ("oss': nan", "oss': 'nan", 'oss": NaN', "oss=nan", "oss: nan", "oss:nan", "oss: NaN", "oss: NAN"),
-        r"(?i).*(?:[{,] ?['\"](?:train[_/])?loss['\"]: '?|(?:[|,\]-] ?|^)(?:train[_/]|gpt_|lm |actor/pg_)?loss[:=] ?)nan\b",
+        r"(?i)(?: *|.*[{,] ?)['\"](?:train[_/])?loss['\"]: '?nan\b"
+        r"|(?:.*[|,\]-] ?)?(?:train[_/]|gpt_|lm |actor/pg_)?loss[:=] ?nan\b",
         Death.NAN_LOSS,
     ),
 )

@@ -58,13 +58,13 @@ class HitReader:
             else:
                 continue
             span = line.span(cleaned, start, min(end, len(cleaned.text)))
-            return Hit(text, span, groups, line.block.position + line.end - len(line.raw[span.column - 1 :]))
+            return Hit(text, span, groups, line.position_of(cleaned, start))
         return None
 
     def _readings(self, line: RawLine) -> Iterator[tuple[Cleaned, str]]:
         """The texts to try, the likeliest first, each with the part of the line at which it begins."""
         cleaned, needle = line.cleaned, self.pattern.needle
-        if needle not in cleaned.text:
+        if needle not in cleaned.text and needle in cleaned.whole:
             cleaned = cleaned._replace(text=cleaned.whole.rstrip(), start=0)
         elif (glued := cleaned.after_bar()) is not cleaned and needle in glued.text:
             yield glued, _whole_record(line, glued.text)

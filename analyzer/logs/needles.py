@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,9 @@ SMALL_BYTES = 32 * 2**10
 # A needle with more places in a block leaves the automaton, and is counted again some blocks later.
 FREQUENT = 150
 _BLOCKS_UNTIL_RECOUNT = 16
+_MAX_SHARED_LINES = 256
+_MAX_SHARED_BYTES = 2048
+_COLOUR = rb"\x1b\[[\d;]*m"
 
 
 class Places:
@@ -31,7 +35,7 @@ class Places:
         self._unlisted = frozenset(unlisted)
         self.needles = self._unlisted.union(listed)
         # Many patterns read the same few lines.
-        self._line_at = lru_cache(maxsize=256)(block.line_at)
+        self._lines: dict[tuple[int, int], RawLine] = {}
 
     def first(self, needles: Iterable[bytes], start: int, end: int) -> int | None:
         """The first place from `start` and before `end`."""
@@ -54,21 +58,31 @@ class Places:
         return best if best >= start else None
 
     def lines(self, needle: bytes) -> Iterator[RawLine]:
-        start = 0
-        while (place := self.first((needle,), start, len(self.block.data))) is not None:
-            yield (line := self._line_at(place))
-            start = max(line.end, place + 1)
+        return map(self._line, self._bounds(needle))
 
     def lines_backwards(self, needles: Iterable[bytes], start: int = 0) -> Iterator[RawLine]:
         end = len(self.block.data)
         while (place := self.last(needles, start, end)) is not None:
-            yield (line := self._line_at(place))
+            yield (line := self._line(self.block.line_bounds(place)))
             end = line.start
 
-    def count_lines(self, needle: bytes) -> int:
-        if needle in self._unlisted:
+    def count_lines(self, needle: bytes, enough: int | None = None) -> int:
+        if enough is None and needle in self._unlisted:
             return len(re.findall(re.escape(needle) + rb"()[^\r\n]*", self.block.data))
-        return sum(1 for _ in self.lines(needle))
+        return sum(1 for _ in islice(self._bounds(needle), enough))
+
+    def _bounds(self, needle: bytes) -> Iterator[tuple[int, int]]:
+        start = 0
+        while (place := self.first((needle,), start, len(self.block.data))) is not None:
+            yield (bounds := self.block.line_bounds(place))
+            start = max(bounds[1], place + 1)
+
+    def _line(self, bounds: tuple[int, int]) -> RawLine:
+        if bounds not in self._lines:
+            if len(self._lines) >= _MAX_SHARED_LINES or bounds[1] - bounds[0] > _MAX_SHARED_BYTES:
+                self._lines.clear()
+            self._lines[bounds] = RawLine(self.block, *bounds)
+        return self._lines[bounds]
 
 
 class Finder:
@@ -81,7 +95,7 @@ class Finder:
     def find(self, block: Block) -> Places:
         data = block.data
         if len(data) < SMALL_BYTES:
-            return Places(block, {}, (needle for needle in self._needles if needle in data))
+            return self._find_in_paste(block)
         self._frequent = {
             needle: left - 1 if left else _BLOCKS_UNTIL_RECOUNT
             for needle, left in self._frequent.items()
@@ -95,6 +109,20 @@ class Finder:
                 return Places(block, self._listed(data, matches), self._frequent)
             self._frequent |= dict.fromkeys(crowd, _BLOCKS_UNTIL_RECOUNT)
 
+    def _find_in_paste(self, block: Block) -> Places:
+        """In a short text, a needle is also found where colour, bold or a wrapped line breaks it."""
+        data = block.data
+        flat = _flattened(re.sub(_COLOUR, b"", data) if b"\x1b" in data else data)
+        present = [needle for needle in self._needles if _flattened(needle) in flat]
+        broken = {
+            needle: [match.start() for match in re.finditer(_tolerant(needle), data)]
+            for needle in present
+            if needle.isascii()
+            and needle.decode().isprintable()
+            and flat.count(needle.strip()) > data.count(needle.strip())
+        }
+        return Places(block, broken, (needle for needle in present if needle not in broken))
+
     def _listed(self, data: bytes, matches: list[tuple[int, int, int]]) -> dict[bytes, list[int]]:
         """The faster kind of automaton hides a needle that begins inside another, so each match is looked at again."""
         listed = defaultdict(list)
@@ -104,6 +132,15 @@ class Finder:
                 if start + offset < end:
                     listed[self._needles[index]].append(start + offset)
         return listed
+
+
+def _flattened(data: bytes) -> bytes:
+    return data.translate(None, b"*`\r").replace(b"\n", b" ")
+
+
+def _tolerant(needle: bytes) -> bytes:
+    parts = (rb"(?: |\r?\n)" if part == b" " else re.escape(part) for part in re.findall(rb"\w+|.", needle))
+    return (rb"(?:[*`]|%b){0,4}" % _COLOUR).join(parts)
 
 
 @lru_cache(maxsize=16)

@@ -10,7 +10,7 @@ from analyzer.logs.cleaning import compiled
 from analyzer.source import Span
 
 # Every redraw holds one of the first, and a bar's first redraw one of the second.
-MARKS = (b"%|", b"it/s", b"s/it", b"/s]", " • ".encode())
+MARKS = (b"%|", b"it/s", b"s/it", b"/s]", b"s/ examples", " • ".encode())
 START_MARKS = (b"[00:00<?", b"[00:00, ?", " 0:00:00 • ".encode())
 
 _COUNTER = (
@@ -109,5 +109,5 @@ def _redraw(line: RawLine, match: re.Match[str], label: str) -> Redraw:
         fresh=not elapsed and (rate == "?" or count == "0"),
         under=any(code in line.raw[end : end + 12] for code in _CURSOR_UP),
         writer=line.cleaned.writer,
-        position=line.position + match.start(),
+        position=line.position_of(line.cleaned, match.start()),
     )

@@ -17,7 +17,7 @@ from analyzer.logs.needles import Finder, Places
 from analyzer.logs.stream import LogStream
 from analyzer.source import Span
 
-# So many blocks are held at once. Of a frequent needle, only the last lines in such a batch are read.
+# Of a frequent needle, only the last lines in a batch are read. Two batches are held at once.
 BATCH_BLOCKS = 16
 
 
@@ -57,7 +57,7 @@ class _Scanner:
         self._finder = Finder([*(watch.needle for watch in self._watches), *self._bars.needles])
         self._counted = {pattern.name: pattern.needle.encode() for pattern in patterns if pattern.counted}
         self._counts = dict.fromkeys(self._counted, 0)
-        self._batch: list[Places] = []
+        self._held: list[Places] = []
 
     def read(self, block: Block) -> None:
         places = self._finder.find(block)
@@ -67,12 +67,13 @@ class _Scanner:
                 watch.read_first(places)
         for name, needle in self._counted.items():
             self._counts[name] += places.count_lines(needle)
-        self._batch.append(places)
-        at_end = block.next is None
-        if at_end or len(self._batch) == BATCH_BLOCKS:
+        self._held.append(places)
+        if block.next is None or len(self._held) == 2 * BATCH_BLOCKS:
+            batch, self._held = (
+                (self._held[:BATCH_BLOCKS], self._held[BATCH_BLOCKS:]) if block.next else (self._held, [])
+            )
             for watch in self._watches:
-                watch.read_last(self._batch, at_end)
-            self._batch.clear()
+                watch.read_last(batch, self._held)
 
     def log(self) -> Log:
         hits = {reader.pattern.name: reader.hits() for reader in self._readers}

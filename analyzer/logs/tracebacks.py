@@ -111,4 +111,4 @@ def _goes_on(previous: RawLine, line: RawLine) -> bool:
         return True
     # A line is wrapped only where the next word would not fit, and what follows is no wider than the page.
     width = len(previous.raw) + 1 + len(text.partition(" ")[0])
-    return width in WRAP_WIDTHS and width > len(line.raw) and not compiled(r"[\w.]+: ").match(text)
+    return width in WRAP_WIDTHS and width > len(line.raw)

@@ -21,7 +21,7 @@ class Track:
 
     def __init__(self, drawn: Drawn) -> None:
         self.first = self.last = drawn.redraw
-        self.advanced = self.first.position
+        self.advanced = self.restarted = self.first.position
         self.under = self.first.under
         self.enclosed = False
         # Redrawn over itself, which a bar under another never is.
@@ -43,17 +43,19 @@ class Track:
         if redraw.done > self.last.done:
             self.advanced = redraw.position
             self.in_place |= line.block.data.endswith(b"]\r", 0, line.start)
+        if redraw.fresh:
+            self.restarted = redraw.position
         self.last, self._unplaced = redraw, drawn
         self.pace = redraw.pace or self.pace
         self.enclosed = False
 
-    def place(self) -> None:
-        """Lets go of the block that holds the last redraw."""
+    def place(self) -> Span:
+        """The last redraw's span. Once that is known, its block can go."""
         if self._unplaced:
             self._span, self._unplaced = self._unplaced.span(), None
+        return self._span
 
     def bar(self) -> Bar:
-        self.place()
         first, last = self.first, self.last
         return Bar(
             last.label,
@@ -64,7 +66,7 @@ class Track:
             self.under or self.enclosed,
             last.elapsed,
             self.pace,
-            self._span,
+            self.place(),
             first.position,
             last.position,
             self.advanced,
@@ -84,7 +86,8 @@ class Tracker:
             self._make_room(redraw)
             self.open.append(track := Track(drawn))
             return track
-        if redraw.done >= track.last.done:
+        # tqdm shows a finished inner bar once more when it prints a line.
+        if redraw.done >= track.last.done and not (track.under and track.is_full):
             self._return_to(track)
             track.extend(drawn)
         return track
@@ -102,12 +105,11 @@ class Tracker:
         if track.under != redraw.under:
             return None
         if not track.has_moved and not last.elapsed:
-            relabelled = last.total == redraw.total or (last.total is None and last.label == redraw.label)
+            relabelled = last.total == redraw.total or (last.total is None and last.unit == redraw.unit)
             return track if relabelled and last.done <= redraw.done else None
         if (last.label, last.total) != (redraw.label, redraw.total) or track.is_full:
             return None
-        block = drawn.line.block
-        same_line = b"\n" not in block.data[max(last.position - block.position, 0) : drawn.line.start]
+        same_line = track.place().line == drawn.span().line
         is_young = last.elapsed <= _LAG_SECONDS or last.done - track.first.done <= _LAG_UNITS
         return track if is_young and track.has_moved and (same_line or last.writer != redraw.writer) else None
 
@@ -119,6 +121,8 @@ class Tracker:
                 continue
             if last.shape != redraw.shape and not (is_latest and _may_be_relabelled(track, redraw)):
                 continue
+            if track.under and redraw.under and (last.done, last.elapsed) == (redraw.done, redraw.elapsed):
+                return track
             if track.is_full and not is_latest and (track.enclosed or track.under or redraw.elapsed < last.elapsed):
                 continue
             if redraw.follows(last):

@@ -45,13 +45,25 @@ class Watch:
             if self._is_sated:
                 return
 
-    def read_last(self, batch: Sequence[Places], at_end: bool) -> None:
-        if not self._is_sated:
+    def read_last(self, batch: Sequence[Places], later: Sequence[Places]) -> None:
+        """`later` are the blocks after the batch, of which there are none at the log's end."""
+        if not self._is_sated or self._has_enough_in(later):
             return
-        wanted, tries = self._wanted, MAX_LINES_AT_ENDS if at_end else MAX_LINES_IN_BATCH
+        wanted, tries = self._wanted, MAX_LINES_IN_BATCH if later else MAX_LINES_AT_ENDS
         for places in reversed(batch):
             for line in places.lines_backwards((self.needle,), max(self._reached - places.block.position, 0)):
                 wanted -= self._read(line)
                 tries -= 1
                 if not wanted or not tries:
                     return
+
+    def _has_enough_in(self, blocks: Sequence[Places]) -> bool:
+        """Where no line with the needle has failed yet, counting them and trying one is enough."""
+        if self._found < self._tried:
+            return False
+        missing = self._wanted
+        for places in blocks:
+            missing -= places.count_lines(self.needle, missing)
+            if not missing:
+                return self._read(next(places.lines_backwards((self.needle,))))
+        return False

@@ -1,0 +1,86 @@
+import gzip
+import io
+import os
+import random
+
+import pytest
+
+from analyzer.errors import InputError
+from analyzer.logs import stream
+from analyzer.logs.model import LogPattern
+from analyzer.logs.scan import scan
+
+STEP = LogPattern("step", "step ", r"step (?P<step>\d+) ")
+TEXT = "".join(f"step {step} {step**7:x}\n" for step in range(1, 5001)).encode()
+
+
+def last_step(log):
+    return int(log.last("step").groups["step"])
+
+
+@pytest.mark.parametrize("data", [b"", b"\n \r\n\t\n", b"\xef\xbb\xbf", gzip.compress(b"")])
+def test_empty(read, data):
+    with pytest.raises(InputError, match=r"train\.log is empty"):
+        read(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        random.Random(0).randbytes(4000),
+        bytes(100_000),
+        b"\0\1\2",
+        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0",
+        "step 1 of 2\n".encode("utf-16"),
+        "step 1 of 2\n".encode("utf-16-le"),
+        gzip.compress(random.Random(0).randbytes(4000)),
+    ],
+    ids=range(7),
+)
+def test_not_text(read, data):
+    with pytest.raises(InputError, match="binary file, or was saved as UTF-16"):
+        read(data)
+
+
+def test_stray_bytes_and_a_hole(read):
+    log = read(b"caf\xe9 \xff\n" + bytes(3000) + b"step 1 done\n", STEP)
+    assert (log.last("step").text, log.last("step").span.line) == ("step 1 done", 2)
+
+
+def test_gzip_of_several_members(read):
+    log = read(gzip.compress(TEXT) + gzip.compress(b"step 5001 \xe2\x9c\x93\n"), STEP)
+    assert (last_step(log), log.last("step").span.line, log.cut_short) == (5001, 5001, "")
+
+
+def test_truncated_gzip_gives_what_was_read(read):
+    archive = gzip.compress(TEXT)
+    log = read(archive[: len(archive) // 2], STEP)
+    assert 2000 < last_step(log) < 3000
+    assert "cut off" in log.cut_short
+
+
+def test_damaged_gzip(read):
+    with pytest.raises(InputError, match="damaged gzip"):
+        read(b"\x1f\x8b" + b"nonsense" * 9)
+
+
+def test_decompressed_size_is_limited(read, monkeypatch):
+    monkeypatch.setattr(stream, "MAX_DECOMPRESSED_BYTES", 20_000)
+    log = read(gzip.compress(TEXT), STEP)
+    assert last_step(log) < 5000
+    assert "limit" in log.cut_short
+
+
+def test_pipe():
+    reading, writing = os.pipe()
+    os.write(writing, gzip.compress(TEXT[:9000]))
+    os.close(writing)
+    with open(reading, "rb", buffering=0) as pipe:
+        assert scan("-", pipe, [STEP]).first("step").text == "step 1 1"
+
+
+def test_progress_counts_stored_bytes():
+    archive, seen = gzip.compress(TEXT), []
+    scan("train.log.gz", io.BytesIO(archive), [], seen.append)
+    assert seen == sorted(seen)
+    assert seen[-1] == len(archive)
