@@ -132,7 +132,7 @@ def _distributed_type(options: Settings, flags: Settings, config: Settings | Non
 def _lay_out(launch: Launch) -> Launch:
     options, visible = launch.options, launch.layout.visible_gpus
     kind = options.text("distributed_type")
-    total, machines = positive(options, "num_processes"), positive(options, "num_machines")
+    total, machines = positive(options.get("num_processes")), positive(options.get("num_machines"))
     if "mpirun_hostfile" in options or "mpirun_config.mpirun_hostfile" in options:
         return launch._replace(layout=Layout.total(total, machines, visible, distributed=None))
     if kind in ("NO", "MULTI_CPU", "MPS"):
@@ -154,7 +154,7 @@ def _lay_out(launch: Launch) -> Launch:
     starter = options.get("deepspeed_config.deepspeed_multinode_launcher")
     if kind == "DEEPSPEED" and machines.data > 1 and starter.data != "standard":
         return _through_deepspeed(launch) if starter.known else launch
-    rank = options.get("machine_rank") if options.text("rdzv_backend") == "static" else None
+    rank = options.number("machine_rank") if machines.data > 1 and options.text("rdzv_backend") == "static" else None
     return check_cluster(launch, Rendezvous("--num_machines", "--machine_rank", rank))
 
 

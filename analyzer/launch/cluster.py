@@ -56,7 +56,14 @@ class Rendezvous(NamedTuple):
 
 
 def check_cluster(launch: Launch, rendezvous: Rendezvous) -> Launch:
-    job = launch.job
+    job, rank, nodes = launch.job, rendezvous.rank, launch.layout.nodes
+    if rank is not None and rank.integer is not None and nodes.integer is not None and rank.integer >= nodes.integer:
+        beyond = NODES_DIFFER.finding(
+            f"{rendezvous.rank_flag} is {rank} in a run of {counted(nodes, 'nodes')}, so this node never joins",
+            [*locate(rank), *locate(nodes)],
+            [f"ranks count from 0 and stay below {rendezvous.nodes_flag}"],
+        )
+        return launch.noting(beyond)
     if job is None or any(wrapper.name in _REMOTE_WRAPPERS for wrapper in launch.command.wrappers):
         return launch
     if job.under_srun:
@@ -117,7 +124,7 @@ def _may_have_company(launch: Launch, job: Job) -> bool:
 
 def _same_rank(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | None:
     rank, srun, nodes = rendezvous.rank, find_srun(launch.command), launch.layout.nodes
-    if rank is None or srun is None or nodes.data == 1 or job.tasks.data == 1:
+    if rank is None or srun is None or nodes.data == 1 or job.tasks.data == 1 or launch.failures:
         return None
     early = sorted(_TASK_VARIABLES.intersection(rank.needs))
     if srun.runs_shell and not rank.known and (not early or _expands_in_task(launch.command, srun)):
@@ -148,7 +155,9 @@ def _without_srun(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding |
     nodes, allocated = launch.layout.nodes, job.nodes.integer
     if nodes.range is None or _may_have_company(launch, job):
         return None
-    if nodes.range[0] > 1:
+    # A job of one node that is told its rank from outside is submitted once for each node.
+    submitted_apart = allocated == 1 and rendezvous.rank is not None and rendezvous.rank.origin is not Origin.DEFAULT
+    if nodes.range[0] > 1 and not submitted_apart:
         message = f"the launcher waits for {nodes} nodes, but without srun only the job's first node starts it"
         advice = "put srun before the command, with one task a node"
     elif nodes.data == 1 and allocated is not None and allocated > 1 and not job.reaches_other_nodes:

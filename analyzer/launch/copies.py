@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from analyzer.launch.model import Launch, Layout
+from analyzer.launch.options import positive
 from analyzer.settings.flags import Arity, read_flags
-from analyzer.settings.store import Settings, as_number
+from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word, Wrapper
 from analyzer.values import Origin, Value
 
@@ -28,9 +29,9 @@ def plain_layout(launch: Launch) -> Layout:
     if mpirun := find_mpirun(launch.command):
         return _mpi_layout(mpirun.options, visible)
     if "WORLD_SIZE" in environment and environment.keys() & {"RANK", "LOCAL_RANK"}:
-        world_size = as_number(environment["WORLD_SIZE"].value())
+        world_size = positive(environment["WORLD_SIZE"].value())
         nodes = Value(1, Origin.DEFAULT) if world_size.data == 1 else Value.unknown("the nodes of the other ranks")
-        if "LOCAL_RANK" in environment and (world_size.integer or 0) >= 0 and world_size.data != 0:
+        if "LOCAL_RANK" in environment:
             return Layout.total(world_size, nodes, visible)
         return Layout.single(visible) if world_size.data == 1 else _undecided(visible, "how the ranks are started")
     if job is not None and job.under_srun and job.tasks.data != 1:
@@ -51,7 +52,7 @@ def _mpi_layout(words: Sequence[Word], visible: Value) -> Layout:
     nodes = Value(len({part[0] for part in parts}), hosts.origin, hosts.spans) if parts else unknown
     per_node = _mpi_per_node(options)
     if "np" in options:
-        total = options.number("np")
+        total = positive(options.get("np"))
         if total.data == 1:
             return Layout.of(Value(1, Origin.DEFAULT), total, visible, distributed=False)
         return Layout.total(total, nodes, visible, distributed=None)
@@ -67,8 +68,8 @@ def _mpi_layout(words: Sequence[Word], visible: Value) -> Layout:
 
 def _mpi_per_node(options: Settings) -> Value | None:
     if "npernode" in options:
-        return options.number("npernode")
+        return positive(options.get("npernode"))
     mapping = options.get("map_by")
     kind, _, rest = str(mapping).partition(":")
     count, _, unit = rest.partition(":")
-    return as_number(mapping.but(data=count)) if kind == "ppr" and unit.startswith("node") else None
+    return positive(mapping.but(data=count)) if kind == "ppr" and unit.startswith("node") else None

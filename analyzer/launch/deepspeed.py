@@ -69,13 +69,13 @@ def lay_out(launch: Launch, flags: Settings, on_node: Value) -> Launch:
         launch, needs = launch.failing(*failures), (*needs, *needs_of(flags.get("hostfile")))
     elif not needs:
         launch, slots = _local_slots(launch.assuming(_NO_HOSTFILE), flags, on_node, bool(filters))
-        hosts = {"localhost": slots}
+        hosts = {"localhost": positive(slots)}
     visible = launch.layout.visible_gpus
     if filters:
         launch, hosts = _filtered(launch, filters[0], hosts, named="hostfile" in flags)
         needs = (*filters[0].needs, *needs) or (f"--{filters[0].key}",)
-    nodes = positive(flags, "num_nodes") if "num_nodes" in flags else None
-    per_node = positive(flags, "num_gpus") if "num_gpus" in flags else None
+    nodes = positive(flags.get("num_nodes")) if "num_nodes" in flags else None
+    per_node = positive(flags.get("num_gpus")) if "num_gpus" in flags else None
     if hosts is None or (flags.gaps and not filters) or (nodes is not None and not nodes.known):
         unknown = Value.unknown(*needs or ("--hostfile",))
         if per_node is None:

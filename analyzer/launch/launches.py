@@ -10,6 +10,7 @@ from analyzer.launch.model import Launch, Layout
 from analyzer.launch.slurm import Header, read_job
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
+from analyzer.shell.programs import program_name
 from analyzer.source import HOLE
 from analyzer.values import Value
 
@@ -31,14 +32,17 @@ _MODULES = {
 _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
 
 
-def _name(word: Word) -> str:
-    return word.text.rpartition("/")[2]
-
-
 def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     """Whether it is Python, a launcher, or one of the frameworks' own commands."""
-    name = _name(command.words[0]) if command.words else ""
-    return name in _COMMANDS or name in own_commands or _PYTHON.fullmatch(name) is not None
+    name = program_name(command.words[0].text) if command.words else ""
+    return name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name)) or _hides_starter(command.words)
+
+
+def _hides_starter(words: Sequence[Word]) -> bool:
+    """Whether the first word is unknown and stands before a program, as `$PYTHON` or `$LAUNCHER` would."""
+    if len(words) < 2 or program_name(words[0].text) != HOLE:
+        return False
+    return words[1].text.endswith(".py") or words[1].text in ("-m", "-u")
 
 
 def read_launches(
@@ -58,32 +62,41 @@ def _read(command: Command, header: Header, own_commands: Collection[str], gpus:
     job, on_node = read_job(command, header)
     if gpus is not None and not on_node.known:
         on_node = gpus.of("GPUs")
-    first, name = command.words[0], _name(command.words[0])
+    first, name = command.words[0], program_name(command.words[0].text)
     layout = Layout.single(devices.visible_gpus(command, on_node))
     launch = Launch(command, name, first, False, command.words[1:], layout, Settings(), job)
     if name not in _COMMANDS and name not in own_commands:
         python = _through_python(launch)
         if python is None:
             return None
-        launch, name = python, python.program.text if python.is_module else _name(python.program)
+        launch, name = python, python.program.text if python.is_module else program_name(python.program.text)
         if name in own_commands and not launch.is_module:
             launch = launch._replace(launcher=name)
         elif name not in (_MODULES if launch.is_module else _COMMANDS):
-            launcher = "mpirun" if copies.find_mpirun(command) else "python"
-            return launch._replace(launcher=launcher, layout=copies.plain_layout(launch))
+            return _plain(launch)
     return launch if name in own_commands else _through_launcher(launch, name, on_node)
+
+
+def _plain(launch: Launch) -> Launch:
+    words = launch.command.words
+    before = words[: len(words) - len(launch.arguments) - 1]
+    layout = copies.plain_layout(launch)
+    if hidden := [word for word in before if word.text == HOLE]:
+        # It may hold a launcher.
+        layout = Layout.unknown(*hidden[0].needs)._replace(visible_gpus=layout.visible_gpus)
+    return launch._replace(launcher="mpirun" if copies.find_mpirun(launch.command) else "python", layout=layout)
 
 
 def _through_python(launch: Launch) -> Launch | None:
     """Takes the interpreter's own options off. None if no program is run from a file or a module."""
     words = list(launch.arguments)
     while words:
+        hidden = words[0].text == HOLE and _hides_starter(words[:2])
         word = words.pop(0)
         text = word.text
+        if hidden:
+            continue
         if not text.startswith("-"):
-            # An unknown word before the program holds the interpreter's options, or a launcher's module.
-            if text == HOLE and words and (words[0].text.endswith(".py") or words[0].text in ("-m", "-u")):
-                continue
             return launch._replace(program=word, arguments=tuple(words))
         option = re.fullmatch(r"-[bBdEiIOPqRsSuvx]*(?:([mWX])(.*))?", text, re.DOTALL)
         if option is None or text == "-":

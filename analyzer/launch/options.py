@@ -10,7 +10,7 @@ from analyzer.errors import InputError, nearest_names
 from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate_all
 from analyzer.launch.model import Launch
 from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
-from analyzer.settings.store import Settings
+from analyzer.settings.store import Settings, as_number
 from analyzer.shell.model import Word
 from analyzer.source import HOLE
 from analyzer.values import Value
@@ -75,11 +75,11 @@ def integers(keys: str) -> dict[str, tuple[str, str]]:
     return dict.fromkeys(keys.split(), (r"[-+]?\d+", "a whole number"))
 
 
-def positive(options: Settings, key: str) -> Value:
-    """The option as a count. It is unknown unless it is a whole number above 0."""
-    count = options.number(key)
+def positive(value: Value) -> Value:
+    """The value as a count. It is unknown unless it is a whole number above 0."""
+    count = as_number(value)
     usable = not count.known or (isinstance(count.data, int) and count.data > 0)
-    return count if usable else Value.unknown(f"--{key}", spans=count.spans, key=key)
+    return count if usable else Value.unknown("a count above 0", spans=count.spans, key=count.key)
 
 
 def refusal(message: str, values: Sequence[Value], advice: str, *signs: str, rule: Rule = BAD_OPTION) -> Failure:
@@ -195,6 +195,9 @@ def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[
         )
     if flags.gaps:
         return
+    if re.fullmatch(r"python[\d.]*", program.text) and "no_python" not in flags:
+        message = f"{syntax.title} starts Python itself, and takes `{program.text}` for the script's name"
+        yield refusal(message, [program.value()], f"remove `{program.text}`", "can't open file", "No module named")
     for word in filter(is_flag, launch.arguments):
         spelling = word.text.partition("=")[0]
         key = spelling[2:].replace("-", "_")

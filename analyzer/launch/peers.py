@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
-from analyzer.findings import Example, Failure, Location, Rule, Severity, locate
-from analyzer.launch.cluster import NODES_DIFFER
+from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, locate
+from analyzer.launch.cluster import NODES_DIFFER, SAME_RANK
 from analyzer.launch.devices import VARIABLE
 from analyzer.launch.model import Launch, Layout
+from analyzer.launch.options import positive
 from analyzer.settings.flags import Arity, read_flags
-from analyzer.settings.store import as_number
 from analyzer.shell.model import Command, Word
 from analyzer.values import Origin, Value
 
@@ -138,16 +138,36 @@ def _with_peers(members: Sequence[Launch]) -> Launch:
     if _spans_nodes(first):
         # Each was judged as if it were started alone.
         together = any(member.command.background for member in members)
-        return run._replace(findings=tuple(one for one in run.findings if not together or one.rule is not NODES_DIFFER))
+        kept = (finding for finding in run.findings if not together or finding.rule is not NODES_DIFFER)
+        return run._replace(findings=(*kept, *_repeated_rank(members)))
     if first.launcher != "python" or _exclude_each_other(first.command, others[-1].command):
         return run
     stated = _world_size(first)
     started = Value(len(members), Origin.DECLARED, (first.command.span,))
-    world_size = started if stated is None else as_number(stated)
+    world_size = started if stated is None else positive(stated)
     here = world_size.data == len(members) and not any(map(_runs_elsewhere, members))
     nodes = Value(1, Origin.DEFAULT) if here else Value.unknown("the nodes of the other ranks")
     distributed = "LOCAL_RANK" in first.command.environment or None
     return run._replace(layout=Layout.total(world_size, nodes, first.layout.visible_gpus, distributed))
+
+
+def _repeated_rank(members: Sequence[Launch]) -> Iterator[Finding]:
+    """For nodes that are started side by side, each with its rank written out."""
+    started: dict[int, Launch] = {}
+    for member in members:
+        options = member.options
+        rank = options.number("machine_rank" if member.launcher == "accelerate" else "node_rank")
+        if rank.integer is None or not rank.spans or options.text("rdzv_backend") != "static":
+            return
+        other = started.setdefault(rank.integer, member)
+        at_once = other.command.background and other.command.batch == member.command.batch
+        if other is not member and at_once and not _exclude_each_other(other.command, member.command):
+            places = [*locate(rank), Location(other.command.span, f"has rank {rank} too")]
+            advice = "give each node its own rank, counting from 0"
+            yield SAME_RANK.finding(
+                f"two nodes are started with --{rank.key} {rank}, so they never meet", places, [advice]
+            )
+            return
 
 
 def _runs_elsewhere(launch: Launch) -> bool:

@@ -30,6 +30,8 @@ _ALIASES = _SHORT | {"tasks_per_node": "ntasks_per_node", "tasks": "ntasks"}
 _OPTIONS = dict.fromkeys(
     (*_SHORT.values(), "ntasks_per_node", "ntasks_per_gpu", "gres", "gpus_per_node", "gpus_per_task"), Arity.ONE
 ) | {"exclusive": Arity.SWITCH}
+# The options that ask for GPUs, each with a pattern for what stands before `[type:]count`.
+_GPU_OPTIONS = {"gpus_per_node": "", "gres": "(?:.*,)?gpu:", "gpus_per_task": "", "gpus": ""}
 
 
 class Header(NamedTuple):
@@ -120,8 +122,7 @@ def _gpus_on_node(options: Settings) -> Value:
     if "exclusive" in options:
         return unknown
     one_node = _count(options, "nodes").data == 1
-    patterns = {"gpus_per_node": "", "gres": "(?:.*,)?gpu:", "gpus_per_task": "", "gpus": ""}
-    for key, prefix in patterns.items():
+    for key, prefix in _GPU_OPTIONS.items():
         value = options.get(key)
         if match := re.fullmatch(prefix + r"(?:[^:,]+:)?(\d{1,6})(?:,(?!.*gpu)[a-z]+:\w+[KMGT])?", str(value)):
             count = Value(int(match[1]), value.origin, value.spans)
@@ -178,7 +179,8 @@ def _step_options(header: Header, srun: Wrapper | None) -> Settings:
     own = _read_options(srun.options)
     if own.gaps:
         return own
-    given = dict(job.given)
+    replaced = _GPU_OPTIONS if own.given.keys() & _GPU_OPTIONS.keys() else ()
+    given = {key: value for key, value in job.given.items() if key not in replaced}
     if "nodelist" in own and "nodes" not in own:
         given["nodes"] = Value.unknown("the nodes that srun is given")
     if own.given.keys() & {"nodes", "nodelist", "ntasks_per_node"} and "ntasks" in given:
@@ -187,8 +189,9 @@ def _step_options(header: Header, srun: Wrapper | None) -> Settings:
             del given["ntasks"]
     if _count(own, "ntasks").data == 1:
         given.pop("nodes", None)
-    if header.options is None and not own.given.keys() & {"nodes", "ntasks"}:
-        # The script runs inside an allocation that it does not show.
+    told = header.options is None or re.search("SLURM_(NNODES|JOB_NUM_NODES)", header.body)
+    if told and not (given.keys() | own.given.keys()) & {"nodes", "ntasks"}:
+        # The nodes are asked for outside the script.
         given["nodes"] = Value.unknown("#SBATCH --nodes")
     return Settings(given | own.given, job.gaps)
 
@@ -211,4 +214,6 @@ def read_job(command: Command, header: Header) -> tuple[Job | None, Value]:
         reaches_other_nodes=bool(re.search(r"srun|ssh|pdsh|mpirun|mpiexec|\bray\b", header.body, re.IGNORECASE)),
         script_is_copied="array" in options or bool(re.search(r"srun .*(\$\{?0|BASH_SOURCE)|export -f", header.body)),
     )
-    return job, _gpus_on_node(options).of("GPUs")
+    # A step that asks for no GPUs of its own may use all that the job has on the node.
+    asks = srun is not None and _read_options(srun.options).given.keys() & _GPU_OPTIONS.keys()
+    return job, _gpus_on_node(options if asks else header.options or options).of("GPUs")

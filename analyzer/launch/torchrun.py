@@ -55,7 +55,8 @@ def configure(launch: Launch, flags: Settings) -> Launch:
     visible = launch.layout.visible_gpus
     layout = Layout.of(_nodes(options), _processes(options, visible), visible)
     launch = check_enough(launch._replace(layout=layout, options=options), "--nproc_per_node {}")
-    if "standalone" in options and options.switch("standalone") and (layout.nodes.integer or 0) > 1:
+    standalone = "standalone" in options and options.switch("standalone")
+    if standalone and (layout.nodes.integer or 0) > 1:
         return launch.noting(
             NODES_DIFFER.finding(
                 f"--standalone keeps each node to itself, so each waits in vain for {layout.nodes} nodes",
@@ -63,8 +64,8 @@ def configure(launch: Launch, flags: Settings) -> Launch:
                 ["replace --standalone by --rdzv_backend c10d --rdzv_endpoint HOST:PORT"],
             )
         )
-    static = options.text("rdzv_backend") == "static"
-    return check_cluster(launch, Rendezvous("--nnodes", "--node_rank", options.get("node_rank") if static else None))
+    static = not standalone and options.text("rdzv_backend") == "static"
+    return check_cluster(launch, Rendezvous("--nnodes", "--node_rank", options.number("node_rank") if static else None))
 
 
 def _nodes(options: Settings) -> Value:
@@ -72,11 +73,11 @@ def _nodes(options: Settings) -> Value:
     if elastic := re.fullmatch(r"(\d{1,9}):(\d{1,9})", str(nodes)):
         low, high = sorted(map(int, elastic.groups()))
         return Value.between(low, high, nodes.origin, nodes.spans)
-    return positive(options, "nnodes")
+    return positive(options.get("nnodes"))
 
 
 def _processes(options: Settings, visible: Value) -> Value:
     asked = options.get("nproc_per_node")
     if asked.data in ("gpu", "auto") and visible.data != 0:
         return visible.but(spans=(*asked.spans, *visible.spans))
-    return positive(options, "nproc_per_node")
+    return positive(options.get("nproc_per_node"))

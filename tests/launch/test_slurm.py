@@ -71,6 +71,9 @@ def test_tasks(launch, directives, options, spread):
         (JOB + f"srun torchrun --nnodes 4 {C10D}", "waits for nodes that never start"),
         (JOB + f"torchrun --nnodes 2 {C10D}", "without srun only the job's first node"),
         (JOB + f"torchrun {C10D}", "only the first one trains"),
+        ("torchrun --nnodes 2 --node_rank 2 t.py", "this node never joins"),
+        ("for h in a b; do ssh $h torchrun --nnodes 2 --node_rank 0 t.py & done", "two nodes are started with"),
+        ("#SBATCH -c 8\nsrun torchrun --nnodes $SLURM_NNODES --node_rank $SLURM_NODEID t.py", "expanded once"),
         ("torchrun --standalone --nnodes 2 t.py", "--standalone keeps each node to itself"),
     ],
 )
@@ -97,6 +100,8 @@ def test_layouts_that_hang_or_waste_a_job(launch, problems, script, says):
         JOB + "srun bash -c 'torchrun --nnodes 2 --node_rank $(hostname | cut -c5) t.py'",
         JOB + "deepspeed --hostfile hosts t.py",
         JOB + f"srun -N1 -n1 serve &\nsrun -N1 -n1 torchrun {C10D}",
+        "#SBATCH --gres=gpu:4\ntorchrun --nnodes 2 --node_rank $1 t.py",
+        "#SBATCH -N1 --ntasks-per-node=4 --gpus-per-task=1\nsrun -n1 torchrun --nproc_per_node 4 t.py",
         "torchrun --nnodes 2 --node_rank $RANK t.py",
     ],
 )

@@ -72,6 +72,11 @@ def test_quoted_options_become_the_program(launch, problems):
     assert "since it is one word" in problem
 
 
+def test_python_is_not_the_script(launch, problems):
+    assert "starts Python itself" in problems(launch("torchrun python t.py"))[0]
+    assert problems(launch("torchrun --no_python python t.py")) == []
+
+
 def test_a_flag_after_the_program(launch):
     found = launch("torchrun t.py --nproc_per_node 8")
     (failure,) = found.failures
