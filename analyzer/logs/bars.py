@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from analyzer.logs.blocks import RawLine
 from analyzer.logs.model import Bar
 from analyzer.logs.needles import Places
-from analyzer.logs.redraws import MARKS, START_MARKS, Redraw, read_redraws
+from analyzer.logs.redraws import MARKS, START_MARKS, Drawn, Redraw, read_redraws
 from analyzer.logs.tracks import Track, Tracker
 
 # After this many redraws, the middle of a steady run of one bar is leapt over.
@@ -59,11 +59,9 @@ class BarReader:
                 return offset
             line = places.block.line_at(place)
             offset = line.end
-            for drawn in read_redraws(line):
+            for drawn in self._redraws(line):
                 track = self._tracker.add(drawn)
                 run, latest = run + 1 if track is latest else 1, track
-                self._read += 1
-            self._read += latest is None or latest.last.position < line.position
             if latest and run >= _STEADY and self._read > READ_IN_FULL:
                 offset = self._leap(places, latest.last, offset, self._leap_limit(places, latest, offset, last_places))
                 run = 0
@@ -89,8 +87,7 @@ class BarReader:
                 low = middle
             else:
                 line = places.block.line_at(place)
-                later = [drawn.redraw for drawn in read_redraws(line)]
-                self._read += len(later) or 1
+                later = [drawn.redraw for drawn in self._redraws(line)]
                 if later and all(_is_same_run(redraw, other) for other in later):
                     landing, low, redraw = max(line.start, landing), max(line.end, middle), later[-1]
                 else:
@@ -112,6 +109,11 @@ class BarReader:
         for start in sorted(lines):
             for drawn in read_redraws(lines[start])[-_LAST_REDRAWS:]:
                 self._tracker.add(drawn)
+
+    def _redraws(self, line: RawLine) -> list[Drawn]:
+        drawn = read_redraws(line)
+        self._read += max(len(drawn), line.cost)
+        return drawn
 
     def _outer_totals(self) -> set[int | None]:
         outer = [track for track in self._tracker.open if not (track.under or track.enclosed or track.is_full)]

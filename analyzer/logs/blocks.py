@@ -15,6 +15,7 @@ from analyzer.source import Span
 # Of a longer line, only this much on each side of a needle is read.
 MAX_LINE_BYTES = 32 * 2**10
 MAX_LOOKAHEAD_BYTES = 2**20
+_BYTES_A_COST = 1000
 _STRIDE = 16 * 2**10
 
 
@@ -80,6 +81,8 @@ class RawLine:
         self.position = block.position + start
         self.raw = block.data[start:end].decode(errors="replace")
         self.cleaned = clean(self.raw)
+        # What reading it takes from a limit on lines: a long one counts as several.
+        self.cost = 1 + (end - start) // _BYTES_A_COST
 
     def span(self, cleaned: Cleaned, start: int | None = None, end: int | None = None) -> Span:
         """The place of `cleaned.text[start:end]`, by default without its outer blanks."""

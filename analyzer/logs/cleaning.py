@@ -39,7 +39,7 @@ _PREFIX = "|".join(
 _RANK_GROUPS = ("rank", "mpirun", "torchrun", "srun")
 _MAX_PREFIXES = 8
 _RAY_SUFFIX = r" ?\[repeated \d+x across cluster\].*"
-_BAR_END = r"(?:/s|s/ ?[a-z]{1,20})(?:, [^\]]{0,2000})?\](?:\[A)*"
+_BAR_TIMES = r"\[[\d:]{5,12}[<,][^\[\]]{1,40}?(?:/s|s/ ?[a-z]{1,20})(?:, [^\]]{0,2000})?\](?:\[A)*"
 
 
 class Cleaned(NamedTuple):
@@ -65,10 +65,8 @@ class Cleaned(NamedTuple):
     def after_bar(self) -> Cleaned:
         """What was printed straight after a bar's redraw, or the whole line if nothing was."""
         text = self.text
-        if "s]" not in text and "s/" not in text and "/s," not in text:
-            return self
-        ends = [match.end() for match in compiled(_BAR_END).finditer(text)]
-        if not ends or ends[-1] == len(text) or not compiled(r"\[[\d:]{5,9}[<,]").search(text, 0, ends[0]):
+        ends = [match.end() for match in compiled(_BAR_TIMES).finditer(text)]
+        if not ends or ends[-1] == len(text):
             return self
         return _without_prefixes(self._replace(text=text[ends[-1] :], start=self.start + ends[-1]))
 

@@ -134,7 +134,7 @@ class CrashReader:
         for later in line.following():
             if self._lines_ahead > allowance:
                 return
-            self._lines_ahead += 1 + len(later.raw) // 200
+            self._lines_ahead += later.cost
             # The rest of a wrapped line has no prefix.
             if later.cleaned.after_bar().writer in (writer, ""):
                 yield later

@@ -5,6 +5,7 @@ from __future__ import annotations
 from analyzer.logs.model import Bar
 from analyzer.logs.redraws import Drawn, Redraw
 from analyzer.logs.watch import ends
+from analyzer.source import Span
 
 MAX_OPEN_BARS = 24
 # Kept at each end of the log: bars that are alike, and kinds of bar.

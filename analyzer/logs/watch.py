@@ -27,20 +27,23 @@ class Watch:
         self.needle = needle.encode()
         self._read = read
         self._wanted = wanted
-        self._tried = self._found = 0
+        self._spent = self._found = 0
+        self._has_missed = False
         # The position up to which every line has been read.
         self._reached = 0
 
     @property
     def _is_sated(self) -> bool:
-        return self._found >= self._wanted or self._tried >= MAX_LINES_AT_ENDS
+        return self._found >= self._wanted or self._spent >= MAX_LINES_AT_ENDS
 
     def read_first(self, places: Places) -> None:
         if self._is_sated:
             return
         for line in places.lines(self.needle):
-            self._tried += 1
-            self._found += self._read(line)
+            found = self._read(line)
+            self._spent += line.cost
+            self._found += found
+            self._has_missed |= not found
             self._reached = line.block.position + line.end
             if self._is_sated:
                 return
@@ -53,13 +56,13 @@ class Watch:
         for places in reversed(batch):
             for line in places.lines_backwards((self.needle,), max(self._reached - places.block.position, 0)):
                 wanted -= self._read(line)
-                tries -= 1
-                if not wanted or not tries:
+                tries -= line.cost
+                if not wanted or tries <= 0:
                     return
 
     def _has_enough_in(self, blocks: Sequence[Places]) -> bool:
         """Where no line with the needle has failed yet, counting them and trying one is enough."""
-        if self._found < self._tried:
+        if self._has_missed:
             return False
         missing = self._wanted
         for places in blocks:
