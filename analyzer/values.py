@@ -217,7 +217,9 @@ def _apply(operation: str, compute: Callable[..., Number], *terms: Value | Numbe
 def _bounds(compute: Callable[..., Number], operands: list[Value]) -> tuple[Number, Number] | None:
     corners: list[tuple[Number, ...]] = [()]
     for operand in operands:
-        if (ends := operand.range) is None:
+        ends = operand.range
+        # A quotient has no bounds where its divisor may be 0.
+        if ends is None or (compute is _divide and corners[0] and ends[0] < 0 < ends[1]):
             return None
         corners = [(*corner, end) for corner in corners for end in ends]
     results = [compute(*corner) for corner in corners]

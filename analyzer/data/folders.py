@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import Any
 
+from analyzer.data.arrow import count_arrow
 from analyzer.data.errors import Damaged, NotCounted
 from analyzer.data.formats import FORMATS, format_of
 from analyzer.files import Files
@@ -28,29 +28,22 @@ def saved_rows(files: Files, folder: str) -> int | None:
     if not files.is_file(state := os.path.join(folder, "state.json")):
         return None
     try:
-        paths = [os.path.join(folder, shard["filename"]) for shard in _read_json(files, state)["_data_files"]]
+        shards = json.loads(files.read(state).text)["_data_files"]
+        paths = [os.path.join(folder, shard["filename"]) for shard in shards]
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise Damaged("its state.json does not list its files") from error
     if missing := [path for path in paths if not files.is_file(path)]:
         raise Damaged(f"{os.path.basename(missing[0])} is missing")
     # dataset_info.json keeps the size from before any `filter` or `select`, so the shards are asked.
-    return sum(_arrow_rows(files, path) for path in paths)
+    return sum(_shard_rows(files, path) for path in paths)
 
 
-def _read_json(files: Files, path: str) -> Any:
-    return json.loads(files.read(path).text)
-
-
-def _arrow_rows(files: Files, path: str) -> int:
-    try:
-        import pyarrow
-    except ImportError as error:
-        raise NotCounted("pyarrow installed") from error
+def _shard_rows(files: Files, path: str) -> int:
     with files.open(path) as stream:
-        try:
-            return sum(batch.num_rows for batch in pyarrow.ipc.open_stream(stream))
-        except (pyarrow.ArrowException, OSError) as error:
-            raise Damaged(f"{os.path.basename(path)} is cut short or is not an Arrow file") from error
+        rows = count_arrow(stream, files.size(path))
+    if rows is None:
+        raise Damaged(f"{os.path.basename(path)} is cut short or is not an Arrow file")
+    return rows
 
 
 def train_files(files: Files, folder: str) -> list[str]:

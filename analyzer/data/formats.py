@@ -71,7 +71,7 @@ def _count_parquet(stream: BinaryIO) -> int:
         raise Damaged("it is cut short or is not a Parquet file") from error
 
 
-def _count_table(chunks: Iterable[bytes], delimiter: str) -> int:
+def count_table(chunks: Iterable[bytes], delimiter: str) -> int:
     """Blank lines and the header are no rows."""
     # Latin-1 keeps every byte, and only the ASCII ones matter.
     blocks = (io.StringIO(block.decode("latin-1"), newline="") for block in whole_lines(chunks))
@@ -81,7 +81,7 @@ def _count_table(chunks: Iterable[bytes], delimiter: str) -> int:
     count, row = 0, [""]
     try:
         for row in rows:
-            count += len(row) > 1 or bool(row and row[0].strip())
+            count += len(row) > 1 or bool(row and not row[0].isspace())
     except csv.Error as error:
         raise Damaged(f"line {rows.line_num} is not valid CSV") from error
     finally:
@@ -92,9 +92,10 @@ def _count_table(chunks: Iterable[bytes], delimiter: str) -> int:
 
 
 _COUNTERS: dict[str, Callable[[Iterator[bytes]], int]] = {
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), count_json),
-    ".csv": lambda chunks: _count_table(chunks, ","),
-    ".tsv": lambda chunks: _count_table(chunks, "\t"),
+    ".json": count_json,
+    **dict.fromkeys((".jsonl", ".ndjson"), lambda chunks: count_json(chunks, is_lines=True)),
+    ".csv": lambda chunks: count_table(chunks, ","),
+    ".tsv": lambda chunks: count_table(chunks, "\t"),
     ".txt": count_lines,
 }
 FORMATS = frozenset((*_COUNTERS, ".parquet"))

@@ -12,12 +12,14 @@ from analyzer.data.streams import MAX_ROW_BYTES, too_long, whole_lines
 
 _BLANKS = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
+# Where `cat` has joined two files, the first of which ends with no newline.
+_JOINT = b'}{"'
 # An error this near the end of what has been read may only be a number, a word or an escape that is cut in two.
 _LONGEST_TOKEN = 16
 
 
-def count_json(chunks: Iterator[bytes]) -> int:
-    """The content decides which it is, since both are saved under either extension."""
+def count_json(chunks: Iterator[bytes], is_lines: bool = False) -> int:
+    """Both forms are saved under either extension, so `is_lines`, what the name says, decides only for a lone line."""
     first = next((chunk for chunk in chunks if chunk.strip()), b"")
     start = first.lstrip()[:1]
     if start not in (b"[", b"{"):
@@ -25,8 +27,8 @@ def count_json(chunks: Iterator[bytes]) -> int:
     chunks = chain([first], chunks)
     if start == b"[":
         return _Values(chunks).count_array()
-    line, _, rest = first.strip().partition(b"\n")
-    if rest and line.rstrip().endswith(b"}"):
+    line, newline, rest = first.lstrip().partition(b"\n")
+    if (rest.strip() or is_lines) and line.rstrip().endswith(b"}") and newline:
         return _count_records(chunks)
     return _Values(chunks).count_objects()
 
@@ -42,6 +44,8 @@ def _count_records(chunks: Iterator[bytes]) -> int:
             elif line:
                 raise Damaged(f"line {passed + index + 1} is not a whole JSON object")
         passed += len(lines) - 1
+        if _JOINT in block:
+            count += sum(_Values(iter([line])).count_values() - 1 for line in lines if _JOINT in line)
     return count
 
 
@@ -74,12 +78,17 @@ class _Values:
         return self._count
 
     def count_objects(self) -> int:
-        last: object = None
-        while self._peek():
-            last = self._value()
-        if self._count == 1 and isinstance(last, dict) and any(isinstance(item, list | dict) for item in last.values()):
+        self._peek()
+        first = self._value()
+        nests = isinstance(first, dict) and any(isinstance(item, list | dict) for item in first.values())
+        if self.count_values() == 1 and nests:
             # The rows may be under one of its keys, and only the script knows which.
             raise NotCounted
+        return self._count
+
+    def count_values(self) -> int:
+        while self._peek():
+            self._value()
         return self._count
 
     def _run_on(self) -> None:

@@ -7,7 +7,7 @@ import re
 # A line is told by its start, and cutting it keeps the time for one line bounded.
 _TELLING_CHARACTERS = 600
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
-_VALUE = r"""(?:"[^"]*"|'[^']*'|\$\([^()]*\)|[^\s"'])"""
+_VALUE = r"""(?:"[^"]*"|'[^']*'|\$\((?:[^()]|\([^()]*\))*\)|\$(?!\()|[^\s"'$])"""
 _QUOTED = re.compile(r""""[^"]*"|(?<![A-Za-z])'[^']*'|\s#.*""")
 
 PROMPT = re.compile(r"\s*(?:\([\w./-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#%]{0,200}[$#%] ?|[$%❯] |!(?=[a-z]))")
@@ -19,9 +19,9 @@ _LAUNCH = re.compile(
     r"|(?:swift|megatron|trl) (?:sft|pt|rlhf|dpo|grpo)\s+[-\\$]|srun \w+ )"
 )
 _SHELL = re.compile(
-    rf"#!|#(?:SBATCH|PBS)\b|# ?analyze:|(?:export|local|readonly|declare(?: -\w+)?) \w+(?:=|$)|"
-    r"[A-Za-z_]\w*(?:\[\S+\])?\+?=(?!=)"
-    r"|set [-+]\w|(?:source|\.|cd|unset) \S+\s*(?:$|[&|;#])|(?:mkdir|ulimit|rm|cp) -|echo [\"'$-]|[a-z]+ .*<<-? ?[\"']?[A-Z]"
+    rf"#!|#(?:SBATCH|PBS)\b|# ?analyze:|(?:export|local|readonly|declare(?: -\w+)?) \w+(?:=|$)"
+    r"|[A-Za-z_]\w*(?:\[\S+\])?\+?=(?!=)|[a-z]+ .*<<-? ?[\"']?[A-Z]"
+    r"|set [-+]\w|(?:source|\.|cd|unset) \S+\s*(?:$|[&|;#])|(?:mkdir|ulimit|rm|cp) -|echo [\"'$-]"
     r"|(?:uv |python[\d.]* -m )?pip3? install |(?:conda|mamba) activate |module (?:load|purge)|ray (?:start|stop)\b"
     r"|(?:if|elif|while) (?:\[|\(\(|!)|for (?:\w+ in [^:]*$|\(\()|case \S+ in$|(?:function )?\w+ ?\(\) ?\{"
     rf"|(?:then|else|fi|do|done|esac|wait|\}})\s*(?:$|[;&|<>#])|{_PREFIXES}(?:bash|sh|sbatch) \S*[-./]"
@@ -47,7 +47,8 @@ _COMMON_WORDS = re.compile(
     r"(?i)(?<!\S)(?:the|is|are|was|and|but|with|to|of|it|this|that|when|not|for|so|does|means|instead)(?=[ ,.]|$)"
 )
 _PERSONAL = re.compile(
-    r"\bI(?:'[a-z]+)? |\b[Mm]y |(?<!: \?\?)[?？]$|[，。我]|：$|^#+ |^(?i:(?:launch |train(?:ing)? )?(?:command|script)):"
+    r"\bI(?:'[a-z]+)? |\b[Mm]y |(?<!: \?\?)[?？]$|[，。我]|：$|^#+ "
+    r"|^(?i:(?:launch |train(?:ing)? )?(?:command|script)):"
 )
 _CONTRACTION = re.compile(r"[A-Za-z]'(?:s|t|d|m|re|ve|ll)\b(?!')")
 

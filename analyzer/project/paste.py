@@ -4,21 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from enum import Enum, auto
-from itertools import groupby
 from typing import NamedTuple
 
 from analyzer.project import looks
-from analyzer.project.markup import Section, blanked, sections
-from analyzer.project.statements import Statements
+from analyzer.project.markup import blanked, sections
+from analyzer.project.sorter import RECIPE_KEY, Part, Sorter
 from analyzer.source import Source
 
-_SHELLS = ("bash", "sh", "shell", "zsh", "slurm", "sbatch", "shell-script")
-# Keys that a recipe has, and that neither a launcher's config nor a report's own headings have.
-_RECIPE_KEY = re.compile(
-    r"(?m)^\s*(?:model_name_or_path|base_model|finetuning_type|_component_|num_generations|num_(?:train_)?epochs"
-    r"|max_epochs|actor_rollout_ref|(?:per_device_train|micro|train|global)_batch_size):"
-)
 # A command inside a sentence: between backticks, or after a label.
 _MENTION = re.compile(r"`([^`]+)`|^[^`:：]{1,80}[:：] *([^`]+)$")
 
@@ -33,49 +25,37 @@ class Paste(NamedTuple):
     log: Source | None
 
 
-class _Part(Enum):
-    BLANK = auto()
-    COMMENT = auto()
-    PROSE = auto()
-    SCRIPT = auto()
-    FRAGMENT = auto()
-    RECIPE = auto()
-    LOG = auto()
-    # Belongs to the log, if the text has one.
-    OUTPUT = auto()
-
-
 def split_paste(source: Source) -> Paste:
-    sorters = [_Sorter(section) for section in sections(source.text)]
+    sorters = [Sorter(section) for section in sections(source.text)]
     scripts = _scripts(sorters)
-    fragment = _merged(sorter.taken(_Part.FRAGMENT) for sorter in sorters)
+    fragment = _merged(sorter.taken(Part.FRAGMENT) for sorter in sorters)
     recipes = (recipe for sorter in sorters for recipe in sorter.recipes)
-    recipe = max(recipes, key=lambda lines: len(_RECIPE_KEY.findall("\n".join(lines.values()))), default={})
-    has_log = any(_Part.LOG in sorter.parts for sorter in sorters)
-    log = _merged(sorter.taken(_Part.LOG, _Part.OUTPUT) for sorter in sorters if has_log)
+    recipe = max(recipes, key=lambda lines: len(RECIPE_KEY.findall("\n".join(lines.values()))), default={})
+    has_log = any(Part.LOG in sorter.parts for sorter in sorters)
+    log = _merged(sorter.taken(Part.LOG, Part.OUTPUT) for sorter in sorters if has_log)
     if not any(sorter.launches for sorter in sorters):
         if mentioned := _mentioned_launch(sorters):
             scripts = scripts | mentioned
         elif (fragment or recipe or log) and not any(sorter.has_header for sorter in sorters):
             scripts = {}
     if log and len(sorters) == 1 and not (scripts or fragment or recipe):
-        prose = sorters[0].taken(_Part.PROSE)
+        prose = sorters[0].taken(Part.PROSE)
         # With no sign of a person, the sentences are the program's too.
         log |= {} if any(map(looks.is_personal, prose.values())) else prose
     return Paste(*(_placed(source, lines) for lines in (scripts, fragment, recipe, log)))
 
 
-def _scripts(sorters: list[_Sorter]) -> dict[int, str]:
+def _scripts(sorters: list[Sorter]) -> dict[int, str]:
     """Steps such as `sbatch job.sh` are left out before a whole script, whose directives must come first."""
     first = next((index for index, sorter in enumerate(sorters) if sorter.has_header or sorter.launches), 0)
     kept = sorters[first:] if sorters[first].has_header else sorters
-    return _merged(sorter.taken(_Part.SCRIPT) for sorter in kept)
+    return _merged(sorter.taken(Part.SCRIPT) for sorter in kept)
 
 
-def _mentioned_launch(sorters: list[_Sorter]) -> dict[int, str]:
+def _mentioned_launch(sorters: list[Sorter]) -> dict[int, str]:
     """The longest command that the prose quotes."""
     found: list[tuple[int, str]] = []
-    for index, line in _merged(sorter.taken(_Part.PROSE) for sorter in sorters).items():
+    for index, line in _merged(sorter.taken(Part.PROSE) for sorter in sorters).items():
         for match in _MENTION.finditer(line):
             start, end = match.span(match.lastindex or 0)
             if looks.is_launch(looks.telling(line[start:end])):
@@ -93,158 +73,3 @@ def _placed(source: Source, lines: Mapping[int, str]) -> Source | None:
         return None
     text = "\n".join(lines.get(index, "") for index in range(len(source.lines)))
     return Source(source.path, text, source.first_line)
-
-
-class _Sorter:
-    """Gives each line of a section to a part."""
-
-    def __init__(self, section: Section) -> None:
-        self._start, self._lines, self._language = section.start, list(section.lines), section.language
-        self._is_fenced = section.language is not None
-        self._prompts = {index for index in range(len(self._lines)) if self._drop_prompt(index)}
-        self._looks = [looks.telling(line) for line in self._lines]
-        self._statements = Statements(self._lines)
-        self._has_launch = any(map(looks.is_launch, self._looks))
-        self._near_log = _paragraphs_with_log(self._looks)
-        self._has_log = bool(self._near_log)
-        self._is_python = any(map(looks.is_python, self._looks)) and self._is_fenced and not self._has_launch
-        self.has_header = any(line.startswith(("#!/", "#SBATCH", "#PBS")) for line in self._looks)
-        self.launches = False
-        self.recipes: list[dict[int, str]] = []
-        self.parts: list[_Part] = []
-        # The part of the last line that is neither blank nor a comment.
-        self._last = _Part.BLANK
-        while (index := len(self.parts)) < len(self._lines):
-            part, end = self._sort(index)
-            self.parts += [part] * (end - index)
-            self._last = self._last if part in (_Part.BLANK, _Part.COMMENT) else part
-        self._attach_comments()
-        self._mend_script()
-
-    def taken(self, *parts: _Part) -> dict[int, str]:
-        return {self._start + index: line for index, line in enumerate(self._lines) if self.parts[index] in parts}
-
-    def _drop_prompt(self, index: int) -> bool:
-        line = self._lines[index]
-        prompt = looks.PROMPT.match(line)
-        bullet = None if prompt or self._is_fenced else re.match(r"\s*[-*] (?=--\w|[\w.+]+=\S+$)", line)
-        if mark := prompt or bullet:
-            self._lines[index] = blanked(line, *mark.span())
-        return bool(prompt)
-
-    def _sort(self, index: int) -> tuple[_Part, int]:
-        """The part of what starts at a line, and the index after it."""
-        line = self._looks[index]
-        if not line:
-            return _Part.BLANK, index + 1
-        if self._is_python and not self._has_log:
-            return _Part.PROSE, len(self._lines)
-        if line.startswith("#") and not looks.is_shell(line):
-            return _Part.COMMENT, index + 1
-        if part := self._statement_part(index):
-            return part, self._statements.end(index)
-        if looks.is_log(line) and (self._is_fenced or not line.endswith(("?", "？"))):
-            return _Part.LOG, index + 1
-        if looks.is_key(line) or line == "---":
-            return self._mapping(index)
-        if self._last is _Part.SCRIPT and self._goes_with_script(line):
-            return _Part.SCRIPT, self._statements.end(index)
-        return self._other_part(index), index + 1
-
-    def _goes_with_script(self, line: str) -> bool:
-        """Whether a line that could be anything is likelier a command than output or prose."""
-        if self._prompts or looks.is_sentence(line):
-            return False
-        is_plain = line.isascii() and not line[0].isupper() and not line.endswith((":", "."))
-        return (self.has_header or not self._has_log) and (self._is_fenced or is_plain)
-
-    def _statement_part(self, index: int) -> _Part | None:
-        line = self._looks[index]
-        is_output = self._last in (_Part.LOG, _Part.OUTPUT) and index not in self._prompts
-        if looks.is_launch(line) and not (is_output and self._prompts):
-            self.launches = True
-            return _Part.SCRIPT
-        if looks.is_arguments(line) and not is_output:
-            has_script = self.launches or self._has_launch or self.has_header
-            is_script = has_script and (looks.is_shell(line) or self._last is _Part.SCRIPT)
-            return _Part.SCRIPT if is_script else _Part.FRAGMENT
-        if looks.is_shell(line) and not (is_output and (self._is_fenced or not self._has_launch)):
-            return _Part.SCRIPT
-        if looks.is_log(line) or is_output:
-            return None
-        if looks.is_command(line) and (self._is_fenced or line.endswith("\\")):
-            self.launches = True
-            return _Part.SCRIPT
-        is_code = index in self._prompts or (
-            self._last is _Part.BLANK and self._language in _SHELLS and self._has_launch
-        )
-        return _Part.SCRIPT if is_code and not looks.is_sentence(line) and not looks.is_key(line) else None
-
-    def _other_part(self, index: int) -> _Part:
-        line = self._looks[index]
-        if self._is_fenced:
-            return _Part.OUTPUT
-        # A program prints sentences too, so one that stands among log lines is taken for its own.
-        is_prose = index not in self._near_log and (looks.is_sentence(line) or line.endswith(":") or "`" in line)
-        return _Part.PROSE if is_prose or looks.is_personal(line) or not self._has_log else _Part.OUTPUT
-
-    def _mapping(self, start: int) -> tuple[_Part, int]:
-        margin, end = _indent(self._lines[start]), start + 1
-        for index in range(start + 1, len(self._lines)):
-            line, indent = self._looks[index], _indent(self._lines[index])
-            if not line or (line.startswith("#") and not looks.is_shell(line)):
-                continue
-            is_item = line.startswith("- ") and not line.startswith("- [") and not looks.is_sentence(line)
-            is_entry = looks.is_key(line) or is_item or line in ("]", "}")
-            if looks.is_log(line) or looks.is_launch(line) or indent < margin or (indent == margin and not is_entry):
-                break
-            end = index + 1
-        text = "\n".join(self._lines[start:end])
-        is_whole = not self._has_log and (self._is_fenced or end - start > 2)
-        is_dump = self._last is _Part.LOG and self._looks[max(start - 2, 0) : start].count("") < 2
-        if _RECIPE_KEY.search(text):
-            is_recipe = not (is_dump and "_component_" in text)
-        else:
-            is_recipe = is_whole and "_" in text and "distributed_type:" not in text
-        if not is_recipe:
-            return _Part.OUTPUT if self._has_log else _Part.PROSE, end
-        # The comments above it are its own.
-        while start and self.parts[start - 1] in (_Part.COMMENT, _Part.BLANK):
-            start -= 1
-        self.recipes.append({self._start + index: self._lines[index] for index in range(start, end)})
-        return _Part.RECIPE, end
-
-    def _attach_comments(self) -> None:
-        """A comment goes with the script or the arguments that it touches; elsewhere it is a heading."""
-        filled = [index for index, part in enumerate(self.parts) if part is not _Part.BLANK]
-        runs = [(part, list(run)) for part, run in groupby(filled, key=self.parts.__getitem__)]
-        for place, (part, run) in enumerate(runs):
-            near = [neighbour for neighbour, _ in runs[max(place - 1, 0) : place + 2]]
-            if part is _Part.COMMENT:
-                owner = next((owner for owner in (_Part.SCRIPT, _Part.FRAGMENT) if owner in near), _Part.COMMENT)
-                for index in run:
-                    self.parts[index] = owner
-
-    def _mend_script(self) -> None:
-        """Undoes what pasting did to a script, and keeps the slips that are its own."""
-        lines = self._lines
-        script = [index for index, part in enumerate(self.parts) if part is _Part.SCRIPT and lines[index].strip()]
-        margin = min((_indent(lines[index]) for index in script), default=0)
-        # Directives and the end of a here-document count only at the start of a line.
-        directives = (index for index in script if self._looks[index].startswith(("#!", "#SBATCH", "#PBS")))
-        for index in (*directives, *self._statements.terminators):
-            lines[index] = lines[index][margin:]
-        continued = [index for index in script[:-1] if lines[index].endswith("\\")]
-        if len(continued) > 2 and not any(self._looks[index + 1] for index in continued):
-            # Every line has gained a blank one, as happens to text copied from a web page.
-            for index in continued:
-                lines[index + 1], self.parts[index + 1] = "\\", _Part.SCRIPT
-
-
-def _paragraphs_with_log(lines: list[str]) -> set[int]:
-    paragraphs = (list(run) for _, run in groupby(range(len(lines)), key=lambda index: bool(lines[index])))
-    return {index for run in paragraphs if any(looks.is_log(lines[index]) for index in run) for index in run}
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())

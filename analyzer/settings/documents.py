@@ -56,7 +56,9 @@ def _too_much(source: Source) -> InputError:
 
 def read_json(source: Source) -> Value:
     # An unknown part outside quotes must stay a value of the same length.
-    text = re.sub(rf'"(?:[^"\\]|\\.)*"|({HOLE})', lambda match: "0" if match[1] else match[0], source.text)
+    text = source.text
+    if HOLE in text:
+        text = re.sub(rf'"(?:[^"\\]|\\.)*"?|({HOLE})', lambda match: "1" if match[1] else match[0], text)
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
@@ -120,13 +122,25 @@ def read_yaml(source: Source) -> Value:
                 raise _too_much(source)
         root = yaml.compose(source.text, Loader=loader)
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be read")
-        span = source.line_span(mark.line if mark else 0)
-        if span.text.lstrip(" ").startswith("\t"):
-            cause = "it is indented with a tab"
-        raise MalformedDocument(span, "YAML", cause) from error
+        raise _malformed(source, error) from error
     return _scalar(None, source.line_span(0)) if root is None else _YamlWalk(source).value(root, root, 0)
+
+
+def _malformed(source: Source, error: yaml.YAMLError) -> MalformedDocument:
+    mark = getattr(error, "problem_mark", None)
+    place = mark.index if mark else source.text.find(chr(max(getattr(error, "character", 0), 0)))
+    span = _line_at(source, max(place, 0))
+    cause = str(getattr(error, "problem", None) or getattr(error, "reason", "it cannot be read"))
+    if span.text.lstrip(" ").startswith("\t"):
+        cause = "it is indented with a tab"
+    elif "another document" in cause:
+        cause = "it holds more than one document"
+    return MalformedDocument(span, "YAML", cause)
+
+
+def _line_at(source: Source, index: int) -> Span:
+    """YAML's own line numbers are of no use: it also ends a line at a lone carriage return and at U+2028."""
+    return source.line_span(source.span(index, index).line - source.first_line)
 
 
 class _YamlWalk:
@@ -159,11 +173,9 @@ class _YamlWalk:
         return merged | own
 
     def _span(self, node: yaml.Node) -> Span:
-        start, end = node.start_mark, node.end_mark
-        offset = self._source.offset
-        if start.line != end.line:
-            return self._source.line_span(start.line)
-        return self._source.span(offset(start.line, start.column), offset(end.line, end.column))
+        span = self._source.span(node.start_mark.index, node.end_mark.index)
+        is_one_line = node.start_mark.line == node.end_mark.line
+        return span if is_one_line else _line_at(self._source, node.start_mark.index)
 
 
 def _typed(tag: str, text: str) -> Any:
@@ -171,6 +183,12 @@ def _typed(tag: str, text: str) -> Any:
         return None
     if tag == "bool":
         return text.lower() in ("true", "yes", "on")
-    if tag == "int" and re.fullmatch(r"0[0-7]{1,20}", text):
-        return int(text, 8)
-    return _number(text) if tag in ("int", "float") else text
+    if tag not in ("int", "float"):
+        return text
+    digits = text.replace("_", "")
+    if tag == "int" and re.fullmatch(r"[-+]?0(?:[0-7]{1,20}|x[\da-fA-F]{1,15}|b[01]{1,62})", digits):
+        return int(digits, 0 if "x" in digits or "b" in digits else 8)
+    if re.fullmatch(r"\d{1,9}(?::\d\d?){1,3}", digits):
+        # A time such as `1:30` is a number in base 60.
+        return sum(int(part) * 60**power for power, part in enumerate(reversed(digits.split(":"))))
+    return text if (number := parse_number(digits)) is None else number

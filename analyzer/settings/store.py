@@ -90,7 +90,7 @@ class Settings:
 
 def as_number(value: Value, unit: str = "") -> Value:
     data = parse_number(value.data) if isinstance(value.data, str) else value.number
-    if data is not None and abs(data) < MAX_NUMBER:
+    if data is not None and -MAX_NUMBER < data < MAX_NUMBER:
         return value.but(data=data, unit=unit or value.unit, whole=True)
     needs = value.needs or ((value.key,) if value.key and value.bounds is None else ())
     return value.but(data=None, known=False, needs=needs, unit=unit or value.unit, whole=True)
