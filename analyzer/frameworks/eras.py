@@ -47,19 +47,26 @@ class _NoSuchEra(Exception):
 class Era:
     def __init__(self, ranges: Mapping[str, Range], fork: Fork | None = None, lenient: bool = True) -> None:
         self.ranges = dict(ranges)
+        # What the evidence allows, before any question has split it.
+        self.allowed: Mapping[str, Range] = ranges
         self.fork = fork
         self._lenient = lenient
         self._older: list[Era] = []
 
     def copy(self) -> Era:
-        return Era(self.ranges, self.fork)
+        return self._part(self.ranges, lenient=True)
+
+    def _part(self, ranges: Mapping[str, Range], lenient: bool) -> Era:
+        part = Era(ranges, self.fork, lenient)
+        part.allowed = self.allowed
+        return part
 
     def since(self, package: str, version: str) -> bool:
         """Whether the package is this release or a later one. Ask only when the answer matters."""
         boundary = release(version)
         low, high = self.ranges[package]
         if low < boundary < high:
-            self._older.append(Era({**self.ranges, package: Range(low, boundary)}, self.fork, self._lenient))
+            self._older.append(self._part({**self.ranges, package: Range(low, boundary)}, self._lenient))
             self.ranges[package] = Range(boundary, high)
         return boundary < high
 
