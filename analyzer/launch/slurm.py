@@ -110,7 +110,7 @@ def _variables(options: Settings) -> Iterator[tuple[str, Word]]:
 def _count(options: Settings, key: str) -> Value:
     """Unknown if the option is absent, or holds a template's placeholder."""
     value = options.get(key)
-    if match := re.fullmatch(r"(\d{1,9})-(\d{1,9})", str(value)):
+    if match := re.fullmatch(r"([1-9]\d{0,8})-([1-9]\d{0,8})", str(value)):
         return Value.between(int(match[1]), int(match[2]), value.origin, value.spans)
     count = as_number(value.but(key=""))
     return count if count.known or count.needs else count.but(needs=(f"#SBATCH --{key.replace('_', '-')}",))

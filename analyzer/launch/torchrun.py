@@ -70,7 +70,7 @@ def configure(launch: Launch, flags: Settings) -> Launch:
 
 def _nodes(options: Settings) -> Value:
     nodes = options.get("nnodes")
-    if elastic := re.fullmatch(r"(\d{1,9}):(\d{1,9})", str(nodes)):
+    if elastic := re.fullmatch(r"([1-9]\d{0,8}):([1-9]\d{0,8})", str(nodes)):
         low, high = sorted(map(int, elastic.groups()))
         return Value.between(low, high, nodes.origin, nodes.spans)
     return positive(options.get("nnodes"))
