@@ -23,15 +23,15 @@ _HOST = (
 # A prefix with a group names the process that wrote the line.
 _PREFIX = "|".join(
     (
-        r"\[rank ?(?P<rank>\d{1,6})\]: ?",
-        r"\[(?:default|trainer|worker)(?P<torchrun>\d{1,6})(?:\|\d+)?\]:",
+        r" *\[rank ?(?P<rank>\d{1,6})\]: ?",
+        r" *\[(?:default|trainer|worker)(?P<torchrun>\d{1,6})(?:\|\d+)?\]:",
         r"\[\d+,(?:mpirank:)?(?P<mpirun>\d{1,6})[^\]]{0,40}\] ?<std(?:out|err)>:",
         r" {0,4}(?P<srun>\d{1,5}):(?: |$)",
-        r"\([^()]{0,80}?pid=(?P<ray>\d+)[^()]{0,60}\) ?",
-        r"\[(?P<kubectl>pod/[^\]]{1,200})\] ?",
+        r" *\([^()]{0,80}?pid=(?P<ray>\d+)[^()]{0,60}\) ?",
+        r" *\[(?P<kubectl>pod/[^\]]{1,200})\] ?",
         r"(?P<compose>[a-z][\w.-]{0,60}) {1,40}\|(?: |$)",
         rf"(?P<pdsh>localhost|\d+\.\d+\.\d+\.\d+|(?![bft][fp]\d\d:){_HOST}[a-z\d.-]{{0,60}})(?<!\.sh|\.py):(?: |$)",
-        rf" ?\[?(?:\d{{4}}[-/]\d\d[-/]\d\d[T _]|(?:[A-Z][a-z][a-z] +){{1,2}}\d\d? )?{_CLOCK}"
+        rf" {{0,4}}\[?(?:\d{{4}}[-/]\d\d[-/]\d\d[T _]|(?:[A-Z][a-z][a-z] +){{1,2}}\d\d? )?{_CLOCK}"
         r"(?:Z| UTC|[+-]\d\d:?\d\d)?\]?:?(?: std(?:out|err) [FP])?(?:[ \t]|$)",
         r">{1,3} ?",
     )

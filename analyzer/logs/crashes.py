@@ -97,7 +97,7 @@ class CrashReader:
         if line.position in self._sightings:
             return True
         cleaned = line.cleaned.after_bar()
-        form = form_of(cleaned.text[self._margin :] if cleaned.indent == self._margin else cleaned.text)
+        form = form_of(cleaned.text.lstrip(), is_indented=cleaned.indent not in (0, self._margin))
         if form:
             self._add(line, form.kind, form.goes_on)
         return form is not None
@@ -129,14 +129,15 @@ class CrashReader:
 
     def _later(self, line: RawLine) -> Iterator[RawLine]:
         """The same process's next lines."""
-        writer = line.cleaned.after_bar().writer
+        writer = latest = line.cleaned.after_bar().writer
         allowance = MAX_LINES_AHEAD * (1 if line.block.next else 2) + line.position // _BYTES_FOR_A_LINE
         for later in line.following():
             if self._lines_ahead > allowance:
                 return
             self._lines_ahead += later.cost
-            # The rest of a wrapped line has no prefix.
-            if later.cleaned.after_bar().writer in (writer, ""):
+            # The rest of a wrapped line has no prefix, and belongs to whoever wrote its start.
+            latest = later.cleaned.after_bar().writer or (latest if writer else "")
+            if latest == writer:
                 yield later
 
 

@@ -48,9 +48,12 @@ class Form(NamedTuple):
     goes_on: bool = False
 
 
+_LONE_EXCEPTION = Form(
+    ("Error", "Exception", "KeyboardInterrupt"), rf"{EXCEPTION}(?::(?: |$)|$)", Death.EXCEPTION, True
+)
 # The first that matches decides.
 FORMS = (
-    Form(("Error", "Exception", "KeyboardInterrupt"), rf"{EXCEPTION}(?::(?: |$)|$)", Death.EXCEPTION, True),
+    _LONE_EXCEPTION,
     Form(
         (" out of memory",),
         r"(?:(?:ERROR|\[ERROR).{0,200}Error: )?(?:CUDA|HIP|NPU) out of memory\. Tried",
@@ -72,7 +75,7 @@ FORMS = (
     ),
     Form(
         ("exitcode", "return code = -", "(SIGKILL)", " exited on signal "),
-        r"(?:.*failed \(exitcode: | *exitcode +: |.*exits with return code = )-(?:9|11|7)\b"
+        r"(?:.*failed \(exitcode: |exitcode +: |.*exits with return code = )-(?:9|11|7)\b"
         r"|.*Signal 9 \(SIGKILL\) received|mpirun noticed that .* exited on signal (?:9|11)",
         Death.KILLED,
     ),
@@ -105,7 +108,7 @@ FORMS = (
     ),
     Form(
         ("oss': nan", "oss': 'nan", 'oss": NaN', "oss=nan", "oss: nan", "oss:nan", "oss: NaN", "oss: NAN"),
-        r"(?i)(?: *|.*[{,] ?)['\"](?:train[_/])?loss['\"]: '?nan\b"
+        r"(?i)(?:.*[{,] ?)?['\"](?:train[_/])?loss['\"]: '?nan\b"
         r"|(?:.*[|,\]-] ?)?(?:train[_/]|gpt_|lm |actor/pg_)?loss[:=] ?nan\b",
         Death.NAN_LOSS,
     ),
@@ -130,8 +133,11 @@ _KINDS = (
 )
 
 
-def form_of(text: str) -> Form | None:
+def form_of(text: str, is_indented: bool) -> Form | None:
     for form in FORMS:
+        # An indented `ValueError: ...` is more often a docstring's line than an error.
+        if is_indented and form is _LONE_EXCEPTION:
+            continue
         if any(needle in text for needle in form.needles) and compiled(form.regex).match(text):
             return form
     return None

@@ -43,7 +43,7 @@ def _opening(block: Block) -> tuple[Span, int]:
     """The first line with any text, and its indentation."""
     text = compiled(rb"\S").search(block.data)
     line = block.line_at(text.start() if text else 0)
-    return line.span(line.cleaned), line.cleaned.indent
+    return line.span(line.cleaned), len(line.raw) - len(line.raw.lstrip(" "))
 
 
 class _Scanner:

@@ -20,11 +20,11 @@ _MAX_STRAY_LINES = 6
 _MAX_FRAME_LENGTH = 400
 
 # After frames, a name need not end in `Error`: `StopIteration`, `omegaconf.errors.MissingMandatoryValue`.
-_RAISED = rf"(?:{EXCEPTION}|(?:[a-z_]\w*\.)+[A-Z]\w+|(?:[A-Z][a-z]+){{2,6}})(?<!Warning)(?::(?: |$)|$)"
+_RAISED = rf"(?:{EXCEPTION}|(?:[a-z_]\w*\.)+[A-Z]\w+|\w{{1,40}}(?:Iteration|Exit|Timeout|Failed|Failure|Found))(?<!Warning)(?::(?: |$)|$)"
 _WRAPPERS = ("RayTaskError", "ProcessRaisedException")
 _CHAINS = ("During handling of the above exception", "The above exception was the direct cause")
 _OTHER_RECORD = (
-    rf"{EXCEPTION}(?::|$)|Traceback |File \"|\{{|={{5}}|-{{5}}|\*{{3}}|[╭│#+$]|\[(?:\d{{4}}|[A-Z]|rank)|[IWEF]\d{{4}} "
+    rf"{EXCEPTION}(?::|$)|Traceback |File \"|\{{|={{5}}|-{{5}}|\*{{3}}|[╭│#]|[+$] |\[(?:\d{{4}}|[A-Z]|rank)|[IWEF]\d{{4}} "
     r"|(?:INFO|WARN|ERROR|DEBUG|wandb|usage|srun|slurmstepd)|Set the environment variable HYDRA|Exception |Killed"
     r"|\S+: (?:line \d|error: )|.*(?:%\||it/s|s/it|Warning: )|\d\d/\d\d/\d{4} "
 )
@@ -111,4 +111,4 @@ def _goes_on(previous: RawLine, line: RawLine) -> bool:
         return True
     # A line is wrapped only where the next word would not fit, and what follows is no wider than the page.
     width = len(previous.raw) + 1 + len(text.partition(" ")[0])
-    return width in WRAP_WIDTHS and width > len(line.raw)
+    return width in WRAP_WIDTHS and (width > len(line.raw) or " " not in text)

@@ -113,6 +113,7 @@ def test_interleaved_ranks(read):
         lambda text: text.partition("\n")[2],
         lambda text: re.sub(r"(?m)^ +", "", text),
         lambda text: textwrap.indent(text, "    "),
+        lambda text: textwrap.indent(text, "    [rank0]: "),
         lambda text: "It fails:\n\n" + textwrap.indent(text, "    "),
         lambda text: "```\n" + textwrap.indent(text, "> ").replace("\n", "\r\n") + "```\n",
     ],
@@ -127,6 +128,11 @@ def test_pasted_traceback(read, form):
 @pytest.mark.parametrize("prefix", ["", "[rank1]: "])
 def test_wrapped_message(read, width, prefix):
     assert messages(read(textwrap.fill(prefix + INDIVISIBLE, width) + "\n\nWhy?\n")) == [INDIVISIBLE]
+
+
+def test_wrapped_lines_of_another_rank_stay_out(read):
+    text = '[rank0]: ValueError: the batch is wrong:\n[rank1]:   File\n"a.py", line 3\n[rank0]: - 3 against 4\n'
+    assert messages(read(text)) == ["ValueError: the batch is wrong: - 3 against 4"]
 
 
 def test_message_ends_where_other_output_begins(read):
