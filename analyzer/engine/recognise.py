@@ -22,11 +22,15 @@ class Recognition(NamedTuple):
 
 
 def _surest(frameworks: Iterable[type[Framework]], ask: Callable[[type[Framework]], Match]) -> Recognition:
-    frameworks = list(frameworks)
-    best = Recognition(Unrecognised, Match.NO, frameworks)
+    """Stops at a certain match, so that the frameworks after it need not be imported."""
+    asked: list[type[Framework]] = []
+    best = Recognition(Unrecognised, Match.NO, asked)
     for framework in frameworks:
+        asked.append(framework)
         if (match := ask(framework)) > best.match:
-            best = Recognition(framework, match, frameworks)
+            best = Recognition(framework, match, asked)
+        if match is Match.CERTAIN:
+            break
     return best
 
 
