@@ -202,10 +202,9 @@ class Composition:
             choice = self._wanted.get(key, choice)
             if command := self._commands.get(key):
                 choice = Value(None) if command.prefix == DELETE or command.value is None else command.value
-            if (earlier := self.choices.get(key)) is not None and choice.spans:
+            if (earlier := self.choices.get(key)) is not None and str(earlier) != str(choice):
                 message, help = f"the group `{key}` is chosen twice", f"choose it once, as `{key}=NAME` without a `+`"
-                signs = f"Multiple values for {key}", "appears more than once"
-                self._fail((earlier.spans or choice.spans)[0], message, help, *signs)
+                self._fail((earlier.spans or choice.spans)[0], message, help, f"Multiple values for {key}")
                 return []
             self.choices[key] = choice
         options = choice.data if isinstance(choice.data, list) else [choice]

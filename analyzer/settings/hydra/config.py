@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from analyzer.findings import Failure, Finding
+from analyzer.settings.documents import flatten
 from analyzer.settings.hydra.apply import apply_overrides, check_interpolations
 from analyzer.settings.hydra.arguments import Arguments
 from analyzer.settings.hydra.overrides import DELETE, Override
@@ -47,6 +48,8 @@ class Config(NamedTuple):
     overrides: Sequence[Override]
     # The configs that are needed, belong to no group and are not at hand, the primary one included.
     absent: Sequence[str]
+    # The dotted keys that the files at hand set.
+    file_keys: frozenset[str]
 
 
 def read_hydra(words: Sequence[Word], command: Command, program: Program) -> Config:
@@ -76,9 +79,10 @@ def read_hydra(words: Sequence[Word], command: Command, program: Program) -> Con
         for other in absent
         if other != program.config_name and other not in program.described
     )
+    file_keys = frozenset(flatten(settings.tree))
     failures += apply_overrides(settings, overrides)
     failures += [failure._replace(certain=program.resolves_all) for failure in check_interpolations(settings)]
-    return Config(settings, failures, arguments.findings, name, choices, overrides, absent)
+    return Config(settings, failures, arguments.findings, name, choices, overrides, absent, file_keys)
 
 
 def _split_choices(overrides: Sequence[Override], groups: Collection[str]) -> tuple[dict[str, Value], list[Override]]:

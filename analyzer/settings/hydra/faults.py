@@ -37,7 +37,7 @@ OVERRIDE_REFUSED = Rule(
     "`key=value` needs a key that the config has, `+key=value` one that it lacks or holds as null, and `~key` one "
     "that has a value. Keys come and go between releases. The `+` that Hydra suggests for a misspelt or removed key "
     "only adds a setting that nothing reads.",
-    fires=example("trainer.total_epoch=2"),
+    fires=example("+trainer.total_epochs=2"),
     quiet=example("trainer.total_epochs=2"),
 )
 BROKEN_CONFIG = Rule(

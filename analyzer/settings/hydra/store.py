@@ -98,7 +98,10 @@ class ConfigSettings(Settings):
             return None
         self._resolving.append(key)
         try:
-            value = self._interpolated(value if value.key else value.but(key=key), key)
+            if not value.key:
+                # What only the program's config files set is its default.
+                value = value.but(key=key, origin=Origin.DEFAULT if value.origin is Origin.DECLARED else value.origin)
+            value = self._interpolated(value, key)
         finally:
             self._resolving.pop()
         self._resolved[key] = value
@@ -149,7 +152,8 @@ class ConfigSettings(Settings):
             return fallback
         if (value := self._find(target)) is not None:
             return value
-        if self.gaps or self.is_open(target):
+        # No program's own config has a key such as HOME.
+        if self.gaps or (self.is_open(target) and not target.isupper()):
             return Value.unknown(*self.gaps or (target,))
         if fallback is None:
             raise Unresolved(target)
