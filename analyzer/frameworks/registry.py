@@ -26,6 +26,10 @@ class Registration(NamedTuple):
 
 # Of equally sure matches the first wins, so a framework stands before those that it is built on.
 REGISTRY = (
+    # EasyR1 is a fork with a command line of its own. `--framework verl` means the later line.
+    Registration("verl", "verl.easyr1:EasyR1", "verl.trainer.main"),
+    Registration("verl", "verl.ppo:Ppo", "main_ppo main_dapo actor_rollout_ref."),
+    Registration("verl-sft", "verl.sft:Sft", "sft_trainer model.partial_pretrain data.micro_batch_size"),
     Registration("trl-grpo", "trl.grpo:Grpo", "grpo num_generations num-generations --config", ("trl",)),
     Registration("trl-dpo", "trl.dpo:Dpo", "dpo", ("trl",)),
     Registration("trl-sft", "trl.sft:Sft", "sft", ("trl",)),

@@ -1,0 +1,124 @@
+"""EasyR1, a fork with its own keys and a dot list in place of Hydra. Its 0.3 was read."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from analyzer.findings import Finding, locate
+from analyzer.frameworks.base import Framework, Match, Reading
+from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure, require_divisible
+from analyzer.frameworks.eras import Era
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import BATCH_COUNTS_COMPLETIONS
+from analyzer.frameworks.verl import log, names
+from analyzer.frameworks.verl.program import listed_paths, module_of
+from analyzer.frameworks.verl.review import never_saves
+from analyzer.frameworks.verl.schedule import add_steps, size
+from analyzer.frameworks.verl.step import rounded_down
+from analyzer.launch.model import Launch
+from analyzer.logs.model import Log, LogPattern
+from analyzer.settings.documents import read_yaml
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.hydra.dotlist import read_dot_list
+from analyzer.settings.store import Settings
+from analyzer.values import Value
+
+_BATCH, _LOADER_BATCH = "data.rollout_batch_size", "data.mini_rollout_batch_size"
+_MINI_BATCH = "worker.actor.global_batch_size"
+_MICRO_BATCH = "worker.actor.micro_batch_size_per_device_for_update"
+_GROUP = "worker.rollout.n"
+# The dataclasses of trainer/config.py and workers/*/config.py.
+_DEFAULTS = {
+    _BATCH: 512,
+    _LOADER_BATCH: None,
+    _MINI_BATCH: 256,
+    _MICRO_BATCH: 4,
+    _GROUP: 1,
+    "worker.actor.ppo_epochs": 1,
+    "worker.actor.ulysses_size": 1,
+    "worker.actor.dynamic_batching": True,
+    "worker.rollout.tensor_parallel_size": 2,
+    names.ESTIMATOR: "grpo",
+    names.FILTER_PROMPTS: True,
+    names.NODES: 1,
+    names.GPUS: 8,
+    names.EPOCHS: 15,
+    names.SAVE_INTERVAL: -1,
+    "trainer.max_steps": None,
+}
+_BAR = "Running step"
+
+
+class EasyR1(Framework):
+    name = "verl"
+    title = "EasyR1"
+    log_patterns = (log.TOTAL, LogPattern("easyr1.step", "Start generating batch..."))
+    bar_label = _BAR
+    micro_batch_key = _MICRO_BATCH
+    layout_keys = {"nodes": names.NODES, "gpus_per_node": names.GPUS}  # noqa: RUF012
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        paths = [word.text.removeprefix("config=") for word in launch.arguments if word.text.startswith("config=")]
+        source = launch.workspace.read(paths[-1]) if paths else None
+        gaps = ("the file that config= names",) if paths and source is None else ()
+        document = read_yaml(source) if source else None
+        self.settings = read_dot_list(launch.arguments, document, launch.command.environment, gaps)
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        return Match.CERTAIN if module_of(launch).endswith("verl.trainer.main") else Match.NO
+
+    @classmethod
+    def recognise_log(cls, seen: Log) -> Match:
+        return Match.CERTAIN if seen.all("easyr1.step") or any(bar.label == _BAR for bar in seen.bars) else Match.NO
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        """`RayPPOTrainer.__init__` in trainer/ray_trainer.py, and `_init_dist_mesh` in workers/fsdp_workers.py."""
+        plan = Plan(settings := inputs.settings.with_defaults(_DEFAULTS))
+        world = size(plan, names.NODES, "nodes") * size(plan, names.GPUS, "GPUs a node")
+        world = plan.add("world_size", world, "GPUs", "GPUs")
+        groups = rounded_down(world / size(plan, "worker.actor.ulysses_size", "sequence-parallel"))
+        groups = plan.add("data_parallel_size", groups, show=groups.number != world.number)
+        prompts = plan.add("prompts_per_step", size(plan, _BATCH, "prompts"), "prompts a step", show=True)
+        group = plan.add("group_size", size(plan, _GROUP, "rollouts"), "rollouts a prompt")
+        plan.add("samples_per_step", prompts * group, "sequences a step", "sequences")
+        mini, micro = size(plan, _MINI_BATCH, "prompts an update"), size(plan, _MICRO_BATCH, "sequences a pass")
+        plan.add("updates_per_step", prompts / mini * size(plan, "worker.actor.ppo_epochs", "PPO epochs"))
+        share = rounded_down(mini * group / groups)
+        share = plan.add("samples_per_rank", share, "a rank's share of an update", "sequences a rank")
+        if settings.switch("worker.actor.dynamic_batching") is False:
+            plan.add("grad_accumulation_steps", share / plan.add("micro_batch_size", micro, "sequences a pass"))
+
+        require_divisible(plan, prompts, mini, ("divisible by actor global batch size",), subject="mini batches")
+        if group.data == 1 and (estimator := settings.get(names.ESTIMATOR)).data in ("grpo", "rloo"):
+            message = f"{estimator} needs more than one rollout of each prompt"
+            plan.failures.append(failure(SETTINGS_CONFLICT, message, (group, estimator), ("worker.rollout.n > 1",)))
+        require_divisible(plan, share, micro, ("must be divisible by the micro batch size",), subject="passes")
+        engine = size(plan, "worker.rollout.tensor_parallel_size", "tensor-parallel rollout GPUs")
+        require_divisible(plan, world, engine, ("is not divisible by tp size",), subject="rollout")
+
+        if settings.switch(names.FILTER_PROMPTS) is not False:
+            plan.row_filter = settings.get(names.FILTER_PROMPTS)
+        rows = plan.add_rows(inputs, inputs.rows)
+        if settings.is_set(_LOADER_BATCH):
+            loader = size(plan, _LOADER_BATCH, "prompts a load")
+            rows = (rows // loader * loader).of("rows")
+        add_steps(plan, rows, prompts, "trainer.max_steps")
+        return plan
+
+    def review(self, reading: Reading) -> Iterable[Finding]:
+        group, sequences = reading.plan["group_size"], reading.plan["samples_per_step"]
+        if sequences.known and group.data != 1:
+            message = (
+                f"a step samples {reading.plan['prompts_per_step']} prompts {group} times each: {sequences} sequences"
+            )
+            help = ["rollout_batch_size and global_batch_size count prompts, and the micro batch counts sequences"]
+            yield BATCH_COUNTS_COMPLETIONS.finding(message, locate(group), help)
+        yield from never_saves(reading, self.launch)
+
+    def setting_names(self) -> Collection[str]:
+        return _DEFAULTS.keys()
+
+    def data_paths(self, settings: Settings) -> Sequence[Value]:
+        return listed_paths(settings, "data.train_files")

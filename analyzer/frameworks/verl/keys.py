@@ -1,0 +1,124 @@
+"""The keys and defaults of each release, from the tables that `tools/verl_keys.py` writes."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache, cached_property
+from typing import Any
+
+from analyzer.frameworks.eras import Era
+from analyzer.frameworks.verl.names import VERL
+from analyzer.releases import FUTURE, Range, release
+from analyzer.values import Origin, Value
+
+# `[release, default]` where a key appears or gets another default, and `[release]` where it is removed.
+History = list[list[Any]]
+
+
+def _by_key(parents: Mapping[str, Mapping[str, History]]) -> dict[str, History]:
+    return {
+        f"{parent}.{name}" if parent else name: history
+        for parent, names in parents.items()
+        for name, history in names.items()
+    }
+
+
+def state(history: History, version: str) -> list[Any]:
+    """The default in a release, as a list of one; an empty list if the release lacks the key."""
+    return next((change[1:] for change in reversed(history) if release(change[0]) <= release(version)), [])
+
+
+class Table:
+    def __init__(self, releases: list[str], keys: dict[str, History], fields: dict[str, History]) -> None:
+        self.releases = releases
+        self.keys = keys
+        # What the actor's and the rollout's dataclasses take with a `+`, beyond the config's keys.
+        self.fields = fields
+
+    def extended(self, defaults: Mapping[str, object]) -> Table:
+        """With a recipe's own keys, which it has beside every release."""
+        own = {key: [[self.releases[0], default]] for key, default in defaults.items()}
+        return Table(self.releases, self.keys | own, self.fields)
+
+    @cached_property
+    def _keys_by_release(self) -> dict[str, frozenset[str]]:
+        return {
+            version: frozenset(key for key, history in self.keys.items() if state(history, version))
+            for version in self.releases
+        }
+
+    def history(self, key: str) -> History:
+        """Of a key or of a mapping that holds keys, whose default is given as `{}`."""
+        if key in self.keys:
+            own = self.keys[key]
+            if len(own[-1]) > 1 and own[0][0] == self.releases[0]:
+                return own
+        inner = [history for other, history in self.keys.items() if other.startswith(f"{key}.")]
+        own = self.keys.get(key, [])
+        if not inner:
+            return own
+        return [
+            [version, *(state(own, version) or [{}] * any(state(history, version) for history in inner))]
+            for version in self.releases
+        ]
+
+    def release_of(self, era: Era) -> str:
+        """The newest release that an era holds."""
+        high = era.ranges[VERL].high
+        return next((version for version in reversed(self.releases) if release(version) < high), self.releases[0])
+
+    def is_one_release(self, releases: Range) -> bool:
+        """Whether a range is one known release, and not one that may hold a later build from git."""
+        inside = [version for version in self.releases if releases.low < release(version) < releases.high]
+        return not inside and releases.high != FUTURE and releases.low >= release(self.releases[0])
+
+    def likest(self, keys: Collection[str]) -> tuple[str, str]:
+        """The first release and the one past the last that a config with these keys may belong to."""
+        distances = [len(self._keys_by_release[version].symmetric_difference(keys)) for version in self.releases]
+        nearest = min(distances)
+        first = distances.index(nearest)
+        last = len(distances) - 1 - distances[::-1].index(nearest)
+        if nearest:
+            # A checkout lies between two releases: after this one if it has keys of the next.
+            later = self._keys_by_release[self.releases[min(last + 1, len(distances) - 1)]]
+            is_after = not (later - self._keys_by_release[self.releases[last]]).isdisjoint(keys)
+            first, last = (first, last + 1) if is_after else (max(first - 1, 0), last)
+        return self.releases[first], self.releases[last + 1] if last + 1 < len(distances) else ""
+
+
+@cache
+def load_table(name: str) -> Table:
+    with open(os.path.join(os.path.dirname(__file__), "tables", f"{name}.json"), encoding="utf-8") as stream:
+        table = json.load(stream)
+    return Table(table["releases"], _by_key(table["keys"]), _by_key(table["fields"]))
+
+
+class Defaults(Mapping[str, object]):
+    """A table's defaults in an era, or in the newest release.
+
+    A release that lacks a key gets the default of the nearest one that has it, so that only a change of the value
+    splits an era.
+    """
+
+    def __init__(self, table: Table, era: Era | None = None) -> None:
+        self._keys = table.keys
+        self._era = era
+
+    def __getitem__(self, key: str) -> object:
+        first, *later = (change for change in self._keys[key] if len(change) > 1)
+        chosen = next(
+            (change for change in reversed(later) if not self._era or self._era.since(VERL, change[0])), first
+        )
+        default = chosen[1]
+        return [Value(item, Origin.DEFAULT) for item in default] if isinstance(default, list) else default
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)

@@ -1,0 +1,152 @@
+"""verl's log lines."""
+
+from __future__ import annotations
+
+import re
+
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.verl import names
+from analyzer.logs.model import Hit, Log, LogPattern, Stage
+from analyzer.values import Origin, Value
+
+_NUMBER = r"\d{1,15}"
+_ROWS = LogPattern(
+    "verl.rows", "dataset len: ", rf"^(?:original |(?P<filtered>filter ))?dataset len: (?P<rows>{_NUMBER})"
+)
+_CAPPED_ROWS = LogPattern("verl.capped", " random samples out of ", rf"selected (?P<rows>{_NUMBER}) random")
+_OVERRIDES = LogPattern("verl.overrides", "Error executing job with overrides")
+_FINISH = LogPattern("verl.finish", "Final validation metrics", stage=Stage.FINISH)
+_SAVED = LogPattern(
+    "verl.saved",
+    "global_step_",
+    rf"(?:local_global_step_folder|Sav(?:ing|ed) (?:\w+ ){{1,2}}to):? \S*global_step_(?P<step>{_NUMBER})",
+)
+TOTAL = LogPattern("verl.total", "Total training steps: ", rf"Total training steps: (?P<total_steps>{_NUMBER})")
+COMMON = (_ROWS, _CAPPED_ROWS, _OVERRIDES, _FINISH, _SAVED, TOTAL)
+
+LOADER = LogPattern(
+    "verl.loader",
+    "Size of train dataloader: ",
+    rf"Size of train dataloader: (?P<steps_per_epoch>{_NUMBER})",
+    Stage.START,
+)
+RECORD = LogPattern("verl.record", "step:", r"(?<![\w/])step:(?P<last_step>[1-9]\d{0,14}) - (?!val|train/)", Stage.STEP)
+# TinyZero and its descendants print this before each step.
+FORK_STEP = LogPattern("verl.fork", ", step ", r"^epoch \d+, step \d+$")
+REGENERATING = LogPattern("verl.regenerating", "Keep generating...")
+_RESUME = LogPattern("verl.resume", "etting global step to ", rf"[Ss]etting global step to (?P<step>{_NUMBER})")
+_DUMPS = tuple(
+    LogPattern(f"verl.dump.{key}", f"'{key}': {{", rf"^[{{ ]?'{key}': \{{", following=lines)
+    for key, lines in (("actor_rollout_ref", 1500), ("data", 700), ("trainer", 150))
+)
+_V1_ROWS = LogPattern(
+    "verl.v1",
+    "dataloader initialized, train",
+    rf"train dataset size: (?P<train_rows>{_NUMBER})",
+    implies=("verl>=0.8",),
+)
+_FORK_ROWS = LogPattern("verl.fork_rows", "filtered training dataset size", rf"size: (?P<train_rows>{_NUMBER})")
+_RELEASE_SIGNS = (
+    LogPattern("verl.main_task", "main_task pid=", implies=("verl<0.3",)),
+    LogPattern("verl.original", "original dataset len", implies=("verl<0.3",)),
+    LogPattern("verl.task_runner", "TaskRunner pid=", implies=("verl>=0.3",)),
+    LogPattern("verl.one_line", ", Size of val dataloader", implies=("verl>=0.4",)),
+    LogPattern("verl.hostname", "TaskRunner hostname:", implies=("verl>=0.4.1",)),
+    LogPattern("verl.runner_v1", "TaskRunnerV1 pid=", implies=("verl>=0.9",)),
+    LogPattern("verl.test_score", "val/test_score/", implies=("verl<0.4",)),
+    LogPattern("verl.val_core", "val-core/", implies=("verl>=0.4",)),
+    LogPattern("verl.rounded", "global_seqlen/min:", r"global_seqlen/min:\d+\.000\b", implies=("verl<0.5",)),
+    LogPattern("verl.unrounded", "global_seqlen/min:", r"global_seqlen/min:\d+ ", implies=("verl>=0.5",)),
+    LogPattern("verl.aborted", "response/aborted_ratio", implies=("verl>=0.6",)),
+    LogPattern("verl.validated", "[validate_config] All configuration"),
+)
+# The lines that no other program prints.
+PPO_SIGNS = (LOADER, _DUMPS[0], _V1_ROWS, *_RELEASE_SIGNS[3:], _RELEASE_SIGNS[1])
+_RAY = LogPattern("verl.ray", "Started a local Ray instance", stage=Stage.START)
+PPO = (*COMMON, LOADER, RECORD, FORK_STEP, REGENERATING, _RESUME, *_DUMPS, _V1_ROWS, _FORK_ROWS, *_RELEASE_SIGNS, _RAY)
+
+# The numbers in verl's errors, by the setting or quantity that each gives.
+_ERROR_NUMBERS = {
+    rf"rollout world_size: ({_NUMBER}) is not divisible by infer_tp: ({_NUMBER})": (
+        "world_size",
+        names.ROLLOUT_PARALLEL,
+    ),
+    rf"normalized ppo_mini_batch_size ({_NUMBER}) should be \w+ \w+ ppo_micro_batch_size_per_gpu ({_NUMBER})": (
+        names.LOGGED_SHARE,
+        names.MICRO_BATCH,
+    ),
+    rf"train_batch_size \(({_NUMBER})\) must be >= actor\.ppo_mini_batch_size \(({_NUMBER})\)": (
+        names.BATCH,
+        f"{names.ACTOR}.ppo_mini_batch_size",
+    ),
+}
+
+
+def mentions(log: Log, pattern: str) -> bool:
+    """Whether a traceback or the overrides listed before it hold the pattern."""
+    texts = [hit.text for hit in log.all(_OVERRIDES.name)]
+    texts += (text for crash in log.crashes for text in (crash.message, *crash.frames))
+    return any(re.search(pattern, text) for text in texts)
+
+
+def _training_set(log: Log) -> list[Hit]:
+    """The lines on the training data's size. Those on the validation data follow, and look the same."""
+    hits = sorted((*log.all(_ROWS.name), *log.all(_CAPPED_ROWS.name)), key=lambda hit: hit.position)
+    later = (index for index, hit in enumerate(hits) if index and "len" in hit.text and "filtered" not in hit.groups)
+    return hits[: next(later, len(hits))]
+
+
+def dataset_sizes(log: Log) -> tuple[Value, Value]:
+    """The training rows as they were read, and as they are last reported."""
+    hits = _training_set(log)
+    return (hits[0].number("rows"), hits[-1].number("rows")) if hits else (Value.unknown(), Value.unknown())
+
+
+def observe_common(observed: Observed, batch: Value, filters: bool) -> None:
+    """`batch` is the loader's, and `filters` says that the script has long prompts dropped."""
+    log = observed.log
+    if hit := log.last(_OVERRIDES.name):
+        from analyzer.frameworks.verl.dump import read_overrides
+
+        observed.settings |= read_overrides(hit)
+    if hit := log.last(_SAVED.name):
+        observed.checkpoint = hit.number("step")
+    hits = _training_set(log)
+    if not hits or observed["train_rows"].known:
+        return
+    # An excerpt may hold only the validation set's lines, or lack the filter's.
+    rows, steps = hits[-1].number("rows"), observed["steps_per_epoch"]
+    is_whole = len(hits) < len(log.all(_ROWS.name)) + len(log.all(_CAPPED_ROWS.name))
+    is_final = not filters or "filtered" in hits[-1].groups
+    if (is_whole and is_final) or ((rows // batch).number == steps.number if steps.known and batch.known else is_final):
+        observed.put("train_rows", rows)
+
+
+def observe_ppo(observed: Observed, has_script: bool) -> None:
+    log = observed.log
+    # Ray starts the ranks, so a process count that anything else prints is that of a rollout engine.
+    observed.quantities.pop("world_size", None)
+    for pattern in _DUMPS:
+        if hit := log.last(pattern.name):
+            from analyzer.frameworks.verl.dump import read_dump
+
+            observed.settings |= read_dump(hit)
+    nodes, gpus = (observed.settings.get(key, Value.unknown()) for key in (names.NODES, names.GPUS))
+    if nodes.integer and gpus.integer:
+        observed.put("world_size", Value(nodes.integer * gpus.integer, Origin.OBSERVED, nodes.spans + gpus.spans))
+    if hit := log.last(_RESUME.name):
+        observed.resumed_at = hit.number("step")
+    # In DAPO up to 0.5 the bar also counts the batches that are generated again.
+    if log.all(REGENERATING.name) and (record := log.last(RECORD.name)):
+        observed.put("last_step", record.number("last_step"))
+    if not has_script:
+        _read_errors(observed)
+
+
+def _read_errors(observed: Observed) -> None:
+    for crash in observed.crashes:
+        for pattern, keys in _ERROR_NUMBERS.items():
+            if match := re.search(pattern, crash.message):
+                for key, text in zip(keys, match.groups(), strict=True):
+                    found = observed.quantities if key == "world_size" else observed.settings
+                    found.setdefault(key, Value(int(text), Origin.OBSERVED, (crash.span,)))

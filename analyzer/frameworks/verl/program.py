@@ -1,0 +1,156 @@
+"""What verl's Hydra programs share: reading the config, and settling which keys and defaults an era has."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from analyzer.findings import Absence, Failure, Finding
+from analyzer.frameworks.base import Framework, Reading
+from analyzer.frameworks.checks import lacking_setting
+from analyzer.frameworks.eras import Era
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.verl.keys import Defaults, Table
+from analyzer.frameworks.verl.names import PACKAGE, VERL
+from analyzer.frameworks.verl.refusals import Refusals, removal_help
+from analyzer.launch.model import Launch
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.hydra.config import Config, Program, read_hydra
+from analyzer.settings.store import Settings
+from analyzer.source import HOLE
+from analyzer.values import Value
+
+
+class Entry(NamedTuple):
+    """One of verl's programs."""
+
+    config_name: str
+    # The first release that has the module, and the first that no longer has it.
+    since: str = ""
+    before: str = ""
+    successor: str = ""
+    # False for a recipe or a user's module, which has keys and a loop of its own.
+    is_stock: bool = True
+
+
+def module_of(launch: Launch) -> str:
+    """The program as a dotted name, also where it is run by its path."""
+    text = launch.program.text
+    return text if launch.is_module else text.removesuffix(".py").replace("/", ".")
+
+
+def has_override(launch: Launch, *prefixes: str) -> bool:
+    return any(word.text.lstrip("+").startswith(prefixes) and "=" in word.text for word in launch.arguments)
+
+
+def listed_paths(settings: Settings, key: str) -> Sequence[Value]:
+    if key not in settings:
+        return ()
+    paths = settings.get(key)
+    return paths.data if isinstance(paths.data, list) else [paths]
+
+
+class VerlProgram(Framework):
+    packages = (PACKAGE,)
+
+    def __init__(self, launch: Launch, entry: EntryScript | None, kind: Entry, program: Program) -> None:
+        super().__init__(launch, entry)
+        self.kind = kind
+        path = launch.program.text.replace(".", "/") + ".py" if launch.is_module else launch.program.text
+        found = launch.workspace.find(path.rpartition(HOLE)[2].lstrip("/") if HOLE in path else path)
+        program = program._replace(folder=os.path.dirname(found) if found else None)
+        self.config = config = read_hydra((*launch.injected, *launch.arguments), launch.command, program)
+        self.settings = config.settings
+        self.findings += config.findings
+        self.failures += (_with_removal_help(failure) for failure in config.failures)
+        self.table, is_described = self.choose_table(config)
+        self.has_tree = not config.absent
+        if not kind.is_stock and not self.has_tree:
+            self.settings.gaps = self.settings.gaps or (f"the config of {module_of(launch)}",)
+        checks_keys = is_described and not self.has_tree and not self.settings.gaps
+        self._refusals = Refusals(self.table, config.overrides if checks_keys else (), config.file_keys)
+        self._likest = self.table.likest(config.file_keys) if self.has_tree and is_described else None
+        self._got_past_hydra = False
+
+    @abstractmethod
+    def choose_table(self, config: Config) -> tuple[Table, bool]:
+        """The table for the chosen config, and whether it lists that config's keys or only comes nearest."""
+
+    @abstractmethod
+    def fill(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        """Adds the sums, and the checks that follow Hydra's."""
+
+    def modelled_era(self, era: Era) -> Era:
+        """The era whose rules hold."""
+        if self._likest:
+            era.requires(VERL, *self._likest)
+        return era
+
+    def is_release_known(self, era: Era) -> bool:
+        return self.table.is_one_release(era.allowed[VERL]) and not self._got_past_hydra
+
+    def refusals(self, era: Era) -> list[Failure]:
+        """What stops the launch before verl's own code runs."""
+        is_known = self.is_release_known(era)
+        found = self._refusals.failures(era, is_known)
+        if self._got_past_hydra:
+            # They still say which era is likeliest, unless they hold in all.
+            found = [
+                failure for failure in found if failure.absence and not self.table.is_one_release(era.allowed[VERL])
+            ]
+        if self.has_tree or not self.kind.is_stock:
+            return found
+        if self.kind.since and era.before(VERL, self.kind.since):
+            return [self._no_module(f"is new in verl {self.kind.since}", Absence.TOO_NEW, is_known)]
+        if self.kind.before and era.since(VERL, self.kind.before):
+            return [self._no_module(f"was removed in verl {self.kind.before}", Absence.REMOVED, is_known)]
+        return found
+
+    def _no_module(self, why: str, absence: Absence, certain: bool) -> Failure:
+        program = self.launch.program
+        help = [f"{self.kind.successor} took its place, with other keys"] if absence is Absence.REMOVED else []
+        signs = (f"No module named {program.text}",)
+        return lacking_setting(program.text, program.value(), why, signs, absence=absence, certain=certain, help=help)
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        era = self.modelled_era(era)
+        refusals = self.refusals(era)
+        if any(failure.absence is Absence.TOO_NEW for failure in refusals):
+            # Releases that are too old for the command need not be told apart.
+            era = era.copy()
+        plan = Plan(inputs.settings.with_defaults(Defaults(self.table, era)))
+        self.fill(plan, inputs, era)
+        # Keys that no release has are a sign of a fork, whose checks may differ.
+        is_stock = self.kind.is_stock and all(near for _, near in self._refusals.strangers)
+        plan.failures = [*refusals, *(self._placed(failure, is_stock) for failure in plan.failures)]
+        return plan
+
+    def _placed(self, failure: Failure, is_stock: bool) -> Failure:
+        """With the script's lines before those of verl's config files."""
+        locations = sorted(failure.finding.locations, key=lambda at: at.span.path.endswith(".yaml"))
+        finding = failure.finding._replace(locations=tuple(locations))
+        return failure._replace(finding=finding, certain=failure.certain and is_stock)
+
+    def observe(self, observed: Observed) -> None:
+        lines = (pattern.name for pattern in self.log_patterns)
+        self._got_past_hydra = not any("Could not " in crash.message for crash in observed.crashes) and (
+            observed.bar is not None or any(observed.log.all(name) for name in lines)
+        )
+
+    def review(self, reading: Reading) -> Iterable[Finding]:
+        return () if reading.era.fork else self._refusals.idle_additions(reading.era)
+
+    def setting_names(self) -> Collection[str]:
+        return {*self.table.keys, *self.config.file_keys}
+
+    def data_paths(self, settings: Settings) -> Sequence[Value]:
+        return listed_paths(settings, "data.train_files")
+
+
+def _with_removal_help(failure: Failure) -> Failure:
+    is_lacking = failure.signs and failure.signs[0].startswith("Could not override")
+    help = removal_help(failure.finding.subject) if is_lacking else []
+    return failure._replace(finding=failure.finding._replace(help=tuple(help))) if help else failure
