@@ -20,13 +20,16 @@ _MAX_STRAY_LINES = 6
 _MAX_FRAME_LENGTH = 400
 
 # After frames, a name need not end in `Error`: `StopIteration`, `omegaconf.errors.MissingMandatoryValue`.
-_RAISED = rf"(?:{EXCEPTION}|(?:[a-z_]\w*\.)+[A-Z]\w+|\w{{1,40}}(?:Iteration|Exit|Timeout|Failed|Failure|Found))(?<!Warning)(?::(?: |$)|$)"
+_RAISED = (
+    rf"(?:{EXCEPTION}|(?:[a-z_]\w*\.)+[A-Z]\w+|\w{{1,40}}(?:Iteration|Exit|Timeout|Failed|Failure|Found))"
+    r"(?<!Warning)(?::(?: |$)|$)"
+)
 _WRAPPERS = ("RayTaskError", "ProcessRaisedException")
 _CHAINS = ("During handling of the above exception", "The above exception was the direct cause")
 _OTHER_RECORD = (
-    rf"{EXCEPTION}(?::|$)|Traceback |File \"|\{{|={{5}}|-{{5}}|\*{{3}}|[╭│#]|[+$] |\[(?:\d{{4}}|[A-Z]|rank)|[IWEF]\d{{4}} "
+    rf"{EXCEPTION}(?::|$)|Traceback |File \"|\{{|={{5}}|-{{5}}|\*{{3}}|[╭│#]|[+$] |\[(?:\d{{4}}|[A-Z]|rank)"
     r"|(?:INFO|WARN|ERROR|DEBUG|wandb|usage|srun|slurmstepd)|Set the environment variable HYDRA|Exception |Killed"
-    r"|\S+: (?:line \d|error: )|.*(?:%\||it/s|s/it|Warning: )|\d\d/\d\d/\d{4} "
+    r"|\S+: (?:line \d|error: )|.*(?:%\||it/s|s/it|Warning: )|\d\d/\d\d/\d{4} |[IWEF]\d{4} "
 )
 _SEQUEL = r"- |To append to|The easiest method|Key '|full_key:|object_type=|See https://hydra|Did you mean|Either "
 
