@@ -9,9 +9,16 @@ from analyzer.findings import Failure, Finding, Location, Severity
 from analyzer.logs.model import Crash, Death
 from analyzer.rules.startup import Judged
 from analyzer.shell.model import Slip
+from analyzer.values import Origin, Value
 
 # How argparse, HfArgumentParser and Hydra refuse a word that is no argument.
-_REFUSALS = ("not used by the", "unrecognized arguments", "LexerNoViableAlt", "Error parsing override", "error: argument")
+_REFUSALS = (
+    "not used by the",
+    "unrecognized arguments",
+    "LexerNoViableAlt",
+    "Error parsing override",
+    "error: argument",
+)
 
 
 class SlipEffects:
@@ -50,8 +57,13 @@ def _lost_names(slip: Slip) -> set[str]:
 
 
 def _lacks(failure: Failure, lost: set[str]) -> bool:
-    absent = {leaf.key for value in failure.values for leaf in value.leaves() if not leaf.spans}
+    absent = {leaf.key for value in failure.values for leaf in value.leaves() if _is_absent(leaf)}
     return bool(lost & absent) or (not failure.finding.locations and bool(lost & set(failure.finding.subject.split())))
+
+
+def _is_absent(setting: Value) -> bool:
+    """A default may have a line too, in the program's own config."""
+    return not setting.spans or setting.origin is Origin.DEFAULT
 
 
 def _is_caused(crash: Crash, slip: Slip, lost: set[str], trained: bool) -> bool:
