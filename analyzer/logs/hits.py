@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from analyzer.logs.blocks import RawLine
-from analyzer.logs.cleaning import Cleaned, compiled
+from analyzer.logs.cleaning import Cleaned
 from analyzer.logs.model import Hit, Line, LogPattern
 from analyzer.logs.watch import Watch, ends
 
@@ -75,8 +75,8 @@ class HitReader:
             yield cleaned, f"{cleaned.text} {rest}"
 
     def _search(self, text: str) -> re.Match[str] | None:
-        if len(text) <= _SHORT_LINE:
-            return compiled(self.pattern.regex).search(text)
+        if len(text) <= _SHORT_LINE and (plain := _plain(self.pattern.regex)):
+            return plain.search(text)
         if self._time_outs >= MAX_TIME_OUTS:
             return None
         try:
@@ -91,6 +91,15 @@ class HitReader:
         writer = line.cleaned.after_bar().writer
         own = (later for later in line.following() if not writer or later.cleaned.writer in ("", writer))
         return [Line(later.cleaned.text, later.span(later.cleaned)) for later in islice(own, self.pattern.following)]
+
+
+@cache
+def _plain(pattern: str) -> re.Pattern[str] | None:
+    """None for syntax that only `regex` knows. `re` would take a fuzzy match's `{e<=1}` for literal text."""
+    try:
+        return None if re.search(r"\{\d*<?=?[eids]<", pattern) else re.compile(pattern)
+    except re.error:
+        return None
 
 
 @cache

@@ -127,6 +127,11 @@ def test_very_long_line(read):
     assert len(hit.span.text) < 100_000
 
 
+@pytest.mark.parametrize(("regex", "column"), [(r"steps \K\d", 7), (r"(?:stops){e<=1} \d", 1)])
+def test_syntax_of_the_regex_package(read, regex, column):
+    assert read("steps 5\n", LogPattern("steps", "steps", regex)).last("steps").span.column == column
+
+
 def test_pattern_that_backtracks_for_ever_is_given_up(read):
     log = read(f"go {'a' * 5000}!\ngo aa\n", LogPattern("slow", "go ", r"go (?:a|aa)+$"))
     assert [hit.span.line for hit in log.all("slow")] == [2]
