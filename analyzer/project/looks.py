@@ -8,7 +8,7 @@ import re
 _TELLING_CHARACTERS = 600
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _VALUE = r"""(?:"[^"]*"|'[^']*'|\$\((?:[^()]|\([^()]*\))*\)|\$(?!\()|[^\s"'$])"""
-_QUOTED = re.compile(r""""[^"]*"|(?<![A-Za-z])'[^']*'|\s#.*""")
+_QUOTED = re.compile(r""""[^"]*"|(?<![A-Za-z])'[^']*'|(?<==)["'].*|\s#.*""")
 
 PROMPT = re.compile(r"\s*(?:\([\w./-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#%]{0,200}[$#%] ?|[$%❯] |!(?=[a-z]))")
 _PREFIXES = rf"(?:(?:\w+={_VALUE}*|nohup|time|env|exec|sudo|uv run|setsid|cd \S+ &&)\s+)*"
@@ -47,7 +47,7 @@ _COMMON_WORDS = re.compile(
     r"(?i)(?<!\S)(?:the|is|are|was|and|but|with|to|of|it|this|that|when|not|for|so|does|means|instead)(?=[ ,.]|$)"
 )
 _PERSONAL = re.compile(
-    r"\bI(?:'[a-z]+)? |\b[Mm]y |(?<!: \?\?)[?？]$|[，。我]|：$|^#+ "
+    r"(?<!\S)(?:I(?:'[a-z]+)?|[Mm]y) |(?<!: \?\?)[?？]$|[，。我]|：$|^#+ "
     r"|^(?i:(?:launch |train(?:ing)? )?(?:command|script)):"
 )
 _CONTRACTION = re.compile(r"[A-Za-z]'(?:s|t|d|m|re|ve|ll)\b(?!')")

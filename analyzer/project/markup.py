@@ -36,6 +36,8 @@ def blanked(line: str, start: int, end: int) -> str:
 def sections(text: str) -> list[Section]:
     found = [Section(0, [], None)]
     is_quoted = is_continued = False
+    # A backtick at a line's end is the shell's own, unless some line starts with one.
+    is_ticked = bool(re.search(r"(?m)^[> ]*`(?!`)", text))
     for index, line in enumerate(text.removeprefix("\ufeff").split("\n")):
         line, is_fenced = line.rstrip("\r"), found[-1].language is not None
         # After a backslash, `> file` is a redirect; `> --flag` is the prompt that bash shows there.
@@ -48,7 +50,7 @@ def sections(text: str) -> list[Section]:
         line, fences = _without_fences(line, is_fenced)
         if fences and not is_fenced:
             found.append(Section(index, [], (fences[0][1] or "").lower()))
-        found[-1].lines.append(_without_inline_marks(line, found[-1].language is not None))
+        found[-1].lines.append(_without_inline_marks(line, found[-1].language is not None, is_ticked))
         if fences and (is_fenced or len(fences) > 1):
             found.append(Section(index + 1, [], None))
         is_continued = line.endswith("\\")
@@ -67,7 +69,7 @@ def _without_fences(line: str, is_fenced: bool) -> tuple[str, list[re.Match[str]
     return blanked(code, 0, fences[0].end()), fences
 
 
-def _without_inline_marks(line: str, is_fenced: bool) -> str:
+def _without_inline_marks(line: str, is_fenced: bool, is_ticked: bool) -> str:
     if "<" in line:
         marked, line = line, _TAG.sub(lambda tag: " " * len(tag[0]), line)
         line = line if line == marked else line.rstrip()
@@ -75,6 +77,6 @@ def _without_inline_marks(line: str, is_fenced: bool) -> str:
         return line
     if around := _TICKS_AROUND.match(line):
         return blanked(line[: around.end(3)].rstrip(), *around.span(2))
-    if line.count("`") % 2 and (tick := _LONE_TICK.search(line)):
+    if is_ticked and line.count("`") % 2 and (tick := _LONE_TICK.search(line)):
         return blanked(line, *tick.span())
     return line

@@ -40,6 +40,7 @@ class Sorter:
         self._looks = [looks.telling(line) for line in self._lines]
         self._statements = Statements(self._lines)
         self._has_launch = any(map(looks.is_launch, self._looks))
+        self._has_shell = any(looks.is_shell(line) and not looks.is_arguments(line) for line in self._looks)
         self._near_log = _paragraphs_with_log(self._looks)
         self._has_log = bool(self._near_log)
         self._is_python = any(map(looks.is_python, self._looks)) and self._is_fenced and not self._has_launch
@@ -91,7 +92,7 @@ class Sorter:
         """Whether a line that could be anything is likelier a command than output or prose."""
         if self._prompts or looks.is_sentence(line):
             return False
-        is_plain = line.isascii() and not line[0].isupper() and not line.endswith((":", "."))
+        is_plain = line[0].isascii() and not re.search(r"^[A-Z][a-z]|\w[:.]$", line)
         return (self.has_header or not self._has_log) and (self._is_fenced or is_plain)
 
     def _statement_part(self, index: int) -> Part | None:
@@ -103,7 +104,8 @@ class Sorter:
             return Part.SCRIPT
         if looks.is_arguments(line) and may_be_typed and not (is_output and looks.is_shell(line)):
             has_script = self.launches or self._has_launch or self.has_header
-            is_script = has_script and (looks.is_shell(line) or self._last is Part.SCRIPT)
+            is_assignment = looks.is_shell(line) and (has_script or self._has_shell)
+            is_script = is_assignment or (has_script and self._last is Part.SCRIPT)
             return Part.SCRIPT if is_script else Part.FRAGMENT
         if looks.is_shell(line) and (not is_output or (self._has_launch and (may_be_typed or not self._is_fenced))):
             return Part.SCRIPT

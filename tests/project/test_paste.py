@@ -160,6 +160,11 @@ def test_statements_over_several_lines():
     assert parts(f"It's this:\n\n{script}\n\nThanks") == {"script": stripped(script)}
 
 
+@pytest.mark.parametrize("setting", ['PROMPT="You are the tutor.\nIt is your job."', "N=`count \\\n  --all`"])
+def test_an_assignment_that_looks_like_prose_or_markup(setting):
+    assert parts(f"{setting}\n{SCRIPT}") == {"script": stripped(f"{setting}\n{SCRIPT}")}
+
+
 def test_an_indented_job_keeps_its_directives_first_and_at_the_margin():
     job = prefixed("    ")("#!/bin/bash\n#SBATCH --nodes=2\nsrun python a.py --b 1")
     script = split_paste(Source("a", f"```\nsbatch job.sh\n```\nwith this:\n\n{job}")).script
