@@ -36,7 +36,7 @@ def assign(shell: Shell, word: Stretch, value: Text | None = None) -> str:
         key = subscript_key(shell, name, word.part(*match.span(2)), EXPANDER)[0]
         old = shell.state.variables[name] = old if old.is_array else old.flagged("a")
         if isinstance(key, int) and key < 0 and old.items:
-            key += int(old.keys()[-1]) + 1
+            key += int(old.subscripts()[-1]) + 1
     if key is None:
         shell.state.variables[name] = old._replace(items={0: (word.site.unknown(name),)}, vague=True)
         return name
@@ -67,7 +67,7 @@ def _assign_list(shell: Shell, name: str, right: Stretch, appends: bool, word: S
     old = _appended_to(shell, name, word) if appends else shell.state.variables.get(name) or Variable()
     items = dict(old.items) if appends else {}
     vague, is_map = appends and old.vague, "A" in old.flags
-    index = int(old.keys()[-1]) + 1 if items and not is_map else 0
+    index = int(old.subscripts()[-1]) + 1 if items and not is_map else 0
     for token in tokens(right.text.rstrip("\r")[1:-1]):
         element = right.part(token.start + 1, token.end + 1)
         if token.kind == "operator" or element.text == "\r":
@@ -85,7 +85,7 @@ def _assign_list(shell: Shell, name: str, right: Stretch, appends: bool, word: S
             vague |= field.vague
         check_count(len(items))
     check_length(sum(len(string(value)) for value in items.values()))
-    shell.steps += len(items) // 50
+    shell.steps += len(items) // 20
     shell.state.variables[name] = Variable(items, word.span, old.flags, vague).flagged("" if is_map else "a")
 
 
@@ -146,7 +146,7 @@ def unset(shell: Shell, fields: list[Field]) -> Status:
             index = Stretch(Code(field.pieces), *element.span(2))
             key = subscript_key(shell, element[1], index, EXPANDER)[0]
             if old := state.variables.get(element[1]):
-                key = old.keys()[-1] if key == -1 and old.items else key
+                key = old.subscripts()[-1] if key == -1 and old.items else key
                 items = {other: value for other, value in old.items.items() if other != key}
                 state.variables[element[1]] = old._replace(items=items, vague=old.vague or key is None)
         elif field.text.isidentifier():

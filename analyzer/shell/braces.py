@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from analyzer.shell.limits import check_count, check_length, check_nesting
 from analyzer.shell.parts import Literal, Part
@@ -33,7 +34,7 @@ def _expand(atoms: list[Part], depth: int) -> list[list[Part]]:
         if marks[0] < position:
             continue
         if len(marks) > 2:
-            members = (atoms[start + 1 : end] for start, end in zip(marks, marks[1:], strict=False))
+            members = (atoms[start + 1 : end] for start, end in pairwise(marks))
             choices = []
             for member in members:
                 choices += _expand(member, depth + 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -10,9 +11,10 @@ from analyzer.shell.expand import expand_pattern, expand_text
 from analyzer.shell.machine import Shell
 from analyzer.shell.patterns import glob_matches
 from analyzer.shell.programs import is_launch
-from analyzer.shell.state import FAILURE, SUCCESS, State, Status
+from analyzer.shell.state import FAILURE, SUCCESS, State, Status, Variable
 from analyzer.shell.syntax import Case, Chain, If, Node
-from analyzer.shell.text import Stretch, tested
+from analyzer.shell.text import Stretch, blend, tested
+from analyzer.shell.variables import find
 
 # A condition, and what runs if it is the first to hold.
 Arm = tuple[Callable[[], Status], Callable[[], object]]
@@ -20,10 +22,7 @@ Arm = tuple[Callable[[], Status], Callable[[], object]]
 
 def run_if(shell: Shell, node: If) -> None:
     def test(condition: Node | None) -> Status:
-        if condition is None:
-            return SUCCESS
-        shell.run(condition)
-        return shell.state.status
+        return SUCCESS if condition is None else shell.test(condition)
 
     _choose(shell, node.at, [(partial(test, condition), partial(shell.run, body)) for condition, body in node.clauses])
 
@@ -56,14 +55,15 @@ def run_case(shell: Shell, node: Case) -> None:
 
 def run_chain(shell: Shell, node: Chain) -> None:
     links = node.links
-    shell.run(links[0][1])
+    shell.test(links[0][1])
     for index, (operator, command) in enumerate(links[1:], 1):
         if not shell.state.alive:
             break
         if index + 2 == len(links) and links[-1][0] != operator and shell.state.status.code is None:
             _run_either(shell, node, index)
             break
-        _run_link(shell, node.at, operator, command)
+        with shell.within(testing=shell.context.testing or index + 1 < len(links)):
+            _run_link(shell, node.at, operator, command)
 
 
 def _run_link(shell: Shell, at: Stretch, operator: str, command: Node) -> None:
@@ -85,7 +85,7 @@ def _run_either(shell: Shell, node: Chain, index: int) -> None:
     wanted = shell.state.status
 
     def enter() -> None:
-        shell.run(first)
+        shell.test(first)
         if shell.state.alive:
             _run_link(shell, node.at, other, second)
 
@@ -103,7 +103,19 @@ def _choose(shell: Shell, at: Stretch, arms: Sequence[Arm], otherwise: Status = 
             return
         del exits[exit_count:], shell.commands[count:]
         shell.state = before
+        _fill_in(shell, at)
         _walk(shell, at, arms, otherwise, doubting=True)
+
+
+def _fill_in(shell: Shell, guard: Stretch) -> None:
+    """A guard passes, so the variables that it tests are not empty after all."""
+    head = re.split(r"\b(?:then|in|echo)\b", guard.text, maxsplit=1)[0]
+    for name in re.findall(r"\$\{?([A-Za-z_]\w*)", head):
+        variable = find(shell, name, guard.site)
+        value = variable.items.get(0)
+        if value and not variable.is_array and not tested(value) and Status.of(None, value).assumed:
+            hole = value[0].unknown(*blend(value).needs or [name])
+            shell.state.variables[name] = Variable({0: (hole,)}, variable.assignment, variable.flags)
 
 
 def _walk(shell: Shell, at: Stretch, arms: Sequence[Arm], otherwise: Status, doubting: bool) -> bool:

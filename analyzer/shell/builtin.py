@@ -17,7 +17,7 @@ from analyzer.shell.text import Code, Field, Stretch, string
 from analyzer.source import HOLE
 
 Builtin = Callable[[Shell, list[Field]], Status]
-_OPTIONS = {"a": "allexport", "u": "nounset"}
+_OPTIONS = {"a": "allexport", "e": "errexit", "u": "nounset"}
 
 
 def _number(fields: list[Field], default: int | None) -> int | None:
@@ -62,7 +62,7 @@ def _shift(shell: Shell, fields: list[Field]) -> Status:
 def _set(shell: Shell, fields: list[Field]) -> Status:
     state, rest = shell.state, fields[1:]
     while rest and rest[0].text[:1] in ("-", "+") and rest[0].text != "--":
-        sign, *letters = rest.pop(0).text
+        sign, *letters = list(rest.pop(0).text)
         names = {_OPTIONS.get(letter, "") for letter in letters}
         if "o" in letters and rest:
             names.add(rest.pop(0).text)

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from decimal import ROUND_DOWN, Decimal, localcontext
+from itertools import pairwise
 from typing import TypeVar
 
 from analyzer.shell.arithmetic import OPERATIONS, calculate
@@ -123,7 +124,7 @@ def awk(call: Call) -> str:
     if re.search(r"[>|]", re.sub(r'"[^"]*"|\([^()]*\)', "", arguments)):
         raise UnsupportedError
     texts = [field.text for field in call.fields]
-    names = dict(value.split("=", 1) for option, value in zip(texts, texts[1:], strict=False) if option == "-v")
+    names = dict(value.split("=", 1) for option, value in pairwise(texts) if option == "-v")
     separator = unescape(call.options.get("F", " "))
     if len(separator) != 1:
         raise UnsupportedError

@@ -95,6 +95,7 @@ def _enter(shell: Shell, node: Simple, body: Node, **changes: Any) -> None:
         shell.forget(body.at)
         shell.state.status = UNKNOWN
         return
+    shell.steps += 2
     returns: list[State] = []
     branches = shell.state.branches
     with shell.within(**{"calls": calls, "returns": returns, **changes}):

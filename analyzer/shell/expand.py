@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from analyzer.shell.arithmetic import calculate
-from analyzer.shell.limits import LimitError, check_count, check_length
+from analyzer.shell.limits import LIMIT_STEPS, LimitError, check_count, check_length
 from analyzer.shell.machine import Shell
 from analyzer.shell.parameters import BREAK, KEPT, SPLIT, WRITTEN, Chunk, Expander, expand_parameter
 from analyzer.shell.parse import parse
@@ -30,9 +30,8 @@ def expand_words(shell: Shell, words: Iterable[Stretch], listing: bool = False) 
         try:
             fields += _expand_word(shell, word, listing)
         except LimitError as error:
-            shell.note_limit(str(error), word.span)
-            fields.append(Field(HOLE, (word.site.unknown(word.text[:40]),), word, True, True))
-    shell.steps += len(fields) // 8
+            fields.append(Field(HOLE, _given_up(shell, word, error), word, True, True))
+    shell.steps += len(fields) // 3
     return fields
 
 
@@ -65,8 +64,13 @@ def expand_text(shell: Shell, stretch: Stretch, mode: int = BARE) -> Text:
     try:
         return tuple([piece for piece, _ in _stretch_chunks(shell, stretch, mode)]) or (stretch.site,)
     except LimitError as error:
-        shell.note_limit(str(error), stretch.span)
-        return (stretch.site.unknown(),)
+        return _given_up(shell, stretch, error)
+
+
+def _given_up(shell: Shell, stretch: Stretch, error: LimitError) -> Text:
+    shell.steps += LIMIT_STEPS
+    shell.note_limit(str(error), stretch.span)
+    return (stretch.site.unknown(stretch.text[:40]),)
 
 
 def expand_pattern(shell: Shell, stretch: Stretch, escape: Callable[[str], str] = escape_glob) -> tuple[str, Text]:
@@ -83,7 +87,7 @@ def expand_number(shell: Shell, stretch: Stretch, site: Piece | None = None) -> 
 def substitute(shell: Shell, code: Code, site: Piece) -> Text:
     """All that the commands print."""
     state = shell.snapshot()
-    state.output = ()
+    state.output, state.options = (), state.options - {"errexit"}
     block = parse(code)
     if redirect := re.fullmatch(r"\s*<\s*(\S+)\s*", code.text):
         path = expand_text(shell, Stretch(code, *redirect.span(1)))
@@ -121,7 +125,7 @@ def _chunks(shell: Shell, parts: list[Part]) -> list[Chunk]:
         chunks += new
         length += sum([len(piece.text) + 1 for piece, _ in new])
         check_length(length)
-    shell.steps += len(chunks) // 8 + length // 5000
+    shell.steps += len(chunks) // 4 + length // 5000
     return chunks
 
 

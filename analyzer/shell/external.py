@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from analyzer.shell.assignments import as_assignment, assign
 from analyzer.shell.builtin import BUILTINS
@@ -18,8 +19,9 @@ from analyzer.shell.wrappers import Peeled, peel
 from analyzer.source import HOLE
 
 _SHELLS = frozenset(["bash", "sh", "zsh", "dash"])
-_TEXT_COMMANDS = frozenset(
-    ["awk", "gawk", "basename", "bc", "cat", "cp", "cut", "dirname", "egrep", "expr", "git", "grep", "head", "mktemp", "mv", "paste", "readlink", "realpath", "rev", "sed", "seq", "sort", "tail", "tee", "tr", "uniq", "wc", "xargs"]
+_TEXT_COMMAND = re.compile(
+    "g?awk|basename|bc|cat|cp|cut|dirname|e?grep|expr|git|head|mktemp|mv|paste|readlink|realpath|rev|sed|seq|sort|tail"
+    "|tee|tr|uniq|wc|xargs"
 )
 _SET_FOR_EACH_TASK = {
     "srun": ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID", "SLURMD_NODENAME"),
@@ -31,6 +33,10 @@ def run_program(shell: Shell, node: Simple, fields: list[Field]) -> Status:
     name = program_name(fields[0].text)
     if not name.strip() or name.startswith("-") or [field.text for field in fields] == ["exec"]:
         return PRESUMED
+    if name == HOLE and len(fields) == 1 and fields[0].text == HOLE:
+        # As in `if $USE_LORA`, where the value is `true` or `false`.
+        shell.print(fields[0].pieces)
+        return Status.of(None, fields[0].pieces)
     if peeled := peel(fields):
         return _run_wrapped(shell, node, fields[0], peeled)
     if name in ("echo", "printf", "true", "false"):
@@ -39,7 +45,7 @@ def run_program(shell: Shell, node: Simple, fields: list[Field]) -> Status:
         return status
     if name.endswith((".sh", ".bash")) and (code := shell.read(fields[0].text)):
         return run_child(shell, node, code, code.source.path, fields[1:], is_file=True)
-    if name in _TEXT_COMMANDS:
+    if _TEXT_COMMAND.fullmatch(name):
         from analyzer.shell.tools import run_tool
 
         if status := run_tool(shell, name, fields):
@@ -66,10 +72,12 @@ def _run_wrapped(shell: Shell, node: Simple, first: Field, peeled: Peeled) -> St
     if name == "ssh" or (name == "env" and {"-i", "-"} & set(texts)):
         for key in [key for key in outer if key.isidentifier()]:
             del variables[key]
-    for option, value in zip(options, options[1:], strict=False):
+    for option, value in pairwise(options):
         if name == "env" and option.text in ("-u", "--unset") and value.text.isidentifier():
             variables[value.text] = Variable()
-        elif (name.startswith("mpi") and option.text == "-x") or (name.endswith(" exec") and option.text == "--env"):
+        elif (name.startswith("mpi") and option.text == "-x") or (
+            name.startswith(("singularity", "apptainer")) and option.text == "--env"
+        ):
             assignments = [*assignments, value]
     for field in assignments:
         if (assigned := assign(shell, *as_assignment(field))) in variables:

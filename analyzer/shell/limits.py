@@ -10,6 +10,8 @@ MAX_LOOP_PASSES = 1000
 MAX_STEPS = 50_000
 # Each top-level statement after the one that used up the steps gets this many, until as many again are gone.
 SPARE_STEPS = 2000
+# What it costs to build a value up to a limit, so that a loop cannot do so often.
+LIMIT_STEPS = 2000
 MAX_VALUE_LENGTH = 250_000
 MAX_WORDS = 10_000
 MAX_PATTERN_SECONDS = 0.1

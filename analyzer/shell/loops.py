@@ -27,7 +27,7 @@ def run_for(shell: Shell, node: For) -> None:
 
     def advance() -> Status:
         if not items:
-            return FAILURE
+            return FAILURE._replace(assumed=shell.state.variables[ARGUMENTS].absent)
         value, vague = items.pop()
         shell.assign(name, value, None)
         return Status(None, needs=blend(value).needs) if vague else SUCCESS
@@ -57,8 +57,7 @@ def _run_counting(shell: Shell, node: For) -> None:
 def run_while(shell: Shell, node: While) -> None:
     def test() -> Status:
         count = len(shell.commands)
-        shell.run(node.condition)
-        status = shell.state.status.negated() if node.until else shell.state.status
+        status = shell.test(node.condition).negated() if node.until else shell.test(node.condition)
         # A program is assumed to succeed, but not to do so for ever.
         return UNKNOWN if status.truth and len(shell.commands) > count else status
 
@@ -81,6 +80,8 @@ def _repeat(
             before = None if is_list else shell.snapshot()
             status = test()
             if not shell.state.alive or status.truth is False:
+                if status.assumed and not passes:
+                    shell.assume(at)
                 break
             if passes == MAX_LOOP_PASSES:
                 shell.note_limit(f"{MAX_LOOP_PASSES:,} passes of a loop", at.span)

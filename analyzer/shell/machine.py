@@ -13,7 +13,7 @@ from analyzer.files import Files, Workspace
 from analyzer.findings import Failure, Finding, Location
 from analyzer.shell.limits import LIMIT_REACHED, MAX_STEPS, check_length
 from analyzer.shell.model import Command, Word, Wrapper
-from analyzer.shell.state import State, Variable, merge
+from analyzer.shell.state import State, Status, Variable, merge
 from analyzer.shell.syntax import Node
 from analyzer.shell.text import Code, Piece, Stretch, Text, given, string
 from analyzer.source import HOLE, Source, Span
@@ -49,6 +49,9 @@ class Context(NamedTuple):
     runner: Stretch | None = None
     # Whether an assumed condition led here.
     assumed: bool = False
+    # Whether the status is being tested, so that `set -e` does not apply.
+    testing: bool = False
+    in_subshell: bool = False
 
 
 class Shell:
@@ -68,6 +71,8 @@ class Shell:
         self.unsourced: list[tuple[Word, int]] = []
         # The files that `tee` has been given.
         self.tees: list[str] = []
+        # For each file with Windows line ends, its one finding.
+        self.windows_files: dict[str, Finding] = {}
         self.used: set[str] = set()
         self.secrets: set[str] = set()
         self.words: dict[str, tuple[Variable, Word]] = {}
@@ -78,6 +83,11 @@ class Shell:
 
     def run(self, node: Node) -> None:
         self._runner(self, node)
+
+    def test(self, condition: Node) -> Status:
+        with self.within(testing=True):
+            self.run(condition)
+        return self.state.status
 
     @contextmanager
     def within(self, **changes: Any) -> Iterator[None]:
@@ -94,7 +104,13 @@ class Shell:
         self.state = state or self.snapshot()
         exits: list[State] = []
         try:
-            with self.within(exits=exits, returns=None if self.context.returns is None else exits, loops=(), **changes):
+            with self.within(
+                exits=exits,
+                returns=None if self.context.returns is None else exits,
+                loops=(),
+                in_subshell=True,
+                **changes,
+            ):
                 body()
             # A path that gives up with an error is a guard, which is assumed to pass.
             passed = [end for end in exits if not end.status.code]
@@ -106,7 +122,7 @@ class Shell:
         return inner
 
     def snapshot(self) -> State:
-        self.steps += len(self.state.variables) // 500
+        self.steps += 1 + len(self.state.variables) // 500
         return self.state.copy()
 
     def leave(self, target: list[State]) -> None:
@@ -136,6 +152,13 @@ class Shell:
             self.state.variables[name] = Variable({0: (site.unknown(name),)}, at.span, old.flags, vague=True)
         if self.state.output is not None:
             self.state.output = (site.unknown(),)
+
+    def assume(self, at: Stretch) -> None:
+        """Marks as assumed whatever a stretch of code would have set, had an assumption not passed it over."""
+        for name in set(re.findall(_ASSIGNED, at.text)) & self.state.variables.keys():
+            old = self.state.variables[name]
+            items = {key: tuple(piece.assuming() for piece in value) for key, value in old.items.items()}
+            self.state.variables[name] = old._replace(items=items)
 
     def assign(self, name: str, value: Text, assignment: Span | None, key: int | str = 0) -> None:
         old = self.state.variables.get(name) or Variable()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from analyzer.shell.limits import check_length
 from analyzer.shell.machine import Shell
-from analyzer.shell.parts import BARE, QUOTED, Parameter, split_operand
+from analyzer.shell.parts import BARE, OPERAND, Parameter, split_operand
 from analyzer.shell.patterns import PatternError, occurrences, trim
 from analyzer.shell.state import ARGUMENTS, Variable, array
 from analyzer.shell.stops import stop_on_unset
@@ -31,7 +31,7 @@ class Expander(NamedTuple):
 
 
 def expand_parameter(shell: Shell, part: Parameter, inner: Expander) -> list[Chunk]:
-    site, name, index = part.site, part.name, part.index
+    site, name, index = part.site, part.name, part.subscript
     subscript = name if name in "@*" else index.text if index else ""
     if name == "#":
         return _emit(part, _count(shell.state.variables[ARGUMENTS], site))
@@ -86,7 +86,7 @@ def _expand_indirect(shell: Shell, part: Parameter, reference: Text, inner: Expa
     if not target:
         return _emit(part, (site.unknown(),))
     index = Stretch(Code(reference), *target.span(2)) if target[2] else None
-    return expand_parameter(shell, part._replace(site=site, name=target[1], prefix="", index=index), inner)
+    return expand_parameter(shell, part._replace(site=site, name=target[1], prefix="", subscript=index), inner)
 
 
 def _expand_array(shell: Shell, part: Parameter, subscript: str, inner: Expander) -> list[Chunk]:
@@ -97,7 +97,7 @@ def _expand_array(shell: Shell, part: Parameter, subscript: str, inner: Expander
     if part.prefix == "#":
         return _emit(part, _count(array([], absent=True) if variable.absent and vague else variable, site))
     if part.prefix == "!":
-        values = [(site.saying(str(key)),) for key in variable.keys()]
+        values = [(site.saying(str(key)),) for key in variable.subscripts()]
         values = [(site.unknown(name),)] if vague else values
     elif part.operator == ":" and part.operand:
         bounds, inputs = _bounds(shell, part.operand, len(values) + (name == ARGUMENTS), inner)
@@ -143,7 +143,7 @@ def _alternative(
         if not assumed:
             stop_on_unset(shell, part.name, site, "this expansion demands it", f"{part.name}: ")
         return _emit(part, (site.unknown(part.name),))
-    chunks = inner.chunks(shell, part.operand, QUOTED if part.quoted else BARE) or [
+    chunks = inner.chunks(shell, part.operand, OPERAND if part.quoted else BARE) or [
         (site, KEPT if part.quoted else SPLIT)
     ]
     if assumed:

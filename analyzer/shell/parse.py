@@ -1,17 +1,19 @@
 """Code to statements, with tree-sitter-bash.
 
-tree-sitter is given a masked copy of the same length, in which each word is a run of `x`. It thus decides how the
-statements nest, and never meets the quoting, the continuations and the here-documents that it reads unlike bash.
+tree-sitter is given an outline with one cell for each token, in which every word is `x`. It thus decides how the
+statements nest, and recovers from errors, but never meets the quotes, continuations and here-documents that it reads
+unlike bash.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from itertools import pairwise
 
 import tree_sitter
-import tree_sitter_bash
 
 from analyzer.shell import syntax
 from analyzer.shell.limits import MAX_UNREADABLE, LimitError, check_nesting
@@ -21,6 +23,8 @@ from analyzer.shell.syntax import ASSIGNMENT, Block, Node, Redirect, Simple, Unr
 from analyzer.shell.text import Code, Stretch
 
 _Tree = tree_sitter.Node
+_CELL = len("function ")
+_AFTER_SEMICOLON = CLOSERS | {"do", "then", "elif", "else"}
 _BLOCKS = frozenset(["compound_statement", "do_group", "ERROR"])
 
 
@@ -33,7 +37,12 @@ def parse(code: Code) -> Block:
 
 @cache
 def _parser() -> tree_sitter.Parser:
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    """Loads the grammar's extension module alone: its package imports `importlib.resources`, which is slow."""
+    package = find_spec("tree_sitter_bash")
+    binding = package and PathFinder.find_spec("tree_sitter_bash._binding", package.submodule_search_locations)
+    if not binding:
+        raise ModuleNotFoundError("tree_sitter_bash")
+    return tree_sitter.Parser(tree_sitter.Language(module_from_spec(binding).language()))
 
 
 def _scan(text: str) -> list[Token]:
@@ -54,42 +63,48 @@ def _scan(text: str) -> list[Token]:
     return found
 
 
-def _mask(found: list[Token]) -> bytes:
-    parts = []
-    position = 0
-    ends_command = False
-    for kind, start, end, symbol, _, _ in found:
+def _outline(found: list[Token]) -> bytes:
+    cells: list[str] = []
+    # How a line end is shown. tree-sitter sometimes reads on past one, but never past a semicolon.
+    line_end, after_block = "\n", False
+    for token in found:
+        kind, symbol = token.kind, token.symbol
         if kind in ("keyword", "operator"):
-            # tree-sitter sometimes reads on past the end of a line, but never past a semicolon.
-            shown = ";" if symbol == "\n" and ends_command else "" if symbol == "!" else symbol
-            ends_command = symbol in CLOSERS
-        elif kind == "redirect" and parts and parts[-1].strip() in (*CLOSERS, ")", ""):
-            shown, ends_command = "", True
+            # It also stumbles over `!` before a block, and over `;&` before `esac`. The tokens still hold both.
+            shown = {"\n": line_end, "!": "", ";&": ";;", ";;&": ";;"}.get(symbol, symbol)
+            if symbol in _AFTER_SEMICOLON and (after_block or line_end != "\n"):
+                shown = ";" + symbol
+            after_block = symbol in CLOSERS or (symbol == ")" and kind == "operator")
+            line_end = ";" if symbol in CLOSERS else "\n" if shown else line_end
+        elif kind == "redirect" and after_block:
+            shown, line_end = "", ";"
         else:
-            shown, ends_command = "x" * (end - start), kind != "name"
-        parts.append(
-            " " * (start - position) + shown.ljust(end - start) if shown != "\n" else "\\".ljust(end - position)
-        )
-        position = end
-    return "".join(parts).replace("\\", "\n").encode() + b"\n"
+            shown, line_end, after_block = "x", "" if kind == "name" else ";", False
+        cells.append(shown.ljust(_CELL))
+    return "".join(cells).encode() + b"\n"
 
 
 class _Reader:
     def __init__(self, code: Code) -> None:
         self.code = code
         self.tokens = _scan(code.text)
-        self.starts = [token.start for token in self.tokens]
-        self.negated = {
-            after.start for mark, after in zip(self.tokens, self.tokens[1:], strict=False) if mark.symbol == "!"
-        }
+
+        self.negated = {after.start for mark, after in pairwise(self.tokens) if mark.symbol == "!"}
 
     def read(self) -> Block:
-        root = _parser().parse(_mask(self.tokens)).root_node
+        if not self.tokens:
+            return Block(Stretch(self.code, 0, 0), [])
+        root = _parser().parse(_outline(self.tokens)).root_node
         return self.block(root, [root] if root.is_error else root.children, 0)
 
+    def cells(self, tree: _Tree) -> slice:
+        """The tokens that a node covers, and at least one."""
+        first = min(tree.start_byte // _CELL, len(self.tokens) - 1)
+        return slice(first, min(max((tree.end_byte - 1) // _CELL, first) + 1, len(self.tokens)))
+
     def stretch(self, tree: _Tree) -> Stretch:
-        length = len(self.code.text)
-        return Stretch(self.code, min(tree.start_byte, length), min(tree.end_byte, length))
+        cells = self.cells(tree)
+        return Stretch(self.code, self.tokens[cells.start].start, self.tokens[cells.stop - 1].end)
 
     def block(self, parent: _Tree, children: Sequence[_Tree], depth: int) -> Block:
         statements: list[Node] = []
@@ -109,7 +124,7 @@ class _Reader:
             self.negated.remove(at.start)
             return syntax.Negated(at, self.statement(tree, depth))
         if tree.type in ("command", "command_name", "word"):
-            return self.simple(at)
+            return self.simple(tree, at)
         try:
             check_nesting(depth)
         except LimitError as error:
@@ -118,7 +133,7 @@ class _Reader:
         if tree.type in ("list", "pipeline", "function_definition"):
             return node
         redirects = []
-        index = bisect_left(self.starts, at.end)
+        index = self.cells(tree).stop
         while index < len(self.tokens) and self.tokens[index].kind == "redirect":
             redirects.append(self.redirect(self.tokens[index]))
             index += 1
@@ -128,10 +143,7 @@ class _Reader:
         kind, children = tree.type, tree.children
         if kind in _BLOCKS:
             block = self.block(tree, children, depth)
-            if kind == "ERROR":
-                stray = next((child for child in children if not child.is_named and child.type != ";"), tree)
-                block.statements.insert(0, Unreadable(self.stretch(stray)))
-            return block
+            return self.recovered(tree, block) if kind == "ERROR" else block
         if kind == "subshell":
             return syntax.Subshell(at, self.block(tree, children, depth))
         if kind in ("list", "pipeline"):
@@ -157,6 +169,16 @@ class _Reader:
                 return syntax.Function(at, self.stretch(name).text, self.statement(body, depth + 1))
         return Unreadable(at)
 
+    def recovered(self, tree: _Tree, block: Block) -> Block:
+        """What can be read of a broken stretch. Past an open `if` or `case`, no statement is sure to run."""
+        strays = [child for child in tree.children if not child.is_named and child.type != ";"]
+        unreadable = Unreadable(self.stretch(strays[0] if strays else tree))
+        opened = next((self.stretch(stray).start for stray in strays if stray.type in ("if", "case")), block.at.end)
+        statements = [
+            syntax.If(node.at, [(unreadable, node)]) if node.at.start > opened else node for node in block.statements
+        ]
+        return Block(block.at, [unreadable, *statements])
+
     def clause(self, tree: _Tree, depth: int) -> tuple[Node | None, Node]:
         children = [child for child in tree.children if child.type not in ("elif_clause", "else_clause")]
         middle = next((index for index, child in enumerate(children) if child.type == "then"), 0)
@@ -168,11 +190,12 @@ class _Reader:
         children = tree.children
         middle = next((index for index, child in enumerate(children) if child.type == ")"), 0)
         patterns = [self.stretch(child) for child in children[:middle] if child.is_named]
-        return patterns, self.block(tree, children[middle:], depth), children[-1].type
+        terminator = self.tokens[self.cells(tree).stop - 1].symbol
+        return patterns, self.block(tree, children[middle:], depth), terminator
 
-    def simple(self, at: Stretch) -> Node:
+    def simple(self, tree: _Tree, at: Stretch) -> Node:
         node = Simple(at, [], [], [], [], [])
-        for token in self.tokens[bisect_left(self.starts, at.start) : bisect_left(self.starts, at.end)]:
+        for token in self.tokens[self.cells(tree)]:
             if token.kind == "redirect":
                 node.redirects.append(self.redirect(token))
             elif token.kind != "word":

@@ -9,10 +9,12 @@ from analyzer.shell.escapes import unescape
 from analyzer.shell.scan import PLACEHOLDER, bracket_end, commands_end, construct_end
 from analyzer.shell.text import Code, Piece, Stretch, Text
 
-# How a stretch is read: as a word, between double quotes, or as a here-document.
-BARE, QUOTED, DOCUMENT = range(3)
-_SPECIAL = (re.compile(r"""[\\'"`$]|[<>]\(|<|\{\{"""), re.compile(r'[\\"`$]'), re.compile(r"[\\`$]"))
-_ESCAPED = ("", '$`"\\', "$`\\")
+# How a stretch is read: as a word, between double quotes, as a here-document, or inside a quoted `${...}`.
+BARE, QUOTED, DOCUMENT, OPERAND = range(4)
+_SPECIAL = tuple(map(re.compile, [r"""[\\'"`$<]|>\(|\{\{""", r'[\\"`$]', r"[\\`$]", r'[\\"`$]']))
+# Between quotes, `<image>` may well be meant as it stands.
+_QUOTED_PLACEHOLDER = r"<(?=[^>]*(?: |path|your|dir))[\w ./-]+>|\{\{ ?[\w.]+ ?\}\}"
+_ESCAPED = ("", '$`"\\', "$`\\", '$`"\\}')
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
 _BRACED_NAME = re.compile(r"([#!](?=[\w@*]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]{1,9}|[@*#?$!-])")
 _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]|")
@@ -29,7 +31,7 @@ class Parameter(NamedTuple):
     name: str
     # `#` for a length, `!` for an indirection.
     prefix: str = ""
-    index: Stretch | None = None
+    subscript: Stretch | None = None
     operator: str = ""
     operand: Stretch | None = None
 
@@ -97,6 +99,8 @@ def _read_special(code: Code, start: int, limit: int, mode: int, parts: list[Par
             parts += _literals(code.cut(start + dropped, min(end, limit)), True)
     elif character == "'" or (character == '"' and end == start + 2):
         parts += _literals(code.cut(start + 1, end - 1), True)
+    elif character == '"' and re.fullmatch(_QUOTED_PLACEHOLDER, text[start + 1 : end - 1], re.I):
+        parts.append(Literal(code.site(start, end).unknown(text[start + 1 : end - 1]), True))
     elif character == '"':
         parts += _read(code, start + 1, end - 1, QUOTED)
     elif character == "`":

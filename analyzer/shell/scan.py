@@ -9,7 +9,7 @@ from typing import NamedTuple
 from analyzer.shell.limits import check_nesting
 
 # A template's `<DIR>` or `{{name}}`. Bash would take the first for two redirects, but nobody runs it unfilled.
-PLACEHOLDER = re.compile(r"<[^\W\d][\w./:-]*(?: [^\W\d][\w./-]*)*>|\{\{ ?[\w.]+(?: ?\|[^{}\n]{1,80})? ?\}\}")
+PLACEHOLDER = re.compile(r"""<[^\W\d][^<>\n;|&$"'`\\]{0,200}(?<! )(?<! \d)>|\{\{ ?[\w.]+(?: ?\|[^{}\n]{1,80})? ?\}\}""")
 CLOSERS = frozenset(["fi", "done", "esac", "}"])
 _HEADERS = frozenset(["for", "select", "case", "function"])
 _KEYWORDS = CLOSERS | _HEADERS | {"if", "then", "elif", "else", "while", "until", "do", "{", "!"}
@@ -18,6 +18,7 @@ _OPERATOR = re.compile(r"\r?\n|;;&|;;|;&|&&|\|\||\|&|&(?!>)|[;|()]")
 _REDIRECT = re.compile(r"(\d{0,4})(<<<|<<-|<<|&>>|&>|>>|>&|<&|>\||<>|[<>](?!\())(?:[ \t]|\\\n)*")
 _PLAIN = re.compile(r"[^ \t\n;&|()<>\\'\"`${]*")
 _ARRAY_START = re.compile(r"\w+\+?=")
+_ELEMENT_START = re.compile(r"\w+\[[\w $+*-]+\]\+?=")
 _TIMED_BLOCK = re.compile(r"[ \t]+(?:[({]|(?:for|while|if)\b)")
 _SINGLE_C = re.compile(r"\$'(?:[^'\\]|\\.)*'", re.S)
 _BACKTICKS = re.compile(r"`(?:[^`\\]|\\.)*`", re.S)
@@ -73,7 +74,8 @@ def tokens(text: str, position: int = 0, depth: int = 0) -> Iterator[Token]:
                 documents.append(token)
             yield token
         else:
-            position = max(word_end(text, start, depth), start + 1)
+            element = _ELEMENT_START.match(text, start) if at_command else None
+            position = max(word_end(text, element.end() if element else start, depth), start + 1)
             word = text[start:position].rstrip("\r")
             if header and not named:
                 yield Token("name", start, position)

@@ -43,7 +43,7 @@ def run_simple(shell: Shell, node: Simple) -> None:
 
 
 def _is_suspect(field: Field) -> bool:
-    return field.text[:1] in "#\\ " or not field.text.isascii() or "\r" in field.text
+    return field.text in ("\\", " ") or field.text.startswith("#") or not field.text.isascii() or "\r" in field.text
 
 
 def _run_unsplit(shell: Shell, node: Simple, head: str) -> Status:

@@ -3,39 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from analyzer.findings import Example, Finding, Location, Rule, Severity, listed
 from analyzer.shell.expand import expand_words
 from analyzer.shell.machine import Shell
 from analyzer.shell.model import Slip, Word
-from analyzer.shell.orphans import ARGUMENT, BROKEN_BACKSLASH
+from analyzer.shell.orphans import ARGUMENT, broken_backslash
 from analyzer.shell.programs import is_launcher, program_name
+from analyzer.shell.strays import INTACT, STRAY_ARGUMENT, damaged_words
 from analyzer.shell.syntax import Simple
-from analyzer.shell.text import Field, Stretch
+from analyzer.shell.text import Field
 from analyzer.source import HOLE, Span
-
-_INTACT = Example("python train.py \\\n  --learning_rate 2e-5 \\\n  --num_train_epochs 1\n")
 
 COMMAND_CUT = Rule(
     "command-cut-short",
     Severity.ERROR,
     "A command ends before its last arguments",
-    "A command goes on to the next line only if a backslash is the line's very last character. A blank or a comment after"
-    " the backslash, a commented-out or empty line, or a missing backslash ends it. The program then runs without the"
-    " later arguments, and bash tries to run them as a command once it has finished.",
+    "A command goes on to the next line only if a backslash is the line's very last character. A blank or a comment"
+    " after the backslash, a commented-out or empty line, or a missing backslash ends it. The program then runs without"
+    " the later arguments, and bash tries to run them as a command once it has finished.",
     fires=Example("python train.py \\\n  # --learning_rate 2e-5 \\\n  --num_train_epochs 1\n"),
-    quiet=_INTACT,
-)
-
-STRAY_ARGUMENT = Rule(
-    "stray-argument",
-    Severity.ERROR,
-    "The layout changes what a program receives",
-    "A backslash before a blank makes that blank an argument. A backslash with no blank on either side joins two"
-    " arguments into one. A comment inside a quoted list of arguments is passed on like any other word.",
-    fires=Example("python train.py \\\n  --learning_rate 2e-5\\\n--num_train_epochs 1\n"),
-    quiet=_INTACT,
+    quiet=INTACT,
 )
 
 WINDOWS_LINE_ENDS = Rule(
@@ -44,18 +32,8 @@ WINDOWS_LINE_ENDS = Rule(
     "The script has Windows line ends",
     "Bash takes the carriage return of a CRLF line end for an ordinary character. It ends up in values and arguments,"
     " and a backslash before it does not continue the line.",
-    fires=Example(_INTACT.script.replace("\n", "\r\n")),
-    quiet=_INTACT,
-)
-
-PASTED_CHARACTER = Rule(
-    "pasted-character",
-    Severity.ERROR,
-    "An argument holds a typographic character",
-    "Web pages and word processors turn blanks into no-break spaces, `--` into a dash and straight quotes into curly"
-    " ones. Bash gives these no meaning, so flags are not recognised and quotes stay in the value.",
-    fires=Example("python train.py \\\n  –learning_rate 2e-5\n"),
-    quiet=_INTACT,
+    fires=Example(INTACT.script.replace("\n", "\r\n")),
+    quiet=INTACT,
 )
 
 _DELETE_BLANK = "delete all that follows the backslash on this line; a comment can stand above the command"
@@ -74,7 +52,7 @@ def attach_slips(shell: Shell, node: Simple, fields: list[Field], since: int) ->
             or (HOLE in name and any(field.text.endswith(".py") for field in fields))
         ):
             program = "the program" if HOLE in name else program_name(name)
-            slips = _find_slips(node, fields, lost, program, {word.text for word in command.words})
+            slips = _find_slips(shell, node, fields, lost, program, {word.text for word in command.words})
             known = {slip.finding.locations[0].span for slip in command.slips}
             new = [slip for slip in slips if slip.finding.locations[0].span not in known]
             shell.commands[index] = command._replace(slips=(*command.slips, *new))
@@ -85,7 +63,7 @@ def _lost_words(shell: Shell, orphan: Simple) -> list[Word]:
     state, count = shell.state, len(shell.commands)
     shell.state = shell.snapshot()
     try:
-        end = _broken_backslash(orphan.at)
+        end = broken_backslash(orphan)
         words = [word for word in (*orphan.assignments, *orphan.words) if not end or word.start < end.start]
         return [field.word() for field in expand_words(shell, words)]
     finally:
@@ -93,23 +71,18 @@ def _lost_words(shell: Shell, orphan: Simple) -> list[Word]:
         del shell.commands[count:]
 
 
-def _broken_backslash(at: Stretch) -> Stretch | None:
-    """The backslash on a statement's last line that was meant to continue it, with all that follows."""
-    start = at.code.text.rfind("\n", at.start, at.end) + 1 or at.start
-    match = BROKEN_BACKSLASH.search(at.code.text, start, at.end)
-    return Stretch(at.code, match.start(), at.end) if match else None
-
-
 def _find_slips(
-    node: Simple, fields: list[Field], lost: list[list[Word]], program: str, received: set[str]
+    shell: Shell, node: Simple, fields: list[Field], lost: list[list[Word]], program: str, received: set[str]
 ) -> list[Slip]:
-    missing = tuple(word for words in lost for word in words)
-    backslash = _broken_backslash(node.at)
+    # A word that is wholly unknown may well be empty.
+    missing = tuple(word for words in lost for word in words if word.text.strip(HOLE + "\r"))
+    backslash = broken_backslash(node)
     stray = tuple(field.word() for field in fields if backslash and field.written.start >= backslash.start)
     stray = tuple(word for word in stray if word.text in received)
     words = [field.word() for field in fields if field.text in received]
     if returns := [word for word in words if word.text.endswith("\r") and word.span.text.endswith("\r")]:
-        return [Slip(_windows_finding(returns[0], missing, program), missing, stray)]
+        finding = shell.windows_files.setdefault(returns[0].span.path, _windows_finding(returns[0], missing, program))
+        return [Slip(finding, missing, stray)]
     slips = []
     if missing:
         slips.append(Slip(_cut_finding(node, missing, stray, program), missing, stray))
@@ -124,12 +97,7 @@ def _find_slips(
         for field in fields
         if field.text in received and not (backslash and field.written.start >= backslash.start)
     ]
-    kinds: dict[str, Slip] = {}
-    for slip in _damaged_words(damaged, program):
-        first = kinds.setdefault(slip.finding.subject, slip)
-        if first is not slip:
-            kinds[slip.finding.subject] = first._replace(stray=first.stray + slip.stray)
-    return [*slips, *kinds.values()]
+    return [*slips, *damaged_words(damaged, program)]
 
 
 def _names(words: tuple[Word, ...]) -> list[str]:
@@ -142,10 +110,10 @@ def _stray_names(stray: tuple[Word, ...]) -> str:
     return "a blank as an argument" if len(stray) == 1 and not stray[0].text.strip() else "the comment as arguments"
 
 
-def _cause(previous: Stretch, following: Stretch) -> tuple[Span, str, str]:
+def _cause(node: Simple, orphan: Simple) -> tuple[Span, str, str]:
     """Where a command ends too early, why, and the remedy."""
-    code = previous.code
-    if backslash := _broken_backslash(previous):
+    previous, following, code = node.at, orphan.at, node.at.code
+    if backslash := broken_backslash(node):
         return (
             backslash.span,
             f"a {'comment' if '#' in backslash.text else 'blank'} after this backslash",
@@ -169,7 +137,7 @@ def _cause(previous: Stretch, following: Stretch) -> tuple[Span, str, str]:
 
 
 def _cut_finding(node: Simple, missing: tuple[Word, ...], stray: tuple[Word, ...], program: str) -> Finding:
-    statements = [node.at, *(orphan.at for orphan in node.lost[:5])]
+    statements = [node, *node.lost[:5]]
     (span, cause, remedy), *others = map(_cause, statements, statements[1:])
     names = _names(missing)
     message = f"{cause} ends the command, so {program} never gets {listed(names)}"
@@ -192,52 +160,3 @@ def _windows_finding(word: Word, missing: tuple[Word, ...], program: str) -> Fin
         locations,
         [f"save it with Unix line ends (LF), for example with `sed -i 's/\\r$//' {word.span.path}`"],
     )
-
-
-def _damaged_words(fields: list[Field], program: str) -> Iterator[Slip]:
-    for field in fields:
-        text, written = field.text.replace(HOLE, "…"), field.written.text
-        is_quoted = bool(re.search("[\"']", written))
-        rule, severity = PASTED_CHARACTER, Severity.ERROR
-        if (
-            (joint := re.search(r"\\\n(?=--[A-Za-z]|[+\w]+\.[\w.]+=)", written))
-            and not is_quoted
-            and "=\\" not in written
-        ):
-            rule, subject = STRAY_ARGUMENT, "joined"
-            message = f"this backslash joins two arguments, so {program} gets `{text}` as one"
-            remedy = "put a blank before the backslash"
-            span = field.written.part(0, joint.start() + 1).span
-            yield Slip(rule.finding(message, [Location(span)], [remedy], subject=subject), (), (field.word(),))
-            continue
-        word = field.word()
-        if (
-            not field.alone
-            and text.startswith("#")
-            and word.span.text[: word.span.column - 1][-1:] in " \t"
-            and "@" not in written
-        ):
-            rule, subject = STRAY_ARGUMENT, "comment"
-            message = f"`#` starts no comment inside quotes, so {program} gets this as arguments"
-            remedy = "move the comment out of the quotes, or keep the arguments in an array, where comments are allowed"
-        elif not field.alone and text in ("\\", " ") and word.span.text.rstrip().endswith("\\"):
-            rule, subject = STRAY_ARGUMENT, "backslash"
-            message = f"this backslash does not continue the line, so {program} gets a stray argument"
-            remedy = "delete the backslash: a quoted text or an array goes on to the next line without one"
-        elif re.search(r"^\xa0|\xa0$|\xa0--|^--[\w-]+\xa0", text) and not is_quoted and "\xa0" in word.span.text:
-            subject = "space"
-            message = (
-                f"a no-break space does not separate words, so {program} gets `{text.replace(chr(0xA0), '<NBSP>')}`"
-            )
-            remedy = "type the blanks of this command again"
-        elif re.match(r"(?:[–—]-?|-[–—])[A-Za-z][\w.-]*(?:=|$)", text) and not is_quoted:
-            subject = "dash"
-            message = f"`{text}` starts with a typographic dash, so {program} does not take it for a flag"
-            remedy = f"write `--{text.lstrip('–—-')}`"
-        elif re.match(r"(?:[\w.+-]+=)?[“”‘’]", written) and not is_quoted:
-            subject, severity = "quotes", Severity.WARNING
-            message = f"curly quotes quote nothing, so {program} gets them as part of the value"
-            remedy = "write straight quotes"
-        else:
-            continue
-        yield Slip(rule.finding(message, [Location(word.span)], [remedy], severity, subject), (), (word,))

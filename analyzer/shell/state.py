@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -54,11 +53,11 @@ class Variable(NamedTuple):
     def is_array(self) -> bool:
         return "a" in self.flags or "A" in self.flags
 
-    def keys(self) -> list[int | str]:
+    def subscripts(self) -> list[int | str]:
         return list(self.items) if "A" in self.flags else sorted(self.items, key=int)
 
     def values(self) -> list[Text]:
-        return [self.items[key] for key in self.keys()]
+        return [self.items[key] for key in self.subscripts()]
 
     def flagged(self, added: str, removed: str = "") -> Variable:
         return self._replace(flags="".join(sorted(set(self.flags + added) - set(removed))))
@@ -174,7 +173,7 @@ def _merge_texts(first: Text, second: Text, hole: Piece) -> Text:
 
 def _common_words(one: str, other: str) -> int:
     """The length of the whole words with which both texts start."""
-    length = len(os.path.commonprefix([one, other]))
+    length = _common(one, other)
     if not one[length : length + 1].strip() and not other[length : length + 1].strip():
         return length
     return max(0, *(one.rfind(blank, 0, length) for blank in " \t\n"))

@@ -9,17 +9,16 @@ from typing import Any
 from analyzer.findings import Location
 from analyzer.shell import syntax
 from analyzer.shell.branching import run_case, run_chain, run_if
-from analyzer.shell.limits import MAX_NESTING, UNREADABLE_SYNTAX, LimitError, check_nesting
+from analyzer.shell.limits import LIMIT_STEPS, MAX_NESTING, UNREADABLE_SYNTAX, LimitError, check_nesting
 from analyzer.shell.loops import run_for, run_while
 from analyzer.shell.machine import Shell
 from analyzer.shell.redirects import add_outputs, redirected
 from analyzer.shell.scan import UnclosedError
 from analyzer.shell.simple import run_simple
 from analyzer.shell.state import SUCCESS, UNKNOWN
+from analyzer.shell.stops import stop_on_failure
 from analyzer.shell.syntax import Node, Unreadable
 from analyzer.source import HOLE
-
-_MAX_SYNTAX_NOTES = 3
 
 
 def run(shell: Shell, node: Node) -> None:
@@ -31,7 +30,10 @@ def run(shell: Shell, node: Node) -> None:
     try:
         check_nesting(shell.depth)
         _RUNNERS[type(node)](shell, node)
+        if shell.state.status.code and isinstance(node, syntax.Simple | syntax.Pipeline | syntax.Subshell):
+            stop_on_failure(shell, node.at)
     except (LimitError, UnclosedError) as error:
+        shell.steps += LIMIT_STEPS
         _skip(shell, Unreadable(node.at, str(error)))
     except RecursionError:
         _skip(shell, Unreadable(node.at, f"{MAX_NESTING} levels of nesting"))
@@ -45,16 +47,14 @@ def _skip(shell: Shell, node: Unreadable) -> None:
     span = node.at.span
     if node.limit:
         shell.note_limit(node.limit, span)
-    elif (
-        HOLE not in node.at.code.text
-        and sum(note.rule is UNREADABLE_SYNTAX for note in shell.notes.values()) < _MAX_SYNTAX_NOTES
-    ):
+    elif HOLE not in node.at.code.text:
         finding = UNREADABLE_SYNTAX.finding(
             "this cannot be read as bash, so what it sets or runs counts as unknown",
             [Location(span)],
             [f"look for a quote, a bracket or a block that is not closed; `bash -n {span.path}` checks the syntax"],
         )
-        shell.notes.setdefault((span.path, span.line), finding)
+        # Later faults in a file mostly follow from the first.
+        shell.notes.setdefault(span.path, finding)
 
 
 def _run_block(shell: Shell, node: syntax.Block) -> None:
@@ -87,8 +87,7 @@ def _run_pipeline(shell: Shell, node: syntax.Pipeline) -> None:
 
 
 def _run_negated(shell: Shell, node: syntax.Negated) -> None:
-    run(shell, node.body)
-    shell.state.status = shell.state.status.negated()
+    shell.state.status = shell.test(node.body).negated()
 
 
 def _run_redirected(shell: Shell, node: syntax.Redirected) -> None:

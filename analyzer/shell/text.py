@@ -222,12 +222,23 @@ class Field(NamedTuple):
     vague: bool = False
 
     def word(self) -> Word:
-        if self.alone:
-            source, start, end = extent(self.written.code.cut(self.written.start, self.written.end))
-            first = self.pieces[0]
-            if (first.source is source and start <= first.start <= end) or " " in self.text or not first.source.path:
-                return make_word(self.pieces, source.span(start, end))
-        return make_word(self.pieces, place(self.pieces) if self.pieces[0].source.path else self.written.span)
+        content, source, start, end, lineage = self.pieces[0]
+        is_as_written = lineage is WRITTEN and content == self.text and (not self.alone or content == self.written.text)
+        if is_as_written and source.path:
+            return Word(content, source.span(start, end))
+        code, first, last = self.written
+        own = extent(code.cut(first, last)) if self.alone or not source.path else None
+        # A lone flag out of a variable stands in that variable's assignment.
+        if not own or (source.path and " " not in self.text and not _lies_within(self.pieces[0], *own)):
+            return make_word(self.pieces, place(self.pieces))
+        word = make_word(self.pieces, own[0].span(*own[1:]))
+        if brought := [piece for piece in self.pieces if piece.source.path and not _lies_within(piece, *own)]:
+            return word._replace(trail=(place(brought), *word.trail))
+        return word
 
     def after(self, length: int) -> Text:
         return cut(self.pieces, length, len(self.text))
+
+
+def _lies_within(piece: Piece, source: Source, start: int, end: int) -> bool:
+    return piece.source is source and start <= piece.start <= end

@@ -9,13 +9,14 @@ from analyzer.shell.state import ARGUMENTS, Variable
 from analyzer.shell.text import Piece, Text, given, string, used_at
 from analyzer.source import HOLE
 
-_SET_BY_SCHEDULER = re.compile(
+# Set by a scheduler, a launcher or a login.
+_SET_OUTSIDE = (
     r"(?:SLURMD?|PBS|OMPI|PMIX?|LSB|SGE|COBALT|PET|TORCHELASTIC|ARNOLD|MLP)_\w+"
-    r"|(?:LOCAL_|NODE_|GROUP_)?RANK|(?:LOCAL_)?WORLD_SIZE"
+    r"|(?:LOCAL_|NODE_|GROUP_)?RANK|(?:LOCAL_)?WORLD_SIZE|HOME|USER|LOGNAME|SHELL"
 )
-_SET_BY_LOGIN = frozenset(["HOME", "USER", "LOGNAME", "SHELL"])
-_SET_BY_BASH = frozenset(
-    ["$", "!", "-", "_", "PATH", "RANDOM", "SRANDOM", "SECONDS", "EPOCHSECONDS", "HOSTNAME", "UID", "EUID", "PPID", "BASHPID", "LINENO", "OSTYPE", "OLDPWD", "PIPESTATUS", "BASH", "BASH_VERSION", "BASH_VERSINFO"]
+_SET_BY_BASH = (
+    r"[$!_-]|PATH|S?RANDOM|(?:EPOCH)?SECONDS|HOSTNAME|E?UID|PPID|LINENO|OSTYPE|OLDPWD|PIPESTATUS"
+    r"|BASH(?:PID|_VERSION|_VERSINFO)?"
 )
 
 
@@ -33,9 +34,10 @@ def find(shell: Shell, name: str, site: Piece) -> Variable:
         return variable
     if (special := _special(shell, name, site)) is not None:
         return Variable({0: special})
-    if state.clean and name not in _SET_BY_BASH:
+    is_set = re.fullmatch(_SET_BY_BASH, name)
+    if state.clean and not is_set:
         return Variable()
-    is_set = name in _SET_BY_BASH or name in _SET_BY_LOGIN or bool(_SET_BY_SCHEDULER.fullmatch(name))
+    is_set = is_set or re.fullmatch(_SET_OUTSIDE, name)
     return Variable({0: (given("")[0].unknown(name, unset=not is_set),)}, vague=True, absent=not is_set)
 
 
@@ -62,7 +64,7 @@ def item(variable: Variable, key: int | str, name: str, site: Piece) -> Text | N
         if variable.vague and variable.is_array and not _before_any_hole(variable, key):
             return (site.saying("", *variable.items.values()).unknown(),)
         if key < 0 and variable.items:
-            key += int(variable.keys()[-1]) + 1
+            key += int(variable.subscripts()[-1]) + 1
     if (value := variable.items.get(key)) is not None:
         return used_at(site, value, name, None if variable.is_array else variable.assignment)
     if variable.absent or variable.vague:

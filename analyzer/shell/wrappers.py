@@ -68,9 +68,11 @@ _USAGES = {
     "pixi run": _Usage("-e --environment --manifest-path"),
     "ray job submit": _Usage(switches="--no-wait --verbose"),
     "singularity exec": _CONTAINER,
+    "singularity run": _CONTAINER,
     "apptainer exec": _CONTAINER,
+    "apptainer run": _CONTAINER,
 }
-_FIRST_WORDS = {name.split()[0]: name for name in _USAGES}
+_FIRST_WORDS = frozenset(name.split()[0] for name in _USAGES)
 
 
 class Peeled(NamedTuple):
@@ -83,11 +85,13 @@ class Peeled(NamedTuple):
 
 def peel(fields: list[Field]) -> Peeled | None:
     """None if this is no wrapper, or wraps nothing."""
-    name = _FIRST_WORDS.get(program_name(fields[0].text), "")
-    subcommands = name.split()[1:]
-    start = index = 1 + len(subcommands)
-    if not name or [field.text for field in fields[1:start]] != subcommands:
+    program = program_name(fields[0].text)
+    if program not in _FIRST_WORDS:
         return None
+    names = (" ".join([program, *(field.text for field in fields[1:count])]) for count in (1, 2, 3))
+    if not (name := next((name for name in names if name in _USAGES), "")):
+        return None
+    start = index = len(name.split())
     usage = _USAGES[name]
     operands = usage.operands
     assignments = []
@@ -114,7 +118,7 @@ def peel(fields: list[Field]) -> Peeled | None:
 
 def _value_count(usage: _Usage, option: str, following: str) -> int:
     if option in usage.pairs.split():
-        return 2
+        return 1 if "=" in following else 2
     if option in usage.valued.split():
         return 1
     if usage.switches is None or not option.startswith("--") or "=" in option or option in usage.switches.split():
