@@ -71,8 +71,12 @@ class Value:
     def but(self, **changes: Any) -> Value:
         """A copy with some attributes changed."""
         copy = Value.__new__(Value)
-        for name in Value.__slots__:
-            setattr(copy, name, changes[name] if name in changes else getattr(self, name))
+        # Spelt out, since searches copy values by the ten thousand and a loop over the slots takes three times as long.
+        copy.data, copy.origin, copy.spans, copy.key = self.data, self.origin, self.spans, self.key
+        copy.known, copy.needs, copy.bounds, copy.whole = self.known, self.needs, self.bounds, self.whole
+        copy.operation, copy.operands, copy.unit = self.operation, self.operands, self.unit
+        for name, value in changes.items():
+            setattr(copy, name, value)
         return copy
 
     def of(self, unit: str) -> Value:
