@@ -141,7 +141,7 @@ def _discarding(launch: Launch, flags: Settings, devices: Value) -> Launch:
         GPU_LIST_IGNORED.finding(
             f"deepspeed discards {VARIABLE}={devices} beside --{option.key}, and runs on "
             f"{'GPU' if len(used) == 1 else 'GPUs'} {listed(used)}",
-            [*locate(option), *locate(devices, "discarded")],
+            [*locate(option, "chooses the GPUs"), *locate(devices, "discarded")],
             [f"choose the GPUs in one place: --include localhost:{','.join(wanted)}"],
             subject=VARIABLE,
         )

@@ -204,7 +204,7 @@ def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[
         if key in syntax.unmistakable and key not in flags and not _program_mentions(launch, key):
             finding = FLAG_AFTER_PROGRAM.finding(
                 f"{spelling} stands after the program's name, so the program gets it and {syntax.title} does not",
-                [Location(word.span), Location(program.span, "the launcher's options end here")],
+                [Location(word.span, "goes to the program"), Location(program.span, "the launcher's options end here")],
                 [f"move {spelling} before the program's name"],
                 subject=key,
             )
