@@ -49,19 +49,30 @@ class Table:
             for version in self.releases
         }
 
+    @cached_property
+    def _parents(self) -> frozenset[str]:
+        direct = {key.rpartition(".")[0] for key in self.keys}
+        return frozenset(parent.rsplit(".", cut)[0] for parent in direct for cut in range(parent.count(".") + 1))
+
     def history(self, key: str) -> History:
         """Of a key or of a mapping that holds keys, whose default is given as `{}`."""
-        if key in self.keys:
-            own = self.keys[key]
-            if len(own[-1]) > 1 and own[0][0] == self.releases[0]:
-                return own
-        inner = [history for other, history in self.keys.items() if other.startswith(f"{key}.")]
         own = self.keys.get(key, [])
-        if not inner:
+        if key not in self._parents:
             return own
+        inner = [history for other, history in self.keys.items() if other.startswith(f"{key}.")]
         return [
             [version, *(state(own, version) or [{}] * any(state(history, version) for history in inner))]
             for version in self.releases
+        ]
+
+    def relatives(self, key: str) -> list[str]:
+        """The keys that have the same parent or the same name."""
+        parent, _, name = key.rpartition(".")
+        start, end, depth = f"{parent}.", f".{name}", key.count(".")
+        return [
+            other
+            for other in self.keys
+            if other.endswith(end) or (other.startswith(start) and other.count(".") == depth)
         ]
 
     def release_of(self, era: Era) -> str:
@@ -107,11 +118,12 @@ class Defaults(Mapping[str, object]):
         self._era = era
 
     def __getitem__(self, key: str) -> object:
-        first, *later = (change for change in self._keys[key] if len(change) > 1)
-        chosen = next(
-            (change for change in reversed(later) if not self._era or self._era.since(VERL, change[0])), first
-        )
-        default = chosen[1]
+        history = self._keys[key]
+        default = history[0][1]
+        for version, *later in reversed(history[1:]):
+            if later and (not self._era or self._era.since(VERL, version)):
+                default = later[0]
+                break
         return [Value(item, Origin.DEFAULT) for item in default] if isinstance(default, list) else default
 
     def __contains__(self, key: object) -> bool:

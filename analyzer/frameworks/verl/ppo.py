@@ -125,7 +125,8 @@ class Ppo(VerlProgram):
         return [_EARLY_FORK] if (is_copied or is_named) and f"{ACTOR}.ppo_micro_batch_size" in settings else []
 
     def modelled_era(self, era: Era) -> Era:
-        if era.fork:
+        # A mere likeness to the forks' scripts gives way to a known release.
+        if era.fork and (era.fork.sure or not self.table.is_one_release(era.allowed[VERL])):
             return Era({VERL: Range(release("0.1"), release("0.2"))}, era.fork)
         return super().modelled_era(era)
 

@@ -17,6 +17,7 @@ from analyzer.frameworks.verl.keys import Defaults, Table
 from analyzer.frameworks.verl.names import PACKAGE, VERL
 from analyzer.frameworks.verl.refusals import Refusals, removal_help
 from analyzer.launch.model import Launch
+from analyzer.releases import FUTURE, Range, release
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.hydra.config import Config, Program, read_hydra
 from analyzer.settings.store import Settings
@@ -85,8 +86,14 @@ class VerlProgram(Framework):
 
     def modelled_era(self, era: Era) -> Era:
         """The era whose rules hold."""
-        if self._likest:
-            era.requires(VERL, *self._likest)
+        if not self._likest:
+            return era
+        first, beyond = self._likest
+        releases = Range(release(first), release(beyond) if beyond else FUTURE)
+        # The files at hand are those that run. A checkout's version number may be months out of date.
+        if era.allowed[VERL].meet(releases).is_empty:
+            return Era({VERL: releases})
+        era.requires(VERL, first, beyond)
         return era
 
     def is_release_known(self, era: Era) -> bool:
@@ -129,8 +136,9 @@ class VerlProgram(Framework):
         return plan
 
     def _placed(self, failure: Failure, is_stock: bool) -> Failure:
-        """With the script's lines before those of verl's config files."""
-        locations = sorted(failure.finding.locations, key=lambda at: at.span.path.endswith(".yaml"))
+        """With the script's lines first. Where it has none, the report points at the program and not at a default."""
+        own = [at for at in failure.finding.locations if not at.span.path.endswith(".yaml")]
+        locations = [*own, *(at for at in failure.finding.locations if own and at not in own)]
         finding = failure.finding._replace(locations=tuple(locations))
         return failure._replace(finding=finding, certain=failure.certain and is_stock)
 

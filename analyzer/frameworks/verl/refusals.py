@@ -86,6 +86,8 @@ class Refusals:
         if override.prefix == FORCE or (override.prefix == ADD and isinstance(value.data, dict | list)):
             return
         history = self._table.history(key)
+        if not override.prefix and len(history) == 1 and history[0][0] == self._table.releases[0]:
+            return
         if not history and not override.prefix:
             self.strangers.append((override, self._resembling(key)))
         elif refusing := [one for one in self._table.releases if self._refuses(override, state(history, one), one)]:
@@ -103,7 +105,7 @@ class Refusals:
         """Keys with one part spelt otherwise or left out."""
         names = key.split(".")
         near = []
-        for other in self._table.keys:
+        for other in self._table.relatives(key):
             others = other.split(".")
             differing = [pair for pair in zip(names, others, strict=False) if pair[0] != pair[1]]
             if len(others) == len(names):

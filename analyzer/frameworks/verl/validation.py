@@ -71,7 +71,8 @@ def _check_batch(step: Step) -> None:
     elif actor.is_dynamic or actor.is_global:
         message = f"on Megatron verl needs {actor.micro_key}, even beside dynamic batching or the older key"
         unset, signs = step.settings.get(actor.micro_key), ("for *: 'int' and 'NoneType'",)
-        step.plan.failures.append(failure(MISSING_SETTING, message, (unset,), signs))
+        absence = Absence.REMOVED if actor.is_global else None
+        step.plan.failures.append(failure(MISSING_SETTING, message, (unset,), signs, absence=absence))
 
 
 def _micro_batch_keys(step: Step) -> Iterator[Failure]:
@@ -109,7 +110,9 @@ def _has_static_reward_model(step: Step) -> bool:
     settings = step.settings
     if "reward_model.enable" not in settings or not settings.switch("reward_model.enable"):
         return False
-    return not step.since("0.7.1") and settings.switch("reward_model.use_dynamic_bsz") is False
+    if step.since("0.7.1") or (step.since("0.7") and settings.switch("reward_model.use_reward_loop") is not False):
+        return False
+    return settings.switch("reward_model.use_dynamic_bsz") is False
 
 
 def _check_mini_batch(step: Step, role: Learner) -> None:

@@ -73,7 +73,8 @@ def _check_share(step: Step, role: Learner) -> None:
             "ppo_mini_batch_size % self.config",
             "data size must be divisible by force_group_size",
         ]
-        help = "verl checks this even under dynamic batching" if role.is_dynamic else ""
+        help = f"the {role.name}'s micro batch counts sequences on one GPU, and must divide a rank's share of an update"
+        help += ", even under dynamic batching" if role.is_dynamic else ""
         divides(step, role.share, role.micro_batch, signs, f"{role.name}'s passes", help)
 
 
@@ -157,7 +158,8 @@ def check_first_step(step: Step) -> None:
         share, micro = scorer.step_share, scorer.micro_batch if scorer.is_dynamic is False else Value.unknown()
         if micro.number and share.integer and share.integer % micro.number and _scores_whole_passes(step):
             signs = ("data size must be divisible by force_group_size",)
-            divides(step, share, micro, signs, f"{scorer.name}'s passes")
+            help = f"from verl 0.8 on, {scorer.micro_key} must divide a rank's share of the step"
+            divides(step, share, micro, signs, f"{scorer.name}'s passes", help)
 
 
 def _scores_whole_passes(step: Step) -> bool:
@@ -179,7 +181,8 @@ def _check_generation(step: Step) -> None:
     workers = settings.number(f"{ROLLOUT}.agent.num_workers", "agent workers")
     is_uneven = sequences.known and workers.known and leaves_remainder(sequences, workers)
     if is_uneven and step.since("0.5") and not step.is_v1 and settings.text(f"{ROLLOUT}.mode") == "async":
-        divides(step, sequences, workers, _UNEQUAL_CHUNKS, "agent workers")
+        help = f"a step's sequences are dealt out evenly to {workers.key}"
+        divides(step, sequences, workers, _UNEQUAL_CHUNKS, "agent workers", help)
     ranks = step.actor.ranks
     if step.sequences.known and ranks.known and leaves_remainder(step.sequences, ranks) and not step.is_v1:
         divides(step, step.sequences, ranks, (*_UNEQUAL_CHUNKS, "% k_partitions"), "batch")

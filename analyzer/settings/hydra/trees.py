@@ -17,9 +17,12 @@ def child(node: Value, name: str) -> Value | None:
 
 
 def select(tree: Value, key: str) -> Value | None:
-    node: Value | None = tree
+    node = tree
     for name in key.split("."):
-        node = None if node is None else child(node, name)
+        inner = node.data.get(name) if isinstance(node.data, dict) else child(node, name)
+        if inner is None:
+            return None
+        node = inner
     return node
 
 
