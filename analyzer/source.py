@@ -69,4 +69,6 @@ class Source:
     def line_span(self, line_index: int) -> Span:
         """The place of a line counted from 0, without its outer blanks."""
         line = self.lines[min(line_index, len(self.lines) - 1)]
-        return self.span(self.offset(line_index, len(line) - len(line.lstrip())), self.offset(line_index, len(line.rstrip())))
+        return self.span(
+            self.offset(line_index, len(line) - len(line.lstrip())), self.offset(line_index, len(line.rstrip()))
+        )

@@ -23,7 +23,7 @@ class Cause(NamedTuple):
 def find_causes(study: Study) -> list[Cause]:
     """Every change that explains the whole log, or else those that give its most telling number."""
     headline = study.leading.disagreements[0]
-    planned, logged = headline.planned.number, headline.logged.number
+    planned, logged = headline.planned.number, sum(headline.logged.range or ()) / 2
     if not planned or not logged:
         return []
     # Eras round differently, so a cause may fit only in one that plans another number.
@@ -36,10 +36,12 @@ def find_causes(study: Study) -> list[Cause]:
         for trial in trials[:_MOST_ERAS]:
             fits: dict[bool, list[int]] = {True: [], False: []}
             for candidate in _candidates(setting.integer or 1, float(logged / planned)):
-                retried = study.retry(change(study.framework, study.inputs, {key: Value(candidate, Origin.GIVEN)}), trial)
-                is_given = any(one.name == headline.name and one.agrees for one in retried.comparisons)
-                if (is_given or not retried.disagreements) and retried.cannot_start <= trial.cannot_start:
-                    fits[not retried.disagreements].append(candidate)
+                inputs = change(study.framework, study.inputs, {key: Value(candidate, Origin.GIVEN)})
+                for retried in study.within(trial, inputs):
+                    is_given = any(one.name == headline.name and one.agrees for one in retried.comparisons)
+                    if (is_given or not retried.disagreements) and retried.cannot_start <= trial.cannot_start:
+                        fits[not retried.disagreements].append(candidate)
+                        break
             if fits[True] or fits[False]:
                 causes.append(Cause(setting, tuple(fits[True] or fits[False]), bool(fits[True])))
                 break

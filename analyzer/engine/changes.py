@@ -53,4 +53,6 @@ _USUAL_NODE = 8
 def variables(*values: Value) -> dict[str, Value]:
     """The whole-number settings that some values were worked out from, by key."""
     leaves = (leaf for value in values for leaf in value.leaves())
-    return {leaf.key: leaf for leaf in leaves if leaf.key and leaf.integer is not None and leaf.origin is not Origin.COUNTED}
+    return {
+        leaf.key: leaf for leaf in leaves if leaf.key and leaf.integer is not None and leaf.origin is not Origin.COUNTED
+    }

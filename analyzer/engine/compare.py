@@ -17,17 +17,21 @@ _FIRST = ("total_steps", "steps_per_epoch", "last_step")
 
 
 def compare(framework: Framework, plan: Plan, observed: Observed, era: Era) -> list[Comparison]:
-    found = [*_quantities(plan, observed), *framework.compare(plan, observed, era), *_settings(plan, observed)]
-    return sorted(found, key=lambda one: _FIRST.index(one.name) if one.name in _FIRST else len(_FIRST))
+    """A framework's own comparison takes the place of the plain one of the same name."""
+    found = (*_quantities(plan, observed), *_settings(plan, observed), *framework.compare(plan, observed, era))
+    kept = (one for one in {one.name: one for one in found}.values() if not _rests_on(one.planned, one.logged))
+    return sorted(kept, key=lambda one: _FIRST.index(one.name) if one.name in _FIRST else len(_FIRST))
 
 
 def _quantities(plan: Plan, observed: Observed) -> Iterator[Comparison]:
     for name, logged in observed.quantities.items():
         planned = plan[name]
-        if name != "train_rows" and planned.number is not None and not _rests_on(planned, logged):
+        if name != "train_rows" and planned.number is not None:
             yield Comparison(name, planned, logged, _are_equal(planned, logged), plan.label(name))
     total, last = plan["total_steps"], observed["last_step"]
-    has_own_total = observed["total_steps"].known or observed["steps_per_epoch"].known or observed.resumed_at is not None
+    has_own_total = (
+        observed["total_steps"].known or observed["steps_per_epoch"].known or observed.resumed_at is not None
+    )
     if total.number is not None and last.number is not None and last.number > total.number and not has_own_total:
         yield Comparison("last_step", total, last, False, "steps")
 

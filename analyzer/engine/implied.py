@@ -8,6 +8,7 @@ from functools import cache
 
 from analyzer.engine.changes import VISIBLE_GPUS, change
 from analyzer.engine.study import Study, Trial
+from analyzer.frameworks.observed import Comparison
 from analyzer.frameworks.plan import Inputs
 from analyzer.values import Number, Origin, Value
 
@@ -30,20 +31,22 @@ def _search(study: Study, trial: Trial, with_size: Callable[[int], Inputs], unit
     def planned(size: int) -> dict[str, Number | None]:
         return {one.name: one.planned.number for one in study.retry(with_size(size), trial).comparisons}
 
-    if study.observed is None or not study.observed.quantities:
+    if study.observed is None:
         return None
     for one in study.retry(with_size(_PROBE), trial).comparisons:
-        at_probe, logged = one.planned.number, one.logged.number
-        if not (one.decisive and at_probe and logged) or planned(4 * _PROBE).get(one.name) == at_probe:
+        at_probe, logged = one.planned.number, one.logged.range
+        if not (one.decisive and at_probe and logged) or (planned(4 * _PROBE).get(one.name) or 0) <= at_probe:
             continue
 
         def first_reaching(target: Number, name: str = one.name, rate: Number = at_probe) -> int:
             guess = min(_MOST_ROWS, max(1, int(target * _PROBE / rate)))
             return _first_true(lambda size: (planned(size).get(name) or 0) >= target, guess)
 
-        low, beyond = first_reaching(logged), first_reaching(logged + 1)
+        low, beyond = first_reaching(logged[0]), first_reaching(logged[1] + 1)
         spans = one.logged.spans
-        return Value.between(low, beyond - 1, Origin.DERIVED, spans, unit) if low < beyond else Value.unknown(spans=spans)
+        return (
+            Value.between(low, beyond - 1, Origin.DERIVED, spans, unit) if low < beyond else Value.unknown(spans=spans)
+        )
     return None
 
 
@@ -63,13 +66,13 @@ def implied_gpus(study: Study) -> Value | None:
     key = VISIBLE_GPUS if layout.world_size.known else "world_size"
     compared = {one.name for one in study.leading.comparisons}
 
-    def opened(count: int) -> list[bool]:
+    def opened(count: int) -> list[Comparison]:
         trial = study.retry(change(study.framework, study.inputs, {key: Value(count, Origin.GIVEN)}))
         steps = (one for one in trial.comparisons if one.name in ("total_steps", "steps_per_epoch"))
-        return [one.agrees for one in steps if one.name not in compared]
+        return [one for one in steps if one.name not in compared]
 
     if study.observed is None or not opened(1):
         return None
-    fitting = [count for count in _GPU_COUNTS if all(opened(count) or [False])]
-    logged = study.observed["total_steps" if study.observed["total_steps"].known else "steps_per_epoch"]
-    return Value.between(fitting[0], fitting[-1], Origin.DERIVED, logged.spans, "GPUs") if fitting else None
+    fitting = [count for count in _GPU_COUNTS if {one.agrees for one in opened(count)} == {True}]
+    spans = opened(1)[0].logged.spans
+    return Value.between(fitting[0], fitting[-1], Origin.DERIVED, spans, "GPUs") if fitting else None

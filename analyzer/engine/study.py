@@ -66,6 +66,11 @@ class Study:
         """Stock eras come first, newest first."""
         return [trial for _, trial in explore(ranges, self.forks, lambda era: self._trial(inputs, era))]
 
+    def within(self, trial: Trial, inputs: Inputs) -> list[Trial]:
+        """Other inputs in a trial's era, which they may split further."""
+        forks = [trial.era.fork._replace(sure=True)] if trial.era.fork else []
+        return [found for _, found in explore(trial.era.ranges, forks, lambda era: self._trial(inputs, era))]
+
     def retry(self, inputs: Inputs, trial: Trial | None = None) -> Trial:
         """Other inputs, in the leading era or in that of another trial."""
         return self._trial(inputs, (trial or self.leading).era.copy())
@@ -119,6 +124,8 @@ def _completed(inputs: Inputs, observed: Observed) -> Inputs:
         layout = Layout.of(one, observed["world_size"], layout.visible_gpus, layout.distributed is not False)
         if inputs.layout.nodes.data != 1:
             layout = layout._replace(nodes=inputs.layout.nodes, gpus_per_node=inputs.layout.gpus_per_node)
+    if not layout.visible_gpus.known and observed["visible_gpus"].known:
+        layout = layout._replace(visible_gpus=observed["visible_gpus"])
     rows = observed["train_rows"]
     return inputs._replace(
         settings=settings.changed(missing), layout=layout, logged_rows=rows if rows.known else inputs.logged_rows

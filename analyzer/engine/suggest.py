@@ -9,7 +9,7 @@ from typing import NamedTuple
 from analyzer.engine.changes import LAYOUT_KEYS, change, variables
 from analyzer.engine.study import Study, Trial
 from analyzer.findings import Failure
-from analyzer.frameworks.eras import Era, explore
+from analyzer.frameworks.eras import Era
 from analyzer.frameworks.plan import Plan
 from analyzer.releases import FUTURE, Range
 from analyzer.values import Origin, Value
@@ -74,7 +74,9 @@ def rebalanced(study: Study, before: Plan) -> Suggestion | None:
     share = (micro * accumulation * before["samples_per_step"] / after["samples_per_step"]).integer
     for size in reversed(divisors(share or 0)):
         if share and size <= (micro.integer or 0):
-            edits = [Edit(value, to) for value, to in ((micro, size), (accumulation, share // size)) if value.data != to]
+            edits = [
+                Edit(value, to) for value, to in ((micro, size), (accumulation, share // size)) if value.data != to
+            ]
             if (found := _tried(study, None, *edits)) and keeps_batch(before, found.plan):
                 return found
     return None
@@ -165,13 +167,11 @@ def _tried(study: Study, failure: Failure | None, *edits: Edit) -> Suggestion | 
     """The edited run, if it starts wherever the leading era reaches, other causes aside."""
     changes = {edit.setting.key: edit.setting.but(data=edit.to, operands=(), origin=Origin.GIVEN) for edit in edits}
     inputs = change(study.framework, study.inputs, changes)
-    era = study.leading.era
     unrelated = {
         identity(other)
         for other in study.leading.plan.failures
         if failure is None or (other is not failure and not variables(*other.values).keys() & changes.keys())
     }
-    forks = [era.fork._replace(sure=True)] if era.fork else []
-    plans = [plan for _, plan in explore(era.ranges, forks, lambda each: study.framework.plan(inputs, each))]
+    plans = [trial.plan for trial in study.within(study.leading, inputs)]
     stops = (found for plan in plans for found in plan.failures if found.absence is None)
     return Suggestion(edits, plans[0]) if all(identity(found) in unrelated for found in stops) else None

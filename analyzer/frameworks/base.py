@@ -70,6 +70,8 @@ class Framework(ABC):
         # What reading the settings showed, whatever the era.
         self.failures: list[Failure] = []
         self.findings: list[Finding] = []
+        # Why the sums may not hold here, such as a data loader of the entry script's own. A mismatch is then a warning.
+        self.doubt = ""
 
     @classmethod
     @abstractmethod

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from analyzer.findings import Absence, Example, Failure, Rule, Severity, locate, locate_all
 from analyzer.frameworks.plan import Plan
-from analyzer.values import Value
+from analyzer.values import Origin, Value
 
 TRAIN = "torchrun --nproc_per_node 2 train.py --output_dir out --per_device_train_batch_size 4"
 GRPO = "torchrun --nproc_per_node 3 grpo.py --output_dir out --per_device_train_batch_size 1"
@@ -91,7 +91,9 @@ def failure(
     """
     subject = subject or " ".join(value.key for value in values if value.key)
     finding = rule.finding(message, locate_all(*values), help, subject=subject)
-    return Failure(finding, tuple(signs), tuple(values), certain, absence, premises)
+    # An entry script may train on other rows than those that were counted.
+    is_counted = any(leaf.origin is Origin.COUNTED for value in values for leaf in value.leaves())
+    return Failure(finding, tuple(signs), tuple(values), certain and not is_counted, absence, premises)
 
 
 def require_divisible(

@@ -30,10 +30,10 @@ REGISTRY = (
     Registration("verl", "verl.easyr1:EasyR1", "verl.trainer.main"),
     Registration("verl", "verl.ppo:Ppo", "main_ppo main_dapo actor_rollout_ref."),
     Registration("verl-sft", "verl.sft:Sft", "sft_trainer model.partial_pretrain data.micro_batch_size"),
-    Registration("trl-grpo", "trl.grpo:Grpo", "grpo num_generations num-generations --config", ("trl",)),
-    Registration("trl-dpo", "trl.dpo:Dpo", "dpo", ("trl",)),
-    Registration("trl-sft", "trl.sft:Sft", "sft", ("trl",)),
-    Registration("hf-trainer", "trainer:Trainer", "transformers trl per_device per-device _epochs _steps output_dir"),
+    Registration("trl-grpo", "trl.grpo:Grpo", "grpo per_device per-device --config", ("trl",)),
+    Registration("trl-dpo", "trl.dpo:Dpo", "dpo per_device per-device --config", ("trl",)),
+    Registration("trl-sft", "trl.sft:Sft", "sft per_device per-device --config", ("trl",)),
+    Registration("hf-trainer", "trainer.framework:Trainer", "transformers per_device per-device output_dir --config"),
     Registration("deepspeed", "deepspeed:DeepSpeed", "deepspeed"),
 )
 BY_NAME = {registration.name: registration for registration in REGISTRY}

@@ -21,7 +21,9 @@ RUN_CRASHED = Rule(
     "The log ends in an error",
     "The finding gives the first failing rank's own error, and not the launcher's wrapper or the time-outs of the "
     "other ranks that follow it.",
-    fires=Example(TRAIN, log=f'{_BAR}Traceback (most recent call last):\n  File "train.py", line 9\nKeyError: \'text\''),
+    fires=Example(
+        TRAIN, log=f"{_BAR}Traceback (most recent call last):\n  File \"train.py\", line 9\nKeyError: 'text'"
+    ),
     quiet=_HEALTHY,
 )
 OUT_OF_MEMORY = Rule(
@@ -47,7 +49,9 @@ RUN_STOPPED = Rule(
     "The run was stopped from outside",
     "The scheduler's time limit, the kernel's out-of-memory killer or a signal ended it. The finding says how far it "
     "got and where it can resume.",
-    fires=Example(TRAIN, log=f"{_BAR}slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-05T10:00:00 DUE TO TIME LIMIT ***"),
+    fires=Example(
+        TRAIN, log=f"{_BAR}slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-05T10:00:00 DUE TO TIME LIMIT ***"
+    ),
     quiet=_HEALTHY,
 )
 RESUMED_PAST_END = Rule(

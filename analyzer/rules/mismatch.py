@@ -43,6 +43,7 @@ def mismatch(study: Study, reading: Reading, is_paired_surely: bool) -> Finding:
         *_changes(study, causes, headline),
         *_other_leads(study, headline, rows),
         *study.framework.mismatch_help(reading),
+        *filter(None, [study.framework.doubt]),
     ]
     return LOG_DISAGREES.finding(
         f"{headline.label}: the script gives {headline.planned}, and the log shows {headline.logged}",
@@ -60,8 +61,11 @@ def _is_sure(study: Study, causes: Sequence[Cause], contradicted: Sequence[Compa
     disagreements = study.leading.disagreements
     if contradicted:
         return any(one.certain for one in contradicted)
-    if study.evidence.is_unchecked or study.forks or not any(one.certain for one in disagreements):
-        return bool(study.forks) and any(cause.is_complete for cause in causes) and not study.leading.era.fork
+    if study.evidence.is_unchecked or study.framework.doubt or not any(one.certain for one in disagreements):
+        return False
+    # A fork may count in yet another way.
+    if study.forks and not any(cause.is_complete for cause in causes):
+        return False
     if study.observed and study.observed.resumed_at is not None:
         return False
     if rows is None:
@@ -70,14 +74,16 @@ def _is_sure(study: Study, causes: Sequence[Cause], contradicted: Sequence[Compa
     if any(leaf.origin is Origin.COUNTED for leaf in planned.leaves()):
         return False
     headline = disagreements[0]
-    is_shorter = (headline.logged.number or 0) < (headline.planned.number or 0)
+    is_shorter = (headline.logged.range or (0, 0))[1] < (headline.planned.number or 0)
     # Any entry script may drop rows, so fewer steps are an error only when a setting explains them exactly.
     return not is_shorter or (study.leading.plan.row_filter is None and bool(causes))
 
 
 def _changes(study: Study, causes: Sequence[Cause], headline: Comparison) -> Iterator[str]:
     for cause in causes:
-        reach = "reproduces the log" if cause.is_complete else f"gives {headline.logged}, though not the rest of the log"
+        reach = (
+            "reproduces the log" if cause.is_complete else f"gives {headline.logged}, though not the rest of the log"
+        )
         yield f"{setting_name(study, cause.setting)} at {listed(cause.values, 'or', 4)}, not {cause.setting}, {reach}"
 
 

@@ -35,7 +35,9 @@ def what_if(run: Run, changes: Mapping[str, Value]) -> Run:
     touched = {*changes, *(LAYOUT_KEYS if changes.keys() & set(LAYOUT_KEYS) else ())}
     fixed = [failure for failure in (*framework.launch.failures, *framework.failures) if not _keys(failure) & touched]
     old = run._replace(study=Study(framework, inputs, None, clues, forks)) if "train_rows" in run.implied else run
-    return judge(study, fixed, {})._replace(logs=run.logs, what_if=WhatIf(changes, old, [*_advice(old, study, changes)]))
+    return judge(study, fixed, {})._replace(
+        logs=run.logs, what_if=WhatIf(changes, old, [*_advice(old, study, changes)])
+    )
 
 
 def _keys(failure: Failure) -> set[str]:

@@ -11,7 +11,7 @@ from analyzer.frameworks.eras import Package, describe
 from analyzer.frameworks.plan import Plan
 from analyzer.releases import Range
 from analyzer.source import Span
-from analyzer.values import Value, counted
+from analyzer.values import Origin, Value, counted
 
 _LAYOUT_NAMES = {
     "world_size": "the process count",
@@ -30,7 +30,11 @@ def place_of(setting: Value) -> Span | None:
     """The line on which a setting's number is written: the variable's, if it came through one unchanged."""
     spans = setting.spans or next((leaf.spans for leaf in setting.leaves() if leaf.spans), ())
     for span in reversed(spans[1:]):
-        if span.text[span.column - 1 : span.end_column - 1].rstrip("\"'}").endswith((f"={setting}", f"-{setting}", f'"{setting}')):
+        if (
+            span.text[span.column - 1 : span.end_column - 1]
+            .rstrip("\"'}")
+            .endswith((f"={setting}", f"-{setting}", f'"{setting}'))
+        ):
             return span
     return spans[0] if spans else None
 
@@ -59,8 +63,9 @@ def name_edits(study: Study, suggestion: Suggestion) -> str:
     phrases = []
     for setting, to in suggestion.edits:
         place = place_of(setting)
-        where = f"{place.path}:{place.line}" if place else "not set now"
-        phrases.append(f"{setting_name(study, setting)} {setting} → {to} ({where})")
+        where = f" ({place.path}:{place.line})" if place else " (not set now)"
+        where = "" if setting.origin in (Origin.OBSERVED, Origin.GIVEN) else where
+        phrases.append(f"{setting_name(study, setting)} {setting} → {to}{where}")
     return listed(phrases)
 
 

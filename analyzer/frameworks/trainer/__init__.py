@@ -1,0 +1,1 @@
+"""transformers.Trainer, and the model that the frameworks built on it reuse."""

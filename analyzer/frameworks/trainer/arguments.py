@@ -1,0 +1,124 @@
+"""A Trainer launch's settings, merged in HfArgumentParser's and TrlParser's order."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from analyzer.findings import Failure
+from analyzer.frameworks.configs import read_config
+from analyzer.frameworks.trainer.flag_table import FlagTable
+from analyzer.launch.model import Launch
+from analyzer.settings.entry import Call, EntryScript, FromFlag
+from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
+from analyzer.values import Origin, Value
+
+_RECIPE_ENDINGS = (".yaml", ".yml", ".json")
+
+
+class Arguments(NamedTuple):
+    settings: Settings
+    # What the library's parser is given; nothing where the entry script builds its config itself.
+    flags: Sequence[Flag] = ()
+    positionals: Sequence[Word] = ()
+    recipe: dict[str, Value] = {}  # noqa: RUF012
+    failures: Sequence[Failure] = ()
+
+
+def recipe_path(words: Sequence[Word]) -> Value | None:
+    """TrlParser's `--config FILE`, or the lone file that Trainer's example scripts take."""
+    if words and not is_flag(words[0]) and words[0].text.lower().endswith(_RECIPE_ENDINGS):
+        return words[0].value(key="config")
+    flags = read_flags(words, {"config": Arity.ONE}, abbreviations=False).flags
+    named = (flag for flag in flags if flag.key == "config" and flag.words)
+    return next(
+        (one.value() for one in named if not one.words[0].known or one.words[0].text.lower().endswith(_RECIPE_ENDINGS)),
+        None,
+    )
+
+
+def read_recipe(launch: Launch, path: Value) -> tuple[dict[str, Value], tuple[str, ...], Sequence[Failure]]:
+    config = read_config(path, launch.workspace)
+    return ({} if config.document is None else config.document.data), config.gaps, config.failures
+
+
+def read_arguments(
+    launch: Launch, words: Sequence[Word], entry: EntryScript | None, table: FlagTable, configs: Collection[str]
+) -> Arguments:
+    """`configs` name the classes that hold the settings, such as GRPOConfig."""
+    own = entry.own_flags if entry else {}
+    flags = read_flags(words, table.arities | {name: flag.arity for name, flag in own.items()} | {"config": Arity.ONE})
+    if entry and entry.parsed_classes.isdisjoint(configs):
+        if calls := [call for call in entry.calls if call.name in configs]:
+            return Arguments(_overwritten(_from_calls(calls, entry, flags), entry, table))
+        if entry.parser:
+            # The config is built out of sight, from flags that are the script's own.
+            settings = flags.settings()
+            settings.gaps = (f"the training arguments that {entry.path} builds",)
+            return Arguments(settings)
+    settings = Settings(
+        {key: flag.default for key, flag in own.items() if key in table.histories and flag.default.spans}
+    )
+    recipe: dict[str, Value] = {}
+    failures: Sequence[Failure] = ()
+    positionals = flags.positionals
+    if (path := recipe_path(words)) is not None:
+        recipe, settings.gaps, failures = read_recipe(launch, path)
+        settings.put_all(recipe)
+        positionals = tuple(word for word in positionals if word is not words[0])
+    for flag in flags.flags:
+        if flag.key.startswith("no_") and flag.key not in table.histories and flag.key[3:] in table.histories:
+            settings.put(flag.key[3:], flag.value().but(data=False))
+        else:
+            settings.put(flag.key, flag.value())
+    return Arguments(_overwritten(settings, entry, table), flags.flags, positionals, recipe, failures)
+
+
+def _from_calls(calls: Sequence[Call], entry: EntryScript, flags: Flags) -> Settings:
+    if len(calls) > 1:
+        return Settings(gaps=(f"which {calls[0].name} of {entry.path} is used",))
+    by_dest = {flag.dest: flag.default for flag in entry.own_flags.values()}
+    by_dest |= {entry.own_flags[flag.key].dest: flag.value() for flag in flags.flags if flag.key in entry.own_flags}
+    settings = Settings(gaps=(f"the arguments that {entry.path} passes with **",) if calls[0].is_open else ())
+    is_recipe_driven = any(word.text.lower().endswith(_RECIPE_ENDINGS) for word in flags.positionals)
+    for key, argument in calls[0].keywords.items():
+        if isinstance(argument, FromFlag):
+            value = None if is_recipe_driven or argument.dest in entry.overwritten else by_dest.get(argument.dest)
+            value = Value.unknown(f"{argument.dest} in {entry.path}") if value is None else value
+            argument = value.but(spans=(*value.spans, argument.span))
+        settings.put(key, argument)
+    return settings
+
+
+def _overwritten(settings: Settings, entry: EntryScript | None, table: FlagTable) -> Settings:
+    if entry is None:
+        return settings
+    if entry.overwrites_any:
+        needs = f"what {entry.path} sets"
+        unknown = {
+            key: Value.unknown(needs, spans=(entry.overwrites_any, *value.spans))
+            for key, value in settings.given.items()
+        }
+        return Settings(unknown, (needs,))
+    settings.put_all({key: value for key, value in entry.overwritten.items() if key in table.histories})
+    return settings
+
+
+def nested(settings: Settings, key: str, launch: Launch) -> dict[str, Value] | None:
+    """A setting that holds a mapping, JSON text or a JSON file's path. None if that is not at hand."""
+    value = settings.get(key)
+    if not value.known:
+        return None
+    if not isinstance(value.data, str):
+        return value.data if isinstance(value.data, dict) else {}
+    if not value.data.lstrip().startswith("{"):
+        document = read_config(value, launch.workspace).document
+        return None if document is None else document.data
+    import json
+
+    try:
+        return {name: Value(data, Origin.DECLARED, value.spans) for name, data in json.loads(value.data).items()}
+    except (ValueError, RecursionError):
+        return None

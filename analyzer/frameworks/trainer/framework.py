@@ -1,0 +1,337 @@
+"""transformers.Trainer's steps.
+
+From trainer.py (`_inner_training_loop`, `set_initial_training_values`), 4.30 to 5.27, and accelerate's
+`BatchSamplerShard`. A framework that wraps Trainer subclasses this, and overrides only the steps that it changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import ClassVar
+
+from analyzer.findings import Finding
+from analyzer.frameworks.base import Framework, Match, Reading
+from analyzer.frameworks.checks import MISSING_SETTING, TOO_FEW_ROWS, failure, require_divisible, require_positive
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.observed import Comparison, Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.trainer.arguments import nested, read_arguments
+from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, flag_table, is_tabled
+from analyzer.frameworks.trainer.log import PATTERNS, is_streamed, observe_trainer, pick_training_bars
+from analyzer.frameworks.trainer.parsing import Parsing
+from analyzer.frameworks.trainer.recognition import has_trainer_settings, own_loader, uses_config
+from analyzer.frameworks.trainer.records import Record, compare_records, last_records
+from analyzer.frameworks.trainer.review import packed_rows, review_trainer
+from analyzer.frameworks.trainer.schedule import add_schedule
+from analyzer.launch.model import Launch
+from analyzer.logs.model import Bar, Log
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
+from analyzer.values import Origin, Value, at_least, ceil, smallest
+
+TRANSFORMERS = Package("transformers", "4.30", "5.27")
+_DEFAULTS = {
+    "per_device_train_batch_size": 8,
+    "per_device_eval_batch_size": 8,
+    "gradient_accumulation_steps": 1,
+    "num_train_epochs": 3,
+    "max_steps": -1,
+    "learning_rate": 5e-5,
+    "lr_scheduler_type": "linear",
+    "warmup_steps": 0,
+    "warmup_ratio": 0,
+    "logging_strategy": "steps",
+    "logging_steps": 500,
+    "save_strategy": "steps",
+    "save_steps": 500,
+    "eval_strategy": "no",
+    "max_grad_norm": 1.0,
+    "adam_epsilon": 1e-8,
+    "weight_decay": 0.0,
+}
+_DATA_KEYS = ("train_file", "data_path", "train_data_path", "dataset_name", "dataset_path")
+_MODEL_SPLITS = (
+    "tp_size",
+    "deepspeed.tensor_parallel.autotp_size",
+    "parallelism_config_tp_size",
+    "parallelism_config_cp_size",
+)
+_DROPS_ROWS = frozenset({"filter", "train_test_split", "select", "random_split"})
+
+
+class Trainer(Framework):
+    name = "hf-trainer"
+    title = "Trainer"
+    packages: ClassVar[tuple[Package, ...]] = (TRANSFORMERS,)
+    log_patterns = PATTERNS
+    bar_label: ClassVar[str | None] = ""
+    micro_batch_key = "per_device_train_batch_size"
+    accumulation_key = "gradient_accumulation_steps"
+    # The classes that hold the settings, and those that a script parses beside them when it is not at hand.
+    configs: ClassVar[tuple[str, ...]] = (TRAINING_ARGUMENTS, "Seq2SeqTrainingArguments")
+    companions: ClassVar[tuple[str, ...]] = ()
+    # What the report calls a sample.
+    samples: ClassVar[str] = "samples"
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        self.parsing: Parsing | None = None
+        self._records: Sequence[Record] = ()
+        self.settings = self.read_settings()
+        self.layout = self.launch.layout
+        self._read_companion_files()
+        self.doubt = own_loader(entry)
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        is_used = uses_config(entry, cls.configs)
+        if is_used is not None:
+            return Match.CERTAIN if is_used else Match.NO
+        return Match.POSSIBLE if has_trainer_settings(launch) else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        """A bare bar is most likely Trainer's, but any other framework's own lines outrank Trainer's."""
+        if cls is not Trainer:
+            return super().recognise_log(log)
+        has_lines = any(log.all(pattern.name) for pattern in PATTERNS if not pattern.name.startswith("trainer.state."))
+        is_refused = any("HfArgumentParser" in one.message or "TrainingArguments" in one.message for one in log.crashes)
+        return Match.POSSIBLE if has_lines or is_refused else Match.NO
+
+    def read_settings(self) -> Settings:
+        """A framework with a parser of its own overrides this, and then has no checks of Trainer's flags."""
+        return self._parse(self.launch.arguments)
+
+    def _parse(self, words: Sequence[Word], is_closed: bool = False) -> Settings:
+        entry, classes = self.entry, (*self.configs, *self.companions)
+        if entry and not entry.parsed_classes.isdisjoint(self.configs):
+            classes = tuple(sorted(filter(is_tabled, entry.parsed_classes)))
+            is_closed = entry.is_closed and len(classes) == len(entry.parsed_classes)
+        table = flag_table(*classes)
+        arguments = read_arguments(self.launch, words, entry, table, self.configs)
+        self.parsing = Parsing(self.launch, arguments, entry, table, is_closed)
+        self.failures += arguments.failures
+        if is_closed:
+            # A launcher's flag after the script is only doubted while the script might define it.
+            refused = {flag.key for flag in arguments.flags if not flag.known}
+            failures = (
+                one._replace(certain=one.certain or one.finding.subject in refused) for one in self.launch.failures
+            )
+            self.launch = self.launch._replace(failures=tuple(failures))
+        return arguments.settings
+
+    def _read_companion_files(self) -> None:
+        settings, options = self.settings, self.launch.options
+        if "accelerator_config" in settings:
+            config = nested(settings, "accelerator_config", self.launch)
+            if config is None or "split_batches" in config:
+                unknown = Value.unknown("accelerator_config", spans=settings.get("accelerator_config").spans)
+                settings.put("split_batches", config["split_batches"] if config else unknown)
+        settings.put_all(
+            {
+                key.partition(".")[2]: value
+                for key, value in options.given.items()
+                if key.startswith("parallelism_config.")
+            }
+        )
+        has_own = settings.is_set("deepspeed") is not False and "deepspeed" in settings
+        self._has_deepspeed = has_own or options.text("distributed_type") == "DEEPSPEED"
+        if self._has_deepspeed:
+            from analyzer.frameworks.trainer.with_deepspeed import read_deepspeed
+
+            self.failures += read_deepspeed(self.launch, settings)
+
+    def setting_names(self) -> Collection[str]:
+        return flag_table(*self.configs, *self.companions).histories
+
+    def data_paths(self, settings: Settings) -> Sequence[Value]:
+        return [settings.given[key] for key in _DATA_KEYS if key in settings and settings.is_set(key)][:1]
+
+    def defaults(self, era: Era) -> dict[str, object]:
+        return dict(_DEFAULTS)
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        plan = Plan(inputs.settings.with_defaults(self.defaults(era)))
+        if self.parsing:
+            plan.failures += self.parsing.failures(era)
+        plan.add("world_size", inputs.layout.world_size)
+        plan.add("updates_per_step", Value(1, Origin.DEFAULT))
+        self.add_batch(plan, inputs, era)
+        rows = plan.add_rows(inputs, self.expected_rows(plan, inputs, era))
+        if self.streaming(plan.settings) is not None:
+            rows = plan.add("train_rows", Value.unknown("data with a length"))
+        plan.add("batches_per_epoch", self.batches(plan, rows, era), "batches an epoch", "batches")
+        self.add_steps(plan, era)
+        add_schedule(plan, era)
+        if self._has_deepspeed:
+            from analyzer.frameworks.trainer.with_deepspeed import check_deepspeed
+
+            check_deepspeed(plan, era)
+        return plan
+
+    def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        """Adds the step's quantities, with `loader_batch`, the rows that all ranks take from the loader at once."""
+        settings = plan.settings
+        size, passes = self.batch_settings(plan)
+        groups = plan.add("data_parallel_size", self.data_parallel_size(plan, era))
+        copies = plan.add("device_copies", self.device_copies(inputs), unit="GPUs")
+        at_once = groups * size if copies.data == 1 else copies * size
+        plan.quantities["banner_batch"] = (
+            at_once * passes if groups.number == plan["world_size"].number else Value.unknown()
+        )
+        if (is_split := settings.switch("split_batches")) is not False and "split_batches" in settings:
+            at_once = size.of("a batch") if is_split else settings.number("split_batches")
+            require_divisible(
+                plan, at_once, groups, ["round multiple of the number of processes"], subject="split_batches"
+            )
+            size = at_once / groups
+        plan.add("micro_batch_size", size, show=False)
+        plan.add("loader_batch", at_once, unit="a batch", show=False)
+        step = plan.add("samples_per_step", at_once * passes, f"{self.samples} a step")
+        plan.add("prompts_per_step", step)
+
+    def batch_settings(self, plan: Plan) -> tuple[Value, Value]:
+        """The batch of a device and the accumulation."""
+        settings = plan.settings
+        size = require_positive(
+            plan, settings.number(self.micro_batch_key, "a device"), ["should be a positive integer"]
+        )
+        passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), ["by zero"])
+        if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size"):
+            size = Value.unknown("the batch that auto_find_batch_size settles on", spans=size.spans, unit=size.unit)
+        return size, plan.add("grad_accumulation_steps", passes, show=False)
+
+    def data_parallel_size(self, plan: Plan, era: Era) -> Value:
+        groups, settings = plan["world_size"], plan.settings
+        for key in _MODEL_SPLITS:
+            if key in settings and (size := settings.number(key, "sharing a model")).number not in (0, 1):
+                groups = groups // size
+        if "parallelism_config" in settings or settings.given.get("parallelism_config_sp_size", Value(1)).data not in (
+            1,
+            "1",
+        ):
+            return Value.unknown("the data-parallel size under parallelism_config")
+        return groups
+
+    def device_copies(self, inputs: Inputs) -> Value:
+        """The GPUs over which DataParallel spreads one plain process's batch."""
+        layout, settings, one = inputs.layout, inputs.settings, Value(1, Origin.DEFAULT)
+        is_on_cpu = any(key in settings and settings.switch(key) for key in ("use_cpu", "no_cuda"))
+        if layout.distributed is not False or is_on_cpu or self._has_deepspeed or layout.visible_gpus.data in (0, 1):
+            return one
+        if "device_map" in settings or (self.entry and "device_map" in self.entry.names):
+            return Value.unknown("whether device_map spreads the model", spans=layout.visible_gpus.spans)
+        return layout.visible_gpus.but(key="visible_gpus")
+
+    def packing(self, settings: Settings) -> Value | None:
+        """The setting under which rows are joined into blocks, or may be."""
+        if "block_size" in settings:
+            return settings.get("block_size")
+        return settings.get("packing") if "packing" in settings and settings.switch("packing") is not False else None
+
+    def streaming(self, settings: Settings) -> Value | None:
+        keys = (key for key in ("streaming", "dataset_streaming") if key in settings and settings.switch(key))
+        return next(map(settings.get, keys), None)
+
+    def expected_rows(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
+        settings = plan.settings
+        if self.packing(settings) is not None:
+            return Value.unknown("the number of packed blocks, which a log gives")
+        if settings.gaps:
+            return Value.unknown(*settings.gaps)
+        if self.entry and not _DROPS_ROWS.isdisjoint(self.entry.names):
+            plan.row_filter = Value(True, Origin.ASSUMED, key=f"a filter or split in {self.entry.path}")
+        rows = inputs.rows.of("rows")
+        return smallest(rows, settings.number("max_train_samples")) if settings.is_set("max_train_samples") else rows
+
+    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+        """The batches of one rank in an epoch."""
+        return self.whole_batches(plan, rows)
+
+    def whole_batches(self, plan: Plan, samples: Value) -> Value:
+        drops_last = plan.settings.switch("dataloader_drop_last")
+        if drops_last is None:
+            return plan.settings.number("dataloader_drop_last")
+        batches = samples // plan["loader_batch"] if drops_last else ceil(samples / plan["loader_batch"])
+        if batches.number == 0:
+            message = f"{samples.with_unit()} do not fill one batch of {plan['loader_batch']}, and the rest is dropped"
+            signs = ["args.max_steps must be set to a positive value", "not to be a single sample"]
+            plan.failures.append(failure(TOO_FEW_ROWS, message, [plan["loader_batch"], samples], signs, subject="rows"))
+        return batches
+
+    def steps_per_epoch(self, plan: Plan, era: Era) -> Value:
+        batches, passes = plan["batches_per_epoch"], plan["grad_accumulation_steps"]
+        if passes.data == 1:
+            plan.shown = [name for name in plan.shown if name != "batches_per_epoch"]
+            return batches.but(whole=False, unit="")
+        return at_least(ceil(batches / passes) if era.since("transformers", "4.52") else batches // passes, 1)
+
+    def add_steps(self, plan: Plan, era: Era) -> None:
+        settings = plan.settings
+        per_epoch = plan.add("steps_per_epoch", self.steps_per_epoch(plan, era), unit="steps")
+        limit = settings.number("max_steps", "max_steps")
+        if limit.number is None or limit.number > 0:
+            plan.add("total_steps", limit, unit="steps", show=True)
+            return
+        total = per_epoch * settings.number("num_train_epochs", "epochs")
+        plan.add(
+            "total_steps",
+            total.but(data=total.integer) if total.integer is not None or not total.known else ceil(total),
+        )
+        if (streaming := self.streaming(settings)) is not None:
+            signs = ["does not implement __len__", "max_steps must be set", "specify `max_steps`"]
+            message = "streamed data has no length, so max_steps must be set"
+            plan.failures.append(
+                failure(MISSING_SETTING, message, [streaming, limit], signs, subject="max_steps")._replace(values=())
+            )
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        yield from review_trainer(reading)
+        settings = reading.plan.settings
+        if (streaming := self.streaming(settings)) is not None:
+            if reading.observed and is_streamed(reading.observed.log):
+                yield packed_rows(reading, streaming, is_streamed=True)
+        elif (packing := self.packing(settings)) is not None and (reading.observed or reading.inputs.rows.known):
+            yield packed_rows(reading, packing)
+
+    def mismatch_help(self, reading: Reading) -> Iterator[str]:
+        plan, observed = reading.plan, reading.observed
+        if observed is None:
+            return
+        epoch, step = self._records[-1].epoch if self._records else None, observed["last_step"]
+        if epoch and (planned := (step / plan["steps_per_epoch"]).number) and not observed["steps_per_epoch"].known:
+            if any(one.name == "steps_per_epoch" and not one.agrees for one in reading.comparisons):
+                yield f"near step {step} the log is at epoch {epoch.number:g}, where the plan is at {float(planned):.2f}"
+        if (copies := plan["device_copies"].number or 1) > 1:
+            yield f"the plan counts {copies} GPUs under DataParallel; a model spread with device_map takes one batch"
+        if (groups := plan["data_parallel_size"].number or 1) > 1:
+            factor = (observed["total_steps"] / plan["total_steps"]).number or 0
+            if abs(factor / groups - 1) < 0.02:
+                yield "that is what a loader gives that is not sharded, or processes that each train alone"
+
+    def training_bars(self, log: Log) -> Sequence[Bar]:
+        return pick_training_bars(log, super().training_bars(log))
+
+    def observe(self, observed: Observed) -> None:
+        observe_trainer(observed)
+        self._records = last_records(observed)
+        size, passes = (observed.settings.get(key) for key in (Trainer.micro_batch_key, Trainer.accumulation_key))
+        if (
+            size is not None
+            and passes is not None
+            and (count := (observed["samples_per_step"] / size / passes).integer)
+        ):
+            ranks = observed["samples_per_step"].but(data=count)
+            if self.layout.distributed is False:
+                observed.put("visible_gpus", ranks)
+            elif not self.layout.world_size.known and not observed["world_size"].known:
+                observed.put("world_size", ranks)
+
+    def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterable[Comparison]:
+        # The banner prints batch × processes × accumulation, whatever a step really holds.
+        if (logged := observed["samples_per_step"]).known:
+            planned = plan["banner_batch"]
+            agrees = planned.number in (None, logged.number)
+            yield Comparison("samples_per_step", planned, logged, agrees, "the total batch", decisive=planned.known)
+        yield from compare_records(plan, observed, self._records, era)

@@ -1,0 +1,108 @@
+"""Trainer's log: the banner, the bar, the metric records and trainer_state.json."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
+from analyzer.logs.model import Bar, Log, LogPattern, Stage
+from analyzer.values import Value
+
+_NUMBER = r" = \**(?P<{}>\d[\d,]*)"
+# For data that has no length, the banner gives the largest integer as the epochs.
+_ENDLESS_DIGITS = 19
+
+
+def _banner(name: str, needle: str, group: str = "number") -> LogPattern:
+    return LogPattern(f"trainer.{name}", needle, needle + r"[^=]{0,50}?" + _NUMBER.format(group))
+
+
+def _state(key: str) -> LogPattern:
+    return LogPattern(f"trainer.state.{key}", f'"{key}": ', rf'"{key}": (?P<number>\d+)')
+
+
+PATTERNS = (
+    LogPattern("trainer.start", "Running training", r"\* Running training \*|Running training$", Stage.START),
+    _banner("examples", "Num examples"),
+    _banner("epochs", "Num Epochs"),
+    _banner("per_device_train_batch_size", "Instantaneous batch size per"),
+    _banner("batch", "Total train batch size", "samples_per_step"),
+    _banner("gradient_accumulation_steps", "Gradient Accumulation steps"),
+    _banner("total", "Total optimization steps", "total_steps"),
+    _banner("epoch_steps", "Num update steps per epoch", "steps_per_epoch")._replace(implies=("transformers>=5.3",)),
+    LogPattern(
+        RECORD,
+        "'learning_rate': ",
+        r"'(?:loss|learning_rate)': (?=.*'(?:epoch|learning_rate)': )(?!.*'output_dir')",
+        Stage.STEP,
+    ),
+    LogPattern(SUMMARY, "'train_runtime': ", stage=Stage.FINISH),
+    LogPattern("trainer.completed", "Training completed. Do not forget", stage=Stage.FINISH),
+    LogPattern("trainer.resumed", " global step ", r"(?:Continuing training from|and) global step (?P<number>\d+)"),
+    LogPattern("trainer.saved", "Saving model checkpoint to", r"checkpoint-(?P<number>\d+)"),
+    LogPattern("trainer.ratio", "warmup_ratio is deprecated", implies=("transformers>=5.0,<5.15",)),
+    LogPattern("trainer.labels", "No label_names provided for model class", implies=("transformers>=4.49,<4.55",)),
+    LogPattern("trainer.state", '"log_history": '),
+    _state("global_step"),
+    _state("max_steps"),
+)
+
+
+def pick_training_bars(log: Log, bars: Sequence[Bar]) -> list[Bar]:
+    """Of the unlabelled bars, those of training: evaluation and users' own loops draw them too."""
+    totals = [hit.number("total_steps") for hit in log.all("trainer.total")]
+    totals += (summary_total(hit) for hit in log.all(SUMMARY))
+    records = [hit.position for hit in log.all(RECORD)]
+
+    def is_attested(bar: Bar) -> bool:
+        is_announced = any(ends[0] <= (bar.total or 0) <= ends[1] for total in totals if (ends := total.range))
+        return is_announced or any(bar.start <= position <= bar.end for position in records)
+
+    bars = [bar for bar in bars if bar.total and bar.unit in ("it", "step", "steps", "")]
+    attested = [bar for bar in bars if is_attested(bar)]
+    if attested:
+        # After a run that was cut short, another bar is the next attempt; after a whole one, it is evaluation.
+        last = attested[-1]
+        is_cut = last.last != last.total and not any(hit.position > last.start for hit in log.all(SUMMARY))
+        later = [bar for bar in bars if bar.start > last.end and bar.last != bar.total]
+        return [*attested, *later[-1:]] if is_cut else attested
+    if log.all("trainer.total"):
+        return [bar for bar in bars[-1:] if bar.last != bar.total and bar.start > log.all("trainer.total")[-1].position]
+    if unfinished := [bar for bar in bars if bar.last != bar.total]:
+        return unfinished
+    is_preparation = not records and bars and any(crash.position > bars[-1].end for crash in log.crashes)
+    return [] if is_preparation else sorted(bars, key=lambda bar: bar.elapsed_seconds or 0)[-1:]
+
+
+def _number(log: Log, name: str) -> Value:
+    hit = log.last(f"trainer.{name}")
+    return hit.number("number") if hit else Value.unknown()
+
+
+def observe_trainer(observed: Observed) -> None:
+    log = observed.log
+    # Evaluation has a banner too, with its own `Num examples`.
+    anchor = log.last("trainer.epochs") or log.last("trainer.total")
+    start = log.last("trainer.start")
+    counts = [hit for hit in log.all("trainer.examples") if (hit.position < anchor.position if anchor else start)]
+    if counts and not is_streamed(log):
+        after_start = [hit for hit in counts if start and hit.position > start.position]
+        observed.put("train_rows", (after_start[0] if after_start else counts[-1]).number("number"))
+    for key in ("per_device_train_batch_size", "gradient_accumulation_steps"):
+        if (value := _number(log, key)).known:
+            observed.settings[key] = value
+    observed.put("grad_accumulation_steps", _number(log, "gradient_accumulation_steps"))
+    if (resumed := _number(log, "resumed")).known:
+        observed.resumed_at = resumed
+    if (saved := _number(log, "saved")).known:
+        observed.checkpoint = saved
+    if log.all("trainer.state") and (step := _number(log, "state.global_step")).known:
+        observed.put("total_steps", _number(log, "state.max_steps"))
+        observed.put("last_step", step)
+        observed.checkpoint, observed.trained = step, step.spans[0] if step.number else None
+
+
+def is_streamed(log: Log) -> bool:
+    hit = log.last("trainer.epochs")
+    return hit is not None and len(hit.groups["number"].replace(",", "")) >= _ENDLESS_DIGITS

@@ -1,0 +1,68 @@
+"""Signs that a launch uses Trainer."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
+from analyzer.launch.model import Launch
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.flags import read_flags
+
+_OWN_SETTINGS = frozenset({"per_device_train_batch_size", "per_gpu_train_batch_size"})
+_COMMON_SETTINGS = frozenset(
+    "output_dir do_train num_train_epochs max_steps gradient_accumulation_steps save_strategy save_steps "  # noqa: SIM905
+    "save_total_limit logging_steps eval_strategy evaluation_strategy report_to lr_scheduler_type warmup_ratio "
+    "model_name_or_path num_generations".split()
+)
+# Hand-written loops borrow Trainer's names, and add these.
+_LOOP_SETTINGS = frozenset(
+    "batch_size train_batch_size micro_batch_size max_train_steps num_warmup_steps checkpointing_steps with_tracking "  # noqa: SIM905
+    "zero_stage lr_warmup_steps epochs num_epochs total_episodes deepspeed_config".split()
+)
+_LOADER_METHODS = frozenset({"get_train_dataloader", "_get_train_sampler", "_inner_training_loop", "train"})
+
+
+def uses_config(entry: EntryScript | None, configs: Collection[str]) -> bool | None:
+    """Whether the entry script takes its settings from one of these classes. None if it does not show."""
+    if entry is None:
+        return None
+    is_made = any(call.name in configs for call in entry.calls) and not entry.imports.isdisjoint(
+        ("transformers", "trl")
+    )
+    if is_made or not entry.parsed_classes.isdisjoint(configs):
+        return True
+    is_imported = any(f"{package}.{name}" in entry.imports for package in ("transformers", "trl") for name in configs)
+    # A parser whose classes are out of sight says nothing.
+    is_other = (
+        entry.parsed_classes
+        or (entry.own_flags and entry.parser)
+        or any(call.name.endswith("Config") for call in entry.calls if f"trl.{call.name}" in entry.imports)
+    )
+    return False if is_other and not (is_imported and not entry.parsed_classes) else None
+
+
+def setting_keys(launch: Launch) -> set[str]:
+    """The flags, and the keys of a recipe that is at hand. A bare `--deepspeed` is a hand-written loop's."""
+    flags = read_flags(launch.arguments, {}).flags
+    keys = {"deepspeed_config" if flag.key == "deepspeed" and not flag.words else flag.key for flag in flags}
+    path = recipe_path(launch.arguments)
+    return keys if path is None else keys | read_recipe(launch, path)[0].keys()
+
+
+def has_trainer_settings(launch: Launch, keys: set[str] | None = None) -> bool:
+    keys = setting_keys(launch) if keys is None else keys
+    is_evaluation = (
+        "do_train" not in keys and not keys.isdisjoint(("do_eval", "do_predict")) and keys.isdisjoint(_OWN_SETTINGS)
+    )
+    if is_evaluation or not keys.isdisjoint(_LOOP_SETTINGS):
+        return False
+    return not keys.isdisjoint(_OWN_SETTINGS) or len(keys & _COMMON_SETTINGS) >= 4
+
+
+def own_loader(entry: EntryScript | None) -> str:
+    """Says so if the entry script's trainer loads its data in a way of its own."""
+    for own in entry.classes if entry else ():
+        if any(base.endswith("Trainer") for base in own.bases) and (methods := sorted(own.methods & _LOADER_METHODS)):
+            return f"{own.name} has its own {methods[0]}, and may count in its own way"
+    return ""

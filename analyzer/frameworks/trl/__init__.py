@@ -1,0 +1,1 @@
+"""TRL's trainers, which are built on transformers.Trainer."""

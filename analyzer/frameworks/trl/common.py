@@ -1,0 +1,121 @@
+"""What TRL's trainers share: the `trl` command, recipes and defaults.
+
+From trl/cli.py, trl/cli/ and trl/trainer/*_config.py, 0.14 to 1.20.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import ClassVar
+
+from analyzer.frameworks.base import Match
+from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.trainer.arguments import recipe_path
+from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
+from analyzer.frameworks.trainer.recognition import has_trainer_settings, setting_keys, uses_config
+from analyzer.frameworks.trainer.records import RECORD
+from analyzer.launch.model import Launch
+from analyzer.logs.model import Log
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value
+
+_PRESETS = {"single_gpu": "NO", "multi_gpu": "MULTI_GPU", "fsdp1": "FSDP", "fsdp2": "FSDP"}
+_PRESET_PROCESSES = 8
+
+
+class TrlTrainer(Trainer):
+    packages = (Package("trl", "0.14", "1.20", usual="0.15"), TRANSFORMERS)
+    companions = ("ScriptArguments", "ModelConfig", "DatasetMixtureConfig")
+    # The `trl` subcommand, which is also what an entry script's name holds.
+    method: ClassVar[str]
+    learning_rate: ClassVar[float]
+    # Settings, and keys of metric records, that only this trainer has.
+    own_settings: ClassVar[frozenset[str]]
+    own_metrics: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        if launch.launcher == "trl":
+            return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == [cls.method] else Match.NO
+        if entry and f"{cls.method.upper()}Trainer" in entry.names and uses_config(entry, Trainer.configs):
+            return Match.CERTAIN if f"trl.{cls.method.upper()}Trainer" in entry.imports else Match.NO
+        is_used = uses_config(entry, cls.configs[:1])
+        if is_used is not None:
+            return Match.CERTAIN if is_used else Match.NO
+        keys = setting_keys(launch)
+        if has_trainer_settings(launch, keys) and not keys.isdisjoint(cls.own_settings):
+            return Match.LIKELY
+        name = os.path.basename(launch.program.text).lower()
+        is_named = cls.method in name and not re.search("online|rloo|(?<![a-z])ppo", name)
+        is_unread = recipe_path(launch.arguments) is not None and keys <= {"config"}
+        return Match.POSSIBLE if is_named and (is_unread or has_trainer_settings(launch, keys)) else Match.NO
+
+    @classmethod
+    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+        is_trl = "model_name_or_path" in recipe and "stage" not in recipe and "per_device_train_batch_size" in recipe
+        return Match.LIKELY if is_trl and not recipe.keys().isdisjoint(cls.own_settings) else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        record = log.last(RECORD)
+        texts = [record.text if record else "", *(frame for crash in log.crashes for frame in crash.frames)]
+        signs = (*cls.own_metrics, f"trl/trainer/{cls.method}_")
+        return Match.POSSIBLE if any(sign in text for sign in signs for text in texts) else Match.NO
+
+    def read_settings(self) -> Settings:
+        if self.launch.launcher != "trl":
+            return super().read_settings()
+        from analyzer.launch import accelerate
+
+        settings = self._parse(self.launch.arguments[1:])
+        own = self.setting_names()
+        options = Settings(
+            {key: value for key, value in settings.given.items() if key in accelerate.FLAGS and key not in own},
+            settings.gaps,
+        )
+        if "accelerate_config" in settings:
+            options.put("config_file", settings.get("accelerate_config"))
+        for key, value in options.given.items() if self.parsing else ():
+            self.parsing.need("trl", "0.18" if self.method == "sft" else "0.29", f"--{key}", value)
+        self.launch = accelerate.configure(self.launch, _with_preset(options))
+        return settings
+
+    def defaults(self, era: Era) -> dict[str, object]:
+        def is_bf16() -> bool:
+            return era.since("trl", "0.19") and not self.settings.switch("fp16")
+
+        return super().defaults(era) | {
+            "learning_rate": self.learning_rate,
+            "logging_steps": lambda: 10 if era.since("trl", "0.19") else 500,
+            "bf16": is_bf16,
+        }
+
+    def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        super().add_batch(plan, inputs, era)
+        copies = plan["device_copies"]
+        if (copies.number or 1) > 1 and era.since("trl", "1.15"):
+            message = f"from trl 1.15, one plain process may not see {copies} GPUs"
+            help = ["start it with torchrun or accelerate launch, or leave one GPU visible"]
+            found = failure(SETTINGS_CONFLICT, message, [copies], ["nn.DataParallel"], help=help, certain=False)
+            plan.failures.append(found._replace(values=()))
+
+
+def _with_preset(options: Settings) -> Settings:
+    """`--accelerate_config zero3` names a file that comes with TRL."""
+    name = options.text("config_file") or ""
+    if name not in _PRESETS and not re.fullmatch("zero[123]", name):
+        return options
+    preset = options.given.pop("config_file")
+    if name == "single_gpu" or "num_processes" not in options:
+        options.put("num_processes", preset.but(data=1 if name == "single_gpu" else _PRESET_PROCESSES))
+    switch = {"MULTI_GPU": "multi_gpu", "FSDP": "use_fsdp", "NO": ""}.get(_PRESETS.get(name, ""), "use_deepspeed")
+    if switch:
+        options.put(switch, Value(True, Origin.DECLARED, preset.spans))
+    if name == "zero1":
+        options.put("gradient_accumulation_steps", preset.but(data=1))
+    return options

@@ -1,0 +1,110 @@
+"""GRPO's start-up checks. From trl/trainer/grpo_trainer.py and grpo_config.py, 0.14 to 1.20."""
+
+from __future__ import annotations
+
+from analyzer.findings import listed
+from analyzer.frameworks.checks import INVALID_VALUE, SETTINGS_CONFLICT, failure, require_divisible
+from analyzer.frameworks.eras import Era
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.trainer.schedule import strategy
+from analyzer.values import Origin, Value
+
+_TRAIN_SIGNS = ("train batch size (", "must be divisible by num_generations", "evenly divisible by num_generations")
+_LARGEST_LISTED = 4096
+
+
+def _conflict(plan: Plan, message: str, values: list[Value], sign: str, help: str = "") -> None:
+    plan.failures.append(failure(SETTINGS_CONFLICT, message, values, [sign], help=filter(None, [help])))
+
+
+def require_groups(plan: Plan, batch: Value, group: Value, signs: tuple[str, ...], subject: str, why: str = "") -> None:
+    """A batch of completions must hold whole groups."""
+    total = min(batch.integer or 0, _LARGEST_LISTED)
+    fitting = (
+        [size for size in range(2, total + 1) if (batch.integer or 0) % size == 0]
+        if batch.integer and group.integer and batch.integer % group.integer
+        else []
+    )
+    help = [why, f"the group sizes that fit {batch} are {listed(fitting, most=10)}" if len(fitting) > 1 else ""]
+    require_divisible(plan, batch, group, signs, subject=subject, help=filter(None, help))
+
+
+def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
+    settings, group, batch = plan.settings, plan["group_size"], plan["generation_batch"]
+    if group.number == 1:
+        message = "GRPO compares a prompt's completions with each other, so num_generations must be at least 2"
+        plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_TRAIN_SIGNS]))
+    if era.before("trl", "0.17"):
+        # These releases override a sampler hook whose signature changed in transformers 4.52.
+        era.requires("transformers", since="4.46", before="4.52")
+        why = "a prompt's completions must fit in one pass of all processes: accumulation counts only from trl 0.17"
+        require_groups(plan, at_once.of("completions"), group, _TRAIN_SIGNS, "generations", why)
+        if era.since("transformers", "4.52"):
+            message = "GRPO in trl 0.15 and 0.16 does not run on transformers 4.52 or newer"
+            _conflict(plan, message, [], "_get_train_sampler", "install transformers 4.51, or trl 0.17 or newer")
+    else:
+        era.requires("transformers", since="4.53" if era.since("trl", "0.20") else "4.46")
+        if settings.is_set("generation_batch_size") and era.since("trl", "0.18"):
+            _check_generation_batch(plan, at_once, era)
+        require_groups(plan, batch, group, _TRAIN_SIGNS, "generations")
+    if strategy(settings, "eval").data not in ("no", None) and not era.within("trl", "0.20", "0.22"):
+        if settings.is_set("num_generations_eval"):
+            group = settings.number("num_generations_eval", "generations")
+        batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "a device")).of("completions")
+        why = "evaluation has no accumulation, so a prompt's completions must fit in one pass"
+        require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
+
+
+def _check_generation_batch(plan: Plan, at_once: Value, era: Era) -> None:
+    settings, batch = plan.settings, plan["generation_batch"]
+    if settings.is_set("steps_per_generation"):
+        both = [settings.get("steps_per_generation"), settings.get("generation_batch_size")]
+        message = "steps_per_generation and generation_batch_size may not both be set"
+        _conflict(plan, message, both, "can not be both configured", "remove one: each follows from the other")
+        return
+    # Through 0.19.0, a misplaced bracket leaves the processes out of this check.
+    part = at_once.of("a pass") if era.since("trl", "0.19.1") else plan["micro_batch_size"]
+    require_divisible(plan, batch, part, ["must be divisible by the global batch size"], subject="generation batch")
+
+
+def check_options(plan: Plan, inputs: Inputs, streaming: Value | None, era: Era) -> None:
+    settings = plan.settings
+    if settings.switch("use_vllm"):
+        _check_vllm(plan, inputs, era)
+    if streaming is not None and era.within("trl", "0.17", "1.9"):
+        _conflict(plan, "GRPO in trl 0.17 to 1.8 does not take streamed data", [streaming], "Iterable datasets are not")
+    if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size") and era.since("trl", "1.9"):
+        message = "GRPO refuses auto_find_batch_size, which would split a prompt's group"
+        _conflict(plan, message, [settings.get("auto_find_batch_size")], "auto_find_batch_size is not supported")
+    if "sync_ref_model" in settings and settings.switch("sync_ref_model") and era.since("trl", "0.28"):
+        if settings.number("beta").number == 0:
+            message = "sync_ref_model needs a reference model, and with beta at 0 there is none"
+            _conflict(plan, message, [settings.get("sync_ref_model"), settings.get("beta")], "sync_ref_model=True")
+    if "reward_weights" in settings and "reward_funcs" in settings:
+        lists = [settings.get("reward_weights"), settings.get("reward_funcs")]
+        weights, functions = (len(one.data) if isinstance(one.data, list) else int(bool(one.data)) for one in lists)
+        if weights and functions and weights != functions:
+            message = f"there are {weights} reward_weights for {functions} reward_funcs"
+            # The entry script turns the names into functions, and may add to them.
+            plan.failures.append(
+                failure(SETTINGS_CONFLICT, message, lists, ["Number of reward weights"], certain=False)
+            )
+
+
+def _check_vllm(plan: Plan, inputs: Inputs, era: Era) -> None:
+    settings, layout = plan.settings, inputs.layout
+    spare = layout.visible_gpus - layout.gpus_per_node
+    parallel = settings.number("vllm_tensor_parallel_size", "vLLM ranks")
+    if era.before("trl", "0.16") and settings.text("vllm_device") in (None, "auto"):
+        if (
+            spare.number == 0
+            and layout.nodes.data == 1
+            and (layout.visible_gpus.data != 1 or era.before("trl", "0.15"))
+        ):
+            message = f"vLLM needs a GPU of its own, and training takes all {layout.visible_gpus}"
+            _conflict(plan, message, [layout.gpus_per_node, settings.get("use_vllm")], "The requested device for vllm")
+    if parallel.number not in (None, 1) and era.since("trl", "0.18") and settings.text("vllm_mode") == "colocate":
+        require_divisible(plan, plan["world_size"], parallel, ["must divide world size"], subject="vllm")
+    is_apart = era.before("trl", "0.18") or settings.given.get("vllm_mode", Value("")).data == "server"
+    if is_apart or (spare.number or 0) > 0:
+        plan.add("reserved_gpus", spare if (spare.number or 0) > 0 else Value(1, Origin.DEFAULT), show=False)

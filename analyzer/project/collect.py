@@ -1,0 +1,59 @@
+"""Findings as they are reported: each cause once, masked, and with a fingerprint."""
+
+from __future__ import annotations
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from analyzer.findings import Finding, Location
+from analyzer.project.model import Reported
+
+MOST_LOCATIONS = 12
+
+
+def collect(found: Iterable[tuple[Finding, int | None]], mask: Callable[[str], str]) -> list[Reported]:
+    """The passes of a loop repeat a finding at one place. The worst of them is kept."""
+    kept: dict[tuple[object, ...], tuple[Finding, int | None]] = {}
+    for finding, run in found:
+        if finding.locations:
+            first = finding.locations[0].span
+            key = (finding.rule.name, finding.subject, first.path, first.line)
+            if key not in kept or finding.severity > kept[key][0].severity:
+                kept[key] = finding, run
+    seen: Counter[str] = Counter()
+    reported = []
+    for finding, run in kept.values():
+        finding = _masked(finding._replace(locations=_distinct(finding.locations)), mask)
+        digest = _digest(finding)
+        seen[digest] += 1
+        reported.append(Reported(finding, run, f"{digest}-{seen[digest]}"))
+    return reported
+
+
+def _distinct(locations: Iterable[Location]) -> tuple[Location, ...]:
+    """One for each line. Past the limit, those that only trace a variable go first."""
+    by_line: dict[tuple[str, int], Location] = {}
+    for location in locations:
+        known = by_line.setdefault((location.span.path, location.span.line), location)
+        if not known.label:
+            by_line[location.span.path, location.span.line] = known._replace(label=location.label)
+    kept = list(by_line.values())
+    while len(kept) > MOST_LOCATIONS:
+        idle = [index for index, location in enumerate(kept) if index and location.label in ("", "set here")]
+        del kept[idle[-1] if idle else MOST_LOCATIONS - 2]
+    return tuple(kept)
+
+
+def _masked(finding: Finding, mask: Callable[[str], str]) -> Finding:
+    locations = (Location(span._replace(text=mask(span.text)), mask(label)) for span, label in finding.locations)
+    return finding._replace(
+        message=mask(finding.message), help=tuple(map(mask, dict.fromkeys(finding.help))), locations=tuple(locations)
+    )
+
+
+def _digest(finding: Finding) -> str:
+    """From the first line's text and not its number, so that edits to other lines leave it alone."""
+    span = finding.locations[0].span
+    words = span.text.rstrip().removesuffix("\\").split()
+    return f"{zlib.crc32(repr((finding.rule.name, finding.subject, span.path, words)).encode()):08x}"

@@ -1,0 +1,25 @@
+"""Bare flags or overrides, as people paste them, to words."""
+
+from __future__ import annotations
+
+import re
+
+from analyzer.errors import InputError
+from analyzer.shell.model import Word
+from analyzer.source import HOLE, Source
+
+_TOKEN = r"""#.*|\\(?=\s|$)|(?:"[^"\n]*"|'[^'\n]*'|[^\s\\]|\\\S)+"""
+_VARIABLE = r"\$\{[^}]*\}|\$\(+[^)]*\)+|\$[\w@*]+"
+
+
+def fragment_words(source: Source) -> list[Word]:
+    """An excerpt's line ends and backslashes say nothing of the script that it came from, so bash does not read it."""
+    words = []
+    for token in re.finditer(_TOKEN, source.text):
+        if not token[0].startswith("#") and token[0] != "\\":
+            needs = tuple(variable.strip("${}") for variable in re.findall(_VARIABLE, token[0]))
+            text = re.sub(r""""([^"]*)"|'([^']*)'""", r"\1\2", re.sub(_VARIABLE, HOLE, token[0]))
+            words.append(Word(text, source.span(*token.span()), needs=needs))
+    if not words:
+        raise InputError(f"{source.path} holds no launch command, settings or log lines.")
+    return words

@@ -1,0 +1,114 @@
+"""A subject and its logs to judged runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from analyzer.engine.recognise import log_candidates, reconsider
+from analyzer.engine.study import Study
+from analyzer.findings import Finding
+from analyzer.frameworks.base import Framework
+from analyzer.frameworks.plan import Inputs
+from analyzer.launch.model import Basis
+from analyzer.logs.model import Log, LogPattern
+from analyzer.project.model import Progress
+from analyzer.project.pairing import names_log
+from analyzer.project.pins import read_pins
+from analyzer.project.subjects import Candidate, Subject
+from analyzer.releases import package_name
+from analyzer.rules.judge import judge
+from analyzer.rules.model import Run
+from analyzer.values import Origin, Value
+
+# A log that no run names is tried against this many of a sweep's runs.
+_MOST_TRIED = 64
+
+
+def runs_in(subject: Subject, has_logs: bool) -> list[Candidate]:
+    """A lone Python command that comes with a log is a run, whatever it is."""
+    runs = [candidate for candidate in subject.candidates if candidate.is_run]
+    return list(subject.candidates) if not runs and has_logs and len(subject.candidates) == 1 else runs
+
+
+def log_patterns(candidates: Sequence[Candidate]) -> list[LogPattern]:
+    frameworks = dict.fromkeys(each for one in candidates for each in log_candidates(one.recognition))
+    return list({pattern.name: pattern for framework in frameworks for pattern in framework.log_patterns}.values())
+
+
+def judge_all(subject: Subject, candidates: Sequence[Candidate], logs: Sequence[Log], progress: Progress) -> list[Run]:
+    taken: list[list[Log]] = [[] for _ in candidates]
+    guessed = set()
+    for log in logs:
+        naming = [index for index, one in enumerate(candidates) if names_log(one.launch, log.path)]
+        pool = naming or range(len(candidates))
+        index = pool[0]
+        if len(pool) > 1:
+            index = min(
+                pool[:_MOST_TRIED], key=lambda each: _misfit(_study(subject, candidates[each], [log], progress)[0])
+            )
+            guessed.add(index)
+        taken[index].append(log)
+    runs = []
+    for index, candidate in enumerate(candidates):
+        study, notes = _study(subject, candidate, taken[index], progress)
+        fixed = [*study.framework.launch.failures, *study.framework.failures]
+        run = judge(study, fixed, subject.script.unused, is_paired_surely=index not in guessed)
+        runs.append(run._replace(findings=[*run.findings, *notes], logs=[log.path for log in taken[index]]))
+    return runs
+
+
+def _misfit(study: Study) -> tuple[object, ...]:
+    leading = study.leading
+    is_shown = any(map(study.crash_showing, (*leading.plan.failures, *study.framework.failures)))
+    agreements = sum(one.agrees for one in leading.comparisons)
+    return not study.framework.name, not is_shown, len(leading.disagreements), -agreements
+
+
+def _study(
+    subject: Subject, candidate: Candidate, logs: Sequence[Log], progress: Progress
+) -> tuple[Study, Sequence[Finding]]:
+    launch, facts = candidate.launch, candidate.facts
+    # A slip's stray word has its own finding, and is not to be found again as an unknown argument.
+    stray = {word.span for slip in launch.command.slips for word in slip.stray if not word.text.strip()}
+    launch = launch._replace(arguments=tuple(word for word in launch.arguments if word.span not in stray))
+    kind = reconsider(candidate.recognition, logs) if logs else candidate.recognition.framework
+    framework = kind(launch, candidate.entry)
+    if launch.basis is Basis.LOG:
+        framework.settings.gaps = ("the launch script",)
+        framework.layout = launch.layout
+        framework.failures, framework.findings = [], []
+    observed = None
+    if logs:
+        from analyzer.engine.observe import observe
+
+        observed = observe(framework, logs)
+    rows, notes = _given(facts.dataset_size, "--dataset-size", "rows"), ()
+    if not rows.known and not (observed and observed["train_rows"].known):
+        rows, notes = _counted_rows(framework, rows, progress)
+    inputs = Inputs(
+        framework.settings, framework.layout, rows, _given(facts.dataset_tokens, "--dataset-tokens", "tokens")
+    )
+    packages = [package_name(package.name) for package in framework.packages]
+    is_in_project = packages and launch.basis in (Basis.SCRIPT, Basis.RECIPE)
+    pins = read_pins(subject.script.commands, launch.workspace, packages) if is_in_project else []
+    return Study(framework, inputs, observed, [*facts.versions, *pins]), notes
+
+
+def _given(number: int | None, option: str, unit: str) -> Value:
+    return Value.unknown(option, unit=unit) if number is None else Value(number, Origin.GIVEN, unit=unit)
+
+
+def _counted_rows(framework: Framework, unknown: Value, progress: Progress) -> tuple[Value, tuple[Finding, ...]]:
+    paths = framework.data_paths(framework.settings)
+    workspace = framework.launch.workspace
+    if not paths or not all(
+        path.known and (workspace.find(str(path)) or workspace.find_folder(str(path))) for path in paths
+    ):
+        return unknown, ()
+    from analyzer.data.rows import count_rows
+
+    counts = [count_rows(path, workspace, progress) for path in paths]
+    total = counts[0].rows
+    for count in counts[1:]:
+        total += count.rows
+    return total.of("rows"), tuple(finding for count in counts for finding in count.findings)

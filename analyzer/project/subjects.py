@@ -1,0 +1,146 @@
+"""Scripts, recipes and fragments to the launches in them, each with its framework."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from analyzer.engine.recognise import Recognition, recognise_launch, recognise_recipe
+from analyzer.errors import InputError
+from analyzer.files import Files, Workspace
+from analyzer.findings import Finding
+from analyzer.frameworks.base import Match
+from analyzer.frameworks.registry import BY_NAME, COMMANDS
+from analyzer.launch.launches import read_launches
+from analyzer.launch.model import Basis, Launch, Layout
+from analyzer.launch.slurm import read_header
+from analyzer.project.model import Facts
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Command, Script, Word
+from analyzer.source import Source, Span
+from analyzer.values import Origin, Value
+
+_LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
+
+
+class Candidate(NamedTuple):
+    """A launch that may be a training run."""
+
+    launch: Launch
+    entry: EntryScript | None
+    recognition: Recognition
+    facts: Facts
+
+    @property
+    def is_run(self) -> bool:
+        return (
+            bool(self.recognition.match) or self.launch.launcher in _LAUNCHERS or self.launch.basis is not Basis.SCRIPT
+        )
+
+
+class Subject(NamedTuple):
+    """A script, or what stands in for one."""
+
+    path: str
+    script: Script
+    candidates: Sequence[Candidate]
+    # About the script as a whole.
+    findings: Sequence[Finding] = ()
+
+
+def read_script(source: Source, files: Files, facts: Facts) -> Subject:
+    from analyzer.shell.script import evaluate
+
+    header = read_header(source)
+    script = evaluate(
+        source,
+        files,
+        arguments=facts.arguments,
+        environment=facts.environment,
+        clean_env=facts.clean_env,
+        scheduler=header.variables,
+        gpus=facts.gpus,
+    )
+    launches = read_launches(script.commands, header, COMMANDS, _gpus(facts))
+    candidates = [_candidate(launch, facts) for launch in launches]
+    if facts.framework:
+        # It overrides detection for the runs, and makes no run of the script that prepares their data.
+        lone = not any(candidate.is_run for candidate in candidates)
+        candidates = [
+            one._replace(recognition=_chosen(facts)) if one.is_run or (lone and one is candidates[-1]) else one
+            for one in candidates
+        ]
+    findings = [*header.findings, *script.findings, *(failure.finding for failure in script.failures)]
+    return Subject(source.path, script, candidates, findings)
+
+
+def read_recipe(source: Source, files: Files, facts: Facts) -> Subject | None:
+    """None if it is no recipe of a framework that one drives."""
+    from analyzer.settings.documents import entries, read_document
+
+    recipe = entries(read_document(source))
+    recognition = _chosen(facts) if facts.framework else recognise_recipe(recipe)
+    if not recognition.match or not recognition.framework.recipe_command:
+        return None
+    span = source.line_span(next((index for index, line in enumerate(source.lines) if line.strip()), 0))
+    words = [Word(text, span) for text in (*recognition.framework.recipe_command, source.path)]
+    launch = _made_up(words, Workspace(files, source.path, written={source.path: source}), facts, Basis.RECIPE)
+    return Subject(source.path, Script(()), [Candidate(launch, None, recognition, facts)])
+
+
+def read_fragment(source: Source, files: Files, facts: Facts) -> Subject:
+    """Bare flags or overrides."""
+    from analyzer.project.fragments import fragment_words
+
+    words = fragment_words(source)
+    workspace = Workspace(files, source.path)
+
+    def launched(command: Sequence[str]) -> Launch:
+        return _made_up([*(Word(text, words[0].span) for text in command), *words], workspace, facts, Basis.FRAGMENT)
+
+    recognition = _chosen(facts) if facts.framework else recognise_launch(launched(("python", "train.py")), None)
+    if not recognition.match:
+        raise InputError(f"{source.path} holds settings but no command: say whose they are with --framework.")
+    candidate = Candidate(launched(recognition.framework.bare_command), None, recognition, facts)
+    return Subject(source.path, Script(()), [candidate])
+
+
+def stand_in(log_path: str, files: Files, facts: Facts) -> Subject:
+    """For a log that has no script."""
+    word = Word("", Span(log_path, 1, 1, 1, 1))
+    command = Command((word,), word.span, word.span, Workspace(files, log_path))
+    launch = Launch(command, "", word, False, (), Layout.unknown("the launch script"), Settings(), basis=Basis.LOG)
+    recognition = _chosen(facts) if facts.framework else recognise_launch(launch, None)
+    return Subject(log_path, Script(()), [Candidate(launch, None, recognition, facts)])
+
+
+def _candidate(launch: Launch, facts: Facts) -> Candidate:
+    entry = None
+    if launch.launcher not in COMMANDS:
+        from analyzer.settings.python import read_entry
+
+        entry = read_entry(launch.program, launch.is_module, launch.workspace)
+    return Candidate(launch, entry, recognise_launch(launch, entry), facts)
+
+
+def _chosen(facts: Facts) -> Recognition:
+    framework = BY_NAME[facts.framework].load()
+    return Recognition(framework, Match.CERTAIN, [framework])
+
+
+def _gpus(facts: Facts) -> Value | None:
+    return None if facts.gpus is None else Value(facts.gpus, Origin.GIVEN, unit="GPUs")
+
+
+def _made_up(words: Sequence[Word], workspace: Workspace, facts: Facts, basis: Basis) -> Launch:
+    span = words[0].span
+    environment = {name: Word(text, span) for name, text in facts.environment.items()}
+    command = Command(tuple(words), span, span, workspace, environment)
+    launch = read_launches([command], read_header(Source(span.path, "")), COMMANDS, _gpus(facts))[0]
+    if launch.launcher not in COMMANDS:
+        # The real launcher is not known: with --gpus, take it to use them all.
+        gpus = _gpus(facts)
+        one_node = Value(1, Origin.DEFAULT)
+        launch = launch._replace(layout=Layout.unknown("--gpus") if gpus is None else Layout.of(one_node, gpus, gpus))
+    return launch._replace(basis=basis)

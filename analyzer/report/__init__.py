@@ -1,0 +1,1 @@
+"""One module an output format. Each has `render(analysis, options) -> str`."""

@@ -1,0 +1,50 @@
+"""What the formats share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from analyzer.findings import Severity, listed
+from analyzer.project.model import Analysis, Reported
+from analyzer.source import HOLE
+from analyzer.values import counted
+
+# Control characters, and those that reorder or hide text.
+_UNSAFE = "[\x00-\x08\x0a-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
+
+
+class Options(NamedTuple):
+    show_plan: bool = False
+    show_settings: bool = False
+    width: int = 100
+    colour: bool = False
+
+
+def printable(text: str) -> str:
+    """A user's text with nothing in it that a terminal would obey. Each character stays one character."""
+    text = text.replace(HOLE, "…").replace("\t", " ")
+    return text if text.isprintable() else re.sub(_UNSAFE, _picture, text)
+
+
+def _picture(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return chr(0x2400 + code) if code < 0x20 else "\ufffd"
+
+
+def worst_first(findings: Sequence[Reported]) -> list[Reported]:
+    return sorted(findings, key=lambda one: -one.finding.severity)
+
+
+def tally(findings: Sequence[Reported]) -> str:
+    """`1 error and 2 notes`, or nothing."""
+    counts = {severity: sum(one.finding.severity is severity for one in findings) for severity in reversed(Severity)}
+    return listed(counted(count, f"{severity.label}s") for severity, count in counts.items() if count)
+
+
+def summary(analysis: Analysis) -> str:
+    return (
+        f"{counted(len(analysis.runs), 'runs')} in {counted(len(analysis.inputs), 'files')}: "
+        f"{tally(analysis.findings) or 'nothing found'}."
+    )

@@ -1,0 +1,60 @@
+"""A finding with its annotated source lines."""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+
+from analyzer.findings import Finding, Location, Severity
+from analyzer.report.common import printable
+from analyzer.report.page import Page, cells
+
+COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
+_COLOUR_CODE = r"\x1b\[[0-9;?]*[A-Za-z]"
+# How much of a long line is kept before the place.
+_CONTEXT = 24
+
+
+def write_finding(page: Page, finding: Finding) -> None:
+    colour = COLOURS[finding.severity]
+    heading = (f"{finding.severity.label}[{finding.rule.name}]", f"bold {colour}")
+    page.paragraph([heading, ": "], finding.message, "bold", indent=2)
+    gutter = max(2, *(len(str(location.span.line)) for location in finding.locations))
+    paths = list(dict.fromkeys(location.span.path for location in finding.locations))
+    for path, group in groupby(
+        sorted(finding.locations, key=lambda at: paths.index(at.span.path)), lambda at: at.span.path
+    ):
+        locations = list(group)
+        first = locations[0].span
+        page.line((f"{'':{gutter}} ┌─ ", "dim"), f"{path}:{first.line}:{first.column}")
+        for location in sorted(locations):
+            _write_line(page, location, gutter, colour, "^" if location is finding.locations[0] else "-")
+    for help in finding.help:
+        page.paragraph([(f"{'':{gutter}} = ", "dim")], help)
+
+
+def _write_line(page: Page, location: Location, gutter: int, colour: str, mark: str) -> None:
+    span, room = location.span, page.width - gutter - 3
+    end = span.end_column - 1 if span.end_line == span.line else len(span.text)
+    parts = span.text[: span.column - 1], span.text[span.column - 1 : end], span.text[end:]
+    before, marked, after = (printable(re.sub(_COLOUR_CODE, "", part)) for part in parts)
+    if cells(before + marked) > room and len(before) > _CONTEXT:
+        before = "…" + before[-_CONTEXT:]
+    marked = _cut(marked, room - cells(before))
+    after = "" if marked.endswith("…") else _cut(after.rstrip(), room - cells(before + marked))
+    page.line((f"{span.line:>{gutter}} │ ", "dim"), before, (marked, "bold"), after)
+    margin, underline = (f"{'':{gutter}} │ ", "dim"), " " * cells(before) + mark * max(1, cells(marked))
+    if cells(underline) + 1 + cells(location.label) <= room:
+        page.line(margin, (f"{underline} {location.label}", colour))
+    else:
+        page.line(margin, (underline, colour))
+        page.paragraph([margin, " " * min(cells(before), _CONTEXT)], location.label, colour)
+
+
+def _cut(text: str, room: int) -> str:
+    if cells(text) <= room:
+        return text
+    text = text[: max(0, room - 1)]
+    while text and cells(text) >= room:
+        text = text[:-1]
+    return text + "…" if room > 0 else ""

@@ -1,0 +1,83 @@
+"""One step, and the whole run, as pictures that read without colour."""
+
+from __future__ import annotations
+
+import math
+
+from analyzer.frameworks.plan import Plan
+from analyzer.report.page import Page
+from analyzer.rules.model import Run
+from analyzer.rules.pace import pace_of
+from analyzer.rules.wording import duration
+from analyzer.values import counted
+
+_MOST_RANKS, _MOST_PASSES = 8, 4
+_PROMPT_COLOURS = ("cyan", "magenta", "green", "yellow")
+
+
+def _abridged(count: int, most: int) -> list[int | None]:
+    return list(range(count)) if count <= most else [*range(most - 2), None, count - 1]
+
+
+def draw_step(page: Page, plan: Plan) -> None:
+    """Ranks by passes, with the prompt in each place. It is drawn where prompts have several samples each."""
+    names = ("data_parallel_size", "grad_accumulation_steps", "micro_batch_size", "group_size")
+    ranks, passes, size, group = (plan[name].integer for name in names)
+    if not (ranks and passes and size and group) or group < 2 or (ranks * passes * size) % group:
+        return
+    places = ranks * passes * size
+
+    def prompts(rank: int | None, turn: int | None) -> tuple[str, str]:
+        if rank is None or turn is None:
+            return "…", "dim"
+        start = (turn * ranks + rank) * size
+        first, last = start // group + 1, (start + size - 1) // group + 1
+        return f"p{first}" if first == last else f"p{first}-{last}", _PROMPT_COLOURS[first % len(_PROMPT_COLOURS)]
+
+    width = max(len(prompts(ranks - 1, passes - 1)[0]), len(str(ranks))) + 2
+    columns = _abridged(ranks, max(3, min(_MOST_RANKS, (page.width - 14) // width)))
+    whole = "step" if plan["updates_per_step"].number in (None, 1) else "update"
+    each = f", {size} in each cell" if size > 1 else ""
+    page.gap()
+    page.paragraph(["  "], f"one {whole}: {places} places for {counted(places // group, 'prompts')}{each}")
+    page.line((f"  {'rank':>9}" + "".join(f"{'…' if rank is None else rank:>{width}}" for rank in columns), "dim"))
+    for turn in _abridged(passes, _MOST_PASSES):
+        row = (prompts(rank, turn) for rank in columns)
+        label = "…" if turn is None else f"pass {turn + 1}"
+        page.line((f"  {label:>9}", "dim"), *((f"{text:>{width}}", style) for text, style in row))
+
+
+def draw_time_line(page: Page, run: Run) -> None:
+    plan, observed = run.plan, run.observed
+    total = (observed["total_steps"].integer if observed else None) or plan["total_steps"].integer
+    if not total or total < 2:
+        return
+    length = max(10, min(60, page.width - len(str(total)) - 12))
+    line = ["─"] * length
+    legend = []
+
+    def place(step: int) -> int:
+        return min(length - 1, max(0, (step * length - 1) // total))
+
+    if (warmup := plan["warmup_steps"].integer or 0) > 0:
+        line[: place(warmup) + 1] = "/" * (place(warmup) + 1)
+        legend.append(f"/ warm-up to step {warmup}")
+    if 0 < (interval := plan["steps_per_checkpoint"].integer or 0) <= total:
+        # More checkpoints than there is room for would hide the rest.
+        for step in range(interval, total + 1, interval * math.ceil(total // interval / (length // 3))):
+            line[place(step)] = "|"
+        legend.append(f"| checkpoint every {interval}")
+    pace = pace_of(run.study)
+    if pace and pace.last_affordable is not None:
+        line[place(pace.last_affordable)] = "X"
+        legend.append(f"X time limit near step {pace.last_affordable}")
+    if observed and (step := observed["last_step"].integer or 0) > 0:
+        line[place(step)] = "●"
+        left = f", about {duration(pace.seconds_left)} to go" if pace and not observed.crashes else ""
+        legend.append(f"● log at step {step}{left}")
+    if legend:
+        page.gap()
+        page.line("  step 0 ", "".join(line), f" {total}")
+        fits = len("   ".join(legend)) + 9 <= page.width
+        for text in ["   ".join(legend)] if fits else legend:
+            page.line(" " * 9, (text, "dim"))

@@ -1,0 +1,144 @@
+"""The report for people: the answer first, then the findings with their lines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from analyzer.findings import Severity, listed
+from analyzer.frameworks.eras import describe
+from analyzer.launch.model import Basis
+from analyzer.project.model import Analysis, Reported
+from analyzer.releases import Strength
+from analyzer.report.common import Options, summary, worst_first
+from analyzer.report.excerpts import write_finding
+from analyzer.report.page import Page
+from analyzer.report.pictures import draw_step, draw_time_line
+from analyzer.report.tables import write_plan, write_settings, write_what_if
+from analyzer.rules.model import Outcome, Run, Starts, Verdict
+
+_EVIDENCE = {Strength.GIVEN: "given", Strength.LOG_VERSION: "from the log", Strength.LOG_WORDING: "from the log"}
+# A sweep's runs differ in little, so only a few of them get pictures.
+_MOST_DRAWN = 2
+
+
+def render(analysis: Analysis, options: Options) -> str:
+    page = Page(options.width)
+    scripts = {run.launch.workspace.script for run in analysis.runs}
+    is_wanted = options.show_plan or options.show_settings or (len(scripts) == 1 and not _are_many(analysis))
+    by_run: dict[int | None, list[Reported]] = {}
+    for reported in analysis.findings:
+        by_run.setdefault(reported.run, []).append(reported)
+    _write_findings(page, by_run.get(None, ()))
+    detailed = 0
+    for index, run in enumerate(analysis.runs):
+        findings = by_run.get(index, [])
+        if is_wanted or run.logs or run.what_if:
+            detailed += 1
+            _write_run(page, analysis, run, findings, options)
+        else:
+            _write_findings(page, findings)
+    page.gap()
+    if not analysis.runs and not analysis.findings:
+        page.line("No training launch found.")
+    elif detailed != 1 or len(analysis.runs) > 1:
+        page.line((summary(analysis), "bold"))
+    return page.render(options.colour).rstrip("\n") + "\n"
+
+
+def _are_many(analysis: Analysis) -> bool:
+    return sum(kind == "script" for _, kind in analysis.inputs) > 1
+
+
+def _write_findings(page: Page, findings: Sequence[Reported]) -> None:
+    for reported in worst_first(findings):
+        page.gap()
+        write_finding(page, reported.finding)
+
+
+def _write_run(page: Page, analysis: Analysis, run: Run, findings: Sequence[Reported], options: Options) -> None:
+    launch = run.launch
+    page.gap()
+    if launch.basis is Basis.SCRIPT:
+        names = dict.fromkeys((launch.launcher, launch.program.text))
+        page.paragraph(
+            [(f"{launch.command.span.path}:{launch.command.span.line}", "bold"), "  "], analysis.mask(" ".join(names))
+        )
+    else:
+        page.line((launch.workspace.script, "bold"))
+    page.paragraph([], _framework(run), "dim")
+    page.gap()
+    if run.what_if:
+        write_what_if(page, run, run.what_if, analysis.mask)
+    else:
+        write_plan(page, run, analysis.mask)
+    if run.verdict is not Verdict.FAILS and len(analysis.runs) <= _MOST_DRAWN:
+        draw_step(page, run.plan)
+        draw_time_line(page, run)
+    if options.show_settings:
+        page.gap()
+        write_settings(page, run, analysis.mask)
+    _write_findings(page, findings)
+    page.gap()
+    unmet = dict.fromkeys(need for one in run.skipped for need in one.needs)
+    if run.skipped and launch.basis is not Basis.LOG and run.starts is Starts.UNKNOWN:
+        checks = listed(one.check for one in run.skipped)
+        page.paragraph(
+            [],
+            analysis.mask(f"Not checked: {checks}{', which needs ' + listed(unmet, most=4) if unmet else ''}."),
+            "dim",
+        )
+    sentence, style = _conclusion(run, any(one.finding.severity is Severity.ERROR for one in findings))
+    page.paragraph([], sentence, f"bold {style}".strip())
+
+
+def _framework(run: Run) -> str:
+    study = run.study
+    era, parts = study.leading.era, []
+    for package in study.framework.packages:
+        if releases := describe(package, era.ranges[package.name]):
+            clue = study.evidence.clues.get(package.name)
+            is_settled = clue is not None and era.ranges[package.name] == study.evidence.ranges[package.name]
+            if clue and clue.span and clue.strength is Strength.PINNED and is_settled:
+                source = f"from {clue.span.path}"
+            elif clue and (is_settled or clue.strength is Strength.GIVEN):
+                source = _EVIDENCE[clue.strength]
+            else:
+                source = "from the log" if _log_decides(run, package.name) else "assumed"
+            parts.append((releases, source))
+    sources = {source for _, source in parts}
+    if len(sources) == 1:
+        phrases = [f"{', '.join(releases for releases, _ in parts)} ({parts[0][1]})"]
+    else:
+        phrases = [f"{releases} ({source})" for releases, source in parts]
+    return ", ".join([study.framework.title, *([era.fork.description] if era.fork else phrases)])
+
+
+def _log_decides(run: Run, package: str) -> bool:
+    """Whether the log ruled out newer releases, or all the older ones."""
+    study = run.study
+    own = study.leading.era.ranges[package]
+    others = [trial for trial in study.trials if not trial.era.fork and trial.era.ranges[package].meet(own).is_empty]
+    newer = [trial for trial in others if trial.era.ranges[package].low >= own.high]
+    return bool(run.observed) and not any(map(study.fits_log_as_well, newer or others))
+
+
+def _conclusion(run: Run, has_errors: bool) -> tuple[str, str]:
+    if run.verdict is Verdict.FAILS:
+        return "This launch stops before it trains.", "red"
+    if run.verdict is Verdict.MISMATCH:
+        return "The log disagrees with the script.", "red" if has_errors else "yellow"
+    ending = {Outcome.CRASHED: " The run died.", Outcome.FINISHED: " The run finished."}.get(
+        run.outcome or Outcome.INCOMPLETE, ""
+    )
+    style = "red" if has_errors else "green"
+    if run.verdict is Verdict.CONSISTENT:
+        return f"The log agrees with the script{' as bash runs it' if run.launch.command.slips else ''}.{ending}", style
+    if run.launch.basis is Basis.LOG:
+        return f"Give the launch script too, to have the log checked.{ending}", ""
+    if run.observed:
+        return f"The log could not be compared with the script.{ending}", ""
+    if run.starts is Starts.YES:
+        return (
+            "The launch starts, but not as it is written." if has_errors else "The launch passes its start-up checks."
+        ), style
+    return "Whether the launch starts is not known.", ""
