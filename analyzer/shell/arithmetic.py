@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable
 
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import LimitError, check_nesting
 from analyzer.shell.machine import Shell
 from analyzer.shell.text import Piece, Text, place, string
 from analyzer.shell.variables import lookup, resolve
 from analyzer.source import HOLE
 
-_TOKEN = re.compile(rf"[\w#@{HOLE}]+|\*\*|\+\+|--|&&|\|\||<<=?|>>=?|[-+*/%&^|<>=!]=|[^ \t\n]")
+_TOKEN = lazy_pattern(rf"[\w#@{HOLE}]+|\*\*|\+\+|--|&&|\|\||<<=?|>>=?|[-+*/%&^|<>=!]=|[^ \t\n]")
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "**")
 _BINDING = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
 _ASSIGNING = frozenset(["=", "+=", "-=", "*=", "/=", "%=", "&=", "^=", "|=", "<<=", ">>="])

@@ -98,8 +98,9 @@ def _choose(shell: Shell, at: Stretch, arms: Sequence[Arm], otherwise: Status = 
     exit_count = len(exits)
     before = shell.snapshot()
     assumed = _walk(shell, at, arms, otherwise, doubting=False)
-    if assumed and not shell.state.alive and len(exits) > exit_count and not _launched(shell, count):
-        if shell.out_of_steps(at):
+    if assumed and not shell.state.alive and len(exits) > exit_count:
+        # After a launch, `exit 0` is an ordinary end.
+        if _launched(shell, count if exits[-1].status.code else 0) or shell.out_of_steps(at):
             return
         del exits[exit_count:], shell.commands[count:]
         shell.state = before

@@ -91,7 +91,6 @@ def _enter(shell: Shell, node: Simple, body: Node, **changes: Any) -> None:
     if calls > MAX_CALL_DEPTH:
         shell.note_limit(f"{MAX_CALL_DEPTH} nested calls", node.at.span)
     if calls > MAX_CALL_DEPTH or shell.out_of_steps(node.at):
-        shell.steps += len(body.at.text) // 200
         shell.forget(body.at)
         shell.state.status = UNKNOWN
         return

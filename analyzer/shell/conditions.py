@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from analyzer.shell.arithmetic import OPERATIONS, calculate
 from analyzer.shell.expand import expand_pattern, expand_text
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import check_nesting
 from analyzer.shell.machine import Shell
 from analyzer.shell.patterns import PatternError, equal, glob_matches, matcher
@@ -18,7 +19,7 @@ from analyzer.source import HOLE
 
 _NUMERIC = {"-eq": "==", "-ne": "!=", "-lt": "<", "-le": "<=", "-gt": ">", "-ge": ">="}
 _BINARY = frozenset([*_NUMERIC, "=", "==", "!=", "=~", "<", ">", "-nt", "-ot", "-ef"])
-_UNARY = re.compile(r"-[a-hknoprstuvwxzGLNORS]")
+_UNARY = lazy_pattern(r"-[a-hknoprstuvwxzGLNORS]")
 _ERROR = Status(2)
 
 

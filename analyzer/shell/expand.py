@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from analyzer.shell.arithmetic import calculate
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import LIMIT_STEPS, LimitError, check_count, check_length
 from analyzer.shell.machine import Shell
 from analyzer.shell.parameters import BREAK, KEPT, SPLIT, WRITTEN, Chunk, Expander, expand_parameter
@@ -16,7 +17,7 @@ from analyzer.shell.text import Code, Field, Piece, Stretch, Text, cut, string, 
 from analyzer.shell.variables import lookup
 from analyzer.source import HOLE
 
-_PLAIN = re.compile(r"""[^\\'"`$<>{~*?]+""")
+_PLAIN = lazy_pattern(r"""[^\\'"`$<>{~*?]+""")
 
 
 def expand_words(shell: Shell, words: Iterable[Stretch], listing: bool = False) -> list[Field]:

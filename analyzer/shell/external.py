@@ -19,9 +19,9 @@ from analyzer.shell.wrappers import Peeled, peel
 from analyzer.source import HOLE
 
 _SHELLS = frozenset(["bash", "sh", "zsh", "dash"])
-_TEXT_COMMAND = re.compile(
-    "g?awk|basename|bc|cat|cp|cut|dirname|e?grep|expr|git|head|mktemp|mv|paste|readlink|realpath|rev|sed|seq|sort|tail"
-    "|tee|tr|uniq|wc|xargs"
+_TEXT_COMMANDS = str.split(
+    "awk basename bc cat cp cut dirname egrep expr gawk git grep head mktemp mv paste readlink realpath rev sed seq"
+    " sort tail tee tr uniq wc xargs"
 )
 _SET_FOR_EACH_TASK = {
     "srun": ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID", "SLURMD_NODENAME"),
@@ -45,7 +45,7 @@ def run_program(shell: Shell, node: Simple, fields: list[Field]) -> Status:
         return status
     if name.endswith((".sh", ".bash")) and (code := shell.read(fields[0].text)):
         return run_child(shell, node, code, code.source.path, fields[1:], is_file=True)
-    if _TEXT_COMMAND.fullmatch(name):
+    if name in _TEXT_COMMANDS:
         from analyzer.shell.tools import run_tool
 
         if status := run_tool(shell, name, fields):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from analyzer.findings import Example, Rule, Severity
 
+MAX_SCRIPT_LENGTH = 250_000
 MAX_NESTING = 64
 MAX_CALL_DEPTH = 16
 MAX_LOOP_PASSES = 1000
 MAX_STEPS = 50_000
-# Each top-level statement after the one that used up the steps gets this many, until as many again are gone.
+# Each later top-level statement gets this many for its loops and calls, until evaluation ends altogether.
 SPARE_STEPS = 2000
+MAX_TOTAL_STEPS = 100_000
 # What it costs to build a value up to a limit, so that a loop cannot do so often.
 LIMIT_STEPS = 2000
 MAX_VALUE_LENGTH = 250_000

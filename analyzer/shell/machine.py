@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
 from analyzer.findings import Failure, Finding, Location
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import LIMIT_REACHED, MAX_STEPS, check_length
 from analyzer.shell.model import Command, Word, Wrapper
 from analyzer.shell.state import State, Status, Variable, merge
@@ -18,7 +19,7 @@ from analyzer.shell.syntax import Node
 from analyzer.shell.text import Code, Piece, Stretch, Text, given, string
 from analyzer.source import HOLE, Source, Span
 
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_pattern(
     r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|SECRET|WANDB)_?KEY)$", re.I
 )
 _ASSIGNED = r"\b([A-Za-z_]\w*)(?:\[[^]\n]{0,80}\])?(?:[-+*/]?=|\+\+|--)"
@@ -147,9 +148,11 @@ class Shell:
     def forget(self, at: Stretch) -> None:
         """Makes unknown whatever a stretch of code that is not evaluated might set or print."""
         site = at.site
+        span = at.span
+        self.steps += (at.end - at.start) // 500
         for name in dict.fromkeys(re.findall(_ASSIGNED, at.text)):
             old = self.state.variables.get(name, Variable())
-            self.state.variables[name] = Variable({0: (site.unknown(name),)}, at.span, old.flags, vague=True)
+            self.state.variables[name] = Variable({0: (site.unknown(name),)}, span, old.flags, vague=True)
         if self.state.output is not None:
             self.state.output = (site.unknown(),)
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.programs import is_launcher
 from analyzer.shell.syntax import Chain, Negated, Node, Pipeline, Simple, Subshell
 from analyzer.shell.text import Stretch
 
 # A flag, or an override that bash cannot take for an assignment.
-ARGUMENT = re.compile(
+ARGUMENT = lazy_pattern(
     r"""["'\xa0]*(?:[-–—]{1,2}[A-Za-z]|--$|[+~]+[A-Za-z_][\w./]*(?:=|\.)|[A-Za-z_]\w*(?:[./][\w@-]+)+=)"""
 )
 # A backslash that escapes a blank or a carriage return, where the end of the line was meant.
-_BROKEN_BACKSLASH = re.compile(r"(?<!\\)\\(?:[ \t\xa0]+(?:#[^\n]*|\r)?|\r|#[ \t][^\n]*)$", re.M)
+_BROKEN_BACKSLASH = lazy_pattern(r"(?<!\\)\\(?:[ \t\xa0]+(?:#[^\n]*|\r)?|\r|#[ \t][^\n]*)$", re.M)
 _LOOK_AHEAD = 20_000
-_CONTINUED = re.compile(r"[ \t]*\\\n")
-_VALUE = re.compile(r"""["']?(?:[$\d]|\S+\.(?:py|ya?ml|jsonl?)\b)""")
+_CONTINUED = lazy_pattern(r"[ \t]*\\\n")
+_VALUE = lazy_pattern(r"""["']?(?:[$\d]|\S+\.(?:py|ya?ml|jsonl?)\b)""")
 
 
 def link_orphans(statements: list[Node]) -> None:

@@ -16,7 +16,7 @@ from itertools import pairwise
 import tree_sitter
 
 from analyzer.shell import syntax
-from analyzer.shell.limits import MAX_UNREADABLE, LimitError, check_nesting
+from analyzer.shell.limits import MAX_SCRIPT_LENGTH, MAX_UNREADABLE, LimitError, check_nesting
 from analyzer.shell.orphans import link_orphans
 from analyzer.shell.scan import CLOSERS, Token, UnclosedError, tokens
 from analyzer.shell.syntax import ASSIGNMENT, Block, Node, Redirect, Simple, Unreadable
@@ -47,15 +47,23 @@ def _parser() -> tree_sitter.Parser:
 
 def _scan(text: str) -> list[Token]:
     """All tokens. The rest of a line in which something is left open is one "unreadable" token."""
+    if len(text) > MAX_SCRIPT_LENGTH:
+        end = text.rfind("\n", 0, MAX_SCRIPT_LENGTH) + 1
+        return [
+            *_scan(text[:end]),
+            Token("unreadable", end, len(text), f"{MAX_SCRIPT_LENGTH:,} characters in a script"),
+        ]
     found: list[Token] = []
     position = 0
     for attempt in range(MAX_UNREADABLE + 1):
         try:
             for token in tokens(text, position):
                 found.append(token)
-                position = max(position, token.end, *(token.body or ()))
+                position = token.end
             break
         except (UnclosedError, LimitError) as error:
+            # The fault lies after any here-document that has been passed over.
+            position = max([position, *(text.find("\n", token.body[1]) for token in found[-20:] if token.body)])
             start = len(text) - len(text[position:].lstrip())
             end = text.find("\n", start)
             position = len(text) if end < 0 or attempt == MAX_UNREADABLE else end
@@ -161,7 +169,9 @@ class _Reader:
                 return syntax.While(at, condition, self.block(body, body.children, depth), children[0].type == "until")
             if kind == "for_statement" and (head := tree.child_by_field_name("variable")):
                 words = [self.stretch(word) for word in tree.children_by_field_name("value")]
-                listed = any(child.type == "in" for child in children)
+                listed = any(
+                    token.symbol == "in" for token in self.tokens[self.cells(head).stop : self.cells(body).start]
+                )
                 return syntax.For(
                     at, self.stretch(head), words if listed else None, self.block(body, body.children, depth)
                 )

@@ -6,18 +6,19 @@ import re
 from typing import NamedTuple
 
 from analyzer.shell.escapes import unescape
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.scan import PLACEHOLDER, bracket_end, commands_end, construct_end
 from analyzer.shell.text import Code, Piece, Stretch, Text
 
 # How a stretch is read: as a word, between double quotes, as a here-document, or inside a quoted `${...}`.
 BARE, QUOTED, DOCUMENT, OPERAND = range(4)
-_SPECIAL = tuple(map(re.compile, [r"""[\\'"`$<]|>\(|\{\{""", r'[\\"`$]', r"[\\`$]", r'[\\"`$]']))
+_SPECIAL = tuple(map(lazy_pattern, [r"""[\\'"`$<]|>\(|\{\{""", r'[\\"`$]', r"[\\`$]", r'[\\"`$]']))
 # Between quotes, `<image>` may well be meant as it stands.
 _QUOTED_PLACEHOLDER = r"<(?=[^>]*(?: |path|your|dir))[\w ./-]+>|\{\{ ?[\w.]+ ?\}\}"
 _ESCAPED = ("", '$`"\\', "$`\\", '$`"\\}')
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
-_BRACED_NAME = re.compile(r"([#!](?=[\w@*]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]{1,9}|[@*#?$!-])")
-_OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]|")
+_NAME = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
+_BRACED_NAME = lazy_pattern(r"([#!](?=[\w@*]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]{1,9}|[@*#?$!-])")
+_OPERATOR = lazy_pattern(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]|")
 
 
 class Literal(NamedTuple):
@@ -99,7 +100,7 @@ def _read_special(code: Code, start: int, limit: int, mode: int, parts: list[Par
             parts += _literals(code.cut(start + dropped, min(end, limit)), True)
     elif character == "'" or (character == '"' and end == start + 2):
         parts += _literals(code.cut(start + 1, end - 1), True)
-    elif character == '"' and re.fullmatch(_QUOTED_PLACEHOLDER, text[start + 1 : end - 1], re.I):
+    elif character == '"' and following in "<{" and re.fullmatch(_QUOTED_PLACEHOLDER, text[start + 1 : end - 1], re.I):
         parts.append(Literal(code.site(start, end).unknown(text[start + 1 : end - 1]), True))
     elif character == '"':
         parts += _read(code, start + 1, end - 1, QUOTED)

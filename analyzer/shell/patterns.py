@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import MAX_PATTERN_REPEATS, MAX_PATTERN_SECONDS, LimitError, check_length
 from analyzer.shell.machine import Shell
 from analyzer.source import HOLE
 
 # A match that runs out of time counts as this many steps, so that a loop cannot repeat it for long.
 _TIMEOUT_STEPS = 10_000
-_GLOB = re.compile(r"\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^]\\]){0,200}\]|[?*+@!]\(|\*+(?!\()|.", re.S)
+_GLOB = lazy_pattern(r"\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^]\\]){0,200}\]|[?*+@!]\(|\*+(?!\()|.", re.S)
 _GROUP_ENDS = {"?": ")?", "*": ")*", "+": ")+", "@": ")"}
 
 

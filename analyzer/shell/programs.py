@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.model import Command
 
-_LAUNCHERS = re.compile(
+_LAUNCHERS = lazy_pattern(
     r"python[\d.]*|\S+\.py|torchrun|accelerate|deepspeed|swift|megatron|llamafactory-cli|lmf|trl|tune|axolotl"
     r"|colossalai|composer|litgpt|fabric|xtuner"
 )

@@ -28,7 +28,7 @@ def read(shell: Shell, fields: list[Field]) -> Status:
     ending = re.search(("" if "r" in options else r"(?<!\\)") + re.escape(delimiter), text)
     end = ending.start() if ending else len(text)
     line = Code(cut(source, 0, end) or (written.site,))
-    shell.state.input = cut(source, end + 1, len(text)) if text else source
+    shell.state.input = None if HOLE in line.text and not ending else cut(source, end + 1, len(text))
     if "r" not in options and "\\" in line.text:
         runs = re.finditer(r"\\\n|\\?(.[^\\]*)", line.text, re.S)
         line = Code(tuple(piece for run in runs if run[1] for piece in line.cut(*run.span(1))) or (written.site,))

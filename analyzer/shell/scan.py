@@ -6,25 +6,28 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import check_nesting
 
 # A template's `<DIR>` or `{{name}}`. Bash would take the first for two redirects, but nobody runs it unfilled.
-PLACEHOLDER = re.compile(r"""<[^\W\d][^<>\n;|&$"'`\\]{0,200}(?<! )(?<! \d)>|\{\{ ?[\w.]+(?: ?\|[^{}\n]{1,80})? ?\}\}""")
+PLACEHOLDER = lazy_pattern(
+    r"""<[^\W\d][^<>\n;|&$"'`\\]{0,200}(?<! )(?<! \d)>|\{\{ ?[\w.]+(?: ?\|[^{}\n]{1,80})? ?\}\}"""
+)
 CLOSERS = frozenset(["fi", "done", "esac", "}"])
 _HEADERS = frozenset(["for", "select", "case", "function"])
 _KEYWORDS = CLOSERS | _HEADERS | {"if", "then", "elif", "else", "while", "until", "do", "{", "!"}
-_GAP = re.compile(r"(?:[ \t]+|\\\n|\\\Z)*(?:#[^\n]*)?")
-_OPERATOR = re.compile(r"\r?\n|;;&|;;|;&|&&|\|\||\|&|&(?!>)|[;|()]")
-_REDIRECT = re.compile(r"(\d{0,4})(<<<|<<-|<<|&>>|&>|>>|>&|<&|>\||<>|[<>](?!\())(?:[ \t]|\\\n)*")
-_PLAIN = re.compile(r"[^ \t\n;&|()<>\\'\"`${]*")
-_ARRAY_START = re.compile(r"\w+\+?=")
-_ELEMENT_START = re.compile(r"\w+\[[\w $+*-]+\]\+?=")
-_TIMED_BLOCK = re.compile(r"[ \t]+(?:[({]|(?:for|while|if)\b)")
-_SINGLE_C = re.compile(r"\$'(?:[^'\\]|\\.)*'", re.S)
-_BACKTICKS = re.compile(r"`(?:[^`\\]|\\.)*`", re.S)
-_IN_QUOTES = re.compile(r'["\\`$]')
-_IN_BRACKETS = re.compile(r"[][(){}\\'\"`$]")
-_IN_TEST = re.compile(r"(?<=[\s)])\]\](?![^\s;&|)<>])|[\\'\"`$]")
+_GAP = lazy_pattern(r"(?:[ \t]+|\\\n|\\\Z)*(?:#[^\n]*)?")
+_OPERATOR = lazy_pattern(r"\r?\n|;;&|;;|;&|&&|\|\||\|&|&(?!>)|[;|()]")
+_REDIRECT = lazy_pattern(r"(\d{0,4})(<<<|<<-|<<|&>>|&>|>>|>&|<&|>\||<>|[<>](?!\())(?:[ \t]|\\\n)*")
+_PLAIN = lazy_pattern(r"[^ \t\n;&|()<>\\'\"`${]*")
+_ARRAY_START = lazy_pattern(r"\w+\+?=")
+_ELEMENT_START = lazy_pattern(r"\w+\[[\w $+*-]+\]\+?=")
+_TIMED_BLOCK = lazy_pattern(r"[ \t]+(?:[({]|(?:for|while|if)\b)")
+_SINGLE_C = lazy_pattern(r"\$'(?:[^'\\]|\\.)*'", re.S)
+_BACKTICKS = lazy_pattern(r"`(?:[^`\\]|\\.)*`", re.S)
+_IN_QUOTES = lazy_pattern(r'["\\`$]')
+_IN_BRACKETS = lazy_pattern(r"[][(){}\\'\"`$]")
+_IN_TEST = lazy_pattern(r"(?<=[\s)])\]\](?![^\s;&|)<>])|[\\'\"`$]")
 
 
 class UnclosedError(Exception):

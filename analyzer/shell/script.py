@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from analyzer.files import Files
 from analyzer.findings import Finding, Location, listed
 from analyzer.shell.external import variable_word
-from analyzer.shell.limits import MAX_STEPS, SOURCE_NOT_FOUND, SPARE_STEPS
+from analyzer.shell.limits import MAX_SCRIPT_LENGTH, SOURCE_NOT_FOUND, SPARE_STEPS
 from analyzer.shell.machine import Shell
 from analyzer.shell.model import Script, Word
 from analyzer.shell.parse import parse
@@ -46,7 +46,7 @@ def evaluate(
         shell.assign(name, given(value), None)
         variables[name] = variables[name].flagged("x")
     for statement in parse(Code.of(source)).statements:
-        shell.allowance = min(max(shell.allowance, shell.steps + SPARE_STEPS), 2 * MAX_STEPS)
+        shell.allowance = max(shell.allowance, shell.steps + SPARE_STEPS)
         run(shell, statement)
     findings = (*shell.notes.values(), *_unsourced(shell))
     return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), frozenset(shell.secrets))
@@ -54,7 +54,9 @@ def evaluate(
 
 def _unused(shell: Shell) -> dict[str, Word]:
     """A name that stands anywhere else in the script may be used by a part that was not evaluated."""
-    mentions = re.findall(r"(?<![\w.-])[A-Za-z_]\w*\b(?!=)", re.sub(r"(?m)^[ \t]*#.*", "", shell.source.text))
+    mentions = re.findall(
+        r"(?<![\w.-])[A-Za-z_]\w*\b(?!=)", re.sub(r"(?m)^[ \t]*#.*", "", shell.source.text[:MAX_SCRIPT_LENGTH])
+    )
     used = shell.used.union(mentions)
     return {
         name: word

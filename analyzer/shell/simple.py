@@ -10,6 +10,7 @@ from analyzer.shell.calls import call_function, run_eval, run_source
 from analyzer.shell.conditions import run_conditional
 from analyzer.shell.expand import expand_number, expand_words
 from analyzer.shell.external import run_program
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.machine import Shell
 from analyzer.shell.redirects import redirected
 from analyzer.shell.state import PRESUMED, SUCCESS, Status, Variable
@@ -17,7 +18,7 @@ from analyzer.shell.syntax import Simple
 from analyzer.shell.text import Field
 
 # Whatever a slip leaves behind in a statement's text or in its arguments.
-_SUSPECT = re.compile(r"\\[ \t\r#]|\S\\\n\S|[\xa0\r–—“”‘’]")
+_SUSPECT = lazy_pattern(r"\\[ \t\r#]|\S\\\n\S|[\xa0\r–—“”‘’]")
 
 
 def run_simple(shell: Shell, node: Simple) -> None:

@@ -9,7 +9,14 @@ from typing import Any
 from analyzer.findings import Location
 from analyzer.shell import syntax
 from analyzer.shell.branching import run_case, run_chain, run_if
-from analyzer.shell.limits import LIMIT_STEPS, MAX_NESTING, UNREADABLE_SYNTAX, LimitError, check_nesting
+from analyzer.shell.limits import (
+    LIMIT_STEPS,
+    MAX_NESTING,
+    MAX_TOTAL_STEPS,
+    UNREADABLE_SYNTAX,
+    LimitError,
+    check_nesting,
+)
 from analyzer.shell.loops import run_for, run_while
 from analyzer.shell.machine import Shell
 from analyzer.shell.redirects import add_outputs, redirected
@@ -23,6 +30,10 @@ from analyzer.source import HOLE
 
 def run(shell: Shell, node: Node) -> None:
     if not shell.state.alive:
+        return
+    if shell.steps > MAX_TOTAL_STEPS:
+        shell.note_limit(f"{MAX_TOTAL_STEPS:,} evaluation steps in all", node.at.span)
+        shell.state.alive = False
         return
     nests = not isinstance(node, syntax.Block)
     shell.steps += 1

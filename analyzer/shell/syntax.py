@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.text import Stretch
 
-ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[((?:[^][]|\[[^][]*\])*)\])?(\+?)=")
+ASSIGNMENT = lazy_pattern(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[((?:[^][]|\[[^][]*\])*)\])?(\+?)=")
 
 
 class Redirect(NamedTuple):

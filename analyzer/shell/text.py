@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Source, Span
 
 MAX_TRAIL = 12
 # A text that holds whole arguments. Its words are reported where they are written, and not where it is used.
-_BUNDLE = re.compile(r"\S\s+\S|^\s*(?:--?[A-Za-z]|[\w.+~]+=)")
+_BUNDLE = lazy_pattern(r"\S\s+\S|^\s*(?:--?[A-Za-z]|[\w.+~]+=)")
 
 
 class Lineage(NamedTuple):

@@ -45,6 +45,12 @@ def test_a_note_names_the_limit(text, limit, run):
     assert [word.text for word in script.commands[-1].words] == ["python", "end"]
 
 
+def test_a_script_is_read_up_to_its_limit(run):
+    script = run("python a\n" + "# padding\n" * 25_000 + "python b\n")
+    assert [command.words[1].text for command in script.commands] == ["a"]
+    assert "characters in a script" in script.findings[0].message
+
+
 def test_what_a_cut_loop_sets_is_unknown(launches):
     assert launches("for i in {1..5000}; do n=$i; done; python $n") == ["?"]
 

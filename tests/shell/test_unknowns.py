@@ -28,6 +28,8 @@ MAYBE = '[ "$(hostname)" = a ]'
         ('M=; while [ $# -gt 0 ]; do M=$1; shift; done; [ -z "$M" ] && exit 1; python "$M"', ["?"]),
         ('if [ -z "$X" ]; then python a; exit; fi; python b', ["a"]),
         ("N=1; [ $N = 1 ] && exit 1; python a", []),
+        ("python a && exit 0; python b", ["a"]),
+        ('set -e; read -p "first? " A; read -p "second? " B; python $B', ["?"]),
         # Branches
         (f"if {MAYBE}; then A=1 B=2; else A=1 B=3; fi; python $A $B", ["1 ?"]),
         (f'A="-a 1"; if {MAYBE}; then A="$A -b"; fi; python $A -c', ["-a 1 ? -c"]),
