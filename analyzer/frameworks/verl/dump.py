@@ -10,7 +10,7 @@ from analyzer.settings.hydra.syntax import typed
 from analyzer.source import Span
 from analyzer.values import Origin, Value
 
-_TOKEN = r"""'([\w.-]+)': (?:(True|False|-?\d[\d.e+-]*|'[\w.-]*')(?=[,}]|$))?|[{}]|'[^']*'|"[^"]*\""""
+_TOKEN = r"""'([\w.-]+)': (?:(True|False|None|-?\d[\d.e+-]*|'[\w.-]*')(?=[,}]|$))?|[{}]|'[^']*'|"[^"]*\""""
 # A dump may be broken by a warning or two, but ends where other lines go on.
 _MOST_STRAY_LINES = 8
 
@@ -30,7 +30,8 @@ def read_dump(hit: Hit) -> dict[str, Value]:
                 break
             continue
         for key, text, span in _entries(line, parents):
-            settings[key] = Value(text[1:-1] if text[0] == "'" else typed(text), Origin.OBSERVED, (span,), key)
+            data = text[1:-1] if text[0] == "'" else None if text == "None" else typed(text)
+            settings[key] = Value(data, Origin.OBSERVED, (span,), key)
     return settings
 
 

@@ -46,10 +46,19 @@ _V1_ROWS = LogPattern(
     implies=("verl>=0.8",),
 )
 _FORK_ROWS = LogPattern("verl.fork_rows", "filtered training dataset size", rf"size: (?P<train_rows>{_NUMBER})")
-_RELEASE_SIGNS = (
-    LogPattern("verl.main_task", "main_task pid=", implies=("verl<0.3",)),
-    LogPattern("verl.original", "original dataset len", implies=("verl<0.3",)),
+# Ray names a process after its function or class, and other programs have these names too.
+OLD_RUNNER = LogPattern("verl.main_task", "main_task pid=", implies=("verl<0.3",))
+_RAY = (
+    OLD_RUNNER,
     LogPattern("verl.task_runner", "TaskRunner pid=", implies=("verl>=0.3",)),
+    LogPattern("verl.ray", "Started a local Ray instance", stage=Stage.START),
+)
+# The lines that no other program prints.
+PPO_SIGNS = (
+    LOADER,
+    _V1_ROWS,
+    LogPattern("verl.validated", "[validate_config] All configuration"),
+    LogPattern("verl.original", "original dataset len", implies=("verl<0.3",)),
     LogPattern("verl.one_line", ", Size of val dataloader", implies=("verl>=0.4",)),
     LogPattern("verl.hostname", "TaskRunner hostname:", implies=("verl>=0.4.1",)),
     LogPattern("verl.runner_v1", "TaskRunnerV1 pid=", implies=("verl>=0.9",)),
@@ -58,12 +67,9 @@ _RELEASE_SIGNS = (
     LogPattern("verl.rounded", "global_seqlen/min:", r"global_seqlen/min:\d+\.000\b", implies=("verl<0.5",)),
     LogPattern("verl.unrounded", "global_seqlen/min:", r"global_seqlen/min:\d+ ", implies=("verl>=0.5",)),
     LogPattern("verl.aborted", "response/aborted_ratio", implies=("verl>=0.6",)),
-    LogPattern("verl.validated", "[validate_config] All configuration"),
+    _DUMPS[0],
 )
-# The lines that no other program prints.
-PPO_SIGNS = (LOADER, _DUMPS[0], _V1_ROWS, *_RELEASE_SIGNS[3:], _RELEASE_SIGNS[1])
-_RAY = LogPattern("verl.ray", "Started a local Ray instance", stage=Stage.START)
-PPO = (*COMMON, LOADER, RECORD, FORK_STEP, REGENERATING, _RESUME, *_DUMPS, _V1_ROWS, _FORK_ROWS, *_RELEASE_SIGNS, _RAY)
+PPO = (*COMMON, *PPO_SIGNS, *_RAY, *_DUMPS[1:], RECORD, FORK_STEP, REGENERATING, _RESUME, _FORK_ROWS)
 
 # The numbers in verl's errors, by the setting or quantity that each gives.
 _ERROR_NUMBERS = {

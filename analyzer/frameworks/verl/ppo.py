@@ -31,6 +31,8 @@ _SYNC = Entry("ppo_trainer", since="0.8", before="0.9", successor="verl.trainer.
 _DAPO = Entry("dapo_trainer")
 _OTHER = Entry("ppo_trainer", is_stock=False)
 _ENGINE = "model_engine"
+# By `actor.strategy` or `model_engine`.
+_BACKENDS = {"fsdp": FSDP, "fsdp2": FSDP, "dp": FSDP, "megatron": MEGATRON}
 # recipe/dapo/config/dapo_trainer.yaml, 0.4 to 0.7.0.
 _DAPO_DEFAULTS = {
     names.GENERATED_BATCH: f"${{{names.BATCH}}}",
@@ -103,9 +105,9 @@ class Ppo(VerlProgram):
         engine = config.choices.get(_ENGINE)
         strategy = config.settings.get(f"{ACTOR}.strategy")
         if not config.absent or f"{ACTOR}.strategy" in config.file_keys:
-            self._backend = {"fsdp": FSDP, "fsdp2": FSDP, MEGATRON: MEGATRON}.get(str(strategy), "")
+            self._backend = _BACKENDS.get(str(strategy), "")
         elif engine is not None:
-            self._backend = {"dp": FSDP, MEGATRON: MEGATRON}.get(str(engine), "")
+            self._backend = _BACKENDS.get(str(engine), "")
         else:
             self._backend = MEGATRON if any(MEGATRON in name for name in config.absent) else FSDP
         return _table(self._backend == MEGATRON, self._loop.is_dapo), bool(self._backend)
@@ -122,11 +124,14 @@ class Ppo(VerlProgram):
         # Their scripts descend from one, which clears the HDFS folder and adds a key that 0.4 has.
         is_copied = {"trainer.default_hdfs_dir", "trainer.val_before_train"} <= settings.given.keys()
         is_named = "tinyzero" in str(settings.given.get("trainer.project_name")).lower()
-        return [_EARLY_FORK] if (is_copied or is_named) and f"{ACTOR}.ppo_micro_batch_size" in settings else []
+        is_old = bool(observed and observed.log.all(log.OLD_RUNNER.name))
+        return (
+            [_EARLY_FORK] if is_old or ((is_copied or is_named) and f"{ACTOR}.ppo_micro_batch_size" in settings) else []
+        )
 
     def modelled_era(self, era: Era) -> Era:
-        # A mere likeness to the forks' scripts gives way to a known release.
-        if era.fork and (era.fork.sure or not self.table.is_one_release(era.allowed[VERL])):
+        # A mere likeness to the forks gives way to evidence of a later release.
+        if era.fork and (era.fork.sure or era.allowed[VERL].low < release("0.3")):
             return Era({VERL: Range(release("0.1"), release("0.2"))}, era.fork)
         return super().modelled_era(era)
 
@@ -165,6 +170,11 @@ class Ppo(VerlProgram):
         batch = settings.number(names.GENERATED_BATCH if names.GENERATED_BATCH in settings else names.BATCH)
         log.observe_common(observed, batch, bool(settings.switch(names.FILTER_PROMPTS)))
         log.observe_ppo(observed, self.launch.basis is not Basis.LOG)
+        # Where the config is not at hand, the log says which backend and which loop ran.
+        if settings.gaps and (strategy := observed.settings.get(f"{ACTOR}.strategy")) is not None:
+            self._backend = _BACKENDS.get(str(strategy), "")
+        if self.launch.basis is Basis.LOG and "reward_model.overlong_buffer.enable" in observed.settings:
+            self._loop = Loop(is_dapo=True)
 
     def review(self, reading: Reading) -> Iterable[Finding]:
         if not self._is_modelled:

@@ -24,7 +24,7 @@ from analyzer.launch.model import Basis, Launch
 from analyzer.releases import release
 from analyzer.settings.store import Settings
 from analyzer.source import Span
-from analyzer.values import Value
+from analyzer.values import Origin, Value
 
 _GROUP_ESTIMATORS = ("grpo", "rloo", "grpo_vectorized", "rloo_vectorized", "reinforce_plus_plus_baseline")
 # 0.7.1 moved these under `reward.`. Up to 0.8, trainer/main_ppo.py copies them there; 0.9 no longer does.
@@ -121,14 +121,14 @@ def _generated_batch(step: Step) -> Iterator[Finding]:
 
 def _idle_settings(step: Step) -> Iterator[Finding]:
     settings, actor = step.settings, step.actor
-    if actor.is_dynamic and actor.micro_key in settings and settings.is_set(actor.micro_key) and step.backend == FSDP:
+    if actor.is_dynamic and _is_on(settings, actor.micro_key) and step.backend == FSDP:
         message = f"dynamic batching sizes each pass by {actor.budget_key}, and not by the micro batch size"
         places = locate_all(settings.get(actor.micro_key), settings.get(f"{ACTOR}.use_dynamic_bsz"))
         yield SETTING_HAS_NO_EFFECT.finding(message, places, severity=Severity.NOTE, subject=actor.micro_key)
 
     penalty, switch = "algorithm.kl_ctrl.kl_coef", "algorithm.use_kl_in_reward"
     if (
-        penalty in settings
+        _is_on(settings, penalty)
         and settings.number(penalty).number
         and settings.switch(switch) is False
         and step.since("0.4")
@@ -150,7 +150,9 @@ def _idle_settings(step: Step) -> Iterator[Finding]:
 
 
 def _is_on(settings: Settings, key: str) -> bool:
-    return key in settings and settings.switch(key) is not False and settings.text(key) != "naive"
+    """Whether the user set it, to anything but its off value. A log's dump holds the defaults too."""
+    is_given = key in settings and settings.given[key].origin is not Origin.OBSERVED
+    return is_given and settings.switch(key) is not False and settings.text(key) != "naive"
 
 
 def never_saves(reading: Reading, launch: Launch) -> Iterator[Finding]:

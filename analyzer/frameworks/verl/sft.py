@@ -103,7 +103,7 @@ class Sft(VerlProgram):
         world = inputs.layout.world_size
         if self.kind is _RAY:
             world = size(plan, "trainer.nnodes", "nodes") * size(plan, "trainer.n_gpus_per_node", "GPUs a node")
-        world = plan.add("world_size", world)
+        world = plan.add("world_size", world, show=True)
         parallel = self._model_parallel(plan)
         groups = world if parallel.data == 1 else rounded_down(world / parallel)
         if parallel.data != 1:
@@ -181,9 +181,11 @@ class Sft(VerlProgram):
         yield from super().review(reading)
         plan, settings = reading.plan, reading.plan.settings
         if _GLOBAL_MICRO_BATCH in settings and settings.is_set(_GLOBAL_MICRO_BATCH) and reading.era.since(VERL, "0.2"):
-            places, micro = locate(settings.get(_GLOBAL_MICRO_BATCH)), settings.get(_MICRO_BATCH)
-            message = f"from verl 0.2 on {_GLOBAL_MICRO_BATCH} is ignored, and a pass takes {micro} sequences"
-            yield SETTING_HAS_NO_EFFECT.finding(message, places, [f"set {_MICRO_BATCH}"], subject=_GLOBAL_MICRO_BATCH)
+            places = locate(settings.get(_GLOBAL_MICRO_BATCH))
+            message = f"from verl 0.2 on {_GLOBAL_MICRO_BATCH} is ignored"
+            yield SETTING_HAS_NO_EFFECT.finding(
+                message, places, [f"set {_MICRO_BATCH}, which is 4 by default"], subject=_GLOBAL_MICRO_BATCH
+            )
         batch, trained = settings.number(BATCH), plan["samples_per_step"]
         if trained.known and trained.number != batch.number:
             message = f"a batch of {batch} does not split over the ranks, so a step has {spelt_out(trained)}"

@@ -47,7 +47,8 @@ def _passes(role: Learner) -> tuple[Value, Value]:
 
 
 def token_budget(role: Role) -> Value:
-    return (role.step.settings.number(role.budget_key, "tokens a GPU") * role.sequence_parallel).of("tokens")
+    budget, parallel = role.step.settings.number(role.budget_key, "tokens a GPU"), role.sequence_parallel
+    return budget if parallel.data == 1 else (budget * parallel).of("tokens")
 
 
 def add_run(step: Step, inputs: Inputs) -> None:

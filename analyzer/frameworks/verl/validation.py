@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from analyzer.findings import Absence, Failure, listed
+from analyzer.findings import Absence, Failure, listed, locate_all
 from analyzer.frameworks.checks import (
     BATCH_NOT_DIVISIBLE,
     INVALID_VALUE,
@@ -38,14 +38,26 @@ def validate(step: Step) -> None:
 
 
 def divides(
-    step: Step, whole: Value, part: Value, signs: Sequence[str], subject: str, help: str = "", certain: bool = True
-) -> bool:
-    """One odd size upsets every later split of the batch, so only the first that fails is reported."""
-    if any(known.finding.rule is BATCH_NOT_DIVISIBLE for known in step.plan.failures):
-        return False
-    return require_divisible(
-        step.plan, whole, part, signs, subject=subject, help=[help] if help else [], certain=certain
-    )
+    step: Step,
+    whole: Value,
+    part: Value,
+    signs: Sequence[str],
+    subject: str,
+    help: str = "",
+    certain: bool = True,
+    edit: Value | None = None,
+) -> None:
+    """One odd size upsets every later split of the batch, so only the first that fails is reported.
+
+    `edit` is the setting whose line comes first, if that is not the whole's.
+    """
+    failures, advice = step.plan.failures, [help] if help else []
+    if any(known.finding.rule is BATCH_NOT_DIVISIBLE and known.certain for known in failures):
+        return
+    is_even = require_divisible(step.plan, whole, part, signs, subject=subject, help=advice, certain=certain)
+    if not is_even and edit is not None:
+        locations = tuple(dict.fromkeys(locate_all(edit, whole, part)))
+        failures[-1] = failures[-1]._replace(finding=failures[-1].finding._replace(locations=locations))
 
 
 def leaves_remainder(whole: Value, part: Value) -> bool:

@@ -75,7 +75,7 @@ def _check_share(step: Step, role: Learner) -> None:
         ]
         help = f"the {role.name}'s micro batch counts sequences on one GPU, and must divide a rank's share of an update"
         help += ", even under dynamic batching" if role.is_dynamic else ""
-        divides(step, role.share, role.micro_batch, signs, f"{role.name}'s passes", help)
+        divides(step, role.share, role.micro_batch, signs, f"{role.name}'s passes", help, edit=role.micro_batch)
 
 
 def _needs_whole_passes(step: Step, role: Learner) -> bool:
@@ -101,7 +101,7 @@ def _check_rollout_size(step: Step) -> None:
 
 def _sequence_length(step: Step) -> Value:
     prompt, response = (
-        step.settings.number(f"{ROLLOUT}.{part}_length", f"of {part}") for part in ("prompt", "response")
+        step.settings.number(f"{ROLLOUT}.{part}_length", f"{part} tokens") for part in ("prompt", "response")
     )
     return (prompt + response).of("tokens")
 
@@ -158,8 +158,8 @@ def check_first_step(step: Step) -> None:
         share, micro = scorer.step_share, scorer.micro_batch if scorer.is_dynamic is False else Value.unknown()
         if micro.number and share.integer and share.integer % micro.number and _scores_whole_passes(step):
             signs = ("data size must be divisible by force_group_size",)
-            help = f"from verl 0.8 on, {scorer.micro_key} must divide a rank's share of the step"
-            divides(step, share, micro, signs, f"{scorer.name}'s passes", help)
+            advice = f"from verl 0.8 on, {scorer.micro_key} must divide a rank's share of the step"
+            divides(step, share, micro, signs, f"{scorer.name}'s passes", advice, edit=micro)
 
 
 def _scores_whole_passes(step: Step) -> bool:
@@ -192,7 +192,7 @@ def _token_budgets(step: Step) -> Iterator[Failure]:
     """`rearrange_micro_batches` in utils/seqlen_balancing.py. Up to 0.7 every sequence is padded to full length."""
     roles = [role for role in (*step.learners, *step.scorers) if role.is_dynamic]
     length = _sequence_length(step) if roles else Value.unknown()
-    budgets = {budget.formula(): budget for budget in map(token_budget, roles)}
+    budgets = {(next(budget.leaves()).key, budget.number): budget for budget in map(token_budget, roles)}
     if not roles or not step.plan.can_check(TOKEN_BUDGET_TOO_SMALL, length, *budgets.values()):
         return
     if short := [budget for budget in budgets.values() if (budget.number or 0) < (length.number or 0)]:
