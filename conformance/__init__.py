@@ -1,0 +1,1 @@
+"""Compares what `analyze` predicts with real Trainer and TRL runs. See docs/conformance.md."""
