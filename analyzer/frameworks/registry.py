@@ -30,6 +30,9 @@ REGISTRY = (
     Registration("verl", "verl.easyr1:EasyR1", "verl.trainer.main"),
     Registration("verl", "verl.ppo:Ppo", "main_ppo main_dapo actor_rollout_ref."),
     Registration("verl-sft", "verl.sft:Sft", "sft_trainer model.partial_pretrain data.micro_batch_size"),
+    Registration(
+        "megatron", "megatron.framework:Megatron", "--micro-batch-size --train-iters --train-samples pretrain_gpt"
+    ),
     Registration("trl-grpo", "trl.grpo:Grpo", "grpo per_device per-device --config", ("trl",)),
     Registration("trl-dpo", "trl.dpo:Dpo", "dpo per_device per-device --config", ("trl",)),
     Registration("trl-sft", "trl.sft:Sft", "sft per_device per-device --config", ("trl",)),

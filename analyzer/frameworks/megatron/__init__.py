@@ -1,0 +1,1 @@
+"""Megatron-LM, and the model that ms-swift's `megatron` commands reuse."""

@@ -1,0 +1,117 @@
+"""Megatron-LM, which fixes the global batch and works the accumulation out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import ClassVar
+
+from analyzer.findings import Finding
+from analyzer.frameworks.base import Framework, Match, Reading
+from analyzer.frameworks.eras import Era, Fork, Package
+from analyzer.frameworks.flag_values import check_whole_numbers, hidden_flags
+from analyzer.frameworks.megatron import arguments, refusals, sums
+from analyzer.frameworks.megatron.log import ITERATION, PATTERNS, TOKENS, compare_megatron, observe_megatron
+from analyzer.frameworks.megatron.review import review_megatron
+from analyzer.frameworks.megatron.stages import CORE
+from analyzer.frameworks.observed import Comparison, Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.launch.model import Launch, Layout
+from analyzer.logs.model import Log, LogPattern
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value
+
+_DEEPSPEED = Fork("megatron-deepspeed", "a fork with DeepSpeed", sure=True)
+# These take settings from a file that is not read.
+_OTHER_SOURCES = {"yaml_cfg": "the --yaml-cfg file", "use_checkpoint_args": "the checkpoint's settings"}
+
+
+class Megatron(Framework):
+    name = "megatron"
+    title = "Megatron-LM"
+    packages: ClassVar[tuple[Package, ...]] = (Package(CORE, "0.4", "0.19"),)
+    log_patterns: ClassVar[tuple[LogPattern, ...]] = PATTERNS
+    bare_command: ClassVar[tuple[str, ...]] = ("python", "pretrain_gpt.py")
+    micro_batch_key = "micro_batch_size"
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        self._is_stock = arguments.is_stock_program(launch)
+        self.settings = self.read_settings()
+        self.layout = self.launch.layout
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        if not arguments.trains(launch, arguments.read_arguments(launch)):
+            return Match.NO
+        return (
+            Match.CERTAIN
+            if arguments.is_stock_program(launch) or (entry and "megatron" in entry.imports)
+            else Match.LIKELY
+        )
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        names = (ITERATION, "megatron.layout", "megatron.total", f"megatron.dump.{sums.TENSOR}")
+        is_refused = any(
+            "times data parallel size" in one.message or "total_model_size" in one.message for one in log.crashes
+        )
+        return Match.LIKELY if is_refused or any(map(log.all, names)) else Match.NO
+
+    def read_settings(self) -> Settings:
+        launch = self.launch
+        flags = arguments.read_arguments(launch)
+        settings = flags.settings()
+        settings.gaps = (*hidden_flags(flags), *(need for key, need in _OTHER_SOURCES.items() if key in settings))
+        if arguments.trains(launch, flags):
+            self.failures += check_whole_numbers(flags, arguments.WHOLE_NUMBERS)
+        else:
+            settings.gaps += (f"the settings that {launch.program.text} makes",)
+        job = launch.job
+        if launch.launcher == "python" and job and job.under_srun and not launch.layout.world_size.known:
+            layout = Layout.total(job.tasks, job.nodes, launch.layout.visible_gpus)
+            self.launch = launch._replace(layout=layout).assuming("that each of srun's tasks is a rank")
+        return settings
+
+    def forks(self, observed: Observed | None) -> Sequence[Fork]:
+        is_fork = not arguments.FORK_FLAGS.isdisjoint(self.settings.given) or (observed and observed.log.all(TOKENS))
+        return [_DEEPSPEED] if is_fork or (self.entry and "deepspeed" in self.entry.imports) else ()
+
+    def setting_names(self) -> Collection[str]:
+        return arguments.WHOLE_NUMBERS
+
+    def defaults(self, era: Era) -> dict[str, object]:
+        return dict(arguments.DEFAULTS)
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        plan = Plan(inputs.settings.with_defaults(self.defaults(era)))
+        plan.add("world_size", inputs.layout.world_size)
+        plan.add("updates_per_step", Value(1, Origin.DEFAULT))
+        sums.add_groups(plan, era)
+        sums.add_batch(plan, era)
+        self.add_length(plan, inputs, era)
+        if era.fork is None or not any(
+            key.endswith("_tokens") for key in arguments.FORK_FLAGS & plan.settings.given.keys()
+        ):
+            refusals.add_warmup(plan)
+        if era.fork is None:
+            refusals.check_model(plan, era)
+        return plan
+
+    def add_length(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        """Adds the iterations and the checkpoints, with the checks of the flags that give them."""
+        settings = plan.settings
+        plan.failures += refusals.check_flags(settings, era, self._is_stock and era.fork is None)
+        plan.failures += refusals.check_units(settings, era)
+        sums.add_iterations(plan, era)
+        if "save" in settings:
+            plan.add("steps_per_checkpoint", settings.number("save_interval"))
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        return review_megatron(reading)
+
+    def observe(self, observed: Observed) -> None:
+        observe_megatron(observed)
+
+    def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterable[Comparison]:
+        return compare_megatron(plan, observed, era)
