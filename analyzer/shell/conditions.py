@@ -171,7 +171,8 @@ def run_test(shell: Shell, fields: list[Field]) -> Status:
 
 def run_conditional(shell: Shell, at: Stretch) -> Status:
     """`[[ ... ]]`."""
-    words = _conditional_words(at.part(2, len(at.text) - 2))
+    key = "conditional", at.start
+    words = at.code.parsed[key] = at.code.parsed.get(key) or _conditional_words(at.part(2, len(at.text) - 2))
     try:
         return _Test(
             shell, [word.text for word in words], lambda index: expand_text(shell, words[index]), words

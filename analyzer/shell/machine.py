@@ -77,7 +77,7 @@ class Shell:
         self.used: set[str] = set()
         self.secrets: set[str] = set()
         self.words: dict[str, tuple[Variable, Word]] = {}
-        self._codes: dict[str, Code] = {}
+        self._codes: dict[tuple[str, str], Code | None] = {}
         self.batch = self.conditions = self.depth = self.steps = 0
         self.allowance = MAX_STEPS
         self.jobs_running = False
@@ -208,13 +208,16 @@ class Shell:
         """A file that the script has written or that is at hand."""
         if made := self.state.written.get(self.resolve(path)):
             return made
-        self.steps += 5
-        if (found := self.workspace().find(path)) and found not in self._codes:
+        key = self.state.cwd, path
+        if key not in self._codes:
+            self.steps += 5
+            found = self.workspace().find(path)
             try:
-                self._codes[found] = Code.of(self.files.read(found))
+                self._codes[key] = Code.of(self.files.read(found)) if found else None
             except InputError:
-                return None
-        return self._codes[found] if found else None
+                self._codes[key] = None
+            self.steps += self.files.size(found) // 2000 if found else 0
+        return self._codes[key]
 
     def write(self, path: str, content: Text) -> None:
         """Output that is wholly unknown is only recorded where it replaces something."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import nullcontext
 
 from analyzer.shell.assignments import DECLARERS, assign, declare
 from analyzer.shell.builtin import BUILTINS
@@ -27,15 +28,13 @@ def run_simple(shell: Shell, node: Simple) -> None:
         return
     head = node.words[0].text if node.words else ""
     if head.startswith("((") or re.match(r"\[\[\s", head) or head in DECLARERS or not head:
-        with redirected(shell, node.redirects):
+        with redirected(shell, node.redirects) if node.redirects else nullcontext():
             shell.state.status = _run_unsplit(shell, node, head)
         return
     count = len(shell.commands)
     fields = expand_words(shell, node.words)
-    if node.redirects:
-        with redirected(shell, node.redirects, lasting=head == "exec" and len(fields) == 1):
-            _run_fields(shell, node, fields)
-    else:
+    lasting = head == "exec" and len(fields) == 1
+    with redirected(shell, node.redirects, lasting) if node.redirects else nullcontext():
         _run_fields(shell, node, fields)
     if len(shell.commands) > count and (node.lost or _SUSPECT.search(node.at.text) or any(map(_is_suspect, fields))):
         from analyzer.shell.slips import attach_slips
