@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any
 
@@ -43,11 +43,8 @@ class Table:
         return Table(self.releases, self.keys | own, self.fields)
 
     @cached_property
-    def _keys_by_release(self) -> dict[str, frozenset[str]]:
-        return {
-            version: frozenset(key for key, history in self.keys.items() if state(history, version))
-            for version in self.releases
-        }
+    def _keys_by_release(self) -> list[set[str]]:
+        return [{key for key, history in self.keys.items() if state(history, version)} for version in self.releases]
 
     @cached_property
     def _parents(self) -> frozenset[str]:
@@ -85,18 +82,16 @@ class Table:
         inside = [version for version in self.releases if releases.low < release(version) < releases.high]
         return not inside and releases.high != FUTURE and releases.low >= release(self.releases[0])
 
-    def likest(self, keys: Collection[str]) -> tuple[str, str]:
+    def likest(self, keys: frozenset[str]) -> tuple[str, str]:
         """The first release and the one past the last that a config with these keys may belong to."""
-        distances = [len(self._keys_by_release[version].symmetric_difference(keys)) for version in self.releases]
-        nearest = min(distances)
-        first = distances.index(nearest)
-        last = len(distances) - 1 - distances[::-1].index(nearest)
-        if nearest:
-            # A checkout lies between two releases: after this one if it has keys of the next.
-            later = self._keys_by_release[self.releases[min(last + 1, len(distances) - 1)]]
-            is_after = not (later - self._keys_by_release[self.releases[last]]).isdisjoint(keys)
-            first, last = (first, last + 1) if is_after else (max(first - 1, 0), last)
-        return self.releases[first], self.releases[last + 1] if last + 1 < len(distances) else ""
+        differences = [released ^ keys for released in self._keys_by_release]
+        nearest = min(differences, key=len)
+        # A checkout lies between two releases, so a neighbour counts if it explains any of what the nearest does not.
+        places = [index for index, difference in enumerate(differences) if difference == nearest]
+        first, last = places[0], places[-1]
+        first -= first > 0 and not nearest <= differences[first - 1]
+        last += last + 1 < len(differences) and not nearest <= differences[last + 1]
+        return self.releases[first], self.releases[last + 1] if last + 1 < len(differences) else ""
 
 
 @cache

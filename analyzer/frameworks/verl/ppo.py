@@ -75,7 +75,7 @@ class Ppo(VerlProgram):
 
     def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
         kind = _kind(launch)
-        self._loop = Loop(is_dapo=kind is _DAPO, is_sync=kind is _SYNC)
+        self._loop = Loop(is_dapo=kind is _DAPO, is_sync=kind is _SYNC, is_own=not kind.is_stock)
         described = ("ppo_trainer", "ppo_megatron_trainer", *(("dapo_megatron_trainer",) if kind is _DAPO else ()))
         defaults = Defaults(_table(False, kind is _DAPO))
         super().__init__(
@@ -83,7 +83,7 @@ class Ppo(VerlProgram):
         )
         # These loops give the rollout GPUs of its own, and size their steps in other ways.
         self._is_modelled = kind.is_stock or not (
-            ".experimental." in module_of(launch) or has_override(launch, "rollout.", "async_training.")
+            ".experimental." in module_of(launch) or has_override(launch, "rollout.", "async_training.", "env.")
         )
 
     @classmethod
@@ -161,7 +161,7 @@ class Ppo(VerlProgram):
         sums.add_run(step, inputs)
         workers.check_gpus(step, self.launch, inputs.layout.visible_gpus)
         workers.check_start(step)
-        if not plan.settings.switch("trainer.val_only"):
+        if not plan.settings.switch("trainer.val_only") and not self._loop.is_own:
             workers.check_first_step(step)
 
     def observe(self, observed: Observed) -> None:

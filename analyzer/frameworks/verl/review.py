@@ -78,7 +78,7 @@ def _group(step: Step, program: Span) -> Iterator[Finding]:
 
 def _uneven(step: Step) -> Iterator[Finding]:
     actor = step.actor
-    if not (step.sequences.known and actor.update_size.known):
+    if step.loop.is_own or not (step.sequences.known and actor.update_size.known):
         return
     if actor.is_share_rounded:
         message = (

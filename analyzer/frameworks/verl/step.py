@@ -21,6 +21,8 @@ class Loop(NamedTuple):
     is_dapo: bool = False
     # `main_ppo_sync`, which is 0.9's V1 trainer under its name in 0.8.
     is_sync: bool = False
+    # A recipe's or a user's own, which shares only the workers with verl's.
+    is_own: bool = False
 
 
 def rounded_down(value: Value) -> Value:

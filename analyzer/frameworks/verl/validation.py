@@ -27,7 +27,7 @@ _LOSS_MODES = ("token-mean", "seq-mean-token-sum", "seq-mean-token-mean", "seq-m
 
 def validate(step: Step) -> None:
     # recipe/dapo/main_dapo.py does not call the function that 0.6 moved the checks to.
-    if step.is_early or (step.loop.is_dapo and step.since("0.6")):
+    if step.loop.is_own or step.is_early or (step.loop.is_dapo and step.since("0.6")):
         return
     _check_batch(step)
     step.plan.failures += _micro_batch_keys(step)

@@ -117,6 +117,12 @@ def test_a_silent_trap(ppo, release, changes, rule, says):
     assert report.says(says)
 
 
+def test_a_loop_of_ones_own_is_held_only_to_the_workers_checks(ppo):
+    assert not ppo("data.train_batch_size=16", module="agent.main").rules("error", "warning")
+    report = ppo("trainer.nnodes=1 trainer.n_gpus_per_node=1 rollout.tensor_model_parallel_size=2", module="agent.main")
+    assert (report.rules("error"), report.rules("warning")) == ([], ["batch-not-divisible"])
+
+
 def test_too_few_rows(ppo):
     assert ppo("", "--dataset-size", "500").rules("error") == ["too-few-rows"]
 

@@ -17,6 +17,7 @@ def test_the_table_covers_the_releases_that_are_modelled():
     ("added", "dropped", "expected"),
     [
         (set(), set(), ("0.5", "0.6")),
+        ({"data.my_own"}, set(), ("0.5", "0.6")),
         ({"critic.enable"}, set(), ("0.5", "0.6.1")),
         (set(), {"trainer.use_legacy_worker_impl"}, ("0.4.1", "0.6")),
     ],
