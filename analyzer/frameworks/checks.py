@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from analyzer.findings import Absence, Example, Failure, Rule, Severity, locate, locate_all
 from analyzer.frameworks.plan import Plan
-from analyzer.values import Origin, Value
+from analyzer.values import Origin, Value, parse_number
 
 TRAIN = "torchrun --nproc_per_node 2 train.py --output_dir out --per_device_train_batch_size 4"
 GRPO = "torchrun --nproc_per_node 3 grpo.py --output_dir out --per_device_train_batch_size 1"
@@ -123,6 +123,22 @@ def require_positive(plan: Plan, value: Value, signs: Sequence[str] = ()) -> Val
         return value
     plan.failures.append(failure(INVALID_VALUE, f"{value.key} must be at least 1, not {value}", (value,), signs))
     return value.but(data=None, known=False, needs=(value.key,))
+
+
+def refuse_together(plan: Plan, first: str, second: str, *signs: str, help: str = "remove one of them") -> None:
+    """Adds a failure if both settings are known to be on: neither is a null, false, zero or empty."""
+    values = plan.settings.get(first), plan.settings.get(second)
+    if all(is_on(value) for value in values):
+        message = f"{first} and {second} cannot be used together"
+        found = failure(SETTINGS_CONFLICT, message, values, signs, help=[help], subject=f"{first} {second}")
+        plan.failures.append(found._replace(values=()))
+
+
+def is_on(value: Value) -> bool:
+    """Whether Python would take the parsed setting for true. What is not known is not on."""
+    if isinstance(value.data, str):
+        return value.data.lower() not in ("", "false", "none") and parse_number(value.data) != 0
+    return bool(value.data)
 
 
 def lacking_setting(

@@ -45,6 +45,16 @@ ROWS_ARE_PACKED = Rule(
     fires=Example("torchrun sft.py --output_dir out --per_device_train_batch_size 4 --packing", "--dataset-size 900"),
     quiet=Example("torchrun sft.py --output_dir out --per_device_train_batch_size 4", "--dataset-size 900"),
 )
+_CAPPED = "llamafactory-cli train --do_train --dataset mine --output_dir out --max_samples 1000"
+ROWS_CAPPED = Rule(
+    "rows-capped",
+    Severity.WARNING,
+    "A cap on the rows leaves data out of training",
+    "Example configs cap the rows so that a demonstration ends soon. Copied to real data, the cap silently drops "
+    "every row past it. There is no finding where the rows are known to be fewer than the cap.",
+    fires=Example(_CAPPED, "--dataset-size 20000"),
+    quiet=Example(_CAPPED, "--dataset-size 800"),
+)
 WARMUP_OUTLASTS_RUN = Rule(
     "warmup-outlasts-run",
     Severity.ERROR,
@@ -81,6 +91,18 @@ def known_total(reading: Reading) -> Value:
 
 def logged_total(reading: Reading, label: str = "") -> list[Location]:
     return locate(reading.observed["total_steps"], label) if reading.observed else []
+
+
+def rows_capped(cap: Value, rows: Value, data: str = "the data") -> Iterator[Finding]:
+    """`rows` are those of `data` before the cap, and may be unknown."""
+    if cap.number is None or (rows.range and rows.range[1] <= cap.number):
+        return
+    if rows.number is None:
+        message = f"{cap.key} keeps only the first {cap} rows of {data}, however many there are"
+    else:
+        message = f"{cap.key} keeps only {cap} of the {rows} rows of {data}"
+    help = [f"remove {cap.key} to train on every row"]
+    yield ROWS_CAPPED.finding(message, locate(cap, "the other rows are dropped"), help, subject=cap.key)
 
 
 def warmup_outlasts_run(reading: Reading) -> Iterator[Finding]:
