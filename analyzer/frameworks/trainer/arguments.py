@@ -25,6 +25,8 @@ class Arguments(NamedTuple):
     positionals: Sequence[Word] = ()
     recipe: dict[str, Value] = {}  # noqa: RUF012
     failures: Sequence[Failure] = ()
+    # Whether every release refuses a key of the recipe that it lacks, as it does a flag.
+    is_recipe_strict: bool = False
 
 
 def recipe_path(words: Sequence[Word]) -> Value | None:
@@ -80,7 +82,9 @@ def _from_calls(calls: Sequence[Call], entry: EntryScript, flags: Flags) -> Sett
     if len(calls) > 1:
         return Settings(gaps=(f"which {calls[0].name} of {entry.path} is used",))
     by_dest = {flag.dest: flag.default for flag in entry.own_flags.values()}
-    by_dest |= {entry.own_flags[flag.key].dest: flag.value() for flag in flags.flags if flag.key in entry.own_flags}
+    for flag in flags.flags:
+        if own := entry.own_flags.get(flag.key):
+            by_dest[own.dest] = flag.value() if flag.words else flag.value().but(data=own.bare)
     settings = Settings(gaps=(f"the arguments that {entry.path} passes with **",) if calls[0].is_open else ())
     is_recipe_driven = any(word.text.lower().endswith(_RECIPE_ENDINGS) for word in flags.positionals)
     for key, argument in calls[0].keywords.items():

@@ -6,6 +6,7 @@ From trainer.py (`_inner_training_loop`, `set_initial_training_values`), 4.30 to
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import ClassVar
 
@@ -24,7 +25,7 @@ from analyzer.frameworks.trainer.records import Record, compare_records, last_re
 from analyzer.frameworks.trainer.review import packed_rows, review_trainer
 from analyzer.frameworks.trainer.schedule import add_schedule
 from analyzer.launch.model import Launch
-from analyzer.logs.model import Bar, Log
+from analyzer.logs.model import Bar, Log, LogPattern
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
@@ -64,10 +65,11 @@ class Trainer(Framework):
     name = "hf-trainer"
     title = "Trainer"
     packages: ClassVar[tuple[Package, ...]] = (TRANSFORMERS,)
-    log_patterns = PATTERNS
+    log_patterns: ClassVar[tuple[LogPattern, ...]] = PATTERNS
     bar_label: ClassVar[str | None] = ""
     micro_batch_key = "per_device_train_batch_size"
     accumulation_key = "gradient_accumulation_steps"
+    epochs_key = "num_train_epochs"
     # The classes that hold the settings, and those that a script parses beside them when it is not at hand.
     configs: ClassVar[tuple[str, ...]] = (TRAINING_ARGUMENTS, "Seq2SeqTrainingArguments")
     companions: ClassVar[tuple[str, ...]] = ()
@@ -163,11 +165,11 @@ class Trainer(Framework):
             rows = plan.add("train_rows", Value.unknown("data with a length"))
         plan.add("batches_per_epoch", self.batches(plan, rows, era), "batches an epoch", "batches")
         self.add_steps(plan, era)
-        add_schedule(plan, era)
+        self.add_schedule(plan, era)
         if self._has_deepspeed:
             from analyzer.frameworks.trainer.with_deepspeed import check_deepspeed
 
-            check_deepspeed(plan, era)
+            check_deepspeed(plan, era, self.micro_batch_key)
         return plan
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
@@ -194,10 +196,9 @@ class Trainer(Framework):
     def batch_settings(self, plan: Plan) -> tuple[Value, Value]:
         """The batch of a device and the accumulation."""
         settings = plan.settings
-        size = require_positive(
-            plan, settings.number(self.micro_batch_key, "a device"), ["should be a positive integer"]
-        )
-        passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), ["by zero"])
+        signs = ["should be a positive integer", "by zero"]
+        size = require_positive(plan, settings.number(self.micro_batch_key, "a device"), signs)
+        passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), signs)
         if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size"):
             size = Value.unknown("the batch that auto_find_batch_size settles on", spans=size.spans, unit=size.unit)
         return size, plan.add("grad_accumulation_steps", passes, show=False)
@@ -271,10 +272,11 @@ class Trainer(Framework):
         settings = plan.settings
         per_epoch = plan.add("steps_per_epoch", self.steps_per_epoch(plan, era), unit="steps")
         limit = settings.number("max_steps", "max_steps")
-        if limit.number is None or limit.number > 0:
+        is_zero = limit.number == 0 and self.streaming(settings) is None and era.since("transformers", "4.49")
+        if limit.number is None or limit.number > 0 or is_zero:
             plan.add("total_steps", limit, unit="steps", show=True)
             return
-        total = per_epoch * settings.number("num_train_epochs", "epochs")
+        total = per_epoch * settings.number(self.epochs_key, "epochs")
         plan.add(
             "total_steps",
             total.but(data=total.integer) if total.integer is not None or not total.known else ceil(total),
@@ -285,6 +287,10 @@ class Trainer(Framework):
             plan.failures.append(
                 failure(MISSING_SETTING, message, [streaming, limit], signs, subject="max_steps")._replace(values=())
             )
+
+    def add_schedule(self, plan: Plan, era: Era) -> None:
+        """Adds `warmup_steps` and `steps_per_checkpoint`, and checks their settings."""
+        add_schedule(plan, era)
 
     def review(self, reading: Reading) -> Iterator[Finding]:
         yield from review_trainer(reading)
@@ -300,15 +306,16 @@ class Trainer(Framework):
         if observed is None:
             return
         epoch, step = self._records[-1].epoch if self._records else None, observed["last_step"]
-        if epoch and (planned := (step / plan["steps_per_epoch"]).number) and not observed["steps_per_epoch"].known:
-            if any(one.name == "steps_per_epoch" and not one.agrees for one in reading.comparisons):
-                yield f"near step {step} the log is at epoch {epoch.number:g}, where the plan is at {float(planned):.2f}"
+        planned = (step / plan["steps_per_epoch"]).number
+        headline = next(one for one in reading.comparisons if one.decisive and not one.agrees)
+        if epoch and planned and headline.name == "steps_per_epoch" and not headline.logged.known:
+            yield f"near step {step} the log is at epoch {epoch.number:g}, and the plan at {float(planned):.2f}"
         if (copies := plan["device_copies"].number or 1) > 1:
             yield f"the plan counts {copies} GPUs under DataParallel; a model spread with device_map takes one batch"
         if (groups := plan["data_parallel_size"].number or 1) > 1:
             factor = (observed["total_steps"] / plan["total_steps"]).number or 0
-            if abs(factor / groups - 1) < 0.02:
-                yield "that is what a loader gives that is not sharded, or processes that each train alone"
+            if math.isclose(factor, groups, rel_tol=0.02):
+                yield "a loader that is not sharded gives that, and so do processes that each train alone"
 
     def training_bars(self, log: Log) -> Sequence[Bar]:
         return pick_training_bars(log, super().training_bars(log))
@@ -334,4 +341,7 @@ class Trainer(Framework):
             planned = plan["banner_batch"]
             agrees = planned.number in (None, logged.number)
             yield Comparison("samples_per_step", planned, logged, agrees, "the total batch", decisive=planned.known)
+        if (logged := observed["micro_batch_size"]).known:
+            # It prints the setting, which is compared as one, and not what a pass holds.
+            yield Comparison("micro_batch_size", plan["micro_batch_size"], logged, True, decisive=False)
         yield from compare_records(plan, observed, self._records, era)

@@ -23,6 +23,13 @@ from analyzer.values import Value
 
 _TRUTHS = ("yes", "true", "t", "y", "1", "no", "false", "f", "n", "0")
 _DASHES_SINCE = "4.46"
+# SchedulerType in trainer_utils.py, over all releases.
+_SCHEDULERS = (
+    "linear cosine cosine_with_restarts polynomial constant constant_with_warmup inverse_sqrt reduce_lr_on_plateau "
+    "cosine_with_min_lr cosine_warmup_with_min_lr warmup_stable_decay greedy"
+)
+# Before this release, TrlParser ignores a recipe's unknown keys.
+_STRICT_RECIPES_SINCE = "0.19"
 _SUCCESSORS = {
     "evaluation_strategy": "eval_strategy",
     "group_by_length": "train_sampling_strategy group_by_length",
@@ -59,9 +66,11 @@ class Parsing:
         self._own = entry.own_flags if entry else {}
         self._given = arguments.settings.given
         self._is_closed = is_closed
+        self._is_recipe_strict = arguments.is_recipe_strict
         self._has_entry = entry is not None and bool(entry.parser)
         # What no release accepts.
         self._refusals: list[Failure] = []
+        self._scheduler_options: Flag | None = None
         self._added: list[Boundary] = []
         self._removed: list[Boundary] = []
         misplaced = {found.finding.subject for found in launch.failures}
@@ -92,11 +101,12 @@ class Parsing:
 
     def failures(self, era: Era) -> list[Failure]:
         """Each list is asked only up to its first refusal, since more eras would all fail alike."""
-        found = list(self._refusals)
+        found = [*self._refusals, *self._check_scheduler_options(era)]
         for boundaries, is_removal in ((self._added, False), (self._removed, True)):
             refusing: set[str] = set()
             for one in boundaries:
-                if one.package not in era.ranges or (one.is_in_recipe and "trl" not in era.ranges):
+                may_pass = one.is_in_recipe and not self._is_recipe_strict
+                if one.package not in era.ranges or (may_pass and "trl" not in era.ranges):
                     continue
                 low, high = era.ranges[one.package]
                 if one.package in refusing:
@@ -104,11 +114,22 @@ class Parsing:
                     is_sure = low >= release(one.release) or not is_removal
                 else:
                     is_refused, is_sure = era.since(one.package, one.release) == is_removal, True
-                # Up to 0.18, TrlParser ignores a recipe's unknown keys.
-                if is_refused and (not one.is_in_recipe or era.since("trl", "0.19")):
+                if is_refused and (not may_pass or era.since("trl", _STRICT_RECIPES_SINCE)):
                     refusing.add(one.package)
                     found.append(one.failure if is_sure else one.failure._replace(certain=False))
         return found
+
+    def _check_scheduler_options(self, era: Era) -> Iterator[Failure]:
+        """A slip in the field's annotation, which TRL's configs mend from 0.25."""
+        flag = self._scheduler_options
+        if (
+            flag
+            and era.within("transformers", "4.57", "4.57.5")
+            and ("trl" not in era.ranges or era.before("trl", "0.25"))
+        ):
+            message = f"transformers 4.57.0 to 4.57.4 cannot read {flag.spelling} from the command line"
+            help = ["install transformers 4.57.5 or newer"]
+            yield failure(INVALID_VALUE, message, [flag.value()], ["invalid dict value"], help=help)._replace(values=())
 
     def _read_flag(self, flag: Flag) -> None:
         key = flag.key
@@ -120,7 +141,11 @@ class Parsing:
         if "-" in flag.spelling.lstrip("-"):
             self.need("transformers", _DASHES_SINCE, flag.spelling, flag.value())
         is_stock = self._has_entry or self._table.histories[key][0].package == "transformers"
-        self._refusals += (found._replace(certain=is_stock) for found in self._check_value(flag))
+        # A script that brings schedules of its own declares the flag again.
+        is_sure = self._is_closed if key == "lr_scheduler_type" and flag.words else is_stock
+        self._refusals += (found._replace(certain=is_sure) for found in self._check_value(flag))
+        if key == "lr_scheduler_kwargs":
+            self._scheduler_options = flag
         for history in self._table.histories[key] if not flag.words else ():
             if (since := history.since("truth")) and self._table.kinds(key) - {"truth"}:
                 why = f"needs a value from {history.package} {since}"
@@ -153,19 +178,18 @@ class Parsing:
             self._removed.append(Boundary(history.package, history.removed, found, is_in_recipe))
 
     def _read_unknown(self, key: str, name: str, value: Value, is_in_recipe: bool) -> None:
-        nearest: list[str] = []
-        if self._is_closed:
-            nearest = nearest_names(key, {*self._table.histories, *self._own})[:1]
-        elif watched := [one for one in _WATCHED.split() if one in self._table.histories and _may_be_slip(key, one)]:
-            nearest = [one for one in nearest_names(key, watched, cutoff=0.88) if one not in self._given][:1]
-        if not self._is_closed and not nearest:
+        watched = [one for one in _WATCHED.split() if one in self._table.histories and _may_be_slip(key, one)]
+        meant = [one for one in nearest_names(key, watched, cutoff=0.88) if one not in self._given] if watched else []
+        if not self._is_closed and not meant:
             return
-        help = [f"did you mean {'' if is_in_recipe else '--'}{one}?" for one in nearest]
-        why = "is not a setting of this program" if self._is_closed else "is not a setting of the trainer"
-        found = lacking_setting(
-            name, value, why, _signs(name), absence=None, certain=self._is_closed and not is_in_recipe, help=help
-        )
-        self._refusals.append(found)
+        nearest = meant or nearest_names(key, {*self._table.histories, *self._own})
+        help = [f"did you mean {'' if is_in_recipe else '--'}{one}?" for one in nearest[:1]]
+        why = f"is not a setting of {'this program' if self._is_closed else 'the trainer'}"
+        found = lacking_setting(name, value, why, _signs(name), absence=None, certain=self._is_closed, help=help)
+        if not is_in_recipe or meant:
+            self._refusals.append(found._replace(certain=self._is_closed and not is_in_recipe))
+        else:
+            self._removed.append(Boundary("trl", _STRICT_RECIPES_SINCE, found._replace(absence=Absence.REMOVED)))
 
     def _check_value(self, flag: Flag) -> Iterator[Failure]:
         key, value, kinds = flag.key, flag.value(), self._table.kinds(flag.key)
@@ -184,12 +208,15 @@ class Parsing:
             wanted = "" if text.lower() in _TRUTHS else "true or false"
         elif kinds <= {"int", "float"} and not _parses(float if "float" in kinds else int, text):
             wanted = "a number" if "float" in kinds else "a whole number"
+        elif key == "lr_scheduler_type" and text not in (names := _SCHEDULERS.split()):
+            wanted = f"a schedule's name, such as {(nearest_names(text, names) or ['cosine'])[0]}"
         if wanted and not re.search(r"[<{].*[>}]|^[A-Z_]{4,}$", text):
             help = (
                 [f"write {int(float(text))}"] if re.fullmatch(r"\d{1,9}(\.0*|e\+?\d)", text) and "int" in kinds else []
             )
             signs = [f"invalid {kind} value: {text!r}" for kind in ("int", "float")] + [
-                f"Truthy value expected: got {text}"
+                f"Truthy value expected: got {text}",
+                f"invalid choice: {text!r}",
             ]
             message = f"{flag.spelling} takes {wanted}, not `{text}`"
             yield failure(INVALID_VALUE, message, [value], signs, help=help)._replace(values=())

@@ -25,7 +25,7 @@ NOTICEABLE = 0.02
 def review_trainer(reading: Reading) -> Iterator[Finding]:
     if reading.plan.settings.text("lr_scheduler_type") != "constant":
         yield from warmup_outlasts_run(reading)
-    for check in (_step_limit, _warmup, _intervals, _data_parallel, _dropped_batches, _weights_only):
+    for check in (step_limit, _warmup, _intervals, _data_parallel, _dropped_batches, _weights_only):
         yield from check(reading)
 
 
@@ -42,9 +42,12 @@ def packed_rows(reading: Reading, setting: Value, is_streamed: bool = False) -> 
     return ROWS_ARE_PACKED.finding(message, [*locate(setting), *locate(logged, "counts blocks")[:1]])
 
 
-def _step_limit(reading: Reading) -> Iterator[Finding]:
+def step_limit(reading: Reading, epochs_key: str = "num_train_epochs") -> Iterator[Finding]:
     plan = reading.plan
-    limit, epochs = plan.settings.number("max_steps"), plan.settings.number("num_train_epochs")
+    limit, epochs = plan.settings.number("max_steps"), plan.settings.number(epochs_key)
+    if limit.number == plan["total_steps"].number == 0:
+        message = "from transformers 4.49, max_steps 0 is a limit like any other, so the run ends after its first step"
+        yield RUN_ENDS_SHORT.finding(message, locate(limit), ["write -1 to train for num_train_epochs"])
     if not limit.number or limit.number <= 0:
         return
     made = (limit / plan["steps_per_epoch"]).number
@@ -53,12 +56,12 @@ def _step_limit(reading: Reading) -> Iterator[Finding]:
     )
     if epochs.spans and epochs.known and made != epochs.number:
         yield SETTING_HAS_NO_EFFECT.finding(
-            f"max_steps wins over num_train_epochs {epochs}{': ' if length else ''}{length}",
+            f"max_steps wins over {epochs_key} {epochs}{': ' if length else ''}{length}",
             [*locate(epochs, "has no effect"), *locate(limit, "decides the length")],
             severity=Severity.NOTE,
-            subject="num_train_epochs",
+            subject=epochs_key,
         )
-    elif length and not epochs.spans:
+    elif length and not epochs.spans and reading.agrees:
         yield SURPRISING_COUNT.finding(length, [*locate(limit), *logged_total(reading)], subject="max_steps")
 
 
@@ -103,11 +106,11 @@ def _intervals(reading: Reading) -> Iterator[Finding]:
 
 def _data_parallel(reading: Reading) -> Iterator[Finding]:
     copies = reading.plan["device_copies"]
-    if (copies.number or 1) > 1 and copies.spans:
+    if (copies.number or 1) > 1 and copies.spans and reading.agrees:
         yield SURPRISING_COUNT.finding(
             f"one process on {copies} GPUs uses DataParallel, which multiplies the batch by {copies}",
             locate(copies),
-            ["it does not if the entry script spreads the model with device_map", "torchrun is faster"],
+            ["it does not if the entry script spreads the model with device_map"],
             subject="data parallel",
         )
 

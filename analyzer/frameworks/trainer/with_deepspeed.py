@@ -32,7 +32,6 @@ DEEPSPEED_DISAGREES = Rule(
 # DeepSpeed's settings stand among the trainer's under this prefix.
 PREFIX = "deepspeed."
 _TWINS = {
-    MICRO_BATCH: "per_device_train_batch_size",
     ACCUMULATION: "gradient_accumulation_steps",
     "gradient_clipping": "max_grad_norm",
     "optimizer.params.lr": "learning_rate",
@@ -62,14 +61,14 @@ def read_deepspeed(launch: Launch, settings: Settings) -> Iterator[Failure]:
     yield from config.failures
 
 
-def check_deepspeed(plan: Plan, era: Era) -> None:
+def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
     settings = plan.settings
     processes = plan["world_size"]
-    micro = settings.number(_TWINS[MICRO_BATCH], "a device")
+    micro = settings.number(micro_batch_key, "a device")
     passes = settings.number(ACCUMULATION, "accumulation")
     batch = (processes * micro * passes).of("")
     ours = {key: settings.number(twin) for key, twin in _TWINS.items() if PREFIX + key in settings}
-    ours |= {BATCH: batch, "scheduler.params.total_num_steps": plan["total_steps"]}
+    ours |= {MICRO_BATCH: micro, BATCH: batch, "scheduler.params.total_num_steps": plan["total_steps"]}
     ours["scheduler.params.warmup_num_steps"] = plan["warmup_steps"]
     pairs = [(settings.given[PREFIX + key], value) for key, value in ours.items() if PREFIX + key in settings]
     pairs = [
