@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from analyzer.frameworks.base import Framework, Match
-from analyzer.frameworks.registry import REGISTRY
+from analyzer.frameworks.registry import COMMANDS, REGISTRY
 from analyzer.frameworks.unrecognised import Unrecognised
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
@@ -46,7 +46,9 @@ def recognise_launch(launch: Launch, entry: EntryScript | None) -> Recognition:
     hinted = (
         registration.load()
         for registration in REGISTRY
-        if launch.launcher in registration.commands or any(hint in signature for hint in registration.hints.split())
+        if launch.launcher in registration.commands
+        # What a framework's own command does is for that framework alone to say.
+        or (launch.launcher not in COMMANDS and any(hint in signature for hint in registration.hints.split()))
     )
     best = _surest(hinted, lambda framework: framework.recognise(launch, entry))
     return best._replace(candidates=[best.framework]) if best.match is Match.CERTAIN else best
