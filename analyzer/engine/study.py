@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from analyzer.engine.compare import compare
-from analyzer.engine.evidence import weigh
+from analyzer.engine.evidence import Evidence, weigh
 from analyzer.findings import Absence, Failure
 from analyzer.frameworks.base import Framework
+from analyzer.frameworks.checks import MISSING_SETTING
 from analyzer.frameworks.eras import Era, Fork, explore
 from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.launch.model import Layout
+from analyzer.frameworks.plan import QUANTITIES, Inputs, Plan
+from analyzer.launch.model import Basis, Layout
 from analyzer.logs.model import Crash
 from analyzer.releases import Clue, Range, Strength
 from analyzer.values import Origin, Value
@@ -35,6 +36,11 @@ class Trial(NamedTuple):
 
 
 class Study:
+    evidence: Evidence
+    # Stock eras come first, newest first.
+    trials: list[Trial]
+    leading: Trial
+
     def __init__(
         self,
         framework: Framework,
@@ -63,7 +69,6 @@ class Study:
         self.leading = min(self.trials, key=self._misses)
 
     def explore(self, inputs: Inputs, ranges: Mapping[str, Range]) -> list[Trial]:
-        """Stock eras come first, newest first."""
         return [trial for _, trial in explore(ranges, self.forks, lambda era: self._trial(inputs, era))]
 
     def within(self, trial: Trial, inputs: Inputs) -> list[Trial]:
@@ -77,6 +82,8 @@ class Study:
 
     def _trial(self, inputs: Inputs, era: Era) -> Trial:
         plan = self.framework.plan(inputs, era)
+        if self.framework.launch.basis is Basis.RECIPE:
+            plan.failures = [one._replace(certain=False) if _command_may_mend(one) else one for one in plan.failures]
         return Trial(era, plan, compare(self.framework, plan, self.observed, era) if self.observed else ())
 
     def _misses(self, trial: Trial) -> tuple[int, ...]:
@@ -97,6 +104,22 @@ class Study:
     def fits_log_as_well(self, trial: Trial) -> bool:
         return self._misses(trial)[:4] <= self._misses(self.leading)[:4]
 
+    def releases(self) -> dict[str, Range]:
+        """The leading era, widened over the neighbouring ones that give the same answer and fit the log as well."""
+        if self.leading.era.fork:
+            return dict(self.evidence.ranges)
+        answer = _answer(self.leading)
+        stock = [trial for trial in self.trials if not trial.era.fork]
+        alike = [trial.era.ranges for trial in stock if _answer(trial) == answer and self.fits_log_as_well(trial)]
+        unlike = [trial.era.ranges for trial in stock if trial.era.ranges not in alike]
+        widened = dict(self.leading.era.ranges)
+        for name in widened:
+            for other in alike:
+                hull = widened | {name: widened[name].hull(other[name])}
+                if all(any(hull[key].meet(ranges[key]).is_empty for key in hull) for ranges in unlike):
+                    widened = hull
+        return widened
+
     @property
     def trained(self) -> bool:
         return bool(self.observed and self.observed.trained)
@@ -104,6 +127,17 @@ class Study:
     def crash_showing(self, failure: Failure) -> Crash | None:
         crashes = self.observed.crashes if self.observed else ()
         return next((crash for crash in crashes if any(_shows(crash, sign) for sign in failure.signs)), None)
+
+
+def _answer(trial: Trial) -> tuple[object, ...]:
+    return trial.cannot_start, *(trial.plan[name].number for name in QUANTITIES)
+
+
+def _command_may_mend(failure: Failure) -> bool:
+    """Whether it is about a setting that a recipe leaves out, and that the unseen command may give."""
+    return failure.finding.rule is MISSING_SETTING or any(
+        value.origin is Origin.DEFAULT and value.key for value in failure.values
+    )
 
 
 def _shows(crash: Crash, sign: str) -> bool:
@@ -120,10 +154,10 @@ def _completed(inputs: Inputs, observed: Observed) -> Inputs:
         if (not settings.given[key].known if key in settings else settings.gaps)
     }
     if not layout.world_size.known and observed["world_size"].known:
-        one = Value(1, Origin.DEFAULT)
-        layout = Layout.of(one, observed["world_size"], layout.visible_gpus, layout.distributed is not False)
-        if inputs.layout.nodes.data != 1:
-            layout = layout._replace(nodes=inputs.layout.nodes, gpus_per_node=inputs.layout.gpus_per_node)
+        world = observed["world_size"].of("processes")
+        is_spread = (world / layout.nodes).integer is not None and layout.nodes.data != 1
+        nodes, per_node = (layout.nodes, world / layout.nodes) if is_spread else (Value(1, Origin.DEFAULT), world)
+        layout = Layout.of(nodes, per_node, layout.visible_gpus, layout.distributed is not False)
     if not layout.visible_gpus.known and observed["visible_gpus"].known:
         layout = layout._replace(visible_gpus=observed["visible_gpus"])
     rows = observed["train_rows"]
