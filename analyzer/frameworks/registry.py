@@ -33,6 +33,12 @@ REGISTRY = (
     Registration(
         "megatron", "megatron.framework:Megatron", "--micro-batch-size --train-iters --train-samples pretrain_gpt"
     ),
+    Registration(
+        "llama-factory",
+        "llama_factory.framework:LlamaFactory",
+        "llamafactory llmtuner finetuning_type cutoff_len src/train.py",
+        ("llamafactory-cli", "lmf"),
+    ),
     Registration("trl-grpo", "trl.grpo:Grpo", "grpo per_device per-device --config", ("trl",)),
     Registration("trl-dpo", "trl.dpo:Dpo", "dpo per_device per-device --config", ("trl",)),
     Registration("trl-sft", "trl.sft:Sft", "sft per_device per-device --config", ("trl",)),

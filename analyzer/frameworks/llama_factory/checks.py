@@ -1,0 +1,106 @@
+"""What stops a launch. From hparams/data_args.py and `get_train_args` in hparams/parser.py, 0.8.3 to 0.9.5."""
+
+from __future__ import annotations
+
+from analyzer.findings import Failure
+from analyzer.frameworks.checks import (
+    INVALID_VALUE,
+    MISSING_SETTING,
+    SETTINGS_CONFLICT,
+    failure,
+    is_on,
+    refuse_together,
+)
+from analyzer.frameworks.eras import Era
+from analyzer.frameworks.llama_factory.keys import PACKAGE
+from analyzer.frameworks.plan import Plan
+from analyzer.frameworks.trainer.schedule import strategy
+from analyzer.launch.model import Layout
+from analyzer.values import Value
+
+NEEDS_TORCHRUN = "to launch DeepSpeed training"
+_STAGES = ("pt", "sft", "rm", "ppo", "dpo", "kto")
+_SFT_ONLY = ("predict_with_generate", "neat_packing", "train_on_prompt", "mask_history")
+
+
+def check_data(plan: Plan, era: Era) -> None:
+    settings = plan.settings
+    held_out = settings.number("val_size")
+    refuse_together(plan, "val_size", "eval_dataset", "Cannot specify `val_size` if `eval_dataset`")
+    refuse_together(plan, "max_samples", "streaming", "`max_samples` is incompatible", help="remove max_samples")
+    refuse_together(plan, "mask_history", "train_on_prompt", "`mask_history` is incompatible")
+    if settings.switch("streaming") and 0 < (held_out.number or 0) < 1:
+        message = f"streamed data has no length, so val_size must be a number of rows, not the share {held_out}"
+        _conflict(plan, message, [held_out, settings.get("streaming")], "should have an integer val size")
+    if is_on(settings.get("interleave_probs")) and settings.text("mix_strategy") == "concat":
+        values = [settings.get("interleave_probs"), settings.get("mix_strategy")]
+        message = "interleave_probs needs mix_strategy interleave_under or interleave_over"
+        _conflict(plan, message, values, "only valid for interleaved mixing")
+    if settings.switch("do_train") and settings.is_set("dataset") is False:
+        signs = ["specify dataset for training", "if `dataset` is None"]
+        plan.failures.append(failure(MISSING_SETTING, "training needs a dataset", [settings.get("dataset")], signs))
+    asking = [value for value in (strategy(settings, "eval"),) if value.data in ("steps", "epoch")]
+    asking += [settings.get(key) for key in ("do_eval", "do_predict") if settings.switch(key)]
+    if asking and held_out.number == 0 and settings.is_set("eval_dataset") is False and era.since(PACKAGE, "0.9"):
+        found = failure(
+            MISSING_SETTING,
+            f"{asking[0].key} asks for evaluation, and there is no data for it",
+            asking[:1],
+            ["specify dataset for evaluation", "make sure eval_dataset be provided"],
+            help=["set val_size or eval_dataset"],
+        )
+        plan.failures.append(found._replace(values=()))
+
+
+def check_stage(plan: Plan, era: Era) -> None:
+    settings = plan.settings
+    stage = settings.get("stage")
+    if stage.data in ("rm", "ppo") and settings.switch("load_best_model_at_end"):
+        message = f"stage {stage} cannot use load_best_model_at_end"
+        _conflict(plan, message, [settings.get("load_best_model_at_end"), stage], "RM and PPO stages do not support")
+    if not stage.known or stage.data == "sft":
+        return
+    if stage.data not in _STAGES:
+        message = f"stage takes {', '.join(_STAGES[:-1])} or {_STAGES[-1]}, not `{stage}`"
+        # Forks add stages.
+        plan.failures.append(failure(INVALID_VALUE, message, [stage], ["Unknown task", "--stage: inv"], certain=False))
+    for key in _SFT_ONLY:
+        if settings.switch(key) and era.since(PACKAGE, "0.9"):
+            _conflict(plan, f"{key} is for stage sft alone, not {stage}", [settings.get(key), stage], "except SFT")
+
+
+def check_launch(plan: Plan, layout: Layout, is_through_cli: bool) -> None:
+    settings, visible = plan.settings, layout.visible_gpus
+    if layout.distributed is False and not settings.switch("use_kt"):
+        if (visible.integer or 0) > 1 and not is_through_cli and not settings.switch("use_cpu"):
+            found = failure(
+                SETTINGS_CONFLICT,
+                f"one plain Python process sees {visible} GPUs, which LLaMA-Factory refuses",
+                [visible],
+                ["Please launch distributed training with"],
+                help=["start it with llamafactory-cli train or torchrun, or leave one GPU visible"],
+                subject="launcher",
+            )
+            plan.failures.append(found._replace(values=()))
+        elif is_on(settings.get("deepspeed")):
+            plan.failures.append(deepspeed_alone(settings.get("deepspeed"), visible, is_through_cli))
+    for key in ("use_galore", "use_apollo"):
+        refuse_together(plan, key, "deepspeed", "incompatible with DeepSpeed yet")
+
+
+def deepspeed_alone(deepspeed: Value, visible: Value, is_through_cli: bool) -> Failure:
+    starter = "llamafactory-cli does not start for one GPU" if is_through_cli else "plain Python does not start"
+    found = failure(
+        SETTINGS_CONFLICT,
+        f"DeepSpeed needs torchrun, which {starter}",
+        [deepspeed, visible],
+        [NEEDS_TORCHRUN],
+        help=["put FORCE_TORCHRUN=1 before the command" if is_through_cli else "start it with torchrun"],
+        subject="launcher",
+        premises=("that FORCE_TORCHRUN is not set outside the script",) if is_through_cli else (),
+    )
+    return found._replace(values=())
+
+
+def _conflict(plan: Plan, message: str, values: list[Value], sign: str) -> None:
+    plan.failures.append(failure(SETTINGS_CONFLICT, message, values, [sign]))

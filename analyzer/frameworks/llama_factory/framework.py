@@ -1,0 +1,232 @@
+"""LLaMA-Factory's steps: Trainer's, over the rows that its data settings leave. Its PPO has a loop of its own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from analyzer.findings import Finding, Location, Severity, listed, locate
+from analyzer.frameworks.base import Match, Reading
+from analyzer.frameworks.checks import MISSING_SETTING
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.llama_factory import checks, launcher
+from analyzer.frameworks.llama_factory.arguments import CommandLine, config_word
+from analyzer.frameworks.llama_factory.data import Datasets
+from analyzer.frameworks.llama_factory.keys import PACKAGE, key_table
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import SURPRISING_COUNT
+from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
+from analyzer.frameworks.trainer.recognition import setting_keys
+from analyzer.launch.model import Basis, Launch
+from analyzer.logs.model import Log, LogPattern, Stage
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
+from analyzer.values import Origin, Value
+
+_DEFAULTS = {"stage": "sft", "val_size": 0, "mix_strategy": "concat", "ppo_buffer_size": 1, "ppo_epochs": 4}
+# The transformers that each release accepts, newest first: from requirements.txt, later pyproject.toml.
+_TRANSFORMERS = (("0.9.5", "4.55", ""), ("0.9.4", "4.51", "4.58"), ("0.9.3", "4.45", "4.53"), ("0.9", "4.41", "4.50"))
+_OWN_KEYS = frozenset({"stage", "finetuning_type", "cutoff_len", "template", "lora_target"})
+_CLI_MODULE = "llamafactory.cli"
+# The entry script of the releases before 0.7, whose checks were others.
+_OLD_ENTRY = "train_bash.py"
+_PATTERNS = (
+    LogPattern("llama-factory.line", "llamafactory.", r"llamafactory\.(?:cli|launcher|hparams|data|model|train)\b"),
+    LogPattern("llama-factory.tasks", " distributed tasks at", r"Initializing (?:\d+ )?distributed tasks at"),
+    LogPattern(
+        "llama-factory.ranks",
+        ", world size: ",
+        r"Process rank: \d+, world size: (?P<world_size>\d+), device",
+        implies=("llamafactory>=0.9.2",),
+    ),
+    LogPattern("llama-factory.invalid", "Dropped invalid example"),
+    LogPattern("llama-factory.resumed", "Change `output_dir` or use `overwrite_output_dir`"),
+    LogPattern("llama-factory.ppo", "Total training steps", r" Total training steps = (?P<total_steps>\d[\d,]*)"),
+    LogPattern(
+        "llama-factory.record",
+        '"current_steps": ',
+        r'"current_steps": (?P<last_step>\d+), "total_steps": (?P<total_steps>\d+)(?!.*"eval_loss": \d)',
+        Stage.STEP,
+    ),
+)
+
+
+def _through_cli(launch: Launch) -> bool:
+    return launch.launcher in launcher.COMMANDS or launch.program.text == _CLI_MODULE
+
+
+def _words(launch: Launch) -> Sequence[Word]:
+    return launch.arguments[1:] if _through_cli(launch) else launch.arguments
+
+
+def _has_own_keys(keys: Collection[str]) -> bool:
+    return len(_OWN_KEYS.intersection(keys)) >= 2 and ("finetuning_type" in keys or "stage" in keys)
+
+
+def _only_evaluates(settings: Settings) -> bool:
+    return settings.switch("do_train") is False and any(map(settings.switch, ("do_eval", "do_predict")))
+
+
+class LlamaFactory(Trainer):
+    name = "llama-factory"
+    title = "LLaMA-Factory"
+    packages = (Package(PACKAGE, "0.8.3", "0.9.5", usual="0.9"), TRANSFORMERS)
+    log_patterns = (*Trainer.log_patterns, *_PATTERNS)
+    bare_command = recipe_command = ("llamafactory-cli", "train")
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        if _through_cli(launch):
+            # USE_V1 chooses another trainer, with other settings.
+            if [word.text for word in launch.arguments[:1]] != ["train"] or launcher.is_enabled(launch, "USE_V1"):
+                return Match.NO
+        elif not cls._is_entry(launch, entry):
+            return Match.NO
+        return Match.NO if _only_evaluates(CommandLine(launch, _words(launch), False).settings) else Match.CERTAIN
+
+    @staticmethod
+    def _is_entry(launch: Launch, entry: EntryScript | None) -> bool:
+        if entry and any(name.startswith(("llamafactory", "llmtuner")) for name in entry.imports):
+            return "run_exp" in entry.names
+        return launch.program.text.endswith(("llamafactory/launcher.py", "llamafactory.launcher")) or (
+            _has_own_keys(keys := setting_keys(launch)) and "dataset" in keys and not (entry and entry.parser)
+        )
+
+    @classmethod
+    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+        trains = not recipe.keys().isdisjoint(("do_train", "dataset")) and not _only_evaluates(Settings(recipe))
+        return Match.CERTAIN if trains and _has_own_keys(recipe) else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        is_in_traceback = any("llamafactory/" in frame for crash in log.crashes for frame in crash.frames)
+        # Other trainers print the PPO banner's line too.
+        has_lines = any(log.all(pattern.name) for pattern in _PATTERNS if pattern.name != "llama-factory.ppo")
+        return Match.LIKELY if is_in_traceback or has_lines else Match.NO
+
+    def read_settings(self) -> Settings:
+        launch = self.launch
+        self._is_old = os.path.basename(launch.program.text) == _OLD_ENTRY
+        is_stock = _through_cli(launch) or launch.program.text.endswith(("src/train.py", "llamafactory/launcher.py"))
+        self._command = CommandLine(launch, _words(launch), is_stock)
+        settings = self._command.settings
+        self.parsing = None if self._is_old else self._command.parsing
+        self._datasets = Datasets(settings, launch.workspace)
+        self._invalid_rows: Value | None = None
+        self.failures += [*self._command.unreadable, *self._datasets.failures]
+        self.findings += self._command.findings
+        if _through_cli(launch):
+            self.launch = launcher.start(launch, settings)
+        return settings
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        if self._command.foreign:
+            self.doubt = (
+                f"stock LLaMA-Factory lacks {listed(self._command.foreign, most=3)}; a fork may count otherwise"
+            )
+
+    def setting_names(self) -> Collection[str]:
+        return key_table().histories
+
+    def data_paths(self, settings: Settings) -> Sequence[Value]:
+        return self._datasets.paths()
+
+    def defaults(self, era: Era) -> dict[str, object]:
+        return super().defaults(era) | _DEFAULTS
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        if self._is_old:
+            return super().plan(inputs, era)
+        accepted = next((ends for since, *ends in _TRANSFORMERS if era.since(PACKAGE, since)), ["4.41"])
+        era.requires("transformers", *accepted)
+        plan = super().plan(inputs, era)
+        plan.failures[:0] = self._command.failures(era)
+        checks.check_data(plan, era)
+        checks.check_stage(plan, era)
+        checks.check_launch(plan, inputs.layout, _through_cli(self.launch))
+        return plan
+
+    def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        super().add_batch(plan, inputs, era)
+        if _is_ppo(plan):
+            # From train/ppo/trainer.py, 0.8.3 to 0.9.5: a step generates for a whole buffer, then trains on it.
+            buffers = plan.settings.number("ppo_buffer_size", "ppo_buffer_size")
+            step = plan["loader_batch"].but(whole=False) * plan["grad_accumulation_steps"] * buffers
+            plan.quantities["banner_batch"] = step = plan.add("samples_per_step", step)
+            plan.add("prompts_per_step", step)
+            plan.add("updates_per_step", buffers * plan.settings.number("ppo_epochs", "ppo_epochs"))
+
+    def data_parallel_size(self, plan: Plan, era: Era) -> Value:
+        settings = plan.settings
+        is_split = any(key in settings and settings.switch(key) for key in ("use_hyper_parallel", "use_mca"))
+        if (
+            is_split
+            or launcher.is_enabled(self.launch, "USE_MCA")
+            or any("parallel" in key for key in self._command.foreign)
+        ):
+            return Value.unknown("the data-parallel size of a model that is split over GPUs")
+        return super().data_parallel_size(plan, era)
+
+    def device_copies(self, inputs: Inputs) -> Value:
+        """It refuses DataParallel."""
+        return super().device_copies(inputs) if self._is_old else Value(1, Origin.DEFAULT)
+
+    def packing(self, settings: Settings) -> Value | None:
+        stage = settings.get("stage")
+        if stage.data not in ("pt", "sft"):
+            return None
+        if "neat_packing" in settings and settings.switch("neat_packing") is not False:
+            return settings.get("neat_packing")
+        if stage.data == "pt" and not settings.is_set("packing"):
+            return stage.but(key="stage pt")
+        return super().packing(settings)
+
+    def expected_rows(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
+        if self.packing(plan.settings) is not None or plan.settings.gaps:
+            return super().expected_rows(plan, inputs, era)
+        plan.row_filter = self._invalid_rows
+        return self._datasets.training_rows(plan.settings, inputs.rows)
+
+    def steps_per_epoch(self, plan: Plan, era: Era) -> Value:
+        if not _is_ppo(plan):
+            return super().steps_per_epoch(plan, era)
+        plan.shown = [name for name in plan.shown if name != "batches_per_epoch"]
+        return plan["train_rows"] // plan["samples_per_step"]
+
+    def observe(self, observed: Observed) -> None:
+        super().observe(observed)
+        log = observed.log
+        if hit := log.last("llama-factory.invalid"):
+            self._invalid_rows = Value(True, Origin.OBSERVED, (hit.span,), "the check for invalid examples")
+        if self.layout.distributed is None and any(checks.NEEDS_TORCHRUN in one.message for one in observed.crashes):
+            # Only the log shows that there was one GPU.
+            self.failures.append(checks.deepspeed_alone(self.settings.get("deepspeed"), Value.unknown(), True))
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        settings = reading.plan.settings
+        if settings.switch("do_train") is False and self.launch.basis is not Basis.FRAGMENT:
+            if not (reading.observed and reading.observed.trained):
+                place = config_word(_words(self.launch)) or self.launch.program
+                yield MISSING_SETTING.finding(
+                    "without do_train, LLaMA-Factory loads the model and the data, and ends without training",
+                    locate(settings.get("do_train")) or [Location(place.span)],
+                    ["set do_train to true"],
+                    Severity.WARNING,
+                    "do_train",
+                )
+        yield from self._datasets.capped(reading, self.packing(settings) is not None)
+        yield from super().review(reading)
+        if reading.observed and (hit := reading.observed.log.last("llama-factory.resumed")):
+            yield SURPRISING_COUNT.finding(
+                "output_dir held a checkpoint, so the run resumed from it and did not start at step 0",
+                [*locate(settings.get("output_dir")), Location(hit.span)],
+                ["to start afresh, choose another output_dir or set overwrite_output_dir"],
+                subject="resumed",
+            )
+
+
+def _is_ppo(plan: Plan) -> bool:
+    return plan.settings.text("stage") == "ppo"

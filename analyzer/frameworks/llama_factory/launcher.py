@@ -1,0 +1,71 @@
+"""When `llamafactory-cli train` starts torchrun. From cli.py (0.8.3 to 0.9.3) and launcher.py (0.9.4 and 0.9.5)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from analyzer.findings import Finding, Location, locate
+from analyzer.launch import torchrun
+from analyzer.launch.model import Basis, Launch, Layout
+from analyzer.launch.options import OPTION_IGNORED, positive
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value
+
+COMMANDS = ("llamafactory-cli", "lmf")
+_OPTIONS = ("nnodes", "nproc_per_node", "node_rank", "master_addr", "master_port")
+
+
+def is_enabled(launch: Launch, variable: str) -> bool | None:
+    """None if the variable's value is not known."""
+    word = launch.command.environment.get(variable)
+    return False if word is None else word.text.lower() in ("true", "y", "1") if word.known else None
+
+
+def start(launch: Launch, settings: Settings) -> Launch:
+    """The launch with the processes that the command starts."""
+    environment, visible = launch.command.environment, launch.layout.visible_gpus
+    flags = Settings({key: environment[key.upper()].value() for key in _OPTIONS if key.upper() in environment})
+    is_forced = is_enabled(launch, "USE_MCA") or is_enabled(launch, "FORCE_TORCHRUN")
+    if is_forced is False:
+        if is_enabled(launch, "USE_RAY") is not False or (launch.basis is Basis.RECIPE and _uses_ray(settings)):
+            workers = positive(settings.with_defaults({"ray_num_workers": 1}).get("ray_num_workers"))
+            return launch._replace(layout=Layout.total(workers, Value.unknown("Ray's nodes"), visible))
+        if visible.data in (0, 1) or is_enabled(launch, "USE_KT"):
+            single = Layout.single(visible)._replace(distributed=None if launch.basis is not Basis.SCRIPT else False)
+            return launch._replace(layout=single).noting(*_ignored(launch, flags))
+    is_sure = is_forced or (visible.integer or 0) > 1 or (flags.number("nproc_per_node").number or 0) > 1
+    if "nproc_per_node" not in flags:
+        flags.put("nproc_per_node", visible if visible.data != 0 else Value.unknown("NPROC_PER_NODE"))
+    if "RDZV_ID" in environment:
+        flags.put("rdzv_backend", Value("c10d", Origin.DEFAULT))
+        if "MIN_NNODES" in environment and "MAX_NNODES" in environment:
+            least, most = environment["MIN_NNODES"], environment["MAX_NNODES"]
+            flags.given["nnodes"] = least.value(f"{least.text}:{most.text}", key="nnodes")
+    launch = torchrun.configure(launch, flags, from_variables=True).noting(*_unexported(launch))
+    return launch if is_sure else launch._replace(layout=launch.layout._replace(distributed=None))
+
+
+def _uses_ray(settings: Settings) -> bool:
+    return "ray_num_workers" in settings
+
+
+def _ignored(launch: Launch, flags: Settings) -> Iterator[Finding]:
+    for key in ("nnodes", "nproc_per_node"):
+        if ((count := flags.number(key)).number or 0) > 1:
+            yield OPTION_IGNORED.finding(
+                f"{key.upper()} is ignored: with one GPU in sight, {launch.launcher} trains alone in one process",
+                [*locate(count, "ignored"), *locate(launch.layout.visible_gpus)],
+                ["set FORCE_TORCHRUN=1" if key == "nnodes" else f"make {count} GPUs visible"],
+                subject=key,
+            )
+
+
+def _unexported(launch: Launch) -> Iterator[Finding]:
+    word = launch.command.unexported.get("NNODES")
+    if word and "NNODES" not in launch.command.environment and (positive(word.value()).number or 0) > 1:
+        yield OPTION_IGNORED.finding(
+            "NNODES is set but not exported, so each node trains alone",
+            [Location(word.span, "has no effect"), Location(launch.command.span)],
+            ["export it, or put the assignment on the command's own line"],
+            subject="nnodes",
+        )
