@@ -39,6 +39,10 @@ REGISTRY = (
         "llamafactory llmtuner finetuning_type cutoff_len src/train.py",
         ("llamafactory-cli", "lmf"),
     ),
+    Registration("axolotl", "axolotl.framework:Axolotl", "axolotl", ("axolotl",)),
+    Registration(
+        "torchtune", "torchtune.framework:Torchtune", "torchtune finetune_distributed _single_device", ("tune",)
+    ),
     Registration("trl-grpo", "trl.grpo:Grpo", "grpo per_device per-device --config", ("trl",)),
     Registration("trl-dpo", "trl.dpo:Dpo", "dpo per_device per-device --config", ("trl",)),
     Registration("trl-sft", "trl.sft:Sft", "sft per_device per-device --config", ("trl",)),

@@ -1,0 +1,112 @@
+"""axolotl's command line and config. From cli/main.py, cli/config.py and cli/utils/train.py, 0.5.2 to 0.19."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from analyzer.findings import Failure, locate
+from analyzer.frameworks.checks import lacking_setting
+from analyzer.frameworks.configs import read_config
+from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
+from analyzer.launch import accelerate, torchrun
+from analyzer.launch.copies import plain_layout
+from analyzer.launch.model import Launch, Layout
+from analyzer.settings.documents import flatten
+from analyzer.settings.flags import Arity, Flag, is_flag, read_flags
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
+from analyzer.source import HOLE
+from analyzer.values import Value
+
+COMMAND, MODULE = "axolotl", "axolotl.cli.train"
+ACCUMULATION = "gradient_accumulation_steps"
+_ARITIES = {"accelerate": Arity.SWITCH, "no_accelerate": Arity.SWITCH}
+# The flags that `axolotl train` hands on to accelerate.
+_FOR_ACCELERATE = ("num_processes", "main_process_port")
+
+
+def read_command(launch: Launch) -> tuple[Launch, Settings]:
+    """The launch with the processes that it starts, and the config under its flags."""
+    is_cli = launch.launcher == COMMAND
+    words = launch.arguments[1:] if is_cli else launch.arguments
+    cut = next((index for index, word in enumerate(words) if word.text == "--"), len(words))
+    path = _config_word(words[:cut])
+    own = [word for word in words[:cut] if word is not path]
+    flags = read_flags(own, _ARITIES, abbreviations=False, others=Arity.OPTIONAL).flags
+    named = next((flag.value() for flag in flags if flag.key == "config"), Value.unknown("the config file"))
+    config = read_config(named if path is None else path.value(key="config"), launch.workspace)
+    settings = Settings(gaps=config.gaps)
+    if config.document is not None:
+        given = flatten(config.document)
+        # An empty value is unset. Only for the accumulation does that differ from leaving the key out.
+        derives = given.get("batch_size", Value(None)).data is not None
+        settings.put_all(
+            {
+                key: value
+                for key, value in given.items()
+                if value.data is not None or not value.known or (key == ACCUMULATION and derives)
+            }
+        )
+    strays = [flag for flag in flags if is_cli and "_" in flag.spelling]
+    for flag in flags:
+        if flag not in strays:
+            is_negated = flag.key.startswith("no_") and not flag.words
+            key = flag.key[3:] if is_negated else flag.key.replace("__", ".")
+            settings.put(key, flag.value().but(data=False) if is_negated else flag.value())
+    launch = launch.failing(*config.failures)
+    if not is_cli:
+        return launch, settings
+    if "sweep" in settings:
+        settings = Settings(gaps=("the values of the sweep",))
+    options = [word for flag in flags if flag.key in _FOR_ACCELERATE and flag not in strays for word in _spelt(flag)]
+    return _start(launch, settings, strays, [*options, *words[cut + 1 :]]), settings
+
+
+def _config_word(words: Sequence[Word]) -> Word | None:
+    if words and not is_flag(words[0]):
+        return words[0]
+    others = ("--cloud", "--sweep", "--config_file")
+    pairs = zip(words, words[1:], strict=False)
+    is_config = (".yml", ".yaml")
+    return next(
+        (
+            word
+            for before, word in pairs
+            if word.text.endswith(is_config) and before.text not in others and not is_flag(word)
+        ),
+        None,
+    )
+
+
+def _spelt(flag: Flag) -> list[Word]:
+    return [flag.word] if "=" in flag.word.text else [flag.word, *flag.words]
+
+
+def _start(launch: Launch, settings: Settings, strays: Sequence[Flag], options: list[Word]) -> Launch:
+    """click knows only the dashed flags, and leaves the `strays` to the launcher."""
+    kind = str(settings.get("launcher")) if "launcher" in settings else "accelerate"
+    if "accelerate" in settings and not settings.switch("accelerate"):
+        kind = "python"
+    if "cloud" in settings or settings.switch("use_ray") or kind not in ("accelerate", "torchrun", "python"):
+        return launch._replace(layout=Layout.unknown("the number of processes"))
+    known = {"accelerate": accelerate.FLAGS, "torchrun": torchrun.FLAGS}.get(kind, {})
+    for flag in strays:
+        help = [f"write {flag.spelling.replace('_', '-')}"]
+        if flag.key in known:
+            options += _spelt(flag)
+        if kind == "python" or (flag.key in known and flag.key == ACCUMULATION):
+            message = f"`axolotl train` knows its flags only with dashes, so {flag.spelling} does not change the config"
+            launch = launch.noting(SETTING_HAS_NO_EFFECT.finding(message, locate(flag.value()), help, subject=flag.key))
+        elif flag.key not in known and HOLE not in flag.key:
+            launch = launch.failing(_refusal(flag, kind, help))
+    if kind == "python":
+        return launch._replace(layout=plain_layout(launch))
+    words = [*options, *(Word(text, launch.program.span) for text in ("-m", MODULE))]
+    started = accelerate.read(launch, words) if kind == "accelerate" else torchrun.read(launch, words)
+    return started._replace(program=launch.program, is_module=False, arguments=launch.arguments)
+
+
+def _refusal(flag: Flag, launcher: str, help: list[str]) -> Failure:
+    why = f"is refused: `axolotl train` knows its flags only with dashes, and hands the others to {launcher}"
+    signs = ("unrecognized arguments", "No such option")
+    return lacking_setting(flag.spelling, flag.value(), why, signs, absence=None, certain=True, help=help)

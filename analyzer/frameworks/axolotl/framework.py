@@ -1,0 +1,251 @@
+"""axolotl's steps. It works the total out itself, rounding once, and gives it to Trainer as `max_steps`.
+
+From `normalize_config` in utils/config/__init__.py, `calculate_total_num_steps` in utils/trainer.py and
+core/builders/base.py (before 0.10, core/trainer_builder.py), 0.5.2 to 0.19.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from analyzer.findings import Finding, Location, locate
+from analyzer.frameworks.axolotl.checks import check_config
+from analyzer.frameworks.axolotl.command import ACCUMULATION, COMMAND, MODULE, read_command
+from analyzer.frameworks.axolotl.data import dataset_paths, loaded_rows
+from analyzer.frameworks.base import Match, Reading
+from analyzer.frameworks.checks import is_on, require_divisible
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import ROWS_ARE_PACKED, SETTING_HAS_NO_EFFECT, SURPRISING_COUNT, warmup_outlasts_run
+from analyzer.frameworks.splits import less_held_out
+from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
+from analyzer.frameworks.trainer.review import step_limit
+from analyzer.frameworks.trainer.schedule import interval
+from analyzer.launch.model import Launch
+from analyzer.logs.model import Log, LogPattern, Stage
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value, ceil, floor, smallest
+
+_DEFAULTS = {
+    "micro_batch_size": 1,
+    "num_epochs": 1,
+    "val_set_size": 0,
+    "sequence_len": 512,
+    "save_strategy": "epoch",
+    "trl.num_generations": 8,
+    "trl.num_iterations": 1,
+    # These follow the hardware or the run's length, or have other names, so Trainer's defaults do not hold.
+    **{key: Value.unknown(key) for key in ("bf16", "fp16", "logging_steps", "lr_scheduler_type", "learning_rate")},
+}
+_MODEL_SPLITS = ("context_parallel_size", "sequence_parallel_degree", "tensor_parallel_size")
+# A launch that uses one of these is taken to run a release that has it.
+_ADDED = {"launcher": "0.12", "context_parallel_size": "0.12", "tensor_parallel_size": "0.12", "streaming": "0.13"}
+_OTHER_NAMES = ("batch_size", "sample_packing", "warmup_steps", "warmup_ratio", "saves_per_epoch", "evals_per_epoch")
+_GROUP_METHODS = ("grpo", "gdpo", "ebft")
+_PATTERNS = (
+    LogPattern("axolotl.line", "[axolotl.", r"\[axolotl\.[\w.]+[:\]]"),
+    LogPattern("axolotl.total", "Maximum number of steps set at", r"set at (?P<number>\d+)", Stage.START),
+    LogPattern(
+        "axolotl.long", "Dropped ", r"Dropped (?P<number>\d+) (?:sequences outside valid range|long samples from)"
+    ),
+    LogPattern(
+        "axolotl.untrainable", " samples with no trainable", r"Dropped (?P<number>\d+) samples with no .*tokens$"
+    ),
+)
+
+
+class Axolotl(Trainer):
+    name = title = "axolotl"
+    packages = (Package("axolotl", "0.5.2", "0.19"), TRANSFORMERS)
+    log_patterns = (*Trainer.log_patterns, *_PATTERNS)
+    bare_command = ("accelerate", "launch", "-m", MODULE)
+    recipe_command = (COMMAND, "train")
+    micro_batch_key = "micro_batch_size"
+    epochs_key = "num_epochs"
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        if launch.launcher == COMMAND:
+            return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == ["train"] else Match.NO
+        return Match.CERTAIN if launch.program.text.endswith((MODULE, "axolotl/cli/train.py")) else Match.NO
+
+    @classmethod
+    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+        has_data = "datasets" in recipe or "pretraining_dataset" in recipe
+        return Match.CERTAIN if has_data and "base_model" in recipe else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        is_in_traceback = any("axolotl/cli/" in frame for crash in log.crashes for frame in crash.frames)
+        is_refused = any("for Axolotl" in crash.message for crash in log.crashes)
+        return Match.LIKELY if is_in_traceback or is_refused else super().recognise_log(log)
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        # The rows that the log says were dropped, before the validation split and after it.
+        self._long: Value | None = None
+        self._untrainable: Value | None = None
+        if _samples_groups(self.settings):
+            self.doubt = "these are TRL's sums for GRPO, which axolotl's own samplers may depart from"
+        elif "ddp" in self.settings and self.settings.switch("ddp") is False:
+            self.doubt = "with ddp off, axolotl may leave the processes out of its sum"
+
+    def read_settings(self) -> Settings:
+        self.launch, settings = read_command(self.launch)
+        return settings
+
+    def setting_names(self) -> Collection[str]:
+        return {*_DEFAULTS, *_MODEL_SPLITS, *_OTHER_NAMES, ACCUMULATION, "max_steps", "save_steps", "eval_steps"}
+
+    def data_paths(self, settings: Settings) -> Sequence[Value]:
+        return dataset_paths(settings)
+
+    def defaults(self, era: Era) -> dict[str, object]:
+        return super().defaults(era) | _DEFAULTS
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        for key, since in _ADDED.items():
+            if key in inputs.settings and is_on(inputs.settings.get(key)):
+                era.requires("axolotl", since)
+        # Each release pins one transformers.
+        era.requires("transformers", *(("4.52", "") if era.since("axolotl", "0.10") else ("4.46", "4.52")))
+        plan = super().plan(inputs, era)
+        check_config(plan, era)
+        return plan
+
+    def batch_settings(self, plan: Plan) -> tuple[Value, Value]:
+        size, passes = super().batch_settings(plan)
+        if ACCUMULATION in plan.settings and plan.settings.is_set(ACCUMULATION) is False:
+            passes = plan.add("grad_accumulation_steps", plan.settings.number("batch_size", "batch_size") // size)
+        return size, passes
+
+    def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        super().add_batch(plan, inputs, era)
+        if _samples_groups(plan.settings):
+            group = plan.add("group_size", plan.settings.number("trl.num_generations"))
+            plan.add("prompts_per_step", plan["samples_per_step"] / group, "prompts a step")
+
+    def data_parallel_size(self, plan: Plan, era: Era) -> Value:
+        groups, settings = plan["world_size"], plan.settings
+        for key in _MODEL_SPLITS:
+            if key in settings and (size := settings.number(key, key)).number not in (0, 1):
+                signs = ["must match the world size", "must be divisible", "does not match"]
+                fits = require_divisible(plan, groups, size, signs, subject=key, certain=False)
+                groups = groups // size if fits else Value.unknown(key)
+        return groups
+
+    def device_copies(self, inputs: Inputs) -> Value:
+        """One process spreads the model over its GPUs, and not the batch."""
+        return Value(1, Origin.DEFAULT)
+
+    def packing(self, settings: Settings) -> Value | None:
+        is_packed = "sample_packing" in settings and settings.switch("sample_packing") is not False
+        return settings.get("sample_packing") if is_packed else None
+
+    def streaming(self, settings: Settings) -> Value | None:
+        pretraining = settings.get("pretraining_dataset")
+        return pretraining if is_on(pretraining) else super().streaming(settings)
+
+    def expected_rows(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
+        settings = plan.settings
+        if self.packing(settings) is not None or settings.gaps:
+            return super().expected_rows(plan, inputs, era)
+        if settings.switch("dataset_exact_deduplication"):
+            plan.row_filter = settings.get("dataset_exact_deduplication")
+        elif self._long is None and settings.text("excess_length_strategy") not in ("truncate", "raise"):
+            plan.row_filter = settings.get("sequence_len")
+        rows = loaded_rows(settings, inputs.rows.of("rows"))
+        rows = less_held_out(rows if self._long is None else rows - self._long, settings.number("val_set_size"))
+        return rows if self._untrainable is None else rows - self._untrainable
+
+    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+        if not _samples_groups(plan.settings):
+            return super().batches(plan, rows, era)
+        if era.before("axolotl", "0.10") or plan["prompts_per_step"].integer is None:
+            return Value.unknown("a log")
+        reuses = plan.settings.number("trl.num_iterations", "iterations")
+        return rows // plan["prompts_per_step"] * plan["grad_accumulation_steps"] * reuses
+
+    def add_steps(self, plan: Plan, era: Era) -> None:
+        super().add_steps(plan, era)
+        settings = plan.settings
+        is_preference = is_on(settings.get("rl"))
+        if self.streaming(settings) is not None or _samples_groups(settings):
+            return
+        if not is_preference and era.within("axolotl", "0.9", "0.10"):
+            return
+        batch = plan["samples_per_step"]
+        if is_on(settings.get("batch_size")):
+            batch = plan["data_parallel_size"] * settings.number("batch_size", "batch_size")
+        own = ceil(plan["train_rows"] * settings.number(self.epochs_key, "epochs") / batch)
+        limit = settings.number("max_steps", "max_steps")
+        is_limited = limit.number is None or limit.number > 0
+        if is_preference or era.since("axolotl", "0.10"):
+            if not is_limited:
+                plan.add("total_steps", own)
+                plan.shown = [name for name in plan.shown if name not in ("batches_per_epoch", "steps_per_epoch")]
+        elif is_limited:
+            plan.add("total_steps", smallest(own, limit), unit="steps")
+
+    def add_schedule(self, plan: Plan, era: Era) -> None:
+        settings, total = plan.settings, plan["total_steps"]
+        if "warmup_steps" in settings:
+            warmup = settings.number("warmup_steps", "steps")
+        elif "warmup_ratio" in settings:
+            warmup = floor(total * settings.number("warmup_ratio"))
+        else:
+            warmup = Value.unknown(*settings.gaps) if settings.gaps else smallest(floor(total * 0.03), 100)
+        plan.add("warmup_steps", warmup, show=False)
+        if "saves_per_epoch" in settings and is_on(settings.get("saves_per_epoch")):
+            saves = settings.number("saves_per_epoch") * settings.number(self.epochs_key, "epochs")
+            plan.add("steps_per_checkpoint", smallest(ceil(total / saves), total), show=False)
+        elif "save_steps" in settings:
+            plan.add("steps_per_checkpoint", interval(settings, "save", total), show=False)
+        elif settings.text("save_strategy") == "epoch":
+            plan.add("steps_per_checkpoint", plan["steps_per_epoch"])
+
+    def observe(self, observed: Observed) -> None:
+        super().observe(observed)
+        log = observed.log
+        if Trainer.micro_batch_key in observed.settings:
+            observed.settings[self.micro_batch_key] = observed.settings.pop(Trainer.micro_batch_key)
+        # A test set's line comes after the training set's.
+        if hit := log.first("axolotl.long"):
+            self._long = hit.number("number").of("too long")
+        if hit := log.first("axolotl.untrainable"):
+            self._untrainable = hit.number("number").of("without labels")
+        if (hit := log.last("axolotl.total")) and not observed["total_steps"].known:
+            # The line gives the lesser of axolotl's own sum and max_steps, and Trainer may run to max_steps.
+            logged, limit = hit.number("number"), self.settings.number("max_steps").number
+            if not limit or (logged.number or 0) >= limit:
+                observed.put("total_steps", logged)
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        plan, settings = reading.plan, reading.plan.settings
+        yield from warmup_outlasts_run(reading)
+        yield from step_limit(reading, self.epochs_key)
+        packing = self.packing(settings)
+        if packing is not None and not plan["total_steps"].known and (reading.observed or reading.inputs.rows.known):
+            message = "sample_packing joins rows into blocks of sequence_len tokens, so the rows cannot give the steps"
+            yield ROWS_ARE_PACKED.finding(message, locate(packing))
+        if self._long is not None:
+            yield SURPRISING_COUNT.finding(
+                f"{self._long} rows do not fit sequence_len, and axolotl drops them whole",
+                [*locate(settings.get("sequence_len")), Location(self._long.spans[0])],
+                ["raise sequence_len, or set excess_length_strategy: truncate"],
+                subject="sequence_len",
+            )
+        batch, size = settings.number("batch_size"), settings.number(self.micro_batch_key)
+        if batch.number and size.number and batch.number > size.number and ACCUMULATION not in settings:
+            yield SETTING_HAS_NO_EFFECT.finding(
+                f"batch_size {batch} only shortens the run: the accumulation stays 1, so a device takes {size} a step",
+                [*locate(batch), *locate(size)],
+                [f"replace it by {ACCUMULATION}: {batch // size}"],
+                subject="batch_size",
+            )
+
+
+def _samples_groups(settings: Settings) -> bool:
+    return settings.text("rl") in _GROUP_METHODS

@@ -1,0 +1,145 @@
+"""`tune run` and a recipe's arguments. From _cli/run.py, config/_parse.py and config/_utils.py, 0.3.1 to 0.6.1."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from analyzer.errors import nearest_names
+from analyzer.findings import Failure, Finding, Location, locate
+from analyzer.frameworks.checks import INVALID_VALUE, MISSING_SETTING, SETTINGS_CONFLICT, lacking_setting
+from analyzer.frameworks.configs import read_config
+from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
+from analyzer.launch import torchrun
+from analyzer.launch.copies import plain_layout
+from analyzer.launch.model import Basis, Launch, Layout
+from analyzer.settings.flags import is_flag
+from analyzer.settings.hydra.dotlist import read_dot_list
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
+from analyzer.source import HOLE
+from analyzer.values import Origin, Value
+
+COMMAND = "tune"
+STEP_KEYS = ("batch_size", "gradient_accumulation_steps", "epochs", "max_steps_per_epoch")
+# The fine-tuning recipes, which all count alike. Each name ends in `_single_device` or `_distributed`.
+_METHODS = (
+    "full_finetune",
+    "lora_finetune",
+    "lora_dpo",
+    "full_dpo",
+    "qat",
+    "qat_lora_finetune",
+    "knowledge_distillation",
+    "early_exit_finetune",
+)
+_SINGLE, _DISTRIBUTED = "_single_device", "_distributed"
+# Other trainers' names, which a recipe accepts and never reads.
+_BORROWED = {
+    "num_epochs": "epochs",
+    "num_train_epochs": "epochs",
+    "max_steps": "max_steps_per_epoch",
+    "per_device_train_batch_size": "batch_size",
+    "micro_batch_size": "batch_size",
+}
+
+
+def recipe_name(launch: Launch) -> str:
+    return os.path.basename(launch.program.text).removesuffix(".py")
+
+
+def is_stock(recipe: str) -> bool:
+    return (
+        recipe.endswith((_SINGLE, _DISTRIBUTED)) and recipe.removesuffix(_SINGLE).removesuffix(_DISTRIBUTED) in _METHODS
+    )
+
+
+def start(launch: Launch) -> Launch:
+    """The launch with the recipe as its program. Any word before the recipe means torchrun."""
+    if launch.launcher != COMMAND:
+        return launch
+    words = launch.arguments[1:]
+    if launch.basis is not Basis.SCRIPT:
+        # The recipe is not known: it is taken to use every GPU, unless the config's name says otherwise.
+        visible, one = launch.layout.visible_gpus, Value(1, Origin.DEFAULT)
+        is_single = any(_SINGLE in word.text for word in words)
+        return launch._replace(arguments=words, layout=Layout.of(one, one if is_single else visible, visible, None))
+    if not words:
+        return launch
+    if is_flag(words[0]) or (words[0].text == HOLE and words[1:] and not is_flag(words[1])):
+        started = torchrun.read(launch, words)
+        if is_flag(words[0]) and is_stock(recipe := recipe_name(started)) and recipe.endswith(_SINGLE):
+            finding = SETTINGS_CONFLICT.finding(
+                f"{recipe} runs on one device, and any flag before a recipe asks for torchrun",
+                [Location(words[0].span), Location(started.program.span)],
+                [f"remove the flags before it, or use {recipe.removesuffix(_SINGLE)}{_DISTRIBUTED}"],
+            )
+            return started.failing(Failure(finding, ("does not support distributed training",)))
+        return started
+    launch = launch._replace(program=words[0], arguments=words[1:], layout=plain_layout(launch))
+    recipe = recipe_name(launch)
+    if is_stock(recipe) and recipe.endswith(_DISTRIBUTED) and launch.layout.distributed is False:
+        finding = MISSING_SETTING.finding(
+            f"{recipe} needs torchrun, which `tune run` starts only when a flag stands before the recipe",
+            [Location(launch.program.span)],
+            ["put --nproc_per_node and the number of GPUs before the recipe"],
+        )
+        signs = ("should be run via a distributed launcher", "environment variable RANK expected")
+        return launch.failing(Failure(finding, signs, premises=("that RANK is not set outside the script",)))
+    return launch
+
+
+def read_settings(launch: Launch) -> tuple[Launch, Settings]:
+    """The config under its overrides, and the launch with what is wrong in them."""
+    words = list(launch.arguments)
+    at = next((index for index, word in enumerate(words[:-1]) if word.text == "--config"), None)
+    path = Value.unknown("the config")
+    if at is not None:
+        path = words[at + 1].value(key="config")
+        del words[at : at + 2]
+        if path.known and not str(path).endswith((".yaml", ".yml")):
+            # The name of a config that comes with torchtune, which is at hand only in a checkout.
+            path = path.but(data=f"recipes/configs/{path}.yaml")
+    config = read_config(path, launch.workspace)
+    overrides = [word for word in words if "=" in word.text and not is_flag(word)]
+    nulled = [
+        word._replace(text=word.text[:-4] + "null") if word.text.endswith("=None") else word for word in overrides
+    ]
+    removals = [word for word in words if word.text.startswith("~")]
+    settings = read_dot_list([*nulled, *removals], config.document, launch.command.environment, config.gaps)
+    launch = launch.failing(*config.failures)
+    if launch.basis is Basis.SCRIPT and is_stock(recipe_name(launch)) and not launch.command.slips:
+        launch = launch.failing(*_refusals(launch, words, at is not None)).noting(*_unread(overrides, settings))
+    return launch, settings
+
+
+def _refusals(launch: Launch, words: Sequence[Word], has_config: bool) -> Iterator[Failure]:
+    if not has_config:
+        if launch.launcher == COMMAND and all(word.known for word in words):
+            help = ["write --config, a blank, and the config's name or path"]
+            finding = MISSING_SETTING.finding("`tune run` needs --config", [Location(launch.program.span)], help)
+            yield Failure(finding, ("'--config' argument is required",))
+    elif flag := next((word for word in words if word.text.startswith("--")), None):
+        name = flag.text.partition("=")[0]
+        key = name[2:].replace("-", "_")
+        help = [f"move {name} before the recipe" if key in torchrun.FLAGS else f"write {key}=VALUE"]
+        why = "is refused: a recipe takes --config, and then only key=value"
+        signs = ("Additional flag arguments not supported",)
+        yield lacking_setting(name, flag.value(), why, signs, absence=None, certain=True, help=help)
+    elif word := next((one for one in words if one.known and one.text.count("=") != 1 and one.text[:1] != "~"), None):
+        message = f"an override must be key=value with exactly one `=`, not `{word.text}`"
+        yield Failure(INVALID_VALUE.finding(message, [Location(word.span)]), ("must be in the form of key=value",))
+
+
+def _unread(overrides: Sequence[Word], settings: Settings) -> Iterator[Finding]:
+    for word in overrides:
+        key = word.text.partition("=")[0]
+        if key in STEP_KEYS or key in settings.overridden or "." in key:
+            continue
+        if meant := [_BORROWED[key]] if key in _BORROWED else nearest_names(key, STEP_KEYS, cutoff=0.88):
+            yield SETTING_HAS_NO_EFFECT.finding(
+                f"the recipe never reads {key}, and torchtune accepts any key without a word",
+                locate(word.value()),
+                [f"did you mean {meant[0]}?"],
+                subject=key,
+            )

@@ -1,0 +1,238 @@
+"""The steps of torchtune's fine-tuning recipes. From `__init__`, `setup` and `_setup_data` in recipes/, 0.3.1 to 0.6.1."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from analyzer.findings import Finding, Severity, locate, locate_all
+from analyzer.frameworks.base import Framework, Match, Reading
+from analyzer.frameworks.checks import (
+    MISSING_SETTING,
+    SETTINGS_CONFLICT,
+    TOO_FEW_ROWS,
+    failure,
+    refuse_together,
+    require_divisible,
+    require_positive,
+)
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import ROWS_ARE_PACKED, SURPRISING_COUNT, warmup_outlasts_run
+from analyzer.frameworks.splits import sliced
+from analyzer.frameworks.torchtune.command import COMMAND, STEP_KEYS, is_stock, read_settings, recipe_name, start
+from analyzer.frameworks.torchtune.log import BAR_LABEL, CONFIG, PATTERNS, read_config_dump, read_epoch_bar
+from analyzer.launch.model import Basis, Launch
+from analyzer.logs.model import Bar, Log
+from analyzer.settings.documents import entries
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value, ceil, smallest
+
+_TENSOR_PARALLEL = "tensor_parallel_dim"
+_MODEL_SPLITS = (_TENSOR_PARALLEL, "context_parallel_dim")
+_PLAN_KEYS = ("tensor_parallel_plan", "tensor_parallel_plan._component_")
+# The recipes that can step the optimizer inside the backward pass.
+_FULL_RECIPES = ("full_finetune_single_device", "full_finetune_distributed", "full_dpo_distributed", "qat_distributed")
+# These do not train, or count in another way.
+_OTHER_RECIPES = "generate|eval|quantize|ppo|grpo"
+
+
+class Torchtune(Framework):
+    name = title = "torchtune"
+    packages = (Package("torchtune", "0.3.1", "0.6.1", usual="0.4"),)
+    log_patterns = PATTERNS
+    bar_label = BAR_LABEL
+    bar_spans_run = False
+    bare_command = (COMMAND, "run")
+    recipe_command = (COMMAND, "run", "--config")
+    micro_batch_key = "batch_size"
+    accumulation_key = "gradient_accumulation_steps"
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        self.launch, self.settings = read_settings(start(launch))
+        self.layout = self.launch.layout
+        # Empty where the command is not known.
+        self._recipe = recipe_name(self.launch) if launch.basis is Basis.SCRIPT else ""
+        if self._recipe and not is_stock(self._recipe):
+            self.doubt = "this recipe is not one of torchtune's own, and may count in its own way"
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        words = [word.text for word in launch.arguments]
+        if launch.launcher == COMMAND:
+            is_run = words[:1] == ["run"] and len(words) > 1 and words[1] not in ("-h", "--help")
+            return Match.CERTAIN if is_run and not re.search(_OTHER_RECIPES, recipe_name(start(launch))) else Match.NO
+        is_recipe = is_stock(recipe_name(launch)) or (entry is not None and "FTRecipeInterface" in entry.names)
+        is_other = re.search(_OTHER_RECIPES, recipe_name(launch))
+        return Match.CERTAIN if is_recipe and not is_other and "--config" in words else Match.NO
+
+    @classmethod
+    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+        has_parts = any(str(entries(part).get("_component_")).startswith("torchtune.") for part in recipe.values())
+        is_tuning = "epochs" in recipe and "batch_size" in recipe and not any("grpo" in key for key in recipe)
+        return Match.CERTAIN if has_parts and is_tuning else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        has_bar = any(re.fullmatch(BAR_LABEL, bar.label) for bar in log.bars)
+        is_in_traceback = any("torchtune/config/_parse" in frame for crash in log.crashes for frame in crash.frames)
+        metrics = log.last("torchtune.metrics")
+        has_metrics = metrics is not None and "tokens_per_second_per_gpu" in metrics.text
+        return Match.LIKELY if has_bar or is_in_traceback or has_metrics or log.all(CONFIG) else Match.NO
+
+    def setting_names(self) -> Collection[str]:
+        return (*STEP_KEYS, *_MODEL_SPLITS, "optimizer_in_bwd", "clip_grad_norm", "dataset.packed")
+
+    def data_paths(self, settings: Settings) -> Sequence[Value]:
+        files = settings.get("dataset.data_files")
+        return files.data if isinstance(files.data, list) else [files] if isinstance(files.data, str) else []
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        plan = Plan(inputs.settings.with_defaults(dict.fromkeys(_MODEL_SPLITS, 1)))
+        settings = plan.settings
+        plan.add("world_size", inputs.layout.world_size)
+        plan.add("updates_per_step", Value(1, Origin.DEFAULT))
+        groups = plan.add("data_parallel_size", self._data_parallel_size(plan, era))
+        size = require_positive(plan, settings.number("batch_size", "a device"), ["should be a positive integer"])
+        passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), ["by zero"])
+        size, passes = plan.add("micro_batch_size", size), plan.add("grad_accumulation_steps", passes)
+        plan.add("prompts_per_step", plan.add("samples_per_step", groups * size * passes))
+        rows = plan.add_rows(inputs, _rows(plan, inputs.rows.of("rows")))
+        # The sampler pads the ranks' shares to one length; the loader and the loop then drop what is left over.
+        share = rows if groups.number == 1 else ceil(rows / groups)
+        per_epoch = plan.add("batches_per_epoch", share // size, "batches an epoch", "batches") // passes
+        plan.quantities["uncapped_steps"] = per_epoch
+        if settings.is_set("max_steps_per_epoch") is not False:
+            per_epoch = smallest(per_epoch, settings.number("max_steps_per_epoch", "max_steps_per_epoch"))
+        per_epoch = plan.add("steps_per_epoch", per_epoch, unit="steps")
+        plan.add("total_steps", per_epoch * settings.number("epochs", "epochs"))
+        if "save_every_n_steps" not in settings:
+            plan.add("steps_per_checkpoint", per_epoch)
+        if "lr_scheduler.num_warmup_steps" in settings:
+            plan.add("warmup_steps", settings.number("lr_scheduler.num_warmup_steps", "steps"))
+        self._check_optimizer(plan, era)
+        return plan
+
+    def _data_parallel_size(self, plan: Plan, era: Era) -> Value:
+        groups, settings = plan["world_size"], plan.settings
+        is_full = self._recipe in ("full_finetune_distributed", "")
+        # Another recipe splits the model only in code newer than 0.6, or of the user's own.
+        keys = [key for key in _MODEL_SPLITS if key in settings or (is_full and key == _TENSOR_PARALLEL)]
+        for size in (settings.number(key, key) for key in keys):
+            if size.number is not None and size.number <= 1:
+                continue
+            if not is_full or size.number is None:
+                return groups if groups.number == 1 else Value.unknown(*size.needs or (f"how {size.key} is used",))
+            era.requires("torchtune", "0.6")
+            if size.key == _TENSOR_PARALLEL:
+                _check_tensor_parallel(plan, size)
+            if not require_divisible(plan, groups, size, ["must be divisible by tensor_parallel"], subject=size.key):
+                return Value.unknown(size.key)
+            groups = groups // size
+        return groups
+
+    def _check_optimizer(self, plan: Plan, era: Era) -> None:
+        settings, passes = plan.settings, plan["grad_accumulation_steps"]
+        is_full = (
+            self._recipe in _FULL_RECIPES if self._recipe else "lora" not in str(settings.get("model._component_"))
+        )
+        if not is_full or not settings.switch("optimizer_in_bwd"):
+            return
+        if era.before("torchtune", "0.4") and self._recipe != "full_finetune_single_device":
+            return
+        if (passes.number or 0) > 1:
+            found = failure(
+                SETTINGS_CONFLICT,
+                f"optimizer_in_bwd updates in every backward pass, so it cannot accumulate {passes} of them",
+                [passes, settings.get("optimizer_in_bwd")],
+                ["Gradient accumulation is not supported with optimizer in bwd"],
+                help=["set optimizer_in_bwd to False to keep the accumulation"],
+            )
+            plan.failures.append(found)
+        if era.since("torchtune", "0.4"):
+            refuse_together(plan, "clip_grad_norm", "optimizer_in_bwd", "Gradient clipping is not supported")
+
+    def training_bars(self, log: Log) -> Sequence[Bar]:
+        """An epoch's bar has no label until its first step."""
+        return super().training_bars(log) or [
+            bar for bar in log.bars[-1:] if not bar.label and bar.last == 0 and bar.unit == "it"
+        ]
+
+    def read_bar(self, bar: Bar, observed: Observed) -> None:
+        read_epoch_bar(bar, observed)
+
+    def observe(self, observed: Observed) -> None:
+        if not (hit := observed.log.last(CONFIG)):
+            return
+        observed.settings |= read_config_dump(hit)
+        # The dump's keys are sorted, so one that reaches the tokenizer has shown all that it has of these.
+        if self.settings.gaps and any(line.text == "tokenizer:" for line in hit.following):
+            absent = {_TENSOR_PARALLEL: 1, "dataset.packed": False}
+            defaults = {key: Value(data, Origin.OBSERVED, (hit.span,), key) for key, data in absent.items()}
+            observed.settings = defaults | observed.settings
+        if hit.groups["recipe"].endswith("SingleDevice"):
+            observed.put("world_size", Value(1, Origin.OBSERVED, (hit.span,)))
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        plan, observed = reading.plan, reading.observed
+        settings, whole = plan.settings, plan["uncapped_steps"]
+        yield from warmup_outlasts_run(reading)
+        if whole.number == 0:
+            passes = plan["grad_accumulation_steps"]
+            yield TOO_FEW_ROWS.finding(
+                f"a device gets {plan['batches_per_epoch'].with_unit()} an epoch and an update needs {passes}, so "
+                "the model is saved untrained",
+                locate_all(passes, plan["micro_batch_size"]),
+                [f"a step takes {plan['samples_per_step']} rows, and there are {plan['train_rows']}"],
+                Severity.WARNING,
+            )
+        cap = settings.number("max_steps_per_epoch")
+        if cap.number is not None and whole.number is not None and cap.number < whole.number:
+            message = f"max_steps_per_epoch ends each epoch after {cap} of its {whole} steps"
+            yield SURPRISING_COUNT.finding(message, locate(cap), subject=cap.key)
+        if (packed := _packing(settings)) is not None and packed.known and (observed or reading.inputs.rows.known):
+            message = "dataset.packed joins rows into blocks of max_seq_len tokens, and steps count the blocks"
+            yield ROWS_ARE_PACKED.finding(message, locate(packed))
+        epochs = settings.number("epochs", "epochs")
+        if observed and (logged := observed["steps_per_epoch"]).known and (epochs.number or 0) > 1 and reading.agrees:
+            yield SURPRISING_COUNT.finding(
+                f"the bar's {logged} steps are one epoch: the run has {logged * epochs} steps in {epochs} epochs",
+                [*locate(epochs), *locate(logged, "one epoch")],
+                subject="bar",
+            )
+
+
+def _packing(settings: Settings) -> Value | None:
+    listed = settings.get("dataset").data
+    if isinstance(listed, list):
+        return next((packed for item in listed if (packed := entries(item).get("packed", Value(None))).data), None)
+    return None if settings.switch("dataset.packed") is False else settings.get("dataset.packed")
+
+
+def _rows(plan: Plan, rows: Value) -> Value:
+    settings = plan.settings
+    if (packed := _packing(settings)) is not None:
+        return Value.unknown(*packed.needs or ("the number of packed blocks",))
+    if isinstance(listed := settings.get("dataset").data, list):
+        is_sliced = any("[" in str(entries(item).get("split")) for item in listed)
+        return Value.unknown("the rows of each dataset's slice") if is_sliced else rows
+    if settings.gaps or settings.is_set("dataset.filter_fn") or "dataset.filter_fn._component_" in settings:
+        plan.row_filter = Value(True, Origin.ASSUMED, key="the dataset's split or filter")
+    return sliced(rows, settings.get("dataset.split")) if "dataset.split" in settings else rows
+
+
+def _check_tensor_parallel(plan: Plan, size: Value) -> None:
+    settings = plan.settings
+    if all(settings.is_set(key) is False for key in _PLAN_KEYS):
+        message = f"tensor_parallel_dim {size} needs a tensor_parallel_plan"
+        found = failure(MISSING_SETTING, message, [size], ["Tensor Parallel plan needs to be provided"])
+        plan.failures.append(found._replace(values=()))
+    if settings.switch("optimizer.fused"):
+        values = settings.get("optimizer.fused"), size
+        message = "tensor parallelism cannot use a fused optimizer"
+        help = ["set optimizer.fused to False"]
+        found = failure(SETTINGS_CONFLICT, message, values, ["incompatible with fused optimizer"], help=help)
+        plan.failures.append(found._replace(values=()))
