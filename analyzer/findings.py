@@ -105,7 +105,7 @@ def locate(value: Value, label: str = "") -> list[Location]:
     locations: list[Location] = []
     for leaf in value.leaves():
         for index, span in enumerate(leaf.spans):
-            if not any(span.shares_line(known.span) for known in locations):
+            if not any(span.overlaps(known.span) for known in locations):
                 own_label = "set here" if index else leaf.with_unit() if leaf.unit else ""
                 locations.append(Location(span, own_label if locations or not label else label))
     return locations

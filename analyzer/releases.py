@@ -47,6 +47,9 @@ class Range(NamedTuple):
     def meet(self, other: Range) -> Range:
         return Range(max(self.low, other.low), min(self.high, other.high))
 
+    def hull(self, other: Range) -> Range:
+        return Range(min(self.low, other.low), max(self.high, other.high))
+
     @staticmethod
     def parse(specifier: str) -> Range:
         """Reads pip's `==0.15.2`, `>=4.46,<4.52` or `~=1.3`. Raises ValueError for anything else."""

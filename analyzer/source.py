@@ -28,6 +28,11 @@ class Span(NamedTuple):
             return self._replace(end_column=other.end_column)
         return self
 
+    def overlaps(self, other: Span) -> bool:
+        """Whether the two start on one line, and have some of it in common."""
+        is_apart = any(a.end_line == a.line and a.end_column <= b.column for a, b in ((self, other), (other, self)))
+        return self == other or (self.shares_line(other) and not is_apart)
+
     def shares_line(self, other: Span) -> bool:
         return self.line == other.line and self.path == other.path
 

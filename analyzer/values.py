@@ -211,11 +211,12 @@ def _apply(operation: str, compute: Callable[..., Number], *terms: Value | Numbe
             result = compute(*numbers)
             whole = isinstance(result, Fraction) and result.denominator == 1
             return derived(int(result) if whole else result, operation, *operands)
-        value = derived(None, operation, *operands)
-        value.bounds = _bounds(compute, operands)
+        bounds = _bounds(compute, operands)
     except (ZeroDivisionError, OverflowError):
-        return derived(None, operation, *operands)
-    return value
+        bounds = None
+    if bounds and bounds[0] == bounds[1]:
+        return derived(bounds[0], operation, *operands)
+    return derived(None, operation, *operands).but(bounds=bounds)
 
 
 def _bounds(compute: Callable[..., Number], operands: list[Value]) -> tuple[Number, Number] | None:

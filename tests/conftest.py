@@ -69,7 +69,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def analyze(write):
-    """`analyze(script, *options, log=..., files=...)` gives the report on train.sh, and on train.log if there is one."""
+    """`analyze(script, *options, log=..., files=...)` gives the report on train.sh and train.log."""
 
     def analyze_text(script, *options, log=None, files=None):
         given = {name: text for name, text in (("train.sh", script), ("train.log", log)) if text is not None}

@@ -45,6 +45,8 @@ def find_causes(study: Study) -> list[Cause]:
             if fits[True] or fits[False]:
                 causes.append(Cause(setting, tuple(fits[True] or fits[False]), bool(fits[True])))
                 break
+    # A setting that is written down is a likelier slip than one that nobody mentioned.
+    causes.sort(key=lambda cause: cause.setting.origin is Origin.DEFAULT)
     return [cause for cause in causes if cause.is_complete] or causes
 
 

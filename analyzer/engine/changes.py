@@ -11,6 +11,8 @@ from analyzer.values import Origin, Value
 
 LAYOUT_KEYS = ("world_size", "nodes", "gpus_per_node")
 VISIBLE_GPUS = "visible_gpus"
+# The GPUs of a node, where nothing says.
+USUAL_NODE = 8
 
 
 def change(framework: Framework, inputs: Inputs, changes: Mapping[str, Value]) -> Inputs:
@@ -40,14 +42,11 @@ def _spread(nodes: Value, per_node: Value, changes: Mapping[str, Value]) -> dict
         count = spread["nodes"].integer or 1
     else:
         on_each = spread.get("gpus_per_node", per_node).integer
-        fills_nodes = "gpus_per_node" in spread or world > _USUAL_NODE or (nodes.integer or 1) > 1
-        sizes = (on_each, _USUAL_NODE) if "gpus_per_node" in spread or (on_each or 0) >= 4 else (_USUAL_NODE,)
+        fills_nodes = "gpus_per_node" in spread or world > USUAL_NODE or (nodes.integer or 1) > 1
+        sizes = (on_each, USUAL_NODE) if "gpus_per_node" in spread or (on_each or 0) >= 4 else (USUAL_NODE,)
         count = next((world // size for size in sizes if fills_nodes and size and world % size == 0), 1)
     count = count if world % count == 0 else 1
     return {"nodes": Value(count, Origin.GIVEN), "gpus_per_node": Value(world // count, Origin.GIVEN)}
-
-
-_USUAL_NODE = 8
 
 
 def variables(*values: Value) -> dict[str, Value]:

@@ -80,4 +80,4 @@ def _is_outlived(framework: Framework, crash: Crash, observed: Observed) -> bool
     if any(hit.position > crash.position for hit in _hits(framework, observed.log, Stage.FINISH)):
         return True
     later = {hit.text for hit in _hits(framework, observed.log, Stage.STEP) if hit.position > crash.position}
-    return len(later) >= _RECORDS_THAT_OUTLIVE and (observed.bar is None or observed.bar.end > crash.position)
+    return len(later) >= _RECORDS_THAT_OUTLIVE and (observed.bar is None or observed.bar.advanced > crash.position)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from analyzer.engine.changes import LAYOUT_KEYS, change, variables
@@ -39,13 +40,17 @@ def suggest(study: Study, failure: Failure) -> list[Suggestion]:
     numbers = [value.integer for value in failure.values if value.integer] + [v.integer or 1 for v in blamed.values()]
     found = [one for setting in blamed.values() for one in _single_edits(study, failure, setting, numbers)]
     found += _trades(study, failure, blamed)
+    found = found or list(_pairs(study, failure, blamed))
     before = study.leading.plan
     found.sort(key=lambda one: _cost(before, one))
     chosen: list[Suggestion] = []
-    for suggestion in found:
-        if all(_keys(suggestion) != _keys(other) for other in chosen):
-            chosen.append(suggestion)
-    chosen = [*chosen, *(one for one in found if not any(one is other for other in chosen))][:MOST_SUGGESTIONS]
+    # One for each set of settings comes before a second, and half of a better edit is not offered.
+    for wants_new_settings in (True, False):
+        for suggestion in found:
+            is_new = all(_keys(suggestion) != _keys(other) for other in chosen)
+            is_covered = any(_changes(suggestion) <= _changes(other) for other in chosen)
+            if not is_covered and (is_new or not wants_new_settings) and len(chosen) < MOST_SUGGESTIONS:
+                chosen.append(suggestion)
     if all(enlarges_pass(before, one.plan) for one in chosen):
         chosen[MOST_SUGGESTIONS - 1 :] = [one for one in found if not enlarges_pass(before, one.plan)][:1] or chosen[2:]
     return chosen
@@ -121,6 +126,10 @@ def _keys(suggestion: Suggestion) -> set[str]:
     return {edit.setting.key for edit in suggestion.edits}
 
 
+def _changes(suggestion: Suggestion) -> set[tuple[str, int]]:
+    return {(edit.setting.key, edit.to) for edit in suggestion.edits}
+
+
 def _is_layout(study: Study, key: str) -> bool:
     return key in LAYOUT_KEYS or key in study.framework.layout_keys.values()
 
@@ -156,11 +165,21 @@ def _trades(study: Study, failure: Failure, blamed: Mapping[str, Value]) -> Iter
     accumulation = study.leading.plan.settings.number(accumulation_key)
     for key, setting in blamed.items():
         if accumulation.integer and setting.integer and (key == micro_key or _is_layout(study, key)):
-            product = setting.integer * accumulation.integer
-            for value in divisors(product):
+            share = setting.integer * accumulation.integer
+            for value in divisors(share):
                 if value < setting.integer or (value > setting.integer and key == micro_key):
-                    found = _tried(study, failure, Edit(setting, value), Edit(accumulation, product // value))
+                    found = _tried(study, failure, Edit(setting, value), Edit(accumulation, share // value))
                     yield from filter(None, [found])
+
+
+def _pairs(study: Study, failure: Failure, blamed: Mapping[str, Value]) -> Iterator[Suggestion]:
+    """For a launch that no one edit mends: a blamed setting doubled, and a factor of the batch raised to suit it."""
+    settings = study.leading.plan.settings
+    factors = [settings.number(key) for key in _batch_keys(study) if key]
+    for setting, factor in product(blamed.values(), factors):
+        if setting.integer and factor.integer and factor.key != setting.key and not _is_layout(study, setting.key):
+            pair = Edit(setting, 2 * setting.integer), Edit(factor, 2 * factor.integer)
+            yield from filter(None, [_tried(study, failure, *pair)])
 
 
 def _tried(study: Study, failure: Failure | None, *edits: Edit) -> Suggestion | None:
@@ -173,5 +192,7 @@ def _tried(study: Study, failure: Failure | None, *edits: Edit) -> Suggestion | 
         if failure is None or (other is not failure and not variables(*other.values).keys() & changes.keys())
     }
     plans = [trial.plan for trial in study.within(study.leading, inputs)]
+    if len(plans[0].skipped) > len(study.leading.plan.skipped):
+        return None
     stops = (found for plan in plans for found in plan.failures if found.absence is None)
     return Suggestion(edits, plans[0]) if all(identity(found) in unrelated for found in stops) else None

@@ -39,6 +39,11 @@ class Reading(NamedTuple):
     # The training rows that the log's numbers imply, where they were not given.
     implied_rows: Value | None = None
 
+    @property
+    def agrees(self) -> bool:
+        """Whether nothing in the log disagrees with the plan. Without a log, nothing does."""
+        return all(one.agrees for one in self.comparisons if one.decisive)
+
 
 class Framework(ABC):
     """One launch, as a framework reads it. The constructor reads the settings; all after it is pure."""

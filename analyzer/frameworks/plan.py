@@ -68,6 +68,8 @@ class Plan:
         self.skipped: list[Skipped] = []
         # A setting, or a default, under which rows may be dropped: a log with fewer steps is then no error.
         self.row_filter: Value | None = None
+        # Whether a rank gets the samples of all its passes in one piece, or each pass is dealt to the ranks in turn.
+        self.deals_whole_shares = True
 
     def add(self, name: str, value: Value, label: str = "", unit: str = "", *, show: bool | None = None) -> Value:
         """Records a quantity, and returns it as later sums should print it.

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from analyzer.frameworks.base import Framework, Match
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.launch.model import Launch
+from analyzer.launch.model import Basis, Launch
+from analyzer.logs.model import Bar, Log
 from analyzer.settings.entry import EntryScript
 
 
@@ -16,6 +19,10 @@ class Unrecognised(Framework):
     @classmethod
     def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
         return Match.NO
+
+    def training_bars(self, log: Log) -> Sequence[Bar]:
+        """A log alone may be just a bar. Beside a script, an unknown program's bar could count anything."""
+        return [bar for bar in log.bars if self.launch.basis is Basis.LOG and not bar.label and not bar.nested]
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings)

@@ -32,13 +32,14 @@ def collect(found: Iterable[tuple[Finding, int | None]], mask: Callable[[str], s
 
 
 def _distinct(locations: Iterable[Location]) -> tuple[Location, ...]:
-    """One for each line. Past the limit, those that only trace a variable go first."""
-    by_line: dict[tuple[str, int], Location] = {}
+    """One for each place. Past the limit, those that only trace a variable go first."""
+    kept: list[Location] = []
     for location in locations:
-        known = by_line.setdefault((location.span.path, location.span.line), location)
-        if not known.label:
-            by_line[location.span.path, location.span.line] = known._replace(label=location.label)
-    kept = list(by_line.values())
+        index = next((index for index, known in enumerate(kept) if known.span.overlaps(location.span)), None)
+        if index is None:
+            kept.append(location)
+        elif not kept[index].label:
+            kept[index] = kept[index]._replace(label=location.label)
     while len(kept) > MOST_LOCATIONS:
         idle = [index for index, location in enumerate(kept) if index and location.label in ("", "set here")]
         del kept[idle[-1] if idle else MOST_LOCATIONS - 2]

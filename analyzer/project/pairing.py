@@ -10,6 +10,11 @@ from analyzer.launch.model import Launch
 from analyzer.project.subjects import Subject
 from analyzer.source import HOLE
 
+# What a job's number, a rank or a date adds to a log's name.
+_SUFFIX = r"(?:[._-](?:rank|node|gpu)?[._-]?\d+)*"
+# A name with more unknown parts matches almost any other.
+_MOST_PARTS = 6
+
 
 def owner_of(log_path: str, subjects: Sequence[Subject]) -> Subject | None:
     """One script takes every log. Of several, the one that names the log takes it, else the one with its stem."""
@@ -29,10 +34,6 @@ def owner_of(log_path: str, subjects: Sequence[Subject]) -> Subject | None:
     return max(kin, key=lambda one: (len(_stem(one.path)), os.path.dirname(one.path) == folder), default=None)
 
 
-# What a job's number, a rank or a date adds to a log's name.
-_SUFFIX = r"(?:[._-](?:rank|node|gpu)?[._-]?\d+)*"
-
-
 def names_log(launch: Launch, log_path: str) -> bool:
     """By the file's name alone, since logs are moved about."""
     name = os.path.basename(log_path).removesuffix(".gz")
@@ -42,9 +43,6 @@ def names_log(launch: Launch, log_path: str) -> bool:
         if len(parts) <= _MOST_PARTS and any(parts) and re.fullmatch(".*".join(map(re.escape, parts)), name):
             return True
     return False
-
-
-_MOST_PARTS = 6
 
 
 def run_name(log_path: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from analyzer.engine.recognise import log_candidates, reconsider
 from analyzer.engine.study import Study
-from analyzer.findings import Finding
+from analyzer.findings import Finding, Location
 from analyzer.frameworks.base import Framework
 from analyzer.frameworks.plan import Inputs
 from analyzer.launch.model import Basis
@@ -53,8 +53,15 @@ def judge_all(subject: Subject, candidates: Sequence[Candidate], logs: Sequence[
         study, notes = _study(subject, candidate, taken[index], progress)
         fixed = [*study.framework.launch.failures, *study.framework.failures]
         run = judge(study, fixed, subject.script.unused, is_paired_surely=index not in guessed)
+        notes = [*notes, *(_unread_end(log) for log in taken[index] if log.cut_short)]
         runs.append(run._replace(findings=[*run.findings, *notes], logs=[log.path for log in taken[index]]))
     return runs
+
+
+def _unread_end(log: Log) -> Finding:
+    from analyzer.shell.limits import LIMIT_REACHED
+
+    return LIMIT_REACHED.finding(f"only the start of this log was read: {log.cut_short}", [Location(log.span)])
 
 
 def _misfit(study: Study) -> tuple[object, ...]:
@@ -82,7 +89,8 @@ def _study(
         from analyzer.engine.observe import observe
 
         observed = observe(framework, logs)
-    rows, notes = _given(facts.dataset_size, "--dataset-size", "rows"), ()
+    rows = _given(facts.dataset_size, "--dataset-size", "rows")
+    notes: Sequence[Finding] = ()
     if not rows.known and not (observed and observed["train_rows"].known):
         rows, notes = _counted_rows(framework, rows, progress)
     inputs = Inputs(

@@ -27,13 +27,15 @@ def write_finding(page: Page, finding: Finding) -> None:
         locations = list(group)
         first = locations[0].span
         page.line((f"{'':{gutter}} ┌─ ", "dim"), f"{path}:{first.line}:{first.column}")
+        shown = None
         for location in sorted(locations):
-            _write_line(page, location, gutter, colour, "^" if location is finding.locations[0] else "-")
+            shown = _write_line(page, location, gutter, colour, location is finding.locations[0], shown)
     for help in finding.help:
         page.paragraph([(f"{'':{gutter}} = ", "dim")], help)
 
 
-def _write_line(page: Page, location: Location, gutter: int, colour: str, mark: str) -> None:
+def _write_line(page: Page, location: Location, gutter: int, colour: str, is_first: bool, shown: str | None) -> str:
+    """Returns the line as it is shown. A second place on a line that is already `shown` gets only its underline."""
     span, room = location.span, page.width - gutter - 3
     end = span.end_column - 1 if span.end_line == span.line else len(span.text)
     parts = span.text[: span.column - 1], span.text[span.column - 1 : end], span.text[end:]
@@ -42,13 +44,16 @@ def _write_line(page: Page, location: Location, gutter: int, colour: str, mark: 
         before = "…" + before[-_CONTEXT:]
     marked = _cut(marked, room - cells(before))
     after = "" if marked.endswith("…") else _cut(after.rstrip(), room - cells(before + marked))
-    page.line((f"{span.line:>{gutter}} │ ", "dim"), before, (marked, "bold"), after)
+    if (line := f"{span.line}{before}{marked}{after}") != shown:
+        page.line((f"{span.line:>{gutter}} │ ", "dim"), before, marked, after)
+    mark = "^" if is_first else "-"
     margin, underline = (f"{'':{gutter}} │ ", "dim"), " " * cells(before) + mark * max(1, cells(marked))
     if cells(underline) + 1 + cells(location.label) <= room:
         page.line(margin, (f"{underline} {location.label}", colour))
     else:
         page.line(margin, (underline, colour))
         page.paragraph([margin, " " * min(cells(before), _CONTEXT)], location.label, colour)
+    return line
 
 
 def _cut(text: str, room: int) -> str:

@@ -38,14 +38,13 @@ def explain(name: str) -> str:
     rule = find_rule(name)
     fires, quiet = (textwrap.indent(_transcript(example), "    ") for example in (rule.fires, rule.quiet))
     heading = f"{rule.name} ({rule.severity.label}): {rule.summary}"
-    return f"{heading}\n\n{_paragraph(rule.explanation, 80)}\n\nIt fires on:\n\n{fires}\nIt is quiet on:\n\n{quiet}"
+    return f"{heading}\n\n{_paragraph(rule.explanation, 80)}\n\nFires on:\n\n{fires}\nQuiet on:\n\n{quiet}"
 
 
 def _section(rule: Rule) -> str:
-    return (
-        f"## {rule.name}\n\n**{rule.summary}** ({rule.severity.label})\n\n{_paragraph(rule.explanation, 120)}\n\n"
-        f"Fires on:\n\n```console\n{_transcript(rule.fires)}```\n\nQuiet on:\n\n```console\n{_transcript(rule.quiet)}```\n"
-    )
+    fires, quiet = (f"```console\n{_transcript(example)}```\n" for example in (rule.fires, rule.quiet))
+    heading = f"## {rule.name}\n\n**{rule.summary}** ({rule.severity.label})"
+    return f"{heading}\n\n{_paragraph(rule.explanation, 120)}\n\nFires on:\n\n{fires}\nQuiet on:\n\n{quiet}"
 
 
 def rules_page() -> str:

@@ -30,7 +30,7 @@ def draw_step(page: Page, plan: Plan) -> None:
     def prompts(rank: int | None, turn: int | None) -> tuple[str, str]:
         if rank is None or turn is None:
             return "…", "dim"
-        start = (turn * ranks + rank) * size
+        start = (rank * passes + turn if plan.deals_whole_shares else turn * ranks + rank) * size
         first, last = start // group + 1, (start + size - 1) // group + 1
         return f"p{first}" if first == last else f"p{first}-{last}", _PROMPT_COLOURS[first % len(_PROMPT_COLOURS)]
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from analyzer.findings import listed
 from analyzer.frameworks.observed import Comparison
-from analyzer.frameworks.plan import PROGRESS, QUANTITIES
+from analyzer.frameworks.plan import PROGRESS, QUANTITIES, Plan
 from analyzer.launch.model import Basis
 from analyzer.report.page import Page, Piece, cells
-from analyzer.rules.model import Run, WhatIf
+from analyzer.rules.model import Run, Verdict, WhatIf
 from analyzer.rules.wording import name_eras, shortened
 from analyzer.values import Origin, Value
 
@@ -31,57 +32,67 @@ def _source(value: Value) -> str:
     return place if value.origin is Origin.DECLARED else ", ".join(filter(None, (_ORIGINS[value.origin], place)))
 
 
+class _Row(NamedTuple):
+    label: str
+    value: str
+    detail: str
+    comparison: Comparison | None = None
+
+
 def write_plan(page: Page, run: Run, mask: Callable[[str], str]) -> None:
-    plan = run.plan
+    plan, observed = run.plan, run.observed
     comparisons = {one.name: one for one in run.study.leading.comparisons if one.decisive}
-    rows = plan["train_rows"]
-    names = [
-        name
-        for name in plan.quantities
-        if name in plan.shown
-        or name in _HEADLINES
-        or (name == "train_rows" and rows.origin in (Origin.COUNTED, Origin.OBSERVED))
+    if "total_steps" in comparisons and not comparisons.get("steps_per_epoch", comparisons["total_steps"]).logged.known:
+        # An estimate from the logged epochs adds nothing to an exact total.
+        comparisons.pop("steps_per_epoch", None)
+    sums = _sums(plan, "steps_per_epoch" in comparisons)
+    rows = [
+        _Row(
+            plan.label(name),
+            str(value),
+            f"= {value.formula()}" if value.operands else _source(value),
+            comparisons.get(name),
+        )
+        for name, value in sums.items()
+        if value.range
+        or (
+            name == "samples_per_step"
+            and run.launch.basis is not Basis.LOG
+            and any(leaf.known and leaf.spans for leaf in value.leaves())
+        )
     ]
-    if (
-        plan["total_steps"].range
-        and plan["total_steps"].range == plan["steps_per_epoch"].range
-        and "steps_per_epoch" not in comparisons
-    ):
-        # With one epoch, the two are one line.
-        names = [name for name in names if name != "steps_per_epoch"]
-    unknown = [name for name in names if not plan[name].range]
-    table = []
-    for name in names:
-        value = plan[name]
-        if name == "total_steps" and "steps_per_epoch" not in names and plan["steps_per_epoch"].range == value.range:
-            value = plan["steps_per_epoch"] if value.operands and plan["steps_per_epoch"].operands else value
-        if value.range:
-            table.append(
-                (
-                    plan.label(name),
-                    str(value),
-                    f"= {value.formula()}" if value.operands else _source(value),
-                    comparisons.get(name),
-                )
-            )
-    if run.observed:
-        shown = {name for name in names if name not in unknown}
-        logged = (name for name in run.observed.quantities if name in QUANTITIES | PROGRESS and name not in shown)
-        wanted = (name for name in logged if run.launch.basis is Basis.LOG or name in unknown or name == "samples_seen")
-        table += [(plan.label(name), str(run.observed[name]), _source(run.observed[name]), None) for name in wanted]
-    _write_rows(page, table)
-    for line in _other_answers(run):
+    unknown = [name for name, value in sums.items() if not value.range]
+    if observed:
+        is_alone = run.launch.basis is Basis.LOG
+        logged = [name for name in observed.quantities if name in QUANTITIES | PROGRESS and not plan[name].range]
+        logged = [name for name in logged if is_alone or name in unknown or name == "samples_seen"]
+        rows += (_Row(plan.label(name), str(observed[name]), _source(observed[name])) for name in logged)
+        unknown = [] if is_alone or "total_steps" in logged else unknown
+    _write_rows(page, rows)
+    if run.verdict is Verdict.FAILS:
+        return
+    for line in _other_answers(run) if run.verdict is not Verdict.MISMATCH else ():
         page.paragraph(["  "], line, "dim")
-    needs = dict.fromkeys(need for name in unknown for need in plan[name].needs)
-    if needs and run.launch.basis is not Basis.LOG:
+    if needs := dict.fromkeys(need for name in unknown for need in plan[name].needs):
         labels = listed(plan.label(name) for name in unknown if name in QUANTITIES) or "the rest"
         page.paragraph(["  "], mask(f"{labels}: not known without {listed(needs, most=4)}"), "dim")
 
 
-def _write_rows(page: Page, table: Sequence[tuple[str, str, str, Comparison | None]]) -> None:
+def _sums(plan: Plan, keeps_epoch: bool) -> dict[str, Value]:
+    is_found = plan["train_rows"].origin in (Origin.COUNTED, Origin.OBSERVED)
+    wanted = {*plan.shown, *_HEADLINES, *(["train_rows"] if is_found else ())}
+    sums = {name: value for name, value in plan.quantities.items() if name in wanted}
+    epoch, total = plan["steps_per_epoch"], plan["total_steps"]
+    is_one_epoch = total.known and total.number == epoch.number and total.operands and epoch.operands
+    if is_one_epoch and not keeps_epoch and sums.pop("steps_per_epoch", None) is not None:
+        sums["total_steps"] = epoch
+    return sums
+
+
+def _write_rows(page: Page, table: Sequence[_Row]) -> None:
     if not table:
         return
-    label_width, value_width = (max(cells(row[column]) for row in table) for column in (0, 1))
+    label_width, value_width = max(cells(row.label) for row in table), max(cells(row.value) for row in table)
     for label, value, detail, comparison in table:
         lead: list[Piece] = [f"  {label:{label_width}}  ", (f"{value:>{value_width}}", "bold"), "  "]
         used = label_width + value_width + 6
@@ -113,12 +124,8 @@ def _other_answers(run: Run) -> list[str]:
 
 def write_what_if(page: Page, run: Run, what_if: WhatIf, mask: Callable[[str], str]) -> None:
     before, after = what_if.before.plan, run.plan
-    names = [name for name in after.quantities if name in QUANTITIES or name in after.shown]
-    rows = [
-        (after.label(name), str(before[name]), str(after[name]))
-        for name in names
-        if before[name].range or after[name].range
-    ]
+    names = [name for name in after.quantities if _is_telling(name, before, after)]
+    rows = [(after.label(name), str(before[name]), str(after[name])) for name in names]
     rows = [*dict.fromkeys(rows), ("starts", what_if.before.starts.value, run.starts.value)]
     changes = listed(f"{key}={value}" for key, value in what_if.changes.items())
     page.paragraph(["  "], mask(f"what if {changes}"), "bold")
@@ -132,10 +139,21 @@ def write_what_if(page: Page, run: Run, what_if: WhatIf, mask: Callable[[str], s
         )
     ratio = (before["prompts_per_step"] / after["prompts_per_step"]).of("")
     if not after["total_steps"].range and ratio.number not in (None, 1):
-        page.paragraph(["  "], f"an epoch takes about {ratio} times the steps; --dataset-size gives the count")
+        page.paragraph(["  "], f"steps an epoch ≈ ×{ratio}; --dataset-size gives the count")
     page.gap()
     for line in what_if.advice:
         page.paragraph([("  = ", "dim")], line)
+
+
+def _is_telling(name: str, before: Plan, after: Plan) -> bool:
+    """Whether a quantity changes, or is one that people expect to."""
+    numbers = before[name].range, after[name].range
+    twin = {"data_parallel_size": "world_size", "steps_per_epoch": "total_steps"}.get(name)
+    if numbers == (None, None) or (twin and numbers == (before[twin].range, after[twin].range)):
+        return False
+    if name == "updates_per_step":
+        return set(numbers) != {(1, 1)}
+    return name in QUANTITIES and (numbers[0] != numbers[1] or name not in ("train_rows", "steps_per_checkpoint"))
 
 
 def write_settings(page: Page, run: Run, mask: Callable[[str], str]) -> None:

@@ -37,11 +37,12 @@ def mismatch(study: Study, reading: Reading, is_paired_surely: bool) -> Finding:
 
     blamed = [*(one.planned for one in contradicted), *(cause.setting for cause in causes)]
     locations = [at for value in blamed[:1] for at in locate(value)]
-    locations += (at for one in disagreements for at in locate(one.logged, _logged_label(one))[:1])
+    exact = [one for one in disagreements if one is headline or one.logged.known]
+    locations += (at for one in exact for at in locate(one.logged, _logged_label(one))[:1])
     locations += (at for value in (*blamed[1:], headline.planned) for at in locate(value))
     help = [
         *_changes(study, causes, headline),
-        *_other_leads(study, headline, rows),
+        *_other_leads(study, headline, rows, bool(causes)),
         *study.framework.mismatch_help(reading),
         *filter(None, [study.framework.doubt]),
     ]
@@ -84,13 +85,14 @@ def _changes(study: Study, causes: Sequence[Cause], headline: Comparison) -> Ite
         reach = (
             "reproduces the log" if cause.is_complete else f"gives {headline.logged}, though not the rest of the log"
         )
-        yield f"{setting_name(study, cause.setting)} at {listed(cause.values, 'or', 4)}, not {cause.setting}, {reach}"
+        values = listed(cause.values, "or", 4)
+        yield f"setting {setting_name(study, cause.setting)} to {values}, from {cause.setting}, {reach}"
 
 
-def _other_leads(study: Study, headline: Comparison, rows: Value | None) -> Iterator[str]:
+def _other_leads(study: Study, headline: Comparison, rows: Value | None, has_causes: bool) -> Iterator[str]:
     plan = study.leading.plan
     if rows is not None and rows.range:
-        yield f"{rows} training rows, not {plan['train_rows']}, would give the log's {headline.logged}"
+        yield f"so would {rows} training rows" if has_causes else f"{rows} training rows would reproduce the log"
         if plan.row_filter is not None and rows.range[0] < (plan["train_rows"].number or 0):
             yield f"rows may have been dropped under {plan.row_filter.key or 'a filter'}"
     processes, factor = plan["world_size"].number, (headline.logged / headline.planned).number

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from analyzer.engine.changes import LAYOUT_KEYS, change
+from analyzer.engine.changes import LAYOUT_KEYS, USUAL_NODE, change
 from analyzer.engine.study import Study
 from analyzer.engine.suggest import keeps_batch, rebalanced
 from analyzer.findings import Failure
@@ -28,8 +28,7 @@ def what_if(run: Run, changes: Mapping[str, Value]) -> Run:
     if "train_rows" in run.implied:
         inputs = inputs._replace(logged_rows=run.implied["train_rows"])
     if before.observed:
-        ranges = before.leading.era.ranges
-        clues[:0] = (Clue(package_name(name), span, Strength.GIVEN) for name, span in ranges.items())
+        clues += (Clue(package_name(name), span, Strength.LOG_VERSION) for name, span in before.releases().items())
     forks = [before.leading.era.fork._replace(sure=True)] if before.leading.era.fork else []
     study = Study(framework, change(framework, inputs, changes), None, clues, forks)
     touched = {*changes, *(LAYOUT_KEYS if changes.keys() & set(LAYOUT_KEYS) else ())}
@@ -47,7 +46,7 @@ def _keys(failure: Failure) -> set[str]:
 def _advice(run: Run, study: Study, changes: Mapping[str, Value]) -> Iterator[str]:
     old, new = run.plan, study.leading.plan
     if new["micro_batch_size"].known and new["micro_batch_size"].number == old["micro_batch_size"].number:
-        yield f"a forward pass stays at {new['micro_batch_size']} a device, so there is nothing to make up for there"
+        yield f"a forward pass still holds {new['micro_batch_size']} a device, so its size needs no making up for"
     if not changes.keys() & set(LAYOUT_KEYS):
         return
     if not keeps_batch(old, new) and old["samples_per_step"].known and new["samples_per_step"].known:
@@ -55,17 +54,18 @@ def _advice(run: Run, study: Study, changes: Mapping[str, Value]) -> Iterator[st
         if found := rebalanced(study, old):
             yield f"to keep {batch}, set {name_edits(study, found)}: {name_effects(old, found.plan)}"
         else:
-            yield f"no batch size or accumulation keeps {batch} on {new['world_size'].with_unit()}"
+            yield f"no batch size or accumulation that starts keeps {batch} on {new['world_size'].with_unit()}"
     nodes, per_node = study.inputs.layout.nodes.integer, study.inputs.layout.gpus_per_node.integer
     if not nodes or not per_node or study.framework.layout_keys:
         return
     if nodes != run.study.inputs.layout.nodes.integer:
         yield f"for {counted(nodes, 'nodes')}: {layout_flags(run.launch, nodes, per_node)}"
-    if (spare := old["reserved_gpus"].integer) and (training := run.study.inputs.layout.gpus_per_node.integer):
-        if per_node <= training:
-            yield f"{counted(spare, 'GPUs')} of each node stays free for vLLM"
+    if spare := old["reserved_gpus"].integer:
+        kept = counted(spare, "GPUs")
+        if per_node <= (run.study.inputs.layout.gpus_per_node.integer or 0) or per_node % USUAL_NODE:
+            yield f"each node needs {per_node + spare} GPUs, to keep {kept} free for vLLM"
         else:
             yield (
-                f"vLLM needs {counted(spare, 'GPUs')} beside a node's {per_node} processes: on nodes of {training + spare} "
-                f"GPUs use --set nodes={nodes}, which trains on {nodes * training}"
+                f"vLLM needs {kept} beside a node's {per_node} processes; on nodes of {per_node} GPUs, "
+                f"--set nodes={nodes} --set gpus_per_node={per_node - spare} trains on {nodes * (per_node - spare)}"
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from analyzer.engine.study import Study, Trial
 from analyzer.engine.suggest import Suggestion, enlarges_pass
@@ -46,8 +47,7 @@ def name_eras(study: Study, trials: Sequence[Trial]) -> str:
     stock = [trial for trial in trials if not trial.era.fork]
     names: list[tuple[Package, Range]] = []
     for package in study.framework.packages if stock else ():
-        ranges = [trial.era.ranges[package.name] for trial in stock]
-        hull = Range(min(span.low for span in ranges), max(span.high for span in ranges))
+        hull = reduce(Range.hull, (trial.era.ranges[package.name] for trial in stock))
         if hull != study.evidence.ranges[package.name] and not (names and _names_them(study, stock, names)):
             names.append((package, hull))
     return " with ".join(describe(package, hull) for package, hull in names)
@@ -79,11 +79,11 @@ def name_effects(before: Plan, after: Plan) -> str:
         old, new = before[name], after[name]
         if new.range:
             label = after.label(name)
-            was = f" (was {old})" if old.range and old.range != new.range else ""
+            was = f" (was {old})" if (old.integer or old.bounds) and old.range != new.range else ""
             effects.append(f"{'still ' if old.range == new.range else ''}{counted(new, label)}{was}")
     ratio = (before["prompts_per_step"] / after["prompts_per_step"]).of("")
-    if not after["total_steps"].range and ratio.number and ratio.number != 1:
-        effects.append(f"about {ratio} times the steps")
+    if not after["total_steps"].range and before["prompts_per_step"].integer and ratio.number not in (None, 1):
+        effects.append(f"total steps ≈ ×{ratio}")
     if enlarges_pass(before, after):
         effects.append(f"a larger forward pass ({after['micro_batch_size']}, was {before['micro_batch_size']})")
     return ", ".join(effects)

@@ -21,11 +21,12 @@ MAX_PATTERN_REPEATS = 1000
 MAX_UNREADABLE = 20
 
 LIMIT_REACHED = Rule(
-    "shell-limit-reached",
+    "limit-reached",
     Severity.NOTE,
-    "Part of the script is too large to evaluate",
+    "Part of a script or a log lies past a limit",
     "Loops, calls, values and patterns are followed up to fixed limits, so that the answer always comes quickly. What"
-    " lies past a limit counts as unknown, and the rest of the script is still analyzed.",
+    " lies past a limit counts as unknown, and the rest of the script is still analyzed. Of a compressed log that"
+    " is damaged or unpacks to more than the limit, the start is read.",
     fires=Example("for seed in {1..999999999}; do\n  python train.py --seed $seed\ndone\n"),
     quiet=Example("for seed in {1..3}; do\n  python train.py --seed $seed\ndone\n"),
 )

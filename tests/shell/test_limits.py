@@ -41,7 +41,7 @@ PAST_A_LIMIT = {
 def test_a_note_names_the_limit(text, limit, run):
     script = run(f"{text}\ng() {{ python $1; }}\ng end\n", {"self.sh": "source self.sh", "child.sh": "bash child.sh"})
     assert any(name in note.message for note in script.findings for name in limit.split("|"))
-    assert {note.rule.name for note in script.findings} == {"shell-limit-reached"}
+    assert {note.rule.name for note in script.findings} == {"limit-reached"}
     assert [word.text for word in script.commands[-1].words] == ["python", "end"]
 
 

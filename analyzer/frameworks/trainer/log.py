@@ -92,6 +92,7 @@ def observe_trainer(observed: Observed) -> None:
     for key in ("per_device_train_batch_size", "gradient_accumulation_steps"):
         if (value := _number(log, key)).known:
             observed.settings[key] = value
+    observed.put("micro_batch_size", _number(log, "per_device_train_batch_size"))
     observed.put("grad_accumulation_steps", _number(log, "gradient_accumulation_steps"))
     if (resumed := _number(log, "resumed")).known:
         observed.resumed_at = resumed

@@ -59,6 +59,12 @@ def last_records(observed: Observed) -> list[Record]:
     return [Record(_figure(text, "learning_rate"), _figure(text, "epoch", 2), hit.span) for text, hit in hits.items()]
 
 
+def _at(record: Record, key: str) -> tuple[Span]:
+    """The place of one of a record's figures."""
+    match = re.search(rf"'{key}': [^,}}]*", record.span.text)
+    return (record.span._replace(column=match.start() + 1, end_column=match.end() + 1) if match else record.span,)
+
+
 def summary_total(hit: Hit) -> Value:
     """The closing record's runtime × steps a second is the scheduled total, even if the run made fewer."""
     runtime, pace = _figure(hit.text, "train_runtime", 4), _figure(hit.text, "train_steps_per_second", 3)
@@ -115,7 +121,7 @@ def _epoch_length(records: Sequence[Record], every: int, observed: Observed) -> 
     # The bar is a second witness, against records that the entry script prints at another interval.
     if step and not (last.number - last.error) * low * 0.9 <= step <= (last.number + last.error) * high * 1.1 + every:
         return Value.unknown()
-    return Value.between(max(1, math.floor(low)), math.ceil(high), Origin.OBSERVED, (records[-1].span,))
+    return Value.between(max(1, math.floor(low)), math.ceil(high), Origin.OBSERVED, _at(records[-1], "epoch"))
 
 
 def _total_from_rates(plan: Plan, records: Sequence[Record], every: int) -> Value:
@@ -142,7 +148,11 @@ def _total_from_rates(plan: Plan, records: Sequence[Record], every: int) -> Valu
     low, high = (fixed + every / end / (1 - share) for end in reversed(stride))
     slack = _SLACK if settings.switch("fp16") is not False else 1e-6
     ends = math.ceil(low * (1 - slack)), math.floor(high * (1 + 1e-6) + (1 / (1 - share) if share else 0))
-    return Value.between(*ends, Origin.OBSERVED, (records[-1].span,)) if ends[0] <= ends[1] else Value.unknown()
+    return (
+        Value.between(*ends, Origin.OBSERVED, _at(records[-1], "learning_rate"))
+        if ends[0] <= ends[1]
+        else Value.unknown()
+    )
 
 
 def _rate_hint(plan: Plan, record: Record, step: int, total: Value, era: Era) -> Iterator[Comparison]:

@@ -80,7 +80,8 @@ class TrlTrainer(Trainer):
         )
         if "accelerate_config" in settings:
             options.put("config_file", settings.get("accelerate_config"))
-        for key, value in options.given.items() if self.parsing else ():
+        assert self.parsing
+        for key, value in options.given.items():
             self.parsing.need("trl", "0.18" if self.method == "sft" else "0.29", f"--{key}", value)
         self.launch = accelerate.configure(self.launch, _with_preset(options))
         return settings

@@ -87,6 +87,7 @@ class Grpo(TrlTrainer):
             plan.add("micro_batch_size", size)
             self._add_generation_batch(plan, at_once, era)
             grpo_checks.check_groups(plan, at_once, era)
+        plan.deals_whole_shares = not self._counts_prompts(era) and era.since("trl", "0.17")
         if not era.fork:
             grpo_checks.check_options(plan, inputs, self.streaming(settings), era)
 

@@ -76,10 +76,9 @@ def check_options(plan: Plan, inputs: Inputs, streaming: Value | None, era: Era)
     if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size") and era.since("trl", "1.9"):
         message = "GRPO refuses auto_find_batch_size, which would split a prompt's group"
         _conflict(plan, message, [settings.get("auto_find_batch_size")], "auto_find_batch_size is not supported")
-    if "sync_ref_model" in settings and settings.switch("sync_ref_model") and era.since("trl", "0.28"):
-        if settings.number("beta").number == 0:
-            message = "sync_ref_model needs a reference model, and with beta at 0 there is none"
-            _conflict(plan, message, [settings.get("sync_ref_model"), settings.get("beta")], "sync_ref_model=True")
+    if settings.switch("sync_ref_model") and era.since("trl", "0.28") and settings.number("beta").number == 0:
+        message = "sync_ref_model needs a reference model, and with beta at 0 there is none"
+        _conflict(plan, message, [settings.get("sync_ref_model"), settings.get("beta")], "sync_ref_model=True")
     if "reward_weights" in settings and "reward_funcs" in settings:
         lists = [settings.get("reward_weights"), settings.get("reward_funcs")]
         weights, functions = (len(one.data) if isinstance(one.data, list) else int(bool(one.data)) for one in lists)
@@ -95,14 +94,11 @@ def _check_vllm(plan: Plan, inputs: Inputs, era: Era) -> None:
     settings, layout = plan.settings, inputs.layout
     spare = layout.visible_gpus - layout.gpus_per_node
     parallel = settings.number("vllm_tensor_parallel_size", "vLLM ranks")
-    if era.before("trl", "0.16") and settings.text("vllm_device") in (None, "auto"):
-        if (
-            spare.number == 0
-            and layout.nodes.data == 1
-            and (layout.visible_gpus.data != 1 or era.before("trl", "0.15"))
-        ):
-            message = f"vLLM needs a GPU of its own, and training takes all {layout.visible_gpus}"
-            _conflict(plan, message, [layout.gpus_per_node, settings.get("use_vllm")], "The requested device for vllm")
+    is_full = spare.number == 0 and layout.nodes.data == 1 and settings.text("vllm_device") in (None, "auto")
+    # 0.15 lets vLLM share a lone GPU.
+    if is_full and era.before("trl", "0.15" if layout.visible_gpus.data == 1 else "0.16"):
+        message = f"vLLM needs a GPU of its own, and training takes all {layout.visible_gpus}"
+        _conflict(plan, message, [layout.gpus_per_node, settings.get("use_vllm")], "The requested device for vllm")
     if parallel.number not in (None, 1) and era.since("trl", "0.18") and settings.text("vllm_mode") == "colocate":
         require_divisible(plan, plan["world_size"], parallel, ["must divide world size"], subject="vllm")
     is_apart = era.before("trl", "0.18") or settings.given.get("vllm_mode", Value("")).data == "server"

@@ -25,7 +25,7 @@ _GROUP = rf"\((?P<num_generations>{_N})\)"
 _REFUSALS = {
     rf"global {_PASS}\).{{0,80}}?{_GROUP}": "trl>=0.15,<0.17",
     rf"effective {_PASS} x (?P<gradient_accumulation_steps>{_N})\).{{0,80}}?{_GROUP}": "trl>=0.17,<0.20",
-    rf"generation_batch_size \((?P<generation_batch_size>{_N})\) must be divisible by num_generations {_GROUP}": "trl>=0.20",
+    rf"batch_size \((?P<generation_batch_size>{_N})\) must be divisible by num_generations {_GROUP}": "trl>=0.20",
 }
 
 

@@ -41,13 +41,8 @@ def _against_usual_sum(reading: Reading) -> str:
     epochs = plan.settings.number("num_train_epochs", "epochs")
     usual = plan["train_rows"].of("") / plan["samples_per_step"].of("")
     usual = usual if epochs.number == 1 else usual * epochs
-    is_limited = (plan.settings.number("max_steps").number or 0) > 0
-    if (
-        not usual.known
-        or not total.known
-        or is_limited
-        or any(one.decisive and not one.agrees for one in reading.comparisons)
-    ):
+    is_limited = (plan.settings.number("max_steps").number or 0) > 0 or total.number == 0
+    if not usual.known or not total.known or is_limited or not reading.agrees:
         return ""
     return f"{total} steps is right; {usual.formula()} ≈ {ceil(usual)} counts completions as prompts"
 

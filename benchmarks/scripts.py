@@ -1,0 +1,29 @@
+"""Many scripts in one call, against ShellCheck on the same files.
+
+    python benchmarks/scripts.py FOLDER [COUNT]
+
+FOLDER holds checkouts of real repositories. COUNT of their launch scripts (300) are drawn with a fixed seed.
+"""
+
+import random
+import re
+import sys
+from pathlib import Path
+
+from timing import ANALYZE, cpu_seconds
+
+LAUNCHES = re.compile(rb"torchrun|accelerate launch|deepspeed |verl\.trainer|swift (sft|rlhf|pt)|llamafactory-cli")
+
+
+def main(folder: str, count: str = "300") -> None:
+    scripts = sorted(
+        str(path) for path in Path(folder).rglob("*.sh") if path.is_file() and LAUNCHES.search(path.read_bytes())
+    )
+    drawn = random.Random(0).sample(scripts, min(int(count), len(scripts)))
+    theirs = cpu_seconds(["shellcheck", "--shell", "bash", "--format", "gcc", *drawn], repeats=3)
+    ours = cpu_seconds([ANALYZE, "--format", "concise", *drawn], repeats=3)
+    print(f"{len(drawn)} scripts: analyze {ours:.2f} s, ShellCheck {theirs:.2f} s, ratio {ours / theirs:.2f}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

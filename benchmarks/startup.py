@@ -1,0 +1,26 @@
+"""One script and its log, against `python -c pass`. Run it with the Python of an installed, compiled copy."""
+
+import sys
+from pathlib import Path
+
+from timing import ANALYZE, cpu_seconds
+
+CASES = Path(__file__).resolve().parent.parent / "fixtures" / "cases"
+WORK = {
+    "core-grpo-2007": ["train.sh", "train.log", "--dataset-size", "8031"],
+    "core-verl-rollout-n": ["train.sh", "--dataset-size", "7473", "--with", "verl==0.4.1"],
+    "verl-grpo-log-agrees": ["train.sh", "train.log"],
+}
+REPEATS = 15
+
+
+def main() -> None:
+    for case, arguments in WORK.items():
+        for form in ("json", "text"):
+            bare = cpu_seconds([sys.executable, "-c", "pass"], repeats=REPEATS)
+            ours = cpu_seconds([ANALYZE, "--format", form, *arguments], str(CASES / case), REPEATS)
+            print(f"{case:22} {form:5} {ours * 1000:5.0f} ms  {ours / bare:4.1f} times {bare * 1000:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()

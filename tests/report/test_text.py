@@ -1,0 +1,63 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from analyzer import cli
+
+ROOT = Path(__file__).parents[2]
+CASES = ROOT / "fixtures" / "cases"
+GRPO = "torchrun --nproc_per_node {} grpo.py --per_device_train_batch_size 2 --gradient_accumulation_steps {} --num_generations 4"
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *(str(path.relative_to(ROOT)) for path in sorted((ROOT / "docs").rglob("*.md")))]
+)
+def test_output_in_the_docs_is_real(command, page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for folder, arguments, shown in re.findall(r"```console\n\$ cd (\S+)\n\$ analyze (.*)\n((?s:.*?))```", text):
+        printed = command(*arguments.split(), folder=ROOT / folder).out
+        assert all(part.strip("\n") in printed for part in shown.split("\n...\n")), printed
+
+
+def test_users_text_stays_text(write, command, monkeypatch, capfd):
+    script = "torchrun '[bold red]\x1b]0;x\x07\u202e.py' --per_device_train_batch_size 4 --max_steps '[/x]\x1b[2J'"
+    monkeypatch.chdir(write({"a.sh": script}))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert cli.run(["a.sh"]) == 1
+    coloured = capfd.readouterr().out
+    plain = re.sub(r"\x1b\[[\d;]*m", "", coloured)
+    assert plain != coloured
+    assert "[bold red]" in plain
+    assert not re.search("[\x1b\x07\u202e]", plain)
+
+
+def test_an_underline_stands_under_its_word_after_wide_characters(write, command):
+    lines = command(
+        "a.sh", folder=write({"a.sh": "torchrun 训练.py --per_device_train_batch_size 4 --max_steps 1e3"})
+    ).out.splitlines()
+    index = next(index for index, line in enumerate(lines) if "│ torchrun" in line)
+    assert lines[index + 1].index("^") == lines[index].index("--max_steps") + 2
+
+
+def test_a_step_is_drawn_as_ranks_by_passes(write, command):
+    out = command("a.sh", "--with", "trl==0.15.2", folder=write({"a.sh": GRPO.format(4, 2)})).out
+    assert [line.split()[2:] for line in out.splitlines() if line.lstrip().startswith("pass ")] == [
+        ["p1", "p1", "p2", "p2"],
+        ["p3", "p3", "p4", "p4"],
+    ]
+
+
+def test_a_large_step_is_abridged_and_a_healthy_run_fits_a_screen(write, command):
+    out = command("a.sh", "--dataset-size", 10**6, folder=write({"a.sh": GRPO.format(512, 64)})).out
+    assert "…" in out
+    assert len(out.splitlines()) <= 30
+
+
+def test_many_scripts_give_findings_and_one_closing_line(write, command):
+    folder = write({"a.sh": GRPO.format(4, 2), "b.sh": GRPO.format(4, 2)})
+    out = command("a.sh", "b.sh", folder=folder).out
+    assert "completions a step" not in out
+    assert out.splitlines()[-1].startswith("2 runs in 2 files")
+    assert command("a.sh", "b.sh", "--show-plan", folder=folder).out.count("completions a step") == 2
