@@ -13,6 +13,7 @@ from analyzer.frameworks.checks import TOO_FEW_ROWS, failure, require_positive, 
 from analyzer.frameworks.eras import Era, Fork
 from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trl import grpo_checks
 from analyzer.frameworks.trl.common import TrlTrainer
 from analyzer.frameworks.trl.grpo_log import OWN_CLASS, observe_grpo, refusal_in
@@ -25,7 +26,74 @@ _COUNTS_PROMPTS = Fork("r1-v", "a fork that counts prompts, as R1-V does")
 _FORK_FOLDERS = ("r1-v", "open-r1-multimodal", "vlm-r1")
 
 
-class Grpo(TrlTrainer):
+class GroupSampling(Trainer):
+    """The sampler, which frameworks with a GRPO command of their own reuse."""
+
+    def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        settings = plan.settings
+        size, passes = self.batch_settings(plan)
+        processes = plan.add("data_parallel_size", plan["world_size"])
+        group = plan.add("group_size", require_positive(plan, settings.number("num_generations", "generations")))
+        at_once = processes * size
+        plan.add("loader_batch", at_once, unit="a batch", show=False)
+        plan.quantities["banner_batch"] = at_once * passes
+        if self._counts_prompts(era):
+            prompts = plan.add("prompts_per_step", at_once * passes, "prompts a step", "prompts")
+            plan.add("samples_per_step", prompts * group, "completions a step", "completions")
+            plan.add("micro_batch_size", size * group, show=False)
+        else:
+            step = plan.add("samples_per_step", at_once * passes, "completions a step", "completions")
+            plan.add("prompts_per_step", step / group, "prompts a step", "prompts")
+            plan.add("micro_batch_size", size)
+            self._add_generation_batch(plan, at_once, era)
+            self.check_groups(plan, at_once, era)
+        plan.deals_whole_shares = not self._counts_prompts(era) and era.since("trl", "0.17")
+
+    def check_groups(self, plan: Plan, at_once: Value, era: Era) -> None:
+        grpo_checks.check_groups(plan, at_once, era)
+
+    def _counts_prompts(self, era: Era) -> bool:
+        return era.fork is not None or era.before("trl", "0.15")
+
+    def _add_generation_batch(self, plan: Plan, at_once: Value, era: Era) -> None:
+        """The completions that are sampled at once, and the passes that they last for."""
+        settings, passes = plan.settings, plan["grad_accumulation_steps"]
+        is_sized, is_timed = (settings.is_set(key) for key in ("generation_batch_size", "steps_per_generation"))
+        if (is_sized is not False or is_timed is not False) and era.since("trl", "0.18"):
+            if is_sized is False:
+                passes = settings.number("steps_per_generation", "steps_per_generation")
+            else:
+                batch = settings.number("generation_batch_size", "completions")
+                plan.add("generation_batch", batch, "completions sampled at once", show=True)
+                plan.add("generation_passes", batch // plan["loader_batch"], unit="passes", show=False)
+                return
+        is_apart = passes is not plan["grad_accumulation_steps"]
+        plan.add("generation_batch", at_once * passes, "completions sampled at once", "completions", show=is_apart)
+        plan.add("generation_passes", passes)
+
+    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+        if self._counts_prompts(era):
+            return self.whole_batches(plan, rows)
+        group, iterations = plan["group_size"], plan.settings.number("num_iterations", "iterations")
+        if era.before("trl", "0.16"):
+            return self.whole_batches(plan, rows * group)
+        prompts = plan.add(
+            "generation_prompts", at_least(plan["generation_batch"] // group, 1), unit="prompts", show=False
+        )
+        if rows.number is not None and prompts.number is not None and rows.number < prompts.number:
+            message = f"{rows.with_unit()} do not fill one generation batch of {spelt_out(prompts)}"
+            signs = ["args.max_steps must be set to a positive value", "current_batch", "not to be a single sample"]
+            plan.failures.append(failure(TOO_FEW_ROWS, message, [prompts, rows], signs, subject="rows"))
+        if era.before("trl", "0.20"):
+            return self.whole_batches(plan, rows * group * iterations)
+        return (rows // prompts) * plan["generation_passes"] * iterations
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        yield from review_grpo(reading, self.launch, self._counts_prompts(reading.era))
+        yield from super().review(reading)
+
+
+class Grpo(GroupSampling, TrlTrainer):
     name = "trl-grpo"
     title = "TRL GRPO"
     method = "grpo"
@@ -70,66 +138,9 @@ class Grpo(TrlTrainer):
         }
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
-        settings = plan.settings
-        size, passes = self.batch_settings(plan)
-        processes = plan.add("data_parallel_size", plan["world_size"])
-        group = plan.add("group_size", require_positive(plan, settings.number("num_generations", "generations")))
-        at_once = processes * size
-        plan.add("loader_batch", at_once, unit="a batch", show=False)
-        plan.quantities["banner_batch"] = at_once * passes
-        if self._counts_prompts(era):
-            prompts = plan.add("prompts_per_step", at_once * passes, "prompts a step", "prompts")
-            plan.add("samples_per_step", prompts * group, "completions a step", "completions")
-            plan.add("micro_batch_size", size * group, show=False)
-        else:
-            step = plan.add("samples_per_step", at_once * passes, "completions a step", "completions")
-            plan.add("prompts_per_step", step / group, "prompts a step", "prompts")
-            plan.add("micro_batch_size", size)
-            self._add_generation_batch(plan, at_once, era)
-            grpo_checks.check_groups(plan, at_once, era)
-        plan.deals_whole_shares = not self._counts_prompts(era) and era.since("trl", "0.17")
+        super().add_batch(plan, inputs, era)
         if not era.fork:
-            grpo_checks.check_options(plan, inputs, self.streaming(settings), era)
-
-    def _counts_prompts(self, era: Era) -> bool:
-        return era.fork is not None or era.before("trl", "0.15")
-
-    def _add_generation_batch(self, plan: Plan, at_once: Value, era: Era) -> None:
-        """The completions that are sampled at once, and the passes that they last for."""
-        settings, passes = plan.settings, plan["grad_accumulation_steps"]
-        is_sized, is_timed = (settings.is_set(key) for key in ("generation_batch_size", "steps_per_generation"))
-        if (is_sized is not False or is_timed is not False) and era.since("trl", "0.18"):
-            if is_sized is False:
-                passes = settings.number("steps_per_generation", "steps_per_generation")
-            else:
-                batch = settings.number("generation_batch_size", "completions")
-                plan.add("generation_batch", batch, "completions sampled at once", show=True)
-                plan.add("generation_passes", batch // plan["loader_batch"], unit="passes", show=False)
-                return
-        is_apart = passes is not plan["grad_accumulation_steps"]
-        plan.add("generation_batch", at_once * passes, "completions sampled at once", "completions", show=is_apart)
-        plan.add("generation_passes", passes)
-
-    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
-        if self._counts_prompts(era):
-            return self.whole_batches(plan, rows)
-        group, iterations = plan["group_size"], plan.settings.number("num_iterations", "iterations")
-        if era.before("trl", "0.16"):
-            return self.whole_batches(plan, rows * group)
-        prompts = plan.add(
-            "generation_prompts", at_least(plan["generation_batch"] // group, 1), unit="prompts", show=False
-        )
-        if rows.number is not None and prompts.number is not None and rows.number < prompts.number:
-            message = f"{rows.with_unit()} do not fill one generation batch of {spelt_out(prompts)}"
-            signs = ["args.max_steps must be set to a positive value", "current_batch", "not to be a single sample"]
-            plan.failures.append(failure(TOO_FEW_ROWS, message, [prompts, rows], signs, subject="rows"))
-        if era.before("trl", "0.20"):
-            return self.whole_batches(plan, rows * group * iterations)
-        return (rows // prompts) * plan["generation_passes"] * iterations
-
-    def review(self, reading: Reading) -> Iterator[Finding]:
-        yield from review_grpo(reading, self.launch, self._counts_prompts(reading.era))
-        yield from super().review(reading)
+            grpo_checks.check_options(plan, inputs, self.streaming(plan.settings), era)
 
     def observe(self, observed: Observed) -> None:
         super().observe(observed)
