@@ -67,6 +67,8 @@ class Job(NamedTuple):
     reaches_other_nodes: bool = False
     # Whether the script itself may run on several nodes, as in a job array or after `srun bash "$0"`.
     script_is_copied: bool = False
+    # The options that are given, such as `ntasks_per_node`. Slurm passes only those on in variables.
+    asked: frozenset[str] = frozenset()
 
 
 class Basis(Enum):

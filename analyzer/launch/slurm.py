@@ -213,6 +213,7 @@ def read_job(command: Command, header: Header) -> tuple[Job | None, Value]:
         outputs=tuple(output for output in outputs if output and HOLE not in output),
         reaches_other_nodes=bool(re.search(r"srun|ssh|pdsh|mpirun|mpiexec|\bray\b", header.body, re.IGNORECASE)),
         script_is_copied="array" in options or bool(re.search(r"srun .*(\$\{?0|BASH_SOURCE)|export -f", header.body)),
+        asked=frozenset(options.given),
     )
     # A step that asks for no GPUs of its own may use all that the job has on the node.
     asks = srun is not None and _read_options(srun.options).given.keys() & _GPU_OPTIONS.keys()
