@@ -13,7 +13,7 @@ class Registration(NamedTuple):
     # `module:Class`, under analyzer.frameworks.
     target: str
     # Blank-separated texts. The framework is asked about a launch only if one of them stands in the command, in
-    # lower case, or in the entry script's imports.
+    # lower case, or in the entry script's imports or classes.
     hints: str
     # Its own console commands.
     commands: tuple[str, ...] = ()
@@ -30,6 +30,10 @@ REGISTRY = (
     Registration("verl", "verl.easyr1:EasyR1", "verl.trainer.main"),
     Registration("verl", "verl.ppo:Ppo", "main_ppo main_dapo actor_rollout_ref."),
     Registration("verl-sft", "verl.sft:Sft", "sft_trainer model.partial_pretrain data.micro_batch_size"),
+    Registration("ms-swift", "swift.megatron:SwiftMegatron", "swift/cli swift.cli", ("megatron",)),
+    Registration("ms-swift", "swift.grpo:SwiftGrpo", "swift/cli swift.cli", ("swift",)),
+    Registration("ms-swift", "swift.framework:Swift", "swift/cli swift.cli", ("swift",)),
+    Registration("lightning", "lightning.framework:Lightning", "--trainer. lightningcli fit"),
     Registration(
         "megatron", "megatron.framework:Megatron", "--micro-batch-size --train-iters --train-samples pretrain_gpt"
     ),
@@ -46,7 +50,7 @@ REGISTRY = (
     Registration("trl-grpo", "trl.grpo:Grpo", "grpo per_device per-device --config", ("trl",)),
     Registration("trl-dpo", "trl.dpo:Dpo", "dpo per_device per-device --config", ("trl",)),
     Registration("trl-sft", "trl.sft:Sft", "sft per_device per-device --config", ("trl",)),
-    Registration("hf-trainer", "trainer.framework:Trainer", "transformers per_device per-device output_dir --config"),
+    Registration("hf-trainer", "trainer.framework:Trainer", "transformers per_device per-device output_dir --config deepspeed"),
     Registration("deepspeed", "deepspeed:DeepSpeed", "deepspeed"),
 )
 BY_NAME = {registration.name: registration for registration in REGISTRY}

@@ -33,7 +33,7 @@ PATTERNS = (
         r"using world size: (?P<world_size>\d+), data-parallel.size: (?P<data_parallel_size>\d+)",
         model.Stage.START,
     ),
-    LogPattern("megatron.encoder", "encoder-tensor-model-parallel size", implies=("megatron-core>=0.9,<0.15",)),
+    LogPattern("megatron.encoder", "encoder-tensor-model-parallel size", implies=("megatron-core>=0.9,<0.14",)),
     LogPattern("megatron.no_ramp", "rampup_batch_size is deprecated", implies=("megatron-core>=0.18",)),
     LogPattern("megatron.total", "setting training iterations to", r"iterations to (?P<total_steps>\d+)"),
     LogPattern(

@@ -49,7 +49,7 @@ def _rounded_batch(reading: Reading) -> Iterator[Finding]:
     given, used = plan["global_batch"], plan["samples_per_step"]
     if given.known and used.known and given.data != used.data:
         yield SURPRISING_COUNT.finding(
-            f"the global batch is rounded down from {given} to {used}, and the iterations are still counted with {given}",
+            f"the global batch is rounded down from {given} to {used}, but iterations are still counted with {given}",
             locate_all(plan.settings.get(DECREASE), given),
             subject="global batch",
         )

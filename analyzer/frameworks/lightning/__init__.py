@@ -1,0 +1,1 @@
+"""Lightning, where LightningCLI puts its settings on the command line."""

@@ -1,0 +1,98 @@
+"""LightningCLI's flags and config files. From lightning/pytorch/cli.py, 1.9 and 2.6."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from analyzer.findings import Failure
+from analyzer.frameworks.configs import read_config
+from analyzer.frameworks.flag_values import check_whole_numbers, hidden_flags
+from analyzer.launch.model import Launch
+from analyzer.settings.documents import entries, flatten
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.flags import Arity, Flags, read_flags
+from analyzer.settings.store import Settings, as_number
+from analyzer.values import Origin, Value
+
+DEVICES, NODES, ACCUMULATION = "trainer.devices", "trainer.num_nodes", "trainer.accumulate_grad_batches"
+EPOCHS, STEPS, BATCH = "trainer.max_epochs", "trainer.max_steps", "data.batch_size"
+_SECTIONS = frozenset(
+    {"seed_everything", "trainer", "model", "data", "optimizer", "lr_scheduler", "ckpt_path", "weights_only"}
+)
+_TRAINER_KEYS = frozenset({"devices", "max_epochs", "max_steps", "accelerator", "accumulate_grad_batches"})
+_OTHER_SUBCOMMANDS = frozenset({"validate", "test", "predict"})
+_SETS_DEFAULTS = frozenset({"trainer_defaults", "default_config_files", "set_defaults", "before_instantiate_classes"})
+
+
+def _flags(launch: Launch) -> Flags:
+    return read_flags(launch.arguments, {}, aliases={"c": "config"}, others=Arity.ONE)
+
+
+def is_recipe(recipe: Mapping[str, Value]) -> bool:
+    """NeMo's and other Hydra configs have a `trainer` too, beside sections of their own."""
+    trainer = entries(recipe["trainer"]) if "trainer" in recipe else {}
+    return recipe.keys() <= _SECTIONS and not _TRAINER_KEYS.isdisjoint(trainer) and "_target_" not in trainer
+
+
+def fits(launch: Launch, entry: EntryScript | None) -> bool:
+    flags = _flags(launch)
+    words, keys = {word.text for word in flags.positionals}, {flag.key for flag in flags.flags}
+    if not words.isdisjoint(_OTHER_SUBCOMMANDS) or not keys.isdisjoint(("print_config", "help", "h")):
+        return False
+    if "fit" not in words:
+        return not _TRAINER_KEYS.isdisjoint(key.removeprefix("trainer.") for key in keys if "." in key) and _uses_cli(
+            entry
+        )
+    return _uses_cli(entry) or "config" in keys or any(key.startswith("trainer.") for key in keys)
+
+
+def _uses_cli(entry: EntryScript | None) -> bool:
+    return entry is not None and "LightningCLI" in entry.names
+
+
+def read_settings(launch: Launch, entry: EntryScript | None) -> tuple[Settings, list[Failure]]:
+    """Flags and files apply from left to right."""
+    flags = _flags(launch)
+    settings = Settings(gaps=hidden_flags(flags))
+    if not fits(launch, entry):
+        return Settings(gaps=(f"the Trainer that {launch.program.text} makes",)), []
+    failures = list(check_whole_numbers(flags, (NODES, STEPS)))
+    if entry and not _SETS_DEFAULTS.isdisjoint(entry.names):
+        settings.gaps += (f"the defaults that {entry.path} sets",)
+    for flag in flags.flags:
+        given = {flag.key: flag.value()}
+        if flag.key in ("config", "trainer", "data") and (flag.key == "config" or _is_file(flag.value())):
+            config = read_config(flag.value(), launch.workspace)
+            prefix = "" if flag.key == "config" else f"{flag.key}."
+            given = {} if config.document is None else flatten(config.document, prefix)
+            settings.gaps += config.gaps
+            failures += config.failures
+        for key, value in given.items():
+            is_null = value.data == "null"
+            settings.put(
+                key.removeprefix("fit.").replace(".init_args.", "."), value.but(data=None) if is_null else value
+            )
+    return settings, failures
+
+
+def _is_file(value: Value) -> bool:
+    return not value.known or str(value).endswith((".yaml", ".yml", ".json"))
+
+
+def device_count(settings: Settings, visible: Value) -> Value:
+    """A number, a list such as `[0, 2]` or `0,2`, or all that are visible."""
+    devices = settings.get(DEVICES)
+    text = str(devices).strip()
+    if text in ("auto", "-1", "null"):
+        if settings.text("trainer.accelerator") == "cpu" or visible.data == 0:
+            return Value(1, Origin.DEFAULT, key=DEVICES)
+        return visible.but(spans=(*devices.spans, *visible.spans), key=DEVICES)
+    if re.fullmatch(r"\[[\d, ]+\]|[\d ]+,[\d, ]*", text):
+        return devices.but(data=len(re.findall(r"\d+", text)))
+    return as_number(devices)
+
+
+def is_share(value: Value) -> bool:
+    """`1.0` is all the batches, and `1` is one of them."""
+    return isinstance(as_number(value).data, float)

@@ -1,0 +1,207 @@
+"""Lightning's steps.
+
+From `estimated_stepping_batches` in lightning/pytorch/trainer/trainer.py, `_parse_num_batches` in
+trainer/connectors/data_connector.py, and loops/fit_loop.py, 1.9 and 2.6.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+
+from analyzer.findings import Finding, Severity, locate, locate_all
+from analyzer.frameworks.base import Framework, Match, Reading
+from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure, require_positive
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.lightning import arguments
+from analyzer.frameworks.lightning.arguments import ACCUMULATION, BATCH, DEVICES, EPOCHS, NODES, STEPS, is_share
+from analyzer.frameworks.lightning.cluster import check_cluster, missing_tasks
+from analyzer.frameworks.lightning.log import BAR_LABEL, BAR_TOTAL, PATTERNS, observe_lightning
+from analyzer.frameworks.observed import Comparison, Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT
+from analyzer.launch.devices import check_enough
+from analyzer.launch.model import Launch, Layout
+from analyzer.logs.model import Bar, Log
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value, ceil, floor, smallest
+
+_LIMIT, _VALIDATION = "trainer.limit_train_batches", "trainer.val_check_interval"
+_DEFAULTS = {DEVICES: "auto", NODES: 1, ACCUMULATION: 1, STEPS: -1, "trainer.check_val_every_n_epoch": 1}
+_FALLBACK_EPOCHS = 1000
+_OWN_LOADING = frozenset({"drop_last", "sampler", "batch_sampler", "IterableDataset", "automatic_optimization"})
+
+
+class Lightning(Framework):
+    name = "lightning"
+    title = "Lightning"
+    # The same code is released under both names.
+    packages = tuple(Package(name, "1.9", "2.6", usual="2.1") for name in ("lightning", "pytorch-lightning"))
+    log_patterns = PATTERNS
+    bar_label = BAR_LABEL
+    bar_spans_run = False
+    bare_command = ("python", "main.py", "fit")
+    recipe_command = (*bare_command, "--config")
+    accumulation_key = ACCUMULATION
+    layout_keys: Mapping[str, str] = {"nodes": NODES, "gpus_per_node": DEVICES}
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        self.settings, self.failures = arguments.read_settings(launch, entry)
+        has_own = BATCH not in self.settings and "model.batch_size" in self.settings
+        self.micro_batch_key = "model.batch_size" if has_own else BATCH
+        if entry and (own := sorted(_OWN_LOADING & entry.names)):
+            self.doubt = f"{entry.path} uses {own[0]}, and may count in its own way"
+        elif entry is None:
+            self.doubt = "the data loader is not at hand, and may count in its own way"
+        if launch.launcher == "python":
+            self._lay_out()
+
+    def _lay_out(self) -> None:
+        settings, visible = self.settings.with_defaults(_DEFAULTS), self.layout.visible_gpus
+        self.layout = Layout.of(settings.number(NODES), arguments.device_count(settings, visible), visible)
+        # Under Slurm each task may be shown only its own GPU.
+        if self.launch.job is None and settings.text("trainer.accelerator") != "cpu":
+            checked = check_enough(self.launch._replace(layout=self.layout), f"--{DEVICES} {{}}")
+            self.failures += (
+                one._replace(signs=("But your machine only has",))
+                for one in checked.failures[len(self.launch.failures) :]
+            )
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        if not arguments.fits(launch, entry):
+            return Match.NO
+        return Match.CERTAIN if entry and "LightningCLI" in entry.names else Match.LIKELY
+
+    @classmethod
+    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+        return Match.LIKELY if arguments.is_recipe(recipe) else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        return (
+            Match.LIKELY if any("` in Lightning" in one.message for one in log.crashes) else super().recognise_log(log)
+        )
+
+    def setting_names(self) -> Collection[str]:
+        return EPOCHS, _LIMIT, _VALIDATION
+
+    def _is_before(self, era: Era, release: str) -> bool:
+        return any(era.before(package.name, release) for package in self.packages)
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        plan = Plan(inputs.settings.with_defaults(_DEFAULTS))
+        settings = plan.settings
+        devices = plan.add(
+            "devices", arguments.device_count(settings, inputs.layout.visible_gpus), unit="devices", show=False
+        )
+        nodes = plan.add("nodes", settings.number(NODES, "nodes"))
+        world = devices if nodes.data == 1 else devices * nodes
+        world = plan.add("world_size", world if world.known else inputs.layout.world_size, unit="processes")
+        plan.add("data_parallel_size", world)
+        plan.add("updates_per_step", Value(1, Origin.DEFAULT))
+        size = plan.add("micro_batch_size", require_positive(plan, settings.number(self.micro_batch_key, "a device")))
+        passes = plan.add("grad_accumulation_steps", require_positive(plan, settings.number(ACCUMULATION)))
+        plan.add("prompts_per_step", plan.add("samples_per_step", world * size * passes))
+        rows = plan.add_rows(inputs, inputs.rows.of("rows"))
+        # The data module may split the rows.
+        plan.row_filter = Value(True, Origin.ASSUMED, key="a split in the data module")
+        batches = plan.add("batches_per_epoch", _batches(plan, rows), "batches an epoch", "batches")
+        per_epoch = plan.add("steps_per_epoch", batches if passes.data == 1 else ceil(batches / passes), unit="steps")
+        plan.add("total_steps", _total(settings, per_epoch), unit="steps", show=True)
+        if not self._is_before(era, "2.1"):
+            plan.failures += check_cluster(plan, self.launch)
+        _check_validation(plan)
+        return plan
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        yield from missing_tasks(reading.plan, self.launch)
+        yield from _limits(reading.plan)
+        passes, observed = reading.plan["grad_accumulation_steps"], reading.observed
+        if observed and (passes.number or 1) > 1 and observed.trained and reading.agrees:
+            message = f"the bar counts one process's batches, and {passes} of them make a step"
+            if _is_step_limited(self.settings):
+                message += "; its total counts steps, so it runs past 100%"
+            yield SURPRISING_COUNT.finding(message, locate_all(passes, observed["last_step"]), subject="bar")
+
+    def read_bar(self, bar: Bar, observed: Observed) -> None:
+        """`observe` reads it, since the bars of earlier epochs may be needed."""
+
+    def observe(self, observed: Observed) -> None:
+        settings = self.settings.with_defaults(_DEFAULTS)
+        passes = settings.number(ACCUMULATION).integer
+        bars = self.training_bars(observed.log)
+        observe_lightning(observed, bars, passes if passes and passes > 0 else None, _is_step_limited(settings))
+
+    def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
+        planned, logged = plan["batches_per_epoch"], observed[BAR_TOTAL]
+        # Up to 1.9 the bar counts the validation batches too.
+        if planned.known and logged.known and not self._is_before(era, "2.0"):
+            yield Comparison("batches_per_epoch", planned, logged, planned.data == logged.data, "batches an epoch")
+        planned, logged = plan["total_steps"], observed["last_step"]
+        if observed.finished and planned.known and logged.known and planned.data == logged.data:
+            yield Comparison("total_steps", planned, logged, True, "total steps")
+
+
+def _is_step_limited(settings: Settings) -> bool:
+    return (settings.number(STEPS).number or 0) > 0 and (settings.number(EPOCHS).number or 0) <= 0
+
+
+def _batches(plan: Plan, rows: Value) -> Value:
+    settings, world, size = plan.settings, plan["world_size"], plan["micro_batch_size"]
+    for key in ("trainer.overfit_batches", "trainer.fast_dev_run"):
+        if key in settings and settings.switch(key) is not False and settings.number(key).number != 0:
+            return Value.unknown(f"the batches under {key}")
+    if "trainer.use_distributed_sampler" in settings and not settings.switch("trainer.use_distributed_sampler"):
+        return Value.unknown("the length of the data module's own sampler")
+    share = rows if world.data == 1 else ceil(rows / world)
+    batches = (
+        share // size if "data.drop_last" in settings and settings.switch("data.drop_last") else ceil(share / size)
+    )
+    if _LIMIT not in settings or settings.is_set(_LIMIT) is False:
+        return batches
+    limit = settings.number(_LIMIT)
+    return floor(batches * limit) if is_share(limit) else smallest(batches, limit.of("at most"))
+
+
+def _total(settings: Settings, per_epoch: Value) -> Value:
+    steps, epochs = settings.number(STEPS, "max_steps"), settings.number(EPOCHS, "epochs")
+    has_steps = steps.number is None or steps.number >= 0
+    if settings.is_set(EPOCHS) is False and not has_steps and not settings.is_set("trainer.max_time"):
+        epochs = Value(_FALLBACK_EPOCHS, Origin.DEFAULT, key=EPOCHS).of("epochs by default")
+    elif settings.is_set(EPOCHS) is False or epochs.number == -1:
+        return steps if has_steps else Value.unknown("a limit on the steps or the epochs")
+    return smallest(per_epoch * epochs, steps) if has_steps else per_epoch * epochs
+
+
+def _check_validation(plan: Plan) -> None:
+    settings, batches = plan.settings, plan["batches_per_epoch"]
+    if _VALIDATION not in settings or not settings.is_set("trainer.check_val_every_n_epoch"):
+        return
+    interval = settings.number(_VALIDATION, "batches")
+    if not interval.known or is_share(interval) or settings.number("trainer.limit_val_batches").number == 0:
+        return
+    if plan.can_check(SETTINGS_CONFLICT, batches) and (interval.number or 0) > (batches.number or 0):
+        message = f"validation is due every {interval.with_unit()}, and an epoch has only {batches} on each process"
+        help = ["to count batches across epochs, set --trainer.check_val_every_n_epoch null"]
+        signs = ["to the number of the training batches"]
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, [interval, batches], signs, help=help))
+
+
+def _limits(plan: Plan) -> Iterator[Finding]:
+    settings = plan.settings
+    limit, steps, epochs = settings.number(_LIMIT), settings.number(STEPS), settings.number(EPOCHS)
+    if limit.data == 1 and not is_share(limit):
+        yield SURPRISING_COUNT.finding(
+            "a limit of 1 is one batch an epoch", locate(limit), ["write 1.0 for all of them"], subject=_LIMIT
+        )
+    length = (plan["steps_per_epoch"] * epochs).number
+    if length and steps.number and min(length, steps.number) > 0 and length != steps.number:
+        loser, winner = (epochs, steps) if steps.number < length else (steps, epochs)
+        yield SETTING_HAS_NO_EFFECT.finding(
+            f"the run ends at the first limit, and {winner.key} is reached after {plan['total_steps']} steps",
+            [*locate(loser, "is never reached"), *locate(winner, "decides the length")],
+            severity=Severity.NOTE,
+            subject="limits",
+        )

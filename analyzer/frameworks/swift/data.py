@@ -1,0 +1,89 @@
+"""The rows that `--dataset` gives. From `DatasetSyntax.parse` and `post_process` in the dataset loader, 3.0 to 4.6."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import reduce
+from operator import add
+
+from analyzer.findings import Finding, Location, locate
+from analyzer.frameworks.base import Reading
+from analyzer.frameworks.eras import Era
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import SURPRISING_COUNT
+from analyzer.frameworks.swift.parsing import SWIFT
+from analyzer.frameworks.trainer.schedule import strategy
+from analyzer.launch.model import Launch
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value, at_least, floor, smallest
+
+SPLIT = "split_dataset_ratio"
+
+
+def default_split(era: Era) -> float:
+    return 0 if era.since(SWIFT, "3.6") else 0.01
+
+
+def _datasets(settings: Settings) -> list[Value]:
+    named = settings.get("dataset")
+    return named.data if isinstance(named.data, list) else [named] if "dataset" in settings else []
+
+
+def _sample(dataset: Value) -> Value | None:
+    """The `#500` that ends a name. It takes that many rows, and repeats them if there are fewer."""
+    match = re.search(r"#(\d{1,15})$", str(dataset))
+    return dataset.but(data=int(match[1]), key="").of("rows") if match else None
+
+
+def whole_datasets(settings: Settings) -> list[Value]:
+    return [dataset for dataset in _datasets(settings) if _sample(dataset) is None]
+
+
+def split_ratio(settings: Settings) -> Value:
+    """The share that is held back for validation."""
+    is_off = "val_dataset" in settings or ("streaming" in settings and settings.switch("streaming"))
+    return Value(0, Origin.DERIVED) if is_off or strategy(settings, "eval").data == "no" else settings.number(SPLIT)
+
+
+def evaluates(settings: Settings) -> bool:
+    has_data = "val_dataset" in settings or bool(split_ratio(settings).number)
+    return has_data and strategy(settings, "eval").data not in ("no", None)
+
+
+def expected_rows(plan: Plan, inputs: Inputs) -> Value:
+    settings, rows = plan.settings, inputs.rows.of("rows")
+    if "packing" in settings and settings.switch("packing") is not False:
+        return Value.unknown("the number of packed blocks")
+    if "interleave_prob" in settings:
+        return Value.unknown("the number of interleaved rows, which a log gives")
+    if settings.text("rlhf_type") != "grpo" and settings.text("truncation_strategy") in (None, "delete"):
+        plan.row_filter = settings.get("max_length")
+    datasets = _datasets(settings)
+    samples = [sample for sample in map(_sample, datasets) if sample is not None]
+    if len(datasets) == len(samples) == 1 and rows.known:
+        return _less_validation(settings, samples[0], smallest(rows, samples[0]))
+    if samples and (len(samples) < len(datasets) or "cached_dataset" in settings):
+        if not rows.known or any(leaf.origin is Origin.GIVEN for leaf in rows.leaves()):
+            return Value.unknown("the rows of each dataset that has no #N")
+        samples.append(rows)
+    return reduce(add, (_less_validation(settings, part, part) for part in samples or [rows]))
+
+
+def _less_validation(settings: Settings, taken: Value, distinct: Value) -> Value:
+    ratio = split_ratio(settings)
+    if ratio.number == 0:
+        return taken
+    return taken - at_least(floor(distinct * ratio.of("for validation")), 1)
+
+
+def review_split(reading: Reading, launch: Launch) -> Iterator[Finding]:
+    plan = reading.plan
+    ratio = split_ratio(plan.settings)
+    if ratio.number and ratio.origin is Origin.DEFAULT and plan["expected_rows"].known:
+        yield SURPRISING_COUNT.finding(
+            f"before {SWIFT} 3.6, 1% of the data goes to validation, which leaves {plan['expected_rows']} rows",
+            locate(plan.settings.get("dataset"))[:1] or [Location(launch.program.span)],
+            [f"--{SPLIT} 0 trains on all of it"],
+            subject=SPLIT,
+        )

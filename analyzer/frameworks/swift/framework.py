@@ -1,0 +1,177 @@
+"""`swift sft`, `pt` and `rlhf`: Trainer's steps, with ms-swift's defaults and its own sampler.
+
+From swift/trainers/{arguments,mixin}.py and `BatchSamplerShard`, 3.0 to 4.6.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from analyzer.findings import Finding, Location, Severity, locate, locate_all
+from analyzer.frameworks.base import Match, Reading
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import RUN_ENDS_SHORT, SURPRISING_COUNT, logged_total
+from analyzer.frameworks.swift import data
+from analyzer.frameworks.swift.command import PROCESSES, is_recipe, read_command, route
+from analyzer.frameworks.swift.devices import check_devices
+from analyzer.frameworks.swift.log import BAR_LABEL, PATTERNS, is_swift, observe_swift
+from analyzer.frameworks.swift.parsing import PACKAGE, SWIFT, Parsing, setting_names
+from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
+from analyzer.launch.model import Launch
+from analyzer.logs.model import Log
+from analyzer.settings.entry import EntryScript
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value, ceil
+
+SEQUENCE = "sequence_parallel_size"
+_USUAL_BATCH = 16
+# The releases from which each kind of training has the sampler that drops the rows left over by the ranks.
+_OWN_SAMPLER = {None: "3.3", "dpo": "3.4.1"}
+_DEFAULTS = {
+    "per_device_train_batch_size": 1,
+    "per_device_eval_batch_size": 1,
+    # It depends on the tuner and the method.
+    "learning_rate": None,
+    "lr_scheduler_type": "cosine",
+    "logging_steps": 5,
+    "logging_first_step": True,
+    "weight_decay": 0.1,
+}
+
+
+class Swift(Trainer):
+    name = SWIFT
+    title = SWIFT
+    packages: ClassVar[tuple[Package, ...]] = (PACKAGE, TRANSFORMERS)
+    log_patterns = (*Trainer.log_patterns, *PATTERNS)
+    bar_label = BAR_LABEL
+    bare_command: ClassVar[tuple[str, ...]] = ("swift", "sft")
+    recipe_command: ClassVar[tuple[str, ...]] = ("swift", "sft")
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        found = route(launch)
+        return Match.CERTAIN if found and not found.is_megatron else Match.NO
+
+    @classmethod
+    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+        return Match.LIKELY if is_recipe(recipe) else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        return Match.CERTAIN if is_swift(log) else Match.NO
+
+    def read_settings(self) -> Settings:
+        command = read_command(self.launch)
+        self.launch, self._parsing = command.launch, Parsing(command)
+        self.failures += command.failures
+        return command.settings
+
+    def setting_names(self) -> Collection[str]:
+        return setting_names()
+
+    def data_paths(self, settings: Settings) -> Sequence[Value]:
+        return data.whole_datasets(settings)
+
+    def defaults(self, era: Era) -> dict[str, object]:
+        return super().defaults(era) | _DEFAULTS | {data.SPLIT: lambda: data.default_split(era)}
+
+    def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        plan.failures += self._parsing.failures(era)
+        settings = plan.settings
+        settings.defaults = {
+            **settings.defaults,
+            self.accumulation_key: lambda: self.default_accumulation(plan, era),
+            "eval_strategy": lambda: settings.get("save_strategy"),
+            "eval_steps": lambda: settings.get("save_steps"),
+        }
+        check_devices(plan, self.launch, inputs.layout, era)
+        super().add_batch(plan, inputs, era)
+        if (passes := settings.defaulted.get(self.accumulation_key)) is not None and passes.operands:
+            plan.shown.insert(0, "grad_accumulation_steps")
+
+    def default_accumulation(self, plan: Plan, era: Era) -> Value:
+        if era.before(SWIFT, "3.2.2"):
+            return Value(1, Origin.DEFAULT)
+        size = plan.settings.number(self.micro_batch_key, "a device")
+        return ceil(Value(_USUAL_BATCH, Origin.DERIVED, unit="by default") / (plan["world_size"] * size))
+
+    def data_parallel_size(self, plan: Plan, era: Era) -> Value:
+        groups = super().data_parallel_size(plan, era)
+        for key, unit in ((SEQUENCE, "sharing a sequence"), ("deepspeed_autotp_size", "sharing a model")):
+            if key in plan.settings and (size := plan.settings.number(key, unit)).number not in (0, 1):
+                groups = groups // size
+        return groups
+
+    def device_copies(self, inputs: Inputs) -> Value:
+        """One process spreads the model over its GPUs, and never uses DataParallel."""
+        return Value(1, Origin.DEFAULT)
+
+    def expected_rows(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
+        return data.expected_rows(plan, inputs)
+
+    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+        settings, groups = plan.settings, plan["data_parallel_size"]
+        found = route(self.launch)
+        method = settings.text("rlhf_type") or ("dpo" if found and found.method == "rlhf" else None)
+        if method == "ppo":
+            return Value.unknown("the length of PPO's own loop")
+        since = _OWN_SAMPLER.get(method) if settings.text("task_type") in (None, "causal_lm") else "3.8"
+        is_split = SEQUENCE in settings and settings.number(SEQUENCE).number != 1
+        is_even = groups.data == 1 or (rows / groups).integer is not None
+        if is_even or is_split or settings.switch("dataloader_drop_last") or not since or era.before(SWIFT, since):
+            return super().batches(plan, rows, era)
+        return ceil((rows // groups) / plan["micro_batch_size"])
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        yield from self._hidden_factors(reading)
+        yield from data.review_split(reading, self.launch)
+        yield from _early_stop(reading)
+        yield from super().review(reading)
+
+    def _hidden_factors(self, reading: Reading) -> Iterator[Finding]:
+        plan, program = reading.plan, self.launch.program.span
+        passes, share = plan["grad_accumulation_steps"], plan["gpus_a_process"]
+        if self.accumulation_key not in plan.settings and passes.operands and (passes.number or 1) > 1:
+            yield SURPRISING_COUNT.finding(
+                f"ms-swift sets the accumulation to {passes}, so that a step has at least {_USUAL_BATCH} samples",
+                [Location(program, "no accumulation is given"), *locate(plan["micro_batch_size"])],
+                subject=self.accumulation_key,
+            )
+        if plan["data_parallel_size"].operands and (size := plan.settings.number(SEQUENCE)).number not in (None, 1):
+            yield SURPRISING_COUNT.finding(
+                f"{size} processes share each sequence, so an epoch takes {size} times as many steps",
+                [*locate(size), *logged_total(reading)],
+                subject=SEQUENCE,
+            )
+        if share.known and plan["world_size"].data == 1 and not self.launch.findings:
+            yield SURPRISING_COUNT.finding(
+                f"one process spreads the model over the {share} GPUs, so they do not multiply the batch",
+                locate_all(share),
+                [f"for a copy of the model on each, set {PROCESSES}={share}"],
+                subject="device_map",
+            )
+
+    def observe(self, observed: Observed) -> None:
+        super().observe(observed)
+        observe_swift(observed, self.settings)
+
+
+def _early_stop(reading: Reading) -> Iterator[Finding]:
+    settings = reading.plan.settings
+    stop, epochs = settings.number("max_epochs", "epochs"), settings.number("num_train_epochs", "epochs")
+    is_limited = (settings.number("max_steps").number or 0) > 0
+    if stop.number and epochs.number and stop.number < epochs.number and not is_limited:
+        steps = stop * reading.plan["steps_per_epoch"]
+        planned = epochs.with_unit() if epochs.spans else f"the default {epochs.with_unit()}"
+        yield RUN_ENDS_SHORT.finding(
+            f"max_epochs stops the run after {stop.with_unit()}{f', at step {steps}' if steps.known else ''}, but the "
+            f"total and the learning rate follow {planned}",
+            [*locate(stop, "only stops the run"), *locate(epochs), *logged_total(reading, "counts all the epochs")],
+            [f"for a schedule that ends there, use --num_train_epochs {stop}"],
+            Severity.NOTE if epochs.spans else Severity.WARNING,
+            "max_epochs",
+        )

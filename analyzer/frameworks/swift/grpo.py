@@ -1,0 +1,100 @@
+"""`swift rlhf --rlhf_type grpo`: TRL's sampler, with ms-swift's own checks.
+
+From `GRPOTrainer`, `check_num_generations` and `_init_generation_batch_params`, 3.1.1 to 4.6.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from analyzer.frameworks.base import Match
+from analyzer.frameworks.checks import INVALID_VALUE, SETTINGS_CONFLICT, failure, require_divisible, spelt_out
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.swift import data
+from analyzer.frameworks.swift.command import read_command
+from analyzer.frameworks.swift.framework import SEQUENCE, Swift
+from analyzer.frameworks.swift.log import COMMAND, RECORD
+from analyzer.frameworks.swift.parsing import SWIFT
+from analyzer.frameworks.trl.grpo import GroupSampling
+from analyzer.frameworks.trl.grpo_checks import require_groups
+from analyzer.launch.model import Launch
+from analyzer.logs.model import Log
+from analyzer.settings.entry import EntryScript
+from analyzer.values import Origin, Value
+
+_SIGNS = ("train batch size (", "divisible by num_generations (")
+
+
+class SwiftGrpo(Swift, GroupSampling):
+    title = "ms-swift GRPO"
+    packages = (*Swift.packages, Package("trl", "0.15", "1.20"))
+    bare_command = ("swift", "rlhf", "--rlhf_type", "grpo")
+    recipe_command = ("swift", "rlhf")
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        match = super().recognise(launch, entry)
+        return match if match and read_command(launch).settings.text("rlhf_type") == "grpo" else Match.NO
+
+    @classmethod
+    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+        return super().recognise_recipe(recipe) if recipe.get("rlhf_type", Value("")).data == "grpo" else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        texts = [hit.text for hit in (log.last(COMMAND), log.last(RECORD)) if hit]
+        is_grpo = any(sign in text for text in texts for sign in ("--rlhf_type grpo", "reward_std"))
+        return super().recognise_log(log) if is_grpo else Match.NO
+
+    def defaults(self, era: Era) -> dict[str, object]:
+        return super().defaults(era) | {"num_generations": 8, "num_iterations": 1, "dataloader_drop_last": True}
+
+    def default_accumulation(self, plan: Plan, era: Era) -> Value:
+        return Value(1, Origin.DEFAULT) if era.since(SWIFT, "3.7") else super().default_accumulation(plan, era)
+
+    def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        era.requires(SWIFT, since="3.1.1")
+        if era.before(SWIFT, "3.4"):
+            era.requires("trl", before="0.17")
+        elif era.before(SWIFT, "3.6"):
+            era.requires("trl", since="0.17", before="0.20")
+        else:
+            era.requires("trl", since="0.18")
+        super().add_batch(plan, inputs, era)
+
+    def check_groups(self, plan: Plan, at_once: Value, era: Era) -> None:
+        settings, group = plan.settings, plan["group_size"]
+        if group.number == 1 and era.before(SWIFT, "4.2"):
+            message = "before ms-swift 4.2, num_generations must be at least 2"
+            plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_SIGNS]))
+        if era.before(SWIFT, "3.4"):
+            why = "a prompt's completions must fit in one pass of all processes: accumulation counts only from 3.4"
+            require_groups(plan, at_once.of("completions"), group, _SIGNS, "generations", why)
+        else:
+            if settings.is_set("generation_batch_size") and era.since(SWIFT, "4.2"):
+                _check_generation_batch(plan, at_once)
+            require_groups(plan, plan["generation_batch"], group, _SIGNS, "generations")
+        if data.evaluates(settings):
+            if settings.is_set("num_generations_eval"):
+                group = settings.number("num_generations_eval", "generations")
+            batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "a device")).of("completions")
+            why = "in evaluation a prompt's completions must fit in one pass; --eval_strategy no turns it off"
+            require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
+
+    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+        if SEQUENCE in plan.settings and plan.settings.number(SEQUENCE).number != 1:
+            return Value.unknown("the length of GRPO's sampler under sequence parallelism")
+        return super().batches(plan, rows, era)
+
+
+def _check_generation_batch(plan: Plan, at_once: Value) -> None:
+    batch, passes = plan["generation_batch"], plan.settings.number("steps_per_generation", "steps_per_generation")
+    expected = (at_once * passes).of("completions")
+    if not passes.known:
+        signs = ["must be divisible by the global batch size"]
+        require_divisible(plan, batch, at_once.of("a pass"), signs, subject="generation batch")
+    elif expected.known and batch.known and expected.data != batch.data:
+        message = f"generation_batch_size is {batch}, and steps_per_generation makes it {spelt_out(expected)}"
+        help = ["remove one: each follows from the other"]
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, [batch, passes], ["must equal"], help=help))
