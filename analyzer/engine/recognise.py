@@ -41,8 +41,10 @@ def all_frameworks() -> list[type[Framework]]:
 def recognise_launch(launch: Launch, entry: EntryScript | None) -> Recognition:
     if launch.basis is Basis.LOG:
         return Recognition(Unrecognised, Match.NO, ())
-    words = (launch.launcher, *(word.text for word in (launch.program, *launch.arguments)))
-    signature = " ".join((*words, *(entry.imports if entry else ()))).lower()
+    lost = (word for slip in launch.command.slips for word in slip.lost)
+    words = (launch.launcher, *(word.text for word in (launch.program, *launch.arguments, *lost)))
+    names = (*entry.imports, *entry.parsed_classes, *(call.name for call in entry.calls)) if entry else ()
+    signature = " ".join((*words, *names)).lower()
     hinted = (
         registration.load()
         for registration in REGISTRY

@@ -13,7 +13,7 @@ from analyzer.frameworks.eras import Era, Fork, Package
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.launch.model import Launch
-from analyzer.logs.model import Bar, Log, LogPattern
+from analyzer.logs.model import Bar, Crash, Log, LogPattern
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Value
@@ -108,6 +108,10 @@ class Framework(ABC):
 
     def mismatch_help(self, reading: Reading) -> Iterable[str]:
         """What this framework can or cannot do to cause the disagreement, beyond a changed setting."""
+        return ()
+
+    def crash_help(self, crash: Crash) -> Iterable[str]:
+        """What an error that no check predicted means, where it is one of the framework's own."""
         return ()
 
     def forks(self, observed: Observed | None) -> Sequence[Fork]:

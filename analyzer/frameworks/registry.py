@@ -50,7 +50,9 @@ REGISTRY = (
     Registration("trl-grpo", "trl.grpo:Grpo", "grpo per_device per-device --config", ("trl",)),
     Registration("trl-dpo", "trl.dpo:Dpo", "dpo per_device per-device --config", ("trl",)),
     Registration("trl-sft", "trl.sft:Sft", "sft per_device per-device --config", ("trl",)),
-    Registration("hf-trainer", "trainer.framework:Trainer", "transformers per_device per-device output_dir --config deepspeed"),
+    Registration(
+        "hf-trainer", "trainer.framework:Trainer", "transformers per_device per-device output_dir --config deepspeed"
+    ),
     Registration("deepspeed", "deepspeed:DeepSpeed", "deepspeed"),
 )
 BY_NAME = {registration.name: registration for registration in REGISTRY}

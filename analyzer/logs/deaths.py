@@ -25,6 +25,14 @@ _HYDRA_OPENINGS = (
     "missing EQUAL at '",
     "no viable alternative at input '",
 )
+# People paste these without the name of their exception.
+REFUSAL_OPENINGS = (
+    "The global train batch size",
+    "The effective train batch size",
+    "Some specified arguments are not used",
+    "Please correct the following DeepSpeed",
+    "Check batch related parameters",
+)
 _SHELL_FAULTS = (
     "not found",
     "No such file or directory",
@@ -93,6 +101,7 @@ FORMS = (
         Death.EXCEPTION,
         True,
     ),
+    Form(REFUSAL_OPENINGS, rf"(?:{EXCEPTION}: )?(?:{'|'.join(REFUSAL_OPENINGS)})", Death.EXCEPTION, True),
     Form(_HYDRA_OPENINGS, "|".join(_HYDRA_OPENINGS), Death.EXCEPTION, True),
     Form(
         ("Could not find '", "' is not in struct"),

@@ -1,15 +1,29 @@
-"""Bare flags or overrides, as people paste them, to words."""
+"""Bare flags or overrides, or a config in Python, as people paste them."""
 
 from __future__ import annotations
 
 import re
 
 from analyzer.errors import InputError
+from analyzer.files import Files
+from analyzer.settings.entry import EntryScript
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Source
 
 _TOKEN = r"""#.*|\\(?=\s|$)|(?:"[^"\n]*"|'[^'\n]*'|[^\s\\]|\\\S)+"""
 _VARIABLE = r"\$\{[^}]*\}|\$\(+[^)]*\)+|\$[\w@*]+"
+
+
+def fragment_entry(source: Source, files: Files) -> EntryScript | None:
+    """An excerpt of an entry script has no imports, but the names of its configs say whose they are."""
+    if not re.match(r"[\s(]*\w+(?:Config|Arguments)\(", source.text):
+        return None
+    from analyzer.settings.python.script import describe
+
+    entry = describe(source, files, 0)
+    if entry is None or not entry.calls:
+        raise InputError(f"{source.path} holds a config that is not valid Python.")
+    return entry._replace(imports=frozenset({"transformers", "trl"}))
 
 
 def fragment_words(source: Source) -> list[Word]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from analyzer.logs.deaths import REFUSAL_OPENINGS
+
 # A line is told by its start, and cutting it keeps the time for one line bounded.
 _TELLING_CHARACTERS = 600
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
@@ -39,7 +41,7 @@ _LOG = re.compile(
     r"|Instantaneous batch size[^=]*|Gradient Accumulation steps) = \d"
     r"|^(?:Total training steps|Size of train dataloader|dataset len|LOCAL_RANK|GPU available): \w"
     r"|^iteration +\d+/ *\d|^\w+ \.{8,} \S|^(?:Step|Epoch) \d+ ?[:|/]|^Error executing job|^run sh: "
-    r"|^\w*(?:Arguments|Config)\($"
+    r"|^\w*(?:Arguments|Config)\($|^- `?[\w-]+`? version: \d"
 )
 _KEY = re.compile(r"(?:[a-z_][\w.-]*|<<):(?:\s|$)")
 _PYTHON = re.compile(r"(?:from [\w.]+ import |import [\w.]+(?:$|,| as )|def \w+\(|class \w+[(:]|\w+ = [\w.]+\()")
@@ -79,7 +81,7 @@ def is_arguments(line: str) -> bool:
 
 
 def is_log(line: str) -> bool:
-    return bool(_LOG.search(line)) and not line.startswith(("#", "echo "))
+    return bool(_LOG.search(line) or line.startswith(REFUSAL_OPENINGS)) and not line.startswith(("#", "echo "))
 
 
 def is_key(line: str) -> bool:

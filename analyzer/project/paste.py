@@ -11,6 +11,8 @@ from analyzer.project.markup import blanked, sections
 from analyzer.project.sorter import RECIPE_KEY, Part, Sorter
 from analyzer.source import Source
 
+# The `=` tells it from the dump of one in a log.
+_CONFIG_CALL = r"= ?(?:\w+\.)?((?:GRPO|SFT|DPO)Config|(?:Seq2Seq)?TrainingArguments)\("
 # A command inside a sentence: between backticks, or after a label.
 _MENTION = re.compile(r"`([^`]+)`|^[^`:：]{1,80}[:：] *([^`]+)$")
 
@@ -19,7 +21,7 @@ class Paste(NamedTuple):
     """Each part has the whole text's path, lines and columns; the lines of the other parts are blank in it."""
 
     script: Source | None
-    # Flags or `key=value` overrides with no command.
+    # Flags or `key=value` overrides with no command, or Python that builds a trainer's config.
     fragment: Source | None
     recipe: Source | None
     log: Source | None
@@ -29,6 +31,8 @@ def split_paste(source: Source) -> Paste:
     sorters = [Sorter(section) for section in sections(source.text)]
     scripts = _scripts(sorters)
     fragment = _merged(sorter.taken(Part.FRAGMENT) for sorter in sorters)
+    if not any(sorter.launches for sorter in sorters):
+        fragment = _config_call(source) or fragment
     recipes = (recipe for sorter in sorters for recipe in sorter.recipes)
     recipe = max(recipes, key=lambda lines: len(RECIPE_KEY.findall("\n".join(lines.values()))), default={})
     has_log = any(Part.LOG in sorter.parts for sorter in sorters)
@@ -62,6 +66,20 @@ def _mentioned_launch(sorters: list[Sorter]) -> dict[int, str]:
                 found.append((index, blanked(line[:end], 0, start)))
                 break
     return dict([max(found, key=lambda entry: len(entry[1].strip()))]) if found else {}
+
+
+def _config_call(source: Source) -> dict[int, str]:
+    """The lines of a call such as `GRPOConfig(...)`, bracketed so that Python takes them at any indentation."""
+    if not (opening := re.search(_CONFIG_CALL, source.text)):
+        return {}
+    depth = 0
+    for bracket in re.compile(r"""#.*|"[^"\n]*"|'[^'\n]*'|[()]""").finditer(source.text, opening.end(1)):
+        depth += {"(": 1, ")": -1}.get(bracket[0], 0)
+        if depth == 0:
+            span = source.span(opening.start(1), bracket.end())
+            text = "(".ljust(span.column - 1) + source.text[opening.start(1) : bracket.end()] + ")"
+            return dict(enumerate(text.split("\n"), span.line - source.first_line))
+    return {}
 
 
 def _merged(parts: Iterable[dict[int, str]]) -> dict[int, str]:

@@ -84,6 +84,11 @@ def _study(
         framework.settings.gaps = ("the launch script",)
         framework.layout = launch.layout
         framework.failures, framework.findings = [], []
+    elif not candidate.recognition.match or not issubclass(kind, candidate.recognition.framework):
+        # Only the log says what this is, so the settings come from somewhere other than the command.
+        framework.settings.gaps = framework.settings.gaps or ("the entry script",)
+    if launch.basis is Basis.FRAGMENT:
+        framework.doubt = "an excerpt may leave out the setting that explains it"
     observed = None
     if logs:
         from analyzer.engine.observe import observe

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 
 import analyzer
 from analyzer.errors import InputError, did_you_mean
@@ -34,7 +33,3 @@ def find_rule(name: str) -> Rule:
     if name.lower() not in rules:
         raise InputError(f"There is no rule named {name}.{did_you_mean(name.lower(), set(rules))}")
     return rules[name.lower()]
-
-
-def rule_names(names: Iterable[str]) -> frozenset[str]:
-    return frozenset(find_rule(name).name for name in names)

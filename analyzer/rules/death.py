@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from analyzer.engine.study import Study
 from analyzer.engine.suggest import smaller_pass
@@ -71,6 +72,7 @@ _REFUSAL = (
     r"|invalid device ordinal|Duplicate GPU detected|total desired GPUs|divisible|DeepSpeed config values"
     r"|Check batch related|only support equal chunk|mutually exclusive"
 )
+_MOST_EXPLAINED = 4
 # The first of these that the log shows is the cause: a launcher reports a time limit as a signal, too.
 _ORDER = ((Death.TIME_LIMIT,), (Death.OUT_OF_MEMORY, Death.EXCEPTION), (Death.KILLED,), (Death.SHELL, Death.AFTERMATH))
 
@@ -113,7 +115,7 @@ def _finding(study: Study, observed: Observed, crash: Crash) -> Finding:
     rank = "" if crash.rank is None else f"on rank {crash.rank}"
     where = "".join(f" {part}" for part in (rank, when) if part)
     locations = [Location(crash.span), *(locate(step, "the last step") if step.number else ())]
-    help = list(_checkpoint_help(study, observed))
+    help = [*islice(study.framework.crash_help(crash), _MOST_EXPLAINED), *_checkpoint_help(study, observed)]
     if crash.kind is Death.OUT_OF_MEMORY:
         if smaller := smaller_pass(study):
             help.insert(0, f"try {name_edits(study, smaller)}: {name_effects(study.leading.plan, smaller.plan)}")

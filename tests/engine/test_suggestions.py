@@ -29,8 +29,8 @@ VERL = st.fixed_dictionaries(
 
 
 def grpo_script(values):
-    flags = [f"--{key} {value}" for key, value in values.items()]
-    return f"torchrun {flags[0]} grpo.py {' '.join(flags[1:])}"
+    flags = {key: f"--{key} {value}" for key, value in values.items()}
+    return f"torchrun {flags.pop('nproc_per_node')} grpo.py {' '.join(flags.values())}"
 
 
 def verl_script(values):

@@ -189,7 +189,7 @@ def records(total, every, epochs, rate=5e-5):
     """A linear schedule as transformers 4.51 and later log it."""
     steps = range(every, total // 2, every)
     return "".join(
-        f"{{'loss': {1 / step}, 'learning_rate': {rate * (1 - (step - 1) / total)}, 'epoch': {step * epochs / total}}}\n"
+        f"{ {'loss': 1 / step, 'learning_rate': rate * (1 - (step - 1) / total), 'epoch': step * epochs / total} }\n"
         for step in steps
     )
 
@@ -228,3 +228,9 @@ def test_a_loop_of_ones_own_under_deepspeed(analyze):
     script = "deepspeed --num_gpus {} loop.py --deepspeed_config ds.json"
     assert analyze(script.format(4), files=files).plan("grad_accumulation_steps") == 3
     assert analyze(script.format(5), files=files).rules("error") == ["deepspeed-batch-identity"]
+
+
+def test_a_trainer_known_only_from_its_log_has_no_defaults_held_against_it(analyze):
+    log = bar(2, 50) + "{'loss': 1.0, 'learning_rate': 1e-05, 'epoch': 0.04}\n"
+    report = analyze("torchrun --nproc_per_node 2 main.py", "--dataset-size", 1000, log=log)
+    assert (report.run["framework"], report.run["verdict"]) == ("hf-trainer", "unchecked")

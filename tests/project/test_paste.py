@@ -117,7 +117,7 @@ def test_bare_arguments(fragment, layout):
         "--num_generations is 7 in the script",
         "if it's slow, wait",
         "note: this is not the same as that",
-        "```python\nfrom trl import GRPOConfig\nargs = GRPOConfig(\n    num_generations=4,\n    seed=1\n)\n```",
+        "```python\nfrom peft import LoraConfig\nargs = LoraConfig(\n    lora_alpha=4,\n    seed=1\n)\n```",
         "```yaml\ncompute_environment: LOCAL_MACHINE\ndistributed_type: MULTI_GPU\nnum_processes: 8\n```",
         "",
     ],

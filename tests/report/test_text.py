@@ -7,7 +7,10 @@ from analyzer import cli
 
 ROOT = Path(__file__).parents[2]
 CASES = ROOT / "fixtures" / "cases"
-GRPO = "torchrun --nproc_per_node {} grpo.py --per_device_train_batch_size 2 --gradient_accumulation_steps {} --num_generations 4"
+GRPO = (
+    "torchrun --nproc_per_node {} grpo.py --per_device_train_batch_size 2 --gradient_accumulation_steps {} "
+    "--num_generations 4"
+)
 
 
 @pytest.mark.parametrize(

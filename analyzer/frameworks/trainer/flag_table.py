@@ -53,8 +53,8 @@ def _classes() -> dict[str, dict[str, list[tuple[str, str | None]]]]:
     return classes
 
 
-def is_tabled(class_name: str) -> bool:
-    return class_name in _classes()
+def tabled_classes() -> list[str]:
+    return list(_classes())
 
 
 @cache

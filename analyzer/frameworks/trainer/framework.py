@@ -17,7 +17,7 @@ from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.trainer.arguments import nested, read_arguments
-from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, flag_table, is_tabled
+from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, flag_table, tabled_classes
 from analyzer.frameworks.trainer.log import PATTERNS, is_streamed, observe_trainer, pick_training_bars
 from analyzer.frameworks.trainer.parsing import Parsing
 from analyzer.frameworks.trainer.recognition import has_trainer_settings, own_loader, uses_config
@@ -25,7 +25,7 @@ from analyzer.frameworks.trainer.records import Record, compare_records, last_re
 from analyzer.frameworks.trainer.review import packed_rows, review_trainer
 from analyzer.frameworks.trainer.schedule import add_schedule
 from analyzer.launch.model import Launch
-from analyzer.logs.model import Bar, Log, LogPattern
+from analyzer.logs.model import Bar, Crash, Log, LogPattern
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
@@ -94,12 +94,15 @@ class Trainer(Framework):
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
-        """A bare bar is most likely Trainer's, but any other framework's own lines outrank Trainer's."""
+        """Many frameworks print Trainer's lines, so any line of their own outranks these."""
         if cls is not Trainer:
             return super().recognise_log(log)
         has_lines = any(log.all(pattern.name) for pattern in PATTERNS if not pattern.name.startswith("trainer.state."))
-        is_refused = any("HfArgumentParser" in one.message or "TrainingArguments" in one.message for one in log.crashes)
-        return Match.POSSIBLE if has_lines or is_refused else Match.NO
+        if any("mismatch TrainingArguments" in crash.message for crash in log.crashes):
+            return Match.LIKELY
+        return (
+            Match.POSSIBLE if has_lines or any("HfArgumentParser" in one.message for one in log.crashes) else Match.NO
+        )
 
     def read_settings(self) -> Settings:
         """A framework with a parser of its own overrides this, and then has no checks of Trainer's flags."""
@@ -108,7 +111,7 @@ class Trainer(Framework):
     def _parse(self, words: Sequence[Word], is_closed: bool = False) -> Settings:
         entry, classes = self.entry, (*self.configs, *self.companions)
         if entry and not entry.parsed_classes.isdisjoint(self.configs):
-            classes = tuple(sorted(filter(is_tabled, entry.parsed_classes)))
+            classes = tuple(sorted(entry.parsed_classes.intersection(tabled_classes())))
             is_closed = entry.is_closed and len(classes) == len(entry.parsed_classes)
         table = flag_table(*classes)
         arguments = read_arguments(self.launch, words, entry, table, self.configs)
@@ -316,6 +319,11 @@ class Trainer(Framework):
             factor = (observed["total_steps"] / plan["total_steps"]).number or 0
             if math.isclose(factor, groups, rel_tol=0.02):
                 yield "a loader that is not sharded gives that, and so do processes that each train alone"
+
+    def crash_help(self, crash: Crash) -> Iterable[str]:
+        from analyzer.frameworks.trainer.refusals import explain_refusal
+
+        return explain_refusal(crash.message, flag_table(*tabled_classes()))
 
     def training_bars(self, log: Log) -> Sequence[Bar]:
         return pick_training_bars(log, super().training_bars(log))

@@ -22,7 +22,7 @@ from analyzer.settings.flags import Arity, Flag
 from analyzer.values import Value
 
 _TRUTHS = ("yes", "true", "t", "y", "1", "no", "false", "f", "n", "0")
-_DASHES_SINCE = "4.46"
+DASHES_SINCE = "4.46"
 # SchedulerType in trainer_utils.py, over all releases.
 _SCHEDULERS = (
     "linear cosine cosine_with_restarts polynomial constant constant_with_warmup inverse_sqrt reduce_lr_on_plateau "
@@ -30,7 +30,7 @@ _SCHEDULERS = (
 )
 # Before this release, TrlParser ignores a recipe's unknown keys.
 _STRICT_RECIPES_SINCE = "0.19"
-_SUCCESSORS = {
+SUCCESSORS = {
     "evaluation_strategy": "eval_strategy",
     "group_by_length": "train_sampling_strategy group_by_length",
     "warmup_ratio": "warmup_steps, which takes a ratio from 5.0",
@@ -82,7 +82,7 @@ class Parsing:
                 self._read_history(key, key, value.but(key=key), is_in_recipe=True)
         for word in launch.injected:
             if "local-rank" in word.text and "local_rank" not in self._own and arguments.flags:
-                self.need("transformers", _DASHES_SINCE, "--local-rank", word.value(key="local_rank"))
+                self.need("transformers", DASHES_SINCE, "--local-rank", word.value(key="local_rank"))
         for word in arguments.positionals[:1]:
             message = f"the argument `{word.text}` belongs to no flag"
             finding = UNKNOWN_SETTING.finding(
@@ -139,7 +139,7 @@ class Parsing:
         if not flag.known:
             return
         if "-" in flag.spelling.lstrip("-"):
-            self.need("transformers", _DASHES_SINCE, flag.spelling, flag.value())
+            self.need("transformers", DASHES_SINCE, flag.spelling, flag.value())
         is_stock = self._has_entry or self._table.histories[key][0].package == "transformers"
         # A script that brings schedules of its own declares the flag again.
         is_sure = self._is_closed if key == "lr_scheduler_type" and flag.words else is_stock
@@ -170,7 +170,7 @@ class Parsing:
             self.need(history.package, history.added, name, value, is_in_recipe)
         # A flag that one class drops may live on in another.
         if history.removed and all(other.removed for other in histories):
-            help = [f"{name} is now {_SUCCESSORS[key]}"] if key in _SUCCESSORS else []
+            help = [f"{name} is now {SUCCESSORS[key]}"] if key in SUCCESSORS else []
             why = f"was removed in {history.package} {history.removed}"
             found = lacking_setting(
                 name, value, why, _signs(name), absence=Absence.REMOVED, certain=self._is_closed, help=help

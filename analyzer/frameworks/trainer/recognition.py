@@ -44,7 +44,9 @@ def uses_config(entry: EntryScript | None, configs: Collection[str]) -> bool | N
 
 def setting_keys(launch: Launch) -> set[str]:
     """The flags, and the keys of a recipe that is at hand. A bare `--deepspeed` is a hand-written loop's."""
-    flags = read_flags(launch.arguments, {}).flags
+    # Flags that a slip cuts off still say what the program is.
+    lost = (word for slip in launch.command.slips for word in slip.lost)
+    flags = read_flags((*launch.arguments, *lost), {}).flags
     keys = {"deepspeed_config" if flag.key == "deepspeed" and not flag.words else flag.key for flag in flags}
     path = recipe_path(launch.arguments)
     return keys if path is None else keys | read_recipe(launch, path)[0].keys()

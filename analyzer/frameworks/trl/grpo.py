@@ -20,7 +20,7 @@ from analyzer.frameworks.trl.grpo_log import OWN_CLASS, observe_grpo, refusal_in
 from analyzer.frameworks.trl.grpo_review import review_grpo
 from analyzer.launch.model import Basis
 from analyzer.logs.model import Log
-from analyzer.values import Value, at_least
+from analyzer.values import Value
 
 _COUNTS_PROMPTS = Fork("r1-v", "a fork that counts prompts, as R1-V does")
 _FORK_FOLDERS = ("r1-v", "open-r1-multimodal", "vlm-r1")
@@ -77,9 +77,7 @@ class GroupSampling(Trainer):
         group, iterations = plan["group_size"], plan.settings.number("num_iterations", "iterations")
         if era.before("trl", "0.16"):
             return self.whole_batches(plan, rows * group)
-        prompts = plan.add(
-            "generation_prompts", at_least(plan["generation_batch"] // group, 1), unit="prompts", show=False
-        )
+        prompts = plan.add("generation_prompts", plan["generation_batch"] / group, unit="prompts", show=False)
         if rows.number is not None and prompts.number is not None and rows.number < prompts.number:
             message = f"{rows.with_unit()} do not fill one generation batch of {spelt_out(prompts)}"
             signs = ["args.max_steps must be set to a positive value", "current_batch", "not to be a single sample"]
