@@ -202,13 +202,21 @@ class Composition:
             choice = self._wanted.get(key, choice)
             if command := self._commands.get(key):
                 choice = Value(None) if command.prefix == DELETE or command.value is None else command.value
-            if (earlier := self.choices.get(key)) is not None and str(earlier) != str(choice):
+            if (earlier := self.choices.get(key)) is not None and self._clashes(
+                earlier, choice, parent.inside(default)
+            ):
                 message, help = f"the group `{key}` is chosen twice", f"choose it once, as `{key}=NAME` without a `+`"
-                self._fail((earlier.spans or choice.spans)[0], message, help, f"Multiple values for {key}")
+                signs = f"Multiple values for {key}", "appears more than once"
+                self._fail((earlier.spans or choice.spans)[0], message, help, *signs)
                 return []
             self.choices[key] = choice
         options = choice.data if isinstance(choice.data, list) else [choice]
         return [part for option in options for part in self._include(default, option, parent, trail)]
+
+    def _clashes(self, earlier: Value, choice: Value, place: _Place) -> bool:
+        """Hydra overlooks the same file chosen twice, if that has a defaults list."""
+        file = self._load(f"{place.group}/{choice}")
+        return str(earlier) != str(choice) or (file is not None and not file.defaults)
 
     def _include(
         self, default: _Default, option: Value, parent: _Place, trail: tuple[str, ...]

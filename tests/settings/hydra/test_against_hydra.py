@@ -134,7 +134,7 @@ def config_tree(rng):
     def some(*items):
         return [item for item in items if rng.random() < 0.5]
 
-    files = {"base": file([]), "shared": file([]), "g/spare": file([])}
+    files = {"base": file([]), "shared": file([])}
     for name in ("g/one", "g/two", "h/one", "h/two", "g/sub/one", "g/sub/two"):
         header = rng.choice(["", "", "", "# @package _global_\n", "# @package p.q\n"])
         inner = some({"sub": "one"}, rng.choice(["/shared", "/shared@_here_"])) if name in ("g/one", "g/two") else []
@@ -146,7 +146,7 @@ def config_tree(rng):
 
 def command_line(rng):
     keys = ["a", "b", "d.a", "d.c", "g.a", "g.d.b", "p.q.a", "new", "new.x", "d", "l.0"]
-    choices = ["g=two", "g=three", "h=two", "+h@r=two", "h@p=two", "g/sub=two", "~g/sub", "+g=spare", "++g=two"]
+    choices = ["g=two", "g=three", "h=two", "+h@r=two", "h@p=two", "g/sub=two", "~g/sub", "+g=two", "++g=two"]
     values = ["7", "null", "y", "{a:5}", "{z:5}", "[3]"]
 
     def override():
