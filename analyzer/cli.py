@@ -15,15 +15,15 @@ from analyzer.errors import InputError
 from analyzer.files import DiskFiles
 from analyzer.findings import Severity
 from analyzer.project.analysis import analyze
-from analyzer.project.facts import read_changes, read_environment, read_framework, read_versions
-from analyzer.project.model import Analysis, Facts
-from analyzer.report.common import Options, printable
+from analyzer.project.facts import MAX_COUNT, read_changes, read_environment, read_framework, read_ignore, read_versions
+from analyzer.project.guard import describe_fault
+from analyzer.project.model import Analysis, Facts, Progress, Request
+from analyzer.project.status import BAD_INPUT, CLEAN, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
+from analyzer.report.common import Options, inert
 from analyzer.report.progress import ProgressBar
 
-FORMATS = ("text", "concise", "json")
-CLEAN, FINDINGS, BAD_INPUT, OUR_FAULT, INTERRUPTED = 0, 1, 2, 3, 130
-_THRESHOLDS = {"error": Severity.ERROR, "warning": Severity.WARNING, "never": Severity.ERROR + 1}
-_COUNT = click.IntRange(1, 10**18)
+FORMATS = ("text", "concise", "json", "sarif", "github", "markdown")
+_COUNT = click.IntRange(1, MAX_COUNT)
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -43,13 +43,18 @@ _COUNT = click.IntRange(1, 10**18)
 )
 @click.option("--output", metavar="FILE", help="Write the report there.")
 @click.option(
-    "--fail-on", type=click.Choice(list(_THRESHOLDS), case_sensitive=False), default="error", help="Default: error."
+    "--fail-on", type=click.Choice(list(THRESHOLDS), case_sensitive=False), default="error", help="Default: error."
 )
+@click.option("--base", metavar="REF", help="Compare with a git revision: what changes, and only new findings.")
+@click.option("--changed", is_flag=True, help="The paths are changed files: check the launches that use them.")
+@click.option("--quiet", is_flag=True, help="Report only errors and warnings, and nothing if there are none.")
 @click.option("--ignore", multiple=True, metavar="RULE", help="Leave out a rule's findings.")
+@click.option("--config", metavar="FILE", help="The settings file, in place of the analyze.toml found upward.")
+@click.option("--isolated", is_flag=True, help="Read no settings file.")
 @click.option("--explain", metavar="RULE", help="Describe a rule, and exit.")
 @click.version_option(__version__, prog_name="analyze")
 @click.pass_obj
-def command(script_arguments: Sequence[str] | None, paths: Sequence[str], **given: Any) -> int:
+def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **given: Any) -> int:
     """Say what a training launch will do, whether it will start, and whether its log agrees. Nothing is run.
 
     A PATH is a launch script, a log, a recipe, a folder, or - for standard input.
@@ -63,35 +68,49 @@ def command(script_arguments: Sequence[str] | None, paths: Sequence[str], **give
 
         _write(explain(given["explain"]), given["output"], ())
         return CLEAN
-    if not paths:
+    if not paths and given["base"] is None:
         raise InputError("Give a launch script, a log or both, as in: analyze train.sh train.log")
+    if given["isolated"] and given["config"]:
+        raise InputError("--isolated reads no settings file, so it cannot go with --config.")
+    request = Request(paths or [os.curdir], _facts(given, script_arguments), given["config"], given["isolated"])
     with ProgressBar() as progress:
-        analysis = analyze(paths, _facts(given, script_arguments), DiskFiles(), progress)
-    if analysis.runs or analysis.findings or not analysis.problems:
-        _write(_render(analysis, given), given["output"], [path for path, _ in analysis.inputs])
-    for problem in analysis.problems:
-        _complain(problem)
-    if analysis.problems:
-        return BAD_INPUT
-    is_failed = any(one.finding.severity >= _THRESHOLDS[given["fail_on"]] for one in analysis.findings)
-    return FINDINGS if is_failed else CLEAN
+        analysis = _analyze(request, given["base"], given["changed"] and bool(paths), progress)
+    if given["quiet"]:
+        analysis = analysis._replace(
+            findings=[one for one in analysis.findings if one.finding.severity > Severity.NOTE]
+        )
+    complaints = [*analysis.problems, *analysis.faults]
+    is_idle = not analysis.findings and (given["quiet"] or (complaints and not analysis.runs))
+    # A program that reads the report needs one, however little it holds.
+    is_silent = is_idle and given["form"] not in ("json", "sarif", "github")
+    _write("" if is_silent else _render(analysis, given), given["output"], [path for path, _ in analysis.inputs])
+    for complaint in complaints:
+        _complain(complaint)
+    return exit_status(analysis, given["fail_on"])
+
+
+def _analyze(request: Request, base: str | None, are_changed: bool, progress: Progress) -> Analysis:
+    if base is None and not are_changed:
+        return analyze(request, DiskFiles(), progress)
+    from analyzer.project.changes import analyze_changed, analyze_since
+
+    if request.facts.changes:
+        raise InputError("--set asks about one launch, so it cannot go with --base or --changed.")
+    if base is None:
+        return analyze_changed(request, DiskFiles(), progress)
+    return analyze_since(base, request, DiskFiles(), progress, are_changed)
 
 
 def _facts(given: dict[str, Any], script_arguments: Sequence[str] | None) -> Facts:
-    ignored: frozenset[str] = frozenset()
-    if given["ignore"]:
-        from analyzer.rules.catalogue import rule_names
-
-        ignored = rule_names(name for names in given["ignore"] for name in names.split(","))
     return Facts(
         dataset_size=given["dataset_size"],
         dataset_tokens=given["dataset_tokens"],
         versions=read_versions(given["versions"]),
         environment=read_environment(given["env"]),
-        clean_env=given["clean_env"],
+        clean_env=given["clean_env"] or None,
         gpus=given["gpus"],
         framework=read_framework(given["framework"]),
-        ignore=ignored,
+        ignore=tuple(read_ignore(name) for names in given["ignore"] for name in names.split(",")),
         changes=read_changes(given["changes"]),
         arguments=script_arguments,
     )
@@ -103,7 +122,11 @@ def _render(analysis: Analysis, given: dict[str, Any]) -> str:
     width = int(os.environ["COLUMNS"]) if os.environ.get("COLUMNS", "").isdigit() else columns or Options().width
     is_coloured = (is_terminal and os.environ.get("TERM") != "dumb") or bool(os.environ.get("FORCE_COLOR"))
     options = Options(
-        given["show_plan"], given["show_settings"], max(width, 40), is_coloured and not os.environ.get("NO_COLOR")
+        given["show_plan"],
+        given["show_settings"],
+        max(width, 40),
+        is_coloured and not os.environ.get("NO_COLOR"),
+        given["quiet"],
     )
     render: Callable[[Analysis, Options], str] = import_module(f"analyzer.report.{given['form']}").render
     return render(analysis, options)
@@ -112,8 +135,12 @@ def _render(analysis: Analysis, given: dict[str, Any]) -> str:
 def _write(report: str, output: str | None, inputs: Sequence[str]) -> None:
     data = report.encode(errors="replace")
     if output is None:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        try:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            # The reader has had enough, as `head` has. What is left in the buffer must not fail again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return
     if os.path.exists(output) and any(os.path.exists(path) and os.path.samefile(path, output) for path in inputs):
         raise InputError(f"--output {output} would overwrite one of the files being analyzed.")
@@ -125,11 +152,11 @@ def _write(report: str, output: str | None, inputs: Sequence[str]) -> None:
 
 
 def _complain(sentence: str) -> None:
-    click.echo(f"analyze: {printable(sentence)}", err=True)
+    click.echo(f"analyze: {inert(sentence)}", err=True)
 
 
 def run(argv: Sequence[str]) -> int:
-    """The exit status. This is the one place where a fault of ours is caught."""
+    """The exit status. Nothing gets past this as a traceback."""
     own, script_arguments = list(argv), None
     if "--" in own:
         own, script_arguments = own[: own.index("--")], own[own.index("--") + 1 :]
@@ -142,9 +169,7 @@ def run(argv: Sequence[str]) -> int:
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except Exception as error:
-        if os.environ.get("ANALYZE_TRACEBACK"):
-            raise
-        _complain(f"internal error ({type(error).__name__}). Please report it, with the output of ANALYZE_TRACEBACK=1.")
+        _complain(describe_fault(error))
         return OUR_FAULT
     return BAD_INPUT
 

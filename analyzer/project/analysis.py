@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -12,8 +14,12 @@ from analyzer.frameworks.registry import COMMANDS
 from analyzer.launch.launches import is_launch
 from analyzer.logs.model import Log, LogPattern
 from analyzer.project.collect import collect
-from analyzer.project.inputs import Inputs, LogFile, same_file
-from analyzer.project.model import Analysis, Facts, Progress
+from analyzer.project.config import Configs
+from analyzer.project.guard import Guard
+from analyzer.project.ignores import Ignores
+from analyzer.project.inputs import Inputs, LogFile
+from analyzer.project.knowledge import Knowledge, named_configs
+from analyzer.project.model import Analysis, Facts, Progress, Request
 from analyzer.project.pairing import owner_of, run_name
 from analyzer.project.runs import judge_all, log_patterns, runs_in
 from analyzer.project.secrets import Masker, secrets_among
@@ -21,74 +27,87 @@ from analyzer.project.subjects import Subject, read_fragment, read_recipe, read_
 from analyzer.rules.model import Run
 from analyzer.source import Source
 
+# A script with such words and no run may have lost its run to a slip, such as an open quote.
+_LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|verl\.|train\w*\.py|_batch_size"
 
-def analyze(paths: Sequence[str], facts: Facts, files: Files, progress: Progress = lambda *_: None) -> Analysis:
+
+def analyze(request: Request, files: Files, progress: Progress = lambda *_: None) -> Analysis:
     """Raises InputError for wrong usage. A file that cannot be used is one of the result's problems."""
-    return _Analyzer(Inputs(paths, files), facts, files, progress).run()
+    return _Analyzer(request, files, progress).run()
 
 
 class _Analyzer:
-    def __init__(self, inputs: Inputs, facts: Facts, files: Files, progress: Progress) -> None:
-        self._inputs = inputs
-        self._facts = facts
+    def __init__(self, request: Request, files: Files, progress: Progress) -> None:
+        configs = Configs(request, files)
+        self._guard = Guard()
+        self._inputs = Inputs(request, files, configs, self._guard)
+        self._knowledge = Knowledge(request.facts, configs, files)
+        self._ignores = Ignores(self._knowledge)
+        self._changes = request.facts.changes
         self._files = files
         self._progress = progress
-        self._problems = inputs.problems
+        # Each with the facts that it was judged by.
         self._runs: list[Run] = []
+        self._facts: list[Facts] = []
         self._found: list[tuple[Finding, int | None]] = []
 
     def run(self) -> Analysis:
-        inputs = self._inputs
+        inputs, guard = self._inputs, self._guard
         subjects = [*self._read(inputs.scripts, read_script), *self._read(inputs.fragments, read_fragment)]
-        subjects += self._recipes(subjects)
+        launches = (one.launch for subject in subjects for one in subject.candidates)
+        named = {os.path.abspath(path) for launch in launches for path in named_configs(launch)}
+        subjects += self._recipes(named, is_alone=not subjects)
         owned, orphans = self._pair(subjects)
-        for subject, logs in (*zip(subjects, owned, strict=True), *orphans):
-            self._judge(subject, logs)
-        if self._facts.changes:
+        judged = [*zip(subjects, owned, strict=True), *orphans]
+        for index, (subject, logs) in enumerate(judged):
+            if not logs:
+                self._progress("runs", index, len(judged))
+            with guard(subject.path):
+                self._judge(subject, logs)
+        if self._changes:
             self._apply_changes()
-        self._found += ((finding, index) for index, run in enumerate(self._runs) for finding in run.findings)
+        for index, (run, facts) in enumerate(zip(self._runs, self._facts, strict=True)):
+            with guard(run.launch.workspace.script):
+                self._runs[index] = self._ignores.sift_run(run, facts)
+                self._found += ((finding, index) for finding in self._runs[index].findings)
+        if not guard.problems and not guard.faults:
+            seen = named.union(os.path.abspath(path) for path, _ in inputs.kinds)
+            self._found += ((note, None) for note in self._ignores.idle(seen))
         commands = [one for subject in subjects for one in subject.script.commands if is_launch(one, COMMANDS)]
         secrets = [secret for subject in subjects for secret in subject.script.secrets]
         secrets += (secret for one in commands for secret in secrets_among(word.text for word in one.words))
         mask = Masker(secrets)
-        kept = ((finding, run) for finding, run in self._found if finding.rule.name not in self._facts.ignore)
         used = {subject.path for subject in subjects}
         kinds = [(path, kind) for path, kind in inputs.kinds if path in used or path not in inputs.discovered]
-        return Analysis(kinds, commands, self._runs, collect(kept, mask), [*map(mask, self._problems)], mask)
+        problems = [*map(mask, dict.fromkeys(guard.problems))]
+        return Analysis(kinds, commands, self._runs, collect(self._found, mask), problems, mask, guard.faults)
 
-    def _read(self, sources: Sequence[Source], read: Callable[[Source, Files, Facts], Subject]) -> Iterator[Subject]:
+    def _read(self, sources: Sequence[Source], read: Callable[[Source, Files, Knowledge], Subject]) -> list[Subject]:
+        subjects = []
         for index, source in enumerate(sources):
             self._progress("scripts", index, len(sources))
-            try:
-                yield read(source, self._files, self._facts)
-            except InputError as error:
-                self._problems.append(str(error))
+            with self._guard(source.path):
+                subject = read(source, self._files, self._knowledge)
+                is_bystander = source.path in self._inputs.discovered and not runs_in(subject, has_logs=False)
+                if is_bystander and not re.search(_LAUNCH_WORDS, source.text):
+                    commands = tuple(command._replace(slips=()) for command in subject.script.commands)
+                    subject = subject._replace(findings=(), script=subject.script._replace(commands=commands))
+                subjects.append(subject)
+        return subjects
 
-    def _recipes(self, subjects: Sequence[Subject]) -> Iterator[Subject]:
-        """A recipe that a script uses is judged there, with that script's processes and overrides."""
-        if not self._inputs.recipes:
-            return
-        named = {
-            found
-            for subject in subjects
-            for one in subject.candidates
-            for word in one.launch.command.words
-            if word.text.lower().endswith((".yaml", ".yml", ".json"))
-            if (found := one.launch.workspace.find(word.text.rpartition("=")[2]))
-        }
-        for source in self._inputs.recipes:
+    def _recipes(self, named: set[str], is_alone: bool) -> list[Subject]:
+        """A recipe that a script names is judged there, with that script's processes and overrides."""
+        subjects = []
+        for source in (one for one in self._inputs.recipes if os.path.abspath(one.path) not in named):
             is_wanted = source.path not in self._inputs.discovered
-            if any(same_file(source.path, path) for path in named):
-                continue
-            try:
-                if subject := read_recipe(source, self._files, self._facts):
-                    yield subject
-                elif is_wanted and not subjects:
+            with self._guard(source.path):
+                if subject := read_recipe(source, self._files, self._knowledge, is_wanted):
+                    subjects.append(subject)
+                elif is_wanted and is_alone:
                     raise InputError(
                         f"{source.path} is no training recipe: give the script that uses it, or --framework."
                     )
-            except InputError as error:
-                self._problems += [str(error)] * is_wanted
+        return subjects
 
     def _pair(self, subjects: Sequence[Subject]) -> tuple[list[list[LogFile]], list[tuple[Subject, list[LogFile]]]]:
         owned: list[list[LogFile]] = [[] for _ in subjects]
@@ -99,17 +118,23 @@ class _Analyzer:
                 next(logs for subject, logs in zip(subjects, owned, strict=True) if subject is owner).append(log)
             else:
                 alone.setdefault(run_name(log.path), []).append(log)
-        return owned, [(stand_in(logs[0].path, self._files, self._facts), logs) for logs in alone.values()]
+        orphans = []
+        for logs in alone.values():
+            with self._guard(logs[0].path):
+                orphans.append((stand_in(logs[0].path, self._files, self._knowledge), logs))
+        return owned, orphans
 
     def _judge(self, subject: Subject, log_files: Sequence[LogFile]) -> None:
         candidates = runs_in(subject, bool(log_files))
         logs = [*self._scan(log_files, log_patterns(candidates))] if log_files else []
         if logs or not log_files or subject.path != log_files[0].path or subject.script.commands:
             self._runs += judge_all(subject, candidates, logs, self._progress)
+            self._facts += (candidate.facts for candidate in candidates)
         judged = {id(launch.command) for one in candidates for launch in (one.launch, *one.launch.peers)}
         others = (one for one in subject.script.commands if id(one) not in judged)
         slips = (slip.finding for command in others for slip in command.slips)
-        self._found += ((finding, None) for finding in (*subject.findings, *slips))
+        kept = self._ignores.sift([*subject.findings, *slips], self._knowledge.of_path(subject.path))
+        self._found += ((finding, None) for finding in kept)
 
     def _scan(self, log_files: Sequence[LogFile], patterns: Sequence[LogPattern]) -> Iterator[Log]:
         from analyzer.logs.scan import scan
@@ -120,7 +145,7 @@ class _Analyzer:
                     yield scan(log.path, stream, patterns, partial(self._report_bytes, log))
             except InputError as error:
                 # An empty stream beside a full one, as Slurm's .err often is, is no fault.
-                self._problems += [str(error)] * (len(log_files) == 1 or log.size > 0)
+                self._guard.problems += [str(error)] * (len(log_files) == 1 or log.size > 0)
 
     def _report_bytes(self, log: LogFile, done: int) -> None:
         self._progress(log.path, done, log.size)
@@ -128,7 +153,7 @@ class _Analyzer:
     def _apply_changes(self) -> None:
         from analyzer.rules.what_if import accepted_keys, what_if
 
-        changes = self._facts.changes
+        changes = self._changes
         accepted = [accepted_keys(run.study) for run in self._runs]
         every = set().union(*accepted)
         for key in changes.keys() - every:

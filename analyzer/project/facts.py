@@ -7,10 +7,32 @@ from collections.abc import Iterable
 from analyzer.engine.changes import LAYOUT_KEYS
 from analyzer.errors import InputError, did_you_mean
 from analyzer.frameworks.registry import BY_NAME
+from analyzer.project.model import Ignore
 from analyzer.releases import Clue, Strength
+from analyzer.source import Span
 from analyzer.values import Origin, Value, parse_number
 
+MAX_COUNT = 10**18
+# What a directive and the settings file may say.
+KEYS = ("dataset-size", "dataset-tokens", "with", "env", "clean-env", "gpus", "framework", "ignore")
 _WORDS = {"true": True, "false": False, "null": None}
+
+
+def unknown_key(key: str, keys: Iterable[str]) -> InputError:
+    nearest = did_you_mean(key.lower(), keys) or f" The keys are {', '.join(keys)}."
+    return InputError(f"There is no key named {key}.{nearest}")
+
+
+def read_count(key: str, value: object) -> int | None:
+    if value is None or (type(value) is int and 1 <= value <= MAX_COUNT):
+        return value
+    raise InputError(f"{key} needs a whole number of at least 1, not {value!r}.")
+
+
+def read_ignore(name: str, span: Span | None = None) -> Ignore:
+    from analyzer.rules.catalogue import find_rule
+
+    return Ignore(find_rule(name.strip()).name, span)
 
 
 def read_versions(requirements: Iterable[str]) -> tuple[Clue, ...]:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import BinaryIO, NamedTuple
 
 from analyzer.errors import InputError
 from analyzer.files import MAX_TEXT_BYTES, Files, decode
-from analyzer.project.kinds import Kind, kind_of
+from analyzer.project.config import Configs
+from analyzer.project.guard import Guard
+from analyzer.project.kinds import HEAD_BYTES, Kind, kind_of
+from analyzer.project.model import Request
 from analyzer.source import Source
 
 STANDARD_INPUT = "-"
-_HEAD_BYTES = 64 * 1024
 
 
 class LogFile(NamedTuple):
@@ -24,50 +26,55 @@ class LogFile(NamedTuple):
 
 
 class Inputs:
-    """One bad file does not stop the others: it becomes one of the `problems`."""
-
-    def __init__(self, paths: Sequence[str], files: Files) -> None:
+    def __init__(self, request: Request, files: Files, configs: Configs, guard: Guard) -> None:
         self._files = files
+        self._configs = configs
+        self._guard = guard
         self.kinds: list[tuple[str, str]] = []
         self.scripts: list[Source] = []
         self.recipes: list[Source] = []
         self.fragments: list[Source] = []
         self.logs: list[LogFile] = []
-        self.problems: list[str] = []
-        # Found by searching a folder, and so passed over if they turn out to launch nothing.
+        # Found by a search, and so passed over if they turn out to launch nothing.
         self.discovered: set[str] = set()
-        for path in dict.fromkeys(paths):
-            self._try(self._add_folder if files.is_folder(path) else self._add_file, path)
+        self._added: set[str] = set()
+        self._named = {os.path.abspath(path) for path in request.paths}
+        for path in request.paths:
+            with guard(path):
+                self._add(self._search(path) if files.is_folder(path) else [path])
+        self._add(request.found)
 
-    def _try(self, add: Callable[[str], None], path: str) -> None:
-        try:
-            add(path)
-        except InputError as error:
-            self.problems.append(str(error))
-        except OSError as error:
-            self.problems.append(f"{path} cannot be read: {(error.strerror or 'unknown cause').lower()}.")
-
-    def _add_folder(self, folder: str) -> None:
+    def _search(self, folder: str) -> list[str]:
         from analyzer.project.discovery import discover
 
-        found = discover(folder, self._files)
+        found = list(discover(folder, self._files, self._configs))
         if not found:
             raise InputError(f"{folder} holds no launch script or recipe.")
-        self.discovered.update(found)
-        for path in found:
-            self._try(self._add_file, path)
+        return found
+
+    def _add(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if (whole := os.path.abspath(path)) not in self._added:
+                self._added.add(whole)
+                if whole not in self._named:
+                    self.discovered.add(path)
+                with self._guard(path):
+                    self._add_file(path)
 
     def _add_file(self, path: str) -> None:
         is_regular = path != STANDARD_INPUT and self._files.is_file(path)
         stream = sys.stdin.buffer if path == STANDARD_INPUT else self._files.open(path)
-        head = stream.read(_HEAD_BYTES)
+        head = stream.read(HEAD_BYTES)
         kind = kind_of(path, head)
         if kind is not Kind.LOG:
             head += stream.read(MAX_TEXT_BYTES + 1 - len(head))
-        if kind is Kind.LOG or (kind is Kind.TEXT and len(head) > MAX_TEXT_BYTES and b"\0" not in head[:_HEAD_BYTES]):
+        if kind is Kind.LOG or (kind is Kind.TEXT and len(head) > MAX_TEXT_BYTES and b"\0" not in head[:HEAD_BYTES]):
             self._add_log(path, head, stream, is_regular)
             return
         stream.close()
+        if path in self.discovered and head.startswith(b"#!") and b"\0" in head:
+            # An installer with an archive behind it.
+            return
         source = decode(path, head)
         if not source.text.strip():
             if path in self.discovered:
@@ -117,7 +124,3 @@ class _Rejoined(io.RawIOBase):
         data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
-
-
-def same_file(first: str, second: str) -> bool:
-    return os.path.abspath(first) == os.path.abspath(second)

@@ -59,6 +59,11 @@ def read_pins(commands: Sequence[Command], workspace: Workspace, packages: Colle
     return [clue for clues in mentions.values() for clue in _agreed(clues)]
 
 
+def may_pin(path: str) -> bool:
+    name = os.path.basename(path).lower()
+    return any(re.fullmatch(pattern, name) for pattern, _ in _FILES)
+
+
 def _agreed(mentions: list[Clue | None]) -> list[Clue]:
     clues = [clue for clue in mentions if clue]
     if len(clues) < len(mentions) or reduce(Range.meet, (clue.releases for clue in clues)).is_empty:

@@ -13,7 +13,8 @@ from analyzer.frameworks.base import Match
 from analyzer.frameworks.registry import BY_NAME, COMMANDS
 from analyzer.launch.launches import read_launches
 from analyzer.launch.model import Basis, Launch, Layout
-from analyzer.launch.slurm import read_header
+from analyzer.launch.slurm import Header, read_header
+from analyzer.project.knowledge import Knowledge
 from analyzer.project.model import Facts
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
@@ -49,38 +50,55 @@ class Subject(NamedTuple):
     findings: Sequence[Finding] = ()
 
 
-def read_script(source: Source, files: Files, facts: Facts) -> Subject:
-    from analyzer.shell.script import evaluate
-
+def read_script(source: Source, files: Files, knowledge: Knowledge) -> Subject:
     header = read_header(source)
-    script = evaluate(
-        source,
-        files,
-        arguments=facts.arguments,
-        environment=facts.environment,
-        clean_env=facts.clean_env,
-        scheduler=header.variables,
-        gpus=facts.gpus,
-    )
+    facts = knowledge.of_script(source)
+    script = _evaluate(source, files, header, facts)
+    # Which files it sources is known only now, and their directives may describe the shell too.
+    sourced = dict.fromkeys(command.span.path for command in script.commands)
+    if (fuller := knowledge.of_script(source, sourced)) != facts:
+        script = _evaluate(source, files, header, facts := fuller)
     launches = read_launches(script.commands, header, COMMANDS, _gpus(facts))
     candidates = [_candidate(launch, facts) for launch in launches]
-    if facts.framework:
-        # It overrides detection for the runs, and makes no run of the script that prepares their data.
-        lone = not any(candidate.is_run for candidate in candidates)
-        candidates = [
-            one._replace(recognition=_chosen(facts)) if one.is_run or (lone and one is candidates[-1]) else one
-            for one in candidates
-        ]
+    # Where nothing looks like a run, a framework or a directive speaks of the last command. Otherwise neither makes a
+    # run of the script that prepares the data.
+    runs = [index for index, one in enumerate(candidates) if one.is_run] or range(len(candidates))[-1:]
+    told = knowledge.of_launches(source.path, [launches[index] for index in runs])
+    for index, own in zip(runs, told, strict=True):
+        found = candidates[index].recognition
+        recognition = _chosen(own, found) if own.framework else found
+        candidates[index] = candidates[index]._replace(facts=own, recognition=recognition)
     findings = [*header.findings, *script.findings, *(failure.finding for failure in script.failures)]
     return Subject(source.path, script, candidates, findings)
 
 
-def read_recipe(source: Source, files: Files, facts: Facts) -> Subject | None:
-    """None if it is no recipe of a framework that one drives."""
+def _evaluate(source: Source, files: Files, header: Header, facts: Facts) -> Script:
+    from analyzer.shell.script import evaluate
+
+    return evaluate(
+        source,
+        files,
+        arguments=facts.arguments,
+        environment=facts.environment,
+        clean_env=bool(facts.clean_env),
+        scheduler=header.variables,
+        gpus=facts.gpus,
+    )
+
+
+def read_recipe(source: Source, files: Files, knowledge: Knowledge, is_wanted: bool) -> Subject | None:
+    """None if it is no recipe of a framework that one drives. One that was only found may also be a template."""
     from analyzer.settings.documents import entries, read_document
 
-    recipe = entries(read_document(source))
-    recognition = _chosen(facts) if facts.framework else recognise_recipe(recipe)
+    try:
+        recipe = entries(read_document(source))
+    except InputError:
+        if is_wanted:
+            raise
+        return None
+    facts = knowledge.of_recipe(source)
+    found = recognise_recipe(recipe)
+    recognition = _chosen(facts, found) if facts.framework else found
     if not recognition.match or not recognition.framework.recipe_command:
         return None
     span = source.line_span(next((index for index, line in enumerate(source.lines) if line.strip()), 0))
@@ -89,25 +107,29 @@ def read_recipe(source: Source, files: Files, facts: Facts) -> Subject | None:
     return Subject(source.path, Script(()), [Candidate(launch, None, recognition, facts)])
 
 
-def read_fragment(source: Source, files: Files, facts: Facts) -> Subject:
-    """Bare flags or overrides."""
-    from analyzer.project.fragments import fragment_words
+def read_fragment(source: Source, files: Files, knowledge: Knowledge) -> Subject:
+    """Bare flags or overrides, or the Python that builds a config."""
+    from analyzer.project.fragments import fragment_entry, fragment_words
 
-    words = fragment_words(source)
+    facts = knowledge.of_recipe(source)
+    entry = fragment_entry(source, files)
+    words = [] if entry else fragment_words(source)
+    span = entry.calls[0].span if entry else words[0].span
     workspace = Workspace(files, source.path)
 
     def launched(command: Sequence[str]) -> Launch:
-        return _made_up([*(Word(text, words[0].span) for text in command), *words], workspace, facts, Basis.FRAGMENT)
+        return _made_up([*(Word(text, span) for text in command), *words], workspace, facts, Basis.FRAGMENT)
 
-    recognition = _chosen(facts) if facts.framework else recognise_launch(launched(("python", "train.py")), None)
+    recognition = _chosen(facts) if facts.framework else recognise_launch(launched(("python", "train.py")), entry)
     if not recognition.match:
         raise InputError(f"{source.path} holds settings but no command: say whose they are with --framework.")
-    candidate = Candidate(launched(recognition.framework.bare_command), None, recognition, facts)
+    candidate = Candidate(launched(recognition.framework.bare_command), entry, recognition, facts)
     return Subject(source.path, Script(()), [candidate])
 
 
-def stand_in(log_path: str, files: Files, facts: Facts) -> Subject:
+def stand_in(log_path: str, files: Files, knowledge: Knowledge) -> Subject:
     """For a log that has no script."""
+    facts = knowledge.of_path(log_path)
     word = Word("", Span(log_path, 1, 1, 1, 1))
     command = Command((word,), word.span, word.span, Workspace(files, log_path))
     launch = Launch(command, "", word, False, (), Layout.unknown("the launch script"), Settings(), basis=Basis.LOG)
@@ -124,8 +146,10 @@ def _candidate(launch: Launch, facts: Facts) -> Candidate:
     return Candidate(launch, entry, recognise_launch(launch, entry), facts)
 
 
-def _chosen(facts: Facts) -> Recognition:
-    framework = BY_NAME[facts.framework].load()
+def _chosen(facts: Facts, found: Recognition | None = None) -> Recognition:
+    """Several classes may share a name, as a framework's commands do. Then the one that was recognised is meant."""
+    is_meant = found is not None and found.framework.name == facts.framework
+    framework = found.framework if found and is_meant else BY_NAME[facts.framework].load()
     return Recognition(framework, Match.CERTAIN, [framework])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,12 +21,24 @@ class Options(NamedTuple):
     show_settings: bool = False
     width: int = 100
     colour: bool = False
+    # Findings without plans.
+    quiet: bool = False
 
 
 def printable(text: str) -> str:
     """A user's text with nothing in it that a terminal would obey. Each character stays one character."""
     text = text.replace(HOLE, "…").replace("\t", " ")
     return text if text.isprintable() else re.sub(_UNSAFE, _picture, text)
+
+
+def inert(text: str) -> str:
+    """For a line of a CI job's log, in which GitHub obeys `##[` wherever it stands."""
+    return printable(text).replace("##[", "## [")
+
+
+def repository_path(path: str) -> str:
+    """GitHub's paths start at the checkout, wherever the command runs."""
+    return os.path.relpath(path, os.environ.get("GITHUB_WORKSPACE") or os.curdir).replace(os.sep, "/")
 
 
 def _picture(match: re.Match[str]) -> str:
@@ -37,10 +50,10 @@ def worst_first(findings: Sequence[Reported]) -> list[Reported]:
     return sorted(findings, key=lambda one: -one.finding.severity)
 
 
-def tally(findings: Sequence[Reported]) -> str:
+def tally(findings: Sequence[Reported], adjective: str = "") -> str:
     """`1 error and 2 notes`, or nothing."""
     counts = {severity: sum(one.finding.severity is severity for one in findings) for severity in reversed(Severity)}
-    return listed(counted(count, f"{severity.label}s") for severity, count in counts.items() if count)
+    return listed(counted(count, f"{adjective}{severity.label}s") for severity, count in counts.items() if count)
 
 
 def summary(analysis: Analysis) -> str:

@@ -10,7 +10,7 @@ from analyzer import __version__
 from analyzer.findings import locate
 from analyzer.frameworks.eras import specifier
 from analyzer.frameworks.plan import PROGRESS, QUANTITIES, Plan
-from analyzer.project.model import Analysis, Reported
+from analyzer.project.model import Analysis, Difference, Reported
 from analyzer.report.common import Options
 from analyzer.rules.model import Run
 from analyzer.shell.model import Command
@@ -30,7 +30,8 @@ def render(analysis: Analysis, options: Options) -> str:
         "commands": [writer.command(command) for command in analysis.commands],
         "runs": [writer.run(index, run) for index, run in enumerate(analysis.runs)],
         "findings": [_finding(reported) for reported in analysis.findings],
-        "problems": analysis.problems,
+        "problems": [*analysis.problems, *analysis.faults],
+        **({"base": _difference(analysis.difference)} if analysis.difference else {}),
     }
     # With indentation, json leaves its C encoder, which is several times slower on hundreds of runs.
     indent = 2 if len(analysis.runs) <= 10 else None
@@ -60,6 +61,27 @@ def _finding(reported: Reported) -> Json:
     }
 
 
+def _difference(difference: Difference) -> Json:
+    runs = [
+        {
+            "path": change.span.path,
+            "line": change.span.line,
+            "status": change.status,
+            "changes": {
+                row.name: {"before": row.before or None, "after": row.after or None, "ratio": row.ratio}
+                for row in change.rows
+            },
+        }
+        for change in difference.runs
+    ]
+    return {
+        "ref": difference.base,
+        "runs": runs,
+        "old_findings": [_finding(reported) for reported in difference.old],
+        "fixed_findings": [_finding(reported._replace(run=None)) for reported in difference.fixed],
+    }
+
+
 class _Writer:
     def __init__(self, mask: Callable[[str], str], options: Options) -> None:
         self._mask = mask
@@ -71,17 +93,19 @@ class _Writer:
 
     def run(self, index: int, run: Run) -> Json:
         framework, era, span = run.study.framework, run.study.leading.era, run.launch.command.span
-        versions = {package.name: specifier(package, era.ranges[package.name]) for package in framework.packages}
+        releases = run.study.releases()
+        versions = {package.name: specifier(package, releases[package.name]) for package in framework.packages}
         observed = (run.what_if.before if run.what_if else run).observed
         seen = observed.quantities if observed else {}
         report: Json = {
             "id": index,
             "path": span.path,
             "line": span.line,
+            "input": run.launch.workspace.script,
             "launcher": run.launch.launcher or None,
             "framework": framework.name or None,
             "fork": era.fork.name if era.fork else None,
-            "versions": {name: releases for name, releases in versions.items() if releases},
+            "versions": {name: allowed for name, allowed in versions.items() if allowed},
             "logs": run.logs,
             "verdict": run.verdict.value,
             "starts": run.starts.value,

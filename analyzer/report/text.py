@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from analyzer.engine.study import Study
 from analyzer.findings import Severity, listed
 from analyzer.frameworks.eras import describe
 from analyzer.launch.model import Basis
 from analyzer.project.model import Analysis, Reported
-from analyzer.releases import Strength
+from analyzer.releases import Range, Strength
 from analyzer.report.common import Options, summary, worst_first
 from analyzer.report.excerpts import write_finding
 from analyzer.report.page import Page
@@ -16,15 +17,20 @@ from analyzer.report.pictures import draw_step, draw_time_line
 from analyzer.report.tables import write_plan, write_settings, write_what_if
 from analyzer.rules.model import Outcome, Run, Starts, Verdict
 
-_EVIDENCE = {Strength.GIVEN: "given", Strength.LOG_VERSION: "from the log", Strength.LOG_WORDING: "from the log"}
 # A sweep's runs differ in little, so only a few of them get pictures.
 _MOST_DRAWN = 2
 
 
 def render(analysis: Analysis, options: Options) -> str:
     page = Page(options.width)
+    if analysis.difference:
+        from analyzer.report.difference import write_difference
+
+        write_difference(page, analysis, analysis.difference)
+        return page.render(options.colour)
     scripts = {run.launch.workspace.script for run in analysis.runs}
-    is_wanted = options.show_plan or options.show_settings or (len(scripts) == 1 and not _are_many(analysis))
+    is_wanted = options.show_plan or options.show_settings
+    is_wanted |= len(scripts) == 1 and not _are_many(analysis) and not options.quiet
     by_run: dict[int | None, list[Reported]] = {}
     for reported in analysis.findings:
         by_run.setdefault(reported.run, []).append(reported)
@@ -71,7 +77,7 @@ def _write_run(page: Page, analysis: Analysis, run: Run, findings: Sequence[Repo
         write_what_if(page, run, run.what_if, analysis.mask)
     else:
         write_plan(page, run, analysis.mask)
-    if run.verdict is not Verdict.FAILS and len(analysis.runs) <= _MOST_DRAWN:
+    if run.verdict not in (Verdict.FAILS, Verdict.MISMATCH) and len(analysis.runs) <= _MOST_DRAWN:
         draw_step(page, run.plan)
         draw_time_line(page, run)
     if options.show_settings:
@@ -93,33 +99,27 @@ def _write_run(page: Page, analysis: Analysis, run: Run, findings: Sequence[Repo
 
 def _framework(run: Run) -> str:
     study = run.study
-    era, parts = study.leading.era, []
+    if fork := study.leading.era.fork:
+        return f"{study.framework.title}, {fork.description}"
+    releases = study.releases()
+    by_source: dict[str, list[str]] = {}
     for package in study.framework.packages:
-        if releases := describe(package, era.ranges[package.name]):
-            clue = study.evidence.clues.get(package.name)
-            is_settled = clue is not None and era.ranges[package.name] == study.evidence.ranges[package.name]
-            if clue and clue.span and clue.strength is Strength.PINNED and is_settled:
-                source = f"from {clue.span.path}"
-            elif clue and (is_settled or clue.strength is Strength.GIVEN):
-                source = _EVIDENCE[clue.strength]
-            else:
-                source = "from the log" if _log_decides(run, package.name) else "assumed"
-            parts.append((releases, source))
-    sources = {source for _, source in parts}
-    if len(sources) == 1:
-        phrases = [f"{', '.join(releases for releases, _ in parts)} ({parts[0][1]})"]
-    else:
-        phrases = [f"{releases} ({source})" for releases, source in parts]
-    return ", ".join([study.framework.title, *([era.fork.description] if era.fork else phrases)])
+        named, why = describe(package, releases[package.name]), _evidence(study, package.name, releases[package.name])
+        if named and why:
+            by_source.setdefault(why, []).append(named)
+    return ", ".join([study.framework.title, *(f"{', '.join(names)} ({why})" for why, names in by_source.items())])
 
 
-def _log_decides(run: Run, package: str) -> bool:
-    """Whether the log ruled out newer releases, or all the older ones."""
-    study = run.study
-    own = study.leading.era.ranges[package]
-    others = [trial for trial in study.trials if not trial.era.fork and trial.era.ranges[package].meet(own).is_empty]
-    newer = [trial for trial in others if trial.era.ranges[package].low >= own.high]
-    return bool(run.observed) and not any(map(study.fits_log_as_well, newer or others))
+def _evidence(study: Study, package: str, releases: Range) -> str:
+    clue = study.evidence.clues.get(package)
+    others = [one for one in study.trials if not one.era.fork and one.era.ranges[package].meet(releases).is_empty]
+    if others:
+        return "assumed" if study.observed is None or any(map(study.fits_log_as_well, others)) else "from the log"
+    if clue is None:
+        return ""
+    if clue.strength is Strength.PINNED and clue.span:
+        return f"from {clue.span.path}"
+    return "given" if clue.strength is Strength.GIVEN else "from the log"
 
 
 def _conclusion(run: Run, has_errors: bool) -> tuple[str, str]:
@@ -136,7 +136,9 @@ def _conclusion(run: Run, has_errors: bool) -> tuple[str, str]:
     if run.launch.basis is Basis.LOG:
         return f"Give the launch script too, to have the log checked.{ending}", ""
     if run.observed:
-        return f"The log could not be compared with the script.{ending}", ""
+        if run.implied:
+            return f"The log fits the script if the size that it implies is right.{ending}", ""
+        return f"The log holds nothing to compare with the script.{ending}", ""
     if run.starts is Starts.YES:
         return (
             "The launch starts, but not as it is written." if has_errors else "The launch passes its start-up checks."
