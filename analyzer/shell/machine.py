@@ -14,7 +14,7 @@ from analyzer.findings import Failure, Finding, Location
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import LIMIT_REACHED, MAX_STEPS, check_length
 from analyzer.shell.model import Command, Word, Wrapper
-from analyzer.shell.state import State, Status, Variable, merge
+from analyzer.shell.state import ARGUMENTS, State, Status, Variable, array, merge
 from analyzer.shell.syntax import Node
 from analyzer.shell.text import Code, Piece, Stretch, Text, given, string
 from analyzer.source import HOLE, Source, Span
@@ -153,6 +153,8 @@ class Shell:
         for name in dict.fromkeys(re.findall(_ASSIGNED, at.text)):
             old = self.state.variables.get(name, Variable())
             self.state.variables[name] = Variable({0: (site.unknown(name),)}, span, old.flags, vague=True)
+        if re.search(r"\bshift\b|\bset +--", at.text):
+            self.state.variables[ARGUMENTS] = array([(site.unknown("the arguments"),)], vague=True)
         if self.state.output is not None:
             self.state.output = (site.unknown(),)
 

@@ -234,3 +234,15 @@ def test_a_trainer_known_only_from_its_log_has_no_defaults_held_against_it(analy
     log = bar(2, 50) + "{'loss': 1.0, 'learning_rate': 1e-05, 'epoch': 0.04}\n"
     report = analyze("torchrun --nproc_per_node 2 main.py", "--dataset-size", 1000, log=log)
     assert (report.run["framework"], report.run["verdict"]) == ("hf-trainer", "unchecked")
+
+
+def test_a_field_may_ask_for_several_words_in_its_metadata(analyze):
+    entry = ENTRY.replace('= ""', '= field(default=None, metadata={"nargs": "+"})').replace(
+        "import dataclass", "import dataclass, field"
+    )
+    assert analyze(f"{TRAIN} --train_file a b", files={"train.py": entry}).rules() == []
+    assert analyze(f"{TRAIN} --train_file a b", files={"train.py": ENTRY}).rules("error") == ["unknown-setting"]
+
+
+def test_an_old_transformers_rules_out_a_new_trl(analyze):
+    assert analyze("torchrun dpo.py --per_device_train_batch_size 2 --rpo_alpha 1", *OLD).rules() == []

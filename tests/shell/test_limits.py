@@ -178,3 +178,8 @@ def test_any_text_gives_places_inside_the_script(run, text, clean_env):
     for span in spans + [location.span for finding in findings for location in finding.locations]:
         assert span.path == "train.sh"
         assert 1 <= span.line <= span.end_line <= text.count("\n") + 1
+
+
+def test_arguments_are_unknown_after_a_loop_that_shifts_them_is_cut_off(analyze):
+    script = 'set -- {1..1500}\nwhile [ $# -gt 0 ]; do shift; done\npython train.py "$@"'
+    assert analyze(script)["commands"][0]["argv"] == ["python", "train.py", None]

@@ -20,12 +20,15 @@ from analyzer.frameworks.trainer.recognition import has_trainer_settings, settin
 from analyzer.frameworks.trainer.records import RECORD
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
+from analyzer.releases import release
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
 _PRESETS = {"single_gpu": "NO", "multi_gpu": "MULTI_GPU", "fsdp1": "FSDP", "fsdp2": "FSDP"}
 _PRESET_PROCESSES = 8
+# From each of these TRL releases on, its metadata asks for this transformers or a newer one.
+_NEEDS_TRANSFORMERS = (("0.18", "4.50"), ("0.19", "4.51"), ("0.20", "4.53"), ("0.21", "4.55"), ("0.23", "4.56"))
 
 
 class TrlTrainer(Trainer):
@@ -95,6 +98,12 @@ class TrlTrainer(Trainer):
             "logging_steps": lambda: 10 if era.since("trl", "0.19") else 500,
             "bf16": is_bf16,
         }
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        for trl, transformers in _NEEDS_TRANSFORMERS:
+            if era.ranges["transformers"].high <= release(transformers):
+                era.requires("trl", before=trl)
+        return super().plan(inputs, era)
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         super().add_batch(plan, inputs, era)

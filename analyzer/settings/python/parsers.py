@@ -110,7 +110,7 @@ class Parser:
         if "ClassVar" in kind or (options and self._option(module, options, "init") is False):
             return
         default = self._field_default(module, field, options).but(key=name)
-        arity = Arity.MANY if kind & {"list", "List"} else Arity.ONE
+        arity = Arity.MANY if kind & {"list", "List"} or (options and _may_set_nargs(options)) else Arity.ONE
         if kind - {"typing", "Optional", "Union", "None"} == {"bool"}:
             is_optional_null = kind != {"bool"} and default.known and default.data is None
             arity = Arity.ONE if is_optional_null else Arity.OPTIONAL
@@ -184,6 +184,14 @@ class Parser:
 
 def _key(spelling: str) -> str:
     return spelling.lstrip("-").replace("-", "_")
+
+
+def _may_set_nargs(field: ast.Call) -> bool:
+    """HfArgumentParser hands a field's metadata to `add_argument`."""
+    given = keyword(field, "metadata")
+    if given is None:
+        return False
+    return not isinstance(given.value, ast.Dict) or any(not key or text_of(key) == "nargs" for key in given.value.keys)
 
 
 def _mentions_argv(block: Block) -> bool:
