@@ -60,7 +60,7 @@ def _check_releases(pins: Sequence[str], python: Path, count: int, seed: int, re
         for index in range(count):
             trial, folder = draw(f"{label(pins)} {seed}", index), home / f"{seed}-{index}"
             outcome = runner.run(trial, folder, reuse)
-            tally["refused" if not outcome.total else "finished" if trial.finishes else "stopped"] += 1
+            tally["refused" if not outcome.started else "finished" if trial.finishes else "stopped"] += 1
             if found := list(disagreements(trial, outcome, folder, pins)):
                 tally["failed"] += 1
                 _report(trial, folder, found)

@@ -20,7 +20,7 @@ def disagreements(trial: Trial, outcome: Outcome, folder: Path, pins: Sequence[s
         yield "the real run hung"
     elif outcome.processes not in (None, trial.processes):
         yield f"the real run had {outcome.processes} processes, not {trial.processes}"
-    elif outcome.total and trial.finishes and outcome.status:
+    elif outcome.started and trial.finishes and outcome.status:
         yield "the real run made a step, and then failed"
     else:
         versions = [word for pin in pins for word in ("--with", pin)]
@@ -40,14 +40,14 @@ def _expect(name: str, said: object, *right: object) -> Iterator[str]:
 def _check_prediction(report: Any, trial: Trial, outcome: Outcome) -> Iterator[str]:
     """From the script and the versions."""
     run = report["runs"][0]
-    yield from _expect("starts", run["starts"], "yes" if outcome.total else "no")
-    if outcome.total:
+    yield from _expect("starts", run["starts"], "yes" if outcome.started else "no")
+    if outcome.started:
         yield from _expect("total_steps", run["plan"]["total_steps"]["value"], outcome.total)
 
 
 def _check_reading(report: Any, trial: Trial, outcome: Outcome) -> Iterator[str]:
     """From the script and the log, with no versions. A log that stops at the first step may hold nothing to check."""
-    healthy = ("consistent",) if trial.finishes else ("consistent", "unchecked")
-    yield from _expect("the verdict", report["runs"][0]["verdict"], *(healthy if outcome.total else ("fails",)))
+    healthy = ("consistent",) if trial.finishes and outcome.total else ("consistent", "unchecked")
+    yield from _expect("the verdict", report["runs"][0]["verdict"], *(healthy if outcome.started else ("fails",)))
     errors = sum(finding["severity"] == "error" for finding in report["findings"])
-    yield from _expect("the number of errors", errors, 0 if outcome.total else 1)
+    yield from _expect("the number of errors", errors, 0 if outcome.started else 1)

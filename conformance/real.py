@@ -34,6 +34,10 @@ class Outcome(NamedTuple):
     processes: int | None = None
 
     @property
+    def started(self) -> bool:
+        return self.total is not None
+
+    @property
     def hung(self) -> bool:
         return self.status == -signal.SIGALRM
 

@@ -16,6 +16,7 @@ _FINISHING_SHARE = 0.35
 _HAZARD_SHARE = 0.3
 _SPLIT: Flags = {"accelerator_config": "split_batches.json"}
 _EVALUATED: Flags = {"eval_strategy": "steps", "eval_steps": 4}
+_IN_SOME_RELEASES = ("warmup_ratio", "num_iterations", "steps_per_generation", "generation_batch_size")
 # Slips, and settings that only some releases take.
 _HAZARDS: tuple[Flags, ...] = (
     {"evaluation_strategy": "no"},
@@ -50,7 +51,7 @@ _HAZARDS: tuple[Flags, ...] = (
     {"load_best_model_at_end": None, **_EVALUATED, "save_strategy": "steps", "save_steps": 6},
     {"load_best_model_at_end": None, **_EVALUATED, "save_strategy": "steps", "save_steps": 0.5},
 )
-_BATCH_HAZARDS: tuple[Flags, ...] = ({**_SPLIT, "per_device_train_batch_size": 5, "eval_strategy": "no"},)
+_BATCH_HAZARDS: tuple[Flags, ...] = ({**_SPLIT, "per_device_train_batch_size": 5, "load_best_model_at_end": "false"},)
 _GROUP_HAZARDS: tuple[Flags, ...] = (
     {"num_generations": 1},
     {"num_generations": 5},
@@ -106,8 +107,12 @@ def draw(seed: str, index: int) -> Trial:
     flags = _length(random, finishes) | _intervals(random)
     flags |= _groups(random, processes) if is_grpo else _batch(random, processes)
     if random.random() < _HAZARD_SHARE:
+        # One fault at a time, so that one error is the right answer.
+        flags = {key: value for key, value in flags.items() if key not in _IN_SOME_RELEASES}
         own = _GROUP_HAZARDS if is_grpo else _BATCH_HAZARDS
         flags |= random.choice(own if random.random() < (0.5 if is_grpo else 0.1) else _HAZARDS)
+    # Ranks race to see the best checkpoint on disk, and now and then hang at the end (seen in transformers 4.53.3).
+    finishes &= processes == 1 or "load_best_model_at_end" not in flags
     recipe: Flags = {}
     if entry != "train" and random.random() < 0.2:
         numbers = [key for key, value in flags.items() if isinstance(value, int)]

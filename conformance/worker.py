@@ -18,9 +18,15 @@ import tokenizers
 import transformers
 import trl
 
-MAX_RUN_SECONDS = 300
-# What each run would otherwise import anew.
-_LAZY_MODULES = ("torch._dynamo", "torch.distributed.tensor", "datasets.packaged_modules.json.json")
+MAX_RUN_SECONDS = 120
+# What each run would otherwise import anew. The arguments come before datasets: its `Union[str, dict]` can stand in
+# for their `Union[dict, str]` in typing's cache, and the parser then refuses a path (seen in transformers 4.53.3).
+_LAZY_MODULES = (
+    "transformers.training_args",
+    "torch._dynamo",
+    "torch.distributed.tensor",
+    "datasets.packaged_modules.json.json",
+)
 _LAZY_CLASSES = ("SFTTrainer", "DPOTrainer", "GRPOTrainer", "TrlParser", "ModelConfig")
 
 

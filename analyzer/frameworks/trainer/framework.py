@@ -199,7 +199,7 @@ class Trainer(Framework):
     def batch_settings(self, plan: Plan) -> tuple[Value, Value]:
         """The batch of a device and the accumulation."""
         settings = plan.settings
-        signs = ["should be a positive integer", "by zero"]
+        signs = ["should be a positive integer", "by zero", "train batch size ("]
         size = require_positive(plan, settings.number(self.micro_batch_key, "a device"), signs)
         passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), signs)
         if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size"):
