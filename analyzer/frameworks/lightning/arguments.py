@@ -57,7 +57,7 @@ def read_settings(launch: Launch, entry: EntryScript | None) -> tuple[Settings, 
     settings = Settings(gaps=hidden_flags(flags))
     if not fits(launch, entry):
         return Settings(gaps=(f"the Trainer that {launch.program.text} makes",)), []
-    failures = list(check_whole_numbers(flags, (NODES, STEPS)))
+    failures = check_whole_numbers(flags, (NODES, STEPS))
     if entry and not _SETS_DEFAULTS.isdisjoint(entry.names):
         settings.gaps += (f"the defaults that {entry.path} sets",)
     for flag in flags.flags:

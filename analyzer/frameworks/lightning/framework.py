@@ -29,6 +29,7 @@ from analyzer.values import Origin, Value, ceil, floor, smallest
 _LIMIT, _VALIDATION = "trainer.limit_train_batches", "trainer.val_check_interval"
 _DEFAULTS = {DEVICES: "auto", NODES: 1, ACCUMULATION: 1, STEPS: -1, "trainer.check_val_every_n_epoch": 1}
 _FALLBACK_EPOCHS = 1000
+_SPLITS = frozenset({"random_split", "train_test_split", "Subset"})
 _OWN_LOADING = frozenset({"drop_last", "sampler", "batch_sampler", "IterableDataset", "automatic_optimization"})
 
 
@@ -52,8 +53,6 @@ class Lightning(Framework):
         self.micro_batch_key = "model.batch_size" if has_own else BATCH
         if entry and (own := sorted(_OWN_LOADING & entry.names)):
             self.doubt = f"{entry.path} uses {own[0]}, and may count in its own way"
-        elif entry is None:
-            self.doubt = "the data loader is not at hand, and may count in its own way"
         if launch.launcher == "python":
             self._lay_out()
 
@@ -105,8 +104,8 @@ class Lightning(Framework):
         passes = plan.add("grad_accumulation_steps", require_positive(plan, settings.number(ACCUMULATION)))
         plan.add("prompts_per_step", plan.add("samples_per_step", world * size * passes))
         rows = plan.add_rows(inputs, inputs.rows.of("rows"))
-        # The data module may split the rows.
-        plan.row_filter = Value(True, Origin.ASSUMED, key="a split in the data module")
+        if self.entry is None or not _SPLITS.isdisjoint(self.entry.names):
+            plan.row_filter = Value(True, Origin.ASSUMED, key="a split in the data module")
         batches = plan.add("batches_per_epoch", _batches(plan, rows), "batches an epoch", "batches")
         per_epoch = plan.add("steps_per_epoch", batches if passes.data == 1 else ceil(batches / passes), unit="steps")
         plan.add("total_steps", _total(settings, per_epoch), unit="steps", show=True)

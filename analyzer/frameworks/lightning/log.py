@@ -20,7 +20,9 @@ PATTERNS = (
     LogPattern("lightning.start", "TPU available: ", r"TPU available: \w+, using", Stage.START),
     LogPattern("lightning.member", "GLOBAL_RANK: ", r"MEMBER: \d+/(?P<world_size>\d+)"),
     LogPattern("lightning.processes", "processes registered. Starting", r"with (?P<world_size>\d+) processes"),
-    LogPattern(_STOPPED, "Trainer.fit` stopped", r"stopped: `max_(?:steps=(?P<number>\d+)|epochs=\d+)`", Stage.FINISH),
+    LogPattern(
+        _STOPPED, "Trainer.fit` stopped", r"stopped: `(?P<limit>max_steps|max_epochs)=(?P<number>\d+)`", Stage.FINISH
+    ),
     LogPattern("lightning.resumed", "Restoring states from the checkpoint", _CHECKPOINT),
     LogPattern("lightning.saved", "saving model to", _CHECKPOINT),
     LogPattern(
@@ -49,7 +51,9 @@ def observe_lightning(observed: Observed, bars: Sequence[Bar], passes: int | Non
         total = None if is_step_limited else hit.number("batches").integer
         _put_progress(observed, hit.number("epoch").integer or 0, hit.number("done"), total, passes)
     if hit := log.last(_STOPPED):
-        observed.put("last_step", hit.number("number"))
+        observed.settings[f"trainer.{hit.groups['limit']}"] = hit.number("number")
+        if hit.groups["limit"] == "max_steps":
+            observed.put("last_step", hit.number("number"))
 
 
 def _put_progress(observed: Observed, epoch: int, done: Value, batches: int | None, passes: int | None) -> None:

@@ -112,6 +112,9 @@ class Megatron(Framework):
 
     def observe(self, observed: Observed) -> None:
         observe_megatron(observed)
+        # The iteration lines are in the last rank's log, and the dump is in the first one's.
+        if not observed["total_steps"].known and (limit := observed.settings.get("train_iters", Value(None))).number:
+            observed.put("total_steps", limit)
 
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterable[Comparison]:
         return compare_megatron(plan, observed, era)

@@ -57,7 +57,8 @@ def _is_on(settings: Settings, key: str) -> bool:
 def check_flags(settings: Settings, era: Era, is_stock: bool) -> Iterator[Failure]:
     """Another entry script than Megatron's own may define flags, or supply defaults."""
     for key, successor in _RENAMED.items():
-        if key in settings:
+        # Forks of the first releases have these, and no micro batch.
+        if key in settings and (is_stock or "micro_batch_size" in settings):
             signs, help = [f"{flag(key)} argument is no longer", f"{flag(key)} is no longer"], [f"use {successor}"]
             yield lacking_setting(
                 flag(key), settings.get(key), "is no longer valid", signs, absence=None, certain=is_stock, help=help

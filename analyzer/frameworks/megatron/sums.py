@@ -137,10 +137,11 @@ def _check_stages(plan: Plan, grows: Value) -> None:
             when = f"at iteration {done + 1} the batch grows to" if done else "the batch starts at"
             message = f"{when} {phase.batch} samples, which is not a multiple of {spelt_out(at_once)}"
             help = [f"every size that the batch takes must be a multiple of {at_once}"]
-            signs, premises = ["current global batch size ("], ("that the run is not resumed from a later iteration",)
-            found = failure(
-                BATCH_NOT_DIVISIBLE, message, [grows, at_once], signs, help=help, subject="stage", premises=premises
+            if is_resumed := "load" in plan.settings:
+                help.append("a run that resumes past this point is not affected")
+            signs, values = ["current global batch size ("], [grows, at_once]
+            plan.failures.append(
+                failure(BATCH_NOT_DIVISIBLE, message, values, signs, help=help, subject="stage", certain=not is_resumed)
             )
-            plan.failures.append(found)
             return
         done += phase.steps

@@ -42,7 +42,8 @@ class Command(NamedTuple):
     launch: Launch
     settings: Settings
     flags: Flags
-    # The config file's entries, less its variables.
+    # The config file, and its entries less its variables.
+    path: Value | None
     recipe: Mapping[str, Value]
     failures: tuple[Failure, ...]
 
@@ -58,9 +59,14 @@ def route(launch: Launch) -> Route | None:
 
 
 def is_recipe(recipe: Mapping[str, Value]) -> bool:
-    """The configs of `swift infer` and `swift sample` name a model and data too."""
+    """The configs of `swift infer` and `swift sample` name a model and data too. Ray's has a section for each role."""
     is_named = all(key in recipe and not isinstance(recipe[key].data, dict) for key in ("model", "dataset"))
-    return is_named and not recipe.keys().isdisjoint(("train_type", "tuner_type", "rlhf_type", *WHOLE_NUMBERS))
+    is_for_ray = "train" in recipe or "colocate_groups" in recipe
+    return (
+        is_named
+        and not is_for_ray
+        and not recipe.keys().isdisjoint(("train_type", "tuner_type", "rlhf_type", *WHOLE_NUMBERS))
+    )
 
 
 def read_command(launch: Launch) -> Command:
@@ -68,7 +74,7 @@ def read_command(launch: Launch) -> Command:
     words = found.words if found else ()
     flags = read_flags(words, _PLANNED | _lone_values(words))
     settings = Settings(gaps=hidden_flags(flags) if found else (f"the settings that {launch.program.text} makes",))
-    failures = list(check_whole_numbers(flags, WHOLE_NUMBERS))
+    failures = check_whole_numbers(flags, WHOLE_NUMBERS)
     recipe: dict[str, Value] = {}
     if (path := recipe_path(words)) is not None:
         entries, gaps, unread = read_recipe(launch, path)
@@ -82,7 +88,7 @@ def read_command(launch: Launch) -> Command:
         settings.put(key, value)
     if launch.launcher in _COMMANDS:
         launch = _started(launch, settings, variables if isinstance(variables, dict) else {})
-    return Command(launch, settings, flags, recipe, tuple(failures))
+    return Command(launch, settings, flags, path, recipe, tuple(failures))
 
 
 def _lone_values(words: tuple[Word, ...]) -> dict[str, Arity]:
@@ -104,7 +110,7 @@ def _started(launch: Launch, settings: Settings, preset: Mapping[str, Value]) ->
         return launch._replace(layout=Layout.unknown("the processes that Ray starts"))
     if not variables.keys().isdisjoint(_VARIABLES[:2]):
         return torchrun.configure(
-            launch, Settings({name.lower(): value for name, value in variables.items()}), from_variables=True
+            launch._replace(takes_variables=True), Settings({name.lower(): value for name, value in variables.items()})
         )
     if launch.basis is not Basis.SCRIPT and visible.known:
         return launch._replace(layout=Layout.of(Value(1, Origin.DEFAULT), visible, visible))

@@ -36,4 +36,5 @@ def check_devices(plan: Plan, launch: Launch, layout: Layout, era: Era) -> None:
         found = failure(
             SETTINGS_CONFLICT, message, values, signs, help=help, subject="device_map", premises=launch.premises
         )
-        plan.failures.append(found._replace(values=()))
+        unseen = [one.locations[0] for one in launch.findings if one.subject == PROCESSES]
+        plan.failures.append(found._replace(values=(), finding=found.finding.extended(unseen)))

@@ -11,7 +11,7 @@ from typing import ClassVar
 from analyzer.findings import Finding, Location, Severity, locate, locate_all
 from analyzer.frameworks.base import Match, Reading
 from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.remarks import RUN_ENDS_SHORT, SURPRISING_COUNT, logged_total
 from analyzer.frameworks.swift import data
@@ -158,6 +158,10 @@ class Swift(Trainer):
     def observe(self, observed: Observed) -> None:
         super().observe(observed)
         observe_swift(observed, self.settings)
+
+    def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
+        # ms-swift reads the rate itself, so the rate says nothing of the release of transformers.
+        return (one for one in super().compare(plan, observed, era) if one.name != "logged rate")
 
 
 def _early_stop(reading: Reading) -> Iterator[Finding]:

@@ -123,7 +123,7 @@ class SwiftMegatron(Megatron):
             )
 
     def observe(self, observed: Observed) -> None:
-        super().observe(observed)
+        megatron_log.observe_megatron(observed)
         # The dump is printed before the epochs are turned into iterations.
         observed.settings.pop("train_iters", None)
         observe_swift(observed, self.settings)

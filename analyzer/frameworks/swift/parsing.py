@@ -12,7 +12,8 @@ from analyzer.frameworks.checks import lacking_setting
 from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.swift.command import Command
 from analyzer.frameworks.trainer.flag_table import flag_table
-from analyzer.releases import release
+from analyzer.launch.model import Basis
+from analyzer.releases import FUTURE, release
 from analyzer.values import Value
 
 SWIFT = "ms-swift"
@@ -44,6 +45,10 @@ class Parsing:
         dated = [(key, *histories[key]) for key in written if key in histories]
         self._added = [(added, _dated(key, *written[key], added, Absence.TOO_NEW)) for key, added, _ in dated if added]
         self._removed = [(gone, _dated(key, *written[key], gone, Absence.REMOVED)) for key, _, gone in dated if gone]
+        path, since = command.path, _CONFIG_FLAG[1]
+        is_leading = "config" not in settings and command.launch.basis is Basis.SCRIPT
+        if path is not None and is_leading and not str(path).endswith(".json"):
+            self._added.append((since, _dated("", "a YAML file without --config", path, since, Absence.TOO_NEW)))
 
     def failures(self, era: Era) -> list[Failure]:
         """Only the releases that bound those with all the flags split the era, since the others all fail alike."""
@@ -52,7 +57,7 @@ class Parsing:
                 era.since(SWIFT, nearest((boundary for boundary, _ in boundaries), key=release))
         low, high = era.ranges[SWIFT]
         return [
-            *self._refusals,
+            *(found._replace(certain=found.certain or high != FUTURE) for found in self._refusals),
             *(found for boundary, found in self._removed if low >= release(boundary)),
             *(found for boundary, found in self._added if high <= release(boundary)),
         ]
@@ -72,7 +77,7 @@ def _is_accepted(key: str) -> bool:
 
 
 def _unknown(key: str, name: str, value: Value) -> Failure:
-    """Without a near miss it may be a flag of a fork, or of a release that is newer than the table."""
+    """Without a near miss it may be a flag of a release that is newer than the table."""
     nearest = nearest_names(key, _histories(), cutoff=0.85)[:1]
     help = [f"did you mean {name[: len(name) - len(name.lstrip('-'))]}{one}?" for one in nearest]
     why = f"is not a setting of {SWIFT}"
