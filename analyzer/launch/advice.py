@@ -29,5 +29,7 @@ def _launcher_flags(launch: Launch, nodes: int, gpus_per_node: int) -> str:
         return ("" if one_node else f"--num_nodes {nodes} ") + f"--num_gpus {gpus_per_node}{hostfile}{replaced}"
     if launch.launcher == "mpirun":
         return f"-np {total} --map-by ppr:{gpus_per_node}:node"
+    if launch.takes_variables:
+        return ("" if one_node else f"NNODES={nodes} ") + f"NPROC_PER_NODE={gpus_per_node}"
     flags = ("" if one_node else f"--nnodes {nodes} ") + f"--nproc_per_node {gpus_per_node}"
     return f"torchrun {flags}, in place of python" if launch.launcher == "python" else flags

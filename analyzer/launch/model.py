@@ -101,6 +101,8 @@ class Launch(NamedTuple):
     # What the layout rests on. Each reads after "assuming", as in "no default accelerate config".
     premises: tuple[str, ...] = ()
     basis: Basis = Basis.SCRIPT
+    # Whether a framework's command takes torchrun's options from NNODES and the like, which advice must then name.
+    takes_variables: bool = False
 
     @property
     def workspace(self) -> Workspace:

@@ -46,18 +46,15 @@ def read(launch: Launch, words: Sequence[Word], legacy: bool = False) -> Launch:
     return configure(launch, flags)
 
 
-def configure(launch: Launch, flags: Settings, from_variables: bool = False) -> Launch:
-    """The launch as torchrun starts it, given its options by key.
-
-    `from_variables` is for a framework that takes them from NNODES and the like, which advice must then name.
-    """
+def configure(launch: Launch, flags: Settings) -> Launch:
+    """The launch as torchrun starts it, given its options by key."""
     environment = launch.command.environment
     # A word that is not known may hold the flag, which would beat the variable.
     preset = {key: word.value() for key in FLAGS if not flags.gaps and (word := environment.get(f"PET_{key.upper()}"))}
     options = Settings(preset | flags.given, flags.gaps).with_defaults(_DEFAULTS)
     visible = launch.layout.visible_gpus
     layout = Layout.of(_nodes(options), _processes(options, visible), visible)
-    fix = "NPROC_PER_NODE={}" if from_variables else "--nproc_per_node {}"
+    fix = "NPROC_PER_NODE={}" if launch.takes_variables else "--nproc_per_node {}"
     launch = check_enough(launch._replace(layout=layout, options=options), fix)
     standalone = "standalone" in options and options.switch("standalone")
     if standalone and (layout.nodes.integer or 0) > 1:
@@ -69,7 +66,7 @@ def configure(launch: Launch, flags: Settings, from_variables: bool = False) -> 
             )
         )
     static = not standalone and options.text("rdzv_backend") == "static"
-    names = ("NNODES", "NODE_RANK") if from_variables else ("--nnodes", "--node_rank")
+    names = ("NNODES", "NODE_RANK") if launch.takes_variables else ("--nnodes", "--node_rank")
     return check_cluster(launch, Rendezvous(*names, options.number("node_rank") if static else None))
 
 

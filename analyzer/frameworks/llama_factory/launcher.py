@@ -21,13 +21,20 @@ def is_enabled(launch: Launch, variable: str) -> bool | None:
     return False if word is None else word.text.lower() in ("true", "y", "1") if word.known else None
 
 
+def uses_megatron(launch: Launch) -> bool:
+    return any(is_enabled(launch, variable) for variable in ("USE_MCA", "USE_MEGATRON_BRIDGE"))
+
+
 def start(launch: Launch, settings: Settings) -> Launch:
     """The launch with the processes that the command starts."""
+    launch = launch._replace(takes_variables=True)
     environment, visible = launch.command.environment, launch.layout.visible_gpus
     flags = Settings({key: environment[key.upper()].value() for key in _OPTIONS if key.upper() in environment})
-    is_forced = is_enabled(launch, "USE_MCA") or is_enabled(launch, "FORCE_TORCHRUN")
+    is_forced = uses_megatron(launch) or is_enabled(launch, "FORCE_TORCHRUN")
     if is_forced is False:
-        if is_enabled(launch, "USE_RAY") is not False or (launch.basis is Basis.RECIPE and _uses_ray(settings)):
+        if is_enabled(launch, "USE_RAY") is not False or (
+            launch.basis is Basis.RECIPE and "ray_num_workers" in settings
+        ):
             workers = positive(settings.with_defaults({"ray_num_workers": 1}).get("ray_num_workers"))
             return launch._replace(layout=Layout.total(workers, Value.unknown("Ray's nodes"), visible))
         if visible.data in (0, 1) or is_enabled(launch, "USE_KT"):
@@ -41,12 +48,8 @@ def start(launch: Launch, settings: Settings) -> Launch:
         if "MIN_NNODES" in environment and "MAX_NNODES" in environment:
             least, most = environment["MIN_NNODES"], environment["MAX_NNODES"]
             flags.given["nnodes"] = least.value(f"{least.text}:{most.text}", key="nnodes")
-    launch = torchrun.configure(launch, flags, from_variables=True).noting(*_unexported(launch))
+    launch = torchrun.configure(launch, flags).noting(*_unexported(launch))
     return launch if is_sure else launch._replace(layout=launch.layout._replace(distributed=None))
-
-
-def _uses_ray(settings: Settings) -> bool:
-    return "ray_num_workers" in settings
 
 
 def _ignored(launch: Launch, flags: Settings) -> Iterator[Finding]:
