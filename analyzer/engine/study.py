@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from analyzer.engine.compare import compare
@@ -13,9 +14,10 @@ from analyzer.frameworks.checks import MISSING_SETTING
 from analyzer.frameworks.eras import Era, Fork, explore
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import QUANTITIES, Inputs, Plan
-from analyzer.launch.model import Basis, Layout
+from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.logs.model import Crash
 from analyzer.releases import Clue, Range, Strength
+from analyzer.source import HOLE
 from analyzer.values import Origin, Value
 
 
@@ -51,6 +53,7 @@ class Study:
     ) -> None:
         self.framework = framework
         self.observed = observed
+        self._is_command_partial = _is_partial(framework.launch)
         self.inputs = _completed(inputs, observed) if observed else inputs
         self.forks = framework.forks(observed) if forks is None else forks
         self.clues = [*clues, *(observed.clues if observed else ())]
@@ -82,7 +85,7 @@ class Study:
 
     def _trial(self, inputs: Inputs, era: Era) -> Trial:
         plan = self.framework.plan(inputs, era)
-        if self.framework.launch.basis is Basis.RECIPE:
+        if self._is_command_partial:
             plan.failures = [one._replace(certain=False) if _command_may_mend(one) else one for one in plan.failures]
         return Trial(era, plan, compare(self.framework, plan, self.observed, era) if self.observed else ())
 
@@ -133,8 +136,16 @@ def _answer(trial: Trial) -> tuple[object, ...]:
     return trial.cannot_start, *(trial.plan[name].number for name in QUANTITIES)
 
 
+def _is_partial(launch: Launch) -> bool:
+    """Whether the command is unseen, or has an unknown word after a whole setting, which may be further settings."""
+    words = (word.text for word in launch.arguments)
+    return launch.basis is Basis.RECIPE or any(
+        word == HOLE and ("=" in before or not before.startswith("-")) for before, word in pairwise(words)
+    )
+
+
 def _command_may_mend(failure: Failure) -> bool:
-    """Whether it is about a setting that a recipe leaves out, and that the unseen command may give."""
+    """Whether it is about a setting that is left out, and that the unseen part of the command may give."""
     return failure.finding.rule is MISSING_SETTING or any(
         value.origin is Origin.DEFAULT and value.key for value in failure.values
     )
