@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from analyzer.findings import Failure, locate
 from analyzer.frameworks.checks import lacking_setting
@@ -65,17 +66,8 @@ def read_command(launch: Launch) -> tuple[Launch, Settings]:
 def _config_word(words: Sequence[Word]) -> Word | None:
     if words and not is_flag(words[0]):
         return words[0]
-    others = ("--cloud", "--sweep", "--config_file")
-    pairs = zip(words, words[1:], strict=False)
-    is_config = (".yml", ".yaml")
-    return next(
-        (
-            word
-            for before, word in pairs
-            if word.text.endswith(is_config) and before.text not in others and not is_flag(word)
-        ),
-        None,
-    )
+    free = (word for before, word in pairwise(words) if before.text not in ("--cloud", "--sweep") and not is_flag(word))
+    return next((word for word in free if word.text.endswith((".yml", ".yaml"))), None)
 
 
 def _spelt(flag: Flag) -> list[Word]:

@@ -14,7 +14,7 @@ def _datasets(settings: Settings) -> list[dict[str, Value]]:
 
 
 def dataset_paths(settings: Settings) -> list[Value]:
-    paths = []
+    paths: list[Value] = []
     for entry in _datasets(settings):
         files = entry.get("data_files", entry.get("path", Value.unknown()))
         paths += files.data if isinstance(files.data, list) else [files]

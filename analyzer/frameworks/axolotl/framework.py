@@ -161,6 +161,9 @@ class Axolotl(Trainer):
         return rows if self._untrainable is None else rows - self._untrainable
 
     def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+        if self.packing(plan.settings) is not None:
+            # The sampler packs, so even a log's count of examples is one of rows.
+            return Value.unknown("the rows' lengths in tokens")
         if not _samples_groups(plan.settings):
             return super().batches(plan, rows, era)
         if era.before("axolotl", "0.10") or plan["prompts_per_step"].integer is None:
@@ -172,7 +175,7 @@ class Axolotl(Trainer):
         super().add_steps(plan, era)
         settings = plan.settings
         is_preference = is_on(settings.get("rl"))
-        if self.streaming(settings) is not None or _samples_groups(settings):
+        if self.streaming(settings) is not None or self.packing(settings) is not None or _samples_groups(settings):
             return
         if not is_preference and era.within("axolotl", "0.9", "0.10"):
             return

@@ -11,7 +11,7 @@ from analyzer.frameworks.checks import INVALID_VALUE, failure, lacking_setting
 from analyzer.frameworks.configs import read_config
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.llama_factory.keys import PACKAGE, key_table
-from analyzer.frameworks.llama_factory.launcher import is_enabled
+from analyzer.frameworks.llama_factory.launcher import is_enabled, uses_megatron
 from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.frameworks.trainer.arguments import Arguments, read_arguments
 from analyzer.frameworks.trainer.parsing import Parsing
@@ -39,8 +39,7 @@ class CommandLine:
         self._overrides: Sequence[Word] = ()
         self._refusals: list[Failure] = []
         self.findings: list[Finding] = []
-        # Megatron's adapter brings a parser of its own.
-        is_lenient = any(is_enabled(launch, name) is not False for name in ("ALLOW_EXTRA_ARGS", "USE_MCA"))
+        is_lenient = is_enabled(launch, "ALLOW_EXTRA_ARGS") is not False
         table = key_table()
         if self._config is None:
             arguments = read_arguments(launch, words, None, table, ())
@@ -49,6 +48,10 @@ class CommandLine:
             arguments = self._read_file(launch, self._config, words[1:], is_lenient)
             written = {key: (key, value) for key, value in arguments.recipe.items()}
         self.settings, self.unreadable = arguments.settings, arguments.failures
+        if not words:
+            self.settings.gaps = ("the command's arguments",)
+        # Megatron's adapter and KTransformers bring training arguments of their own.
+        is_lenient |= uses_megatron(launch) or "use_kt" in self.settings
         # Settings that no release has: a slip, or a fork's.
         self.foreign = {
             key: named

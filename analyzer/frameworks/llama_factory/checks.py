@@ -38,7 +38,9 @@ def check_data(plan: Plan, era: Era) -> None:
         _conflict(plan, message, values, "only valid for interleaved mixing")
     if settings.switch("do_train") and settings.is_set("dataset") is False:
         signs = ["specify dataset for training", "if `dataset` is None"]
-        plan.failures.append(failure(MISSING_SETTING, "training needs a dataset", [settings.get("dataset")], signs))
+        # A script often takes it from its own arguments.
+        dataset = settings.get("dataset")
+        plan.failures.append(failure(MISSING_SETTING, "training needs a dataset", [dataset], signs, certain=False))
     asking = [value for value in (strategy(settings, "eval"),) if value.data in ("steps", "epoch")]
     asking += [settings.get(key) for key in ("do_eval", "do_predict") if settings.switch(key)]
     if asking and held_out.number == 0 and settings.is_set("eval_dataset") is False and era.since(PACKAGE, "0.9"):

@@ -22,6 +22,8 @@ from analyzer.values import Origin, Value, smallest
 
 _INDEX = "dataset_info.json"
 _REMOTE_KEYS = ("hf_hub_url", "ms_hub_url", "om_hub_url", "script_url", "cloud_file_name")
+# Invalid rows are dropped after the cap, so a count just under it still shows the cap at work.
+_KEPT_AT_LEAST = 0.98
 
 
 class Dataset(NamedTuple):
@@ -110,10 +112,6 @@ class Datasets:
         if not is_below and not _fits(rows, cap):
             is_one = len(self.each) < 2
             yield from rows_capped(cap, rows if is_one else Value.unknown(), "the data" if is_one else "each dataset")
-
-
-# Invalid rows are dropped after the cap, so a count just under it still shows the cap at work.
-_KEPT_AT_LEAST = 0.98
 
 
 def _fits(rows: Value, cap: Value) -> bool:

@@ -26,8 +26,14 @@ from analyzer.shell.model import Word
 from analyzer.values import Origin, Value
 
 _DEFAULTS = {"stage": "sft", "val_size": 0, "mix_strategy": "concat", "ppo_buffer_size": 1, "ppo_epochs": 4}
-# The transformers that each release accepts, newest first: from requirements.txt, later pyproject.toml.
-_TRANSFORMERS = (("0.9.5", "4.55", ""), ("0.9.4", "4.51", "4.58"), ("0.9.3", "4.45", "4.53"), ("0.9", "4.41", "4.50"))
+# The transformers that each release accepts, newest first: from requirements.txt, later pyproject.toml. 0.9.5
+# itself stops at 5.6, and the main branch after it at 5.8.
+_TRANSFORMERS = (
+    ("0.9.5", "4.55", "5.9"),
+    ("0.9.4", "4.51", "4.58"),
+    ("0.9.3", "4.45", "4.53"),
+    ("0.9", "4.41", "4.50"),
+)
 _OWN_KEYS = frozenset({"stage", "finetuning_type", "cutoff_len", "template", "lora_target"})
 _CLI_MODULE = "llamafactory.cli"
 # The entry script of the releases before 0.7, whose checks were others.
@@ -76,6 +82,13 @@ class LlamaFactory(Trainer):
     log_patterns = (*Trainer.log_patterns, *_PATTERNS)
     bare_command = recipe_command = ("llamafactory-cli", "train")
 
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        if self._command.foreign:
+            self.doubt = (
+                f"stock LLaMA-Factory lacks {listed(self._command.foreign, most=3)}; a fork may count otherwise"
+            )
+
     @classmethod
     def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
         if _through_cli(launch):
@@ -89,7 +102,7 @@ class LlamaFactory(Trainer):
     @staticmethod
     def _is_entry(launch: Launch, entry: EntryScript | None) -> bool:
         if entry and any(name.startswith(("llamafactory", "llmtuner")) for name in entry.imports):
-            return "run_exp" in entry.names
+            return "run_exp" in entry.names or "get_train_args" in entry.names
         return launch.program.text.endswith(("llamafactory/launcher.py", "llamafactory.launcher")) or (
             _has_own_keys(keys := setting_keys(launch)) and "dataset" in keys and not (entry and entry.parser)
         )
@@ -120,13 +133,6 @@ class LlamaFactory(Trainer):
         if _through_cli(launch):
             self.launch = launcher.start(launch, settings)
         return settings
-
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
-        if self._command.foreign:
-            self.doubt = (
-                f"stock LLaMA-Factory lacks {listed(self._command.foreign, most=3)}; a fork may count otherwise"
-            )
 
     def setting_names(self) -> Collection[str]:
         return key_table().histories
@@ -161,12 +167,8 @@ class LlamaFactory(Trainer):
 
     def data_parallel_size(self, plan: Plan, era: Era) -> Value:
         settings = plan.settings
-        is_split = any(key in settings and settings.switch(key) for key in ("use_hyper_parallel", "use_mca"))
-        if (
-            is_split
-            or launcher.is_enabled(self.launch, "USE_MCA")
-            or any("parallel" in key for key in self._command.foreign)
-        ):
+        sizes = (settings.number(key) for key in settings.given if key.endswith(("parallel_size", "_cp_size")))
+        if launcher.uses_megatron(self.launch) or any(size.number != 1 for size in sizes):
             return Value.unknown("the data-parallel size of a model that is split over GPUs")
         return super().data_parallel_size(plan, era)
 
@@ -190,15 +192,21 @@ class LlamaFactory(Trainer):
         plan.row_filter = self._invalid_rows
         return self._datasets.training_rows(plan.settings, inputs.rows)
 
+    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+        """PPO's loader hands out whole steps."""
+        return Value.unknown() if _is_ppo(plan) else super().batches(plan, rows, era)
+
     def steps_per_epoch(self, plan: Plan, era: Era) -> Value:
         if not _is_ppo(plan):
             return super().steps_per_epoch(plan, era)
-        plan.shown = [name for name in plan.shown if name != "batches_per_epoch"]
         return plan["train_rows"] // plan["samples_per_step"]
 
     def observe(self, observed: Observed) -> None:
         super().observe(observed)
         log = observed.log
+        if log.all("llama-factory.ppo") and observed["world_size"].spans == observed["samples_per_step"].spans:
+            # PPO's total batch holds the buffer too, so it does not give the processes.
+            observed.quantities.pop("world_size", None)
         if hit := log.last("llama-factory.invalid"):
             self._invalid_rows = Value(True, Origin.OBSERVED, (hit.span,), "the check for invalid examples")
         if self.layout.distributed is None and any(checks.NEEDS_TORCHRUN in one.message for one in observed.crashes):
@@ -207,16 +215,16 @@ class LlamaFactory(Trainer):
 
     def review(self, reading: Reading) -> Iterator[Finding]:
         settings = reading.plan.settings
-        if settings.switch("do_train") is False and self.launch.basis is not Basis.FRAGMENT:
-            if not (reading.observed and reading.observed.trained):
-                place = config_word(_words(self.launch)) or self.launch.program
-                yield MISSING_SETTING.finding(
-                    "without do_train, LLaMA-Factory loads the model and the data, and ends without training",
-                    locate(settings.get("do_train")) or [Location(place.span)],
-                    ["set do_train to true"],
-                    Severity.WARNING,
-                    "do_train",
-                )
+        has_trained = reading.observed is not None and reading.observed.trained is not None
+        if settings.switch("do_train") is False and self.launch.basis is not Basis.FRAGMENT and not has_trained:
+            place = config_word(_words(self.launch)) or self.launch.program
+            yield MISSING_SETTING.finding(
+                "without do_train, LLaMA-Factory loads the model and the data, and ends without training",
+                locate(settings.get("do_train")) or [Location(place.span)],
+                ["set do_train to true"],
+                Severity.WARNING,
+                "do_train",
+            )
         yield from self._datasets.capped(reading, self.packing(settings) is not None)
         yield from super().review(reading)
         if reading.observed and (hit := reading.observed.log.last("llama-factory.resumed")):

@@ -1,4 +1,4 @@
-"""The steps of torchtune's fine-tuning recipes. From `__init__`, `setup` and `_setup_data` in recipes/, 0.3.1 to 0.6.1."""
+"""The steps of torchtune's fine-tuning recipes. From their `__init__`, `setup` and `_setup_data`, 0.3.1 to 0.6.1."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from analyzer.frameworks.torchtune.command import COMMAND, STEP_KEYS, is_stock, 
 from analyzer.frameworks.torchtune.log import BAR_LABEL, CONFIG, PATTERNS, read_config_dump, read_epoch_bar
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Bar, Log
+from analyzer.releases import release
 from analyzer.settings.documents import entries
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
@@ -128,7 +129,7 @@ class Torchtune(Framework):
                 return groups if groups.number == 1 else Value.unknown(*size.needs or (f"how {size.key} is used",))
             era.requires("torchtune", "0.6")
             if size.key == _TENSOR_PARALLEL:
-                _check_tensor_parallel(plan, size)
+                _check_tensor_parallel(plan, size, era)
             if not require_divisible(plan, groups, size, ["must be divisible by tensor_parallel"], subject=size.key):
                 return Value.unknown(size.key)
             groups = groups // size
@@ -205,10 +206,15 @@ class Torchtune(Framework):
             )
 
 
+def _listed_datasets(settings: Settings) -> list[dict[str, Value]]:
+    """Empty where `dataset` is a single one, whose settings then have dotted keys."""
+    listed = settings.given.get("dataset", Value(None)).data
+    return [entries(item) for item in listed] if isinstance(listed, list) else []
+
+
 def _packing(settings: Settings) -> Value | None:
-    listed = settings.get("dataset").data
-    if isinstance(listed, list):
-        return next((packed for item in listed if (packed := entries(item).get("packed", Value(None))).data), None)
+    if listed := _listed_datasets(settings):
+        return next((packed for item in listed if (packed := item.get("packed", Value(None))).data), None)
     return None if settings.switch("dataset.packed") is False else settings.get("dataset.packed")
 
 
@@ -216,21 +222,22 @@ def _rows(plan: Plan, rows: Value) -> Value:
     settings = plan.settings
     if (packed := _packing(settings)) is not None:
         return Value.unknown(*packed.needs or ("the number of packed blocks",))
-    if isinstance(listed := settings.get("dataset").data, list):
-        is_sliced = any("[" in str(entries(item).get("split")) for item in listed)
+    if listed := _listed_datasets(settings):
+        is_sliced = any("[" in str(item.get("split")) for item in listed)
         return Value.unknown("the rows of each dataset's slice") if is_sliced else rows
     if settings.gaps or settings.is_set("dataset.filter_fn") or "dataset.filter_fn._component_" in settings:
         plan.row_filter = Value(True, Origin.ASSUMED, key="the dataset's split or filter")
     return sliced(rows, settings.get("dataset.split")) if "dataset.split" in settings else rows
 
 
-def _check_tensor_parallel(plan: Plan, size: Value) -> None:
+def _check_tensor_parallel(plan: Plan, size: Value, era: Era) -> None:
     settings = plan.settings
     if all(settings.is_set(key) is False for key in _PLAN_KEYS):
         message = f"tensor_parallel_dim {size} needs a tensor_parallel_plan"
         found = failure(MISSING_SETTING, message, [size], ["Tensor Parallel plan needs to be provided"])
         plan.failures.append(found._replace(values=()))
-    if settings.switch("optimizer.fused"):
+    # The main branch allows it, but 0.7 was never released, so only evidence of a checkout counts.
+    if settings.switch("optimizer.fused") and era.allowed["torchtune"].low < release("0.7"):
         values = settings.get("optimizer.fused"), size
         message = "tensor parallelism cannot use a fused optimizer"
         help = ["set optimizer.fused to False"]
