@@ -41,6 +41,11 @@ def test_starts(launch, words, pins, starts):
     assert launch(words, *pins).run["starts"] == starts
 
 
+def test_a_refused_batch_is_not_also_too_large_for_the_rows(launch):
+    report = launch("grpo.py --per_device_train_batch_size 36 --num_generations 5", *V4_53, rows=5)
+    assert report.rules("error") == ["batch-not-divisible"]
+
+
 @pytest.mark.parametrize(
     ("words", "last_line"),
     [

@@ -78,7 +78,9 @@ class GroupSampling(Trainer):
         if era.before("trl", "0.16"):
             return self.whole_batches(plan, rows * group)
         prompts = plan.add("generation_prompts", plan["generation_batch"] / group, unit="prompts", show=False)
-        if rows.number is not None and prompts.number is not None and rows.number < prompts.number:
+        # A batch that holds no whole groups is refused first, and has no count of prompts.
+        whole_prompts = (plan["generation_batch"] / group).integer
+        if rows.number is not None and whole_prompts is not None and rows.number < whole_prompts:
             message = f"{rows.with_unit()} do not fill one generation batch of {spelt_out(prompts)}"
             signs = ["args.max_steps must be set to a positive value", "current_batch", "not to be a single sample"]
             plan.failures.append(failure(TOO_FEW_ROWS, message, [prompts, rows], signs, subject="rows"))
