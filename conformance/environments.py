@@ -31,11 +31,10 @@ def _build(folder: Path, requirements: Sequence[str], shared: Path | None = None
     python, complete = folder / "bin" / "python", folder / "complete"
     if not complete.exists():
         print(f"installing {' '.join(requirements)}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", folder], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         if shared:
             (_site_packages(python) / "shared.pth").write_text(f"{_site_packages(shared)}\n")
-        install = [sys.executable, "-m", "pip", "--python", str(python), "install", "--quiet", "--no-compile"]
-        subprocess.run([*install, *requirements], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", *requirements], check=True)
         complete.touch()
     return python
 
