@@ -10,18 +10,26 @@ from analyzer.frameworks.base import Framework, Match, Reading
 from analyzer.frameworks.eras import Era, Fork, Package
 from analyzer.frameworks.flag_values import check_whole_numbers, hidden_flags
 from analyzer.frameworks.megatron import arguments, refusals, sums
-from analyzer.frameworks.megatron.log import ITERATION, PATTERNS, TOKENS, compare_megatron, observe_megatron
+from analyzer.frameworks.megatron.log import (
+    ITERATION,
+    PATTERNS,
+    TOKENS,
+    compare_megatron,
+    explain_refusal,
+    observe_megatron,
+)
 from analyzer.frameworks.megatron.review import review_megatron
 from analyzer.frameworks.megatron.stages import CORE
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.launch.model import Launch, Layout
-from analyzer.logs.model import Log, LogPattern
+from analyzer.logs.model import Crash, Log, LogPattern
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
 _DEEPSPEED = Fork("megatron-deepspeed", "a fork with DeepSpeed", sure=True)
+_REFUSALS = ("data parallel size (", "total_model_size", "eval_micro_batch_size")
 # These take settings from a file that is not read.
 _OTHER_SOURCES = {"yaml_cfg": "the --yaml-cfg file", "use_checkpoint_args": "the checkpoint's settings"}
 
@@ -53,9 +61,7 @@ class Megatron(Framework):
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
         names = (ITERATION, "megatron.layout", "megatron.total", f"megatron.dump.{sums.TENSOR}")
-        is_refused = any(
-            "times data parallel size" in one.message or "total_model_size" in one.message for one in log.crashes
-        )
+        is_refused = any(sign in crash.message for crash in log.crashes for sign in _REFUSALS)
         return Match.LIKELY if is_refused or any(map(log.all, names)) else Match.NO
 
     def read_settings(self) -> Settings:
@@ -109,6 +115,9 @@ class Megatron(Framework):
 
     def review(self, reading: Reading) -> Iterator[Finding]:
         return review_megatron(reading)
+
+    def crash_help(self, crash: Crash) -> Iterable[str]:
+        return explain_refusal(crash.message)
 
     def observe(self, observed: Observed) -> None:
         observe_megatron(observed)

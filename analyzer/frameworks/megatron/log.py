@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from analyzer.findings import listed
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.megatron.stages import RAMP, Stage, consumed_in, growth, phases, stages_of
 from analyzer.frameworks.megatron.sums import DECREASE, PIPELINE, TENSOR
@@ -16,6 +17,7 @@ from analyzer.values import Origin, Value, derived, parse_number
 
 ITERATION, TOKENS = "megatron.iteration", "megatron.tokens"
 _MILLISECONDS = 1000
+_MOST_TRIED = 1024
 _DUMPED = (
     "micro_batch_size",
     "global_batch_size",
@@ -92,3 +94,15 @@ def compare_megatron(plan: Plan, observed: Observed, era: Era) -> Iterator[Compa
         # A checkpoint brings its own count of samples.
         planned = Value(consumed_in(phases(stages, steps=step.integer)), Origin.DERIVED)
         yield Comparison("samples_seen", planned, seen, planned.data == seen.data, "consumed samples", decisive=False)
+
+
+def explain_refusal(message: str) -> Iterator[str]:
+    """The values that would work, from an error's own numbers."""
+    number = r"\((\d{1,9})\)"
+    refusal = rf"batch.size {number} (?:is not|must be) divisible by \D{{0,30}}{number}\D{{0,40}}{number}"
+    batch, micro, groups = map(int, match.groups()) if (match := re.search(refusal, message)) else (0, 0, 0)
+    if at_once := micro * groups:
+        below = batch // at_once * at_once
+        yield f"a pass takes {at_once} samples, so try a global batch of {listed(filter(None, (below, below + at_once)), 'or')}"
+        if sizes := [size for size in range(1, min(micro, _MOST_TRIED)) if batch % (size * groups) == 0]:
+            yield f"a micro batch of {sizes[-1]} keeps the global batch at {batch}"
