@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate, locate_all
 from analyzer.frameworks.base import Reading
 from analyzer.frameworks.checks import GRPO, TRAIN
-from analyzer.values import Value, show
+from analyzer.values import Value, counted, show
 
 BATCH_COUNTS_COMPLETIONS = Rule(
     "batch-counts-completions",
@@ -114,6 +114,6 @@ def warmup_outlasts_run(reading: Reading) -> Iterator[Finding]:
         yield WARMUP_OUTLASTS_RUN.finding(
             f"the warm-up takes {warmup} steps and the run has {total}, so {ending}",
             [*locate(warmup), *(logged_total(reading) or locate_all(total))],
-            [f"a tenth of this run is {max(1, round(total.number / 10))} steps"],
+            [f"a tenth of this run is {counted(max(1, round(total.number / 10)), 'steps')}"],
             Severity.WARNING,
         )

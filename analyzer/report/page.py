@@ -37,9 +37,9 @@ class Page:
         words: list[str] = []
         room = self.width - used
         for word in printable(text).split(" "):
-            if words and cells(word) > room:
+            if (words or used > indent) and cells(word) > room:
                 self.line(*lead, (" ".join(words), style))
-                lead, words, room = [" " * indent], [], self.width - indent
+                lead, words, used, room = [" " * indent], [], indent, self.width - indent
             words.append(word)
             room -= cells(word) + 1
         self.line(*lead, (" ".join(words), style))

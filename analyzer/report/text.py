@@ -9,7 +9,7 @@ from analyzer.findings import Severity, listed
 from analyzer.frameworks.eras import describe
 from analyzer.launch.model import Basis
 from analyzer.project.model import Analysis, Reported
-from analyzer.releases import Range, Strength
+from analyzer.releases import Range, Strength, package_name
 from analyzer.report.common import Options, summary, worst_first
 from analyzer.report.excerpts import write_finding
 from analyzer.report.page import Page
@@ -107,7 +107,10 @@ def _framework(run: Run) -> str:
         named, why = describe(package, releases[package.name]), _evidence(study, package.name, releases[package.name])
         if named and why:
             by_source.setdefault(why, []).append(named)
-    return ", ".join([study.framework.title, *(f"{', '.join(names)} ({why})" for why, names in by_source.items())])
+    title, phrases = study.framework.title, [f"{', '.join(names)} ({why})" for why, names in by_source.items()]
+    first, _, rest = ", ".join(phrases).partition(" ")
+    # `verl 0.4.1`, and not `verl, verl 0.4.1`.
+    return f"{title} {rest}" if package_name(first) == package_name(title) else ", ".join([title, *phrases])
 
 
 def _evidence(study: Study, package: str, releases: Range) -> str:
@@ -126,15 +129,16 @@ def _conclusion(run: Run, has_errors: bool) -> tuple[str, str]:
     if run.verdict is Verdict.FAILS:
         return "This launch stops before it trains.", "red"
     if run.verdict is Verdict.MISMATCH:
-        return "The log disagrees with the script.", "red" if has_errors else "yellow"
+        other = "the facts given" if run.launch.basis is Basis.LOG else "the script"
+        return f"The log disagrees with {other}.", "red" if has_errors else "yellow"
     ending = {Outcome.CRASHED: " The run died.", Outcome.FINISHED: " The run finished."}.get(
         run.outcome or Outcome.INCOMPLETE, ""
     )
     style = "red" if has_errors else "green"
-    if run.verdict is Verdict.CONSISTENT:
-        return f"The log agrees with the script{' as bash runs it' if run.launch.command.slips else ''}.{ending}", style
     if run.launch.basis is Basis.LOG:
         return f"Give the launch script too, to have the log checked.{ending}", ""
+    if run.verdict is Verdict.CONSISTENT:
+        return f"The log agrees with the script{' as bash runs it' if run.launch.command.slips else ''}.{ending}", style
     if run.observed:
         if run.implied:
             return f"The log fits the script if the size that it implies is right.{ending}", ""

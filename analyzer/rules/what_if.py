@@ -49,6 +49,9 @@ def _advice(run: Run, study: Study, changes: Mapping[str, Value]) -> Iterator[st
         yield f"a forward pass still holds {new['micro_batch_size']} a device, so its size needs no making up for"
     if not changes.keys() & set(LAYOUT_KEYS):
         return
+    if old["total_steps"].known and old["total_steps"].number == new["total_steps"].number:
+        fixed = "the batch of a step is fixed" if keeps_batch(old, new) else "a step limit fixes them"
+        yield f"the steps do not change with the GPUs, since {fixed}"
     if not keeps_batch(old, new) and old["samples_per_step"].known and new["samples_per_step"].known:
         batch = counted(old["samples_per_step"], old.label("samples_per_step"))
         if found := rebalanced(study, old):

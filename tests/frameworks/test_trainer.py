@@ -172,6 +172,8 @@ def test_rows_are_counted_and_are_weaker_than_the_log(analyze):
         ('{"fp16": {"enabled": true}}', "--bf16", True),
         ('{"bf16": {"enabled": true}, "fp16": {"enabled": "auto"}}', "--bf16", False),
         ('{"gradient_clipping": 1}', "", False),
+        ('{"optimizer": {"params": {"betas": [0.9, 0.95]}}}', "", True),
+        ('{"optimizer": {"params": {"betas": [0.9, 0.95]}}}', "--adam_beta2 0.95", False),
     ],
 )
 def test_deepspeed_config_against_the_flags(analyze, config, flags, is_refused):

@@ -48,6 +48,8 @@ _DEFAULTS = {
     "save_steps": 500,
     "eval_strategy": "no",
     "max_grad_norm": 1.0,
+    "adam_beta1": 0.9,
+    "adam_beta2": 0.999,
     "adam_epsilon": 1e-8,
     "weight_decay": 0.0,
 }

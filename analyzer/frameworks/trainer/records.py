@@ -83,7 +83,9 @@ def compare_records(plan: Plan, observed: Observed, records: Sequence[Record], e
     if settings.switch("logging_first_step") is not False:
         records = records[1:]
     by_epoch = _epoch_length(records, every, observed) if every else Value.unknown()
-    epochs = [*_fits("steps_per_epoch", plan, by_epoch)] if not observed["steps_per_epoch"].known else []
+    # With the bar as a witness, an epoch longer than planned has no innocent cause such as a filter.
+    is_sure = observed["last_step"].known and (by_epoch.range or (0,))[0] > 1.5 * (plan["steps_per_epoch"].number or 0)
+    epochs = [*_fits("steps_per_epoch", plan, by_epoch, is_sure)] if not observed["steps_per_epoch"].known else []
     yield from epochs
     if not observed["total_steps"].known:
         summary = observed.log.last(SUMMARY)

@@ -62,7 +62,8 @@ def step_limit(reading: Reading, epochs_key: str = "num_train_epochs") -> Iterat
             subject=epochs_key,
         )
     elif length and not epochs.spans and reading.agrees:
-        yield SURPRISING_COUNT.finding(length, [*locate(limit), *logged_total(reading)], subject="max_steps")
+        help = ["max_steps fixes the steps, so more GPUs or a larger batch give more epochs and no fewer steps"]
+        yield SURPRISING_COUNT.finding(length, [*locate(limit), *logged_total(reading)], help, subject="max_steps")
 
 
 def _warmup(reading: Reading) -> Iterator[Finding]:

@@ -79,7 +79,7 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
     differing = [
         pair for pair in pairs if plan.can_check(DEEPSPEED_DISAGREES, *pair) and pair[0].data != pair[1].number
     ]
-    differing += _precisions(settings)
+    differing += (*_precisions(settings), *_betas(settings))
     if differing:
         plan.failures.append(_disagreement(differing))
     elif PREFIX + "file" in settings and PREFIX + ACCUMULATION not in settings and PREFIX + BATCH in settings:
@@ -98,6 +98,15 @@ def _precisions(settings: Settings) -> Iterator[tuple[Value, Value]]:
             switches = settings.switch(name), settings.switch(f"{name}_full_eval")
             if None not in switches and theirs.data != any(switches):
                 yield theirs, settings.get(name).but(data=any(switches))
+
+
+def _betas(settings: Settings) -> Iterator[tuple[Value, Value]]:
+    theirs = settings.given.get(PREFIX + "optimizer.params.betas")
+    if theirs is not None and isinstance(theirs.data, list):
+        for beta, key in zip(theirs.data, ("adam_beta1", "adam_beta2"), strict=False):
+            ours = settings.number(key)
+            if beta.known and ours.known and beta.number != ours.number:
+                yield beta.but(key=theirs.key), ours
 
 
 def _disagreement(pairs: list[tuple[Value, Value]]) -> Failure:
