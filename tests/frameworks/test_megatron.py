@@ -195,3 +195,11 @@ def test_traceback_alone_gets_values_that_work(analyze):
     (finding,) = report["findings"]
     assert report.run["verdict"] == "fails"
     assert "96 or 104" in finding["help"][0]
+
+
+def test_log_alone_of_a_rounded_batch(analyze):
+    dump = {"micro_batch_size": 2, "global_batch_size": 100, "decrease_batch_size_if_needed": True, RAMP: None}
+    dump |= {f"{kind}_parallel_size": 1 for kind in ("tensor_model", "pipeline_model", "context")}
+    log = LAYOUT + "".join(f"  {key} {'.' * (48 - len(key))} {value}\n" for key, value in dump.items())
+    report = analyze(None, log=log + iteration(10, 100, 960, 96))
+    assert (report.plan("samples_per_step"), report.rules("error")) == (96, [])

@@ -184,3 +184,15 @@ def test_log_alone(analyze, log):
 def test_log_shows_a_refused_flag(analyze):
     log = "Traceback (most recent call last):\nValueError: remaining_argv: ['--cutoff_len', '8']\n"
     assert analyze(sft("--dataset d --cutoff_len 8"), log=log).rules("error") == ["unknown-setting"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "prompts"),
+    [
+        ("--rlhf_type grpo --per_device_train_batch_size 2 --gradient_accumulation_steps 4 --num_generations 4", 16),
+        ("--micro_batch_size 2 --global_batch_size 64", 64),
+    ],
+)
+def test_bare_flags(analyze, flags, prompts):
+    report = analyze(None, "flags.txt", "--framework", "ms-swift", "--gpus", "8", files={"flags.txt": flags})
+    assert report.plan("prompts_per_step") == prompts

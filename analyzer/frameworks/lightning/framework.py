@@ -97,7 +97,7 @@ class Lightning(Framework):
         )
         nodes = plan.add("nodes", settings.number(NODES, "nodes"))
         world = devices if nodes.data == 1 else devices * nodes
-        world = plan.add("world_size", world if world.known else inputs.layout.world_size, unit="processes")
+        world = plan.add("world_size", world if world.known else inputs.layout.world_size, unit="processes", show=True)
         plan.add("data_parallel_size", world)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
         size = plan.add("micro_batch_size", require_positive(plan, settings.number(self.micro_batch_key, "a device")))

@@ -52,11 +52,8 @@ class Megatron(Framework):
     def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
         if not arguments.trains(launch, arguments.read_arguments(launch)):
             return Match.NO
-        return (
-            Match.CERTAIN
-            if arguments.is_stock_program(launch) or (entry and "megatron" in entry.imports)
-            else Match.LIKELY
-        )
+        is_sure = arguments.is_stock_program(launch) or (entry and "megatron" in entry.imports)
+        return Match.CERTAIN if is_sure else Match.LIKELY
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
@@ -96,9 +93,8 @@ class Megatron(Framework):
         sums.add_groups(plan, era)
         sums.add_batch(plan, era)
         self.add_length(plan, inputs, era)
-        if era.fork is None or not any(
-            key.endswith("_tokens") for key in arguments.FORK_FLAGS & plan.settings.given.keys()
-        ):
+        # The fork can count its schedule in tokens.
+        if not any(key in plan.settings for key in ("lr_decay_tokens", "lr_warmup_tokens", "train_tokens")):
             refusals.add_warmup(plan)
         if era.fork is None:
             refusals.check_model(plan, era)

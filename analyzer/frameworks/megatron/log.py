@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from analyzer.findings import listed
 from analyzer.frameworks.eras import Era
-from analyzer.frameworks.megatron.stages import RAMP, Stage, consumed_in, growth, phases, stages_of
+from analyzer.frameworks.megatron.stages import RAMP, SCHEDULE, Stage, consumed_in, growth, phases, stages_of
 from analyzer.frameworks.megatron.sums import DECREASE, PIPELINE, TENSOR
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Plan
@@ -49,6 +49,8 @@ PATTERNS = (
     LogPattern("megatron.loaded", "successfully loaded checkpoint from", r"at iteration +(?P<number>[1-9]\d*)"),
     LogPattern("megatron.done", "[after training is done]", stage=model.Stage.FINISH),
     LogPattern("megatron.exit", "[exiting program a", stage=model.Stage.FINISH),
+    LogPattern("megatron.rounded", f"{DECREASE} ....", r"\. True"),
+    LogPattern("megatron.schedule", f"{SCHEDULE} ....", r"\. (?P<value>\d.*)"),
     *(LogPattern(f"megatron.dump.{key}", f"{key} ....", rf"(?<!\w){key} \.+ (?P<value>\S.*)") for key in _DUMPED),
 )
 
@@ -62,6 +64,9 @@ def observe_megatron(observed: Observed) -> None:
             ]
             data = numbers if key == RAMP and numbers else numbers[0].data if numbers else None
             observed.settings[key] = Value(data, Origin.OBSERVED, (hit.span,))
+    for key, name in ((DECREASE, "megatron.rounded"), (SCHEDULE, "megatron.schedule")):
+        if hit := log.last(name):
+            observed.settings[key] = Value(hit.groups.get("value", True), Origin.OBSERVED, (hit.span,))
     if saved := log.last("megatron.saved"):
         observed.checkpoint = saved.number("number")
     if loaded := log.last("megatron.loaded"):
@@ -103,6 +108,7 @@ def explain_refusal(message: str) -> Iterator[str]:
     batch, micro, groups = map(int, match.groups()) if (match := re.search(refusal, message)) else (0, 0, 0)
     if at_once := micro * groups:
         below = batch // at_once * at_once
-        yield f"a pass takes {at_once} samples, so try a global batch of {listed(filter(None, (below, below + at_once)), 'or')}"
+        nearest = listed(filter(None, (below, below + at_once)), "or")
+        yield f"a pass takes {at_once} samples, so try a global batch of {nearest}"
         if sizes := [size for size in range(1, min(micro, _MOST_TRIED)) if batch % (size * groups) == 0]:
             yield f"a micro batch of {sizes[-1]} keeps the global batch at {batch}"

@@ -24,7 +24,7 @@ from analyzer.frameworks.megatron.sums import DECREASE, PIPELINE, TENSOR
 from analyzer.frameworks.plan import Plan
 from analyzer.frameworks.remarks import WARMUP_OUTLASTS_RUN
 from analyzer.settings.store import Settings
-from analyzer.values import Value, ceil
+from analyzer.values import Origin, Value, ceil
 
 _RENAMED = {
     "batch_size": "--micro-batch-size",
@@ -110,7 +110,7 @@ def check_units(settings: Settings, era: Era) -> Iterator[Failure]:
 def _check_growth(settings: Settings, grows: Value, limit: Value) -> Iterator[Failure]:
     batch = settings.number("global_batch_size")
     if grows.key == SCHEDULE:
-        if "global_batch_size" in settings:
+        if "global_batch_size" in settings and batch.origin is not Origin.OBSERVED:
             message = f"{flag(SCHEDULE)} sets the batch, so --global-batch-size may not be set"
             yield _conflict(message, [batch, grows], "Cannot specify both --step-batch-size-schedule")
         return

@@ -74,7 +74,7 @@ def add_batch(plan: Plan, era: Era) -> None:
     plan.quantities["global_batch"] = whole = batch.of("samples a step")
     if DECREASE in settings and settings.switch(DECREASE) and at_once.number and (whole // at_once).number:
         batch = (whole // at_once) * at_once
-    elif grows is None:
+    elif grows is None and not plan.failures:
         why = "the global batch must be a whole number of passes of all data-parallel groups"
         if not require_divisible(plan, whole, at_once, _BATCH_SIGNS, subject="global batch", help=[why]):
             at_once = Value.unknown("a global batch that divides")

@@ -48,7 +48,8 @@ class SwiftGrpo(Swift, GroupSampling):
         return super().recognise_log(log) if is_grpo else Match.NO
 
     def defaults(self, era: Era) -> dict[str, object]:
-        return super().defaults(era) | {"num_generations": 8, "num_iterations": 1, "dataloader_drop_last": True}
+        own = {"num_generations": 8, "num_iterations": 1, "dataloader_drop_last": lambda: era.since(SWIFT, "3.3.1")}
+        return super().defaults(era) | own
 
     def default_accumulation(self, plan: Plan, era: Era) -> Value:
         return Value(1, Origin.DEFAULT) if era.since(SWIFT, "3.7") else super().default_accumulation(plan, era)

@@ -22,7 +22,7 @@ from analyzer.frameworks.swift.command import is_recipe, read_command, route
 from analyzer.frameworks.swift.log import BAR_LABEL, COMMAND, ITERATION, PATTERNS, is_swift, observe_swift
 from analyzer.frameworks.swift.parsing import PACKAGE, SWIFT, Parsing, setting_names
 from analyzer.frameworks.trl.grpo_review import review_grpo
-from analyzer.launch.model import Launch
+from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
@@ -42,7 +42,8 @@ class SwiftMegatron(Megatron):
     @classmethod
     def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
         found = route(launch)
-        return Match.CERTAIN if found and found.is_megatron else Match.NO
+        # Bare flags stand behind `swift sft`, whichever command they are for.
+        return Match.CERTAIN if found and (found.is_megatron or launch.basis is Basis.FRAGMENT) else Match.NO
 
     @classmethod
     def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
