@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 ENTRIES = {path.name: path.read_text() for path in (Path(__file__).parents[2] / "conformance/entries").glob("*.py")}
+TRACEBACK = 'Traceback (most recent call last):\n  File "x.py", line 1, in <module>\n'
+V4_51 = ("transformers==4.51.3", "trl==0.17.0")
 V4_53 = ("transformers==4.53.3", "trl==0.19.1")
 V4_57 = ("transformers==4.57.1", "trl==0.24.0")
 V5_27 = ("transformers==5.27.1", "trl==1.20.0")
@@ -41,9 +43,24 @@ def test_starts(launch, words, pins, starts):
     assert launch(words, *pins).run["starts"] == starts
 
 
-def test_a_refused_batch_is_not_also_too_large_for_the_rows(launch):
-    report = launch("grpo.py --per_device_train_batch_size 36 --num_generations 5", *V4_53, rows=5)
-    assert report.rules("error") == ["batch-not-divisible"]
+@pytest.mark.parametrize(
+    ("words", "pins", "rule"),
+    [
+        ("grpo.py --per_device_train_batch_size 36 --num_generations 5", V4_53, "batch-not-divisible"),
+        ("grpo.py --num_generations 5 --eval_strategy steps", V4_51, "batch-not-divisible"),
+        ("dpo.py --dataloader_drop_last --logging_steps 0.25", V4_51, "too-few-rows"),
+    ],
+)
+def test_one_fault_is_one_error(launch, words, pins, rule):
+    assert launch(words, *pins, rows=5).rules("error") == [rule]
+
+
+def test_a_bar_drawn_again_under_the_traceback_is_no_new_attempt(launch):
+    # trl 0.17.0
+    bar = "\r  0%|          | 0/1 [00:00<?, ?it/s]"
+    error = "UnboundLocalError: cannot access local variable 'current_batch' where it is not associated with a value"
+    report = launch("grpo.py --gradient_accumulation_steps 600", log=f"{bar}{TRACEBACK}{error}\n{bar}\n")
+    assert (report.run["verdict"], report.rules("error")) == ("fails", ["too-few-rows"])
 
 
 @pytest.mark.parametrize(
@@ -63,5 +80,5 @@ def test_a_refused_batch_is_not_also_too_large_for_the_rows(launch):
     ],
 )
 def test_a_refusal_in_the_log_is_one_error(launch, words, last_line):
-    report = launch(words, log=f'Traceback (most recent call last):\n  File "x.py", line 1, in <module>\n{last_line}\n')
+    report = launch(words, log=f"{TRACEBACK}{last_line}\n")
     assert (report.run["verdict"], report.rules("error")) == ("fails", ["invalid-value"])

@@ -59,6 +59,7 @@ def add_schedule(plan: Plan, era: Era) -> None:
 
 def _check_values(plan: Plan, era: Era) -> None:
     settings, total = plan.settings, plan["total_steps"]
+    is_empty = total.number == settings.number("max_steps").number == 0
     for action in ("save", "eval", "logging"):
         when, steps = strategy(settings, action), _given_interval(settings, action)
         if isinstance(when.data, str) and when.data not in _STRATEGIES:
@@ -69,7 +70,7 @@ def _check_values(plan: Plan, era: Era) -> None:
             plan.failures.append(failure(INVALID_VALUE, message, [steps], ["must be an integer if bigger than 1"]))
         elif when.data == "steps" and action == "logging" and steps.number == 0:
             plan.failures.append(failure(INVALID_VALUE, "logging_steps must not be 0", [steps], ["requires non-zero"]))
-        elif when.data == "steps" and action != "save" and 0 < (steps.number or 0) < 1 and total.number == 0:
+        elif when.data == "steps" and action != "save" and 0 < (steps.number or 0) < 1 and is_empty:
             message = f"{steps.key} is a share of the run, and the run has 0 steps"
             plan.failures.append(failure(SETTINGS_CONFLICT, message, [total, steps], ["by zero"], subject="no steps"))
     ratio, steps = settings.number("warmup_ratio"), settings.number("warmup_steps")

@@ -47,6 +47,9 @@ def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
         if settings.is_set("generation_batch_size") and era.since("trl", "0.18"):
             _check_generation_batch(plan, at_once, era)
         require_groups(plan, batch, group, _TRAIN_SIGNS, "generations")
+    if batch.integer and group.integer and batch.integer % group.integer:
+        # One group size at fault is one error.
+        return
     if strategy(settings, "eval").data not in ("no", None) and not era.within("trl", "0.20", "0.22"):
         if settings.is_set("num_generations_eval"):
             group = settings.number("num_generations_eval", "generations")
