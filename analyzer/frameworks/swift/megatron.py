@@ -28,6 +28,7 @@ from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 
+_OWN_FLAGS = ("--micro_batch_size", "--global_batch_size")
 _DEFAULTS = {"micro_batch_size": 1, "global_batch_size": 16, "num_generations": 8, "save_steps": 500}
 
 
@@ -43,7 +44,8 @@ class SwiftMegatron(Megatron):
     def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
         found = route(launch)
         # Bare flags stand behind `swift sft`, whichever command they are for.
-        return Match.CERTAIN if found and (found.is_megatron or launch.basis is Basis.FRAGMENT) else Match.NO
+        is_bare = launch.basis is Basis.FRAGMENT and any(word.text.startswith(_OWN_FLAGS) for word in launch.arguments)
+        return Match.CERTAIN if found and (found.is_megatron or is_bare) else Match.NO
 
     @classmethod
     def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
