@@ -18,6 +18,7 @@ from analyzer.project.analysis import analyze
 from analyzer.project.facts import MAX_COUNT, read_changes, read_environment, read_framework, read_ignore, read_versions
 from analyzer.project.guard import describe_fault
 from analyzer.project.model import Analysis, Facts, Progress, Request
+from analyzer.project.secrets import Masker
 from analyzer.project.status import BAD_INPUT, CLEAN, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
 from analyzer.report.common import Options, inert
 from analyzer.report.progress import ProgressBar
@@ -163,7 +164,7 @@ def run(argv: Sequence[str]) -> int:
     try:
         return int(command.main(own, "analyze", standalone_mode=False, obj=script_arguments))
     except InputError as error:
-        _complain(str(error))
+        _complain(Masker()(str(error)))
     except click.ClickException as error:
         _complain(" ".join(error.format_message().split()))
     except (click.Abort, KeyboardInterrupt):

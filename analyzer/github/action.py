@@ -17,6 +17,7 @@ from analyzer.project.analysis import analyze
 from analyzer.project.changes import analyze_since
 from analyzer.project.guard import describe_fault
 from analyzer.project.model import Analysis, Reported, Request
+from analyzer.project.secrets import Masker
 from analyzer.project.status import BAD_INPUT, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
 from analyzer.report import github
 from analyzer.report.common import Options
@@ -142,7 +143,7 @@ def run() -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except InputError as error:
-        status, sentence = BAD_INPUT, str(error)
+        status, sentence = BAD_INPUT, Masker()(str(error))
     except Exception as error:
         status, sentence = OUR_FAULT, describe_fault(error)
     _say(github.command("error", [sentence], title="analyze"))

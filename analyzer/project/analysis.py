@@ -41,7 +41,7 @@ class _Analyzer:
         configs = Configs(request, files)
         self._guard = Guard()
         self._inputs = Inputs(request, files, configs, self._guard)
-        self._knowledge = Knowledge(request.facts, configs, files)
+        self._knowledge = Knowledge(request.facts, configs, files, self._inputs.discovered)
         self._ignores = Ignores(self._knowledge)
         self._changes = request.facts.changes
         self._files = files

@@ -47,6 +47,13 @@ class Configs:
             raise InputError(found.problem)
         return found.facts(paths) if found else Facts()
 
+    def has_own_framework(self, path: str) -> bool:
+        """Whether a glob gives it one."""
+        found = self._governing(path)
+        if found is None or isinstance(found, _Faulty):
+            return False
+        return any(one.glob and one.facts.framework and found.covers(one, path) for one in found.sections)
+
     def excludes(self, path: str, is_folder: bool = False) -> bool:
         """A faulty file excludes nothing, so that it is reported with the scripts that it governs."""
         found = self._governing(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from analyzer.findings import Finding, listed
 from analyzer.frameworks.plan import QUANTITIES
@@ -100,7 +101,7 @@ def _paired(before: Sequence[Run], after: Sequence[Run], home: _Home) -> Iterato
             scripts.setdefault(home(run.launch.workspace.script), ([], []))[side].append(run)
     for old, new in scripts.values():
         old_words, new_words = (
-            [{word.text for word in run.launch.command.words} for run in runs] for runs in (old, new)
+            [{*pairwise(word.text for word in run.launch.command.words)} for run in runs] for runs in (old, new)
         )
         reach = _REACH + abs(len(old) - len(new))
         distances = sorted(
@@ -127,14 +128,15 @@ def _lone_rows(run: Run, is_new: bool) -> list[Row]:
 
 def _changed_rows(old: Run, new: Run) -> list[Row]:
     before, after = describe_run(old), describe_run(new)
-    scaling = ("steps_per_epoch", "total_steps") if before["data"] == after["data"] else ()
+    is_comparable = before["data"] == after["data"] and Starts.NO not in (old.starts, new.starts)
+    scaling = ("steps_per_epoch", "total_steps") if is_comparable else ()
     rows = {}
     for name in after:
         # A launch that stops early has no numbers to compare.
         is_cut = any(
             one.starts is Starts.NO and texts[name] == _UNKNOWN for one, texts in ((old, before), (new, after))
         )
-        if before[name] != after[name] and not is_cut:
+        if before[name] != after[name] and not is_cut and {before[name], after[name]} != {_UNKNOWN, "none"}:
             rows[name] = Row(name, _label(new, name), before[name], after[name])
         elif name in scaling and after[name] == before[name] == _UNKNOWN and (ratio := _ratio(old, new, name)):
             rows[name] = Row(name, _label(new, name), _UNKNOWN, _UNKNOWN, ratio)
@@ -146,6 +148,9 @@ def describe_run(run: Run) -> dict[str, str]:
     framework, plan = run.study.framework, run.plan
     data = listed((path if path.known else _UNKNOWN for path in framework.data_paths(framework.settings)), most=3)
     numbers = {name: str(plan[name]) if plan[name].range else _UNKNOWN for name in QUANTITIES}
+    if run.starts is Starts.YES and not plan["steps_per_checkpoint"].range and not plan["steps_per_checkpoint"].needs:
+        # Nothing would settle it: the run does not save by steps.
+        numbers["steps_per_checkpoint"] = "none"
     return {"framework": framework.title, "data": data or _UNKNOWN, **numbers, "starts": run.starts.value}
 
 

@@ -20,7 +20,7 @@ RECIPE_ENDINGS = (".yaml", ".yml")
 # Every framework's recipes have one of these at the top level, and other YAML seldom has.
 _RECIPE_KEY = (
     r"""\n["']?(?:\w*batch_size|model_name_or_path|base_model|num_train_epochs|gradient_accumulation_steps"""
-    r"""|learning_rate|train_type|tuner_type)["']?[ \t]*:"""
+    r"""|learning_rate|trainer|train_type|tuner_type)["']?[ \t]*:"""
 )
 # Each with the absolute folder that its patterns start from, outermost first.
 _Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from analyzer.errors import InputError
@@ -23,7 +23,10 @@ def named_configs(launch: Launch) -> list[str]:
 
 
 class Knowledge:
-    def __init__(self, given: Facts, configs: Configs, files: Files) -> None:
+    """`searched` are the scripts that a search found, as opposed to those that the user named."""
+
+    def __init__(self, given: Facts, configs: Configs, files: Files, searched: Collection[str]) -> None:
+        self._searched = searched
         self.configs = configs
         self._given = given
         self._files = files
@@ -69,6 +72,16 @@ class Knowledge:
             in_recipes = [one for path in named if not path.lower().endswith(".json") for one in self._in(path)]
             facts.append(self._ranked([*in_recipes, *own], script, *named))
         return facts
+
+    def names_framework(self, launch: Launch) -> bool:
+        span = launch.command.statement
+        return any(one.facts.framework and _is_above(one, span) for one in self._in(span.path))
+
+    def expects_run(self, script: str) -> bool:
+        """A framework for the whole project does not say that each of its scripts trains."""
+        if script not in self._searched or any(one.facts.framework for one in self._in(script)):
+            return True
+        return self.configs.has_own_framework(script)
 
     def ignores_at(self, span: Span) -> list[Ignore]:
         """Those written above the command that holds this place."""
@@ -119,6 +132,10 @@ def _describes_run(facts: Facts) -> bool:
     return bool(facts.dataset_size or facts.dataset_tokens or facts.versions or facts.framework)
 
 
+def _is_above(directive: Directive, statement: Span) -> bool:
+    return statement.line < directive.lines.stop and directive.lines.start <= statement.end_line
+
+
 def _reached(directive: Directive, launches: Sequence[Launch], is_in_script: bool) -> Sequence[int]:
     """The launch under it; else all, if it heads the script; else the next one, or the only one."""
     lines = directive.lines
@@ -127,7 +144,7 @@ def _reached(directive: Directive, launches: Sequence[Launch], is_in_script: boo
         for index, one in enumerate(launches)
         if one.command.statement.path == directive.span.path
     }
-    if under := [index for index, span in here.items() if span.line < lines.stop and lines.start <= span.end_line]:
+    if under := [index for index, span in here.items() if _is_above(directive, span)]:
         return under
     if is_in_script and (directive.is_at_top or len(launches) == 1):
         return range(len(launches))

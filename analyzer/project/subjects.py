@@ -60,9 +60,10 @@ def read_script(source: Source, files: Files, knowledge: Knowledge) -> Subject:
         script = _evaluate(source, files, header, facts := fuller)
     launches = read_launches(script.commands, header, COMMANDS, _gpus(facts))
     candidates = [_candidate(launch, facts) for launch in launches]
-    # Where nothing looks like a run, a framework or a directive speaks of the last command. Otherwise neither makes a
-    # run of the script that prepares the data.
-    runs = [index for index, one in enumerate(candidates) if one.is_run] or range(len(candidates))[-1:]
+    # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
+    runs = [index for index, one in enumerate(candidates) if one.is_run or knowledge.names_framework(one.launch)]
+    if not runs and candidates and knowledge.expects_run(source.path):
+        runs = [len(candidates) - 1]
     told = knowledge.of_launches(source.path, [launches[index] for index in runs])
     for index, own in zip(runs, told, strict=True):
         found = candidates[index].recognition
@@ -123,7 +124,10 @@ def read_fragment(source: Source, files: Files, knowledge: Knowledge) -> Subject
     recognition = _chosen(facts) if facts.framework else recognise_launch(launched(("python", "train.py")), entry)
     if not recognition.match:
         raise InputError(f"{source.path} holds settings but no command: say whose they are with --framework.")
-    candidate = Candidate(launched(recognition.framework.bare_command), entry, recognition, facts)
+    launch = launched(recognition.framework.bare_command)
+    if facts.framework:
+        recognition = _chosen(facts, recognise_launch(launch, entry))
+    candidate = Candidate(launch, entry, recognition, facts)
     return Subject(source.path, Script(()), [candidate])
 
 

@@ -32,6 +32,8 @@ _SIGNS = {Severity.ERROR: "❌", Severity.WARNING: "⚠️", Severity.NOTE: "ℹ
 _LONGEST_LINE, _LONGEST_MESSAGE = 160, 1000
 # Kept free for the headings and the closing lines.
 _RESERVE = 1000
+# More tables would push the findings out of sight.
+_MOST_UNFOLDED = 4
 
 
 def render(analysis: Analysis, options: Options) -> str:
@@ -55,13 +57,13 @@ class Document:
         shown_worst = _fitting(worst, room - min(_size(tables), room / 2))
         shown_tables = _fitting(tables, room - _size(shown_worst))
         shown_notes = _fitting(notes, room - _size(shown_worst) - _size(shown_tables))
-        blocks = [f"### analyze: {self._title()}", *shown_tables]
+        blocks = [f"### analyze: {self._title()}", *shown_tables[:_MOST_UNFOLDED]]
+        blocks += _folded(shown_tables[_MOST_UNFOLDED:], "more tables")
         if difference and any(row.ratio for change in difference.runs for row in change.rows):
-            blocks.append("<sub>≈ is a ratio, since the rows are not known. `dataset-size` gives the counts.</sub>")
+            blocks.append("<sub>≈ is a ratio. For step counts, give `dataset-size` in `analyze.toml`.</sub>")
         if shown_worst:
             blocks += [f"#### {'New findings' if difference else 'Findings'}", *shown_worst]
-        if shown_notes:
-            blocks += [f"<details><summary>{counted(len(shown_notes), 'notes')}</summary>", *shown_notes, "</details>"]
+        blocks += _folded(shown_notes, "notes")
         cut = {
             "tables": len(tables) - len(shown_tables),
             "findings": len(worst) + len(notes) - len(shown_worst) - len(shown_notes),
@@ -111,9 +113,13 @@ class Document:
             # With its number in front, no line can close the fence or begin a workflow command.
             blocks.append(f"```text\n{first.span.line} │ {shortened(line, _LONGEST_LINE)}\n```")
         items = [prose(shortened(help, _LONGEST_MESSAGE)) for help in finding.help]
-        if related := [f"{self._place(span)} {prose(shortened(label))}".strip() for span, label in others]:
-            items.append(f"see {'; '.join(related)}")
+        if related := [self._place(span) + (label and f" ({prose(shortened(label))})") for span, label in others]:
+            items.append(f"see {', '.join(related)}")
         return "\n\n".join(filter(None, (*blocks, "\n".join(f"- {item}" for item in items))))
+
+
+def _folded(blocks: Sequence[str], unit: str) -> list[str]:
+    return [f"<details><summary>{counted(len(blocks), unit)}</summary>", *blocks, "</details>"] if blocks else []
 
 
 def _size(blocks: Sequence[str]) -> int:
