@@ -102,10 +102,22 @@ def _run_key(launch: Launch, remote: bool) -> Hashable:
     command = launch.command
     if not _spans_nodes(launch) and not _ranks(launch):
         return None
+    if meeting := _meeting(launch):
+        return meeting
     apart = _RANK_FLAGS | _PLACE_FLAGS
     options = frozenset((key, str(value)) for key, value in launch.options.given.items() if key not in apart)
     surroundings = None if remote else _surroundings(command, _RANK_VARIABLES | _PLACE_VARIABLES)
     return launch.launcher, launch.program.text, _arguments(launch)[1], options, surroundings
+
+
+def _meeting(launch: Launch) -> Hashable:
+    """Processes that meet at one address are one run, even if their other flags differ or a rank is repeated."""
+    flags = read_flags(launch.arguments, {}, others=Arity.ONE).settings()
+    if launch.launcher != "python" or not {"dist_url", "rank"} <= flags.given.keys():
+        return None
+    if "multiprocessing_distributed" in flags or flags.number("world_size").data == 1:
+        return None
+    return launch.program.text, str(flags.get("dist_url")), launch.command.batch
 
 
 def _are_one_run(members: Sequence[Launch]) -> bool:
@@ -113,7 +125,10 @@ def _are_one_run(members: Sequence[Launch]) -> bool:
     if _spans_nodes(first) or _exclude_each_other(first.command, members[-1].command):
         return True
     ranks = [_ranks(member) for member in members]
-    if len({frozenset(rank.items()) for rank in ranks}) < len(members):
+    distinct = len({frozenset(rank.items()) for rank in ranks})
+    if distinct > 1 and _meeting(first):
+        return True
+    if distinct < len(members):
         return False
     if any("NODE" in name.upper() for name in ranks[0]) and first.launcher != "torchrun":
         return True
