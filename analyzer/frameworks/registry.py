@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import NamedTuple
 
 from analyzer.frameworks.base import Framework
+from analyzer.records import NamedTuple
 
 
 class Registration(NamedTuple):
@@ -26,11 +26,13 @@ class Registration(NamedTuple):
 
 # Of equally sure matches the first wins, so a framework stands before those that it is built on.
 REGISTRY = (
+    Registration("openchatkit", "openchatkit.framework:OpenChatKit", "dist_clm_train"),
+    Registration("dpo-reference", "dpo_reference.framework:DpoReference", "exp_name= loss=dpo loss=sft"),
     # EasyR1 is a fork with a command line of its own. `--framework verl` means the later line.
     Registration("verl", "verl.easyr1:EasyR1", "verl.trainer.main"),
     Registration("verl", "verl.ppo:Ppo", "main_ppo main_dapo actor_rollout_ref."),
     Registration("verl-sft", "verl.sft:Sft", "sft_trainer model.partial_pretrain data.micro_batch_size"),
-    Registration("ms-swift", "swift.megatron:SwiftMegatron", "swift/cli swift.cli", ("megatron",)),
+    Registration("ms-swift", "swift.megatron:SwiftMegatron", "swift/cli swift.cli", ("megatron", "swift")),
     Registration("ms-swift", "swift.grpo:SwiftGrpo", "swift/cli swift.cli", ("swift",)),
     Registration("ms-swift", "swift.framework:Swift", "swift/cli swift.cli", ("swift",)),
     Registration("lightning", "lightning.framework:Lightning", "--trainer. lightningcli fit"),

@@ -1,0 +1,1 @@
+"""The reference DPO trainer, eric-mitchell/direct-preference-optimization, and its copies."""

@@ -1,0 +1,1 @@
+"""OpenChatKit: pipeline-parallel training whose ranks are started by hand."""

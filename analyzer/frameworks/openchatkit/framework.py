@@ -1,0 +1,213 @@
+"""OpenChatKit's sums and start-up checks.
+
+From `calculate_training_steps` in training/dist_clm_train.py (8b132d3 to a7094aa), and from `main` in the same file
+at 93367c0, the last commit before that function.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from analyzer.findings import Finding, Severity, locate, locate_all
+from analyzer.frameworks.base import Framework, Match, Reading
+from analyzer.frameworks.checks import (
+    MISSING_SETTING,
+    SETTINGS_CONFLICT,
+    failure,
+    require_divisible,
+    require_positive,
+    spelt_out,
+)
+from analyzer.frameworks.eras import Era, Fork
+from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.openchatkit.arguments import DEFAULTS, KINDS, read_arguments, refusals
+from analyzer.frameworks.openchatkit.log import OLD_INTERVAL, OLD_TOTAL, OWN_PATTERNS, PATTERNS, read_log
+from analyzer.frameworks.openchatkit.ranks import rank_failures
+from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT, known_total, warmup_outlasts_run
+from analyzer.launch.model import Launch, Layout
+from analyzer.logs.model import Log
+from analyzer.settings.entry import EntryScript
+from analyzer.values import Origin, Value, at_least, ceil, smallest
+
+_PROGRAM = "dist_clm_train"
+_FEWEST_STEPS = 10
+# The project has no releases, and the log's wording is all that tells the older code apart.
+_BEFORE_FIX = Fork("before-step-fix", "as it was before its step fix of July 2023", sure=True)
+_UPLOAD_REQUIRED = "required: --checkpoint-upload-prefix"
+
+
+class OpenChatKit(Framework):
+    name = "openchatkit"
+    title = "OpenChatKit"
+    log_patterns = PATTERNS
+    bare_command = ("python", f"{_PROGRAM}.py")
+    micro_batch_key = "micro_batch_size"
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        flags = read_arguments(launch)
+        self.settings = flags.settings()
+        if flags.opaque and "world_size" not in self.settings:
+            # The scripts keep nearly all their flags in one variable.
+            self.settings.gaps = tuple(need for word in flags.opaque for need in word.needs) or ("the other flags",)
+        world = self.settings.with_defaults(DEFAULTS).number("world_size", "processes")
+        self.layout = Layout(world, Value(1, Origin.DEFAULT), world, launch.layout.visible_gpus, None)
+        self.failures += (*refusals(flags, entry), *rank_failures(launch, world))
+        self._has_all_flags = not flags.opaque
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        is_help = any(word.text in ("-h", "--help") for word in launch.arguments)
+        return Match.CERTAIN if _PROGRAM in launch.program.text and not is_help else Match.NO
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        has_own_line = any(log.all(pattern.name) for pattern in OWN_PATTERNS)
+        is_in_traceback = any(_PROGRAM in frame for crash in log.crashes for frame in crash.frames)
+        has_old_lines = log.all(OLD_TOTAL.name) and log.all(OLD_INTERVAL.name)
+        return Match.LIKELY if has_own_line or is_in_traceback or has_old_lines else Match.NO
+
+    def forks(self, observed: Observed | None) -> Sequence[Fork]:
+        is_old = observed and (observed.log.all(OLD_TOTAL.name) or observed.log.all(OLD_INTERVAL.name))
+        return (_BEFORE_FIX,) if is_old else ()
+
+    def setting_names(self) -> Collection[str]:
+        return KINDS.keys()
+
+    def observe(self, observed: Observed) -> None:
+        read_log(observed)
+        if any(_UPLOAD_REQUIRED in crash.message for crash in observed.crashes):
+            message = "this checkout needs --checkpoint-upload-prefix, as all did from 11 to 26 July 2023"
+            help = ["update the checkout, or give the flag and S3 keys"]
+            self.failures.append(failure(MISSING_SETTING, message, (), [_UPLOAD_REQUIRED], help=help))
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        plan = Plan(inputs.settings.with_defaults(DEFAULTS))
+        samples = _add_batch(plan, inputs.layout.world_size)
+        length = require_positive(plan, plan.settings.number("seq_length", "tokens a sequence"))
+        settings = plan.settings
+        if settings.is_set("total_steps") is False and settings.is_set("nepochs") is False:
+            message = "the data is a stream with no length, so the run needs --total-steps or --nepochs"
+            absent = [settings.get("total_steps"), settings.get("nepochs")]
+            plan.failures.append(
+                failure(MISSING_SETTING, message, absent, ["has no len()"], certain=self._has_all_flags)
+            )
+        by_epochs = settings.is_set("total_steps") is False
+        step = plan.add("tokens_per_step", samples * length, "tokens a step", "tokens a step", show=by_epochs)
+        (_add_old_schedule if era.fork else _add_schedule)(plan, inputs.tokens.of("tokens"), step)
+        plan.add("warmup_steps", settings.number("warmup_steps") * _accumulation(plan), show=False)
+        return plan
+
+    def review(self, reading: Reading) -> Iterator[Finding]:
+        settings, total = reading.plan.settings, known_total(reading)
+        limit, epochs = settings.number("total_steps"), settings.number("nepochs")
+        asked = reading.plan["asked_steps"]
+        if asked.number is not None and asked.number < (total.number or 0) == _FEWEST_STEPS:
+            cause = (
+                f"--total-steps {limit} becomes" if limit.known else f"the data fills {asked} steps, but it repeats for"
+            )
+            yield SURPRISING_COUNT.finding(
+                f"{cause} {_FEWEST_STEPS}: OpenChatKit never runs fewer steps",
+                locate(limit if limit.known else epochs),
+                subject="fewest steps",
+            )
+        if "total_steps" in settings and "nepochs" in settings:
+            yield _overridden(epochs, limit, "the run's length")
+        if all((settings.number(key).number or 0) > 0 for key in ("checkpoint_steps", "num_checkpoints")):
+            yield _overridden(settings.get("num_checkpoints"), settings.get("checkpoint_steps"), "when it saves")
+        passes = _accumulation(reading.plan)
+        if (passes.integer or 1) > 1:
+            help = [
+                f"the schedule moves once an update, so the warm-up lasts {passes} times as long and decay is cut short"
+            ]
+            if total.integer and (unused := total.integer % (passes.integer or 1)):
+                help.append(f"the last {unused} of the {total} steps reach no update")
+            message = f"accumulation leaves the step count as it is: the optimizer updates once in {passes} steps"
+            yield SURPRISING_COUNT.finding(message, locate(passes), help, subject="accumulation")
+        yield from warmup_outlasts_run(reading)
+
+
+def _accumulation(plan: Plan) -> Value:
+    return plan.settings.number("gradient_accumulate_step", "steps an update")
+
+
+def _overridden(loser: Value, winner: Value, what: str) -> Finding:
+    lost, won = (f"--{value.key.replace('_', '-')} {value}" for value in (loser, winner))
+    places = [*locate(loser, "loses"), *locate_all(winner)]
+    return SETTING_HAS_NO_EFFECT.finding(
+        f"{won} decides {what}, and {lost} does not", places, (), Severity.NOTE, loser.key
+    )
+
+
+def _add_batch(plan: Plan, world: Value) -> Value:
+    def size(key: str, unit: str) -> Value:
+        return require_positive(plan, plan.settings.number(key, unit), ["ZeroDivisionError"])
+
+    world = plan.add("world_size", world)
+    pipelines = plan.add("data_parallel_size", size("data_group_size", "pipelines"), "pipelines")
+    needed = (pipelines * size("pipeline_group_size", "stages")).of("processes")
+    if plan.can_check(SETTINGS_CONFLICT, world, needed) and world.number != needed.number:
+        message = f"--world-size is {world}, but the groups make {spelt_out(needed)}"
+        signs = ["assert args.world_size == args.data_group_size"]
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, (world, needed), signs, subject="groups"))
+    batch = size("batch_size", "sequences a pipeline")
+    micro = plan.add("micro_batch_size", size("micro_batch_size", "a micro batch"), "sequences a pass")
+    samples = plan.add("samples_per_step", pipelines * batch, "sequences a step", "sequences")
+    require_divisible(plan, batch, micro, ["args.batch_size % args.micro_batch_size"], subject="micro batch")
+    micro_batches = plan.add("micro_batches", batch / micro, "micro batches a step", "micro batches")
+    passes = size("gradient_accumulate_step", "steps an update")
+    plan.add("grad_accumulation_steps", micro_batches * passes, show=False)
+    plan.add("updates_per_step", Value(1, Origin.DERIVED) / passes, show=passes.known and passes.data != 1)
+    return samples
+
+
+def _add_schedule(plan: Plan, tokens: Value, step: Value) -> None:
+    settings = plan.settings
+    epochs = settings.number("nepochs", "epochs")
+    has_epochs = settings.is_set("nepochs") is not False
+    if epochs.data == 0:
+        epochs = require_positive(plan, epochs, ["ZeroDivisionError"])
+    epoch = ceil(tokens / step)
+    if settings.is_set("total_steps") is False:
+        epoch = plan.add("steps_per_pass", epoch, "steps a pass over the data", "steps")
+        asked = epoch * epochs
+    else:
+        asked = settings.number("total_steps", "steps")
+    total = _add_total(plan, asked, at_least(asked, _FEWEST_STEPS))
+    plan.add("steps_per_epoch", _at_most(at_least(ceil(total / epochs) if has_epochs else epoch, 1), total), show=False)
+    interval, count = _checkpoint_settings(plan)
+    if interval.number is not None and interval.number <= 0:
+        interval = total if count.number is not None and count.number <= 0 else ceil(total / count)
+    plan.add("steps_per_checkpoint", _at_most(interval, total), show=True)
+
+
+def _add_old_schedule(plan: Plan, tokens: Value, step: Value) -> None:
+    settings = plan.settings
+    if settings.is_set("total_steps") is False:
+        asked = tokens * settings.number("nepochs", "epochs") // step
+        total = _add_total(plan, asked, at_least(asked, _FEWEST_STEPS))
+    else:
+        asked = settings.number("total_steps", "steps")
+        total = _add_total(plan, asked, asked)
+    interval, count = _checkpoint_settings(plan)
+    if interval.data == 0 and count.data == 0:
+        message = "this code divides by the checkpoint interval, so it needs --checkpoint-steps or --num-checkpoints"
+        plan.failures.append(failure(MISSING_SETTING, message, (interval, count), ["ZeroDivisionError"]))
+    elif interval.data == 0:
+        interval = at_least(total // count, 1)
+    plan.add("steps_per_checkpoint", interval, show=True)
+
+
+def _add_total(plan: Plan, asked: Value, total: Value) -> Value:
+    plan.add("asked_steps", asked, show=False)
+    return plan.add("total_steps", total, show=True)
+
+
+def _checkpoint_settings(plan: Plan) -> tuple[Value, Value]:
+    return plan.settings.number("checkpoint_steps", "steps"), plan.settings.number("num_checkpoints", "checkpoints")
+
+
+def _at_most(value: Value, total: Value) -> Value:
+    is_above = value.number is not None and total.number is not None and value.number > total.number
+    return smallest(value, total) if is_above else value
