@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
@@ -173,7 +173,3 @@ def run(argv: Sequence[str]) -> int:
         _complain(describe_fault(error))
         return OUR_FAULT
     return BAD_INPUT
-
-
-def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))

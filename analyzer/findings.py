@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from enum import Enum, IntEnum
-from typing import NamedTuple
 
+from analyzer.records import NamedTuple
 from analyzer.source import Span
 from analyzer.values import Value
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+
+from analyzer.records import NamedTuple
 
 # Stands in a text for a part that is not known, such as the output of `nvidia-smi`.
 HOLE = "\ue000"

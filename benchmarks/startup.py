@@ -1,5 +1,6 @@
 """One script and its log, against `python -c pass`. Run it with the Python of an installed, compiled copy."""
 
+import statistics
 import sys
 from pathlib import Path
 
@@ -11,14 +12,16 @@ WORK = {
     "core-verl-rollout-n": ["train.sh", "--dataset-size", "7473", "--with", "verl==0.4.1"],
     "verl-grpo-log-agrees": ["train.sh", "train.log"],
 }
-REPEATS = 15
+REPEATS = 31
 
 
 def main() -> None:
     for case, arguments in WORK.items():
         for form in ("json", "text"):
-            bare = cpu_seconds([sys.executable, "-c", "pass"], repeats=REPEATS)
-            ours = cpu_seconds([ANALYZE, "--format", form, *arguments], str(CASES / case), REPEATS)
+            commands = [sys.executable, "-c", "pass"], [ANALYZE, "--format", form, *arguments]
+            # In turns, so that a change in the machine's load falls on both.
+            turns = [[cpu_seconds(argv, str(CASES / case), 1) for argv in commands] for _ in range(REPEATS)]
+            bare, ours = map(statistics.median, zip(*turns, strict=True))
             print(f"{case:22} {form:5} {ours * 1000:5.0f} ms  {ours / bare:4.1f} times {bare * 1000:.0f} ms")
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from analyzer.engine.changes import change, variables
 from analyzer.engine.study import Study, Trial
+from analyzer.records import NamedTuple
 from analyzer.values import Origin, Value
 
 _SMALL_VALUES = range(1, 17)

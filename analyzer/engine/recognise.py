@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from analyzer.frameworks.base import Framework, Match
 from analyzer.frameworks.registry import COMMANDS, REGISTRY
 from analyzer.frameworks.unrecognised import Unrecognised
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
+from analyzer.records import NamedTuple
 from analyzer.settings.entry import EntryScript
 from analyzer.values import Value
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from analyzer.engine.compare import compare
 from analyzer.engine.evidence import Evidence, weigh
@@ -16,6 +15,7 @@ from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import QUANTITIES, Inputs, Plan
 from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.logs.model import Crash
+from analyzer.records import NamedTuple
 from analyzer.releases import Clue, Range, Strength
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value

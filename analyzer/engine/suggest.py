@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import NamedTuple
 
 from analyzer.engine.changes import LAYOUT_KEYS, change, variables
 from analyzer.engine.study import Study, Trial
 from analyzer.findings import Failure
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.plan import Plan
+from analyzer.records import NamedTuple
 from analyzer.releases import FUTURE, Range
 from analyzer.values import Origin, Value
 

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from analyzer.findings import Failure, Finding
 from analyzer.frameworks.eras import Era, Fork, Package
@@ -14,6 +14,7 @@ from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Bar, Crash, Log, LogPattern
+from analyzer.records import NamedTuple
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Value

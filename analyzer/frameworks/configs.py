@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Example, Failure, Location, Rule, Severity, locate
 from analyzer.frameworks.checks import TRAIN
+from analyzer.records import NamedTuple
 from analyzer.source import HOLE
 from analyzer.values import Value
 

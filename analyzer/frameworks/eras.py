@@ -8,8 +8,9 @@ apart, and each is as wide as it can be.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+from analyzer.records import NamedTuple
 from analyzer.releases import FUTURE, Range, Release, release, spell
 
 Result = TypeVar("Result")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from analyzer.logs.model import Bar, Crash, Log
+from analyzer.records import NamedTuple
 from analyzer.releases import Clue
 from analyzer.source import Span
 from analyzer.values import Value

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from analyzer.findings import Failure, Rule, Skipped
 from analyzer.launch.model import Layout
+from analyzer.records import NamedTuple
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import NamedTuple
 
 from analyzer.files import Workspace
 from analyzer.findings import Failure, Finding
+from analyzer.records import NamedTuple
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
 from analyzer.values import Origin, Value

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from analyzer.errors import InputError, nearest_names
 from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate_all
 from analyzer.launch.model import Launch
+from analyzer.records import NamedTuple
 from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
 from analyzer.settings.store import Settings, as_number
 from analyzer.shell.model import Word

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from functools import cache
 from itertools import accumulate
-from typing import NamedTuple
+
+from analyzer.records import NamedTuple
 
 # The patterns of this layer are many, and a short log needs few of them.
 compiled = cache(re.compile)

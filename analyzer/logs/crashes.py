@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from analyzer.logs.blocks import RawLine
 from analyzer.logs.cleaning import compiled
@@ -12,6 +11,7 @@ from analyzer.logs.deaths import FORMS, form_of, kind_of
 from analyzer.logs.model import Crash, Death
 from analyzer.logs.tracebacks import FRAME, HEADING, Message, read_message, read_traceback
 from analyzer.logs.watch import Watch, ends
+from analyzer.records import NamedTuple
 
 # Kept at each end of the log: distinct errors, and the lines that they are chosen from.
 MAX_CRASHES = 50

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from analyzer.logs.cleaning import compiled
 from analyzer.logs.model import Death
+from analyzer.records import NamedTuple
 
 EXCEPTION = (
     r"(?:[A-Za-z_][\w.]{0,200}\.)?(?:_?[A-Z]\w{0,80}(?:Error|Exception)|Exception|KeyboardInterrupt)(?:\(\w+\))?"

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from analyzer.logs.blocks import RawLine
 from analyzer.logs.cleaning import compiled
+from analyzer.records import NamedTuple
 from analyzer.source import Span
 
 # Every redraw holds one of the first, and a bar's first redraw one of the second.

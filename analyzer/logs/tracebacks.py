@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from analyzer.logs.blocks import RawLine
 from analyzer.logs.cleaning import compiled
 from analyzer.logs.deaths import EXCEPTION
 from analyzer.logs.hits import WRAP_WIDTHS
 from analyzer.logs.watch import ends
+from analyzer.records import NamedTuple
 
 HEADING = "Traceback (most recent call last)"
 FRAME = 'File "'

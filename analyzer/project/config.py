@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.project.model import Facts, Request
+from analyzer.records import NamedTuple
 
 if TYPE_CHECKING:
     from analyzer.project.config_file import Config

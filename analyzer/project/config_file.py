@@ -6,11 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from analyzer.errors import InputError
 from analyzer.project.facts import KEYS, read_count, read_framework, read_ignore, read_versions, unknown_key
 from analyzer.project.model import Facts
+from analyzer.records import NamedTuple
 from analyzer.source import Source, Span
 
 if sys.version_info >= (3, 11):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import NamedTuple
 
 from analyzer.errors import InputError, nearest_names
 from analyzer.project.facts import (
@@ -17,6 +16,7 @@ from analyzer.project.facts import (
     unknown_key,
 )
 from analyzer.project.model import Facts, Ignore
+from analyzer.records import NamedTuple
 from analyzer.source import Source, Span
 from analyzer.values import parse_number
 

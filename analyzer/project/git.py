@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import subprocess
-from typing import NamedTuple
 
 from analyzer.errors import InputError
+from analyzer.records import NamedTuple
 
 MAX_SECONDS = 300
 _SUBMODULE = "160000"

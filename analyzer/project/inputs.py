@@ -6,7 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from analyzer.errors import InputError
 from analyzer.files import MAX_TEXT_BYTES, Files, decode
@@ -14,6 +14,7 @@ from analyzer.project.config import Configs
 from analyzer.project.guard import Guard
 from analyzer.project.kinds import HEAD_BYTES, Kind, kind_of
 from analyzer.project.model import Request
+from analyzer.records import NamedTuple
 from analyzer.source import Source
 
 STANDARD_INPUT = "-"

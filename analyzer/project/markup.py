@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+
+from analyzer.records import NamedTuple
 
 # `> "$file"` is a redirect.
 _QUOTE = re.compile(r' {0,3}(?:>(?: |$))+(?!"?\$\S+$)')

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 from analyzer.findings import Finding
+from analyzer.records import NamedTuple
 from analyzer.releases import Clue
 from analyzer.rules.model import Run
 from analyzer.shell.model import Command

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from analyzer.project import looks
 from analyzer.project.markup import blanked, sections
 from analyzer.project.sorter import RECIPE_KEY, Part, Sorter
+from analyzer.records import NamedTuple
 from analyzer.source import Source
 
 # The `=` tells it from the dump of one in a log.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from analyzer.engine.recognise import Recognition, recognise_launch, recognise_recipe
 from analyzer.errors import InputError
@@ -16,6 +15,7 @@ from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.launch.slurm import Header, read_header
 from analyzer.project.knowledge import Knowledge
 from analyzer.project.model import Facts
+from analyzer.records import NamedTuple
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Script, Word

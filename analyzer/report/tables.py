@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from analyzer.findings import listed
 from analyzer.frameworks.observed import Comparison
 from analyzer.frameworks.plan import PROGRESS, QUANTITIES, Plan
 from analyzer.launch.model import Basis
+from analyzer.records import NamedTuple
 from analyzer.report.page import Page, Piece, cells
 from analyzer.rules.model import Run, Verdict, WhatIf
 from analyzer.rules.wording import name_eras, shortened

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import NamedTuple
 
 from analyzer.engine.study import Study
 from analyzer.findings import Finding, Skipped
 from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.plan import Plan
 from analyzer.launch.model import Launch
+from analyzer.records import NamedTuple
 from analyzer.values import Value
 
 

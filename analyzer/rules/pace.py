@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from analyzer.engine.study import Study
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.frameworks.checks import TRAIN
+from analyzer.records import NamedTuple
 from analyzer.rules.wording import duration
 from analyzer.values import Value
 

@@ -37,6 +37,9 @@ def work_back(study: Study) -> dict[str, Value]:
         return {}
     if not study.leading.plan["train_rows"].known and (rows := implied_rows(study, study.leading)) is not None:
         return {"train_rows": rows} if rows.range else {}
+    plan = study.leading.plan
+    if plan["total_steps"].known and plan["steps_per_epoch"].known:
+        return {}
     if not study.inputs.tokens.known and (tokens := implied_tokens(study, study.leading)) is not None:
         return {"dataset_tokens": tokens} if tokens.range else {}
     gpus = implied_gpus(study)

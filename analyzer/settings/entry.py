@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from analyzer.records import NamedTuple
 from analyzer.settings.flags import Arity
 from analyzer.source import Span
 from analyzer.values import Value

@@ -6,11 +6,12 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
 from analyzer.findings import Failure, Finding, Location
+from analyzer.records import NamedTuple
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import LIMIT_REACHED, MAX_STEPS, check_length
 from analyzer.shell.model import Command, Word, Wrapper

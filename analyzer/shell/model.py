@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from analyzer.files import Workspace
 from analyzer.findings import Failure, Finding
+from analyzer.records import NamedTuple
 from analyzer.source import HOLE, Span
 from analyzer.values import Origin, Value
 

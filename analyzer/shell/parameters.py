@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
+from analyzer.records import NamedTuple
 from analyzer.shell.limits import check_length
 from analyzer.shell.machine import Shell
 from analyzer.shell.parts import BARE, OPERAND, Parameter, split_operand

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
+from analyzer.records import NamedTuple
 from analyzer.shell.escapes import unescape
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.scan import PLACEHOLDER, bracket_end, commands_end, construct_end

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from analyzer.records import NamedTuple
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import check_nesting
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
+from analyzer.records import NamedTuple
 from analyzer.shell.syntax import Node
 from analyzer.shell.text import Code, Piece, Text, blend, cut, string
 from analyzer.source import HOLE, Span

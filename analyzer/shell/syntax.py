@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from analyzer.records import NamedTuple
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.text import Stretch
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from analyzer.records import NamedTuple
 from analyzer.shell.programs import is_launcher, program_name
 from analyzer.shell.syntax import ASSIGNMENT
 from analyzer.shell.text import Field

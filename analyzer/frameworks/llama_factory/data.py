@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from functools import reduce
 from operator import add
-from typing import NamedTuple
 
 from analyzer.errors import nearest_names
 from analyzer.files import Workspace
@@ -16,6 +15,7 @@ from analyzer.frameworks.checks import INVALID_VALUE, failure
 from analyzer.frameworks.configs import read_config
 from analyzer.frameworks.remarks import rows_capped
 from analyzer.frameworks.splits import less_held_out
+from analyzer.records import NamedTuple
 from analyzer.settings.documents import entries
 from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value, smallest

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure, Location
@@ -16,6 +15,7 @@ from analyzer.frameworks.eras import Era
 from analyzer.frameworks.trainer.arguments import Arguments
 from analyzer.frameworks.trainer.flag_table import FlagTable
 from analyzer.launch.model import Launch
+from analyzer.records import NamedTuple
 from analyzer.releases import release
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.flags import Arity, Flag

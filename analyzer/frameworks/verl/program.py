@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
 
 from analyzer.findings import Absence, Failure, Finding
 from analyzer.frameworks.base import Framework, Reading
@@ -17,6 +16,7 @@ from analyzer.frameworks.verl.keys import Defaults, Table
 from analyzer.frameworks.verl.names import PACKAGE, VERL
 from analyzer.frameworks.verl.refusals import Refusals, removal_help
 from analyzer.launch.model import Launch
+from analyzer.records import NamedTuple
 from analyzer.releases import FUTURE, Range, release
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.hydra.config import Config, Program, read_hydra

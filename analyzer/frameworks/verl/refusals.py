@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure, Finding
@@ -14,6 +13,7 @@ from analyzer.frameworks.eras import Era
 from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.frameworks.verl.keys import History, Table, state
 from analyzer.frameworks.verl.names import ACTOR, ROLLOUT, VERL
+from analyzer.records import NamedTuple
 from analyzer.releases import release
 from analyzer.settings.hydra import faults, trees
 from analyzer.settings.hydra.overrides import ADD, DELETE, FORCE, Override

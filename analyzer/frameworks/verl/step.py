@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.verl import names
 from analyzer.frameworks.verl.names import ACTOR, CRITIC, REFERENCE, ROLLOUT, VERL
 from analyzer.frameworks.verl.schedule import size
+from analyzer.records import NamedTuple
 from analyzer.values import Origin, Value, ceil, floor
 
 FSDP, MEGATRON = "fsdp", "megatron"

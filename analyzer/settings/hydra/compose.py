@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Failure, listed
+from analyzer.records import NamedTuple
 from analyzer.settings.documents import MAX_DEPTH, MalformedDocument, entries, read_yaml
 from analyzer.settings.hydra import faults, trees
 from analyzer.settings.hydra.overrides import ADD, DELETE, FORCE, Override

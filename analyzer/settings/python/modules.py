@@ -7,8 +7,9 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+from analyzer.records import NamedTuple
 from analyzer.source import Source, Span
 
 Node = TypeVar("Node", bound=ast.AST)

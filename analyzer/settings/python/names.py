@@ -7,10 +7,10 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
+from analyzer.records import NamedTuple
 from analyzer.settings.python.modules import Binding, Imported, Module, last_name
 
 MAX_MODULES = 32
