@@ -28,6 +28,7 @@ class Registration(NamedTuple):
 REGISTRY = (
     Registration("openchatkit", "openchatkit.framework:OpenChatKit", "dist_clm_train"),
     Registration("dpo-reference", "dpo_reference.framework:DpoReference", "exp_name= loss=dpo loss=sft"),
+    Registration("openrlhf", "openrlhf.framework:OpenRlhf", "openrlhf.cli.train_ openrlhf/cli/train_"),
     # EasyR1 is a fork with a command line of its own. `--framework verl` means the later line.
     Registration("verl", "verl.easyr1:EasyR1", "verl.trainer.main"),
     Registration("verl", "verl.ppo:Ppo", "main_ppo main_dapo actor_rollout_ref."),

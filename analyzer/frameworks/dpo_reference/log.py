@@ -34,7 +34,8 @@ def read_log(observed: Observed) -> None:
     dump = log.last(_DUMP.name)
     for line in dump.following if dump else ():
         key, _, text = line.text.strip("\r\n").partition(": ")
-        if key in DEFAULTS:
+        # The trainer has rounded eval_every by the time that it prints it.
+        if key in DEFAULTS and key != "eval_every":
             data = None if text == "null" else text if key == "trainer" else parse_number(text)
             observed.settings[key] = Value(data, Origin.OBSERVED, (line.span,))
     counted = [hit for hit in log.all(_STATS.name) if hit.number("updates").number]

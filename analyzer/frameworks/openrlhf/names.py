@@ -1,0 +1,135 @@
+"""The settings that the sums and checks read, under their names before and after 0.10.2, and their defaults.
+
+From the `add_argument` calls in openrlhf/cli/, 0.4.6 to 0.11.2.
+"""
+
+from __future__ import annotations
+
+from analyzer.frameworks.checks import require_positive
+from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.plan import Plan
+from analyzer.settings.store import Settings
+from analyzer.values import Value
+
+OPENRLHF = "openrlhf"
+PACKAGE = Package(OPENRLHF, "0.4.6", "0.11.2")
+RENAMED_IN = "0.10.2"
+SHAPES = [(role, size) for role in ("actor", "ref", "critic", "reward") for size in ("num_nodes", "num_gpus_per_node")]
+NEW_NAMES = {f"{role}_{size}": f"{role}.{size}" for role, size in SHAPES} | {
+    "train_batch_size": "train.batch_size",
+    "micro_train_batch_size": "train.micro_batch_size",
+    "max_epochs": "train.max_epochs",
+    "max_samples": "data.max_samples",
+    "dataset": "data.dataset",
+    "dataset_probs": "data.dataset_probs",
+    "prompt_data": "data.prompt_dataset",
+    "prompt_data_probs": "data.prompt_probs",
+    "max_len": "data.max_len",
+    "rollout_batch_size": "rollout.batch_size",
+    "micro_rollout_batch_size": "rollout.micro_batch_size",
+    "vllm_generate_batch_size": "rollout.vllm_generate_batch_size",
+    "n_samples_per_prompt": "rollout.n_samples_per_prompt",
+    "num_episodes": "train.num_episodes",
+    "advantage_estimator": "algo.advantage.estimator",
+    "init_kl_coef": "algo.kl.init_coef",
+    "dynamic_filtering": "algo.dynamic_filtering_enable",
+    "remote_rm_url": "reward.remote_url",
+    "agent_func_path": "train.agent_func_path",
+    "vllm_num_engines": "vllm.num_engines",
+    "vllm_tensor_parallel_size": "vllm.tensor_parallel_size",
+    "vllm_enable_sleep": "vllm.enable_sleep",
+    "colocate_all_models": "train.colocate_all",
+    "colocate_actor_ref": "train.colocate_actor_ref",
+    "colocate_critic_reward": "train.colocate_critic_reward",
+    "async_train": "train.async_enable",
+    "use_dynamic_batch": "train.dynamic_batch_enable",
+    "ring_attn_size": "ds.ring_attn_size",
+    "ds_tensor_parallel_size": "ds.tensor_parallel_size",
+    "packing_samples": "ds.packing_samples",
+    "save_steps": "ckpt.save_steps",
+    "load_checkpoint": "ckpt.load_enable",
+}
+SMALLEST_DEFAULT_CAP = 10**6
+_DEFAULTS = {f"{role}_{size}": 1 if size == "num_nodes" else 8 for role, size in SHAPES} | {
+    "train_batch_size": 128,
+    "n_samples_per_prompt": 1,
+    "num_episodes": 1,
+    "advantage_estimator": "gae",
+    "init_kl_coef": 0.01,
+    "vllm_tensor_parallel_size": 1,
+    "ring_attn_size": 1,
+    "ds_tensor_parallel_size": 1,
+    "save_steps": -1,
+}
+# The release from which a program's default cap is a million rows.
+_CAPPED_SINCE = {
+    "sft": "0.7.0",
+    "dpo": "0.7.0",
+    "kto": "0.7.4",
+    "kd": "0.7.0",
+    "prm": "0.7.0",
+    "rm": "0.7.4",
+    "ppo": "0",
+}
+
+
+class Spelling:
+    """One launch's program, and the side of the renaming on which its flags stand. Code uses the old names."""
+
+    def __init__(self, program: str, is_dotted: bool) -> None:
+        self.program = program
+        self.is_dotted = is_dotted
+
+    @property
+    def has_rollouts(self) -> bool:
+        return self.program.startswith("ppo")
+
+    def key(self, name: str) -> str:
+        return NEW_NAMES[name] if self.is_dotted else name
+
+    def defaults(self, era: Era) -> dict[str, object]:
+        program = self.program
+
+        def shrunk(size: int) -> int:
+            return 1 if program == "ppo_ray" and era.since(OPENRLHF, "0.10") else size
+
+        def cap() -> int:
+            is_capped = program in _CAPPED_SINCE and era.since(OPENRLHF, _CAPPED_SINCE[program])
+            return SMALLEST_DEFAULT_CAP if is_capped else 10**8
+
+        own = {
+            "micro_train_batch_size": lambda: shrunk({"rm": 1, "prm": 1, "ppo": 4, "ppo_ray": 4}.get(program, 8)),
+            "micro_rollout_batch_size": lambda: shrunk(8),
+            "rollout_batch_size": 512 if program == "ppo" else 1024,
+            "max_epochs": 2 if program == "sft" else 1,
+            "max_samples": cap,
+        }
+        return {self.key(name): default for name, default in (*_DEFAULTS.items(), *own.items())}
+
+
+class Flags:
+    """A plan's settings, by their old names."""
+
+    def __init__(self, plan: Plan, spelling: Spelling) -> None:
+        self.plan = plan
+        self.spelling = spelling
+        self._settings: Settings = plan.settings
+
+    def __contains__(self, name: str) -> bool:
+        return self.spelling.key(name) in self._settings
+
+    def get(self, name: str) -> Value:
+        return self._settings.get(self.spelling.key(name))
+
+    def number(self, name: str, unit: str = "") -> Value:
+        return self._settings.number(self.spelling.key(name), unit)
+
+    def size(self, name: str, unit: str = "") -> Value:
+        return require_positive(self.plan, self.number(name, unit))
+
+    def gpus(self, role: str) -> Value:
+        nodes, each = self.size(f"{role}_num_nodes", "nodes"), self.size(f"{role}_num_gpus_per_node", f"{role} GPUs")
+        return nodes * each
+
+    def flag(self, name: str) -> str:
+        return f"--{self.spelling.key(name)}"
