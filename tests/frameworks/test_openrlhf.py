@@ -1,0 +1,64 @@
+import pytest
+
+SFT = "deepspeed --num_gpus 4 --module openrlhf.cli.train_sft --train_batch_size 64 --micro_train_batch_size 2"
+PPO = "python -m openrlhf.cli.train_ppo_ray --rollout_batch_size 128 --train_batch_size 128 --vllm_num_engines 8"
+DOTTED = "python -m openrlhf.cli.train_ppo_ray --rollout.batch_size 128 --rollout.n_samples_per_prompt 4"
+
+
+def bar(label, done, total):
+    return f"{label}:  10%|█         | {done}/{total} [00:10<01:30,  1.00s/it]\n"
+
+
+def test_the_bar_counts_micro_batches(analyze):
+    report = analyze(SFT, "--dataset-size", 6400, log=bar("Train step of epoch 1", 80, 800))
+    assert report.plan("grad_accumulation_steps", "total_steps") == [8, 200]
+    assert (report.run["verdict"], report.observed("last_step")) == ("consistent", 110)
+
+
+def test_a_bar_of_fewer_processes_is_a_mismatch(analyze):
+    report = analyze(SFT, "--dataset-size", 6400, log=bar("Train step of epoch 0", 80, 3200))
+    assert report.rules("error") == ["log-disagrees"]
+
+
+@pytest.mark.parametrize(("version", "total"), [("0.10.4", 7), ("0.11.0", 8)])
+def test_a_last_short_rollout(analyze, version, total):
+    report = analyze(DOTTED, "--dataset-size", 1000, "--with", f"openrlhf=={version}")
+    assert report.plan("total_steps", "updates_per_step") == [total, 4]
+
+
+@pytest.mark.parametrize("line", [bar("Episode [1/1]", 2, 10), bar("Episode [1/1]", 256, 1280)])
+def test_the_episode_bar_counts_rollouts_or_prompts(analyze, line):
+    report = analyze(PPO, "--dataset-size", 1280, log=line + "✨ Global step 2: {'reward': 0.1}\n")
+    assert (report.run["verdict"], report.plan("total_steps")) == ("consistent", 10)
+
+
+@pytest.mark.parametrize(
+    ("text", "version", "rule"),
+    [
+        (SFT, "0.10.2", "unknown-setting"),
+        (DOTTED, "0.10.1", "unknown-setting"),
+        (f"{SFT} --bf16 true", "0.8.5", "unknown-setting"),
+        (f"{SFT} --ring_attn_size 2", "0.8.5", "missing-setting"),
+        (f"{PPO} --advantage_estimator group_norm", "0.8.5", "settings-conflict"),
+        (f"{PPO} --micro_rollout_batch_size 32", "0.8.5", "settings-conflict"),
+        (f"{PPO} --colocate_actor_ref --ref_num_gpus_per_node 4", "0.8.5", "settings-conflict"),
+        (f"{PPO} --colocate_all_models --async_train --vllm_enable_sleep", "0.8.5", "settings-conflict"),
+        (f"{PPO} --dynamic_filtering --n_samples_per_prompt 4", "0.8.5", "missing-setting"),
+        (f"{PPO} --vllm_num_engines 3", "0.6.4", "batch-not-divisible"),
+    ],
+)
+def test_what_stops_a_launch(analyze, text, version, rule):
+    assert analyze(text, "--with", f"openrlhf=={version}").rules("error") == [rule]
+
+
+def test_a_forks_flag_leaves_no_error(analyze):
+    assert not analyze(f"{PPO} --advantage_estimator group_norm --curriculum_stages 3").rules("error")
+
+
+def test_more_nodes_shorten_the_accumulation(analyze):
+    assert analyze(DOTTED, "--set", "nodes=2").plan("world_size", "grad_accumulation_steps") == [16, 8]
+
+
+def test_a_log_alone(analyze):
+    report = analyze(None, log=bar("Episode [1/2]", 3, 58) + "✨ Global step 3: {'reward': 0.1}\n")
+    assert (report.run["framework"], report.observed("steps_per_epoch")) == ("openrlhf", 58)
