@@ -127,13 +127,13 @@ class DpoReference(Framework):
 def _add_batch(plan: Plan, world: Value, unit: str) -> Value:
     settings = plan.settings
     batch = require_positive(plan, settings.number("batch_size", unit))
-    batch = plan.add("prompts_per_step", batch, f"{unit} a batch", show=True)
     passes = require_positive(plan, settings.number("gradient_accumulation_steps", "accumulation"))
     passes = plan.add("grad_accumulation_steps", passes)
     slices = (passes * world).of("slices")
     micro = plan.add("micro_batch_size", batch // (passes * world), f"{unit} a pass")
     trained = micro * passes * world
     is_whole = trained.number in (None, batch.number)
+    plan.add("prompts_per_step", batch, f"{unit} used up a step", show=not is_whole)
     plan.add("samples_per_step", batch if is_whole else trained, f"{unit} trained a step", show=not is_whole)
     plan.add("updates_per_step", _ONE)
     if plan.can_check(BATCH_NOT_DIVISIBLE, batch, slices) and micro.data == 0:

@@ -63,6 +63,9 @@ class Arguments:
         refused = [flag for flag in strangers if flag.key not in own] if is_closed else slips
         self.failures = [*(self.unknown(flag, is_closed) for flag in refused), *self._refusals(tabled, is_closed)]
         self._dated = [flag for flag in tabled if flag.key not in own]
+        self._program = launch.program.value()
+        removals = [_removal(history) for history in table.values()]
+        self._retired = max(removals, key=release) if all(removals) and not entry else ""
         # The source at hand is what runs, and its flags say which releases it is like.
         present = [table[key] for key in own if key in table]
         self._since = max((history[0][0] for history in present), key=release, default="0")
@@ -92,6 +95,10 @@ class Arguments:
     def absences(self, era: Era) -> list[Failure]:
         """Only the newest addition and the oldest removal split the era, since further eras would all fail alike."""
         era.requires(OPENRLHF, self._since, self._before)
+        if self._retired and era.since(OPENRLHF, self._retired):
+            why, signs = f"was removed in openrlhf {self._retired}", [f"No module named {self._program}"]
+            name, certain = str(self._program), not self.foreign
+            return [lacking_setting(name, self._program, why, signs, absence=Absence.REMOVED, certain=certain)]
         added = {flag.key: self.table[flag.key][0][0] for flag in self._dated}
         newest = max(added.values(), key=release, default="0")
         if newest != "0" and era.before(OPENRLHF, newest):
@@ -122,7 +129,13 @@ class Arguments:
         help = [
             f"--{flag.key} became --{successors[flag.key]}" for flag in flags[:_MOST_SHOWN] if flag.key in successors
         ]
-        change = "got other names" if version == RENAMED_IN and len(flags) > 1 else "went"
+        change = (
+            "got other names"
+            if version == RENAMED_IN and len(flags) > 1
+            else "was removed"
+            if len(flags) == 1
+            else "were removed"
+        )
         found = self._absence(flags, f"{change} in openrlhf {version}", Absence.REMOVED, help)
         return found._replace(certain=found.certain and certain)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from analyzer.findings import Finding, Severity, locate, locate_all
 from analyzer.frameworks.base import Reading
 from analyzer.frameworks.checks import TOO_FEW_ROWS
 from analyzer.frameworks.openrlhf.names import Flags
-from analyzer.frameworks.remarks import BATCH_COUNTS_COMPLETIONS, ROWS_CAPPED, SURPRISING_COUNT
+from analyzer.frameworks.remarks import BATCH_COUNTS_COMPLETIONS, SURPRISING_COUNT, rows_capped
 
 # Examples cap their data far above this, and a cap for a trial run is below it.
 _LARGEST_TRIAL = 10_000
@@ -33,18 +34,15 @@ def review(reading: Reading, flags: Flags) -> Iterator[Finding]:
 
 
 def _cap(reading: Reading, flags: Flags) -> Iterator[Finding]:
-    rows, kept = reading.inputs.rows, reading.plan["expected_rows"]
-    if rows.number is not None and kept.number is not None and kept.number < rows.number:
-        message = f"{flags.flag('max_samples')} keeps the first {kept} of {rows} rows"
-        places = locate(flags.get("max_samples")) or locate(flags.get("train_batch_size"), "no cap is given beside it")
-        yield ROWS_CAPPED.finding(message + ("" if "max_samples" in flags else ", by default"), places)
-    elif (
-        not rows.known
-        and "max_samples" in flags
-        and 0 < ((cap := flags.number("max_samples")).number or 0) <= _LARGEST_TRIAL
-    ):
-        message = f"{flags.flag('max_samples')} keeps only the first {cap} rows of each dataset"
-        yield ROWS_CAPPED.finding(message, locate(cap), ["remove it to train on all the data"])
+    rows, cap = reading.inputs.rows, flags.number("max_samples")
+    is_cut = (reading.plan["expected_rows"].number or math.inf) < (rows.number or 0)
+    if is_cut or (not rows.known and (cap.number or math.inf) <= _LARGEST_TRIAL):
+        for finding in rows_capped(cap, rows):
+            if "max_samples" in flags:
+                yield finding
+            else:
+                help = (f"that is the default: give a larger {flags.flag('max_samples')}",)
+                yield finding._replace(locations=tuple(locate(reading.plan["prompts_per_step"])), help=help)
 
 
 def _rollouts(flags: Flags) -> Iterator[Finding]:

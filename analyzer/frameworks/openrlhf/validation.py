@@ -81,9 +81,7 @@ def _sharing(flags: Flags, era: Era, has_critic: bool) -> Iterator[Failure]:
     actors, engines = flags.plan["world_size"], flags.number("vllm_num_engines", "engines")
     if shares_all and "async_train" not in flags and engines.number:
         serving = (engines * flags.size("vllm_tensor_parallel_size", "GPUs an engine")).of("GPUs")
-        # The check is in the post-releases of 0.6.0 that have --kl_estimator.
-        since = "0.6" if "kl_estimator" in flags.plan.settings else "0.6.1"
-        if actors.known and serving.known and actors.number != serving.number and era.since(OPENRLHF, since):
+        if actors.known and serving.known and actors.number != serving.number and era.since(OPENRLHF, "0.5.9"):
             message = f"colocated vLLM must cover the actor's {actors} GPUs exactly, but takes {spelt_out(serving)}"
             signs = ["must be equal to vllm_num_engines * vllm_tensor_parallel_size"]
             yield failure(SETTINGS_CONFLICT, message, (serving, actors), signs, subject="engines")
