@@ -26,7 +26,7 @@ def git(clone: str, *words: str) -> str:
 
 def kinds(source: str) -> dict[str, str]:
     """Each flag of a program, with the kind of value that it takes."""
-    found = {}
+    found: dict[str, str] = {}
     for call in ast.walk(ast.parse(source)):
         if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "add_argument":
             options = {keyword.arg: ast.unparse(keyword.value) for keyword in call.keywords}
