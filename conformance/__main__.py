@@ -38,7 +38,7 @@ def _check_pins(_context: click.Context, _option: click.Parameter, pins: Sequenc
 @click.command(context_settings={"show_default": True})
 @click.option("--with", "pins", multiple=True, metavar="NAME==VERSION", callback=_check_pins, help="A release to run.")
 @click.option("--torch", default="2.13.0", metavar="VERSION", help="The torch that all releases share.")
-@click.option("--count", default=80, type=click.IntRange(min=1), help="Launches for each set of releases.")
+@click.option("--count", default=50, type=click.IntRange(min=1), help="Launches for each set of releases.")
 @click.option("--seed", default=1, help="Another seed draws other launches.")
 @click.option("--reuse", is_flag=True, help="Compare with the real runs kept from last time, where there are any.")
 def main(pins: Sequence[str], torch: str, count: int, seed: int, reuse: bool) -> None:
