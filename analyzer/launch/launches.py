@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 
 from analyzer.launch import copies, devices
 from analyzer.launch.model import Launch, Layout
-from analyzer.launch.slurm import Header, read_job
+from analyzer.launch.slurm import Header, read_header, read_job
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
 from analyzer.shell.programs import program_name
-from analyzer.source import HOLE
+from analyzer.source import HOLE, Source
 from analyzer.values import Value
 
 _PYTHON = re.compile(rf"(python|pypy)[\d.{HOLE}]*[dmt]?(\.exe)?")
@@ -73,8 +73,23 @@ def _read(command: Command, header: Header, own_commands: Collection[str], gpus:
         if name in own_commands and not launch.is_module:
             launch = launch._replace(launcher=name)
         elif name not in (_MODULES if launch.is_module else _COMMANDS):
-            return _plain(launch)
+            return _submitted(launch, own_commands) or _plain(launch)
     return launch if name in own_commands else _through_launcher(launch, name, on_node)
+
+
+def _submitted(launch: Launch, own_commands: Collection[str]) -> Launch | None:
+    """The launch that a script such as `submit.py --gpus 8 -- torchrun ...` sends to other machines."""
+    texts = [word.text for word in launch.arguments]
+    if "--" not in texts:
+        return None
+    for start in range(texts.index("--") + 1, len(texts)):
+        command = launch.command._replace(words=launch.arguments[start:], environment={}, unexported={}, wrappers=())
+        if texts[start - 1] in ("--", "&&", ";") and is_launch(command, own_commands):
+            inner = _read(command, read_header(Source(command.span.path, "")), own_commands, None)
+            # A submitter may rewrite the launcher's options, so neither they nor their checks are known to hold.
+            unknown = Layout.unknown(f"the layout that {launch.program.text} gives it")
+            return inner and inner._replace(command=launch.command, layout=unknown, failures=(), findings=())
+    return None
 
 
 def _plain(launch: Launch) -> Launch:

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from analyzer.findings import Finding, Location
+from analyzer.findings import Finding, Location, Severity
 from analyzer.project.model import Reported
 
 MOST_LOCATIONS = 12
@@ -23,12 +23,22 @@ def collect(found: Iterable[tuple[Finding, int | None]], mask: Callable[[str], s
                 kept[key] = finding, run
     seen: Counter[str] = Counter()
     reported = []
-    for finding, run in kept.values():
+    for finding, run in _joined(kept.values()):
         finding = _masked(finding._replace(locations=_distinct(finding.locations)), mask)
         digest = _digest(finding)
         seen[digest] += 1
         reported.append(Reported(finding, run, f"{digest}-{seen[digest]}"))
     return reported
+
+
+def _joined(found: Iterable[tuple[Finding, int | None]]) -> Iterable[tuple[Finding, int | None]]:
+    """The launches of one file often share a warning or a note, word for word. It is said once, with each line."""
+    kept: dict[object, tuple[Finding, int | None]] = {}
+    for index, (finding, run) in enumerate(found):
+        words = finding.rule.name, finding.severity, finding.message, finding.locations[0].span.path
+        key = index if finding.severity is Severity.ERROR else words
+        kept[key] = (kept[key][0].extended(finding.locations[:1]), kept[key][1]) if key in kept else (finding, run)
+    return kept.values()
 
 
 def _distinct(locations: Iterable[Location]) -> tuple[Location, ...]:

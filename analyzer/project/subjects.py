@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from analyzer.engine.recognise import Recognition, recognise_launch, recognise_recipe
@@ -19,10 +20,12 @@ from analyzer.records import NamedTuple
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Script, Word
-from analyzer.source import Source, Span
+from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
+# A plain Python command trains if it is given both a learning rate and a length or a batch.
+_TRAINING_SIGNS = (r"learning[_-]rate|[-_.]lr\b", r"epoch|batch|episodes|[_-](?:steps|iters)")
 
 
 class Candidate(NamedTuple):
@@ -35,9 +38,11 @@ class Candidate(NamedTuple):
 
     @property
     def is_run(self) -> bool:
-        return (
-            bool(self.recognition.match) or self.launch.launcher in _LAUNCHERS or self.launch.basis is not Basis.SCRIPT
-        )
+        launch = self.launch
+        if self.recognition.match or launch.launcher in _LAUNCHERS or launch.basis is not Basis.SCRIPT:
+            return True
+        names = " ".join(word.text.partition("=")[0] for word in launch.arguments)
+        return launch.launcher not in COMMANDS and all(re.search(sign, names) for sign in _TRAINING_SIGNS)
 
 
 class Subject(NamedTuple):
@@ -59,6 +64,10 @@ def read_script(source: Source, files: Files, knowledge: Knowledge) -> Subject:
     if (fuller := knowledge.of_script(source, sourced)) != facts:
         script = _evaluate(source, files, header, facts := fuller)
     launches = read_launches(script.commands, header, COMMANDS, _gpus(facts))
+    if not launches and facts.arguments is None and not facts.clean_env and re.search(r"\$\{?1\b", source.text):
+        # The script may pick its launch by its first argument, and then each of them counts.
+        script = _evaluate(source, files, header, facts._replace(arguments=[HOLE]))
+        launches = read_launches(script.commands, header, COMMANDS, _gpus(facts))
     candidates = [_candidate(launch, facts) for launch in launches]
     # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
     runs = [index for index, one in enumerate(candidates) if one.is_run or knowledge.names_framework(one.launch)]

@@ -117,7 +117,10 @@ def _evidence(study: Study, package: str, releases: Range) -> str:
     clue = study.evidence.clues.get(package)
     others = [one for one in study.trials if not one.era.fork and one.era.ranges[package].meet(releases).is_empty]
     if others:
-        return "assumed" if study.observed is None or any(map(study.fits_log_as_well, others)) else "from the log"
+        if study.observed and not any(map(study.fits_log_as_well, others)):
+            is_by_settings = all(any(found.absence for found in one.plan.failures) for one in others)
+            return "from the settings" if is_by_settings and clue is None else "from the log"
+        return "assumed"
     if clue is None:
         return ""
     if clue.strength is Strength.PINNED and clue.span:

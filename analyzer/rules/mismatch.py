@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from analyzer.engine.causes import Cause, find_causes
@@ -96,7 +97,7 @@ def _other_leads(study: Study, headline: Comparison, rows: Value | None, has_cau
         if plan.row_filter is not None and rows.range[0] < (plan["train_rows"].number or 0):
             yield f"rows may have been dropped under {plan.row_filter.key or 'a filter'}"
     processes, factor = plan["world_size"].number, (headline.logged / headline.planned).number
-    if processes and factor and processes > 1 and abs(factor / processes - 1) < 0.02:
+    if processes and factor and processes > 1 and math.isclose(factor, processes, rel_tol=0.02):
         yield f"the log's number is {processes} times the plan's, and {processes} is the process count"
     if study.observed and study.observed.resumed_at is not None:
         yield "the run was resumed, and a checkpoint can bring its own settings"

@@ -43,6 +43,9 @@ def run_program(shell: Shell, node: Simple, fields: list[Field]) -> Status:
         return BUILTINS[name](shell, fields)
     if name in _SHELLS and (status := _run_shell(shell, node, fields)):
         return status
+    # `sbatch <<EOF` takes its script as a shell does. One that it reads from a file is analyzed by itself.
+    if name == "sbatch" and (status := _run_shell(shell, node, fields[:1])):
+        return status
     if name.endswith((".sh", ".bash")) and (code := shell.read(fields[0].text)):
         return run_child(shell, node, code, code.source.path, fields[1:], is_file=True)
     if name in _TEXT_COMMANDS:

@@ -61,7 +61,10 @@ class TrlTrainer(Trainer):
     @classmethod
     def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
         is_trl = "model_name_or_path" in recipe and "stage" not in recipe and "per_device_train_batch_size" in recipe
-        return Match.LIKELY if is_trl and not recipe.keys().isdisjoint(cls.own_settings) else Match.NO
+        if is_trl and not recipe.keys().isdisjoint(cls.own_settings):
+            return Match.LIKELY
+        is_plain = is_trl and not any("reward" in key for key in recipe)
+        return Match.POSSIBLE if is_plain and cls.method == ("dpo" if "beta" in recipe else "sft") else Match.NO
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:

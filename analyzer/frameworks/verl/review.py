@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from analyzer.findings import Finding, Location, Severity, listed, locate, locate_all
@@ -25,6 +26,9 @@ from analyzer.releases import release
 from analyzer.settings.store import Settings
 from analyzer.source import Span
 from analyzer.values import Origin, Value
+
+# Nobody wants the weights of a run this short.
+_SMOKE_TEST_STEPS = 10
 
 _GROUP_ESTIMATORS = ("grpo", "rloo", "grpo_vectorized", "rloo_vectorized", "reinforce_plus_plus_baseline")
 # 0.7.1 moved these under `reward.`. Up to 0.8, trainer/main_ppo.py copies them there; 0.9 no longer does.
@@ -160,7 +164,8 @@ def never_saves(reading: Reading, launch: Launch) -> Iterator[Finding]:
     interval = reading.plan.settings.number(names.SAVE_INTERVAL)
     is_excerpt = launch.basis is not Basis.SCRIPT and names.SAVE_INTERVAL not in reading.plan.settings
     total = known_total(reading)
-    if interval.number is not None and interval.number <= 0 and not is_excerpt:
+    is_trial = (total.number or math.inf) <= _SMOKE_TEST_STEPS or reading.plan.settings.switch("trainer.val_only")
+    if interval.number is not None and interval.number <= 0 and not is_excerpt and not is_trial:
         how = "" if names.SAVE_INTERVAL in reading.plan.settings else " by default"
         yield NO_CHECKPOINT.finding(
             f"{names.SAVE_INTERVAL} is {interval}{how}, so verl saves nothing, not even after "
