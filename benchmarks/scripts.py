@@ -1,6 +1,6 @@
 """Many scripts in one call, against ShellCheck on the same files.
 
-    python benchmarks/scripts.py FOLDER [COUNT]
+    python -m benchmarks.scripts FOLDER [COUNT]
 
 FOLDER holds checkouts of real repositories. COUNT of their launch scripts (300) are drawn with a fixed seed.
 """
@@ -10,7 +10,7 @@ import re
 import sys
 from pathlib import Path
 
-from timing import ANALYZE, cpu_seconds
+from benchmarks.timing import ANALYZE, cpu_seconds
 
 LAUNCHES = re.compile(rb"torchrun|accelerate launch|deepspeed |verl\.trainer|swift (sft|rlhf|pt)|llamafactory-cli")
 

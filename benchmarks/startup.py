@@ -4,7 +4,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from timing import ANALYZE, cpu_seconds
+from benchmarks.timing import ANALYZE, cpu_seconds
 
 CASES = Path(__file__).resolve().parent.parent / "fixtures" / "cases"
 WORK = {

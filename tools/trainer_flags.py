@@ -30,6 +30,8 @@ def kind_of(statement: ast.AnnAssign) -> str:
     """How HfArgumentParser reads the field."""
     names = set(re.findall(r"\w+", ast.unparse(statement.annotation))) - {"Optional", "Union", "None"}
     is_optional = bool(re.search(r"Optional|None", ast.unparse(statement.annotation)))
+    # A field may ask for an optional value in its metadata.
+    is_optional &= "'nargs': '?'" not in field_options(statement).get("metadata", "")
     if names == {"bool"}:
         default = field_options(statement).get("default")
         return "truth" if is_optional and default == "None" else "bool-on" if default == "True" else "bool"

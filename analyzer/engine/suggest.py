@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import islice, product
 
 from analyzer.engine.changes import LAYOUT_KEYS, change, variables
 from analyzer.engine.study import Study, Trial
@@ -166,10 +166,11 @@ def _trades(study: Study, failure: Failure, blamed: Mapping[str, Value]) -> Iter
     for key, setting in blamed.items():
         if accumulation.integer and setting.integer and (key == micro_key or _is_layout(study, key)):
             share = setting.integer * accumulation.integer
-            for value in divisors(share):
-                if value < setting.integer or (value > setting.integer and key == micro_key):
-                    found = _tried(study, failure, Edit(setting, value), Edit(accumulation, share // value))
-                    yield from filter(None, [found])
+            below = [value for value in reversed(divisors(share)) if value < setting.integer]
+            above = [value for value in divisors(share) if value > setting.integer and key == micro_key]
+            for side in (below, above):
+                edits = ((Edit(setting, value), Edit(accumulation, share // value)) for value in side)
+                yield from islice(filter(None, (_tried(study, failure, *pair) for pair in edits)), 1)
 
 
 def _pairs(study: Study, failure: Failure, blamed: Mapping[str, Value]) -> Iterator[Suggestion]:

@@ -129,7 +129,8 @@ class Framework(ABC):
 
     def training_bars(self, log: Log) -> Sequence[Bar]:
         label = self.bar_label
-        return [bar for bar in log.bars if label is not None and not bar.nested and re.fullmatch(label, bar.label)]
+        bars = (bar for bar in log.bars if not bar.nested and not _is_parting(bar, log))
+        return [bar for bar in bars if label is not None and re.fullmatch(label, bar.label)]
 
     def read_bar(self, bar: Bar, observed: Observed) -> None:
         """Turns the latest attempt's training bar into steps."""
@@ -144,3 +145,8 @@ class Framework(ABC):
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterable[Comparison]:
         """Comparisons beyond those of quantities and settings that have the same name on both sides."""
         return ()
+
+
+def _is_parting(bar: Bar, log: Log) -> bool:
+    """A run that dies in its first second draws `0/N [00:00` again under the traceback, as a new one would."""
+    return bar.last == 0 and bar.start == bar.end and any(bar.span.line == one.span.line + 1 for one in log.crashes)

@@ -86,8 +86,10 @@ def _changes(study: Study, causes: Sequence[Cause], headline: Comparison) -> Ite
         reach = (
             "reproduces the log" if cause.is_complete else f"gives {headline.logged}, though not the rest of the log"
         )
-        values = listed(cause.values, "or", 4)
-        yield f"setting {setting_name(study, cause.setting)} to {values}, from {cause.setting}, {reach}"
+        first, last = cause.values[0], cause.values[-1]
+        is_stretch = len(cause.values) > 3 and last - first < len(cause.values)
+        values = f"anything from {first} to {last}" if is_stretch else listed(cause.values, "or", 4)
+        yield f"setting {setting_name(study, cause.setting)} to {values}, in place of {cause.setting}, {reach}"
 
 
 def _other_leads(study: Study, headline: Comparison, rows: Value | None, has_causes: bool) -> Iterator[str]:

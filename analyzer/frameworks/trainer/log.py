@@ -59,11 +59,7 @@ def pick_training_bars(log: Log, bars: Sequence[Bar]) -> list[Bar]:
         is_announced = any(ends[0] <= (bar.total or 0) <= ends[1] for total in totals if (ends := total.range))
         return is_announced or any(bar.start <= position <= bar.end for position in records)
 
-    def is_parting(bar: Bar) -> bool:
-        """A run that dies in its first second draws `0/N [00:00` again under the traceback, as a new one would."""
-        return bar.last == 0 and bar.start == bar.end and any(bar.span.line == one.span.line + 1 for one in log.crashes)
-
-    bars = [bar for bar in bars if bar.total and bar.unit in ("it", "step", "steps", "") and not is_parting(bar)]
+    bars = [bar for bar in bars if bar.total and bar.unit in ("it", "step", "steps", "")]
     attested = [bar for bar in bars if is_attested(bar)]
     if attested:
         # After a run that was cut short, another bar is the next attempt; after a whole one, it is evaluation.
