@@ -17,6 +17,7 @@ from analyzer.values import Origin, Value
 _ORIGINS = {
     Origin.GIVEN: "given",
     Origin.OBSERVED: "from the log",
+    Origin.COUNTED: "counted",
     Origin.DEFAULT: "default",
     Origin.ASSUMED: "assumed",
     Origin.DERIVED: "worked out",
@@ -26,8 +27,6 @@ _HEADLINES = ("samples_per_step", "total_steps")
 
 
 def _source(value: Value) -> str:
-    if value.origin is Origin.COUNTED:
-        return f"counted in the data of {value.spans[0].path}:{value.spans[0].line}" if value.spans else "counted"
     place = f"{value.spans[0].path}:{value.spans[0].line}" if value.spans else ""
     return place if value.origin is Origin.DECLARED else ", ".join(filter(None, (_ORIGINS[value.origin], place)))
 
@@ -61,6 +60,10 @@ def write_plan(page: Page, run: Run, mask: Callable[[str], str]) -> None:
             and any(leaf.known and leaf.spans for leaf in value.leaves())
         )
     ]
+    size, framework = run.study.inputs.rows, run.study.framework
+    if run.study.inputs.logged_rows is None and size.known and size.origin is not Origin.GIVEN:
+        paths = listed(framework.data_paths(framework.settings), most=3)
+        rows.insert(0, _Row("rows in the data", str(size), mask(f"counted in {paths}")))
     unknown = [name for name, value in sums.items() if not value.range]
     if observed:
         is_alone = run.launch.basis is Basis.LOG
@@ -79,7 +82,7 @@ def write_plan(page: Page, run: Run, mask: Callable[[str], str]) -> None:
 
 
 def _sums(plan: Plan, keeps_epoch: bool) -> dict[str, Value]:
-    is_found = plan["train_rows"].origin in (Origin.COUNTED, Origin.OBSERVED)
+    is_found = plan["train_rows"].origin is Origin.OBSERVED
     wanted = {*plan.shown, *_HEADLINES, *(["train_rows"] if is_found else ())}
     sums = {name: value for name, value in plan.quantities.items() if name in wanted}
     epoch, total = plan["steps_per_epoch"], plan["total_steps"]

@@ -64,3 +64,8 @@ def test_many_scripts_give_findings_and_one_closing_line(write, command):
     assert "completions a step" not in out
     assert out.splitlines()[-1].startswith("2 runs in 2 files")
     assert command("a.sh", "b.sh", "--show-plan", folder=folder).out.count("completions a step") == 2
+
+
+def test_a_counted_size_names_its_file(write, command):
+    files = {"a.sh": GRPO.format(4, 2) + " --dataset_name data.jsonl", "data.jsonl": '{"prompt": "a"}\n' * 64}
+    assert re.search(r"rows in the data +64  counted in data.jsonl", command("a.sh", folder=write(files)).out)
