@@ -15,6 +15,8 @@ from analyzer.values import Origin, Value
 
 # `[release, default]` where a key appears or gets another default, and `[release]` where it is removed.
 History = list[list[Any]]
+# The first release and the one past the last, which is empty if there is none.
+Ends = tuple[str, str]
 
 
 def _by_key(parents: Mapping[str, Mapping[str, History]]) -> dict[str, History]:
@@ -37,9 +39,10 @@ class Table:
         # What the actor's and the rollout's dataclasses take with a `+`, beyond the config's keys.
         self.fields = fields
 
-    def extended(self, defaults: Mapping[str, object]) -> Table:
-        """With a recipe's own keys, which it has beside every release."""
-        own = {key: [[self.releases[0], default]] for key, default in defaults.items()}
+    def extended(self, defaults: Mapping[str, object], before: str = "") -> Table:
+        """With a recipe's own keys, which it has beside every release, or beside those before one."""
+        removal = [[before]] if before else []
+        own = {key: [[self.releases[0], default], *removal] for key, default in defaults.items()}
         return Table(self.releases, self.keys | own, self.fields)
 
     @cached_property
@@ -54,7 +57,7 @@ class Table:
     def history(self, key: str) -> History:
         """Of a key or of a mapping that holds keys, whose default is given as `{}`."""
         own = self.keys.get(key, [])
-        if key not in self._parents:
+        if not key or key not in self._parents:
             return own
         inner = [history for other, history in self.keys.items() if other.startswith(f"{key}.")]
         return [
@@ -82,8 +85,8 @@ class Table:
         inside = [version for version in self.releases if releases.low < release(version) < releases.high]
         return not inside and releases.high != FUTURE and releases.low >= release(self.releases[0])
 
-    def likest(self, keys: frozenset[str]) -> tuple[str, str]:
-        """The first release and the one past the last that a config with these keys may belong to."""
+    def likest(self, keys: frozenset[str]) -> tuple[Ends, Ends]:
+        """The releases whose keys come nearest to these, and all that a config with these keys may belong to."""
         differences = [released ^ keys for released in self._keys_by_release]
         nearest = min(differences, key=len)
         # A checkout lies between two releases, so a neighbour counts if it explains any of what the nearest does not.
@@ -91,7 +94,12 @@ class Table:
         first, last = places[0], places[-1]
         first -= first > 0 and not nearest <= differences[first - 1]
         last += last + 1 < len(differences) and not nearest <= differences[last + 1]
-        return self.releases[first], self.releases[last + 1] if last + 1 < len(differences) else ""
+        names = [*self.releases, ""]
+        return (names[places[0]], names[places[-1] + 1]), (names[first], names[last + 1])
+
+
+def releases_between(first: str, beyond: str) -> Range:
+    return Range(release(first), release(beyond) if beyond else FUTURE)
 
 
 @cache
