@@ -5,11 +5,13 @@ A line here is what lies between two line ends, of which `\\r` is one: each redr
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
 from analyzer.logs.cleaning import Cleaned, clean
+from analyzer.logs.wraps import unwrapped
 from analyzer.source import Span
 
 # Of a longer line, only this much on each side of a needle is read.
@@ -25,6 +27,8 @@ class Block:
         self.data = data
         self.position = position
         self._later = later
+        # The offsets at which a line end that a terminal had put in was taken out.
+        self.joins: Sequence[int] = ()
         # The line number at every stride. `replace` looks with memchr, and so is three times as fast as `count`.
         pieces = (data[start : start + _STRIDE] for start in range(0, len(data), _STRIDE))
         self._lines = list(accumulate((len(piece) - len(piece.replace(b"\n", b"")) for piece in pieces), initial=line))
@@ -34,9 +38,18 @@ class Block:
         data = next(self._later, None)
         return Block(self.path, data, self._later, self.position + len(self.data), self._lines[-1]) if data else None
 
+    def rejoined(self) -> Block:
+        """With the lines that a terminal has cut made whole, if this is the last block."""
+        data, joins = (self.data, []) if self.next else unwrapped(self.data)
+        if not joins:
+            return self
+        block = Block(self.path, data, self._later, self.position, self._lines[0])
+        block.joins = joins
+        return block
+
     def line_number(self, offset: int) -> int:
         stride = offset // _STRIDE
-        return self._lines[stride] + self.data.count(b"\n", stride * _STRIDE, offset)
+        return self._lines[stride] + self.data.count(b"\n", stride * _STRIDE, offset) + bisect_right(self.joins, offset)
 
     def line_at(self, offset: int) -> RawLine:
         return RawLine(self, *self.line_bounds(offset))
@@ -91,7 +104,16 @@ class RawLine:
         line = self.block.line_number(self.start)
         first = cleaned.raw_index(start)
         last = cleaned.raw_index(end - 1) + 1 if end > start else first
-        return Span(self.block.path, line, first + 1, line, last + 1, self.raw)
+        # A span keeps to the row in which it starts, where a terminal has cut the line into several.
+        joins, row_start, row_end = self.block.joins, 0, len(self.raw)
+        for join in joins[bisect_right(joins, self.start) : bisect_left(joins, self.end)]:
+            cut = len(self.block.data[self.start : join].decode(errors="replace"))
+            if cut > first:
+                row_end = cut
+                break
+            line, row_start = line + 1, cut
+        columns = first - row_start + 1, min(last, row_end) - row_start + 1
+        return Span(self.block.path, line, columns[0], line, columns[1], self.raw[row_start:row_end])
 
     def position_of(self, cleaned: Cleaned, index: int) -> int:
         """Counts code points within the line, which orders what is found there as well as bytes would."""

@@ -18,6 +18,8 @@ _DECORATION = (
 )
 _BRACKETED_CODE = r"\[(?:[\d;?]{1,30}[A-Za-z]|[AKm]\b)"
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+# A container's stream, a separator, or the system journal's host and process.
+_AFTER_CLOCK = r" std(?:out|err) [FP]| [-|]| [\w.-]{1,64} [\w.-]{1,64}\[\d{1,9}\]:"
 _HOST = (
     r"(?:[a-z]{0,20}(?:node|gpu|host|worker|dgx|server)[a-z]{0,9}\d|[a-z]{1,20}(?:-[a-z]{0,9}){1,4}\d|[a-z]{1,20}\d\d)"
 )
@@ -33,7 +35,10 @@ _PREFIX = "|".join(
         r"(?P<compose>[a-z][\w.-]{0,60}) {1,40}\|(?: |$)",
         rf"(?P<pdsh>localhost|\d+\.\d+\.\d+\.\d+|(?![bft][fp]\d\d:){_HOST}[a-z\d.-]{{0,60}})(?<!\.sh|\.py):(?: |$)",
         rf" {{0,4}}\[?(?:\d{{4}}[-/]\d\d[-/]\d\d[T _]|(?:[A-Z][a-z][a-z] +){{1,2}}\d\d? )?{_CLOCK}"
-        r"(?:Z| UTC|[+-]\d\d:?\d\d)?\]?:?(?: std(?:out|err) [FP])?(?:[ \t]|$)",
+        r"(?:(?: [AP]M)?(?: [A-Z]{3,4})? 20\d\d(?=[\]:])|Z| UTC|[+-]\d\d:?\d\d)?"
+        rf"\]?:?(?:{_AFTER_CLOCK})?(?:[ \t]|$)",
+        # Seconds since 1970, and a Kaggle log's seconds and line number.
+        r"\[?1\d{9}\.\d{3,9}\]?(?: |$)|\d{1,6}\.\ds\t\d{1,9}(?:\t|$)",
         r">{1,3} ?",
     )
 )

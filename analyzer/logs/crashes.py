@@ -9,6 +9,7 @@ from analyzer.logs.blocks import RawLine
 from analyzer.logs.cleaning import compiled
 from analyzer.logs.deaths import FORMS, form_of, kind_of
 from analyzer.logs.model import Crash, Death
+from analyzer.logs.needles import SMALL_BYTES
 from analyzer.logs.tracebacks import FRAME, HEADING, Message, read_message, read_traceback
 from analyzer.logs.watch import Watch, ends
 from analyzer.records import NamedTuple
@@ -97,7 +98,8 @@ class CrashReader:
         if line.position in self._sightings:
             return True
         cleaned = line.cleaned.after_bar()
-        form = form_of(cleaned.text.lstrip(), is_indented=cleaned.indent not in (0, self._margin))
+        is_indented = cleaned.indent not in (0, self._margin) and not _is_set_off(line)
+        form = form_of(cleaned.text.lstrip(), is_indented)
         if form:
             self._add(line, form.kind, form.goes_on)
         return form is not None
@@ -139,6 +141,13 @@ class CrashReader:
             latest = later.cleaned.after_bar().writer or (latest if writer else "")
             if latest == writer:
                 yield later
+
+
+def _is_set_off(line: RawLine) -> bool:
+    """Whether it opens an indented block of a short text, which is how Markdown marks code."""
+    block = line.block
+    is_short = block.position + len(block.data) < SMALL_BYTES
+    return is_short and block.data.endswith((b"\n\n", b"\n\r\n"), 0, line.start)
 
 
 def _gives_way(cause: Crash, result: Crash) -> bool:

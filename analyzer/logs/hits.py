@@ -12,6 +12,7 @@ from analyzer.logs.blocks import RawLine
 from analyzer.logs.cleaning import Cleaned
 from analyzer.logs.model import Hit, Line, LogPattern
 from analyzer.logs.watch import Watch, ends
+from analyzer.logs.wraps import WRAP_WIDTHS
 
 # Kept at each end of the log.
 MAX_HITS = 40
@@ -22,8 +23,6 @@ MAX_TIME_OUTS = 3
 _DUMP_LINES = 20
 # No pattern takes long on a line this short, so `regex`, which is slow to import, is spared.
 _SHORT_LINE = 1000
-# The widths at which terminals, editors and mail wrap.
-WRAP_WIDTHS = range(50, 201)
 _MAX_WRAPS = 12
 
 
@@ -87,9 +86,10 @@ class HitReader:
         return match
 
     def _following(self, line: RawLine) -> list[Line]:
-        """Less the lines of other processes, which would break a dump."""
+        """Less blank lines and those of other processes, which would break a dump."""
         writer = line.cleaned.after_bar().writer
         own = (later for later in line.following() if not writer or later.cleaned.writer in ("", writer))
+        own = (later for later in islice(own, 2 * self.pattern.following) if later.cleaned.text)
         return [Line(later.cleaned.text, later.span(later.cleaned)) for later in islice(own, self.pattern.following)]
 
 

@@ -32,6 +32,7 @@ def scan(
         block = block.next
     if block is None:
         raise InputError(f"{path} is empty.")
+    block = block.rejoined()
     scanner = _Scanner(patterns, *_opening(block))
     while block:
         scanner.read(block)

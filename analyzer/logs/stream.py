@@ -11,6 +11,9 @@ from analyzer.errors import InputError
 
 CHUNK_BYTES = 2**20
 MAX_DECOMPRESSED_BYTES = 2 * 2**30
+# Logs shrink some ten to fifty times. One that shrank far more is read up to the smaller size.
+MAX_COMPRESSION_RATIO = 200
+MAX_REPETITIVE_BYTES = 128 * 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 _SAMPLE_BYTES = 8192
 
@@ -80,6 +83,8 @@ class LogStream:
                 return b""
             if archive.tell() > MAX_DECOMPRESSED_BYTES:
                 self.cut_short = f"it unpacks to more than {MAX_DECOMPRESSED_BYTES // 2**30} GiB, the limit for gzip"
+            elif archive.tell() > max(MAX_REPETITIVE_BYTES, MAX_COMPRESSION_RATIO * self._consumed):
+                self.cut_short = f"it unpacks to more than {MAX_COMPRESSION_RATIO} times its size, the limit for gzip"
             return data
 
         return read

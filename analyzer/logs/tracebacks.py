@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from analyzer.logs.blocks import RawLine
 from analyzer.logs.cleaning import compiled
 from analyzer.logs.deaths import EXCEPTION
-from analyzer.logs.hits import WRAP_WIDTHS
 from analyzer.logs.watch import ends
+from analyzer.logs.wraps import WRAP_WIDTHS
 from analyzer.records import NamedTuple
 
 HEADING = "Traceback (most recent call last)"

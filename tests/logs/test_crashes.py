@@ -201,3 +201,23 @@ def test_real_runs_die_of_one_exception_or_none(read, case):
     for path in case.parent.glob("*.log"):
         kinds = [crash.kind for crash in read(path.read_bytes()).crashes]
         assert [kind for kind in kinds if kind not in (Death.AFTERMATH, Death.SHELL)] == [Death.EXCEPTION] * fails
+
+
+def test_an_error_line_set_off_by_its_indent(read):
+    assert messages(read(f"It fails with:\n\n    {INDIVISIBLE}\n\nWhy?\n")) == [INDIVISIBLE]
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "2025-03-01 10:11:12,123 - ",
+        "2025-03-01 10:11:12 | ",
+        "[Sat Mar  1 10:11:12 UTC 2025] ",
+        "Sat Mar  1 10:11:12 AM CET 2025: ",
+        "Mar 01 10:11:12 box train.sh[4242]: ",
+        "1740823872.123456 ",
+        "12.5s\t34\t",
+    ],
+)
+def test_time_stamps(read, stamp):
+    assert messages(read(traceback("KeyError: 'text'", stamp))) == ["KeyError: 'text'"]

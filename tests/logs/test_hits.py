@@ -110,10 +110,10 @@ def test_first_and_last_hits_and_count(read, either_finder):
     assert log.counts == {"even": 1000}
 
 
-def test_following_lines_keep_indentation_and_skip_other_workers(read):
+def test_following_lines_keep_indentation_and_skip_blanks_and_other_workers(read):
     text = "(A pid=1) config:\r\n(A pid=1)   n: 5\r\n(B pid=2) loading\r\n(A pid=1) \r\n(A pid=1) end\r\nmore\r\n"
     following = read(text, LogPattern("dump", "config:", following=3)).last("dump").following
-    assert [(line.text, line.span.line) for line in following] == [("  n: 5", 2), ("", 4), ("end", 5)]
+    assert [(line.text, line.span.line) for line in following] == [("  n: 5", 2), ("end", 5), ("more", 6)]
 
 
 def test_few_long_dumps_are_kept(read):

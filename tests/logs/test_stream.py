@@ -84,3 +84,9 @@ def test_progress_counts_stored_bytes():
     scan("train.log.gz", io.BytesIO(archive), [], seen.append)
     assert seen == sorted(seen)
     assert seen[-1] == len(archive)
+
+
+def test_an_archive_that_shrank_too_far_is_cut_early(read, monkeypatch):
+    monkeypatch.setattr(stream, "MAX_REPETITIVE_BYTES", 20_000)
+    assert not read(gzip.compress(TEXT), STEP).cut_short
+    assert "200 times its size" in read(gzip.compress(b"again\n" * 10**7), STEP).cut_short
