@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 from analyzer.findings import Failure, Finding, Location
@@ -45,10 +46,12 @@ class Arguments:
         self._flags = {flag.key: flag for flag in flags.flags}
         self._check_flags(words, flags)
         refused = False
+        pasted = [word for word in flags.positionals if "\xa0" in word.text]
         for previous, word in zip((None, *flags.positionals), flags.positionals, strict=False):
-            # The pieces of a list that bash has split are one fault.
+            # The pieces of a list that bash has split are one fault, and so are all of a paste's no-break spaces.
             failure = self._read(word, previous)
-            if failure and not (refused and "=" not in word.text):
+            is_sequel = word is not pasted[0] if "\xa0" in word.text else refused and "=" not in word.text
+            if failure and not is_sequel:
                 self.failures.append(failure)
             refused = failure is not None
         self._check_sweeps()
@@ -92,8 +95,10 @@ class Arguments:
             after_hole = HOLE in word.text[: error.index]
             if not (after_hole and word.text[error.index : error.index + 1] in "[]{}'\","):
                 failure = faults.unparsable(word, error.index, previous)
-        if equals and (match := re.fullmatch(r"(\+{0,2})([A-Za-z_][\w.-]*)", key)):
-            self.overrides.append(parse_override(word._replace(text=f"{match[0]}={HOLE}")))
+        if equals and re.fullmatch(r"\+{0,2}[A-Za-z_][\w.-]*", key):
+            # The fault may lie in the key, as in `data..seed=1`.
+            with suppress(Unparsable):
+                self.overrides.append(parse_override(word._replace(text=f"{key}={HOLE}")))
         return failure
 
     def _check_sweeps(self) -> None:

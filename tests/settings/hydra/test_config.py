@@ -39,6 +39,20 @@ def test_a_refused_word_is_one_failure_at_its_column(read, word, column, advice)
     assert advice in finding.help[0]
 
 
+@pytest.mark.parametrize("word", ["data.4seed=1", "data..seed=1", "data.=1", "dätä=1"])
+def test_a_key_that_hydra_cannot_parse_is_one_failure(read, word):
+    assert only_failure(read(word, files=MAIN)).locations[0].span.column <= word.index("=") + 1
+
+
+def test_no_break_spaces_before_every_override_are_one_failure(read):
+    assert only_failure(read("\xa0batch=2", "\xa0lr=3", "\xa0data.seed=4", files=MAIN)).locations[0].span.column == 1
+
+
+def test_a_blank_before_the_equals_sign_is_an_error_in_verl(analyze):
+    report = analyze("python3 -m verl.trainer.main_ppo trainer.total_epochs =3")
+    assert "malformed-override" in report.rules("error")
+
+
 def test_a_list_split_by_the_shell_is_one_failure(read):
     assert "bash splits a list" in only_failure(read("data.files=[a,", "b,", "c]", files=MAIN)).help[0]
 
