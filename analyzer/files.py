@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO
@@ -11,6 +12,7 @@ from analyzer.errors import InputError
 from analyzer.source import HOLE, Source
 
 MAX_TEXT_BYTES = 4 * 2**20
+MAX_WAIT_FOR_WRITER_SECONDS = 2
 
 
 class Files(ABC):
@@ -78,9 +80,19 @@ class DiskFiles(Files):
         if not self._allows(path):
             raise InputError(f"{path} lies outside the checkout.")
         try:
-            return open(path, "rb")
+            return open(path, "rb", opener=_open_pipe if stat.S_ISFIFO(os.stat(path).st_mode) else None)
         except OSError as error:
             raise InputError(f"{path} cannot be read: {(error.strerror or 'unknown cause').lower()}.") from error
+
+
+def _open_pipe(path: str, flags: int) -> int:
+    """A plain `open` waits for ever for a writer. This way, a pipe that gets none reads as empty."""
+    from select import select
+
+    descriptor = os.open(path, flags | os.O_NONBLOCK)
+    select([descriptor], [], [], MAX_WAIT_FOR_WRITER_SECONDS)
+    os.set_blocking(descriptor, True)
+    return descriptor
 
 
 class Workspace:

@@ -11,6 +11,9 @@ from analyzer.project.sorter import RECIPE_KEY, Part, Sorter
 from analyzer.records import NamedTuple
 from analyzer.source import Source
 
+# Sorting is slow, and only a log is longer: the lines after these are taken for it.
+MAX_SORTED_LINES = 10_000
+
 # The `=` tells it from the dump of one in a log.
 _CONFIG_CALL = r"= ?(?:\w+\.)?((?:GRPO|SFT|DPO)Config|(?:Seq2Seq)?TrainingArguments)\("
 # A command inside a sentence: between backticks, or after a label.
@@ -28,7 +31,7 @@ class Paste(NamedTuple):
 
 
 def split_paste(source: Source) -> Paste:
-    sorters = [Sorter(section) for section in sections(source.text)]
+    sorters = [Sorter(section) for section in sections("\n".join(source.lines[:MAX_SORTED_LINES]))]
     scripts = _scripts(sorters)
     fragment = _merged(sorter.taken(Part.FRAGMENT) for sorter in sorters)
     if not any(sorter.launches for sorter in sorters):
@@ -46,6 +49,7 @@ def split_paste(source: Source) -> Paste:
         prose = sorters[0].taken(Part.PROSE)
         # With no sign of a person, the sentences are the program's too.
         log |= {} if any(map(looks.is_personal, prose.values())) else prose
+    log |= dict(enumerate(source.lines[MAX_SORTED_LINES:], MAX_SORTED_LINES))
     return Paste(*(_placed(source, lines) for lines in (scripts, fragment, recipe, log)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from analyzer.errors import InputError
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 64
 # Counted with every alias written out.
-MAX_ENTRIES = 200_000
+MAX_ENTRIES = 20_000
 
 
 class MalformedDocument(InputError):
@@ -28,7 +29,20 @@ class MalformedDocument(InputError):
 
 def read_document(source: Source) -> Value:
     """JSON if the name says so, else YAML. Raises MalformedDocument, or InputError past a limit."""
-    return read_json(source) if source.path.lower().endswith(".json") else read_yaml(source)
+    outcome = _read_once(source.path, source.text, source.first_line)
+    if isinstance(outcome, InputError):
+        raise outcome.with_traceback(None)
+    return outcome
+
+
+@lru_cache(maxsize=32)
+def _read_once(path: str, text: str, first_line: int) -> Value | InputError:
+    """Every run of a sweep reads the same files."""
+    source = Source(path, text, first_line)
+    try:
+        return read_json(source) if path.lower().endswith(".json") else read_yaml(source)
+    except InputError as error:
+        return error
 
 
 def entries(document: Value) -> dict[str, Value]:
@@ -51,7 +65,7 @@ def _scalar(data: object, span: Span) -> Value:
 
 
 def _too_much(source: Source) -> InputError:
-    return InputError(f"{source.path} is past the limit of {MAX_DEPTH} levels or {MAX_ENTRIES} entries for a config.")
+    return InputError(f"{source.path} is past the limit of {MAX_DEPTH} levels or {MAX_ENTRIES:,} entries for a config.")
 
 
 def read_json(source: Source) -> Value:
@@ -116,9 +130,10 @@ def read_yaml(source: Source) -> Value:
     try:
         # The C composer recurses without a guard, so the depth is checked on the events first.
         depth = 0
-        for event in yaml.parse(source.text, Loader=loader):
+        for count, event in enumerate(yaml.parse(source.text, Loader=loader)):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
+            # An entry is at most three events: its key, and the start and end of its value.
+            if depth > MAX_DEPTH or count > 3 * MAX_ENTRIES:
                 raise _too_much(source)
         root = yaml.compose(source.text, Loader=loader)
     except yaml.YAMLError as error:

@@ -12,7 +12,9 @@ from analyzer.shell.conditions import run_conditional
 from analyzer.shell.expand import expand_number, expand_words
 from analyzer.shell.external import run_program
 from analyzer.shell.lazy import lazy_pattern
+from analyzer.shell.limits import MAX_LAUNCH_WORDS, LimitError
 from analyzer.shell.machine import Shell
+from analyzer.shell.programs import is_launcher
 from analyzer.shell.redirects import redirected
 from analyzer.shell.state import PRESUMED, SUCCESS, Status, Variable
 from analyzer.shell.syntax import Simple
@@ -33,6 +35,8 @@ def run_simple(shell: Shell, node: Simple) -> None:
         return
     count = len(shell.commands)
     fields = expand_words(shell, node.words)
+    if len(fields) > MAX_LAUNCH_WORDS and any(is_launcher(field.text) for field in fields):
+        raise LimitError(f"{MAX_LAUNCH_WORDS:,} words in a launch command")
     lasting = head == "exec" and len(fields) == 1
     with redirected(shell, node.redirects, lasting) if node.redirects else nullcontext():
         _run_fields(shell, node, fields)

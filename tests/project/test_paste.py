@@ -193,3 +193,10 @@ def test_any_text_keeps_its_lines_and_gives_none_to_two_parts(lines):
     found = [part.lines for part in split_paste(Source("a", "\n".join(lines))) if part]
     assert all(len(part) == max(len(lines), 1) for part in found)
     assert all(sum(bool(line.strip()) for line in row) <= 1 for row in zip(*found, strict=True))
+
+
+def test_the_lines_past_the_limit_are_the_log(monkeypatch):
+    monkeypatch.setattr("analyzer.project.paste.MAX_SORTED_LINES", 2)
+    paste = split_paste(Source("report.txt", "torchrun --nproc_per_node 2 train.py\n\nwait\nKeyError: 'text'"))
+    assert paste.script.lines == ["torchrun --nproc_per_node 2 train.py", "", "", ""]
+    assert paste.log.lines == ["", "", "wait", "KeyError: 'text'"]

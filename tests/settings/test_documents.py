@@ -125,3 +125,9 @@ def test_tags_construct_nothing():
 def test_what_the_script_fills_in_is_unknown(path, hole):
     flat = flatten(read_document(Source(path, f'{{"a": {{"b": {hole}, "c": 2}}, "d": {{}}}}')))
     assert {key: value.known for key, value in flat.items()} == {"a.b": False, "a.c": True, "d": True}
+
+
+def test_a_config_past_the_limit_leaves_the_other_runs_analyzed(analyze):
+    script = "accelerate launch --config_file big.yaml train.py\ntorchrun --nproc_per_node 2 train.py\n"
+    report = analyze(script, files={"big.yaml": "".join(f"key{number}: 1\n" for number in range(40_000))})
+    assert [run["plan"]["world_size"]["value"] for run in report["runs"]] == [None, 2]

@@ -295,3 +295,7 @@ def test_a_parser_in_another_module(read):
 def test_a_frameworks_checkout_is_not_followed(read):
     entry = read("from verl.a import Runner\nRunner()", {"verl/a.py": "import ray\nclass Runner: pass"})
     assert entry.classes == () and "ray" not in entry.imports
+
+
+def test_a_huge_file_counts_as_not_at_hand(read):
+    assert read("x = 1\n" * 100_000) is None

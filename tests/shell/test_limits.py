@@ -22,6 +22,7 @@ PAST_A_LIMIT = {
     "doubling file": ("echo a > f; for i in {1..99}; do cat f >> f; done", "characters"),
     "growing replacement": (LONG + "; y=${x//a/$x}", "characters"),
     "range": ("echo {1..999999999}", "words"),
+    "long launch": ("python train.py --seeds {1..3000}", "words in a launch"),
     "product of braces": ("echo " + "{a,b}" * 40, "words|characters"),
     "seq": ("x=$(seq 999999999)", "words"),
     "padding": ("x=$(printf %999999999d 1)", "characters"),

@@ -12,6 +12,9 @@ from typing import TypeVar
 from analyzer.records import NamedTuple
 from analyzer.source import Source, Span
 
+# A tree takes up to 300 times the memory of its text. A longer file counts as not at hand.
+MAX_MODULE_LENGTH = 500_000
+
 Node = TypeVar("Node", bound=ast.AST)
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -73,6 +76,8 @@ class Module:
 
     @staticmethod
     def parse(source: Source, is_main: bool = False) -> Module | None:
+        if len(source.text) > MAX_MODULE_LENGTH:
+            return None
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
