@@ -66,8 +66,9 @@ def read_accelerate_config(launch: Launch, path: Value) -> tuple[Settings, list[
         failure = config_failure(message, [Value.unknown(spans=(error.span,)), path], "correct this line", *signs)
         # What the script fills in may be what makes the file valid.
         return unread, [] if HOLE in source.text else [failure]
-    except InputError:
-        return unread, []
+    except InputError as error:
+        failure = config_failure(str(error).removesuffix("."), [path], "check that this is the right file")
+        return unread, [failure._replace(certain=False)]
     config = entries(document)
     if not document.known or str(config.get("compute_environment")) == "AMAZON_SAGEMAKER":
         return unread, []

@@ -131,3 +131,5 @@ def test_a_config_past_the_limit_leaves_the_other_runs_analyzed(analyze):
     script = "accelerate launch --config_file big.yaml train.py\ntorchrun --nproc_per_node 2 train.py\n"
     report = analyze(script, files={"big.yaml": "".join(f"key{number}: 1\n" for number in range(40_000))})
     assert [run["plan"]["world_size"]["value"] for run in report["runs"]] == [None, 2]
+    assert "20,000 entries" in report.finding("bad-launcher-config")["message"]
+    assert report.rules("error") == []
