@@ -101,12 +101,18 @@ class Finder:
             for needle, left in self._frequent.items()
             if left or data.count(needle) > FREQUENT // 2
         }
+        # A place takes some 200 bytes, so a sample shows first which needles fill the block.
+        self._rare_matches(data[:SMALL_BYTES])
+        return Places(block, self._listed(data, self._rare_matches(data)), self._frequent)
+
+    def _rare_matches(self, data: bytes) -> list[tuple[int, int, int]]:
+        """Needles that turn out to be frequent are noted as such, and left out."""
         while True:
             rare = tuple(needle for needle in self._needles if needle not in self._frequent)
             matches = _automaton(rare, overlapping=False).find_matches_as_indexes(data) if rare else []
             crowd = [rare[index] for index, count in Counter(map(itemgetter(0), matches)).items() if count > FREQUENT]
             if not crowd:
-                return Places(block, self._listed(data, matches), self._frequent)
+                return matches
             self._frequent |= dict.fromkeys(crowd, _BLOCKS_UNTIL_RECOUNT)
 
     def _find_in_paste(self, block: Block) -> Places:

@@ -2,6 +2,7 @@ import contextlib
 import io
 import os
 import re
+import tracemalloc
 from unittest import mock
 
 import pytest
@@ -125,3 +126,13 @@ def test_last_hits_of_a_needle_that_stops_halfway(read):
     with small_blocks(2000):
         log = read((PARTS[0] + "\n") * 3000 + "other text\n" * 9000, *PATTERNS)
     assert [hit.span.line for hit in log.all("record")] == [*range(1, 41), *range(2961, 3001)]
+
+
+def test_a_log_of_nothing_but_one_needle_takes_little_memory(read):
+    data = b"%|" * 2**20
+    tracemalloc.start()
+    try:
+        read(data)
+        assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
+    finally:
+        tracemalloc.stop()
