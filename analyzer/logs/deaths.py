@@ -9,7 +9,7 @@ from analyzer.records import NamedTuple
 EXCEPTION = (
     r"(?:[A-Za-z_][\w.]{0,200}\.)?(?:_?[A-Z]\w{0,80}(?:Error|Exception)|Exception|KeyboardInterrupt)(?:\(\w+\))?"
 )
-_HYDRA_OPENINGS = (
+HYDRA_OPENINGS = (
     "Could not override '",
     "Could not append to config",
     "Could not delete from config",
@@ -101,7 +101,7 @@ FORMS = (
         True,
     ),
     Form(REFUSAL_OPENINGS, rf"(?:{EXCEPTION}: )?(?:{'|'.join(REFUSAL_OPENINGS)})", Death.EXCEPTION, True),
-    Form(_HYDRA_OPENINGS, "|".join(_HYDRA_OPENINGS), Death.EXCEPTION, True),
+    Form(HYDRA_OPENINGS, "|".join(HYDRA_OPENINGS), Death.EXCEPTION, True),
     Form(
         ("Could not find '", "' is not in struct"),
         r"In '[^']+': Could not find '|Could not find '[^' ]+/[^' ]+'$|Key '[^']+' is not in struct",

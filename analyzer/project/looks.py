@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from analyzer.logs.deaths import REFUSAL_OPENINGS
+from analyzer.logs.cleaning import clean
+from analyzer.logs.deaths import HYDRA_OPENINGS, REFUSAL_OPENINGS
 
 # A line is told by its start, and cutting it keeps the time for one line bounded.
 _TELLING_CHARACTERS = 600
@@ -81,7 +82,11 @@ def is_arguments(line: str) -> bool:
 
 
 def is_log(line: str) -> bool:
-    return bool(_LOG.search(line) or line.startswith(REFUSAL_OPENINGS)) and not line.startswith(("#", "echo "))
+    """With or without the prefixes of launchers and schedulers."""
+    if line.startswith(("#", "echo ")):
+        return False
+    forms = {line, clean(line).text.lstrip()}
+    return any(_LOG.search(form) or form.startswith(REFUSAL_OPENINGS + HYDRA_OPENINGS) for form in forms)
 
 
 def is_key(line: str) -> bool:

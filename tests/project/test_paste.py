@@ -200,3 +200,11 @@ def test_the_lines_past_the_limit_are_the_log(monkeypatch):
     paste = split_paste(Source("report.txt", "torchrun --nproc_per_node 2 train.py\n\nwait\nKeyError: 'text'"))
     assert paste.script.lines == ["torchrun --nproc_per_node 2 train.py", "", "", ""]
     assert paste.log.lines == ["", "", "wait", "KeyError: 'text'"]
+
+
+@pytest.mark.parametrize("prefix", ["", "0: ", "[pod/train-0/main] ", "1740823872.123456 "])
+@pytest.mark.parametrize(
+    "line", ["Total training steps: 435", "KeyError: 'text'", "mismatched input '=' expecting <EOF>"]
+)
+def test_a_log_line_is_known_behind_a_prefix(prefix, line):
+    assert split_paste(Source("output.txt", prefix + line)).log.text == prefix + line
