@@ -109,6 +109,9 @@ def peel(fields: list[Field]) -> Peeled | None:
         else:
             break
     command = fields[index + (index < len(fields) and fields[index].text == "--") :]
+    # Ray hands its command to a shell.
+    while command and name == "ray job submit" and ASSIGNMENT.match(command[0].text):
+        assignments.append(command.pop(0))
     if command and name == "uv run" and (command[0].text.endswith(".py") or command[0].text in ("-m", "--module")):
         python = fields[0]._replace(text="python", pieces=(fields[0].pieces[0].saying("python"),))
         command = [python, *command]
