@@ -110,7 +110,9 @@ def unparsable(word: Word, index: int, previous: Word | None) -> Failure:
     else:
         message, help = f"Hydra does not allow {name} in the value of `{key}`", _quoting(key, value, character)
     places = [Location(_column(word, index), "Hydra stops here"), *at(word)[1:]]
-    return Failure(MALFORMED_OVERRIDE.finding(message, places, [help], subject=key), _PARSE_SIGNS)
+    # A template's blank, such as <your_path>, is filled in before anyone runs it.
+    is_blank = bool(re.match(r"<[\w -]+>", text[index:]))
+    return Failure(MALFORMED_OVERRIDE.finding(message, places, [help], subject=key), _PARSE_SIGNS, certain=not is_blank)
 
 
 def _is_unfinished(word: Word) -> bool:
