@@ -193,7 +193,8 @@ def _tried(study: Study, failure: Failure | None, *edits: Edit) -> Suggestion | 
         if failure is None or (other is not failure and not variables(*other.values).keys() & changes.keys())
     }
     plans = [trial.plan for trial in study.within(study.leading, inputs)]
-    if len(plans[0].skipped) > len(study.leading.plan.skipped):
+    before = study.leading.plan
+    if len(plans[0].skipped) > len(before.skipped) or plans[0].uneven_splits > before.uneven_splits:
         return None
     stops = (found for plan in plans for found in plan.failures if found.absence is None)
     return Suggestion(edits, plans[0]) if all(identity(found) in unrelated for found in stops) else None

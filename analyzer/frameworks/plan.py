@@ -70,6 +70,8 @@ class Plan:
         self.row_filter: Value | None = None
         # Whether a rank gets the samples of all its passes in one piece, or each pass is dealt to the ranks in turn.
         self.deals_whole_shares = True
+        # How many splits leave a remainder that the framework lets pass. No suggestion adds one.
+        self.uneven_splits = 0
 
     def add(self, name: str, value: Value, label: str = "", unit: str = "", *, show: bool | None = None) -> Value:
         """Records a quantity, and returns it as later sums should print it.
