@@ -115,6 +115,10 @@ class Framework(ABC):
         """What an error that no check predicted means, where it is one of the framework's own."""
         return ()
 
+    def crash_failures(self, crash: Crash) -> Iterable[Failure]:
+        """The same for an error that the settings caused, with their lines. The launch then counts as failing."""
+        return ()
+
     def forks(self, observed: Observed | None) -> Sequence[Fork]:
         """The forks that something points at."""
         return ()

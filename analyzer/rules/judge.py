@@ -19,7 +19,7 @@ from analyzer.shell.model import Word
 def judge(study: Study, fixed: Sequence[Failure], unused: Mapping[str, Word], is_paired_surely: bool = True) -> Run:
     """`fixed` are the failures that hold whatever the era, and `unused` the script's idle variables."""
     framework, leading, observed = study.framework, study.leading, study.observed
-    judged = judge_failures(study, fixed)
+    judged = judge_failures(study, [*fixed, *_logged_failures(study, fixed)])
     slips = SlipEffects(study, judged)
     stops = [finding for _, finding in slips.others]
     fails = slips.stops_launch or any(finding.severity is Severity.ERROR for finding in stops)
@@ -51,6 +51,13 @@ def judge(study: Study, fixed: Sequence[Failure], unused: Mapping[str, Word], is
     verdict = _verdict(study, fails)
     skipped = list({one.check: one for one in leading.plan.skipped}.values())
     return Run(study, verdict, _starts(study, fails, stops, bool(skipped)), outcome, implied, findings, skipped)
+
+
+def _logged_failures(study: Study, fixed: Sequence[Failure]) -> list[Failure]:
+    """Those that only the log shows. A prediction says more, since it knows the sums."""
+    if not study.observed or any(map(study.crash_showing, (*fixed, *study.leading.plan.failures))):
+        return []
+    return [failure for crash in study.observed.crashes for failure in study.framework.crash_failures(crash)][:1]
 
 
 def _verdict(study: Study, fails: bool) -> Verdict:
