@@ -241,3 +241,22 @@ def test_ppo_banner(run):
 def test_more_nodes_are_advised_as_variables(command, write):
     folder = write({"train.sh": TWO, "c.yaml": CONFIG})
     assert "NNODES=2 NPROC_PER_NODE=8" in command("train.sh", "--set", "world_size=16", folder=folder).out
+
+
+@pytest.mark.parametrize("key", ["image_resolution", "sequence_parallel_size"])
+def test_a_copy_in_the_project_says_which_settings_exist(analyze, key):
+    files, pin = {"c.yaml": f"{CONFIG}{key}: 1\n"}, ("--with", "llamafactory==0.9.2")
+    assert "unknown-setting" in analyze(TWO, *pin, files=files).rules()
+    files["src/llamafactory/hparams/model_args.py"] = f"class ModelArguments:\n    {key}: int = field(default=1)\n"
+    assert "unknown-setting" not in analyze(TWO, *pin, files=files).rules()
+
+
+def test_a_cap_of_a_million_is_reported_only_where_it_bites(analyze):
+    files = {"c.yaml": f"{CONFIG}max_samples: 1000000\n"}
+    assert "rows-capped" not in analyze(TWO, files=files).rules()
+    assert "rows-capped" in analyze(TWO, "--dataset-size", 2_000_000, files=files).rules()
+
+
+def test_its_refusal_pasted_alone_is_recognised(analyze):
+    log = "ValueError: Please use `FORCE_TORCHRUN=1` to launch DeepSpeed training.\n"
+    assert analyze(None, log=log).run["framework"] == "llama-factory"

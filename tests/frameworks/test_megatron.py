@@ -203,3 +203,20 @@ def test_log_alone_of_a_rounded_batch(analyze):
     log = LAYOUT + "".join(f"  {key} {'.' * (48 - len(key))} {value}\n" for key, value in dump.items())
     report = analyze(None, log=log + iteration(10, 100, 960, 96))
     assert (report.plan("samples_per_step"), report.rules("error")) == (96, [])
+
+
+def test_a_copy_of_the_old_layout_still_ramps_up(analyze):
+    report = analyze(launch(f"{RAMPED} 64 64 6000"), files={"megatron/arguments.py": ""})
+    assert (report.plan("total_steps"), report.rules("warning")) == (425, [])
+
+
+def test_a_copy_names_its_release(analyze):
+    files = {"megatron/core/package_info.py": "MAJOR = 0\nMINOR = 12\nPATCH = 0\n"}
+    assert analyze(launch(f"{RAMPED} 64 64 6000"), files=files).plan("total_steps") == 425
+
+
+def test_a_fork_with_an_entry_script_of_its_own_gets_warnings(analyze):
+    script = launch(f"{RUN} --num-layers 30 --pipeline-model-parallel-size 4").replace("_gpt", "_mine")
+    assert analyze(script).rules("error") == ["batch-not-divisible"]
+    report = analyze(script, files={"megatron/arguments.py": ""})
+    assert (report.rules("error"), report.rules("warning")) == ([], ["batch-not-divisible"])

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from analyzer.findings import Finding, Severity, locate, locate_all
+from analyzer.findings import Finding, Location, Severity, locate, locate_all
 from analyzer.frameworks.base import Framework, Match, Reading
 from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure, require_positive
 from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.lightning import arguments
 from analyzer.frameworks.lightning.arguments import ACCUMULATION, BATCH, DEVICES, EPOCHS, NODES, STEPS, is_share
 from analyzer.frameworks.lightning.cluster import check_cluster, missing_tasks
-from analyzer.frameworks.lightning.log import BAR_LABEL, BAR_TOTAL, PATTERNS, observe_lightning
+from analyzer.frameworks.lightning.log import BAR_LABEL, BAR_TOTAL, PATTERNS, observe_lightning, refused_batches
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT
@@ -49,6 +49,7 @@ class Lightning(Framework):
     def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
         super().__init__(launch, entry)
         self.settings, self.failures = arguments.read_settings(launch, entry)
+        self._logged_batches: Value | None = None
         has_own = BATCH not in self.settings and "model.batch_size" in self.settings
         self.micro_batch_key = "model.batch_size" if has_own else BATCH
         if entry and (own := sorted(_OWN_LOADING & entry.names)):
@@ -111,12 +112,22 @@ class Lightning(Framework):
         plan.add("total_steps", _total(settings, per_epoch), unit="steps", show=True)
         if not self._is_before(era, "2.1"):
             plan.failures += check_cluster(plan, self.launch)
-        _check_validation(plan)
+        _check_validation(plan, batches if self._logged_batches is None else self._logged_batches)
         return plan
 
     def review(self, reading: Reading) -> Iterator[Finding]:
         yield from missing_tasks(reading.plan, self.launch)
         yield from _limits(reading.plan)
+        total = reading.plan["total_steps"]
+        # The entry script may give the trainer limits of its own.
+        has_own = self.entry is not None and "trainer_defaults" in self.entry.names
+        if not has_own and any(leaf.key == EPOCHS and leaf.origin is Origin.DEFAULT for leaf in total.leaves()):
+            yield SURPRISING_COUNT.finding(
+                f"nothing limits the steps or the epochs, so Lightning trains for {_FALLBACK_EPOCHS} epochs",
+                [Location(self.launch.program.span)],
+                [f"set --{EPOCHS} or --{STEPS}"],
+                subject=EPOCHS,
+            )
         passes, observed = reading.plan["grad_accumulation_steps"], reading.observed
         if observed and (passes.number or 1) > 1 and observed.trained and reading.agrees:
             message = f"the bar counts one process's batches, and {passes} of them make a step"
@@ -130,6 +141,7 @@ class Lightning(Framework):
     def observe(self, observed: Observed) -> None:
         settings = self.settings.with_defaults(_DEFAULTS)
         passes = settings.number(ACCUMULATION).integer
+        self._logged_batches = refused_batches(observed.crashes)
         bars = self.training_bars(observed.log)
         observe_lightning(observed, bars, passes if passes and passes > 0 else None, _is_step_limited(settings))
 
@@ -174,8 +186,8 @@ def _total(settings: Settings, per_epoch: Value) -> Value:
     return smallest(per_epoch * epochs, steps) if has_steps else per_epoch * epochs
 
 
-def _check_validation(plan: Plan) -> None:
-    settings, batches = plan.settings, plan["batches_per_epoch"]
+def _check_validation(plan: Plan, batches: Value) -> None:
+    settings = plan.settings
     if _VALIDATION not in settings or not settings.is_set("trainer.check_val_every_n_epoch"):
         return
     interval = settings.number(_VALIDATION, "batches")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 from analyzer.frameworks.observed import Observed
-from analyzer.logs.model import Bar, LogPattern, Stage
+from analyzer.logs.model import Bar, Crash, LogPattern, Stage
 from analyzer.values import Origin, Value
 
 BAR_LABEL = r"Epoch (\d{1,9})"
@@ -64,3 +64,11 @@ def _put_progress(observed: Observed, epoch: int, done: Value, batches: int | No
     per_epoch = -(-(batches or 0) // passes)
     steps = epoch * per_epoch + (per_epoch if done.integer == batches else done.integer // passes)
     observed.put("last_step", Value(steps, Origin.OBSERVED, done.spans))
+
+
+def refused_batches(crashes: Sequence[Crash]) -> Value | None:
+    """An epoch's batches, as the refusal of too long a validation interval gives them."""
+    for crash in crashes:
+        if match := re.search(r"to the number of the training batches \((\d{1,15})\)", crash.message):
+            return Value(int(match[1]), Origin.OBSERVED, (crash.span,))
+    return None

@@ -10,7 +10,7 @@ from analyzer.findings import Absence, Failure, Finding, locate
 from analyzer.frameworks.checks import INVALID_VALUE, failure, lacking_setting
 from analyzer.frameworks.configs import read_config
 from analyzer.frameworks.eras import Era
-from analyzer.frameworks.llama_factory.keys import PACKAGE, key_table
+from analyzer.frameworks.llama_factory.keys import PACKAGE, declared_keys, key_table
 from analyzer.frameworks.llama_factory.launcher import is_enabled, uses_megatron
 from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.frameworks.trainer.arguments import Arguments, read_arguments
@@ -23,6 +23,8 @@ from analyzer.source import HOLE
 from analyzer.values import Value
 
 _UNUSED = "not used by the HfArgumentParser"
+# A name that is longer or shorter than a known one by more letters than this has another word in it.
+_MOST_SLIPPED = 2
 
 
 def config_word(words: Sequence[Word]) -> Word | None:
@@ -58,9 +60,13 @@ class CommandLine:
             for key, named in written.items()
             if key.removeprefix("no_") not in table.histories and key not in table.histories and HOLE not in key
         }
+        # A copy in the project says for itself what it accepts, whatever its version number.
+        self._declared = declared_keys(launch.workspace)
+        self.is_forked = any(key in self._declared for key in self.foreign)
+        unchecked = self._declared | self.foreign.keys()
         known = arguments._replace(
-            flags=[flag for flag in arguments.flags if flag.key not in self.foreign],
-            recipe={key: value for key, value in arguments.recipe.items() if key not in self.foreign},
+            flags=[flag for flag in arguments.flags if flag.key not in unchecked],
+            recipe={key: value for key, value in arguments.recipe.items() if key not in unchecked},
         )
         self.parsing = None if is_lenient else Parsing(launch, known, None, table, is_stock)
 
@@ -120,10 +126,13 @@ class CommandLine:
         if self._config is not None:
             yield from self._file_failures(self._config, era)
         for key, (name, value) in self.foreign.items() if self.parsing and self._is_stock else ():
+            if key in self._declared:
+                continue
             nearest = nearest_names(key, key_table().histories.keys(), cutoff=0.85)[:1]
             help = [f"did you mean {one}?" for one in nearest] or ["only a fork or a newer release accepts it"]
             # Forks add settings, and keep the version number. A near miss is a slip all the same.
-            is_sure = bool(nearest) and era.allowed[PACKAGE].high <= (0, 9, 6)
+            is_slip = any(abs(len(key) - len(one)) <= _MOST_SLIPPED for one in nearest)
+            is_sure = is_slip and era.allowed[PACKAGE].high <= (0, 9, 6)
             why = "is not a setting of LLaMA-Factory"
             signs = (f"'{name}'", f"'{name}=")
             yield lacking_setting(name, value, why, signs, absence=None, certain=is_sure, help=help)

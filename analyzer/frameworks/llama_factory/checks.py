@@ -71,14 +71,14 @@ def check_stage(plan: Plan, era: Era) -> None:
             _conflict(plan, f"{key} is for stage sft alone, not {stage}", [settings.get(key), stage], "except SFT")
 
 
-def check_launch(plan: Plan, layout: Layout, is_through_cli: bool) -> None:
+def check_launch(plan: Plan, layout: Layout, is_through_cli: bool, program: Value) -> None:
     settings, visible = plan.settings, layout.visible_gpus
     if layout.distributed is False and not settings.switch("use_kt"):
         if (visible.integer or 0) > 1 and not is_through_cli and not settings.switch("use_cpu"):
             found = failure(
                 SETTINGS_CONFLICT,
                 f"one plain Python process sees {visible} GPUs, which LLaMA-Factory refuses",
-                [visible],
+                [program, visible],
                 ["Please launch distributed training with"],
                 help=["start it with llamafactory-cli train or torchrun, or leave one GPU visible"],
                 subject="launcher",

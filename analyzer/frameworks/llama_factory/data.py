@@ -24,6 +24,8 @@ _INDEX = "dataset_info.json"
 _REMOTE_KEYS = ("hf_hub_url", "ms_hub_url", "om_hub_url", "script_url", "cloud_file_name")
 # Invalid rows are dropped after the cap, so a count just under it still shows the cap at work.
 _KEPT_AT_LEAST = 0.98
+# People write a cap this large to mean none.
+_NOMINAL_CAP = 1_000_000
 
 
 class Dataset(NamedTuple):
@@ -109,7 +111,8 @@ class Datasets:
         trained = reading.plan["train_rows"] if reading.implied_rows is None else reading.implied_rows
         at_cap = less_held_out(cap, settings.number("val_size")).number
         is_below = not is_packed and trained.range and at_cap and trained.range[1] < at_cap * _KEPT_AT_LEAST
-        if not is_below and not _fits(rows, cap):
+        is_nominal = not rows.known and not trained.range and (cap.number or 0) >= _NOMINAL_CAP
+        if not is_below and not is_nominal and not _fits(rows, cap):
             is_one = len(self.each) < 2
             yield from rows_capped(cap, rows if is_one else Value.unknown(), "the data" if is_one else "each dataset")
 

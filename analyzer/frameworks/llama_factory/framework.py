@@ -115,9 +115,10 @@ class LlamaFactory(Trainer):
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
         is_in_traceback = any("llamafactory/" in frame for crash in log.crashes for frame in crash.frames)
+        is_refused = any("FORCE_TORCHRUN" in one.message or "llamafactory-cli" in one.message for one in log.crashes)
         # Other trainers print the PPO banner's line too.
         has_lines = any(log.all(pattern.name) for pattern in _PATTERNS if pattern.name != "llama-factory.ppo")
-        return Match.LIKELY if is_in_traceback or has_lines else Match.NO
+        return Match.LIKELY if is_in_traceback or is_refused or has_lines else Match.NO
 
     def read_settings(self) -> Settings:
         launch = self.launch
@@ -152,7 +153,9 @@ class LlamaFactory(Trainer):
         plan.failures[:0] = self._command.failures(era)
         checks.check_data(plan, era)
         checks.check_stage(plan, era)
-        checks.check_launch(plan, inputs.layout, _through_cli(self.launch))
+        checks.check_launch(plan, inputs.layout, _through_cli(self.launch), self.launch.program.value())
+        if self._command.is_forked:
+            plan.failures = [failure._replace(certain=False) for failure in plan.failures]
         return plan
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:

@@ -5,8 +5,11 @@ Those under 0.9.6 are from its main branch, which most people install.
 
 from __future__ import annotations
 
+import os
+import re
 from functools import cache
 
+from analyzer.files import Workspace
 from analyzer.frameworks.trainer.flag_table import FlagTable, History, flag_table
 from analyzer.settings.flags import Arity
 
@@ -74,6 +77,16 @@ _REMOVED = {
     "placement_strategy ray_run_name ray_storage_filesystem ray_storage_path resources_per_worker",
 }
 _KINDS = {"max_samples": "int", "cutoff_len": "int", "val_size": "float"}
+
+
+def declared_keys(workspace: Workspace) -> set[str]:
+    """The settings of the project's own copy of LLaMA-Factory, less those whose values are checked."""
+    folder = workspace.find_folder("src/llamafactory/hparams")
+    if folder is None:
+        return set()
+    paths = (os.path.join(folder, name) for name in workspace.files.list_folder(folder) if name.endswith("_args.py"))
+    fields = (re.findall(r"(?m)^    (\w+): .* = field\(", workspace.files.read(path).text) for path in paths)
+    return {key for keys in fields for key in keys} - _KINDS.keys()
 
 
 @cache

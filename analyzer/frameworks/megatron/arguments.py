@@ -35,7 +35,7 @@ _OWN_FLAGS = frozenset(
 _FOREIGN_FLAGS = frozenset({"rollout_batch_size", "actor_num_nodes", "num_rollout", "epochs", "skip_train"})
 _SWITCH = re.compile(r"--((use|no|overlap|untie|disable|deepspeed$)|(fp16|bf16|swiglu|sequence-parallel|mock-data)$)")
 _STOCK_PROGRAM = r"pretrain_(gpt|bert|t5|mamba|hybrid|vlm)(\.py)?"
-_TOOL = r"generat|infer|server|convert|export|eval|preprocess|quantize|checkpoint|report"
+_TOOL = r"generat|infer|server|convert|export|eval|preprocess|quantize|checkpoint|report|merge|partitions"
 
 
 def read_arguments(launch: Launch) -> Flags:

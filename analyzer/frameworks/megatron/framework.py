@@ -10,6 +10,7 @@ from analyzer.frameworks.base import Framework, Match, Reading
 from analyzer.frameworks.eras import Era, Fork, Package
 from analyzer.frameworks.flag_values import check_whole_numbers, hidden_flags
 from analyzer.frameworks.megatron import arguments, refusals, sums
+from analyzer.frameworks.megatron.checkout import copied_releases
 from analyzer.frameworks.megatron.log import (
     ITERATION,
     PATTERNS,
@@ -45,6 +46,7 @@ class Megatron(Framework):
     def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
         super().__init__(launch, entry)
         self._is_stock = arguments.is_stock_program(launch)
+        self._copy = copied_releases(launch.workspace)
         self.settings = self.read_settings()
         self.layout = self.launch.layout
 
@@ -87,6 +89,8 @@ class Megatron(Framework):
         return dict(arguments.DEFAULTS)
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
+        if self._copy:
+            era.requires(CORE, *self._copy)
         plan = Plan(inputs.settings.with_defaults(self.defaults(era)))
         plan.add("world_size", inputs.layout.world_size)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
@@ -98,6 +102,9 @@ class Megatron(Framework):
             refusals.add_warmup(plan)
         if era.fork is None:
             refusals.check_model(plan, era)
+        # A copy with entry scripts of its own is a fork, whose checks may differ.
+        if self._copy and not self._is_stock:
+            plan.failures = [failure._replace(certain=False) for failure in plan.failures]
         return plan
 
     def add_length(self, plan: Plan, inputs: Inputs, era: Era) -> None:

@@ -36,7 +36,7 @@ _ADDED = {SCHEDULE: "0.18", DECREASE: "0.9"}
 _UNEVEN_STAGES = (
     "decoder_first_pipeline_num_layers decoder_last_pipeline_num_layers pipeline_model_parallel_layout "
     "standalone_embedding_stage pipeline_model_parallel_split_rank encoder_pipeline_model_parallel_size "
-    "hybrid_layer_pattern hybrid_override_pattern num_layer_list noop_layers"
+    "hybrid_layer_pattern hybrid_override_pattern num_layer_list noop_layers pipeline_model_parallel_blocks"
 )
 _EXTRA_LAYERS = ("account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split")
 

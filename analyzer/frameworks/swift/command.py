@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from analyzer.findings import Failure, Finding, Location
+from analyzer.findings import Failure, Finding, Location, locate
 from analyzer.frameworks.flag_values import check_whole_numbers, hidden_flags
 from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
@@ -86,9 +86,24 @@ def read_command(launch: Launch) -> Command:
     is_appended = any(key == "config" for key, _ in given)
     for key, value in (*given, *recipe.items()) if is_appended else (*recipe.items(), *given):
         settings.put(key, value)
+    if is_appended:
+        launch = launch.noting(*_beaten_flags(dict(given), recipe))
     if launch.launcher in _COMMANDS:
         launch = _started(launch, settings, variables if isinstance(variables, dict) else {})
     return Command(launch, settings, flags, path, recipe, tuple(failures))
+
+
+def _beaten_flags(given: Mapping[str, Value], recipe: Mapping[str, Value]) -> Iterator[Finding]:
+    for key, value in given.items():
+        winner = recipe.get(key, Value.unknown())
+        is_same = any(read(str(value).lower()) == read(str(winner).lower()) is not None for read in (str, parse_number))
+        if value.known and winner.known and not is_same:
+            yield SETTING_HAS_NO_EFFECT.finding(
+                f"the --config file's entries come after the flags, so {key} is {winner} and not {value}",
+                [*locate(value, "has no effect"), *locate(winner, "wins")],
+                ["change it in the file, or take it out of there"],
+                subject=key,
+            )
 
 
 def _lone_values(words: tuple[Word, ...]) -> dict[str, Arity]:

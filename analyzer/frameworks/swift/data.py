@@ -77,6 +77,17 @@ def _less_validation(settings: Settings, taken: Value, distinct: Value) -> Value
     return taken - at_least(floor(distinct * ratio.of("for validation")), 1)
 
 
+def review_repeats(reading: Reading) -> Iterator[Finding]:
+    datasets, rows = _datasets(reading.plan.settings), reading.inputs.rows
+    sample = _sample(datasets[0]) if len(datasets) == 1 else None
+    if sample is not None and rows.number and rows.number < (sample.number or 0):
+        yield SURPRISING_COUNT.finding(
+            f"#{sample} asks for more rows than the data's {rows}, so an epoch repeats them",
+            locate(sample),
+            subject="repeats",
+        )
+
+
 def review_split(reading: Reading, launch: Launch) -> Iterator[Finding]:
     plan = reading.plan
     ratio = split_ratio(plan.settings)

@@ -129,6 +129,7 @@ class Swift(Trainer):
     def review(self, reading: Reading) -> Iterator[Finding]:
         yield from self._hidden_factors(reading)
         yield from data.review_split(reading, self.launch)
+        yield from data.review_repeats(reading)
         yield from _early_stop(reading)
         yield from super().review(reading)
 

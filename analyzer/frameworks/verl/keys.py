@@ -42,7 +42,7 @@ class Table:
     def extended(self, defaults: Mapping[str, object], before: str = "") -> Table:
         """With a recipe's own keys, which it has beside every release, or beside those before one."""
         removal = [[before]] if before else []
-        own = {key: [[self.releases[0], default], *removal] for key, default in defaults.items()}
+        own: dict[str, History] = {key: [[self.releases[0], default], *removal] for key, default in defaults.items()}
         return Table(self.releases, self.keys | own, self.fields)
 
     @cached_property

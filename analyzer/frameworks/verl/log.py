@@ -81,10 +81,6 @@ _ERROR_NUMBERS = {
         names.LOGGED_SHARE,
         names.MICRO_BATCH,
     ),
-    rf"train_batch_size \(({_NUMBER})\) must be >= actor\.ppo_mini_batch_size \(({_NUMBER})\)": (
-        names.BATCH,
-        f"{names.ACTOR}.ppo_mini_batch_size",
-    ),
 }
 
 

@@ -14,8 +14,9 @@ CRITIC = "critic"
 BATCH = "data.train_batch_size"
 GENERATED_BATCH = "data.gen_batch_size"
 GROUP = f"{ROLLOUT}.n"
-# Search-R1 repeats each prompt this often, beside `rollout.n`.
+# Search-R1 repeats each prompt this often, beside `rollout.n`, and PRIME has another key for the same.
 AGENTS = f"{ROLLOUT}.n_agent"
+REPEATS = (AGENTS, "data.n_samples")
 MICRO_BATCH = f"{ACTOR}.ppo_micro_batch_size_per_gpu"
 ROLLOUT_PARALLEL = f"{ROLLOUT}.tensor_model_parallel_size"
 ESTIMATOR = "algorithm.adv_estimator"

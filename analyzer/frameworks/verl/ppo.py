@@ -12,15 +12,15 @@ from analyzer.frameworks.eras import Era, Fork
 from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.remarks import warmup_outlasts_run
-from analyzer.frameworks.verl import log, names, review, sums, workers
+from analyzer.frameworks.verl import crashes, log, names, review, sums, workers
 from analyzer.frameworks.verl.keys import Defaults, Table, load_table
 from analyzer.frameworks.verl.names import ACTOR, VERL
 from analyzer.frameworks.verl.program import Entry, VerlProgram, has_override, module_of
-from analyzer.frameworks.verl.schedule import competing_limits
+from analyzer.frameworks.verl.schedule import capped_rows, competing_limits
 from analyzer.frameworks.verl.step import FSDP, MEGATRON, Loop, Step
 from analyzer.frameworks.verl.validation import validate
 from analyzer.launch.model import Basis, Launch
-from analyzer.logs.model import Log
+from analyzer.logs.model import Crash, Log
 from analyzer.releases import Range, release
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.hydra.arguments import only_reports
@@ -39,6 +39,9 @@ _DAPO_DEFAULTS = {
     names.FILTER_GROUPS: False,
     "algorithm.filter_groups.metric": None,
     "algorithm.filter_groups.max_num_gen_batches": 0,
+}
+# The recipe moved these under `reward.` along with verl's own reward keys.
+_DAPO_REWARD_DEFAULTS = {
     "reward_model.overlong_buffer.enable": False,
     "reward_model.overlong_buffer.len": 0,
     "reward_model.overlong_buffer.penalty_factor": 0.0,
@@ -52,12 +55,13 @@ _NOT_TRAINING = ("main_generation", "main_eval", "merger")
 @cache
 def _table(is_megatron: bool, is_dapo: bool) -> Table:
     table = load_table("ppo_megatron" if is_megatron else "ppo")
-    return table.extended(_DAPO_DEFAULTS) if is_dapo else table
+    return table.extended(_DAPO_DEFAULTS).extended(_DAPO_REWARD_DEFAULTS, before="0.7.1") if is_dapo else table
 
 
 def _kind(launch: Launch) -> Entry:
     module = module_of(launch)
-    if module.endswith("main_dapo"):
+    # Other frameworks have a program of this name too.
+    if module.endswith("main_dapo") and ("recipe." in module or has_override(launch, "actor_rollout_ref.")):
         return _DAPO
     if module.endswith("verl.trainer.main_ppo_sync"):
         return _SYNC
@@ -81,6 +85,7 @@ class Ppo(VerlProgram):
         super().__init__(
             launch, entry, kind, Program(None, "config", kind.config_name, defaults, (_ENGINE,), described)
         )
+        self._loop = self._loop._replace(has_kl_switch="algorithm.use_kl_in_reward" in self.config.file_keys)
         # These loops give the rollout GPUs of its own, and size their steps in other ways.
         self._is_modelled = kind.is_stock or not (
             ".experimental." in module_of(launch) or has_override(launch, "rollout.", "async_training.", "env.")
@@ -97,9 +102,10 @@ class Ppo(VerlProgram):
     @classmethod
     def recognise_log(cls, seen: Log) -> Match:
         is_own = any(seen.all(pattern.name) for pattern in log.PPO_SIGNS)
+        is_refused = any(map(crashes.is_own, seen.crashes))
         is_named = log.mentions(seen, r"actor_rollout_ref|main_ppo|ray_trainer|verl/workers|ppo_mini_batch|infer_tp")
         has_bar = any(bar.label == cls.bar_label for bar in seen.bars)
-        return Match.CERTAIN if is_own else Match.LIKELY if is_named or has_bar else Match.NO
+        return Match.CERTAIN if is_own else Match.LIKELY if is_named or has_bar or is_refused else Match.NO
 
     def choose_table(self, config: Config) -> tuple[Table, bool]:
         engine = config.choices.get(_ENGINE)
@@ -187,9 +193,13 @@ class Ppo(VerlProgram):
         )
         yield from review.review_step(step, self.launch.program.span)
         yield from review.never_saves(reading, self.launch)
+        yield from capped_rows(reading)
         yield from competing_limits(reading)
         yield from warmup_outlasts_run(reading)
         yield from review.review_log(reading)
+
+    def crash_failures(self, crash: Crash) -> Iterable[Failure]:
+        return crashes.shown_failures(crash, self.settings)
 
     def mismatch_help(self, reading: Reading) -> Iterable[str]:
         if any(one.name in ("total_steps", "steps_per_epoch") and not one.agrees for one in reading.comparisons):

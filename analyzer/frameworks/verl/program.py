@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import os
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 
-from analyzer.findings import Absence, Failure, Finding
+from analyzer.findings import Absence, Failure, Finding, listed
 from analyzer.frameworks.base import Framework, Reading
 from analyzer.frameworks.checks import lacking_setting
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.verl.keys import Defaults, Table
+from analyzer.frameworks.verl.checkout import has_own_config_path, locate_program
+from analyzer.frameworks.verl.keys import Defaults, Table, releases_between
 from analyzer.frameworks.verl.names import PACKAGE, VERL
 from analyzer.frameworks.verl.refusals import Refusals, removal_help
 from analyzer.launch.model import Launch
 from analyzer.records import NamedTuple
-from analyzer.releases import FUTURE, Range, release
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.hydra.config import Config, Program, read_hydra
+from analyzer.settings.hydra.faults import OVERRIDE_REFUSED
 from analyzer.settings.store import Settings
-from analyzer.source import HOLE
 from analyzer.values import Value
+
+_MOST_CITED, _MOST_ADVISED = 8, 3
 
 
 class Entry(NamedTuple):
@@ -60,20 +61,27 @@ class VerlProgram(Framework):
     def __init__(self, launch: Launch, entry: EntryScript | None, kind: Entry, program: Program) -> None:
         super().__init__(launch, entry)
         self.kind = kind
-        path = launch.program.text.replace(".", "/") + ".py" if launch.is_module else launch.program.text
-        found = launch.workspace.find(path.rpartition(HOLE)[2].lstrip("/") if HOLE in path else path)
-        program = program._replace(folder=os.path.dirname(found) if found else None)
+        program = locate_program(launch, program, kind.is_stock)
         self.config = config = read_hydra((*launch.injected, *launch.arguments), launch.command, program)
         self.settings = config.settings
         self.findings += config.findings
-        self.failures += (_with_removal_help(failure) for failure in config.failures)
         self.table, is_described = self.choose_table(config)
         self.has_tree = not config.absent
         if not kind.is_stock and not self.has_tree:
             self.settings.gaps = self.settings.gaps or (f"the config of {module_of(launch)}",)
+        if config.name in config.absent and has_own_config_path(launch):
+            self.settings.gaps = self.settings.gaps or (f"{config.name}.yaml",)
         checks_keys = is_described and not self.has_tree and not self.settings.gaps
         self._refusals = Refusals(self.table, config.overrides if checks_keys else (), config.file_keys)
         self._likest = self.table.likest(config.file_keys) if self.has_tree and is_described else None
+        # Code whose config has keys that no release has was changed, and its checks may have been too.
+        self._is_changed_copy = bool(
+            program.folder and self._likest and any(not self.table.history(key) for key in config.file_keys)
+        )
+        for failure in _with_lacking_keys_joined(config.failures):
+            # A fork's scripts often outlive the state of the fork that they ran on.
+            is_doubted = self._is_changed_copy and failure.finding.rule is OVERRIDE_REFUSED
+            self.failures.append(failure._replace(certain=False) if is_doubted else failure)
         self._got_past_hydra = False
 
     @abstractmethod
@@ -88,12 +96,11 @@ class VerlProgram(Framework):
         """The era whose rules hold."""
         if not self._likest:
             return era
-        first, beyond = self._likest
-        releases = Range(release(first), release(beyond) if beyond else FUTURE)
+        nearest, possible = self._likest
         # The files at hand are those that run. A checkout's version number may be months out of date.
-        if era.allowed[VERL].meet(releases).is_empty:
-            return Era({VERL: releases})
-        era.requires(VERL, first, beyond)
+        if era.allowed[VERL].meet(releases_between(*nearest)).is_empty:
+            return Era({VERL: releases_between(*nearest)})
+        era.requires(VERL, *(nearest if self._is_changed_copy else possible))
         return era
 
     def is_release_known(self, era: Era) -> bool:
@@ -131,7 +138,8 @@ class VerlProgram(Framework):
         plan = Plan(inputs.settings.with_defaults(Defaults(self.table, era)))
         self.fill(plan, inputs, era)
         # Keys that no release has are a sign of a fork, whose checks may differ.
-        is_stock = self.kind.is_stock and all(near for _, near in self._refusals.strangers)
+        is_forked = self._is_changed_copy or not all(near for _, near in self._refusals.strangers)
+        is_stock = self.kind.is_stock and not is_forked
         plan.failures = [*refusals, *(self._placed(failure, is_stock) for failure in plan.failures)]
         return plan
 
@@ -158,7 +166,23 @@ class VerlProgram(Framework):
         return listed_paths(settings, "data.train_files")
 
 
+def _with_lacking_keys_joined(failures: Sequence[Failure]) -> list[Failure]:
+    """A script for another copy of verl has many keys that this one lacks, and that is one cause."""
+    lacking = [one for one in failures if one.signs and one.signs[0].startswith("Could not override")]
+    others = [one for one in failures if one not in lacking]
+    lacking = [_with_removal_help(one) for one in lacking]
+    if len(lacking) < 2:
+        return [*lacking, *others]
+    findings = [one.finding for one in lacking]
+    keys = listed((f"`{finding.subject}`" for finding in findings), "or", most=4)
+    finding = findings[0]._replace(
+        message=f"the config has no {keys}, so Hydra refuses to set them",
+        locations=tuple(finding.locations[0] for finding in findings[:_MOST_CITED]),
+        help=tuple(dict.fromkeys(line for finding in findings[:_MOST_ADVISED] for line in finding.help)),
+    )
+    return [lacking[0]._replace(finding=finding, signs=tuple(sign for one in lacking for sign in one.signs)), *others]
+
+
 def _with_removal_help(failure: Failure) -> Failure:
-    is_lacking = failure.signs and failure.signs[0].startswith("Could not override")
-    help = removal_help(failure.finding.subject) if is_lacking else []
+    help = removal_help(failure.finding.subject)
     return failure._replace(finding=failure.finding._replace(help=tuple(help))) if help else failure

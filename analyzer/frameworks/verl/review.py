@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from analyzer.findings import Finding, Location, Severity, listed, locate, locate_all
@@ -43,7 +42,8 @@ def review_step(step: Step, program: Span) -> Iterator[Finding]:
     yield from _group(step, program)
     yield from _uneven(step)
     yield from _generated_batch(step)
-    yield from _idle_settings(step)
+    if not step.loop.is_own:
+        yield from _idle_settings(step)
 
 
 def _lines(value: Value, program: Span, label: str = "") -> list[Location]:
@@ -53,7 +53,9 @@ def _lines(value: Value, program: Span, label: str = "") -> list[Location]:
 
 def _group(step: Step, program: Span) -> Iterator[Finding]:
     group, actor = step.rollouts, step.actor
-    if group.data == 1 and (estimator := step.settings.get(names.ESTIMATOR)).data in _GROUP_ESTIMATORS:
+    estimator = step.settings.get(names.ESTIMATOR)
+    # A loop of one's own may form its groups in another way.
+    if group.data == 1 and estimator.data in _GROUP_ESTIMATORS and not step.loop.is_own:
         yield GROUP_OF_ONE.finding(
             f"{estimator} compares the rollouts of a prompt, and each prompt gets only one",
             [*_lines(step.group, program, f"{names.GROUP} is 1"), *locate(estimator)],
@@ -90,6 +92,11 @@ def _uneven(step: Step) -> Iterator[Finding]:
             f"to {actor.share}, which makes {actor.updates} updates a step"
         )
         yield UNEVEN_UPDATES.finding(message, locate_all(actor.update_size, actor.ranks), subject="share")
+    elif (step.sequences.number or 0) < (actor.update_size.number or 0):
+        # People ask for this on purpose, to stay on policy.
+        message = f"a step's {step.prompts.with_unit()} do not fill a mini batch of {actor.mini_batch}"
+        message += ", so it makes one update of them all"
+        yield SURPRISING_COUNT.finding(message, locate_all(actor.mini_batch, step.prompts), subject="mini batch")
     elif step.agents is None and leaves_remainder(step.sequences, actor.update_size):
         rest = (step.prompts.integer or 0) % (actor.mini_batch.integer or 1)
         ending = "is padded with dummies" if step.is_v1 else "is a short one"
@@ -164,7 +171,8 @@ def never_saves(reading: Reading, launch: Launch) -> Iterator[Finding]:
     interval = reading.plan.settings.number(names.SAVE_INTERVAL)
     is_excerpt = launch.basis is not Basis.SCRIPT and names.SAVE_INTERVAL not in reading.plan.settings
     total = known_total(reading)
-    is_trial = (total.number or math.inf) <= _SMOKE_TEST_STEPS or reading.plan.settings.switch("trainer.val_only")
+    is_short = total.number is not None and total.number <= _SMOKE_TEST_STEPS
+    is_trial = is_short or reading.plan.settings.switch("trainer.val_only")
     if interval.number is not None and interval.number <= 0 and not is_excerpt and not is_trial:
         how = "" if names.SAVE_INTERVAL in reading.plan.settings else " by default"
         yield NO_CHECKPOINT.finding(

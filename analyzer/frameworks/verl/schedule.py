@@ -8,7 +8,7 @@ from analyzer.findings import Finding, Severity, locate, locate_all
 from analyzer.frameworks.base import Reading
 from analyzer.frameworks.checks import INVALID_VALUE, TOO_FEW_ROWS, failure, require_positive
 from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import RUN_ENDS_SHORT, SETTING_HAS_NO_EFFECT
+from analyzer.frameworks.remarks import RUN_ENDS_SHORT, SETTING_HAS_NO_EFFECT, rows_capped
 from analyzer.frameworks.verl.names import EPOCHS, MAX_ROWS, SAVE_INTERVAL, STEPS
 from analyzer.settings.store import as_number
 from analyzer.values import Value, floor, smallest
@@ -25,7 +25,9 @@ def size(plan: Plan, key: str, unit: str) -> Value:
         help = [advice or "Hydra does no arithmetic: let bash work it out with $((...))"]
         message = f"{written.key} is the text `{written}`, where verl needs a number"
         signs = ("unsupported operand type", "not supported between instances of", "'str' object cannot be interpreted")
-        plan.failures.append(failure(INVALID_VALUE, message, (written,), signs, help=help))
+        # A template's blank, such as TO_BE_FILLED, is filled in before anyone runs it.
+        is_blank = written.data.isupper() and written.data.isidentifier()
+        plan.failures.append(failure(INVALID_VALUE, message, (written,), signs, help=help, certain=not is_blank))
     return require_positive(plan, number, ("by zero", "should be a positive integer"))
 
 
@@ -46,7 +48,10 @@ def add_steps(plan: Plan, rows: Value, batch: Value, limit_key: str = STEPS) -> 
         plan.failures.append(failure(TOO_FEW_ROWS, message, (batch, rows), _EMPTY_LOADER, subject="rows"))
     per_epoch = plan.add("steps_per_epoch", rows // batch)
     has_no_limit = settings.is_set(limit_key) is False
-    total = per_epoch * size(plan, EPOCHS, "epochs") if has_no_limit else size(plan, limit_key, "steps")
+    if has_no_limit:
+        total = per_epoch * size(plan, EPOCHS, "epochs")
+    else:
+        total = Value.unknown(limit_key) if _is_spent(settings.number(limit_key)) else size(plan, limit_key, "steps")
     total = plan.add("total_steps", total, show=True)
     interval = settings.number(SAVE_INTERVAL)
     if settings.text(SAVE_INTERVAL) == "after_each_epoch":
@@ -54,6 +59,11 @@ def add_steps(plan: Plan, rows: Value, batch: Value, limit_key: str = STEPS) -> 
     elif interval.number is None or interval.number > 0:
         plan.add("steps_per_checkpoint", interval)
     return total
+
+
+def _is_spent(limit: Value) -> bool:
+    """verl takes any number for a limit, and the first step is already past this one."""
+    return limit.number is not None and limit.number < 1
 
 
 def add_warmup(plan: Plan, total: Value, ratio_key: str, steps_key: str = "") -> None:
@@ -65,6 +75,13 @@ def add_warmup(plan: Plan, total: Value, ratio_key: str, steps_key: str = "") ->
         plan.add("warmup_steps", floor(total * ratio), show=False)
 
 
+def capped_rows(reading: Reading) -> Iterator[Finding]:
+    """No example config has the cap, so it is a choice, and only rows that it is known to drop are worth a word."""
+    cap, rows = reading.plan.settings.number(MAX_ROWS), reading.inputs.rows
+    if (cap.number or 0) > 0 and rows.known:
+        yield from rows_capped(cap, rows)
+
+
 def competing_limits(reading: Reading) -> Iterator[Finding]:
     """The loop in `fit` ends at the step limit or with the epochs, whichever comes first (0.2 to 0.9)."""
     plan, settings = reading.plan, reading.plan.settings
@@ -73,6 +90,10 @@ def competing_limits(reading: Reading) -> Iterator[Finding]:
     if not per_epoch.known and reading.observed:
         per_epoch = reading.observed["steps_per_epoch"]
     reach = per_epoch * epochs
+    if _is_spent(limit):
+        message = f"verl takes {limit} for a limit like any other, and stops after one step"
+        yield RUN_ENDS_SHORT.finding(message, locate(limit), ["write null for no limit"])
+        return
     if not limit.integer or not reach.integer or not per_epoch.integer:
         return
     if limit.integer > reach.integer:

@@ -90,7 +90,8 @@ class Sft(VerlProgram):
     @classmethod
     def recognise_log(cls, seen: Log) -> Match:
         is_own = any(seen.all(pattern.name) for pattern in (_BANNER, _START, _RECORD))
-        return Match.CERTAIN if is_own or log.mentions(seen, r"verl/trainer/\w*sft_trainer") else Match.NO
+        is_named = log.mentions(seen, r"verl/trainer/\w*sft_trainer|Global batch size \d+ is not divisible by dp size")
+        return Match.CERTAIN if is_own or is_named else Match.NO
 
     def choose_table(self, config: Config) -> tuple[Table, bool]:
         self._engine, optimizer = (str(config.choices.get(group, "fsdp")) for group in ("engine", "optim"))

@@ -23,6 +23,8 @@ class Loop(NamedTuple):
     is_sync: bool = False
     # A recipe's or a user's own, which shares only the workers with verl's.
     is_own: bool = False
+    # A checkout from between 0.3 and 0.4 may already do without the reference model.
+    has_kl_switch: bool = False
 
 
 def rounded_down(value: Value) -> Value:
@@ -47,7 +49,7 @@ class Step:
         self.world = plan.add("world_size", world, "GPUs", "GPUs", show=True)
         self.batch = size(plan, names.BATCH, "prompts")
         self.group = size(plan, names.GROUP, "rollouts")
-        self.agents = size(plan, names.AGENTS, "agents") if names.AGENTS in settings else None
+        self.agents = next((size(plan, key, "repeats") for key in names.REPEATS if key in settings), None)
         self.filters_groups = settings.switch(names.FILTER_GROUPS) if loop.is_dapo else False
         self.loader_batch = self.batch
         if self._has_generated_batch():
@@ -99,7 +101,7 @@ class Step:
     @property
     def has_reference(self) -> bool:
         uses_kl = self.settings.switch(f"{ACTOR}.use_kl_loss") or self.settings.switch("algorithm.use_kl_in_reward")
-        return uses_kl or not self.since("0.4")
+        return uses_kl or not (self.loop.has_kl_switch or self.since("0.4"))
 
     @cached_property
     def scorers(self) -> list[Role]:

@@ -25,6 +25,8 @@ def add_step(step: Step) -> None:
     micro_batch, passes = _passes(actor)
     plan.add("micro_batch_size", micro_batch, "sequences a pass", show=actor.is_dynamic is False)
     plan.add("grad_accumulation_steps", passes, show=actor.is_dynamic is False)
+    if step.sequences.number and actor.update_size.number:
+        plan.uneven_splits = actor.is_share_rounded + (step.sequences.number % actor.update_size.number != 0)
     if actor.is_dynamic:
         plan.add("tokens_per_pass", token_budget(actor), "tokens a pass, at most", show=True)
     if critic := step.critic:

@@ -23,6 +23,12 @@ from analyzer.frameworks.verl.step import FSDP, MEGATRON, Learner, Step
 from analyzer.values import Value
 
 _LOSS_MODES = ("token-mean", "seq-mean-token-sum", "seq-mean-token-mean", "seq-mean-token-sum-norm")
+# The settings that make each model need a micro batch size.
+_REASONS = {
+    ACTOR: (f"{ACTOR}.use_dynamic_bsz",),
+    REFERENCE: (f"{ACTOR}.use_kl_loss", "algorithm.use_kl_in_reward"),
+    CRITIC: (names.ESTIMATOR, "critic.enable"),
+}
 
 
 def validate(step: Step) -> None:
@@ -65,6 +71,10 @@ def leaves_remainder(whole: Value, part: Value) -> bool:
     return whole.number is None or not part.number or whole.number % part.number != 0
 
 
+def _given(step: Step, *keys: str) -> list[Value]:
+    return [step.settings.get(key) for key in keys if key in step.settings]
+
+
 def _check_batch(step: Step) -> None:
     actor = step.actor
     sequences, signs = (step.batch * step.group).of("sequences a step"), ("real_train_batch_size",)
@@ -83,8 +93,9 @@ def _check_batch(step: Step) -> None:
     elif actor.is_dynamic or actor.is_global:
         message = f"on Megatron verl needs {actor.micro_key}, even beside dynamic batching or the older key"
         unset, signs = step.settings.get(actor.micro_key), ("for *: 'int' and 'NoneType'",)
+        instead = _given(step, f"{ACTOR}.use_dynamic_bsz", actor.global_key)
         absence = Absence.REMOVED if actor.is_global else None
-        step.plan.failures.append(failure(MISSING_SETTING, message, (unset,), signs, absence=absence))
+        step.plan.failures.append(failure(MISSING_SETTING, message, (unset, *instead), signs, absence=absence))
 
 
 def _micro_batch_keys(step: Step) -> Iterator[Failure]:
@@ -97,10 +108,11 @@ def _micro_batch_keys(step: Step) -> Iterator[Failure]:
     if _has_static_reward_model(step):
         pairs.append(("reward_model.micro_batch_size", "reward_model.micro_batch_size_per_gpu"))
     if lacking := [new for old, new in pairs if settings.is_set(old) is False and settings.is_set(new) is False]:
+        reasons = [key for role, keys in _REASONS.items() for key in keys if any(role in one for one in lacking)]
         yield failure(
             MISSING_SETTING,
             f"verl has no default micro batch size, and the command lacks {listed(lacking)}",
-            [settings.get(key) for key in lacking],
+            [*map(settings.get, lacking), *_given(step, *reasons)],
             ("Please set at least one of", "for *: 'int' and 'NoneType'"),
             help=[f"set {'each' if lacking[1:] else 'it'}, or turn on {ACTOR}.use_dynamic_bsz"],
             subject="micro batch",

@@ -80,7 +80,8 @@ def _check_share(step: Step, role: Learner) -> None:
 
 def _needs_whole_passes(step: Step, role: Learner) -> bool:
     if step.has_engine_workers:
-        return role.is_dynamic is False
+        # With an error's numbers alone, nothing says that these releases would get past it.
+        return role.is_dynamic is False or (role.is_dynamic is None and names.LOGGED_SHARE in step.settings)
     return step.backend == FSDP and (role.is_global or step.since("0.4"))
 
 

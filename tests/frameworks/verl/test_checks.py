@@ -166,3 +166,25 @@ def test_a_checkout_gives_the_defaults_and_shows_a_fork(analyze):
 def test_a_checkout_makes_an_unknown_key_certain(analyze):
     report = analyze("python -m verl.trainer.main_ppo data.own=1\n", files=CHECKOUT)
     assert report.rules("error") == ["override-refused"]
+
+
+@pytest.mark.parametrize("limit", [0, -1])
+def test_a_step_limit_below_one_starts_and_ends_at_once(ppo, limit):
+    assert ppo(f"trainer.total_training_steps={limit}", release="0.5.0").rules("error", "warning") == ["run-ends-short"]
+
+
+def test_a_mini_batch_above_the_step_is_one_update(ppo):
+    report = ppo("actor.use_dynamic_bsz=True actor.ppo_mini_batch_size=128000", release="0.5.0")
+    assert (report.plan["updates_per_step"], report.rules("error", "warning")) == (1, [])
+
+
+def test_a_suggested_batch_is_whole_mini_batches(ppo):
+    # 384 and 768 are the multiples of 128 around 512 whose 4 rollouts split over 6 GPUs; 510 and 513 only split.
+    report = ppo("trainer.n_gpus_per_node=6", release="0.3.0")
+    assert report.rules("error") == ["batch-not-divisible"]
+    assert not any(report.says(f"512 → {batch}") for batch in (510, 513))
+
+
+def test_a_cap_that_drops_rows_is_a_warning(ppo):
+    assert ppo("data.train_max_samples=1024", "--dataset-size", "7473").rules("warning") == ["rows-capped"]
+    assert ppo("data.train_max_samples=1024", "--dataset-size", "1000").rules("warning") == []

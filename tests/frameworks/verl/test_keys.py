@@ -23,4 +23,4 @@ def test_the_table_covers_the_releases_that_are_modelled():
     ],
 )
 def test_a_checkout_is_placed_by_its_keys(added, dropped, expected):
-    assert load_table("ppo").likest(keys_of("0.5") - dropped | added) == expected
+    assert load_table("ppo").likest(keys_of("0.5") - dropped | added) == (("0.5", "0.6"), expected)

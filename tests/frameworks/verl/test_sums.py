@@ -134,3 +134,7 @@ def test_easyr1_merges_its_file_and_its_dot_list(analyze):
 
 def test_easyr1_refuses_a_group_of_one(analyze):
     assert analyze(EASY_R1.format(1), files=EASY_CONFIG).rules("error") == ["settings-conflict"]
+
+
+def test_a_ray_job_may_start_with_assignments(ppo):
+    assert ppo(before="ray job submit -- PYTHONUNBUFFERED=1 ").plan["samples_per_step"] == 2048

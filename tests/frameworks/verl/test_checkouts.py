@@ -1,0 +1,88 @@
+"""Projects that hold verl's code, a changed copy of it, or a program of their own."""
+
+import pytest
+import yaml
+
+from analyzer.frameworks.verl.keys import load_table, state
+
+OWN = "@hydra.main(config_path='config', config_name='mixed', version_base=None)\ndef main(config): ...\n"
+
+
+def config(version, added=()):
+    tree = {}
+    defaults = {key: found[0] for key, history in load_table("ppo").keys.items() if (found := state(history, version))}
+    for key, default in (defaults | dict(added)).items():
+        *parents, name = key.split(".")
+        node = tree
+        for parent in parents:
+            node = node.setdefault(parent, {})
+        node[name] = default
+    return yaml.safe_dump(tree)
+
+
+def checkout(version, added=(), home=""):
+    folder = f"{home}verl/trainer"
+    return {f"{folder}/main_ppo.py": "", f"{folder}/config/ppo_trainer.yaml": config(version, added)}
+
+
+@pytest.mark.parametrize("change", ["actor.ppo_micro_batch_size_per_gpu=48", "data.mine=1"])
+def test_a_changed_copy_makes_a_failure_a_warning(ppo, change):
+    stock = ppo(change, files=checkout("0.4.1"))
+    changed = ppo(change, files=checkout("0.4.1", {"data.curriculum": False}))
+    assert len(stock.rules("error")) == 1
+    assert (changed.rules("error"), changed.rules("warning")) == ([], stock.rules("error"))
+
+
+def test_a_copy_in_a_folder_named_verl_is_the_one_that_runs(ppo):
+    change = "actor.fsdp_config.grad_offload=False"
+    assert ppo(change).rules("warning") == ["unknown-setting"]
+    assert ppo(change, files=checkout("0.2", home="verl/")).rules("error", "warning") == []
+
+
+def test_keys_that_a_checkout_lacks_are_one_error(ppo):
+    report = ppo("data.first=1 data.second=2 data.third=3 data.fourth=4", files=checkout("0.4.1"))
+    assert report.rules("error") == ["override-refused"]
+    assert report.says("`data.first`, `data.second`, `data.third` or `data.fourth`")
+
+
+def test_a_checkout_with_the_kl_switch_needs_no_reference(ppo):
+    change = "-ref.log_prob_micro_batch_size_per_gpu"
+    assert ppo(change, files=checkout("0.3")).rules("error") == ["missing-setting"]
+    files = checkout("0.3", {"algorithm.use_kl_in_reward": False})
+    assert ppo(change, files=files).rules("error", "warning") == []
+
+
+def test_a_program_loads_the_config_that_it_names(ppo):
+    files = {
+        "mix/main.py": OWN,
+        "mix/config/ppo_trainer.yaml": config("0.4.1"),
+        "mix/config/mixed.yaml": config("0.4.1", {"data.prefix": 0, "actor_rollout_ref.actor.ppo_epochs": 3}),
+    }
+    report = ppo("data.prefix=8", module="mix.main", files=files)
+    assert (report.rules("error", "warning"), report.plan["updates_per_step"]) == ([], 12)
+
+
+def test_a_config_path_that_is_not_at_hand_may_have_any_key(ppo):
+    assert ppo("--config-path=/elsewhere/conf rollout.beams=2", release="0.5.0").rules("error") == []
+    assert ppo("--config-path=config rollout.beams=2", release="0.5.0").rules("error") == ["unknown-setting"]
+
+
+def test_another_frameworks_main_dapo_is_not_verl(analyze):
+    assert analyze("torchrun -m examples.dapo.main_dapo trainer.epochs=2\n").run["framework"] is None
+
+
+def test_the_later_dapo_recipe_takes_a_plus_on_its_former_keys(ppo):
+    report = ppo("+reward_model.overlong_buffer.enable=True", module="recipe.dapo.main_dapo")
+    assert report.rules("error", "warning") == []
+
+
+def test_prime_repeats_prompts_under_a_key_of_its_own(ppo):
+    report = ppo("algorithm.adv_estimator=rloo -rollout.n data.n_samples=4")
+    assert report.plan["samples_per_step"] == 2048
+    assert "group-of-one" not in report.rules("warning")
+
+
+@pytest.mark.parametrize("change", ["trainer.nnodes=TO_BE_FILLED", "data.train_files='<your_data>/a.parquet'"])
+def test_a_templates_blank_is_a_warning(ppo, change):
+    report = ppo(change)
+    assert (report.rules("error"), len(report.rules("warning"))) == ([], 1)
