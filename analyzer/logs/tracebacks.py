@@ -24,6 +24,8 @@ _RAISED = (
     rf"(?:{EXCEPTION}|(?:[a-z_]\w*\.)+[A-Z]\w+|\w{{1,40}}(?:Iteration|Exit|Timeout|Failed|Failure|Found))"
     r"(?<!Warning)(?::(?: |$)|$)"
 )
+# The end of a frame's line that a paste has wrapped.
+_CUT_FRAME = r'",(?: line(?: \d+,(?: in)?)?)?$'
 _WRAPPERS = ("RayTaskError", "ProcessRaisedException")
 _CHAINS = ("During handling of the above exception", "The above exception was the direct cause")
 _OTHER_RECORD = (
@@ -65,6 +67,8 @@ def read_traceback(first: RawLine, later: Iterable[RawLine]) -> Traceback | None
         elif text.startswith(FRAME):
             frames.append(text)
             strays = 0
+        elif frames and frames[-1].startswith(FRAME) and compiled(_CUT_FRAME).search(frames[-1]):
+            frames[-1] += f" {text}"
         elif frames and frames[-1].startswith(FRAME) and text.strip("^~ ") and "%|" not in text:
             frames.append(text)
         elif cleaned.indent <= margin and (strays := strays + 1) > _MAX_STRAY_LINES:

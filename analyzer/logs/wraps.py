@@ -16,6 +16,8 @@ _ENOUGH_CUTS = 3
 _WORD_LENGTH = 12
 # A record, a ruler or a bar, which may fill the width and still be whole.
 _WHOLE = r"\{.*\}|(\W)\1+|.*\d(?:it/s|s/it| examples/s)(?:, [^\]]*)?\]"
+# A line that is wrapped between words may fill the width too. These are seldom part of a longer word.
+_SMALL_WORDS = frozenset(("of", "the", "and", "by", "with", "must", "from", "that"))
 _OPENING = (
     r" *(?:\{['\"]|\d+%\||File \"|Traceback \(|\[(?:rank|default|INFO|WARN|ERROR|\d{4}-)|\(\w* ?pid=|\*{5} |step:\d)"
     r"|\d{4}-\d\d-\d\d[ T]|(?:INFO|WARNING|ERROR)\b|(?:[a-z]+\.)*[A-Z]\w+(?:Error|Exception): "
@@ -46,7 +48,9 @@ def _cuts(lines: list[str], width: int) -> set[int]:
     slack = 0 if any(len(lines[index]) == width and lines[index].endswith(" ") for index in near) else 1
     cuts = {index for index in near if len(lines[index]) >= width - slack}
     # Many ranks print one line, so each counts once.
-    full = {lines[index] for index in cuts if len(lines[index]) == width}
+    full = {
+        lines[index] for index in cuts if len(lines[index]) == width and not _parts_words(*lines[index : index + 2])
+    }
     short = {lines[index] for index in near if index not in cuts and _is_unfinished(lines[index], lines[index + 1])}
     telling = {lines[index] for index in cuts if _is_unfinished(lines[index], lines[index + 1])} & full
     is_number_cut = any(_cuts_number(lines[index], lines[index + 1]) for index in cuts)
@@ -64,6 +68,11 @@ def _is_unfinished(line: str, after: str) -> bool:
     is_open = any(line.count(opening) > line.count(closing) for opening, closing in ("()", "[]", "{}"))
     is_open |= line.count('"') % 2 == 1 or line.endswith((" ", "=")) or "%|" in line
     return is_open or after[0].islower() or after.startswith(("= ", " = ")) or _cuts_number(line, after)
+
+
+def _parts_words(line: str, after: str) -> bool:
+    left, right = line.rpartition(" ")[2], after.partition(" ")[0]
+    return bool(left and right and _SMALL_WORDS & {left, right})
 
 
 def _cuts_number(line: str, after: str) -> bool:

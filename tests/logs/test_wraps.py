@@ -49,3 +49,13 @@ def test_whole_lines_that_happen_to_fill_a_terminal_stay_apart(read):
 def test_one_cut_number_is_enough(read, width):
     text = as_in_a_terminal(["Total optimization steps = 2007".rjust(width + 2)], width)
     assert read(text, TOTAL).first("total").number("steps").data == 2007
+
+
+def test_a_line_that_fills_the_width_with_whole_words_is_not_glued(read):
+    error = "ValueError: `val_check_interval` (1000) must be less than or equal to the number of the batches (100)."
+    assert [crash.message for crash in read(textwrap.fill(error, 80)).crashes] == [error]
+
+
+def test_a_wrapped_frame_keeps_its_source_line(read):
+    (crash,) = read('  File "a.py", line 86, in\nconnect\n    assert ranks == 8\nAssertionError\n').crashes
+    assert crash.frames == ('File "a.py", line 86, in connect', "assert ranks == 8")
