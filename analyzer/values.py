@@ -144,6 +144,8 @@ class Value:
         """The text, and how tightly it binds."""
         binding = _BINDING.get(self.operation)
         if binding is None:
+            if self.operation in ("floor", "ceil") and self.operands[0]._is_count_over_one():
+                return self.operands[0]._term()
             return f"{self.operation}({', '.join(operand._term()[0] for operand in self.operands)})", _ATOM
         left, right = self.operands
         if binding == _PRODUCT and right._is_idle_factor():
@@ -156,6 +158,13 @@ class Value:
         if right_binding < binding or (right_binding == binding and self.operation in "÷−"):
             right_text = f"({right_text})"
         return f"{left_text} {self.operation} {right_text}", binding
+
+    def _is_count_over_one(self) -> bool:
+        """Such a quotient is printed without its divisor, and then there is nothing to round."""
+        if self.operation != "÷" or self.whole or not self.operands[1]._is_idle_factor():
+            return False
+        count = self.operands[0]
+        return count.integer is not None or (not count.known and (count.whole or not count.operands))
 
     def _is_idle_factor(self) -> bool:
         """A 1 that nobody wrote, such as the default tensor-parallel size, only lengthens a sum."""

@@ -83,3 +83,9 @@ def test_show(data, text):
 )
 def test_one_is_singular(unit, one):
     assert (counted(1, unit), counted(2, unit)) == (f"1 {one}", f"2 {unit}")
+
+
+def test_a_count_over_a_default_of_1_is_not_shown_as_rounded():
+    rows = Value(2000, unit="rows")
+    assert ceil(rows / Value(1, Origin.DEFAULT)).formula() == "2000 rows"
+    assert ceil(rows / Value(1, unit="a batch")).formula() == "ceil(2000 rows ÷ 1 a batch)"

@@ -65,6 +65,18 @@ class Study:
             self._settle(unpinned)
             if self._misses(self.leading)[:3] >= misses:
                 self.evidence, self.trials, self.leading = pinned
+        if observed and self.trained and self.leading.cannot_start and self.leading.disagreements and not self.forks:
+            self._try_forks(framework.last_resorts(observed))
+
+    def _try_forks(self, forks: Sequence[Fork]) -> None:
+        """They are kept only if one of them reproduces the log."""
+        self.forks = forks
+        trials = self.explore(self.inputs, self.evidence.ranges) if forks else self.trials
+        leading = min(trials, key=self._misses)
+        if leading.disagreements:
+            self.forks = ()
+        else:
+            self.trials, self.leading = trials, leading
 
     def _settle(self, clues: Sequence[Clue]) -> None:
         self.evidence = weigh(self.framework.packages, clues)

@@ -78,6 +78,8 @@ class Framework(ABC):
         self.findings: list[Finding] = []
         # Why the sums may not hold here, such as a data loader of the entry script's own. A mismatch is then a warning.
         self.doubt = ""
+        # The setting that raises the doubt, if one does.
+        self.doubted = Value.unknown()
 
     @classmethod
     @abstractmethod
@@ -121,6 +123,10 @@ class Framework(ABC):
 
     def forks(self, observed: Observed | None) -> Sequence[Fork]:
         """The forks that something points at."""
+        return ()
+
+    def last_resorts(self, observed: Observed) -> Sequence[Fork]:
+        """Forks to try when a log shows training that the stock code neither allows nor reproduces."""
         return ()
 
     def setting_names(self) -> Collection[str]:

@@ -9,7 +9,7 @@ import re
 
 from analyzer.findings import Example, Rule, Severity
 from analyzer.frameworks.base import Framework, Match
-from analyzer.frameworks.checks import failure, require_positive, spelt_out
+from analyzer.frameworks.checks import MISSING_SETTING, failure, require_positive, spelt_out
 from analyzer.frameworks.configs import read_config
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.observed import Observed
@@ -56,6 +56,21 @@ def logged_identity(log: Log) -> list[Value]:
     return []
 
 
+def _check_complete(plan: Plan, has_size: bool) -> None:
+    given = plan.settings.given
+    if autos := [
+        given[key] for key in (BATCH, MICRO_BATCH, ACCUMULATION) if key in given and given[key].data == "auto"
+    ]:
+        message = f'only Trainer and accelerate fill in "auto", so DeepSpeed has no number for {autos[0].key}'
+        signs = ["'str' and 'int'", "non-int of type 'str'"]
+        plan.failures.append(
+            failure(MISSING_SETTING, message, autos, signs, help=["write the numbers"])._replace(values=())
+        )
+    elif not has_size:
+        message = f"DeepSpeed's config needs {BATCH} or {MICRO_BATCH}"
+        plan.failures.append(failure(MISSING_SETTING, message, [], ["needs to be provided"], subject=BATCH))
+
+
 def _config_path(launch: Launch) -> Value | None:
     flags = read_flags(launch.arguments, {}).settings().given
     named = (flags.get(key) for key in ("deepspeed_config", "deepspeed", "ds_config", "deepspeed_config_file"))
@@ -80,6 +95,12 @@ class DeepSpeed(Framework):
         self._splits_model = any(re.search(_SPLITS_MODEL, name) for name in names if "data_parallel" not in name)
         # A script with a batch flag of its own may write that into the config before DeepSpeed sees it.
         self._is_config_final = not any("batch" in flag or "accumulation" in flag for flag in flags)
+        starts = [call for call in entry.calls if call.name == "initialize"] if entry else []
+        # Only then does DeepSpeed read the file itself.
+        self._reads_file = bool(starts) and launch.launcher != "accelerate" and config.document is not None
+        self._reads_file &= all(
+            "args" in call.keywords and not {"config", "config_params"} & {*call.keywords} for call in starts
+        )
 
     @classmethod
     def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
@@ -106,6 +127,8 @@ class DeepSpeed(Framework):
         units = {BATCH: "samples", MICRO_BATCH: "a device", ACCUMULATION: "accumulation"}
         batch, micro, passes = (require_positive(plan, settings.number(key, unit)) for key, unit in units.items())
         has_batch, has_micro, has_passes = (settings.is_set(key) is not False for key in units)
+        if self._reads_file and self._is_config_final:
+            _check_complete(plan, has_batch or has_micro)
         if not has_passes:
             passes = at_least(batch // micro // groups, 1) if has_batch and has_micro else Value(1, Origin.DEFAULT)
         passes = plan.add("grad_accumulation_steps", passes)

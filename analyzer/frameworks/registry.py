@@ -54,7 +54,9 @@ REGISTRY = (
     Registration("trl-dpo", "trl.dpo:Dpo", "dpo per_device per-device --config", ("trl",)),
     Registration("trl-sft", "trl.sft:Sft", "sft per_device per-device --config", ("trl",)),
     Registration(
-        "hf-trainer", "trainer.framework:Trainer", "transformers per_device per-device output_dir --config deepspeed"
+        "hf-trainer",
+        "trainer.framework:Trainer",
+        "transformers per_device per-device output_dir --config deepspeed .json .yaml",
     ),
     Registration("deepspeed", "deepspeed:DeepSpeed", "deepspeed"),
 )

@@ -77,7 +77,7 @@ def configure(launch: Launch, flags: Settings) -> Launch:
         launch = launch.failing(*failures)
     elif "cpu" not in flags and not flags.gaps:
         launch = launch.assuming(_NO_DEFAULT_CONFIG)
-    options = _merge(config or Settings(), flags)
+    options = _merge(launch, config or Settings(), flags)
     visible = launch.layout.visible_gpus
     if config is None and "num_processes" not in options and not options.gaps:
         counted = visible if visible.data != 0 and "cpu" not in flags else Value(1, Origin.DEFAULT)
@@ -87,11 +87,11 @@ def configure(launch: Launch, flags: Settings) -> Launch:
     if options.text("gpu_ids") != "all" and "gpu_ids" in options and options.is_set("gpu_ids") is not False:
         visible = count_devices(options.get("gpu_ids"))
     launch = launch._replace(options=options, layout=Layout.single(visible))
-    launch = launch.failing(*checks.refusals(launch, flags, config))
+    launch = launch.failing(*checks.refusals(launch, flags, config)).noting(*checks.lost_sharding(flags, config))
     return _lay_out(launch)
 
 
-def _merge(config: Settings, flags: Settings) -> Settings:
+def _merge(launch: Launch, config: Settings, flags: Settings) -> Settings:
     options = Settings(config.given, (*flags.gaps, *config.gaps))
     if flags.gaps:
         # A word that is not known may hold the flags that beat these keys.
@@ -103,9 +103,10 @@ def _merge(config: Settings, flags: Settings) -> Settings:
         if section:
             key = f"{section}.{key}"
             if key in config and not _agree(config.get(key), value):
-                # The file wins up to accelerate 1.4, and the flag from 1.5.
+                flag_wins = launch.has_since("accelerate", "1.5")
                 spans = (*value.spans, *config.get(key).spans)
-                value = Value.unknown(*value.needs, "the flag and the config to agree", spans=spans)
+                unknown = Value.unknown(*value.needs, "--with accelerate==VERSION", spans=spans)
+                value = unknown if flag_wins is None else value if flag_wins else config.get(key)
         options.put(key, value)
     return options.with_defaults(_DEFAULTS)
 
@@ -149,7 +150,7 @@ def _lay_out(launch: Launch) -> Launch:
         launch, per_node = launch.failing(checks.no_process(total, machines)), Value.unknown("--num_processes")
     launch = launch._replace(layout=Layout.of(machines, per_node, visible))
     launch = launch.noting(*checks.shares(launch, total, machines)).failing(*checks.parallelism(launch))
-    if not options.switch("use_cpu"):
+    if not options.switch("use_cpu") and not any(one.finding.subject == "gpu_ids" for one in launch.failures):
         launch = check_enough(launch, "--num_processes {}" + (f" × {machines} machines" if machines.data > 1 else ""))
     starter = options.get("deepspeed_config.deepspeed_multinode_launcher")
     if kind == "DEEPSPEED" and machines.data > 1 and starter.data != "standard":

@@ -62,7 +62,7 @@ def refusals(launch: Launch, flags: Settings, config: Settings | None) -> Iterat
     if unset or options.number("num_processes").data == -1:
         yield config_failure(
             "neither accelerate's config nor its flags give the number of processes",
-            [flags.get("config_file")],
+            [*([] if unset else [options.get("num_processes")]), flags.get("config_file")],
             "add --num_processes, or `num_processes` to the config",
             "manually pass in `--num_processes`",
             "required positional argument: 'num_processes'",
@@ -85,6 +85,17 @@ def _beside_deepspeed_file(options: Settings, flags: Settings, config: Settings)
             [*map(config.get, keys), path],
             f"remove {'it' if len(keys) == 1 else 'them'} from accelerate's config: {path} decides",
             "the following accelerate config variables will be ignored",
+        )
+
+
+def lost_sharding(flags: Settings, config: Settings | None) -> Iterator[Finding]:
+    kind = config.given.get("distributed_type") if config else None
+    if kind is not None and kind.data in ("DEEPSPEED", "FSDP") and "multi_gpu" in flags:
+        yield OPTION_IGNORED.finding(
+            f"--multi_gpu replaces the config's distributed_type, so accelerate does not switch on {kind}",
+            [*locate(flags.get("multi_gpu")), *locate(kind, "ignored")],
+            [f"remove --multi_gpu: {kind} runs on several GPUs without it"],
+            subject="multi_gpu",
         )
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.launch.model import Job, Launch
+from analyzer.launch.options import refusal
 from analyzer.launch.slurm import find_srun
 from analyzer.records import NamedTuple
 from analyzer.shell.model import Command, Wrapper
@@ -65,11 +68,27 @@ def check_cluster(launch: Launch, rendezvous: Rendezvous) -> Launch:
         return launch.noting(beyond)
     if job is None or any(wrapper.name in _REMOTE_WRAPPERS for wrapper in launch.command.wrappers):
         return launch
+    launch = _check_gpu_variable(launch, job)
     if job.under_srun:
         finding = _crowded(launch, job) or _miscounted(launch, job, rendezvous) or _same_rank(launch, job, rendezvous)
     else:
         finding = _without_srun(launch, job, rendezvous)
     return launch.noting(finding) if finding else launch
+
+
+def _check_gpu_variable(launch: Launch, job: Job) -> Launch:
+    """Not certain, since sbatch's own command line or the site may set it."""
+    processes = launch.layout.gpus_per_node
+    if "SLURM_GPUS_PER_NODE" not in processes.needs or job.asked & {"gres", "gpus_per_node"} != {"gres"}:
+        return launch
+    # `${SLURM_GPUS_PER_NODE:-8}` has a number to fall back on.
+    if not any(re.search(r"\$\{?SLURM_GPUS_PER_NODE(?![\w:-])", at.span.text) for at in locate(processes)):
+        return launch
+    message = "Slurm sets SLURM_GPUS_PER_NODE for --gpus-per-node and not for --gres, so it is empty here"
+    found = refusal(
+        message, [processes], "use $SLURM_GPUS_ON_NODE", "expected one argument", "Unsupported nproc_per_node"
+    )
+    return launch.failing(found._replace(certain=False))
 
 
 def _place(launch: Launch, value: Value, label: str) -> list[Location]:

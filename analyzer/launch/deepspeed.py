@@ -166,10 +166,15 @@ def _filtered(
     if spec.key == "exclude":
         return launch, None if hosts is None else _without(hosts, chosen)
     if bare := [host for host, slots_given in chosen.items() if slots_given is None]:
+        is_dropped = launch.has_since("deepspeed", "0.15.2")
+        if is_dropped is False:
+            return launch, hosts and {host: hosts[host] if count is None else count for host, count in chosen.items()}
         message = f"since 0.15.2, DeepSpeed leaves out a host that --include names without slots: {listed(bare)}"
         advice = f"write its slots, as in {bare[0]}:0,1,2,3"
-        return launch.noting(OPTION_IGNORED.finding(message, locate(spec), [advice], subject="include")), None
-    return launch, {host: count for host, count in chosen.items() if count is not None}
+        launch = launch.noting(OPTION_IGNORED.finding(message, locate(spec), [advice], subject="include"))
+        if is_dropped is None:
+            return launch, None
+    return launch, {host: count for host, count in chosen.items() if count is not None} or None
 
 
 def _without(hosts: dict[str, Value], excluded: dict[str, Value | None]) -> dict[str, Value] | None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from analyzer.launch import copies, devices
-from analyzer.launch.model import Launch, Layout
+from analyzer.launch.model import Launch, Layout, any_release
 from analyzer.launch.slurm import Header, read_header, read_job
+from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
 from analyzer.shell.programs import program_name
@@ -46,10 +47,18 @@ def _hides_starter(words: Sequence[Word]) -> bool:
 
 
 def read_launches(
-    commands: Sequence[Command], header: Header, own_commands: Collection[str], gpus: Value | None
+    commands: Sequence[Command],
+    header: Header,
+    own_commands: Collection[str],
+    gpus: Value | None,
+    installed: Callable[[str], Range] = any_release,
 ) -> list[Launch]:
     """One launch for each run, in order. `gpus` are a node's GPUs where the script does not say."""
-    read = (_read(command, header, own_commands, gpus) for command in commands if is_launch(command, own_commands))
+    read = (
+        _read(command, header, own_commands, gpus, installed)
+        for command in commands
+        if is_launch(command, own_commands)
+    )
     launches = [launch.noting(*devices.check_variable(launch)) for launch in read if launch is not None]
     if len(launches) < 2:
         return launches
@@ -58,13 +67,19 @@ def read_launches(
     return join(launches)
 
 
-def _read(command: Command, header: Header, own_commands: Collection[str], gpus: Value | None) -> Launch | None:
+def _read(
+    command: Command,
+    header: Header,
+    own_commands: Collection[str],
+    gpus: Value | None,
+    installed: Callable[[str], Range],
+) -> Launch | None:
     job, on_node = read_job(command, header)
     if gpus is not None and not on_node.known:
         on_node = gpus.of("GPUs")
     first, name = command.words[0], program_name(command.words[0].text)
     layout = Layout.single(devices.visible_gpus(command, on_node))
-    launch = Launch(command, name, first, False, command.words[1:], layout, Settings(), job)
+    launch = Launch(command, name, first, False, command.words[1:], layout, Settings(), job, installed=installed)
     if name not in _COMMANDS and name not in own_commands:
         python = _through_python(launch)
         if python is None:
@@ -85,7 +100,7 @@ def _submitted(launch: Launch, own_commands: Collection[str]) -> Launch | None:
     for start in range(texts.index("--") + 1, len(texts)):
         command = launch.command._replace(words=launch.arguments[start:], environment={}, unexported={}, wrappers=())
         if texts[start - 1] in ("--", "&&", ";") and is_launch(command, own_commands):
-            inner = _read(command, read_header(Source(command.span.path, "")), own_commands, None)
+            inner = _read(command, read_header(Source(command.span.path, "")), own_commands, None, any_release)
             # A submitter may rewrite the launcher's options, so neither they nor their checks are known to hold.
             unknown = Layout.unknown(f"the layout that {launch.program.text} gives it")
             return inner and inner._replace(command=launch.command, layout=unknown, failures=(), findings=())

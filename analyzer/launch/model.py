@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum
 
 from analyzer.files import Workspace
 from analyzer.findings import Failure, Finding
 from analyzer.records import NamedTuple
+from analyzer.releases import Range, release
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
 from analyzer.values import Origin, Value
@@ -80,6 +82,10 @@ class Basis(Enum):
     LOG = "log"
 
 
+def any_release(package: str) -> Range:
+    return Range()
+
+
 class Launch(NamedTuple):
     command: Command
     # `python`, `torchrun`, `accelerate`, `deepspeed`, `mpirun`, or a framework's own command such as `swift`.
@@ -103,10 +109,17 @@ class Launch(NamedTuple):
     basis: Basis = Basis.SCRIPT
     # Whether a framework's command takes torchrun's options from NNODES and the like, which advice must then name.
     takes_variables: bool = False
+    # The releases that a launcher's package may have. Ask only when the answer matters, since it may read files.
+    installed: Callable[[str], Range] = any_release
 
     @property
     def workspace(self) -> Workspace:
         return self.command.workspace
+
+    def has_since(self, package: str, version: str) -> bool | None:
+        """Whether the package is this release or a later one. None if that is not known."""
+        low, high = self.installed(package)
+        return None if low < release(version) < high else low >= release(version)
 
     def failing(self, *failures: Failure) -> Launch:
         return self._replace(failures=(*self.failures, *failures))

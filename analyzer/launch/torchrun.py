@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from analyzer.findings import locate, locate_all
+from analyzer.findings import Failure, locate, locate_all
 from analyzer.launch.cluster import NODES_DIFFER, Rendezvous, check_cluster
 from analyzer.launch.devices import check_enough
 from analyzer.launch.model import Launch, Layout
-from analyzer.launch.options import Syntax, arities, integers, positive, split_command
+from analyzer.launch.options import Syntax, arities, integers, positive, refusal, split_command
 from analyzer.settings.flags import Arity
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
@@ -42,8 +42,24 @@ def read(launch: Launch, words: Sequence[Word], legacy: bool = False) -> Launch:
     """`legacy` is for `torch.distributed.launch`."""
     launch, flags = split_command(launch, words, _LEGACY_SYNTAX if legacy else _SYNTAX)
     if legacy and "use_env" not in flags and not flags.gaps:
-        launch = launch._replace(injected=(Word("--local-rank=0", launch.command.span),))
+        rank = "--local_rank=0" if launch.has_since("torch", "2.0") is False else "--local-rank=0"
+        launch = launch._replace(injected=(Word(rank, launch.command.span),))
+    if not launch.failures and (ambiguous := _ambiguous(words)) and launch.has_since("torch", "2.0") is not False:
+        launch = launch.failing(ambiguous)
     return configure(launch, flags)
+
+
+def _ambiguous(words: Sequence[Word]) -> Failure | None:
+    """argparse tries every flag as an abbreviation, the program's too, and each option has two spellings."""
+    for word in words:
+        name = word.text.partition("=")[0]
+        is_short = name.startswith("--") and name[2:].isalpha() and name[2:] not in FLAGS
+        if longer := [key for key in FLAGS if is_short and "_" in key and key.startswith(name[2:])]:
+            message = f"torchrun takes {name} for an abbreviation, and cannot tell --{longer[0]} from its other options"
+            advice = f"write --{longer[0]} in full, or give the program's flag a longer name"
+            # Newer Pythons are more lenient.
+            return refusal(message, [word.value(key=name)], advice, "ambiguous option")._replace(certain=False)
+    return None
 
 
 def configure(launch: Launch, flags: Settings) -> Launch:

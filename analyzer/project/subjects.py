@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import reduce
 
 from analyzer.engine.recognise import Recognition, recognise_launch, recognise_recipe
 from analyzer.errors import InputError
@@ -16,7 +17,9 @@ from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.launch.slurm import Header, read_header
 from analyzer.project.knowledge import Knowledge
 from analyzer.project.model import Facts
+from analyzer.project.pins import read_pins
 from analyzer.records import NamedTuple
+from analyzer.releases import Range
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Script, Word
@@ -63,11 +66,11 @@ def read_script(source: Source, files: Files, knowledge: Knowledge) -> Subject:
     sourced = dict.fromkeys(command.span.path for command in script.commands)
     if (fuller := knowledge.of_script(source, sourced)) != facts:
         script = _evaluate(source, files, header, facts := fuller)
-    launches = read_launches(script.commands, header, COMMANDS, _gpus(facts))
+    launches = _launches(script, header, facts)
     if not launches and facts.arguments is None and not facts.clean_env and re.search(r"\$\{?1\b", source.text):
         # The script may pick its launch by its first argument, and then each of them counts.
         script = _evaluate(source, files, header, facts._replace(arguments=[HOLE]))
-        launches = read_launches(script.commands, header, COMMANDS, _gpus(facts))
+        launches = _launches(script, header, facts)
     candidates = [_candidate(launch, facts) for launch in launches]
     # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
     runs = [index for index, one in enumerate(candidates) if one.is_run or knowledge.names_framework(one.launch)]
@@ -80,6 +83,15 @@ def read_script(source: Source, files: Files, knowledge: Knowledge) -> Subject:
         candidates[index] = candidates[index]._replace(facts=own, recognition=recognition)
     findings = [*header.findings, *script.findings, *(failure.finding for failure in script.failures)]
     return Subject(source.path, script, candidates, findings)
+
+
+def _launches(script: Script, header: Header, facts: Facts) -> list[Launch]:
+    def installed(package: str) -> Range:
+        given = [clue for clue in facts.versions if clue.package == package]
+        clues = given or read_pins(script.commands, script.commands[-1].workspace, [package])
+        return reduce(Range.meet, (clue.releases for clue in clues), Range())
+
+    return read_launches(script.commands, header, COMMANDS, _gpus(facts), installed)
 
 
 def _evaluate(source: Source, files: Files, header: Header, facts: Facts) -> Script:

@@ -71,7 +71,13 @@ _REFUSAL = (
     r"|Could not (override|append|delete|find ')|Error parsing override|LexerNoViable|Missing mandatory value"
     r"|invalid device ordinal|Duplicate GPU detected|total desired GPUs|divisible|DeepSpeed config values"
     r"|Check batch related|only support equal chunk|mutually exclusive"
+    r"|(Value|Assertion)Error: (--|['`]?\w+_\w+['`]? (and|must|requires?|cannot|can't) )|max_steps (must|has to) be"
+    r"|at least 2 generations|No slot '|not found in hostfile|Cannot specify num_nodes|no extra nodes available"
+    r"|requested device for vllm|find a valid checkpoint|Number of reward weights|must divide world size"
+    r"|(Config|Arguments)\.__init__\(\) got an unexpected keyword"
 )
+# Errors that mean that the launch counts on a GPU that is not there.
+_NO_SUCH_GPU = r"invalid device ordinal|Duplicate GPU detected|requested device for vllm|No slot '"
 _MOST_EXPLAINED = 4
 # The first of these that the log shows is the cause: a launcher reports a time limit as a signal, too.
 _ORDER = ((Death.TIME_LIMIT,), (Death.OUT_OF_MEMORY, Death.EXCEPTION), (Death.KILLED,), (Death.SHELL, Death.AFTERMATH))
@@ -131,6 +137,15 @@ def _finding(study: Study, observed: Observed, crash: Crash) -> Finding:
         if re.search(r"(?i)oom|out of memory|SIGKILL|-9\b|\bkilled\b", crash.message):
             help.insert(0, "a kill with no Python error is often the host running out of memory, not the GPU")
         return RUN_STOPPED.finding(f"the run was killed{where}: {shortened(crash.message, 120)}", locations, help)
+    if re.search(_NO_SUCH_GPU, crash.message):
+        layout = study.framework.launch.layout
+        locations = [*locate(layout.gpus_per_node), *locate(layout.visible_gpus), *locations]
+        help.insert(
+            0, "the launch counts on a GPU that this node does not show it: start fewer processes, or see more GPUs"
+        )
+    for differing in study.leading.disagreements[:1] if is_refusal(crash) else ():
+        help.insert(0, f"{differing.label}: the script gives {differing.planned}, but this run had {differing.logged}")
+        locations += locate(differing.planned)
     if crash.kind is Death.AFTERMATH:
         help.insert(0, "this only follows another rank's failure or hang: look in the other ranks' logs")
     return RUN_CRASHED.finding(
@@ -148,7 +163,9 @@ def _named_arguments(study: Study, crash: Crash) -> list[Location]:
     named = set(re.findall(r"[\w.-]+", crash.message))
     arguments = study.framework.launch.arguments
     settings = (word for word in arguments if word.text.startswith("--") or "=" in word.text)
-    return [Location(word.span, "refused") for word in settings if word.text.partition("=")[0].lstrip("+~") in named]
+    keys = ((word.text.partition("=")[0].lstrip("+~"), word) for word in settings)
+    # A check that comes after the parser names the setting without its dashes.
+    return [Location(word.span, "refused") for key, word in keys if key in named or ("_" in key and key[2:] in named)]
 
 
 def _checkpoint_help(study: Study, observed: Observed) -> Iterator[str]:

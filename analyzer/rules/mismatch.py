@@ -40,6 +40,7 @@ def mismatch(study: Study, reading: Reading, is_paired_surely: bool) -> Finding:
     locations = [at for value in blamed[:1] for at in locate(value)]
     exact = [one for one in disagreements if one is headline or one.logged.known]
     locations += (at for one in exact for at in locate(one.logged, _logged_label(one))[:1])
+    locations += locate(study.framework.doubted, "may explain it")
     locations += (at for value in (*blamed[1:], headline.planned) for at in locate(value))
     help = [
         *_changes(study, causes, headline),
@@ -66,7 +67,7 @@ def _is_sure(study: Study, causes: Sequence[Cause], contradicted: Sequence[Compa
     if study.evidence.is_unchecked or study.framework.doubt or not any(one.certain for one in disagreements):
         return False
     # A fork may count in yet another way.
-    if study.forks and not any(cause.is_complete for cause in causes):
+    if (study.forks or study.leading.cannot_start) and not any(cause.is_complete for cause in causes):
         return False
     if study.observed and study.observed.resumed_at is not None:
         return False

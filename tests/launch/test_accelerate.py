@@ -22,7 +22,6 @@ def accelerate(launch):
         (DDP, "--num_machines 2 --machine_rank $RANK", 8, "MULTI_GPU"),
         (DDP, "--num_machines $NODES", 8, "MULTI_GPU"),
         (DDP, "$MORE", None, "MULTI_GPU"),
-        (ZERO, "--multi_gpu", 8, "MULTI_GPU"),
         (FSDP + "  parallelism_config_dp_shard_size: 4\n", "", 8, "FSDP"),
         ("distributed_type: NO\n", "", 1, "NO"),
         ("distributed_type: NO\n", "--multi_gpu --num_processes 2", 2, "MULTI_GPU"),
@@ -37,6 +36,12 @@ def test_layout(accelerate, problems, config, flags, world_size, kind):
     found = accelerate(config, flags)
     assert (found.layout.world_size.data, found.options.text("distributed_type")) == (world_size, kind)
     assert problems(found) == []
+
+
+def test_multi_gpu_switches_off_the_configs_deepspeed(accelerate, problems):
+    found = accelerate(ZERO, "--multi_gpu")
+    assert (found.layout.world_size.data, found.options.text("distributed_type")) == (8, "MULTI_GPU")
+    assert [problem.partition(":")[0] for problem in problems(found)] == ["launcher-option-ignored"]
 
 
 def test_without_a_config_every_visible_gpu_trains(launch):

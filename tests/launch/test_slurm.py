@@ -107,3 +107,16 @@ def test_layouts_that_hang_or_waste_a_job(launch, problems, script, says):
 )
 def test_healthy_jobs(launch, problems, script):
     assert problems(launch(script)) == []
+
+
+@pytest.mark.parametrize(
+    ("option", "word", "is_empty"),
+    [
+        ("--gres=gpu:4", "$SLURM_GPUS_PER_NODE", True),
+        ("--gres=gpu:4", "${SLURM_GPUS_PER_NODE:-4}", False),
+        ("--gpus-per-node=4", "$SLURM_GPUS_PER_NODE", False),
+    ],
+)
+def test_gres_does_not_set_the_gpus_per_node_variable(launch, option, word, is_empty):
+    found = launch(f"#SBATCH {option}\ntorchrun --nproc_per_node {word} t.py")
+    assert [failure.certain for failure in found.failures] == [False] * is_empty

@@ -27,6 +27,8 @@ class Arguments(NamedTuple):
     failures: Sequence[Failure] = ()
     # Whether every release refuses a key of the recipe that it lacks, as it does a flag.
     is_recipe_strict: bool = False
+    # What the entry script passes to one of the library's own config classes.
+    keywords: dict[str, Value] = {}  # noqa: RUF012
 
 
 def recipe_path(words: Sequence[Word]) -> Value | None:
@@ -54,7 +56,13 @@ def read_arguments(
     flags = read_flags(words, table.arities | {name: flag.arity for name, flag in own.items()} | {"config": Arity.ONE})
     if entry and entry.parsed_classes.isdisjoint(configs):
         if calls := [call for call in entry.calls if call.name in configs]:
-            return Arguments(_overwritten(_from_calls(calls, entry, flags), entry, table))
+            settings = _from_calls(calls, entry, flags)
+            # Unsloth replaces the classes by its own, which take more.
+            names = {f"{package}.{calls[0].name}" for package in ("transformers", "trl")}
+            is_stock = not names.isdisjoint(entry.imports) and "unsloth" not in entry.imports
+            is_stock &= all(own.name != calls[0].name for own in entry.classes)
+            keywords = dict(settings.given) if is_stock else {}
+            return Arguments(_overwritten(settings, entry, table), keywords=keywords)
         if entry.parser:
             # The config is built out of sight, from flags that are the script's own.
             settings = flags.settings()

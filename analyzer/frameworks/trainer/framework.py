@@ -6,7 +6,7 @@ From trainer.py (`_inner_training_loop`, `set_initial_training_values`), 4.30 to
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import ClassVar
 
@@ -16,14 +16,27 @@ from analyzer.frameworks.checks import MISSING_SETTING, TOO_FEW_ROWS, failure, r
 from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.remarks import rows_capped
 from analyzer.frameworks.trainer.arguments import nested, read_arguments
 from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, flag_table, tabled_classes
-from analyzer.frameworks.trainer.log import PATTERNS, is_streamed, observe_trainer, pick_training_bars
+from analyzer.frameworks.trainer.log import (
+    PATTERNS,
+    dumped_settings,
+    endless_epochs,
+    observe_trainer,
+    pick_training_bars,
+)
 from analyzer.frameworks.trainer.parsing import Parsing
-from analyzer.frameworks.trainer.recognition import has_trainer_settings, own_loader, uses_config
+from analyzer.frameworks.trainer.recognition import (
+    counts_episodes,
+    has_trainer_settings,
+    own_loader,
+    skips_trainer,
+    uses_config,
+)
 from analyzer.frameworks.trainer.records import Record, compare_records, last_records
-from analyzer.frameworks.trainer.review import packed_rows, review_trainer
-from analyzer.frameworks.trainer.schedule import add_schedule
+from analyzer.frameworks.trainer.review import launcher_accumulation, packed_rows, review_trainer
+from analyzer.frameworks.trainer.schedule import add_schedule, resumes_from
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Bar, Crash, Log, LogPattern
 from analyzer.settings.entry import EntryScript
@@ -54,11 +67,13 @@ _DEFAULTS = {
     "weight_decay": 0.0,
 }
 _DATA_KEYS = ("train_file", "data_path", "train_data_path", "dataset_name", "dataset_path")
+_SEQUENCE_SPLIT = "parallelism_config_sp_size"
 _MODEL_SPLITS = (
     "tp_size",
     "deepspeed.tensor_parallel.autotp_size",
     "parallelism_config_tp_size",
     "parallelism_config_cp_size",
+    _SEQUENCE_SPLIT,
 )
 _DROPS_ROWS = frozenset({"filter", "train_test_split", "select", "random_split"})
 
@@ -82,24 +97,34 @@ class Trainer(Framework):
         super().__init__(launch, entry)
         self.parsing: Parsing | None = None
         self._records: Sequence[Record] = ()
+        # The banner's line that shows streamed data, whether or not a setting asks for it.
+        self._logged_stream: Value | None = None
         self.settings = self.read_settings()
         self.layout = self.launch.layout
         self._read_companion_files()
         self.doubt = own_loader(entry)
+        if (resume := resumes_from(self.settings)) is not None and resume.known and not self.doubt:
+            self.doubt = "up to transformers 5.1, a resumed run takes its checkpoint's batch size, and not the flag's"
+            self.doubted = resume
+        if self.parsing and not self._has_deepspeed and launch.job and launch.job.under_srun:
+            from analyzer.frameworks.trainer.under_srun import lone_copies
+
+            self.layout, findings = lone_copies(self.launch, entry)
+            self.findings += findings
 
     @classmethod
     def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
         is_used = uses_config(entry, cls.configs)
-        if is_used is not None:
-            return Match.CERTAIN if is_used else Match.NO
-        return Match.POSSIBLE if has_trainer_settings(launch) else Match.NO
+        if entry and is_used is not None:
+            return Match.CERTAIN if is_used and not skips_trainer(launch, entry) else Match.NO
+        return Match.POSSIBLE if has_trainer_settings(launch) and not counts_episodes(launch) else Match.NO
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
         """Many frameworks print Trainer's lines, so any line of their own outranks these."""
         if cls is not Trainer:
             return super().recognise_log(log)
-        has_lines = any(log.all(pattern.name) for pattern in PATTERNS if not pattern.name.startswith("trainer.state."))
+        has_lines = any(log.all(pattern.name) for pattern in PATTERNS if pattern.name.count(".") == 1)
         if any("mismatch TrainingArguments" in crash.message for crash in log.crashes):
             return Match.LIKELY
         return (
@@ -213,10 +238,7 @@ class Trainer(Framework):
         for key in _MODEL_SPLITS:
             if key in settings and (size := settings.number(key, "sharing a model")).number not in (0, 1):
                 groups = groups // size
-        if "parallelism_config" in settings or settings.given.get("parallelism_config_sp_size", Value(1)).data not in (
-            1,
-            "1",
-        ):
+        if "parallelism_config" in settings:
             return Value.unknown("the data-parallel size under parallelism_config")
         return groups
 
@@ -238,7 +260,7 @@ class Trainer(Framework):
 
     def streaming(self, settings: Settings) -> Value | None:
         keys = (key for key in ("streaming", "dataset_streaming") if key in settings and settings.switch(key))
-        return next(map(settings.get, keys), None)
+        return next(map(settings.get, keys), self._logged_stream)
 
     def expected_rows(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         settings = plan.settings
@@ -248,11 +270,19 @@ class Trainer(Framework):
             return Value.unknown(*settings.gaps)
         if self.entry and not _DROPS_ROWS.isdisjoint(self.entry.names):
             plan.row_filter = Value(True, Origin.ASSUMED, key=f"a filter or split in {self.entry.path}")
+        elif re.search(r"(^|[/_])[cmp]lm", self.launch.program.text) and not self.entry:
+            plan.row_filter = Value(True, Origin.ASSUMED, key="the packing that language-modelling scripts do")
         rows = inputs.rows.of("rows")
-        return smallest(rows, settings.number("max_train_samples")) if settings.is_set("max_train_samples") else rows
+        cap = settings.number("max_train_samples")
+        # Scripts that accept a cap of 0 or less take it for none.
+        return smallest(rows, cap) if settings.is_set(cap.key) and (cap.number is None or cap.number > 0) else rows
 
     def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
         """The batches of one rank in an epoch."""
+        if _SEQUENCE_SPLIT in plan.settings:
+            # Every rank loads batches of its own, and the ranks that share sequences go through each other's.
+            sharing = plan.settings.number(_SEQUENCE_SPLIT, "sharing a sequence")
+            return self.whole_batches(plan, rows / sharing) * sharing
         return self.whole_batches(plan, rows)
 
     def whole_batches(self, plan: Plan, samples: Value) -> Value:
@@ -299,28 +329,22 @@ class Trainer(Framework):
 
     def review(self, reading: Reading) -> Iterator[Finding]:
         yield from review_trainer(reading)
-        settings = reading.plan.settings
+        settings, inputs = reading.plan.settings, reading.inputs
+        if not self._has_deepspeed:
+            yield from launcher_accumulation(reading, self.launch.options)
+        if "max_train_samples" in settings and ((cap := settings.number("max_train_samples")).number or 0) > 0:
+            yield from rows_capped(cap, inputs.rows)
+        is_sized = reading.observed or inputs.rows.known or inputs.tokens.known
         if (streaming := self.streaming(settings)) is not None:
-            if reading.observed and is_streamed(reading.observed.log):
+            if self._logged_stream is not None or inputs.rows.known:
                 yield packed_rows(reading, streaming, is_streamed=True)
-        elif (packing := self.packing(settings)) is not None and (reading.observed or reading.inputs.rows.known):
+        elif (packing := self.packing(settings)) is not None and is_sized:
             yield packed_rows(reading, packing)
 
     def mismatch_help(self, reading: Reading) -> Iterator[str]:
-        plan, observed = reading.plan, reading.observed
-        if observed is None:
-            return
-        epoch, step = self._records[-1].epoch if self._records else None, observed["last_step"]
-        planned = (step / plan["steps_per_epoch"]).number
-        headline = next(one for one in reading.comparisons if one.decisive and not one.agrees)
-        if epoch and planned and headline.name == "steps_per_epoch" and not headline.logged.known:
-            yield f"near step {step} the log is at epoch {epoch.number:g}, and the plan at {float(planned):.2f}"
-        if (copies := plan["device_copies"].number or 1) > 1:
-            yield f"the plan counts {copies} GPUs under DataParallel; a model spread with device_map takes one batch"
-        if (groups := plan["data_parallel_size"].number or 1) > 1:
-            factor = (observed["total_steps"] / plan["total_steps"]).number or 0
-            if math.isclose(factor, groups, rel_tol=0.02):
-                yield "a loader that is not sharded gives that, and so do processes that each train alone"
+        from analyzer.frameworks.trainer.leads import mismatch_leads
+
+        return mismatch_leads(reading, self._records)
 
     def crash_help(self, crash: Crash) -> Iterable[str]:
         from analyzer.frameworks.trainer.refusals import explain_refusal
@@ -331,8 +355,18 @@ class Trainer(Framework):
         return pick_training_bars(log, super().training_bars(log))
 
     def observe(self, observed: Observed) -> None:
+        if self.parsing and not (self.entry and self.entry.overwrites_any):
+            # The dump is printed before the script changes anything.
+            changed = self.entry.overwritten if self.entry else {}
+            dumped = dumped_settings(observed.log).items()
+            observed.settings |= {key: value for key, value in dumped if key not in changed}
         observe_trainer(observed)
         self._records = last_records(observed)
+        self._logged_stream = endless_epochs(observed.log)
+        if self._has_deepspeed and not self.layout.world_size.known:
+            from analyzer.frameworks.trainer.with_deepspeed import observe_processes
+
+            observe_processes(observed, self.settings.with_defaults(_DEFAULTS))
         size, passes = (observed.settings.get(key) for key in (Trainer.micro_batch_key, Trainer.accumulation_key))
         if (
             size is not None

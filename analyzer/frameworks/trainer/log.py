@@ -7,11 +7,20 @@ from collections.abc import Sequence
 from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
 from analyzer.logs.model import Bar, Log, LogPattern, Stage
-from analyzer.values import Value
+from analyzer.values import Origin, Value, parse_number
 
 _NUMBER = r" = \**(?P<{}>\d[\d,]*)"
 # For data that has no length, the banner gives the largest integer as the epochs.
 _ENDLESS_DIGITS = 19
+# Those of the settings that decide the steps. Printed TrainingArguments have one on each line.
+_DUMPED = (
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "num_train_epochs",
+    "max_steps",
+    "num_generations",
+    "num_iterations",
+)
 
 
 def _banner(name: str, needle: str, group: str = "number") -> LogPattern:
@@ -46,6 +55,11 @@ PATTERNS = (
     LogPattern("trainer.state", '"log_history": '),
     _state("global_step"),
     _state("max_steps"),
+    LogPattern("trainer.dump", "_n_gpu=", r"(?<!\S)_n_gpu=\d+,\s*$"),
+    *(
+        LogPattern(f"trainer.dump.{key}", f"{key}=", rf"(?<!\S){key}=(?P<number>-?[\d.]{{1,20}}),\s*$")
+        for key in _DUMPED
+    ),
 )
 
 
@@ -75,9 +89,15 @@ def pick_training_bars(log: Log, bars: Sequence[Bar]) -> list[Bar]:
     return [] if is_preparation else sorted(bars, key=lambda bar: bar.elapsed_seconds or 0)[-1:]
 
 
-def _number(log: Log, name: str) -> Value:
+def logged_number(log: Log, name: str) -> Value:
     hit = log.last(f"trainer.{name}")
     return hit.number("number") if hit else Value.unknown()
+
+
+def dumped_settings(log: Log) -> dict[str, Value]:
+    hits = {key: log.last(f"trainer.dump.{key}") for key in _DUMPED} if log.all("trainer.dump") else {}
+    numbers = ((key, parse_number(hit.groups["number"]), hit.span) for key, hit in hits.items() if hit)
+    return {key: Value(number, Origin.OBSERVED, (span,)) for key, number, span in numbers if number is not None}
 
 
 def observe_trainer(observed: Observed) -> None:
@@ -86,24 +106,25 @@ def observe_trainer(observed: Observed) -> None:
     anchor = log.last("trainer.epochs") or log.last("trainer.total")
     start = log.last("trainer.start")
     counts = [hit for hit in log.all("trainer.examples") if (hit.position < anchor.position if anchor else start)]
-    if counts and not is_streamed(log):
+    if counts and endless_epochs(log) is None:
         after_start = [hit for hit in counts if start and hit.position > start.position]
         observed.put("train_rows", (after_start[0] if after_start else counts[-1]).number("number"))
     for key in ("per_device_train_batch_size", "gradient_accumulation_steps"):
-        if (value := _number(log, key)).known:
+        if (value := logged_number(log, key)).known:
             observed.settings[key] = value
-    observed.put("micro_batch_size", _number(log, "per_device_train_batch_size"))
-    observed.put("grad_accumulation_steps", _number(log, "gradient_accumulation_steps"))
-    if (resumed := _number(log, "resumed")).known:
+    observed.put("micro_batch_size", logged_number(log, "per_device_train_batch_size"))
+    observed.put("grad_accumulation_steps", logged_number(log, "gradient_accumulation_steps"))
+    if (resumed := logged_number(log, "resumed")).known:
         observed.resumed_at = resumed
-    if (saved := _number(log, "saved")).known:
+    if (saved := logged_number(log, "saved")).known:
         observed.checkpoint = saved
-    if log.all("trainer.state") and (step := _number(log, "state.global_step")).known:
-        observed.put("total_steps", _number(log, "state.max_steps"))
+    if log.all("trainer.state") and (step := logged_number(log, "state.global_step")).known:
+        observed.put("total_steps", logged_number(log, "state.max_steps"))
         observed.put("last_step", step)
         observed.checkpoint, observed.trained = step, step.spans[0] if step.number else None
 
 
-def is_streamed(log: Log) -> bool:
+def endless_epochs(log: Log) -> Value | None:
     hit = log.last("trainer.epochs")
-    return hit is not None and len(hit.groups["number"].replace(",", "")) >= _ENDLESS_DIGITS
+    is_endless = hit is not None and len(hit.groups["number"].replace(",", "")) >= _ENDLESS_DIGITS
+    return Value(True, Origin.OBSERVED, (hit.span,)) if hit and is_endless else None

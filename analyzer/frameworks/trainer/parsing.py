@@ -6,10 +6,11 @@ From transformers/hf_argparser.py (4.30 to 5.27) and trl/scripts/utils.py (0.14 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from analyzer.errors import nearest_names
-from analyzer.findings import Absence, Failure, Location
+from analyzer.findings import Absence, Failure, Location, locate
 from analyzer.frameworks.checks import INVALID_VALUE, UNKNOWN_SETTING, failure, lacking_setting
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.trainer.arguments import Arguments
@@ -18,7 +19,8 @@ from analyzer.launch.model import Launch
 from analyzer.records import NamedTuple
 from analyzer.releases import release
 from analyzer.settings.entry import EntryScript
-from analyzer.settings.flags import Arity, Flag
+from analyzer.settings.flags import Arity, Flag, is_flag
+from analyzer.shell.model import Word
 from analyzer.values import Value
 
 _TRUTHS = ("yes", "true", "t", "y", "1", "no", "false", "f", "n", "0")
@@ -65,11 +67,13 @@ class Parsing:
         self._table = table
         self._own = entry.own_flags if entry else {}
         self._given = arguments.settings.given
-        self._is_closed = is_closed
+        self._is_closed = is_closed or bool(arguments.keywords)
         self._is_recipe_strict = arguments.is_recipe_strict
+        self._parser = entry.parser if entry else "TrlParser" if "dataset_train_split" in table.histories else ""
         self._has_entry = entry is not None and bool(entry.parser)
         # What no release accepts.
         self._refusals: list[Failure] = []
+        self._recipe_slips: list[Failure] = []
         self._scheduler_options: Flag | None = None
         self._added: list[Boundary] = []
         self._removed: list[Boundary] = []
@@ -80,28 +84,34 @@ class Parsing:
         for key, value in arguments.recipe.items():
             if key not in self._own and key != "env":
                 self._read_history(key, key, value.but(key=key), is_in_recipe=True)
+        for key, value in arguments.keywords.items():
+            if key in table.histories:
+                self._read_history(key, key, value, is_in_recipe=False)
         for word in launch.injected:
             if "local-rank" in word.text and "local_rank" not in self._own and arguments.flags:
-                self.need("transformers", DASHES_SINCE, "--local-rank", word.value(key="local_rank"))
+                why = ", which this launcher adds from torch 2.0,"
+                self.need("transformers", DASHES_SINCE, "--local-rank", word.value(key="local_rank"), aside=why)
         for word in arguments.positionals[:1]:
-            message = f"the argument `{word.text}` belongs to no flag"
-            finding = UNKNOWN_SETTING.finding(
-                message, [Location(word.span)], ["quote a value that holds blanks"], subject=word.text
-            )
-            if word.known and (is_closed or (arguments.flags[:1] and word.span > arguments.flags[0].word.span)):
-                self._refusals.append(Failure(finding, _signs(word.text), certain=is_closed))
+            self._read_stray(word, launch.arguments)
         self._removed.sort(key=lambda one: release(one.release))
 
-    def need(self, package: str, since: str, name: str, value: Value, is_in_recipe: bool = False) -> None:
-        """Records a flag that older releases refuse."""
+    def need(
+        self, package: str, since: str, name: str, value: Value, is_in_recipe: bool = False, aside: str = ""
+    ) -> None:
+        """Records a flag that older releases refuse. `aside` follows its name in the message."""
         why = f"needs {package} {since} or newer"
-        found = lacking_setting(name, value, why, _signs(name), absence=Absence.TOO_NEW, certain=self._is_closed)
+        found = lacking_setting(
+            name + aside, value, why, _signs(name), absence=Absence.TOO_NEW, certain=self._is_closed
+        )
         self._added.append(Boundary(package, since, found, is_in_recipe))
         self._added.sort(key=lambda one: release(one.release), reverse=True)
 
     def failures(self, era: Era) -> list[Failure]:
         """Each list is asked only up to its first refusal, since more eras would all fail alike."""
         found = [*self._refusals, *self._check_scheduler_options(era)]
+        for slip in self._recipe_slips:
+            is_strict = self._is_closed and "trl" in era.ranges and era.since("trl", _STRICT_RECIPES_SINCE)
+            found.append(slip._replace(certain=is_strict))
         for boundaries, is_removal in ((self._added, False), (self._removed, True)):
             refusing: set[str] = set()
             for one in boundaries:
@@ -131,8 +141,23 @@ class Parsing:
             help = ["install transformers 4.57.5 or newer"]
             yield failure(INVALID_VALUE, message, [flag.value()], ["invalid dict value"], help=help)._replace(values=())
 
+    def _read_stray(self, word: Word, words: Sequence[Word]) -> None:
+        """A word before the first flag may be a positional argument of the script's own."""
+        before = [one for one in takewhile(lambda one: one is not word, words) if is_flag(one)]
+        if word.known and (self._is_closed or before):
+            places = [*locate(word.value()), *(Location(one.span, "the flag before it") for one in before[-1:])]
+            message, help = f"the argument `{word.text}` belongs to no flag", ["quote a value that holds blanks"]
+            finding = UNKNOWN_SETTING.finding(message, places, help, subject=word.text)
+            self._refusals.append(Failure(finding, _signs(word.text), certain=self._is_closed))
+
     def _read_flag(self, flag: Flag) -> None:
         key = flag.key
+        if key == "config" and "=" in flag.word.text and self._parser == "TrlParser":
+            why = "is read only where a blank, and not `=`, stands before its value"
+            found = lacking_setting(
+                "--config", flag.value(), why, _signs("--config"), absence=None, certain=self._is_closed
+            )
+            self._refusals.append(found)
         if key == "config" or (flag.known and key not in self._table.histories):
             return
         self._read_history(key, flag.spelling, flag.value(), is_in_recipe=False)
@@ -186,8 +211,10 @@ class Parsing:
         help = [f"did you mean {'' if is_in_recipe else '--'}{one}?" for one in nearest[:1]]
         why = f"is not a setting of {'this program' if self._is_closed else 'the trainer'}"
         found = lacking_setting(name, value, why, _signs(name), absence=None, certain=self._is_closed, help=help)
-        if not is_in_recipe or meant:
-            self._refusals.append(found._replace(certain=self._is_closed and not is_in_recipe))
+        if not is_in_recipe:
+            self._refusals.append(found)
+        elif meant:
+            self._recipe_slips.append(found)
         else:
             self._removed.append(Boundary("trl", _STRICT_RECIPES_SINCE, found._replace(absence=Absence.REMOVED)))
 
@@ -243,4 +270,4 @@ def _no_value(key: str) -> tuple[str, ...]:
 
 def _signs(name: str) -> tuple[str, ...]:
     """The refusal lists the words as Python would print them."""
-    return f"'{name}'", f"'{name}=", f"'--{name}'"
+    return f"'{name}'", f"'{name}=", f"'--{name}'", f"ambiguous option: {name} could"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Collection
 
 from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
@@ -20,6 +22,7 @@ _LOOP_SETTINGS = frozenset(
     "batch_size train_batch_size micro_batch_size max_train_steps num_warmup_steps checkpointing_steps with_tracking "  # noqa: SIM905
     "zero_stage lr_warmup_steps epochs num_epochs total_episodes deepspeed_config".split()
 )
+_LENGTH_SETTINGS = frozenset({"num_train_epochs", "max_steps", "num_generations"})
 _LOADER_METHODS = frozenset({"get_train_dataloader", "_get_train_sampler", "_inner_training_loop", "train"})
 
 
@@ -45,7 +48,7 @@ def uses_config(entry: EntryScript | None, configs: Collection[str]) -> bool | N
 def setting_keys(launch: Launch) -> set[str]:
     """The flags, and the keys of a recipe that is at hand. A bare `--deepspeed` is a hand-written loop's."""
     # Flags that a slip cuts off still say what the program is.
-    lost = (word for slip in launch.command.slips for word in slip.lost)
+    lost = (word for slip in launch.command.slips for word in slip.lost if word.text[2:] not in _LOOP_SETTINGS)
     flags = read_flags((*launch.arguments, *lost), {}).flags
     keys = {"deepspeed_config" if flag.key == "deepspeed" and not flag.words else flag.key for flag in flags}
     path = recipe_path(launch.arguments)
@@ -59,11 +62,27 @@ def has_trainer_settings(launch: Launch, keys: set[str] | None = None) -> bool:
     )
     if is_evaluation or not keys.isdisjoint(_LOOP_SETTINGS):
         return False
-    return not keys.isdisjoint(_OWN_SETTINGS) or len(keys & _COMMON_SETTINGS) >= 4
+    has_length = "output_dir" in keys and not keys.isdisjoint(_LENGTH_SETTINGS)
+    return not keys.isdisjoint(_OWN_SETTINGS) or len(keys & _COMMON_SETTINGS) >= (3 if has_length else 4)
+
+
+def counts_episodes(launch: Launch) -> bool:
+    """Whether the program is named after PPO or RLOO, whose trainers take Trainer's flags and have other sums."""
+    return bool(re.search("rloo|(?<![a-z])ppo", os.path.basename(launch.program.text).lower()))
+
+
+def skips_trainer(launch: Launch, entry: EntryScript) -> bool:
+    """Whether a script that takes Trainer's settings runs a loop of its own, or is told only to evaluate."""
+    if not any("Trainer" in name for name in (*entry.names, *entry.imports)):
+        return "DataLoader" in entry.names
+    keys = setting_keys(launch) if "do_train" in entry.names and "do_train" not in entry.own_flags else set()
+    return bool(keys & {"do_eval", "do_predict"}) and keys.isdisjoint(("do_train", *_OWN_SETTINGS, *_LENGTH_SETTINGS))
 
 
 def own_loader(entry: EntryScript | None) -> str:
-    """Says so if the entry script's trainer loads its data in a way of its own."""
+    """Says so if the entry script loads its data in a way of its own."""
+    if entry and "group_texts" in entry.names:
+        return f"{entry.path} joins texts into blocks, and steps count the blocks"
     for own in entry.classes if entry else ():
         if any(base.endswith("Trainer") for base in own.bases) and (methods := sorted(own.methods & _LOADER_METHODS)):
             return f"{own.name} has its own {methods[0]}, and may count in its own way"

@@ -88,6 +88,7 @@ def compare_records(plan: Plan, observed: Observed, records: Sequence[Record], e
     epochs = [*_fits("steps_per_epoch", plan, by_epoch, is_sure)] if not observed["steps_per_epoch"].known else []
     yield from epochs
     if not observed["total_steps"].known:
+        yield from _rate_above_peak(plan, records)
         summary = observed.log.last(SUMMARY)
         if summary and (logged := summary_total(summary)).range:
             yield from _fits("total_steps", plan, logged, certain=True)
@@ -97,6 +98,21 @@ def compare_records(plan: Plan, observed: Observed, records: Sequence[Record], e
             yield from _fits("total_steps", plan, _total_from_rates(plan, records, every), is_seconded)
     if every and records and total.integer and observed["last_step"].integer:
         yield from _rate_hint(plan, records[-1], observed["last_step"].integer // every * every, total, era)
+
+
+def _rate_above_peak(plan: Plan, records: Sequence[Record]) -> Iterator[Comparison]:
+    """No schedule rises above the rate that is set. With several rates, the record may hold another group's."""
+    peak = plan.settings.number("learning_rate")
+    rates = [key for key in plan.settings.given if re.search(r"(^|[_.])(lr|learning_rate)(_ratio|_scale)?$", key)]
+    if not peak.number or rates != ["learning_rate"]:
+        return
+    above = [
+        (one.rate.number, one) for one in records if one.rate and one.rate.number - one.rate.error > peak.number * 1.01
+    ]
+    if above:
+        rate, record = max(above, key=lambda pair: pair[0])
+        logged = Value(rate, Origin.OBSERVED, _at(record, "learning_rate"))
+        yield Comparison("learning_rate", peak, logged, False, "the highest learning rate", certain=False)
 
 
 def _fits(name: str, plan: Plan, logged: Value, certain: bool = False) -> Iterator[Comparison]:

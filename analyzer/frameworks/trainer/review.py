@@ -15,8 +15,10 @@ from analyzer.frameworks.remarks import (
     logged_total,
     warmup_outlasts_run,
 )
-from analyzer.frameworks.trainer.schedule import strategy
-from analyzer.values import Value, show
+from analyzer.frameworks.trainer.log import logged_number
+from analyzer.frameworks.trainer.schedule import resumes_from, strategy
+from analyzer.settings.store import Settings
+from analyzer.values import Value, ceil, show
 
 # A shortfall below this share of an epoch changes nothing that anyone would act on.
 NOTICEABLE = 0.02
@@ -25,7 +27,7 @@ NOTICEABLE = 0.02
 def review_trainer(reading: Reading) -> Iterator[Finding]:
     if reading.plan.settings.text("lr_scheduler_type") != "constant":
         yield from warmup_outlasts_run(reading)
-    for check in (step_limit, _warmup, _intervals, _data_parallel, _dropped_batches, _weights_only):
+    for check in (step_limit, _warmup, _intervals, _data_parallel, _dropped_batches, _weights_only, _banner):
         yield from check(reading)
 
 
@@ -54,6 +56,7 @@ def step_limit(reading: Reading, epochs_key: str = "num_train_epochs") -> Iterat
     length = (
         f"{limit} steps are {show(round(float(made), 2))} epochs of {plan['steps_per_epoch']} steps" if made else ""
     )
+    is_spread = (plan["world_size"].number or 1) > 1 and bool(logged_total(reading))
     if epochs.spans and epochs.known and made != epochs.number:
         yield SETTING_HAS_NO_EFFECT.finding(
             f"max_steps wins over {epochs_key} {epochs}{': ' if length else ''}{length}",
@@ -61,9 +64,25 @@ def step_limit(reading: Reading, epochs_key: str = "num_train_epochs") -> Iterat
             severity=Severity.NOTE,
             subject=epochs_key,
         )
-    elif length and not epochs.spans and reading.agrees:
+    elif (length or is_spread) and not epochs.spans and reading.agrees:
         help = ["max_steps fixes the steps, so more GPUs or a larger batch give more epochs and no fewer steps"]
-        yield SURPRISING_COUNT.finding(length, [*locate(limit), *logged_total(reading)], help, subject="max_steps")
+        message = length or f"the log's {limit} steps are max_steps, whatever the size of the data"
+        yield SURPRISING_COUNT.finding(message, [*locate(limit), *logged_total(reading)], help, subject="max_steps")
+
+
+def launcher_accumulation(reading: Reading, options: Settings) -> Iterator[Finding]:
+    """For a run without DeepSpeed. A key of accelerate's config is left alone: the file may serve other runs."""
+    key, passes = "deepspeed_config.gradient_accumulation_steps", reading.plan["grad_accumulation_steps"]
+    asked = options.given.get(key)
+    if asked is None or not options.get("distributed_type").known or "config_file" in options:
+        return
+    if passes.known and options.number(key).number not in (None, passes.number):
+        yield SETTING_HAS_NO_EFFECT.finding(
+            f"accelerate passes its --gradient_accumulation_steps {asked} only to DeepSpeed, so Trainer uses {passes}",
+            [*locate(asked, "has no effect"), *locate(passes)],
+            ["put the flag after the program's name"],
+            subject="launcher accumulation",
+        )
 
 
 def _warmup(reading: Reading) -> Iterator[Finding]:
@@ -130,20 +149,41 @@ def _dropped_batches(reading: Reading) -> Iterator[Finding]:
         )
 
 
+def _banner(reading: Reading) -> Iterator[Finding]:
+    """With no settings to plan from, the banner's numbers can still be held against each other."""
+    observed = reading.observed
+    if observed is None or reading.plan["total_steps"].known or "group_size" in reading.plan.quantities:
+        return
+    rows, batch, total = (
+        observed["train_rows"].of("rows"),
+        observed["samples_per_step"].of("a step"),
+        observed["total_steps"],
+    )
+    usual = ceil(rows / batch) * logged_number(observed.log, "epochs").of("epochs")
+    factor = round((total / usual).number or 0)
+    if factor > 1 and not reading.plan.settings.number("max_steps").known:
+        is_process_count = factor == reading.plan["world_size"].number
+        lead = f"{factor} is the process count: a loader that is not sharded gives that"
+        yield SURPRISING_COUNT.finding(
+            f"the log plans {total} steps, about {factor} times {usual.formula()} = {usual}",
+            [*locate(total), *locate(usual)],
+            [*([lead] if is_process_count else []), f"GRPO with {factor} generations would be right: give the script"],
+            subject="banner",
+        )
+
+
 def _has_limit(reading: Reading) -> bool:
     return (reading.plan.settings.number("max_steps").number or 0) > 0
 
 
 def _weights_only(reading: Reading) -> Iterator[Finding]:
     settings = reading.plan.settings
-    resume = settings.given.get("resume_from_checkpoint")
-    if (
-        resume is not None
-        and settings.switch("resume_from_checkpoint") is not False
-        and settings.switch("save_only_model")
-    ):
+    resume = resumes_from(settings)
+    # Under DeepSpeed this is a failure.
+    is_reported = any(one.finding.subject == "resume" for one in reading.plan.failures)
+    if resume is not None and settings.switch("save_only_model") and not is_reported:
         yield NO_CHECKPOINT.finding(
             "save_only_model saves no optimizer or schedule, so this run cannot be resumed where it stopped",
             [*locate(settings.get("save_only_model")), *locate(resume, "resumes")],
-            ["under DeepSpeed the resume fails with `Can't find a valid checkpoint`"],
+            ["remove save_only_model, or load the weights as the model of a new run"],
         )

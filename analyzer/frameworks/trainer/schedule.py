@@ -21,6 +21,12 @@ def strategy(settings: Settings, action: str) -> Value:
     return value.but(data="no") if value.data is False else value
 
 
+def resumes_from(settings: Settings) -> Value | None:
+    """The setting under which the run resumes, or may."""
+    key = "resume_from_checkpoint"
+    return settings.given[key] if key in settings and settings.switch(key) is not False else None
+
+
 def interval(settings: Settings, action: str, total: Value) -> Value:
     """The steps between two saves, evaluations or log lines. A setting below 1 is a share of the run."""
     steps = _given_interval(settings, action)

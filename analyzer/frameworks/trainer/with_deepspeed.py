@@ -5,18 +5,22 @@ From transformers/integrations/deepspeed.py (4.30 to 5.27) and accelerate's Deep
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from analyzer.findings import Example, Failure, Rule, Severity, listed
-from analyzer.frameworks.checks import SETTINGS_CONFLICT, TRAIN, failure
+from analyzer.frameworks.checks import SETTINGS_CONFLICT, TRAIN, failure, require_divisible
 from analyzer.frameworks.configs import read_config
 from analyzer.frameworks.deepspeed import ACCUMULATION, BATCH, MICRO_BATCH, check_identity
 from analyzer.frameworks.eras import Era
+from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.plan import Plan
+from analyzer.frameworks.trainer.refusals import DEEPSPEED_MISMATCH
+from analyzer.frameworks.trainer.schedule import resumes_from
 from analyzer.launch.model import Launch
 from analyzer.settings.documents import flatten
 from analyzer.settings.store import Settings, as_number
-from analyzer.values import Origin, Value
+from analyzer.values import Origin, Value, at_least
 
 _LAUNCH = f"{TRAIN} --gradient_accumulation_steps 4 --deepspeed ds.json"
 _CONFIG = '{{"train_micro_batch_size_per_gpu": "auto", "gradient_accumulation_steps": {}}}'
@@ -29,8 +33,10 @@ DEEPSPEED_DISAGREES = Rule(
     fires=Example(_LAUNCH, files={"ds.json": _CONFIG.format(1)}),
     quiet=Example(_LAUNCH, files={"ds.json": _CONFIG.format('"auto"')}),
 )
+_SIGNS = (DEEPSPEED_MISMATCH,)
 # DeepSpeed's settings stand among the trainer's under this prefix.
 PREFIX = "deepspeed."
+_WARMUP = "scheduler.params.warmup_num_steps"
 _TWINS = {
     ACCUMULATION: "gradient_accumulation_steps",
     "gradient_clipping": "max_grad_norm",
@@ -44,7 +50,8 @@ _TWINS = {
 def read_deepspeed(launch: Launch, settings: Settings) -> Iterator[Failure]:
     """Puts the config's values into the settings. The script's own `--deepspeed` outranks the launcher's."""
     path = settings.given.get("deepspeed")
-    if path is None or (path.known and not path.data):
+    is_launchers = path is None or (path.known and not path.data)
+    if path is None or is_launchers:
         section = "deepspeed_config."
         path = launch.options.given.get(section + "deepspeed_config_file")
         if path is None:
@@ -58,7 +65,19 @@ def read_deepspeed(launch: Launch, settings: Settings) -> Iterator[Failure]:
     if document is not None:
         settings.put_all(flatten(document, PREFIX))
         settings.put(PREFIX + "file", path.but(data=True))
+        if is_launchers and PREFIX + ACCUMULATION not in settings:
+            # accelerate fills in 1 before Trainer compares.
+            settings.put(PREFIX + ACCUMULATION, path.but(data=1))
     yield from config.failures
+
+
+def observe_processes(observed: Observed, settings: Settings) -> None:
+    """Trainer's refusal of a fixed batch prints its own product, which gives the process count."""
+    share = settings.number("per_device_train_batch_size") * settings.number(ACCUMULATION)
+    for crash in observed.crashes:
+        match = re.search(r"train_batch_size \(calculated\)=(\d{1,9})", crash.message)
+        if match and share.integer and int(match[1]) % share.integer == 0:
+            observed.put("world_size", Value(int(match[1]) // share.integer, Origin.OBSERVED, (crash.span,)))
 
 
 def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
@@ -69,7 +88,10 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
     batch = (processes * micro * passes).of("")
     ours = {key: settings.number(twin) for key, twin in _TWINS.items() if PREFIX + key in settings}
     ours |= {MICRO_BATCH: micro, BATCH: batch, "scheduler.params.total_num_steps": plan["total_steps"]}
-    ours["scheduler.params.warmup_num_steps"] = plan["warmup_steps"]
+    warmup = plan["warmup_steps"]
+    if settings.given.get(PREFIX + _WARMUP, Value("auto")).data in (0, 1) and era.since("transformers", "5.18"):
+        warmup = at_least(warmup, 1)
+    ours[_WARMUP] = warmup
     pairs = [(settings.given[PREFIX + key], value) for key, value in ours.items() if PREFIX + key in settings]
     pairs = [
         (theirs, value)
@@ -82,6 +104,10 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
     differing += (*_precisions(settings), *_betas(settings))
     if differing:
         plan.failures.append(_disagreement(differing))
+    elif not processes.known and (fixed := settings.given.get(PREFIX + BATCH, Value("auto"))).integer:
+        # No count of processes can make up such a batch.
+        share = (micro * passes).of("a process")
+        require_divisible(plan, fixed.of("for DeepSpeed"), share, _SIGNS, subject="deepspeed")
     elif PREFIX + "file" in settings and PREFIX + ACCUMULATION not in settings and PREFIX + BATCH in settings:
         _check_absent_accumulation(plan, batch, micro, passes)
     if settings.switch("save_only_model") and settings.switch("load_best_model_at_end"):
@@ -89,15 +115,25 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
         message = "under DeepSpeed, save_only_model leaves no checkpoint that load_best_model_at_end can load"
         if era.since("transformers", "4.38"):
             plan.failures.append(failure(SETTINGS_CONFLICT, message, both, ["can't be used with `save_only_model`"]))
+    if (resume := resumes_from(settings)) is not None and resume.known and settings.switch("save_only_model"):
+        message = "under DeepSpeed, a checkpoint that save_only_model wrote cannot be resumed from"
+        help = ["remove save_only_model, or load the weights as the model of a new run"]
+        both = settings.get("save_only_model"), resume
+        # The checkpoint may be from a run that saved everything.
+        signs = ["find a valid checkpoint"]
+        found = failure(SETTINGS_CONFLICT, message, both, signs, help=help, subject="resume", certain=False)
+        plan.failures.append(found._replace(values=()))
 
 
 def _precisions(settings: Settings) -> Iterator[tuple[Value, Value]]:
-    for name in ("fp16", "bf16"):
+    for name, other in (("fp16", "bf16"), ("bf16", "fp16")):
         theirs = settings.given.get(f"{PREFIX}{name}.enabled")
         if theirs is not None and isinstance(theirs.data, bool):
             switches = settings.switch(name), settings.switch(f"{name}_full_eval")
             if None not in switches and theirs.data != any(switches):
-                yield theirs, settings.get(name).but(data=any(switches))
+                ours = settings.get(name).but(data=any(switches))
+                # The flag that chose the other precision is the line to compare with.
+                yield theirs, ours if ours.spans or other not in settings else ours.but(spans=settings.get(other).spans)
 
 
 def _betas(settings: Settings) -> Iterator[tuple[Value, Value]]:
@@ -106,7 +142,7 @@ def _betas(settings: Settings) -> Iterator[tuple[Value, Value]]:
         for beta, key in zip(theirs.data, ("adam_beta1", "adam_beta2"), strict=False):
             ours = settings.number(key)
             if beta.known and ours.known and beta.number != ours.number:
-                yield beta.but(key=theirs.key), ours
+                yield beta.but(key=theirs.key, spans=theirs.spans), ours
 
 
 def _disagreement(pairs: list[tuple[Value, Value]]) -> Failure:
@@ -121,7 +157,7 @@ def _disagreement(pairs: list[tuple[Value, Value]]) -> Failure:
         DEEPSPEED_DISAGREES,
         "; ".join(clause(*pair) for pair in pairs),
         [value for pair in pairs for value in pair],
-        ["DeepSpeed config values that mismatch"],
+        _SIGNS,
         help=[f'write "auto" for {listed(theirs.key.removeprefix(PREFIX) for theirs, _ in pairs)} in the config'],
         subject="deepspeed",
     )

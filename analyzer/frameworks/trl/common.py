@@ -16,7 +16,7 @@ from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.trainer.arguments import recipe_path
 from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
-from analyzer.frameworks.trainer.recognition import has_trainer_settings, setting_keys, uses_config
+from analyzer.frameworks.trainer.recognition import counts_episodes, has_trainer_settings, setting_keys, uses_config
 from analyzer.frameworks.trainer.records import RECORD
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
@@ -51,10 +51,12 @@ class TrlTrainer(Trainer):
         if is_used is not None:
             return Match.CERTAIN if is_used else Match.NO
         keys = setting_keys(launch)
+        if counts_episodes(launch):
+            return Match.NO
         if has_trainer_settings(launch, keys) and not keys.isdisjoint(cls.own_settings):
             return Match.LIKELY
         name = os.path.basename(launch.program.text).lower()
-        is_named = cls.method in name and not re.search("online|rloo|(?<![a-z])ppo", name)
+        is_named = cls.method in name and "online" not in name
         is_unread = recipe_path(launch.arguments) is not None and keys <= {"config"}
         return Match.POSSIBLE if is_named and (is_unread or has_trainer_settings(launch, keys)) else Match.NO
 

@@ -14,6 +14,7 @@ from analyzer.frameworks.eras import Era, Fork
 from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.trainer.framework import Trainer
+from analyzer.frameworks.trainer.records import RECORD
 from analyzer.frameworks.trl import grpo_checks
 from analyzer.frameworks.trl.common import TrlTrainer
 from analyzer.frameworks.trl.grpo_log import OWN_CLASS, observe_grpo, refusal_in
@@ -23,6 +24,7 @@ from analyzer.logs.model import Log
 from analyzer.values import Value
 
 _COUNTS_PROMPTS = Fork("r1-v", "a fork that counts prompts, as R1-V does")
+_OLDEST = Fork("prompts", "trl 0.14, or a fork that counts prompts")
 _FORK_FOLDERS = ("r1-v", "open-r1-multimodal", "vlm-r1")
 
 
@@ -126,6 +128,10 @@ class Grpo(GroupSampling, TrlTrainer):
         )
         return [_COUNTS_PROMPTS] if any(signs) else ()
 
+    def last_resorts(self, observed: Observed) -> Sequence[Fork]:
+        record = observed.log.last(RECORD)
+        return [_OLDEST] if record is None or "'completion_length'" in record.text else ()
+
     def defaults(self, era: Era) -> dict[str, object]:
         return super().defaults(era) | {
             "num_generations": 8,
@@ -135,6 +141,8 @@ class Grpo(GroupSampling, TrlTrainer):
             "beta": lambda: 0 if era.since("trl", "0.19") else 0.04,
             "vllm_mode": lambda: "colocate" if era.since("trl", "1.0") else "server",
             "vllm_tensor_parallel_size": 1,
+            "vllm_importance_sampling_correction": True,
+            "top_k": 0,
         }
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:

@@ -74,6 +74,11 @@ def check_options(plan: Plan, inputs: Inputs, streaming: Value | None, era: Era)
     settings = plan.settings
     if settings.switch("use_vllm"):
         _check_vllm(plan, inputs, era)
+        _check_sampling(plan, era)
+    for key in ("parallelism_config_cp_size", "parallelism_config_sp_size"):
+        if key in settings and (settings.number(key).number or 1) > 1 and era.since("trl", "1.4"):
+            message = "GRPO does not split a sequence among processes"
+            _conflict(plan, message, [settings.get(key)], "does not support sequence-dim parallelism")
     if streaming is not None and era.within("trl", "0.17", "1.9"):
         _conflict(plan, "GRPO in trl 0.17 to 1.8 does not take streamed data", [streaming], "Iterable datasets are not")
     if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size") and era.since("trl", "1.9"):
@@ -91,6 +96,18 @@ def check_options(plan: Plan, inputs: Inputs, streaming: Value | None, era: Era)
             plan.failures.append(
                 failure(SETTINGS_CONFLICT, message, lists, ["Number of reward weights"], certain=False)
             )
+
+
+def _check_sampling(plan: Plan, era: Era) -> None:
+    """The correction for vLLM's probabilities needs the candidates of each token, which only top_k bounds."""
+    settings = plan.settings
+    cuts = [settings.number(key) for key in ("top_p", "min_p") if key in settings]
+    cuts = [cut for cut in cuts if cut.number is not None and 0 < cut.number < 1]
+    is_corrected = cuts and settings.switch("vllm_importance_sampling_correction")
+    if is_corrected and settings.number("top_k").number == 0 and era.since("trl", "1.17.1"):
+        help = "add top_k 512, or switch off vllm_importance_sampling_correction"
+        message = f"with vLLM, {cuts[0].key} needs top_k above 0"
+        _conflict(plan, message, [cuts[0], settings.get("use_vllm")], "`top_k > 0`", help)
 
 
 def _check_vllm(plan: Plan, inputs: Inputs, era: Era) -> None:

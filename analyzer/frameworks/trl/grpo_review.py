@@ -17,7 +17,8 @@ def review_grpo(reading: Reading, launch: Launch, counts_prompts: bool) -> Itera
     group, samples, prompts = plan["group_size"], plan["samples_per_step"], plan["prompts_per_step"]
     if not group.known:
         return
-    places = f"{group} of a step's {samples} places" if samples.known else f"{group} places in a batch"
+    is_within = samples.number is not None and samples.number >= (group.number or 0)
+    places = f"{group} of a step's {samples} places" if is_within else f"{counted(group, 'places')} in the batches"
     label = f"each prompt is sampled {group} times" if counts_prompts else f"each prompt takes {places}"
     locations = locate(group, label) or [Location(launch.program.span, f"num_generations is {group} by default")]
     if counts_prompts:
@@ -25,8 +26,11 @@ def review_grpo(reading: Reading, launch: Launch, counts_prompts: bool) -> Itera
         help = ["stock TRL counts completions from 0.15 on"]
     else:
         message = f"the batch size counts completions, {group} for each prompt"
-        if prompts.known:
-            message = f"a step's {samples} completions are {counted(prompts, 'prompts')} × {group} generations"
+        if prompts.integer:
+            factors = f"{counted(prompts, 'prompts')} × {counted(group, 'generations')}"
+            message = f"a step's {samples} completions are {factors}" if group.number != 1 else message
+        elif prompts.known:
+            message += f", so a step of {samples} holds only part of some prompts' completions"
         message, help = _against_usual_sum(reading) or message, []
         iterations = plan.settings.number("num_iterations")
         if (iterations.number or 1) > 1:

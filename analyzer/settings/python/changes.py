@@ -34,8 +34,15 @@ class Changes:
 
     def read(self, block: Block, holders: Collection[str] = ()) -> None:
         span = block.module.span
+        # Copies of Trainer's loop assign the batch size under this switch, which makes it unknown by itself.
+        searches = (branch for branch in block.all(ast.If) if last_name(branch.test) == "auto_find_batch_size")
+        searching = {node for branch in searches for statement in branch.body for node in ast.walk(statement)}
         for attribute in block.all(ast.Attribute):
-            if isinstance(attribute.ctx, ast.Store) and _is_holder(attribute.value, holders):
+            if (
+                isinstance(attribute.ctx, ast.Store)
+                and _is_holder(attribute.value, holders)
+                and attribute not in searching
+            ):
                 self._note(attribute.attr, span(attribute))
         for item in block.all(ast.Subscript):
             if isinstance(item.ctx, ast.Store) and _is_holder(_owner_of_dict(item.value), holders):
