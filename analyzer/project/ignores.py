@@ -27,8 +27,8 @@ STRAY_DIRECTIVE = Rule(
     "A directive's facts reach no launch",
     "A directive speaks of the launch under it, or of all launches if it stands at the top of the script. After the "
     "last of several launches, or above a call of a function, it cannot be told which one is meant.",
-    fires=Example(f"{TRAIN}\n{TRAIN}\n# analyze: dataset-size=3000"),
-    quiet=Example(f"{TRAIN}\n# analyze: dataset-size=3000\n{TRAIN}"),
+    fires=Example(f"{TRAIN}\n{TRAIN} --seed 2\n# analyze: dataset-size=3000"),
+    quiet=Example(f"{TRAIN}\n# analyze: dataset-size=3000\n{TRAIN} --seed 2"),
 )
 
 

@@ -81,6 +81,8 @@ class Inputs:
             if path in self.discovered:
                 return
             raise InputError(f"{'Standard input' if path == STANDARD_INPUT else path} is empty.")
+        if kind is Kind.SCRIPT and "\r" in source.text.strip() and "\n" not in source.text:
+            raise InputError(f"{path} ends its lines with carriage returns alone, so bash reads it as one line.")
         if kind is Kind.TEXT:
             self._add_paste(source)
         else:

@@ -18,6 +18,7 @@ from analyzer.project.subjects import Candidate, Subject
 from analyzer.releases import package_name
 from analyzer.rules.judge import judge
 from analyzer.rules.model import Run
+from analyzer.shell.model import Command
 from analyzer.values import Origin, Value
 
 # A log that no run names is tried against this many of a sweep's runs.
@@ -36,6 +37,7 @@ def log_patterns(candidates: Sequence[Candidate]) -> list[LogPattern]:
 
 
 def judge_all(subject: Subject, candidates: Sequence[Candidate], logs: Sequence[Log], progress: Progress) -> list[Run]:
+    installs = [one for one in subject.script.commands if any(word.text == "install" for word in one.words)]
     taken: list[list[Log]] = [[] for _ in candidates]
     guessed = set()
     for log in logs:
@@ -44,13 +46,13 @@ def judge_all(subject: Subject, candidates: Sequence[Candidate], logs: Sequence[
         index = pool[0]
         if len(pool) > 1:
             index = min(
-                pool[:_MOST_TRIED], key=lambda each: _misfit(_study(subject, candidates[each], [log], progress)[0])
+                pool[:_MOST_TRIED], key=lambda each: _misfit(_study(installs, candidates[each], [log], progress)[0])
             )
             guessed.add(index)
         taken[index].append(log)
     runs = []
     for index, candidate in enumerate(candidates):
-        study, notes = _study(subject, candidate, taken[index], progress)
+        study, notes = _study(installs, candidate, taken[index], progress)
         fixed = [*study.framework.launch.failures, *study.framework.failures]
         run = judge(study, fixed, subject.script.unused, is_paired_surely=index not in guessed)
         notes = [*notes, *(_unread_end(log) for log in taken[index] if log.cut_short)]
@@ -72,7 +74,7 @@ def _misfit(study: Study) -> tuple[object, ...]:
 
 
 def _study(
-    subject: Subject, candidate: Candidate, logs: Sequence[Log], progress: Progress
+    installs: Sequence[Command], candidate: Candidate, logs: Sequence[Log], progress: Progress
 ) -> tuple[Study, Sequence[Finding]]:
     launch, facts = candidate.launch, candidate.facts
     # A slip's stray word has its own finding, and is not to be found again as an unknown argument.
@@ -103,7 +105,7 @@ def _study(
     )
     packages = [package_name(package.name) for package in framework.packages]
     is_in_project = packages and launch.basis in (Basis.SCRIPT, Basis.RECIPE)
-    pins = read_pins(subject.script.commands, launch.workspace, packages) if is_in_project else []
+    pins = read_pins(installs, launch.workspace, packages) if is_in_project else []
     return Study(framework, inputs, observed, [*facts.versions, *pins]), notes
 
 

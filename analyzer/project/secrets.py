@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 
 _SHORTEST = 6
+# A template's `TO_BE_FILLED` stands for other settings too, where it must stay legible.
+_BLANK = r"[A-Z]+(?:_[A-Z]+)+"
 _NAME = (
     r"(?<![a-z0-9])(?:(?<!eos_)(?<!bos_)(?<!pad_)(?<!unk_)(?<!sep_)(?<!per_)(?<!per-)(?<!mask_)(?<!stop_)token"
     r"|(?:api|access|secret|private|license|wandb|swanlab|openai|comet)[_-]?key(?:_id)?|secret|passw(?:or)?d|use_wandb)"
@@ -30,7 +32,8 @@ class Masker:
     """Masks keep the text's length, so that columns still hold."""
 
     def __init__(self, known: Iterable[str] = ()) -> None:
-        self._known = sorted({secret for secret in known if len(secret) >= _SHORTEST}, key=len, reverse=True)
+        real = {secret for secret in known if len(secret) >= _SHORTEST and not re.fullmatch(_BLANK, secret)}
+        self._known = sorted(real, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for secret in self._known:

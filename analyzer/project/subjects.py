@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 
 from analyzer.engine.recognise import Recognition, recognise_launch, recognise_recipe
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
-from analyzer.findings import Finding
+from analyzer.findings import Finding, Location
 from analyzer.frameworks.base import Match
 from analyzer.frameworks.registry import BY_NAME, COMMANDS
 from analyzer.launch.launches import read_launches
@@ -22,10 +23,13 @@ from analyzer.records import NamedTuple
 from analyzer.releases import Range
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
+from analyzer.shell.limits import LIMIT_REACHED
 from analyzer.shell.model import Command, Script, Word
 from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
+MAX_LAUNCHES_OF_A_LINE = 100
+MAX_LAUNCHES = 300
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
 # A plain Python command trains if it is given both a learning rate and a length or a batch.
 _TRAINING_SIGNS = (r"learning[_-]rate|[-_.]lr\b", r"epoch|batch|episodes|[_-](?:steps|iters)")
@@ -71,6 +75,7 @@ def read_script(source: Source, files: Files, knowledge: Knowledge) -> Subject:
         # The script may pick its launch by its first argument, and then each of them counts.
         script = _evaluate(source, files, header, facts._replace(arguments=[HOLE]))
         launches = _launches(script, header, facts)
+    launches, notes = _within_limits(launches)
     candidates = [_candidate(launch, facts) for launch in launches]
     # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
     runs = [index for index, one in enumerate(candidates) if one.is_run or knowledge.names_framework(one.launch)]
@@ -81,14 +86,32 @@ def read_script(source: Source, files: Files, knowledge: Knowledge) -> Subject:
         found = candidates[index].recognition
         recognition = _chosen(own, found) if own.framework else found
         candidates[index] = candidates[index]._replace(facts=own, recognition=recognition)
-    findings = [*header.findings, *script.findings, *(failure.finding for failure in script.failures)]
+    findings = [*header.findings, *script.findings, *notes, *(failure.finding for failure in script.failures)]
     return Subject(source.path, script, candidates, findings)
+
+
+def _within_limits(launches: list[Launch]) -> tuple[list[Launch], list[Finding]]:
+    """A sweep's first launches stand for it, so that the lines after it are still checked."""
+    counts: Counter[Span] = Counter()
+    kept: list[Launch] = []
+    left = []
+    for launch in launches:
+        counts[span := launch.command.span] += 1
+        if counts[span] <= MAX_LAUNCHES_OF_A_LINE and len(kept) < MAX_LAUNCHES:
+            kept.append(launch)
+        else:
+            left.append(span)
+    limits = f"the limit is {MAX_LAUNCHES_OF_A_LINE} from one line and {MAX_LAUNCHES} from one script"
+    message = f"{len(left):,} of {len(launches):,} launches are not checked: {limits}"
+    return kept, [LIMIT_REACHED.finding(message, [Location(span)], subject="launches") for span in left[:1]]
 
 
 def _launches(script: Script, header: Header, facts: Facts) -> list[Launch]:
     def installed(package: str) -> Range:
         given = [clue for clue in facts.versions if clue.package == package]
-        clues = given or read_pins(script.commands, script.commands[-1].workspace, [package])
+        # Conda has another name for torch.
+        names = [package, "pytorch"] if package == "torch" else [package]
+        clues = given or read_pins(script.commands, script.commands[-1].workspace, names)
         return reduce(Range.meet, (clue.releases for clue in clues), Range())
 
     return read_launches(script.commands, header, COMMANDS, _gpus(facts), installed)

@@ -173,5 +173,5 @@ def write_settings(page: Page, run: Run, mask: Callable[[str], str]) -> None:
             f"; overrides {shown(key, old)} ({_source(old)})" for old in reversed(settings.overridden.get(key, ()))
         )
         page.paragraph(
-            [f"  {key:{width}}  ", (shown(key, value), "bold"), "  "], f"({_source(value)}){lost}", "dim", width + 4
+            [(f"  {key:{width}}  ", "bold")], f"{shown(key, value)}  ({_source(value)}){lost}", indent=width + 4
         )

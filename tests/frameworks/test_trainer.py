@@ -60,6 +60,7 @@ def test_total_steps(analyze, flags, release, total):
         ("--per_device_train_batch_size -4", "invalid-value"),
         ("--save_steps 2.5", "invalid-value"),
         ("--save_strategy step", "invalid-value"),
+        ("--save_strategy step --eval_strategy epoch --load_best_model_at_end", "invalid-value"),
         ("--fp16 --bf16", "settings-conflict"),
         ("--load_best_model_at_end", "settings-conflict"),
         ("--load_best_model_at_end --eval_strategy epoch", "settings-conflict"),

@@ -36,3 +36,11 @@ def test_a_warning_that_the_launches_of_a_file_share_is_said_once(analyze):
 def test_a_plain_recipe_is_told_by_its_beta(analyze, extra, framework):
     files = {"r.yaml": f"model_name_or_path: m\nper_device_train_batch_size: 2\n{extra}"}
     assert analyze(None, "r.yaml", files=files).run["framework"] == framework
+
+
+def test_a_huge_sweep_is_capped_and_the_lines_after_it_are_checked(analyze):
+    report = analyze(
+        f"for seed in {{1..150}}; do torchrun {TRAIN} --seed $seed; done\ntorchrun {TRAIN} --max_steps 1e3"
+    )
+    assert (len(report["runs"]), sorted(report.rules())) == (101, ["invalid-value", "limit-reached"])
+    assert "50 of 151" in report.finding("limit-reached")["message"]

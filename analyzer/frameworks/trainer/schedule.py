@@ -105,6 +105,9 @@ def _check_best_model(plan: Plan) -> None:
     )
     if not plan.can_check(SETTINGS_CONFLICT, saves, evaluates) or saves.data == "best":
         return
+    if saves.data not in _STRATEGIES or evaluates.data not in _STRATEGIES:
+        # The parser refuses it first.
+        return
     if saves.data != evaluates.data:
         message = f"load_best_model_at_end needs saving and evaluation on one schedule, not `{saves}` and `{evaluates}`"
         signs = ["requires the save and eval strategy to match"]
