@@ -36,7 +36,15 @@ _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest",
 def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     """Whether it is Python, a launcher, or one of the frameworks' own commands."""
     name = program_name(command.words[0].text) if command.words else ""
-    return name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name)) or _hides_starter(command.words)
+    is_named = name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name))
+    return is_named or _hides_starter(command.words) or _hides_program(command.words)
+
+
+def _hides_program(words: Sequence[Word]) -> bool:
+    """Whether the first word is unknown and Trainer's flags follow it, as where branches choose the launcher."""
+    if len(words) < 2 or words[0].text != HOLE or not words[1].text.startswith("--"):
+        return False
+    return any(word.text.startswith("--per_device_train_batch_size") for word in words)
 
 
 def _hides_starter(words: Sequence[Word]) -> bool:
@@ -80,6 +88,8 @@ def _read(
     first, name = command.words[0], program_name(command.words[0].text)
     layout = Layout.single(devices.visible_gpus(command, on_node))
     launch = Launch(command, name, first, False, command.words[1:], layout, Settings(), job, installed=installed)
+    if _hides_program(command.words) and not any(word.text.endswith(".py") for word in command.words):
+        return launch._replace(launcher="python", layout=Layout.unknown(*first.needs))
     if name not in _COMMANDS and name not in own_commands:
         python = _through_python(launch)
         if python is None:

@@ -87,7 +87,7 @@ def _pin(requirement: str, span: Span) -> Iterator[tuple[str, Clue | None]]:
             yield package_name(named[named.lastindex or 0]), None
         return
     # Conda's `name=1.2=build` means `name==1.2.*`.
-    requirement = re.sub(r"^([\w.-]+)=([\d.*]+)(?:=\w+)?$", r"\1==\2", requirement)
+    requirement = re.sub(r"^([\w.-]+)=([\d.*]+)(?:=[\w.]+)?$", r"\1==\2", requirement)
     try:
         clue = Clue.parse(requirement, Strength.PINNED, span)
     except ValueError:

@@ -12,6 +12,7 @@ from transformers import HfArgumentParser, TrainingArguments
 (args,) = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()
 """
 TRAINS = f"from transformers import Trainer{PARSES}Trainer(args=args).train()\n"
+OWN_GRPO = "from trl import GRPOTrainer\nclass Own(GRPOTrainer): pass\n"
 RECIPE = "output_dir: out\nper_device_train_batch_size: 4\n"
 TRL_ENTRY = (
     "from trl import GRPOConfig, GRPOTrainer, TrlParser\nGRPOTrainer(TrlParser(GRPOConfig).parse_args_and_config())"
@@ -35,6 +36,9 @@ def cited(finding):
     [
         ("torchrun grpo.py --model_name_or_path m --output_dir out --num_train_epochs 1", {}, "trl-grpo"),
         ("torchrun run.py args.json", {"args.json": '{"per_device_train_batch_size": 4}'}, "hf-trainer"),
+        (f"$HEADER {FLAGS}", {}, "hf-trainer"),
+        ("torchrun train.py --output_dir out --streaming", {"train.py": PARSES}, None),
+        (TRAIN, {"train.py": f"from own import Own{PARSES}Own(args)\n", "own.py": OWN_GRPO}, None),
         (f"torchrun rloo.py {FLAGS} --num_generations 2", {}, None),
         (f"{TRAIN} --streaming", {"train.py": f"{PARSES}for batch in DataLoader(rows): pass\n"}, None),
         (
@@ -219,3 +223,9 @@ class Own(Trainer):
 Own(args=args)
 """
     assert analyze(TRAIN, files={"train.py": TRAINS + own}).plan("micro_batch_size") == 4
+
+
+@pytest.mark.parametrize(("holder", "batch"), [("config", 4), ("args", None)])
+def test_filling_the_models_config_leaves_the_batch_known(analyze, holder, batch):
+    entry = f"{TRAINS}for key, value in extras: setattr({holder}, key, value)\n"
+    assert analyze(TRAIN, files={"train.py": entry}).plan("micro_batch_size") == batch

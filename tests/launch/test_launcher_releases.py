@@ -35,3 +35,8 @@ def test_the_rank_flag_has_a_dash_from_torch_2(analyze, release, warnings):
 )
 def test_torchrun_tries_every_flag_as_an_abbreviation(analyze, words, is_ambiguous):
     assert analyze(f"torchrun {words}").rules() == ["bad-launcher-option"] * is_ambiguous
+
+
+def test_a_conda_pin_gives_torchs_release(analyze):
+    files = {"environment.yml": "dependencies:\n  - pytorch=1.9.0=py3.7_0\n  - transformers=4.33.1\n"}
+    assert analyze(f"python -m torch.distributed.launch {TRAIN}", files=files).rules() == []

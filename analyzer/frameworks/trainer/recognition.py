@@ -23,6 +23,7 @@ _LOOP_SETTINGS = frozenset(
     "zero_stage lr_warmup_steps epochs num_epochs total_episodes deepspeed_config".split()
 )
 _LENGTH_SETTINGS = frozenset({"num_train_epochs", "max_steps", "num_generations"})
+_TRAINING_SETTINGS = _OWN_SETTINGS | _LENGTH_SETTINGS | {"do_train", "learning_rate", "gradient_accumulation_steps"}
 _LOADER_METHODS = frozenset({"get_train_dataloader", "_get_train_sampler", "_inner_training_loop", "train"})
 
 
@@ -60,6 +61,7 @@ def has_trainer_settings(launch: Launch, keys: set[str] | None = None) -> bool:
     is_evaluation = (
         "do_train" not in keys and not keys.isdisjoint(("do_eval", "do_predict")) and keys.isdisjoint(_OWN_SETTINGS)
     )
+    is_evaluation |= "per_device_eval_batch_size" in keys and keys.isdisjoint(_TRAINING_SETTINGS)
     if is_evaluation or not keys.isdisjoint(_LOOP_SETTINGS):
         return False
     has_length = "output_dir" in keys and not keys.isdisjoint(_LENGTH_SETTINGS)
@@ -72,11 +74,13 @@ def counts_episodes(launch: Launch) -> bool:
 
 
 def skips_trainer(launch: Launch, entry: EntryScript) -> bool:
-    """Whether a script that takes Trainer's settings runs a loop of its own, or is told only to evaluate."""
+    """Whether a script that takes Trainer's settings trains in another way, or not at all."""
+    if any(not own.bases.isdisjoint(("GRPOTrainer", "RLOOTrainer", "PPOTrainer")) for own in entry.classes):
+        return True
     if not any("Trainer" in name for name in (*entry.names, *entry.imports)):
-        return "DataLoader" in entry.names
+        return "DataLoader" in entry.names or setting_keys(launch).isdisjoint((*_TRAINING_SETTINGS, "config"))
     keys = setting_keys(launch) if "do_train" in entry.names and "do_train" not in entry.own_flags else set()
-    return bool(keys & {"do_eval", "do_predict"}) and keys.isdisjoint(("do_train", *_OWN_SETTINGS, *_LENGTH_SETTINGS))
+    return bool(keys & {"do_eval", "do_predict"}) and keys.isdisjoint(_TRAINING_SETTINGS)
 
 
 def own_loader(entry: EntryScript | None) -> str:

@@ -51,7 +51,9 @@ class Changes:
             name, receiver = last_name(call.func), getattr(call.func, "value", None)
             subject = call.args[0] if call.args else None
             if name in ("setattr", "__setattr__") and len(call.args) == 3 and _is_holder(subject, holders):
-                self._note(text_of(call.args[1]), span(call))
+                # A `config` that no parser or config class made is the model's, into which scripts copy their flags.
+                if text_of(call.args[1]) or last_name(call.args[0]) != "config" or "config" in holders:
+                    self._note(text_of(call.args[1]), span(call))
             elif name == "replace" and _is_holder(subject, holders):
                 for given in call.keywords:
                     self._note(given.arg, span(given))
