@@ -125,6 +125,10 @@ def require_positive(plan: Plan, value: Value, signs: Sequence[str] = ()) -> Val
     return value.but(data=None, known=False, needs=(value.key,))
 
 
+def add_conflict(plan: Plan, message: str, values: Sequence[Value], sign: str, help: str = "") -> None:
+    plan.failures.append(failure(SETTINGS_CONFLICT, message, values, [sign], help=filter(None, [help])))
+
+
 def refuse_together(plan: Plan, first: str, second: str, *signs: str, help: str = "remove one of them") -> None:
     """Adds a failure if both settings are known to be on: neither is a null, false, zero or empty."""
     values = plan.settings.get(first), plan.settings.get(second)

@@ -104,7 +104,8 @@ class DeepSpeed(Framework):
 
     @classmethod
     def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
-        return Match.NO if _config_path(launch) is None else Match.POSSIBLE
+        is_inference = re.match("eval|infer|generat", launch.program.text.rpartition("/")[2])
+        return Match.NO if is_inference or _config_path(launch) is None else Match.POSSIBLE
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:

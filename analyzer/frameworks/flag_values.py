@@ -27,7 +27,7 @@ def refused_value(flag: Flag, kind: str) -> Iterator[Failure]:
     value, text = flag.value(), flag.value().data
     if kind != "switch" and not flag.words:
         message, signs, help = f"{flag.spelling} needs a value", [f"{flag.spelling}: expected"], "is a variable empty?"
-    elif kind in _NUMBERS and isinstance(text, str) and not _parses(_NUMBERS[kind][0], text):
+    elif kind in _NUMBERS and isinstance(text, str) and not parses(_NUMBERS[kind][0], text):
         message, signs = f"{flag.spelling} takes {_NUMBERS[kind][1]}, not `{text}`", [f"invalid {kind} value: {text!r}"]
         help = f"write {int(float(text))}" if re.fullmatch(r"\d{1,9}(\.0*|e\+?\d)", text) else ""
     else:
@@ -56,7 +56,7 @@ def stray_word(flags: Flags) -> Iterator[Failure]:
             yield Failure(finding, (f"{UNRECOGNISED} {word.text}",))
 
 
-def _parses(kind: type[int] | type[float], text: str) -> bool:
+def parses(kind: type[int] | type[float], text: str) -> bool:
     try:
         kind(text)
     except ValueError:

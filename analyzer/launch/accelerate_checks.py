@@ -17,7 +17,7 @@ _TWO_MACHINES = "accelerate launch --multi_gpu --num_machines 2 --machine_rank $
 PROCESSES_ARE_A_TOTAL = Rule(
     "num-processes-is-a-total",
     Severity.WARNING,
-    "accelerate's `num_processes` does not fill the machines.",
+    "accelerate's `num_processes` does not fill the machines",
     "`num_processes` counts the processes of all machines together. accelerate divides it by `num_machines` and "
     "rounds down, without a word.",
     fires=Example(_TWO_MACHINES.format(8), "--gpus 8"),

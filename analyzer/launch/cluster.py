@@ -19,7 +19,7 @@ _HEALTHY = Example(_JOB.format(1) + "srun " + _MEETS)
 SAME_RANK = Rule(
     "every-node-has-the-same-rank",
     Severity.WARNING,
-    "Every node of a job is given the same rank.",
+    "Every node of a job is given the same rank",
     "The batch script runs once, on the first node, and expands `$SLURM_NODEID` there. srun hands the same words to "
     "every node, so all of them claim rank 0 and wait for the others until the rendezvous times out.",
     fires=Example(_JOB.format(1) + "srun torchrun --nnodes 2 --node_rank $SLURM_NODEID --master_addr $HEAD train.py\n"),
@@ -28,7 +28,7 @@ SAME_RANK = Rule(
 LAUNCHER_PER_TASK = Rule(
     "several-launchers-on-a-node",
     Severity.WARNING,
-    "srun starts a launcher several times on each node.",
+    "srun starts a launcher several times on each node",
     "torchrun, accelerate and deepspeed start a process for each GPU themselves. With a Slurm task for each GPU, "
     "every task starts a whole set, and the sets fight over the port and the GPUs.",
     fires=Example(_JOB.format(4) + "srun " + _MEETS),
@@ -37,7 +37,7 @@ LAUNCHER_PER_TASK = Rule(
 NODES_DIFFER = Rule(
     "node-count-mismatch",
     Severity.WARNING,
-    "A launcher is started on more or fewer nodes than it expects.",
+    "A launcher is started on more or fewer nodes than it expects",
     "A launcher that expects more nodes than it is started on waits for them. One that expects fewer leaves nodes "
     "idle, or training alone. A batch script runs only on its first node unless srun starts the command.",
     fires=Example(_JOB.format(1) + _MEETS),

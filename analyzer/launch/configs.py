@@ -18,7 +18,7 @@ _ACCELERATE = "accelerate launch --config_file ddp.yaml train.py\n"
 BAD_CONFIG = Rule(
     "bad-launcher-config",
     Severity.ERROR,
-    "The launcher refuses its config file or hostfile.",
+    "The launcher refuses its config file or hostfile",
     "accelerate needs valid YAML with a `distributed_type` and only keys that it knows. DeepSpeed needs a hostfile "
     "with one `HOST slots=N` on each line.",
     fires=Example(_ACCELERATE, files={"ddp.yaml": "num_processes: 4\n"}),

@@ -14,7 +14,7 @@ from analyzer.values import Value, counted
 TOO_FEW_GPUS = Rule(
     "more-processes-than-gpus",
     Severity.ERROR,
-    "A launcher starts more processes on a node than there are GPUs to see.",
+    "A launcher starts more processes on a node than there are GPUs to see",
     "Each process takes the GPU with its own local rank. Narrowing CUDA_VISIBLE_DEVICES does not lower the count, so "
     "the extra processes stop with `invalid device ordinal` or NCCL's `Duplicate GPU detected`.",
     fires=Example("CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 4 train.py\n"),
@@ -23,7 +23,7 @@ TOO_FEW_GPUS = Rule(
 GPU_LIST_IGNORED = Rule(
     "gpu-list-ignored",
     Severity.WARNING,
-    "The script chooses GPUs in a way that has no effect.",
+    "The script chooses GPUs in a way that has no effect",
     "CUDA_VISIBLE_DEVICES counts only if it is spelt exactly and is exported or stands before the command. The "
     "deepspeed launcher discards it beside `--num_gpus`, `--include` or `--exclude`. The run then takes other GPUs, "
     "which may be someone else's.",

@@ -18,7 +18,7 @@ from analyzer.values import Value
 BAD_OPTION = Rule(
     "bad-launcher-option",
     Severity.ERROR,
-    "The launcher refuses one of its own options.",
+    "The launcher refuses one of its own options",
     "Every word before the program's name is the launcher's. It stops at once on a flag that it does not have, a "
     "value that it cannot read, or options that exclude each other.",
     fires=Example("torchrun --num_gpus 4 train.py\n"),
@@ -27,7 +27,7 @@ BAD_OPTION = Rule(
 FLAG_AFTER_PROGRAM = Rule(
     "launcher-flag-after-script",
     Severity.ERROR,
-    "A launcher's flag stands after the program's name.",
+    "A launcher's flag stands after the program's name",
     "Everything after the program's name goes to the program. The launcher uses its default, and the program most "
     "likely rejects the flag. It is a warning until a log shows that, since a program may define any flag.",
     fires=Example("torchrun train.py --nproc_per_node 8\n"),
@@ -36,7 +36,7 @@ FLAG_AFTER_PROGRAM = Rule(
 OPTION_IGNORED = Rule(
     "launcher-option-ignored",
     Severity.WARNING,
-    "A launcher silently drops one of its options.",
+    "A launcher silently drops one of its options",
     "Of a repeated flag only the last counts, and accelerate starts one process under `distributed_type: NO` "
     "whatever `num_processes` says. Nothing complains, and the run has another layout than the script suggests.",
     fires=Example("torchrun --nproc_per_node 8 --nproc_per_node 1 train.py\n"),

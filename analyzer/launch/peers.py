@@ -20,7 +20,7 @@ _TWO_RUNS = (
 PORT_IN_USE = Rule(
     "launches-share-a-port",
     Severity.WARNING,
-    "Two launches run at once on the same port.",
+    "Two launches run at once on the same port",
     "A launcher listens on port 29500 unless it is told otherwise. A second one on the same machine stops with "
     "`Address already in use`, or joins the first one's run.",
     fires=Example(_TWO_RUNS.format("")),

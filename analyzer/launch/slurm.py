@@ -17,7 +17,7 @@ from analyzer.values import Origin, Value, ceil, smallest
 DIRECTIVE_IGNORED = Rule(
     "sbatch-directive-ignored",
     Severity.WARNING,
-    "A `#SBATCH` line comes after the first command.",
+    "A `#SBATCH` line comes after the first command",
     "sbatch stops reading directives at the first line that is neither blank nor a comment. Later ones are plain "
     "comments, so the job gets the cluster's defaults in their place.",
     fires=Example("#!/bin/bash\nset -e\n#SBATCH --gres=gpu:4\ntorchrun --nproc_per_node 4 train.py\n"),

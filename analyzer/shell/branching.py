@@ -10,7 +10,7 @@ from analyzer.shell.conditions import combine
 from analyzer.shell.expand import expand_pattern, expand_text
 from analyzer.shell.machine import Shell
 from analyzer.shell.patterns import glob_matches
-from analyzer.shell.programs import is_launch
+from analyzer.shell.programs import may_train
 from analyzer.shell.state import FAILURE, SUCCESS, State, Status, Variable
 from analyzer.shell.syntax import Case, Chain, If, Node
 from analyzer.shell.text import Stretch, blend, tested
@@ -161,4 +161,4 @@ def _walk(shell: Shell, at: Stretch, arms: Sequence[Arm], otherwise: Status, dou
 
 def _launched(shell: Shell, since: int, but: tuple[tuple[int, int], ...] | None = None) -> bool:
     commands = (command for command in shell.commands[since:] if but is None or command.branches[: len(but)] != but)
-    return any(is_launch(command) for command in commands)
+    return any(may_train(command) for command in commands)

@@ -34,7 +34,8 @@ def expand_parameter(shell: Shell, part: Parameter, inner: Expander) -> list[Chu
     site, name, index = part.site, part.name, part.subscript
     subscript = name if name in "@*" else index.text if index else ""
     if name == "#":
-        return _emit(part, _count(shell.state.variables[ARGUMENTS], site))
+        count = _count(shell.state.variables[ARGUMENTS], site)
+        return _expand_indirect(shell, part, count, inner) if part.prefix == "!" else _emit(part, count)
     if part.prefix == "!" and part.operator in ("@", "*") and part.operand and not part.operand.text:
         names = [given(known) for known in sorted(shell.state.variables) if known.startswith(name)]
         return _emit_items(shell, part, names, part.operator, False)

@@ -17,7 +17,7 @@ _SPECIAL = tuple(map(lazy_pattern, [r"""[\\'"`$<]|>\(|\{\{""", r'[\\"`$]', r"[\\
 _QUOTED_PLACEHOLDER = r"<(?=[^>]*(?: |path|your|dir))[\w ./-]+>|\{\{ ?[\w.]+ ?\}\}"
 _ESCAPED = ("", '$`"\\', "$`\\", '$`"\\}')
 _NAME = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
-_BRACED_NAME = lazy_pattern(r"([#!](?=[\w@*]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]{1,9}|[@*#?$!-])")
+_BRACED_NAME = lazy_pattern(r"(#(?=[\w@*])|!(?=[\w@*#]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]{1,9}|[@*#?$!-])")
 _OPERATOR = lazy_pattern(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]|")
 
 

@@ -19,6 +19,6 @@ def is_launcher(path: str) -> bool:
     return bool(_LAUNCHERS.fullmatch(program_name(path)))
 
 
-def is_launch(command: Command) -> bool:
+def may_train(command: Command) -> bool:
     """Whether a command may train. `python -c` only looks something up."""
     return is_launcher(command.words[0].text) and [word.text for word in command.words[1:2]] != ["-c"]

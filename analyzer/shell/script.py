@@ -12,7 +12,7 @@ from analyzer.shell.limits import MAX_SCRIPT_LENGTH, SOURCE_NOT_FOUND, SPARE_STE
 from analyzer.shell.machine import Shell
 from analyzer.shell.model import Script, Word
 from analyzer.shell.parse import parse
-from analyzer.shell.programs import is_launch
+from analyzer.shell.programs import may_train
 from analyzer.shell.state import ARGUMENTS, State, Variable, array
 from analyzer.shell.statements import run
 from analyzer.shell.text import Code, Lineage, Piece, given
@@ -71,7 +71,7 @@ def _unsourced(shell: Shell) -> list[Finding]:
     for file, count in shell.unsourced[:10]:
         if re.search(_INSTALLATION, file.text):
             continue
-        words = [word for command in shell.commands[count:] if is_launch(command) for word in command.words]
+        words = [word for command in shell.commands[count:] if may_train(command) for word in command.words]
         names = dict.fromkeys(
             need for word in words for need in word.needs if need in word.variables and need != "HOME"
         )

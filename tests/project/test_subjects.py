@@ -38,9 +38,19 @@ def test_a_plain_recipe_is_told_by_its_beta(analyze, extra, framework):
     assert analyze(None, "r.yaml", files=files).run["framework"] == framework
 
 
+def test_the_recipe_of_a_hand_written_loop_is_not_taken_for_trls(write, command):
+    folder = write({"r.yaml": "model_name_or_path: m\nper_device_train_batch_size: 2\nwith_tracking: true\n"})
+    assert "no training recipe" in command("r.yaml", folder=folder).err
+
+
 def test_a_huge_sweep_is_capped_and_the_lines_after_it_are_checked(analyze):
     report = analyze(
         f"for seed in {{1..150}}; do torchrun {TRAIN} --seed $seed; done\ntorchrun {TRAIN} --max_steps 1e3"
     )
     assert (len(report["runs"]), sorted(report.rules())) == (101, ["invalid-value", "limit-reached"])
     assert "50 of 151" in report.finding("limit-reached")["message"]
+
+
+def test_evaluation_under_a_deepspeed_config_is_not_held_to_the_batch(analyze):
+    files = {"ds.json": '{"train_batch_size": 7}'}
+    assert analyze("deepspeed --num_gpus 2 evaluate.py --deepspeed_config ds.json", files=files).rules() == []

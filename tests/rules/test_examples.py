@@ -37,3 +37,9 @@ def test_explain_prints_the_rules_own_text(name, command):
 
 def test_the_manual_is_up_to_date():
     assert (Path(__file__).parents[2] / "docs" / "rules.md").read_text(encoding="utf-8") == rules_page()
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_a_summary_is_one_line_without_a_full_stop(name):
+    assert "\n" not in RULES[name].summary
+    assert not RULES[name].summary.endswith(".")

@@ -7,6 +7,7 @@ from analyzer.frameworks.checks import (
     INVALID_VALUE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
+    add_conflict,
     failure,
     is_on,
     refuse_together,
@@ -31,11 +32,11 @@ def check_data(plan: Plan, era: Era) -> None:
     refuse_together(plan, "mask_history", "train_on_prompt", "`mask_history` is incompatible")
     if settings.switch("streaming") and 0 < (held_out.number or 0) < 1:
         message = f"streamed data has no length, so val_size must be a number of rows, not the share {held_out}"
-        _conflict(plan, message, [held_out, settings.get("streaming")], "should have an integer val size")
+        add_conflict(plan, message, [held_out, settings.get("streaming")], "should have an integer val size")
     if is_on(settings.get("interleave_probs")) and settings.text("mix_strategy") == "concat":
         values = [settings.get("interleave_probs"), settings.get("mix_strategy")]
         message = "interleave_probs needs mix_strategy interleave_under or interleave_over"
-        _conflict(plan, message, values, "only valid for interleaved mixing")
+        add_conflict(plan, message, values, "only valid for interleaved mixing")
     if settings.switch("do_train") and settings.is_set("dataset") is False:
         signs = ["specify dataset for training", "if `dataset` is None"]
         # A script often takes it from its own arguments.
@@ -59,7 +60,7 @@ def check_stage(plan: Plan, era: Era) -> None:
     stage = settings.get("stage")
     if stage.data in ("rm", "ppo") and settings.switch("load_best_model_at_end"):
         message = f"stage {stage} cannot use load_best_model_at_end"
-        _conflict(plan, message, [settings.get("load_best_model_at_end"), stage], "RM and PPO stages do not support")
+        add_conflict(plan, message, [settings.get("load_best_model_at_end"), stage], "RM and PPO stages do not support")
     if not stage.known or stage.data == "sft":
         return
     if stage.data not in _STAGES:
@@ -68,7 +69,7 @@ def check_stage(plan: Plan, era: Era) -> None:
         plan.failures.append(failure(INVALID_VALUE, message, [stage], ["Unknown task", "--stage: inv"], certain=False))
     for key in _SFT_ONLY:
         if settings.switch(key) and era.since(PACKAGE, "0.9"):
-            _conflict(plan, f"{key} is for stage sft alone, not {stage}", [settings.get(key), stage], "except SFT")
+            add_conflict(plan, f"{key} is for stage sft alone, not {stage}", [settings.get(key), stage], "except SFT")
 
 
 def check_launch(plan: Plan, layout: Layout, is_through_cli: bool, program: Value) -> None:
@@ -102,7 +103,3 @@ def deepspeed_alone(deepspeed: Value, visible: Value, is_through_cli: bool) -> F
         premises=("that FORCE_TORCHRUN is not set outside the script",) if is_through_cli else (),
     )
     return found._replace(values=())
-
-
-def _conflict(plan: Plan, message: str, values: list[Value], sign: str) -> None:
-    plan.failures.append(failure(SETTINGS_CONFLICT, message, values, [sign]))

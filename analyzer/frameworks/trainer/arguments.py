@@ -35,6 +35,8 @@ def recipe_path(words: Sequence[Word]) -> Value | None:
     """TrlParser's `--config FILE`, or the lone file that Trainer's example scripts take."""
     if words and not is_flag(words[0]) and words[0].text.lower().endswith(_RECIPE_ENDINGS):
         return words[0].value(key="config")
+    if not any(word.text.startswith("--config") for word in words):
+        return None
     flags = read_flags(words, {"config": Arity.ONE}, abbreviations=False).flags
     named = (flag for flag in flags if flag.key == "config" and flag.words)
     return next(

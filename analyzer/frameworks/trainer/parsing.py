@@ -13,6 +13,7 @@ from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure, Location, locate
 from analyzer.frameworks.checks import INVALID_VALUE, UNKNOWN_SETTING, failure, lacking_setting
 from analyzer.frameworks.eras import Era
+from analyzer.frameworks.flag_values import parses
 from analyzer.frameworks.trainer.arguments import Arguments
 from analyzer.frameworks.trainer.flag_table import FlagTable
 from analyzer.launch.model import Launch
@@ -233,7 +234,7 @@ class Parsing:
         wanted = ""
         if kinds <= {"bool", "bool-on", "truth"}:
             wanted = "" if text.lower() in _TRUTHS else "true or false"
-        elif kinds <= {"int", "float"} and not _parses(float if "float" in kinds else int, text):
+        elif kinds <= {"int", "float"} and not parses(float if "float" in kinds else int, text):
             wanted = "a number" if "float" in kinds else "a whole number"
         elif key == "lr_scheduler_type" and text not in (names := _SCHEDULERS.split()):
             wanted = f"a schedule's name, such as {(nearest_names(text, names) or ['cosine'])[0]}"
@@ -252,14 +253,6 @@ class Parsing:
 def _may_be_slip(key: str, known: str) -> bool:
     """`mm_learning_rate` is a flag of its own, and `learning_rte` is not."""
     return abs(len(key) - len(known)) <= 2 and known not in key and len(set(key) ^ set(known)) <= 2
-
-
-def _parses(kind: type[int] | type[float], text: str) -> bool:
-    try:
-        kind(text)
-    except ValueError:
-        return False
-    return True
 
 
 def _no_value(key: str) -> tuple[str, ...]:

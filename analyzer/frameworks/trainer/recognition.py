@@ -18,7 +18,7 @@ _COMMON_SETTINGS = frozenset(
     "model_name_or_path num_generations".split()
 )
 # Hand-written loops borrow Trainer's names, and add these.
-_LOOP_SETTINGS = frozenset(
+LOOP_SETTINGS = frozenset(
     "batch_size train_batch_size micro_batch_size max_train_steps num_warmup_steps checkpointing_steps with_tracking "  # noqa: SIM905
     "zero_stage lr_warmup_steps epochs num_epochs total_episodes deepspeed_config".split()
 )
@@ -49,7 +49,7 @@ def uses_config(entry: EntryScript | None, configs: Collection[str]) -> bool | N
 def setting_keys(launch: Launch) -> set[str]:
     """The flags, and the keys of a recipe that is at hand. A bare `--deepspeed` is a hand-written loop's."""
     # Flags that a slip cuts off still say what the program is.
-    lost = (word for slip in launch.command.slips for word in slip.lost if word.text[2:] not in _LOOP_SETTINGS)
+    lost = (word for slip in launch.command.slips for word in slip.lost if word.text[2:] not in LOOP_SETTINGS)
     flags = read_flags((*launch.arguments, *lost), {}).flags
     keys = {"deepspeed_config" if flag.key == "deepspeed" and not flag.words else flag.key for flag in flags}
     path = recipe_path(launch.arguments)
@@ -62,7 +62,7 @@ def has_trainer_settings(launch: Launch, keys: set[str] | None = None) -> bool:
         "do_train" not in keys and not keys.isdisjoint(("do_eval", "do_predict")) and keys.isdisjoint(_OWN_SETTINGS)
     )
     is_evaluation |= "per_device_eval_batch_size" in keys and keys.isdisjoint(_TRAINING_SETTINGS)
-    if is_evaluation or not keys.isdisjoint(_LOOP_SETTINGS):
+    if is_evaluation or not keys.isdisjoint(LOOP_SETTINGS):
         return False
     has_length = "output_dir" in keys and not keys.isdisjoint(_LENGTH_SETTINGS)
     return not keys.isdisjoint(_OWN_SETTINGS) or len(keys & _COMMON_SETTINGS) >= (3 if has_length else 4)

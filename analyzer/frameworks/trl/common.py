@@ -16,7 +16,13 @@ from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.trainer.arguments import recipe_path
 from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
-from analyzer.frameworks.trainer.recognition import counts_episodes, has_trainer_settings, setting_keys, uses_config
+from analyzer.frameworks.trainer.recognition import (
+    LOOP_SETTINGS,
+    counts_episodes,
+    has_trainer_settings,
+    setting_keys,
+    uses_config,
+)
 from analyzer.frameworks.trainer.records import RECORD
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
@@ -65,7 +71,7 @@ class TrlTrainer(Trainer):
         is_trl = "model_name_or_path" in recipe and "stage" not in recipe and "per_device_train_batch_size" in recipe
         if is_trl and not recipe.keys().isdisjoint(cls.own_settings):
             return Match.LIKELY
-        is_plain = is_trl and not any("reward" in key for key in recipe)
+        is_plain = is_trl and LOOP_SETTINGS.isdisjoint(recipe) and not any("reward" in key for key in recipe)
         return Match.POSSIBLE if is_plain and cls.method == ("dpo" if "beta" in recipe else "sft") else Match.NO
 
     @classmethod

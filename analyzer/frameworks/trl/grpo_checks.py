@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from analyzer.findings import listed
-from analyzer.frameworks.checks import INVALID_VALUE, SETTINGS_CONFLICT, failure, require_divisible
+from analyzer.frameworks.checks import INVALID_VALUE, SETTINGS_CONFLICT, add_conflict, failure, require_divisible
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.trainer.schedule import strategy
@@ -11,10 +11,6 @@ from analyzer.values import Origin, Value
 
 _TRAIN_SIGNS = ("train batch size (", "must be divisible by num_generations", "evenly divisible by num_generations")
 _LARGEST_LISTED = 4096
-
-
-def _conflict(plan: Plan, message: str, values: list[Value], sign: str, help: str = "") -> None:
-    plan.failures.append(failure(SETTINGS_CONFLICT, message, values, [sign], help=filter(None, [help])))
 
 
 def require_groups(plan: Plan, batch: Value, group: Value, signs: tuple[str, ...], subject: str, why: str = "") -> None:
@@ -41,7 +37,7 @@ def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
         require_groups(plan, at_once.of("completions"), group, _TRAIN_SIGNS, "generations", why)
         if era.since("transformers", "4.52"):
             message = "GRPO in trl 0.15 and 0.16 does not run on transformers 4.52 or newer"
-            _conflict(plan, message, [], "_get_train_sampler", "install transformers 4.51, or trl 0.17 or newer")
+            add_conflict(plan, message, [], "_get_train_sampler", "install transformers 4.51, or trl 0.17 or newer")
     else:
         era.requires("transformers", since="4.53" if era.since("trl", "0.20") else "4.46")
         if settings.is_set("generation_batch_size") and era.since("trl", "0.18"):
@@ -63,7 +59,7 @@ def _check_generation_batch(plan: Plan, at_once: Value, era: Era) -> None:
     if settings.is_set("steps_per_generation"):
         both = [settings.get("steps_per_generation"), settings.get("generation_batch_size")]
         message = "steps_per_generation and generation_batch_size may not both be set"
-        _conflict(plan, message, both, "can not be both configured", "remove one: each follows from the other")
+        add_conflict(plan, message, both, "can not be both configured", "remove one: each follows from the other")
         return
     # Through 0.19.0, a misplaced bracket leaves the processes out of this check.
     part = at_once.of("a pass") if era.since("trl", "0.19.1") else plan["micro_batch_size"]
@@ -78,15 +74,17 @@ def check_options(plan: Plan, inputs: Inputs, streaming: Value | None, era: Era)
     for key in ("parallelism_config_cp_size", "parallelism_config_sp_size"):
         if key in settings and (settings.number(key).number or 1) > 1 and era.since("trl", "1.4"):
             message = "GRPO does not split a sequence among processes"
-            _conflict(plan, message, [settings.get(key)], "does not support sequence-dim parallelism")
+            add_conflict(plan, message, [settings.get(key)], "does not support sequence-dim parallelism")
     if streaming is not None and era.within("trl", "0.17", "1.9"):
-        _conflict(plan, "GRPO in trl 0.17 to 1.8 does not take streamed data", [streaming], "Iterable datasets are not")
+        add_conflict(
+            plan, "GRPO in trl 0.17 to 1.8 does not take streamed data", [streaming], "Iterable datasets are not"
+        )
     if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size") and era.since("trl", "1.9"):
         message = "GRPO refuses auto_find_batch_size, which would split a prompt's group"
-        _conflict(plan, message, [settings.get("auto_find_batch_size")], "auto_find_batch_size is not supported")
+        add_conflict(plan, message, [settings.get("auto_find_batch_size")], "auto_find_batch_size is not supported")
     if settings.switch("sync_ref_model") and era.since("trl", "0.28") and settings.number("beta").number == 0:
         message = "sync_ref_model needs a reference model, and with beta at 0 there is none"
-        _conflict(plan, message, [settings.get("sync_ref_model"), settings.get("beta")], "sync_ref_model=True")
+        add_conflict(plan, message, [settings.get("sync_ref_model"), settings.get("beta")], "sync_ref_model=True")
     if "reward_weights" in settings and "reward_funcs" in settings:
         lists = [settings.get("reward_weights"), settings.get("reward_funcs")]
         weights, functions = (len(one.data) if isinstance(one.data, list) else int(bool(one.data)) for one in lists)
@@ -107,7 +105,7 @@ def _check_sampling(plan: Plan, era: Era) -> None:
     if is_corrected and settings.number("top_k").number == 0 and era.since("trl", "1.17.1"):
         help = "add top_k 512, or switch off vllm_importance_sampling_correction"
         message = f"with vLLM, {cuts[0].key} needs top_k above 0"
-        _conflict(plan, message, [cuts[0], settings.get("use_vllm")], "`top_k > 0`", help)
+        add_conflict(plan, message, [cuts[0], settings.get("use_vllm")], "`top_k > 0`", help)
 
 
 def _check_vllm(plan: Plan, inputs: Inputs, era: Era) -> None:
@@ -118,7 +116,7 @@ def _check_vllm(plan: Plan, inputs: Inputs, era: Era) -> None:
     # 0.15 lets vLLM share a lone GPU.
     if is_full and era.before("trl", "0.15" if layout.visible_gpus.data == 1 else "0.16"):
         message = f"vLLM needs a GPU of its own, and training takes all {layout.visible_gpus}"
-        _conflict(plan, message, [layout.gpus_per_node, settings.get("use_vllm")], "The requested device for vllm")
+        add_conflict(plan, message, [layout.gpus_per_node, settings.get("use_vllm")], "The requested device for vllm")
     if parallel.number not in (None, 1) and era.since("trl", "0.18") and settings.text("vllm_mode") == "colocate":
         require_divisible(plan, plan["world_size"], parallel, ["must divide world size"], subject="vllm")
     is_apart = era.before("trl", "0.18") or settings.given.get("vllm_mode", Value("")).data == "server"
