@@ -39,7 +39,7 @@ def test_what_stops_a_launch(analyze, text, rule):
 
 
 def test_a_copy_with_its_own_keys_gets_no_error(analyze):
-    assert not analyze(f"{TRAIN} loss=dpo mode=train")["findings"]
+    assert not analyze(f"{TRAIN} loss=dpo mode=train trainer=FSDPTrainer")["findings"]
 
 
 def test_the_gpus_are_ruled_out(analyze):
@@ -51,3 +51,53 @@ def test_the_gpus_are_ruled_out(analyze):
 def test_skipped_lines_are_steps(analyze):
     report = analyze(None, log=stats(1) + "skipping logging after 128 examples to avoid logging too frequently\n")
     assert (report.run["framework"], report.observed("last_step")) == ("dpo-reference", 2)
+
+
+def test_more_passes_than_pairs_fail_on_any_gpus(analyze):
+    text = f"{DPO.partition(' ')[2]} gradient_accumulation_steps=128"
+    assert analyze(text).rules("error") == ["batch-not-divisible"]
+
+
+@pytest.mark.parametrize(
+    ("python", "options", "rules"),
+    [
+        ("python3.12", (), ["invalid-value"]),
+        ("python", ("--with", "python==3.11.4"), ["invalid-value"]),
+        ("python3.10", (), []),
+        ("python", (), []),
+    ],
+)
+def test_newer_pythons_refuse_the_seed(analyze, python, options, rules):
+    report = analyze(DPO.replace("python", python), *options)
+    assert report.rules() == report.rules("error") == rules
+
+
+@pytest.mark.parametrize("end", ["Finished generating 4 epochs on train split", "FINISHED 256 EXAMPLES on train split"])
+def test_the_closing_line_gives_the_limit(analyze, end):
+    assert analyze(f"{DPO} n_epochs=1 n_examples=null", log=stats(1, 2, 3, 4) + end).run["verdict"] == "mismatch"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [(f"{DPO} +n_epoch=3", "never reads"), (DPO.replace("[hh]", "[hh,hh]"), "2 times"), (TRAIN, "one process")],
+)
+def test_what_passes_silently(analyze, text, words):
+    (found,) = analyze(text)["findings"]
+    assert words in found["message"]
+
+
+def test_its_config_is_enough_to_recognise_it(analyze):
+    config = "exp_name: null\nbatch_size: 8\nn_epochs: 1\nn_examples: null\nn_eval_model_samples: 16\n"
+    report = analyze("python train.py exp_name=x", "--dataset-size", 80, files={"config/config.yaml": config})
+    assert (report.run["framework"], report.plan("total_steps")) == ("dpo-reference", 10)
+
+
+def test_a_copy_that_mended_the_seed_runs_on_any_python(analyze):
+    files = {"preference_datasets.py": "with TemporarilySeededRandom(int(next(permutation_seeds))):\n    pass\n"}
+    assert not analyze(DPO.replace("python", "python3.12"), files=files)["findings"]
+
+
+@pytest.mark.parametrize(("epochs", "rules"), [(1, ["surprising-count"]), (4, [])])
+def test_a_log_alone_is_held_to_its_own_epochs(analyze, epochs, rules):
+    log = f"{stats(1, 2, 3, 4)}Finished generating {epochs} epochs on train split\n"
+    assert analyze(None, "--dataset-size", 64, log=log).rules() == rules

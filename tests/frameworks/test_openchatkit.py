@@ -55,3 +55,47 @@ def test_ranks_that_may_all_start(analyze, text):
 def test_a_log_alone_counts_on_from_a_checkpoint(analyze):
     report = analyze(None, log=NEW_LOG + STEP + "Saving checkpoint to out/checkpoint_60 ...\n" + STEP * 2)
     assert (report.run["framework"], report.observed("last_step")) == ("openchatkit", 62)
+
+
+@pytest.mark.parametrize(
+    ("flags", "verdict"),
+    [
+        ("--nepochs 3 --num-checkpoints 4", "unchecked"),
+        ("--nepochs 5 --num-checkpoints 4", "mismatch"),
+        ("--nepochs 3 --num-checkpoints 2", "mismatch"),
+    ],
+)
+def test_the_logs_numbers_are_checked_without_the_tokens(analyze, flags, verdict):
+    assert analyze(script(flags), log=NEW_LOG).run["verdict"] == verdict
+
+
+def test_an_interval_beyond_the_total_is_cut_to_it(analyze):
+    report = analyze(script("--nepochs 3 --checkpoint-steps 500"), log=NEW_LOG.replace("=30", "=117"))
+    assert not report.rules("error")
+    assert "only at the end" in report.finding("setting-has-no-effect")["message"]
+
+
+def test_the_exit_without_s3_keys(analyze):
+    report = analyze(script(), log="Error: AWS_ACCESS_KEY_ID is not set\n" * 4)
+    assert (report.run["verdict"], report.rules("error")) == ("fails", ["missing-setting"])
+
+
+def test_a_long_log_of_the_old_code_is_counted_whole(analyze):
+    assert (
+        analyze(None, log="Total steps: 9000\nCheckpoint steps: 8000\n" * 4 + STEP * 3000).observed("last_step") == 3000
+    )
+
+
+def test_a_silent_resume_is_pointed_out(analyze):
+    log = "=======Number of micro-batches: 4.\n" + STEP * 5 + "Saving checkpoint to out/checkpoint_45 ...\n"
+    assert "resumed at step 40" in analyze(script(), log=log).finding("surprising-count")["message"]
+
+
+def test_weights_make_an_epoch_nominal(analyze):
+    assert analyze(script("--nepochs 2 --task-name a:0.1,b:0.9")).rules() == ["surprising-count"]
+
+
+@pytest.mark.parametrize(("layers", "rules"), [(12, ["settings-conflict"]), (16, []), (17, [])])
+def test_stages_that_do_not_hold_the_model(analyze, layers, rules):
+    text = script(f"--total-steps 100 --model-name m --num-layers {layers}")
+    assert analyze(text, files={"m/config.json": '{"num_hidden_layers": 32}'}).rules("warning") == rules

@@ -62,3 +62,14 @@ def test_more_nodes_shorten_the_accumulation(analyze):
 def test_a_log_alone(analyze):
     report = analyze(None, log=bar("Episode [1/2]", 3, 58) + "✨ Global step 3: {'reward': 0.1}\n")
     assert (report.run["framework"], report.observed("steps_per_epoch")) == ("openrlhf", 58)
+
+
+@pytest.mark.parametrize("estimator", ["rloo", "reinforce_baseline", "group_norm"])
+def test_a_group_of_one_fails_in_every_release(analyze, estimator):
+    assert analyze(f"{PPO} --advantage_estimator {estimator}").rules("error") == ["settings-conflict"]
+
+
+@pytest.mark.parametrize(("samples", "verdict"), [(8, "consistent"), (4, "mismatch")])
+def test_the_drivers_flags_are_compared(analyze, samples, verdict):
+    log = f"Namespace(micro_train_batch_size=4, n_samples_per_prompt={samples}, train_batch_size=128)\n"
+    assert analyze(f"{PPO} --micro_train_batch_size 4 --n_samples_per_prompt 8", log=log).run["verdict"] == verdict

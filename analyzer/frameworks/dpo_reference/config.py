@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from analyzer.errors import nearest_names
-from analyzer.findings import Failure
+from analyzer.findings import Failure, locate
 from analyzer.frameworks.checks import MISSING_SETTING, failure, lacking_setting
 from analyzer.launch.model import Launch
 from analyzer.settings.hydra.config import Config, Program, read_hydra
@@ -37,6 +37,13 @@ def program_folder(launch: Launch) -> str | None:
     config = os.path.join(os.path.dirname(launch.program.text), "config", "config.yaml")
     found = launch.workspace.find(config) if launch.program.known else None
     return None if found is None else os.path.dirname(os.path.dirname(found))
+
+
+def has_own_config(launch: Launch) -> bool:
+    """Whether the config at hand has keys that only this trainer uses."""
+    folder = program_folder(launch)
+    source = None if folder is None else launch.workspace.files.read(os.path.join(folder, "config", "config.yaml"))
+    return source is not None and all(f"{key}:" in source.text for key in ("n_examples", "n_eval_model_samples"))
 
 
 def read_settings(launch: Launch) -> Config:
@@ -82,7 +89,8 @@ def config_failures(config: Config, has_all_overrides: bool) -> Iterator[Failure
         yield failure(MISSING_SETTING, message, [model], signs, help=help)
     if loss.known and loss.data in (None, "sft"):
         for key in sorted(key for key in plain if key.startswith("loss.") and key != "loss.name")[:1]:
-            yield lacking_key(config, key, True, "the loss is sft, which has no such key: add loss=dpo")
+            found = lacking_key(config, key, True, "the loss is sft, which has no such key: add loss=dpo")
+            yield found._replace(finding=found.finding.extended(locate(loss)))
     needed = {"exp_name": "", "loss.beta": "loss=dpo", "model.name_or_path": "model=blank_model"}
     for key, choice in needed.items():
         if key not in settings and choice in ("", f"loss={loss}", f"model={model}"):

@@ -12,7 +12,6 @@ from analyzer.findings import Finding
 from analyzer.frameworks.base import Framework, Match, Reading
 from analyzer.frameworks.checks import (
     BATCH_NOT_DIVISIBLE,
-    INVALID_VALUE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
     failure,
@@ -21,7 +20,8 @@ from analyzer.frameworks.checks import (
 )
 from analyzer.frameworks.dpo_reference import config as hydra
 from analyzer.frameworks.dpo_reference.log import OWN_PATTERNS, PATTERNS, in_steps, read_log
-from analyzer.frameworks.dpo_reference.review import overrun_help, review
+from analyzer.frameworks.dpo_reference.review import overrun_help, review, stray_settings
+from analyzer.frameworks.dpo_reference.seed import PYTHON, SEED_REFUSED, interpreter_failures, seed_failure
 from analyzer.frameworks.eras import Era
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
@@ -33,14 +33,18 @@ from analyzer.source import HOLE
 from analyzer.values import Origin, Value, at_least, ceil, smallest
 
 _TRAINERS = ("trainer=FSDPTrainer", "trainer=BasicTrainer", "trainer=TensorParallelTrainer")
-_OWN_WORDS = ("exp_name=", "datasets=[", "loss=dpo", "loss=sft", "loss.beta=", "n_examples=", "sample_during_eval=")
-_SEED_REFUSED = "The only supported seed types are"
+_OWN_WORDS = (
+    *("exp_name=", "datasets=[", "loss=dpo", "loss=sft", "loss.beta=", "n_examples=", "sample_during_eval="),
+    *("model.archive=", "model.block_name=", "model.fsdp_policy_mp=", "model=blank_model"),
+)
+_COUNTING_KEYS = ("n_epochs", "n_examples", "batch_size", "gradient_accumulation_steps", "trainer")
 _ONE = Value(1, Origin.DEFAULT)
 
 
 class DpoReference(Framework):
     name = "dpo-reference"
     title = "Reference DPO trainer"
+    packages = (PYTHON,)
     log_patterns = PATTERNS
     accumulation_key = "gradient_accumulation_steps"
 
@@ -48,7 +52,7 @@ class DpoReference(Framework):
         super().__init__(launch, entry)
         self._config = config = hydra.read_settings(launch)
         self.settings = config.settings
-        self.findings += config.findings
+        self.findings += (*config.findings, *stray_settings(config))
         has_all_overrides = not any(HOLE in word.text.partition("=")[0] for word in launch.arguments)
         self.failures += config.failures or hydra.config_failures(config, has_all_overrides)
         # FSDPTrainer starts a rank for each GPU that it sees.
@@ -67,7 +71,8 @@ class DpoReference(Framework):
             is_trainer = {"hydra", "trainers"} <= entry.imports and "worker_main" in entry.names
             return Match.CERTAIN if is_trainer else Match.NO
         signs = sum(word.startswith(_OWN_WORDS) or word in _TRAINERS for word in words)
-        return Match.LIKELY if signs >= 2 and "train" in launch.program.text.rpartition("/")[2] else Match.NO
+        is_alike = signs >= 2 or hydra.has_own_config(launch)
+        return Match.LIKELY if is_alike and "train" in launch.program.text.rpartition("/")[2] else Match.NO
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
@@ -82,10 +87,8 @@ class DpoReference(Framework):
             batch = self.settings.with_defaults(hydra.DEFAULTS).number("batch_size")
             observed.put("last_step", in_steps(observed["samples_seen"], batch))
         for crash in observed.crashes:
-            if _SEED_REFUSED in crash.message:
-                message = "the trainer seeds its shuffle with a NumPy integer, which Python 3.11 and newer refuse"
-                help = ["use Python 3.10, or wrap the seed in int() in get_batch_iterator"]
-                self.failures.append(failure(INVALID_VALUE, message, (), [_SEED_REFUSED], help=help, subject="seed"))
+            if SEED_REFUSED in crash.message:
+                self.failures.append(seed_failure())
             refused = (key for key in hydra.foreign_keys(self._config) if f"override '{key}'" in crash.message)
             self.failures += (hydra.lacking_key(self._config, key) for key in refused if self._config.absent)
 
@@ -98,15 +101,16 @@ class DpoReference(Framework):
         plan.add("data_parallel_size", world)
         batch = _add_batch(plan, world, unit)
         _add_schedule(plan, plan.add_rows(inputs, inputs.rows.of(unit)), batch)
-        is_blank = (
-            str(hydra.chosen(self._config, "model")) == "blank_model" or "model.block_name" in self._config.file_keys
-        )
+        model = hydra.chosen(self._config, "model")
+        is_blank = str(model) == "blank_model" or "model.block_name" in self._config.file_keys
         if is_sharded and is_blank and plan.settings.is_set("model.block_name") is False:
-            message, values = "FSDPTrainer needs model.block_name", (trainer, plan.settings.get("model.block_name"))
+            message = "FSDPTrainer needs model.block_name"
+            values = (trainer, *([model] if model.spans else []), plan.settings.get("model.block_name"))
             help = ["name the model's layer class, as in model.block_name=LlamaDecoderLayer"]
             plan.failures.append(
                 failure(MISSING_SETTING, message, values, ["must specify model.block_name"], help=help)
             )
+        plan.failures += interpreter_failures(self.launch, era)
         if self.doubt:
             plan.failures = [found._replace(certain=False) for found in plan.failures]
         return plan
@@ -116,9 +120,17 @@ class DpoReference(Framework):
         total, last = plan["total_steps"], observed["last_step"]
         if observed.finished and total.known and last.known:
             yield Comparison("last_step", total, last, total.number == last.number, "steps")
+            if total.number != last.number:
+                yield Comparison("end", total, last.but(spans=(observed.finished,)), False, "steps at the end")
+        for key in (key for key in _COUNTING_KEYS if key in observed.settings):
+            planned, logged = plan.settings.get(key), observed.settings[key]
+            if planned.known and planned.origin is not Origin.OBSERVED and planned.data != logged.data:
+                # A copy whose config is not at hand may have other defaults.
+                is_read = key in plan.settings or key in self._config.file_keys
+                yield Comparison(key, planned, logged, False, key, certain=is_read)
 
     def review(self, reading: Reading) -> Iterable[Finding]:
-        return review(reading)
+        return review(reading, self.layout.visible_gpus)
 
     def mismatch_help(self, reading: Reading) -> Iterable[str]:
         return overrun_help(reading)
@@ -136,7 +148,10 @@ def _add_batch(plan: Plan, world: Value, unit: str) -> Value:
     plan.add("prompts_per_step", batch, f"{unit} used up a step", show=not is_whole)
     plan.add("samples_per_step", batch if is_whole else trained, f"{unit} trained a step", show=not is_whole)
     plan.add("updates_per_step", _ONE)
-    if plan.can_check(BATCH_NOT_DIVISIBLE, batch, slices) and micro.data == 0:
+    if not world.known and (batch // passes).data == 0:
+        # More GPUs only make the slices smaller.
+        slices = passes
+    if plan.can_check(BATCH_NOT_DIVISIBLE, batch, slices) and (batch // slices).data == 0:
         message = f"a batch of {batch.with_unit()} cannot be cut into {spelt_out(slices)}: each would be empty"
         signs = ("ZeroDivisionError", "cannot reshape tensor of 0 elements")
         plan.failures.append(failure(BATCH_NOT_DIVISIBLE, message, (batch, slices), signs, subject="slices"))

@@ -18,13 +18,19 @@ _SKIPPED = LogPattern(
     "dpo-reference.skipped", "skipping logging after", r"after (?P<examples>\d+) examples", Stage.STEP
 )
 _CHECKPOINT = LogPattern("dpo-reference.checkpoint", "creating checkpoint to write to", r"step-(?P<examples>\d+)")
+_END = LogPattern(
+    "dpo-reference.end",
+    "on train split",
+    r"(Finished generating|FINISHED) (?P<limit>\d+) (?P<unit>\w+) on train",
+    Stage.FINISH,
+)
 # The lines that no other trainer prints.
 OWN_PATTERNS = (
     _STATS,
     _SKIPPED,
-    LogPattern("dpo-reference.processes", "processes for FSDP training", r"starting (?P<world_size>\d+) processes"),
     LogPattern("dpo-reference.rank", "Creating trainer on process", r"with world size (?P<world_size>\d+)"),
-    LogPattern("dpo-reference.end", "on train split", r"(Finished generating|FINISHED) \d+ \w+ on train", Stage.FINISH),
+    LogPattern("dpo-reference.processes", "processes for FSDP training", r"starting (?P<world_size>\d+) processes"),
+    _END,
 )
 PATTERNS = (*OWN_PATTERNS, _DUMP, _CHECKPOINT)
 
@@ -38,6 +44,10 @@ def read_log(observed: Observed) -> None:
         if key in DEFAULTS and key != "eval_every":
             data = None if text == "null" else text if key == "trainer" else parse_number(text)
             observed.settings[key] = Value(data, Origin.OBSERVED, (line.span,))
+    if end := log.last(_END.name):
+        observed.settings.setdefault(
+            "n_epochs" if end.groups["unit"] == "epochs" else "n_examples", end.number("limit")
+        )
     counted = [hit for hit in log.all(_STATS.name) if hit.number("updates").number]
     if counted and (batch := (counted[0].number("examples") / counted[0].number("updates")).integer):
         observed.settings.setdefault("batch_size", Value(batch, Origin.OBSERVED, (counted[0].span,)))

@@ -23,6 +23,7 @@ DEFAULTS = {
     "gradient_accumulate_step": 1,
     "seq_length": 1024,
     "warmup_steps": 0,
+    "num_layers": 4,
     "checkpoint_steps": 0,
     "num_checkpoints": 0,
 }

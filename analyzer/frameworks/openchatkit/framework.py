@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from analyzer.findings import Finding, Severity, locate, locate_all
+from analyzer.findings import Finding
 from analyzer.frameworks.base import Framework, Match, Reading
 from analyzer.frameworks.checks import (
     MISSING_SETTING,
@@ -19,19 +19,18 @@ from analyzer.frameworks.checks import (
     spelt_out,
 )
 from analyzer.frameworks.eras import Era, Fork
-from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.openchatkit.arguments import DEFAULTS, KINDS, read_arguments, refusals
-from analyzer.frameworks.openchatkit.log import OLD_INTERVAL, OLD_TOTAL, OWN_PATTERNS, PATTERNS, read_log
+from analyzer.frameworks.openchatkit.log import NO_KEY, OLD_INTERVAL, OLD_TOTAL, OWN_PATTERNS, PATTERNS, read_log
 from analyzer.frameworks.openchatkit.ranks import rank_failures
+from analyzer.frameworks.openchatkit.review import FEWEST_STEPS, review
 from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT, known_total, warmup_outlasts_run
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Log
 from analyzer.settings.entry import EntryScript
 from analyzer.values import Origin, Value, at_least, ceil, smallest
 
 _PROGRAM = "dist_clm_train"
-_FEWEST_STEPS = 10
 # The project has no releases, and the log's wording is all that tells the older code apart.
 _BEFORE_FIX = Fork("before-step-fix", "as it was before its step fix of July 2023", sure=True)
 _UPLOAD_REQUIRED = "required: --checkpoint-upload-prefix"
@@ -81,6 +80,10 @@ class OpenChatKit(Framework):
             message = "this checkout needs --checkpoint-upload-prefix, as all did from 11 to 26 July 2023"
             help = ["update the checkout, or give the flag and S3 keys"]
             self.failures.append(failure(MISSING_SETTING, message, (), [_UPLOAD_REQUIRED], help=help))
+        if hit := observed.log.last(NO_KEY.name):
+            message = f"this checkout needs {hit.groups['name']}, as all did from 11 to 26 July 2023"
+            help = ["update the checkout, or export the S3 keys"]
+            self.failures.append(failure(MISSING_SETTING, message, (), [hit.text], help=help, subject="S3 keys"))
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings.with_defaults(DEFAULTS))
@@ -96,48 +99,27 @@ class OpenChatKit(Framework):
         by_epochs = settings.is_set("total_steps") is False
         step = plan.add("tokens_per_step", samples * length, "tokens a step", "tokens a step", show=by_epochs)
         (_add_old_schedule if era.fork else _add_schedule)(plan, inputs.tokens.of("tokens"), step)
-        plan.add("warmup_steps", settings.number("warmup_steps") * _accumulation(plan), show=False)
+        passes = settings.number("gradient_accumulate_step", "steps an update")
+        plan.add("warmup_steps", settings.number("warmup_steps") * passes, show=False)
         return plan
 
+    def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
+        """Without the tokens the total is unknown, but the log's other numbers must still follow from its own."""
+        total, settings = observed["total_steps"], plan.settings
+        if plan["total_steps"].known or not total.integer or era.fork:
+            return
+        interval, count = _checkpoint_settings(plan)
+        logged = observed["steps_per_checkpoint"]
+        if logged.number == total.number and (interval.number or 0) > total.integer:
+            yield Comparison("steps_per_checkpoint", interval, logged, True, decisive=False)
+        parts = [(settings.number("nepochs"), observed["steps_per_epoch"], "epochs")]
+        parts += [(count, logged, "checkpoints")] if interval.data == 0 else []
+        for asked, length, label in parts:
+            if (asked.number or 0) > 0 and length.integer and ceil(total / asked).number != length.number:
+                yield Comparison(asked.key, asked, length.but(data=ceil(total / length).integer), False, label)
+
     def review(self, reading: Reading) -> Iterator[Finding]:
-        settings, total = reading.plan.settings, known_total(reading)
-        limit, epochs = settings.number("total_steps"), settings.number("nepochs")
-        asked = reading.plan["asked_steps"]
-        if asked.number is not None and asked.number < (total.number or 0) == _FEWEST_STEPS:
-            cause = (
-                f"--total-steps {limit} becomes" if limit.known else f"the data fills {asked} steps, but it repeats for"
-            )
-            yield SURPRISING_COUNT.finding(
-                f"{cause} {_FEWEST_STEPS}: OpenChatKit never runs fewer steps",
-                locate(limit if limit.known else epochs),
-                subject="fewest steps",
-            )
-        if "total_steps" in settings and "nepochs" in settings:
-            yield _overridden(epochs, limit, "the run's length")
-        if all((settings.number(key).number or 0) > 0 for key in ("checkpoint_steps", "num_checkpoints")):
-            yield _overridden(settings.get("num_checkpoints"), settings.get("checkpoint_steps"), "when it saves")
-        passes = _accumulation(reading.plan)
-        if (passes.integer or 1) > 1:
-            help = [
-                f"the schedule moves once an update, so the warm-up lasts {passes} times as long and decay is cut short"
-            ]
-            if total.integer and (unused := total.integer % (passes.integer or 1)):
-                help.append(f"the last {unused} of the {total} steps reach no update")
-            message = f"accumulation leaves the step count as it is: the optimizer updates once in {passes} steps"
-            yield SURPRISING_COUNT.finding(message, locate(passes), help, subject="accumulation")
-        yield from warmup_outlasts_run(reading)
-
-
-def _accumulation(plan: Plan) -> Value:
-    return plan.settings.number("gradient_accumulate_step", "steps an update")
-
-
-def _overridden(loser: Value, winner: Value, what: str) -> Finding:
-    lost, won = (f"--{value.key.replace('_', '-')} {value}" for value in (loser, winner))
-    places = [*locate(loser, "loses"), *locate_all(winner)]
-    return SETTING_HAS_NO_EFFECT.finding(
-        f"{won} decides {what}, and {lost} does not", places, (), Severity.NOTE, loser.key
-    )
+        return review(reading, self.launch.command.workspace)
 
 
 def _add_batch(plan: Plan, world: Value) -> Value:
@@ -154,8 +136,9 @@ def _add_batch(plan: Plan, world: Value) -> Value:
     batch = size("batch_size", "sequences a pipeline")
     micro = plan.add("micro_batch_size", size("micro_batch_size", "a micro batch"), "sequences a pass")
     samples = plan.add("samples_per_step", pipelines * batch, "sequences a step", "sequences")
-    require_divisible(plan, batch, micro, ["args.batch_size % args.micro_batch_size"], subject="micro batch")
-    micro_batches = plan.add("micro_batches", batch / micro, "micro batches a step", "micro batches")
+    is_whole = require_divisible(plan, batch, micro, ["args.batch_size % args.micro_batch_size"], subject="micro batch")
+    micro_batches = batch / micro if is_whole else Value.unknown()
+    micro_batches = plan.add("micro_batches", micro_batches, "micro batches a step", "micro batches")
     passes = size("gradient_accumulate_step", "steps an update")
     plan.add("grad_accumulation_steps", micro_batches * passes, show=False)
     plan.add("updates_per_step", Value(1, Origin.DERIVED) / passes, show=passes.known and passes.data != 1)
@@ -174,7 +157,7 @@ def _add_schedule(plan: Plan, tokens: Value, step: Value) -> None:
         asked = epoch * epochs
     else:
         asked = settings.number("total_steps", "steps")
-    total = _add_total(plan, asked, at_least(asked, _FEWEST_STEPS))
+    total = _add_total(plan, asked, at_least(asked, FEWEST_STEPS))
     plan.add("steps_per_epoch", _at_most(at_least(ceil(total / epochs) if has_epochs else epoch, 1), total), show=False)
     interval, count = _checkpoint_settings(plan)
     if interval.number is not None and interval.number <= 0:
@@ -186,7 +169,7 @@ def _add_old_schedule(plan: Plan, tokens: Value, step: Value) -> None:
     settings = plan.settings
     if settings.is_set("total_steps") is False:
         asked = tokens * settings.number("nepochs", "epochs") // step
-        total = _add_total(plan, asked, at_least(asked, _FEWEST_STEPS))
+        total = _add_total(plan, asked, at_least(asked, FEWEST_STEPS))
     else:
         asked = settings.number("total_steps", "steps")
         total = _add_total(plan, asked, asked)

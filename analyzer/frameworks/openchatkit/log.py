@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from analyzer.frameworks.observed import Observed
-from analyzer.logs.model import LogPattern, Stage
+from analyzer.logs.model import Crash, Death, LogPattern, Stage
 from analyzer.values import Origin, Value
 
 STEPS = LogPattern(
@@ -14,7 +14,9 @@ STEPS = LogPattern(
     Stage.START,
     counted=True,
 )
-OLD_TOTAL = LogPattern("openchatkit.old-total", "Total steps:", r"Total steps: (?P<total_steps>\d+)\s*$", Stage.START)
+OLD_TOTAL = LogPattern(
+    "openchatkit.old-total", "Total steps:", r"Total steps: (?P<total_steps>\d+)\s*$", Stage.START, counted=True
+)
 OLD_INTERVAL = LogPattern(
     "openchatkit.old-interval", "Checkpoint steps:", r"Checkpoint steps: (?P<steps_per_checkpoint>\d+)"
 )
@@ -25,9 +27,11 @@ _ITERATION = LogPattern(
 )
 _CHECKPOINT = LogPattern("openchatkit.checkpoint", "Saving checkpoint to", r"/checkpoint_(?P<step>\d+) \.\.\.")
 _FINISHED = LogPattern("openchatkit.finished", " finished.", r"^\d+ finished\.\s*$", Stage.FINISH)
+_FRESH = LogPattern("openchatkit.fresh", "no checkpoint available, skipping")
+NO_KEY = LogPattern("openchatkit.no-key", "Error: AWS_", r"^Error: (?P<name>AWS_\w+) is not set", Stage.START)
 # The lines that no other trainer prints.
 OWN_PATTERNS = (STEPS, _MICRO_BATCHES, _ACCUMULATION, _ITERATION)
-PATTERNS = (*OWN_PATTERNS, OLD_TOTAL, OLD_INTERVAL, _CHECKPOINT, _FINISHED)
+PATTERNS = (*OWN_PATTERNS, OLD_TOTAL, OLD_INTERVAL, NO_KEY, _FRESH, _CHECKPOINT, _FINISHED)
 
 
 def read_log(observed: Observed) -> None:
@@ -36,17 +40,23 @@ def read_log(observed: Observed) -> None:
         observed.put("micro_batches", hit.number("count"))
     if hit := log.last(_ACCUMULATION.name):
         observed.settings["gradient_accumulate_step"] = hit.number("count")
+    if hit := log.last(NO_KEY.name):
+        # It exits with no traceback.
+        observed.crashes = [*observed.crashes, Crash(Death.EXCEPTION, hit.text, hit.span, hit.position)]
     iterations = log.all(_ITERATION.name)
     # The count is that of the whole log, earlier attempts included.
-    is_only_attempt = log.counts.get(STEPS.name, 0) <= 1 and not log.all(OLD_TOTAL.name)
+    is_only_attempt = all(log.counts.get(start.name, 0) <= len(log.all(start.name)) for start in (STEPS, OLD_TOTAL))
     steps = log.counts.get(_ITERATION.name, 0) if is_only_attempt else len(iterations)
     if saved := log.last(_CHECKPOINT.name):
         observed.checkpoint = saved.number("step")
         observed.put("last_step", observed.checkpoint)
         # A resumed run counts on from its checkpoint without a word.
-        steps = max(
-            steps, (observed.checkpoint.integer or 0) + sum(hit.position > saved.position for hit in iterations)
-        )
+        reached = (observed.checkpoint.integer or 0) + sum(hit.position > saved.position for hit in iterations)
+        is_whole = is_only_attempt and log.all(_MICRO_BATCHES.name) and not log.all(_FRESH.name)
+        # Another rank's line may come before rank 0 has reported the step.
+        if is_whole and iterations and reached > steps + 1:
+            observed.resumed_at = Value(reached - steps, Origin.OBSERVED, (saved.span,))
+        steps = max(steps, reached)
     if iterations:
         observed.put("last_step", Value(steps, Origin.OBSERVED, (iterations[-1].span,)))
         observed.seconds_per_step = float(iterations[-1].number("seconds").number or 0) or None

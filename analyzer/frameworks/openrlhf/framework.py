@@ -12,7 +12,16 @@ from analyzer.frameworks.eras import Era
 from analyzer.frameworks.flag_values import UNRECOGNISED
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.openrlhf.arguments import Arguments, tables
-from analyzer.frameworks.openrlhf.log import EPISODE_BAR, EPOCH_BAR, STEP, bars, read_episode_bar, read_epoch_bar
+from analyzer.frameworks.openrlhf.log import (
+    DUMP,
+    EPISODE_BAR,
+    EPOCH_BAR,
+    STEP,
+    bars,
+    read_dump,
+    read_episode_bar,
+    read_epoch_bar,
+)
 from analyzer.frameworks.openrlhf.names import OPENRLHF, PACKAGE, Flags, Spelling
 from analyzer.frameworks.openrlhf.review import review
 from analyzer.frameworks.openrlhf.sums import add_epochs, add_rollouts, data_names, episode_bar
@@ -43,7 +52,7 @@ class OpenRlhf(Framework):
     name = "openrlhf"
     title = "OpenRLHF"
     packages = (PACKAGE,)
-    log_patterns = (STEP,)
+    log_patterns = (STEP, DUMP)
     bar_spans_run = False
     bare_command = ("deepspeed", "--module", "openrlhf.cli.train")
 
@@ -115,6 +124,7 @@ class OpenRlhf(Framework):
             (read_episode_bar if is_episode else read_epoch_bar)(bar, observed, Flags(plan, self._spelling))
 
     def observe(self, observed: Observed) -> None:
+        read_dump(observed)
         if self._spelling.program == "ppo_ray":
             # Under Ray, a process count may be that of the critic or of a vLLM engine.
             observed.quantities.pop("world_size", None)
@@ -137,4 +147,4 @@ class OpenRlhf(Framework):
             yield Comparison("steps_per_epoch", planned, steps, agrees, label, decisive=False)
 
     def review(self, reading: Reading) -> Iterable[Finding]:
-        return review(reading, Flags(reading.plan, self._spelling))
+        return review(reading, Flags(reading.plan, self._spelling), self.launch.program.span)

@@ -9,8 +9,14 @@ from analyzer.frameworks.openrlhf.names import OPENRLHF, Flags
 from analyzer.frameworks.openrlhf.sums import BAR_COUNTS_PROMPTS
 from analyzer.logs.model import Bar, Log, LogPattern, Stage
 from analyzer.releases import Clue, Strength
+from analyzer.values import Origin, Value
 
 STEP = LogPattern("openrlhf.step", "Global step", r"Global step (?P<last_step>\d+): \{", Stage.STEP)
+DUMP = LogPattern("openrlhf.dump", "Namespace(", r"Namespace\(.*\bmicro_train_batch_size=")
+_DUMPED = (
+    r"[( ]((?:micro_)?train_batch_size|rollout_batch_size|n_samples_per_prompt|num_episodes|max_epochs"
+    r"|actor_num_nodes|actor_num_gpus_per_node)=(\d{1,9})[,)]"
+)
 EPOCH_BAR = r"Train step of epoch (\d{1,9})"
 EPISODE_BAR = r"Episode \[(\d{1,9})/(\d{1,9})\]"
 _PASS_BAR = r"Train epoch \[\d+/(\d{1,9})\]"
@@ -23,6 +29,13 @@ def bars(log: Log, label: str) -> list[Bar]:
 
 def _numbers(bar: Bar, label: str) -> list[int]:
     return [int(number) for match in re.finditer(label, bar.label) for number in match.groups()]
+
+
+def read_dump(observed: Observed) -> None:
+    """The driver's parsed flags, under their names before 0.10.2."""
+    if hit := observed.log.last(DUMP.name):
+        for key, number in re.findall(_DUMPED, hit.text):
+            observed.settings[key] = Value(int(number), Origin.OBSERVED, (hit.span,))
 
 
 def read_epoch_bar(bar: Bar, observed: Observed, flags: Flags) -> None:

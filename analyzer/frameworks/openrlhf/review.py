@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from analyzer.findings import Finding, Severity, locate, locate_all
+from analyzer.findings import Finding, Location, Severity, locate, locate_all
 from analyzer.frameworks.base import Reading
 from analyzer.frameworks.checks import TOO_FEW_ROWS
 from analyzer.frameworks.openrlhf.names import Flags
 from analyzer.frameworks.remarks import BATCH_COUNTS_COMPLETIONS, SURPRISING_COUNT, rows_capped
+from analyzer.source import Span
 
 # Examples cap their data far above this, and a cap for a trial run is below it.
 _LARGEST_TRIAL = 10_000
 
 
-def review(reading: Reading, flags: Flags) -> Iterator[Finding]:
+def review(reading: Reading, flags: Flags, program: Span) -> Iterator[Finding]:
     plan = reading.plan
-    yield from _cap(reading, flags)
+    yield from _cap(reading, flags, program)
     if plan["steps_per_epoch"].data == 0:
         rows, batch = plan["train_rows"], plan["prompts_per_step"]
         message = f"{rows.with_unit()} do not fill one step of {batch}, so the schedule has no steps"
@@ -33,7 +34,7 @@ def review(reading: Reading, flags: Flags) -> Iterator[Finding]:
         yield SURPRISING_COUNT.finding(message, [*locate(bar), *locate(flags.get("train_batch_size"))], subject="bar")
 
 
-def _cap(reading: Reading, flags: Flags) -> Iterator[Finding]:
+def _cap(reading: Reading, flags: Flags, program: Span) -> Iterator[Finding]:
     rows, cap = reading.inputs.rows, flags.number("max_samples")
     is_cut = (reading.plan["expected_rows"].number or math.inf) < (rows.number or 0)
     if is_cut or (not rows.known and (cap.number or math.inf) <= _LARGEST_TRIAL):
@@ -42,7 +43,7 @@ def _cap(reading: Reading, flags: Flags) -> Iterator[Finding]:
                 yield finding
             else:
                 help = (f"that is the default: give a larger {flags.flag('max_samples')}",)
-                yield finding._replace(locations=tuple(locate(reading.plan["prompts_per_step"])), help=help)
+                yield finding._replace(locations=(Location(program),), help=help)
 
 
 def _rollouts(flags: Flags) -> Iterator[Finding]:

@@ -17,8 +17,8 @@ from analyzer.frameworks.eras import Era
 from analyzer.frameworks.openrlhf.names import OPENRLHF, Flags
 from analyzer.frameworks.openrlhf.sums import data_groups, require_whole_passes
 
-# The release from which each estimator refuses a group of one.
-_GROUP_ESTIMATORS = {"rloo": "0.5.3", "reinforce_baseline": "0.6", "group_norm": "0.6", "dr_grpo": "0.11"}
+# The release from which each estimator refuses a group of one. Those at "0" have done so since they were added.
+_GROUP_ESTIMATORS = {"rloo": "0", "reinforce_baseline": "0", "group_norm": "0", "dr_grpo": "0.11"}
 
 
 def check_sft(flags: Flags, era: Era) -> None:
