@@ -55,4 +55,6 @@ def _planned(trial: Trial, name: str) -> object:
 
 def _candidates(present: int, ratio: float) -> list[int]:
     near = {round(present * factor) + step for factor in (ratio, 1 / ratio) for step in (-1, 0, 1)}
+    # Rounding in the total can skew the ratio past a plain doubling or halving.
+    near |= {value for factor in (2, 4, 8) for value in (present * factor, present // factor)}
     return sorted(value for value in {*_SMALL_VALUES, *near} if value > 0 and value != present)

@@ -58,6 +58,8 @@ class Framework(ABC):
     bar_label: ClassVar[str | None] = None
     # False where each epoch has a bar of its own, so that a new bar is no new attempt.
     bar_spans_run: ClassVar[bool] = True
+    # True where a flag must be written with dashes, so that a finding names it as it is typed.
+    dashed_flags: ClassVar[bool] = False
     # The command that stands before bare flags or overrides, and the one that stands before a recipe's path.
     bare_command: ClassVar[tuple[str, ...]] = ("python", "train.py")
     recipe_command: ClassVar[tuple[str, ...]] = ()

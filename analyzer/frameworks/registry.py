@@ -27,7 +27,7 @@ class Registration(NamedTuple):
 # Of equally sure matches the first wins, so a framework stands before those that it is built on.
 REGISTRY = (
     Registration("openchatkit", "openchatkit.framework:OpenChatKit", "dist_clm_train"),
-    Registration("dpo-reference", "dpo_reference.framework:DpoReference", "exp_name= loss=dpo loss=sft"),
+    Registration("dpo-reference", "dpo_reference.framework:DpoReference", "exp_name= loss=dpo loss=sft n_examples="),
     Registration("openrlhf", "openrlhf.framework:OpenRlhf", "openrlhf.cli.train_ openrlhf/cli/train_"),
     # EasyR1 is a fork with a command line of its own. `--framework verl` means the later line.
     Registration("verl", "verl.easyr1:EasyR1", "verl.trainer.main"),

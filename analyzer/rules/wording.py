@@ -23,6 +23,8 @@ _LAYOUT_NAMES = {
 
 
 def setting_name(study: Study, setting: Value) -> str:
+    if study.framework.dashed_flags and setting.key and setting.key not in _LAYOUT_NAMES:
+        return "--" + setting.key.replace("_", "-")
     is_whole_layout = setting.key == "gpus_per_node" and study.inputs.layout.nodes.data == 1
     return _LAYOUT_NAMES.get("world_size" if is_whole_layout else setting.key, setting.key)
 

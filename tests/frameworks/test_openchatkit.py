@@ -99,3 +99,8 @@ def test_weights_make_an_epoch_nominal(analyze):
 def test_stages_that_do_not_hold_the_model(analyze, layers, rules):
     text = script(f"--total-steps 100 --model-name m --num-layers {layers}")
     assert analyze(text, files={"m/config.json": '{"num_hidden_layers": 32}'}).rules("warning") == rules
+
+
+def test_a_suggestion_names_the_flag_as_it_is_typed(analyze):
+    report = analyze(script("--total-steps 100 --batch-size 30 --micro-batch-size 4"))
+    assert "--micro-batch-size 4 → 5" in str(report.finding("batch-not-divisible"))

@@ -20,7 +20,7 @@ def test_output_in_the_docs_is_real(command, page):
     text = (ROOT / page).read_text(encoding="utf-8")
     for folder, arguments, shown in re.findall(r"```console\n\$ cd (\S+)\n\$ analyze (.*)\n((?s:.*?))```", text):
         printed = command(*arguments.split(), folder=ROOT / folder).out
-        assert all(part.strip("\n") in printed for part in shown.split("\n...\n")), printed
+        assert all(part.strip("\n") in printed for part in re.split(r"(?m)^\.\.\.$", shown)), printed
 
 
 def test_users_text_stays_text(write, command, monkeypatch, capfd):

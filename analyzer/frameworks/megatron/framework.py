@@ -38,6 +38,7 @@ _OTHER_SOURCES = {"yaml_cfg": "the --yaml-cfg file", "use_checkpoint_args": "the
 class Megatron(Framework):
     name = "megatron"
     title = "Megatron-LM"
+    dashed_flags = True
     packages: ClassVar[tuple[Package, ...]] = (Package(CORE, "0.4", "0.19"),)
     log_patterns: ClassVar[tuple[LogPattern, ...]] = PATTERNS
     bare_command: ClassVar[tuple[str, ...]] = ("python", "pretrain_gpt.py")

@@ -39,6 +39,7 @@ _UPLOAD_REQUIRED = "required: --checkpoint-upload-prefix"
 class OpenChatKit(Framework):
     name = "openchatkit"
     title = "OpenChatKit"
+    dashed_flags = True
     log_patterns = PATTERNS
     bare_command = ("python", f"{_PROGRAM}.py")
     micro_batch_key = "micro_batch_size"

@@ -35,6 +35,7 @@ _DEFAULTS = {"micro_batch_size": 1, "global_batch_size": 16, "num_generations": 
 class SwiftMegatron(Megatron):
     name = SWIFT
     title = "ms-swift Megatron"
+    dashed_flags = False
     packages = (PACKAGE, Package(CORE, "0.11", "0.19"))
     log_patterns = (*Megatron.log_patterns, *PATTERNS)
     bar_label = BAR_LABEL
