@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, locate
 from analyzer.launch.cluster import NODES_DIFFER, SAME_RANK
 from analyzer.launch.devices import VARIABLE
 from analyzer.launch.model import Launch, Layout
 from analyzer.launch.options import positive
-from analyzer.settings.flags import Arity, read_flags
+from analyzer.settings.flags import Arity, Flags, read_flags
 from analyzer.shell.model import Command, Word
 from analyzer.values import Origin, Value
 
@@ -37,8 +37,6 @@ _ELSEWHERE = ("ssh", "srun", "pdsh", "docker", "ray", "mpirun")
 
 def join(launches: Sequence[Launch]) -> list[Launch]:
     """One launch for each run, in the order of their first commands."""
-    if len(launches) < 2:
-        return list(launches)
     groups: dict[Hashable, list[int]] = {}
     distinct = _without_repeats(launches)
     # A command under ssh inherits nothing, so its variables cannot be compared with those of one that runs here.
@@ -78,17 +76,24 @@ def _without_repeats(launches: Sequence[Launch]) -> list[Launch]:
     return list(first.values())
 
 
-def _arguments(launch: Launch) -> tuple[dict[str, Value], Hashable]:
-    """The program's flags by key, and its arguments without those that tell ranks apart."""
-    read = read_flags(launch.arguments, {}, others=Arity.ONE)
+def _program_flags(launch: Launch) -> Flags:
+    return read_flags(launch.arguments, {}, others=Arity.ONE)
+
+
+def _shared_arguments(launch: Launch) -> Hashable:
+    """The program's arguments without those that tell ranks apart."""
+    read = _program_flags(launch)
     kept = [flag for flag in read.flags if flag.key not in _RANK_FLAGS | _PLACE_FLAGS]
-    rest = tuple((flag.key, _texts(flag.words)) for flag in kept), _texts(read.positionals), _texts(read.opaque)
-    return {flag.key: flag.value() for flag in read.flags if flag.key in _RANK_FLAGS or "world" in flag.key}, rest
+    return tuple((flag.key, _texts(flag.words)) for flag in kept), _texts(read.positionals), _texts(read.opaque)
+
+
+def _flag_values(launch: Launch, keys: Collection[str]) -> dict[str, Value]:
+    return {flag.key: flag.value() for flag in _program_flags(launch).flags if flag.key in keys}
 
 
 def _ranks(launch: Launch) -> dict[str, str]:
     environment = launch.command.environment
-    flags = _arguments(launch)[0] | launch.options.given
+    flags = _flag_values(launch, _RANK_FLAGS) | launch.options.given
     ranks = {name: environment[name].text for name in _RANK_VARIABLES & environment.keys()}
     return ranks | {key: str(flags[key]) for key in _RANK_FLAGS & flags.keys()}
 
@@ -107,12 +112,12 @@ def _run_key(launch: Launch, remote: bool) -> Hashable:
     apart = _RANK_FLAGS | _PLACE_FLAGS
     options = frozenset((key, str(value)) for key, value in launch.options.given.items() if key not in apart)
     surroundings = None if remote else _surroundings(command, _RANK_VARIABLES | _PLACE_VARIABLES)
-    return launch.launcher, launch.program.text, _arguments(launch)[1], options, surroundings
+    return launch.launcher, launch.program.text, _shared_arguments(launch), options, surroundings
 
 
 def _meeting(launch: Launch) -> Hashable:
     """Processes that meet at one address are one run, even if their other flags differ or a rank is repeated."""
-    flags = read_flags(launch.arguments, {}, others=Arity.ONE).settings()
+    flags = _program_flags(launch).settings()
     if launch.launcher != "python" or not {"dist_url", "rank"} <= flags.given.keys():
         return None
     if "multiprocessing_distributed" in flags or flags.number("world_size").data == 1:
@@ -144,7 +149,7 @@ def _exclude_each_other(left: Command, right: Command) -> bool:
 
 def _world_size(launch: Launch) -> Value | None:
     word = launch.command.environment.get("WORLD_SIZE")
-    return _arguments(launch)[0].get("world_size", word.value() if word else None)
+    return _flag_values(launch, ["world_size"]).get("world_size", word.value() if word else None)
 
 
 def _with_peers(members: Sequence[Launch]) -> Launch:

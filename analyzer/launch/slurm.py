@@ -171,12 +171,11 @@ def find_srun(command: Command) -> Wrapper | None:
     return next((wrapper for wrapper in reversed(command.wrappers) if wrapper.name == "srun"), None)
 
 
-def _step_options(header: Header, srun: Wrapper | None) -> Settings:
-    """The job's options, with those of `srun` over them."""
+def _step_options(header: Header, own: Settings | None) -> Settings:
+    """The job's options, with `srun`'s own over them if there is an `srun`."""
     job = header.options or Settings()
-    if srun is None:
+    if own is None:
         return job
-    own = _read_options(srun.options)
     if own.gaps:
         return own
     replaced = _GPU_OPTIONS if own.given.keys() & _GPU_OPTIONS.keys() else ()
@@ -201,7 +200,8 @@ def read_job(command: Command, header: Header) -> tuple[Job | None, Value]:
     srun = find_srun(command)
     if header.options is None and srun is None:
         return None, Value.unknown("--gpus")
-    options = _step_options(header, srun)
+    own = None if srun is None else _read_options(srun.options)
+    options = _step_options(header, own)
     nodes, tasks, per_node = _spread(options)
     outputs = (options.text(key) for key in ("output", "error"))
     job = Job(
@@ -216,5 +216,5 @@ def read_job(command: Command, header: Header) -> tuple[Job | None, Value]:
         asked=frozenset(options.given),
     )
     # A step that asks for no GPUs of its own may use all that the job has on the node.
-    asks = srun is not None and _read_options(srun.options).given.keys() & _GPU_OPTIONS.keys()
+    asks = own is not None and own.given.keys() & _GPU_OPTIONS.keys()
     return job, _gpus_on_node(options if asks else header.options or options).of("GPUs")

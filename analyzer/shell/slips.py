@@ -52,7 +52,8 @@ def attach_slips(shell: Shell, node: Simple, fields: list[Field], since: int) ->
             or (HOLE in name and any(field.text.endswith(".py") for field in fields))
         ):
             program = "the program" if HOLE in name else program_name(name)
-            slips = _find_slips(shell, node, fields, lost, program, {word.text for word in command.words})
+            texts = {word.text for word in command.words}
+            slips = _find_slips(shell, node, [field for field in fields if field.text in texts], lost, program)
             known = {slip.finding.locations[0].span for slip in command.slips}
             new = [slip for slip in slips if slip.finding.locations[0].span not in known]
             shell.commands[index] = command._replace(slips=(*command.slips, *new))
@@ -71,15 +72,12 @@ def _lost_words(shell: Shell, orphan: Simple) -> list[Word]:
         del shell.commands[count:]
 
 
-def _find_slips(
-    shell: Shell, node: Simple, fields: list[Field], lost: list[list[Word]], program: str, received: set[str]
-) -> list[Slip]:
+def _find_slips(shell: Shell, node: Simple, received: list[Field], lost: list[list[Word]], program: str) -> list[Slip]:
     # A word that is wholly unknown may well be empty.
     missing = tuple(word for words in lost for word in words if word.text.strip(HOLE + "\r"))
     backslash = broken_backslash(node)
-    stray = tuple(field.word() for field in fields if backslash and field.written.start >= backslash.start)
-    stray = tuple(word for word in stray if word.text in received)
-    words = [field.word() for field in fields if field.text in received]
+    stray = tuple(field.word() for field in received if backslash and field.written.start >= backslash.start)
+    words = [field.word() for field in received]
     if returns := [word for word in words if word.text.endswith("\r") and word.span.text.endswith("\r")]:
         finding = shell.windows_files.setdefault(returns[0].span.path, _windows_finding(returns[0], missing, program))
         return [Slip(finding, missing, stray)]
@@ -92,11 +90,7 @@ def _find_slips(
             message, [Location(backslash.span)], ["delete the backslash and all that follows it"]
         )
         slips.append(Slip(finding, (), stray))
-    damaged = [
-        field
-        for field in fields
-        if field.text in received and not (backslash and field.written.start >= backslash.start)
-    ]
+    damaged = [field for field in received if not backslash or field.written.start < backslash.start]
     return [*slips, *damaged_words(damaged, program)]
 
 

@@ -30,7 +30,6 @@ class Lineage(NamedTuple):
 
 
 WRITTEN = Lineage()
-ASSUMED = Lineage(assumed=True)
 
 
 class Piece(NamedTuple):
@@ -144,9 +143,9 @@ def make_word(text: Text, span: Span) -> Word:
     return Word(content, span, trail, needs if HOLE in content else (), assumed, variables)
 
 
-def given(text: str, lineage: Lineage = WRITTEN) -> Text:
+def given(text: str) -> Text:
     """A text that stands in no file, such as a value from the command line."""
-    return (Piece(text, _NOWHERE, 0, 0, lineage),)
+    return (Piece(text, _NOWHERE, 0, 0),)
 
 
 _NOWHERE = Source("", "")
