@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from analyzer import __version__
-from analyzer.errors import InputError
+from analyzer.errors import InputError, reason_of
 from analyzer.files import DiskFiles
 from analyzer.findings import Severity
 from analyzer.project.analysis import analyze
@@ -149,7 +149,7 @@ def _write(report: str, output: str | None, inputs: Sequence[str]) -> None:
         with open(output, "wb") as file:
             file.write(data)
     except OSError as error:
-        raise InputError(f"{output} cannot be written: {(error.strerror or 'unknown cause').lower()}.") from error
+        raise InputError(f"{output} cannot be written: {reason_of(error)}.") from error
 
 
 def _complain(sentence: str) -> None:

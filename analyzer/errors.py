@@ -7,6 +7,11 @@ class InputError(Exception):
     """Something given cannot be used. The message is one sentence that names the file or option and the cause."""
 
 
+def reason_of(error: OSError) -> str:
+    """What the system said, worded to end a sentence."""
+    return (error.strerror or "unknown cause").lower()
+
+
 def nearest_names(name: str, choices: Iterable[str], cutoff: float = 0.6) -> list[str]:
     import difflib
 

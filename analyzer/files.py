@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
-from analyzer.errors import InputError
+from analyzer.errors import InputError, reason_of
 from analyzer.source import HOLE, Source
 
 MAX_TEXT_BYTES = 4 * 2**20
@@ -82,7 +82,7 @@ class DiskFiles(Files):
         try:
             return open(path, "rb", opener=_open_pipe if stat.S_ISFIFO(os.stat(path).st_mode) else None)
         except OSError as error:
-            raise InputError(f"{path} cannot be read: {(error.strerror or 'unknown cause').lower()}.") from error
+            raise InputError(f"{path} cannot be read: {reason_of(error)}.") from error
 
 
 def _open_pipe(path: str, flags: int) -> int:

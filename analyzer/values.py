@@ -104,6 +104,9 @@ class Value:
         for operand in self.operands:
             yield from operand.leaves()
 
+    def rests_on(self, origin: Origin) -> bool:
+        return any(leaf.origin is origin for leaf in self.leaves())
+
     def __add__(self, other: Value | Number) -> Value:
         return _apply("+", operator.add, self, other)
 

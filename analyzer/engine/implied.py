@@ -71,8 +71,8 @@ def implied_gpus(study: Study) -> Value | None:
         steps = (one for one in trial.comparisons if one.name in ("total_steps", "steps_per_epoch"))
         return [one for one in steps if one.name not in compared]
 
-    if study.observed is None or not opened(1):
+    if study.observed is None or not (at_one := opened(1)):
         return None
     fitting = [count for count in _GPU_COUNTS if {one.agrees for one in opened(count)} == {True}]
-    spans = opened(1)[0].logged.spans
+    spans = at_one[0].logged.spans
     return Value.between(fitting[0], fitting[-1], Origin.DERIVED, spans, "GPUs") if fitting else None

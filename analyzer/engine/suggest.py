@@ -94,15 +94,15 @@ def lifting_era(study: Study, failure: Failure) -> Era | None:
         if releases.high != FUTURE and not study.leading.era.fork:
             newer = {key: Range(releases.high if key == name else other.low) for key, other in ranges.items()}
             for trial in reversed(study.explore(study.inputs, newer)):
-                if not trial.plan.failures and not trial.era.fork and _is_lifted_for_good(study, trial, name, failure):
+                if not trial.plan.failures and not trial.era.fork and _is_lifted_for_good(study, trial, failure):
                     return Era({name: Range(trial.era.ranges[name].low)})
     return None
 
 
-def _is_lifted_for_good(study: Study, trial: Trial, package: str, failure: Failure) -> bool:
+def _is_lifted_for_good(study: Study, trial: Trial, failure: Failure) -> bool:
     later = {name: Range(releases.low) for name, releases in trial.era.ranges.items()}
     failures = (found for other in study.explore(study.inputs, later) for found in other.plan.failures)
-    return package in later and identity(failure) not in map(identity, failures)
+    return identity(failure) not in map(identity, failures)
 
 
 def keeps_batch(before: Plan, after: Plan) -> bool:

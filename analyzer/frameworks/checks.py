@@ -92,7 +92,7 @@ def failure(
     subject = subject or " ".join(value.key for value in values if value.key)
     finding = rule.finding(message, locate_all(*values), help, subject=subject)
     # An entry script may train on other rows than those that were counted.
-    is_counted = any(leaf.origin is Origin.COUNTED for value in values for leaf in value.leaves())
+    is_counted = any(value.rests_on(Origin.COUNTED) for value in values)
     return Failure(finding, tuple(signs), tuple(values), certain and not is_counted, absence, premises)
 
 

@@ -7,7 +7,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-from analyzer.errors import InputError
+from analyzer.errors import InputError, reason_of
 
 CHUNK_BYTES = 2**20
 MAX_DECOMPRESSED_BYTES = 2 * 2**30
@@ -38,7 +38,7 @@ class LogStream:
         try:
             data = self._stream.read(size)
         except OSError as error:
-            raise InputError(f"{self._path} cannot be read: {(error.strerror or 'unknown cause').lower()}.") from error
+            raise InputError(f"{self._path} cannot be read: {reason_of(error)}.") from error
         self._consumed += len(data)
         if self._progress:
             self._progress(self._consumed)

@@ -10,9 +10,10 @@ from analyzer.files import Files
 from analyzer.project.analysis import analyze
 from analyzer.project.config import Configs
 from analyzer.project.difference import subtract
-from analyzer.project.discovery import RECIPE_ENDINGS, SCRIPT_ENDINGS, discover
+from analyzer.project.discovery import discover
 from analyzer.project.git import GitError, Repository
 from analyzer.project.inputs import STANDARD_INPUT
+from analyzer.project.kinds import RECIPE_ENDINGS, SCRIPT_ENDINGS
 from analyzer.project.model import Analysis, Progress, Request
 from analyzer.project.revision import Revision
 from analyzer.project.touched import touched

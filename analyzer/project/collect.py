@@ -65,6 +65,9 @@ def _masked(finding: Finding, mask: Callable[[str], str]) -> Finding:
 
 def _digest(finding: Finding) -> str:
     """From the first line's text and not its number, so that edits to other lines leave it alone."""
-    span = finding.locations[0].span
-    words = span.text.rstrip().removesuffix("\\").split()
-    return f"{zlib.crc32(repr((finding.rule.name, finding.subject, span.path, words)).encode()):08x}"
+    traits = finding.rule.name, finding.subject, finding.locations[0].span.path, list(line_words(finding))
+    return f"{zlib.crc32(repr(traits).encode()):08x}"
+
+
+def line_words(finding: Finding) -> tuple[str, ...]:
+    return tuple(finding.locations[0].span.text.rstrip().removesuffix("\\").split())

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from analyzer.findings import Finding, listed
 from analyzer.frameworks.plan import QUANTITIES
+from analyzer.project.collect import line_words
 from analyzer.project.model import Analysis, Difference, Reported, Row, RunChange
 from analyzer.rules.model import Run, Starts
 from analyzer.values import Origin, Value
@@ -70,7 +71,7 @@ def _sorted_findings(head: Analysis, base: Analysis, home: _Home) -> tuple[list[
     # A shared file's finding is reported once, and is new if it has come to hold for one more script.
     spread = {each for _, each in raised(head.runs) - raised(base.runs)}
     fresh, fixed = dict(enumerate(head.findings)), dict(enumerate(base.findings))
-    traits: tuple[Callable[[Finding], Hashable], ...] = (_line_words, lambda finding: finding.message)
+    traits: tuple[Callable[[Finding], Hashable], ...] = (line_words, lambda finding: finding.message)
     for trait in traits:
         waiting: dict[Hashable, list[int]] = {}
         for index, one in fixed.items():
@@ -87,10 +88,6 @@ def _sorted_findings(head: Analysis, base: Analysis, home: _Home) -> tuple[list[
     failing = {home(run.launch.workspace.script) for run in head.runs if run.starts is Starts.NO} if fresh else set()
     gone = [one for one in gone if one.run is None or home(base.runs[one.run].launch.workspace.script) not in failing]
     return [*fresh.values()], [one for index, one in enumerate(head.findings) if index not in fresh], gone
-
-
-def _line_words(finding: Finding) -> tuple[str, ...]:
-    return tuple(finding.locations[0].span.text.rstrip().removesuffix("\\").split())
 
 
 def _paired(before: Sequence[Run], after: Sequence[Run], home: _Home) -> Iterator[tuple[Run | None, Run | None]]:

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING
 from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.project.config import Configs, is_root
+from analyzer.project.kinds import RECIPE_ENDINGS, SCRIPT_ENDINGS
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
-RECIPE_ENDINGS = (".yaml", ".yml")
 # Every framework's recipes have one of these at the top level, and other YAML seldom has.
 _RECIPE_KEY = (
     r"""\n["']?(?:\w*batch_size|model_name_or_path|base_model|num_train_epochs|gradient_accumulation_steps"""

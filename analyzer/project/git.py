@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 
-from analyzer.errors import InputError
+from analyzer.errors import InputError, reason_of
 from analyzer.records import NamedTuple
 
 MAX_SECONDS = 300
@@ -54,9 +54,7 @@ class Repository:
                 ["git", *arguments], cwd=self.root, env=environment, input=b"", capture_output=True, timeout=MAX_SECONDS
             )
         except OSError as error:
-            raise GitError(
-                f"git cannot be run in {self.root}: {(error.strerror or 'unknown cause').lower()}."
-            ) from error
+            raise GitError(f"git cannot be run in {self.root}: {reason_of(error)}.") from error
         except subprocess.TimeoutExpired:
             raise GitError(f"git {arguments[0]} took more than {MAX_SECONDS} seconds, the limit.") from None
         if done.returncode:

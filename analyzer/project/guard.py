@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from analyzer.errors import InputError
+from analyzer.errors import InputError, reason_of
 
 
 class Guard:
@@ -23,7 +23,7 @@ class Guard:
         except InputError as error:
             self.problems.append(str(error))
         except OSError as error:
-            self.problems.append(f"{path} cannot be read: {(error.strerror or 'unknown cause').lower()}.")
+            self.problems.append(f"{path} cannot be read: {reason_of(error)}.")
         except Exception as error:
             self.faults.append(f"{path}: {describe_fault(error)}")
 

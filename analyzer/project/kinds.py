@@ -9,6 +9,8 @@ from enum import Enum
 from analyzer.source import Source
 
 HEAD_BYTES = 64 * 2**10
+SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
+RECIPE_ENDINGS = (".yaml", ".yml")
 
 
 class Kind(Enum):
@@ -20,9 +22,9 @@ class Kind(Enum):
 
 
 _EXTENSIONS = {
-    **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch", ".pbs"), Kind.SCRIPT),
+    **dict.fromkeys(SCRIPT_ENDINGS, Kind.SCRIPT),
     **dict.fromkeys((".log", ".out", ".err", ".stdout", ".stderr", ".gz", ".jsonl"), Kind.LOG),
-    **dict.fromkeys((".yaml", ".yml", ".json"), Kind.RECIPE),
+    **dict.fromkeys((*RECIPE_ENDINGS, ".json"), Kind.RECIPE),
 }
 _GZIP = b"\x1f\x8b"
 

@@ -11,7 +11,8 @@ from analyzer.data.formats import FORMATS, format_of
 from analyzer.engine.recognise import all_frameworks
 from analyzer.files import Files, Workspace
 from analyzer.project.config import NAMES
-from analyzer.project.discovery import RECIPE_ENDINGS, SCRIPT_ENDINGS, text_of
+from analyzer.project.discovery import text_of
+from analyzer.project.kinds import RECIPE_ENDINGS, SCRIPT_ENDINGS
 from analyzer.project.pins import may_pin
 from analyzer.project.watcher import Watcher
 from analyzer.releases import package_name

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from analyzer.files import Files, Workspace
 from analyzer.project.config import Configs
-from analyzer.project.discovery import SCRIPT_ENDINGS, may_launch
+from analyzer.project.discovery import may_launch
+from analyzer.project.kinds import SCRIPT_ENDINGS
 from analyzer.project.knowledge import Knowledge
 from analyzer.project.model import Facts, Progress, Request
 from analyzer.project.pins import read_pins

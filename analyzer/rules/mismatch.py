@@ -74,7 +74,7 @@ def _is_sure(study: Study, causes: Sequence[Cause], contradicted: Sequence[Compa
     if rows is None:
         return True
     planned = study.leading.plan["train_rows"]
-    if any(leaf.origin is Origin.COUNTED for leaf in planned.leaves()):
+    if planned.rests_on(Origin.COUNTED):
         return False
     headline = disagreements[0]
     is_shorter = (headline.logged.range or (0, 0))[1] < (headline.planned.number or 0)

@@ -61,7 +61,7 @@ def size_findings(study: Study, implied: Mapping[str, Value]) -> Iterator[Findin
     expected, logged = plan["expected_rows"], study.inputs.logged_rows
     if logged is not None and logged.number is not None and expected.number not in (None, logged.number):
         is_fewer = logged.number < (expected.number or 0)
-        is_counted = any(leaf.origin is Origin.COUNTED for leaf in expected.leaves())
+        is_counted = expected.rests_on(Origin.COUNTED)
         cause = plan.row_filter if is_fewer else None
         help = "the entry script may filter or split the data" if is_fewer else "is it another file, or repeated data?"
         yield ROWS_DIFFER.finding(

@@ -100,8 +100,7 @@ def _is_supported(study: Study, failure: Failure) -> bool:
     """A pasted excerpt leaves settings out, so a default may not be what the launch has."""
     if study.framework.launch.basis is not Basis.FRAGMENT or study.crash_showing(failure):
         return True
-    leaves = [leaf for value in failure.values for leaf in value.leaves()]
-    return bool(failure.finding.locations) and all(leaf.origin is not Origin.DEFAULT for leaf in leaves)
+    return bool(failure.finding.locations) and not any(value.rests_on(Origin.DEFAULT) for value in failure.values)
 
 
 def _failing(study: Study, failure: Failure) -> list[Trial]:
@@ -163,8 +162,7 @@ def _rests_on_layout(failure: Failure) -> bool:
 
 
 def _assumed(failure: Failure) -> list[str]:
-    leaves = (leaf for value in failure.values for leaf in value.leaves())
-    is_assumed = any(leaf.origin is Origin.ASSUMED for leaf in leaves)
+    is_assumed = any(value.rests_on(Origin.ASSUMED) for value in failure.values)
     return ["that no variable or argument replaces the script's defaults"] if is_assumed else []
 
 

@@ -64,7 +64,7 @@ def expected_rows(plan: Plan, inputs: Inputs) -> Value:
     if len(datasets) == len(samples) == 1 and rows.known:
         return _less_validation(settings, samples[0], smallest(rows, samples[0]))
     if samples and (len(samples) < len(datasets) or "cached_dataset" in settings):
-        if not rows.known or any(leaf.origin is Origin.GIVEN for leaf in rows.leaves()):
+        if not rows.known or rows.rests_on(Origin.GIVEN):
             return Value.unknown("the rows of each dataset that has no #N")
         samples.append(rows)
     return reduce(add, (_less_validation(settings, part, part) for part in samples or [rows]))
