@@ -10,6 +10,7 @@ from analyzer.launch.options import refusal
 from analyzer.launch.slurm import find_srun
 from analyzer.records import NamedTuple
 from analyzer.shell.model import Command, Wrapper
+from analyzer.source import HOLE
 from analyzer.values import Origin, Value, counted
 
 _JOB = "#!/bin/bash\n#SBATCH --nodes=2\n#SBATCH --ntasks-per-node={}\n"
@@ -45,7 +46,7 @@ NODES_DIFFER = Rule(
 )
 
 _TASK_VARIABLES = frozenset(("SLURM_NODEID", "SLURM_PROCID", "SLURM_LOCALID"))
-_REMOTE_WRAPPERS = ("ssh", "pdsh", "mpirun", "mpiexec")
+_REMOTE_WRAPPERS = ("ssh", "mpirun", "mpiexec", HOLE)
 
 
 class Rendezvous(NamedTuple):

@@ -9,6 +9,7 @@ from analyzer.launch.options import positive
 from analyzer.settings.flags import Arity, read_flags
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word, Wrapper
+from analyzer.source import HOLE
 from analyzer.values import Origin, Value
 
 _MPI_ALIASES = {
@@ -28,6 +29,8 @@ def plain_layout(launch: Launch) -> Layout:
     visible, job, environment = launch.layout.visible_gpus, launch.job, launch.command.environment
     if mpirun := find_mpirun(launch.command):
         return _mpi_layout(mpirun.options, visible)
+    if any(wrapper.name == HOLE for wrapper in launch.command.wrappers):
+        return _undecided(visible, "the command that stands before the program")
     if "WORLD_SIZE" in environment and environment.keys() & {"RANK", "LOCAL_RANK"}:
         world_size = positive(environment["WORLD_SIZE"].value())
         nodes = Value(1, Origin.DEFAULT) if world_size.data == 1 else Value.unknown("the nodes of the other ranks")

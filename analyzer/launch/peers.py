@@ -11,6 +11,8 @@ from analyzer.launch.model import Launch, Layout
 from analyzer.launch.options import positive
 from analyzer.settings.flags import Arity, Flags, read_flags
 from analyzer.shell.model import Command, Word
+from analyzer.shell.wrappers import CONTAINER_ENGINES
+from analyzer.source import HOLE
 from analyzer.values import Origin, Value
 
 _TWO_RUNS = (
@@ -32,7 +34,7 @@ _RANK_VARIABLES = frozenset(("RANK", "NODE_RANK", "LOCAL_RANK", "MACHINE_RANK", 
 # These differ from rank to rank too, but make no run of launches that lack a rank.
 _PLACE_FLAGS = frozenset(("cuda_id", "gpu", "gpu_id", "device", "master_addr", "main_process_ip", "rdzv_endpoint"))
 _PLACE_VARIABLES = frozenset((VARIABLE, "MASTER_ADDR"))
-_ELSEWHERE = ("ssh", "srun", "pdsh", "docker", "ray", "mpirun")
+_ELSEWHERE = ("ssh", "srun", "ray", "mpirun", "mpiexec", *CONTAINER_ENGINES, HOLE)
 
 
 def join(launches: Sequence[Launch]) -> list[Launch]:

@@ -15,7 +15,7 @@ from analyzer.shell.programs import program_name
 from analyzer.shell.state import PRESUMED, Status, Variable
 from analyzer.shell.syntax import Simple
 from analyzer.shell.text import Code, Field, make_word, place
-from analyzer.shell.wrappers import Peeled, peel
+from analyzer.shell.wrappers import CONTAINER_ENGINES, Peeled, peel
 from analyzer.source import HOLE
 
 _SHELLS = frozenset(["bash", "sh", "zsh", "dash"])
@@ -72,7 +72,7 @@ def _run_wrapped(shell: Shell, node: Simple, first: Field, peeled: Peeled) -> St
     texts = [option.text for option in options]
     outer = dict(shell.state.variables)
     variables = shell.state.variables
-    if name == "ssh" or (name == "env" and {"-i", "-"} & set(texts)):
+    if name in ("ssh", *CONTAINER_ENGINES) or (name == "env" and {"-i", "-"} & set(texts)):
         for key in [key for key in outer if key.isidentifier()]:
             del variables[key]
     for option, value in pairwise(options):
@@ -82,6 +82,11 @@ def _run_wrapped(shell: Shell, node: Simple, first: Field, peeled: Peeled) -> St
             name.startswith(("singularity", "apptainer")) and option.text == "--env"
         ):
             assignments = [*assignments, value]
+        elif name in CONTAINER_ENGINES and option.text in ("-e", "--env"):
+            if "=" in value.text:
+                assignments = [*assignments, value]
+            elif value.text in outer and "x" in outer[value.text].flags:
+                variables[value.text] = outer[value.text]
     for field in assignments:
         if (assigned := assign(shell, *as_assignment(field))) in variables:
             variables[assigned] = variables[assigned].flagged("x")

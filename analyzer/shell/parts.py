@@ -14,7 +14,7 @@ from analyzer.shell.text import Code, Piece, Stretch, Text
 BARE, QUOTED, DOCUMENT, OPERAND = range(4)
 _SPECIAL = tuple(map(lazy_pattern, [r"""[\\'"`$<]|>\(|\{\{""", r'[\\"`$]', r"[\\`$]", r'[\\"`$]']))
 # Between quotes, `<image>` may well be meant as it stands.
-_QUOTED_PLACEHOLDER = r"<(?=[^>]*(?: |path|your|dir))[\w ./-]+>|\{\{ ?[\w.]+ ?\}\}"
+_QUOTED_PLACEHOLDER = lazy_pattern(r"(?i)(?:<(?=[^>]*(?: |path|your|dir))[\w ./-]+>|\{\{ ?[\w.]+ ?\}\})(?=/|\Z)")
 _ESCAPED = ("", '$`"\\', "$`\\", '$`"\\}')
 _NAME = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
 _BRACED_NAME = lazy_pattern(r"(#(?=[\w@*])|!(?=[\w@*#]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]{1,9}|[@*#?$!-])")
@@ -100,8 +100,9 @@ def _read_special(code: Code, start: int, limit: int, mode: int, parts: list[Par
             parts += _literals(code.cut(start + dropped, min(end, limit)), True)
     elif character == "'" or (character == '"' and end == start + 2):
         parts += _literals(code.cut(start + 1, end - 1), True)
-    elif character == '"' and following in "<{" and re.fullmatch(_QUOTED_PLACEHOLDER, text[start + 1 : end - 1], re.I):
-        parts.append(Literal(code.site(start, end).unknown(text[start + 1 : end - 1]), True))
+    elif character == '"' and following in "<{" and (blank := _QUOTED_PLACEHOLDER.match(text, start + 1, end - 1)):
+        parts.append(Literal(code.site(start, blank.end()).unknown(blank[0]), True))
+        parts += _read(code, blank.end(), end - 1, QUOTED)
     elif character == '"':
         parts += _read(code, start + 1, end - 1, QUOTED)
     elif character == "`":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.model import Command
+from analyzer.source import HOLE
 
 _LAUNCHERS = lazy_pattern(
     r"python[\d.]*|\S+\.py|torchrun|accelerate|deepspeed|swift|megatron|llamafactory-cli|lmf|trl|tune|axolotl"
@@ -12,7 +13,10 @@ _LAUNCHERS = lazy_pattern(
 
 
 def program_name(path: str) -> str:
-    return path.rpartition("/")[2].rstrip("\r")
+    name = path.rpartition("/")[2].rstrip("\r")
+    # In `${BIN}python`, the unknown part is a folder with its slash.
+    is_in_folder = name.startswith(HOLE) and not name.endswith(".py") and _LAUNCHERS.fullmatch(name[1:])
+    return name[1:] if is_in_folder else name
 
 
 def is_launcher(path: str) -> bool:

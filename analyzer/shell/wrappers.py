@@ -34,6 +34,17 @@ _CONTAINER = _Usage(
     _letters("BHWSo") + " --bind --home --workdir --scratch --overlay --env --env-file --pwd --cwd --mount", operands=1
 )
 _CONDA = _Usage("-n -p --name --prefix --cwd")
+_DOCKER = _Usage(
+    _letters("acehlmpuvw"),
+    "--rm --detach --interactive --tty --privileged --init --read-only --publish-all --quiet --no-healthcheck"
+    " --oom-kill-disable --replace",
+    operands=1,
+)
+_UV = _Usage(
+    "-p -w --python --with --with-editable --with-requirements --extra --group --no-group --only-group --project"
+    " --directory --package --env-file --index --index-url --extra-index-url --index-strategy --cache-dir --from"
+)
+CONTAINER_ENGINES = ("docker run", "docker exec", "nvidia-docker run", "podman run", "podman exec")
 _USAGES = {
     "srun": _Usage(
         _letters("AbBcCdDeFGiJLmMnNopqrStTwWx"),
@@ -55,10 +66,14 @@ _USAGES = {
     "nice": _Usage("-n --adjustment"),
     "numactl": _Usage(_letters("imNCp") + " --interleave --membind --cpunodebind --physcpubind --preferred"),
     "taskset": _Usage(operands=1),
-    "uv run": _Usage(
-        "-p -w --python --with --with-editable --with-requirements --extra --group --no-group --only-group --project"
-        " --directory --package --env-file --index --index-url --extra-index-url --index-strategy --cache-dir"
-    ),
+    "screen": _Usage("-S -dmS -mdS -dmLS -LdmS -Logfile -c -h -t"),
+    "nsys profile": _Usage(_letters("bcdefnopstwxy"), switches=""),
+    "proxychains": _Usage("-f"),
+    "proxychains4": _Usage("-f"),
+    "with-proxy": _Usage(),
+    "uv run": _UV,
+    "uvx": _UV,
+    "pipenv run": _Usage(),
     "poetry run": _Usage(),
     "pdm run": _Usage(),
     "conda run": _CONDA,
@@ -70,6 +85,7 @@ _USAGES = {
     "singularity run": _CONTAINER,
     "apptainer exec": _CONTAINER,
     "apptainer run": _CONTAINER,
+    **dict.fromkeys(CONTAINER_ENGINES, _DOCKER),
 }
 _FIRST_WORDS = frozenset(name.split()[0] for name in _USAGES)
 
@@ -84,6 +100,8 @@ class Peeled(NamedTuple):
 
 def peel(fields: list[Field]) -> Peeled | None:
     """None if this is no wrapper, or wraps nothing."""
+    if fields[0].text == HOLE:
+        return Peeled(HOLE, [], [], fields[1:]) if _is_whole_launch([field.text for field in fields[1:]]) else None
     program = program_name(fields[0].text)
     if program not in _FIRST_WORDS:
         return None
@@ -116,6 +134,13 @@ def peel(fields: list[Field]) -> Peeled | None:
         python = fields[0]._replace(text="python", pieces=(fields[0].pieces[0].saying("python"),))
         command = [python, *command]
     return Peeled(name, fields[start:index], assignments, command) if command else None
+
+
+def _is_whole_launch(texts: list[str]) -> bool:
+    """`$PREFIX torchrun train.py` wraps a launch, and `$INSTALL deepspeed accelerate` does not."""
+    if len(texts) < 2 or not is_launcher(texts[0]) or texts[0].endswith(".py"):
+        return False
+    return texts[1] in ("launch", "train", "sft", "rlhf") or any(text == "-m" or text.endswith(".py") for text in texts)
 
 
 def _value_count(usage: _Usage, option: str, following: str) -> int:

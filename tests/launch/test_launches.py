@@ -59,6 +59,29 @@ def test_copies_of_a_plain_program(launch, command, world_size):
 
 
 @pytest.mark.parametrize(
+    ("command", "world_size"),
+    [
+        ("${BIN}python t.py", 1),
+        ("${BIN}torchrun --nproc_per_node 4 t.py", 4),
+        ("$PROFILE accelerate launch --multi_gpu --num_processes 4 t.py", 4),
+        ("$SRUN python t.py", None),
+    ],
+)
+def test_a_launcher_behind_an_unknown_word(launch, command, world_size):
+    assert launch(command).layout.world_size.data == world_size
+
+
+def test_an_unknown_word_may_be_the_srun_that_a_job_needs(launch, problems):
+    script = "#SBATCH -N 2\n{} torchrun --nnodes 2 --nproc_per_node 4 --rdzv_backend c10d --rdzv_endpoint a t.py"
+    assert problems(launch(script.format("")))
+    assert not problems(launch(script.format("$SRUN")))
+
+
+def test_a_package_after_an_unknown_word_is_no_launcher(launches):
+    assert not launches("$INSTALL deepspeed --no-deps accelerate")
+
+
+@pytest.mark.parametrize(
     ("script", "flags"),
     [
         ("torchrun t.py", "--nnodes 2 --nproc_per_node 4"),

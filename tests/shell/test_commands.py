@@ -65,12 +65,24 @@ def test_the_environment_is_what_is_exported(run):
         ("conda run -n train --no-capture-output", [("conda run", "-n train --no-capture-output")]),
         ("apptainer exec --nv -B /a image.sif", [("apptainer exec", "--nv -B /a image.sif")]),
         ("ray job submit --address a --no-wait --", [("ray job submit", "--address a --no-wait")]),
+        ("docker run --gpus all --rm -it -v a:b image", [("docker run", "--gpus all --rm -it -v a:b image")]),
+        ("screen -dmS deepspeed nsys profile -o out", [("screen", "-dmS deepspeed"), ("nsys profile", "-o out")]),
+        ("$PREFIX", [("\ue000", "")]),
     ],
 )
 def test_wrappers_are_peeled_off(prefix, wrappers, run):
     (command,) = run(f"{prefix} python a.py -n 1").commands
     assert texts(command.words) == "python a.py -n 1"
     assert [(wrapper.name, texts(wrapper.options)) for wrapper in command.wrappers] == wrappers
+
+
+def test_a_container_gets_only_the_variables_that_it_is_handed(run):
+    (command,) = run("export A=1 B=2\ndocker run -e B --env C=3 image python a.py").commands
+    assert {name: word.text for name, word in command.environment.items()} == {"B": "2", "C": "3"}
+
+
+def test_a_blank_to_fill_in_may_start_a_quoted_path(launches):
+    assert launches('A="<your_path>/a.json"; B="<image>/a"\npython $A $B') == ["?/a.json <image>/a"]
 
 
 def test_every_program_is_listed_but_no_builtin(run):

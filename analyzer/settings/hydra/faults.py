@@ -133,6 +133,10 @@ def _quoting(key: str, value: str, character: str) -> str:
 
 def quoting_help(key: str, value: str) -> str:
     inner = re.sub(r"""(['"`])""", r"\\\1", value)
+    if items := re.fullmatch(r"\[([^][{}\\]+)\]", inner):
+        # Quotes round the brackets would make a text of the list.
+        quoted = ",".join(f"'{item.strip()}'" for item in items[1].split(","))
+        return f'give each item quotes that reach Hydra: "{key}=[{quoted}]"'
     return f"give it quotes that reach Hydra: \"{key}='{inner}'\""
 
 

@@ -24,6 +24,7 @@ def only_failure(config):
         ("batch=2\r", 8, "Unix line ends"),
         ("name=a,b", 1, "name=[a,b]"),
         ("name=f(x)", 1, "\"name='f(x)'\""),
+        ("name=[a/step=1,b]", 13, "\"name=['a/step=1','b']\""),
         ("--batch=2", 1, "batch=VALUE"),
         ("--config_name=main", 1, "--config-name"),
         ("bacth=2", 1, "`batch`"),
