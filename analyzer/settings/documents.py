@@ -54,7 +54,10 @@ def flatten(document: Value, prefix: str = "") -> dict[str, Value]:
     """Every entry that is no mapping, or an empty one, under its dotted key."""
     flat: dict[str, Value] = {}
     for key, value in entries(document).items():
-        flat.update(flatten(value, f"{prefix}{key}.") if entries(value) else {prefix + key: value})
+        if value.data and isinstance(value.data, dict):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[prefix + key] = value
     return flat
 
 

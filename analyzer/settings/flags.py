@@ -117,7 +117,7 @@ def _resolve(name: str, known: Collection[str], aliases: Mapping[str, str], abbr
 
 
 def _values(words: Sequence[Word], start: int, arity: Arity) -> tuple[Word, ...]:
-    most = {Arity.SWITCH: 0, Arity.MANY: len(words)}.get(arity, 1)
+    most = 0 if arity is Arity.SWITCH else len(words) if arity is Arity.MANY else 1
     end = start
     while end < len(words) and end - start < most and not is_flag(words[end]):
         end += 1

@@ -38,6 +38,7 @@ class Table:
         self.keys = keys
         # What the actor's and the rollout's dataclasses take with a `+`, beyond the config's keys.
         self.fields = fields
+        self._mappings: dict[str, History] = {}
 
     def extended(self, defaults: Mapping[str, object], before: str = "") -> Table:
         """With a recipe's own keys, which it has beside every release, or beside those before one."""
@@ -59,11 +60,13 @@ class Table:
         own = self.keys.get(key, [])
         if not key or key not in self._parents:
             return own
-        inner = [history for other, history in self.keys.items() if other.startswith(f"{key}.")]
-        return [
-            [version, *(state(own, version) or [{}] * any(state(history, version) for history in inner))]
-            for version in self.releases
-        ]
+        if key not in self._mappings:
+            inner = [history for other, history in self.keys.items() if other.startswith(f"{key}.")]
+            self._mappings[key] = [
+                [version, *(state(own, version) or [{}] * any(state(history, version) for history in inner))]
+                for version in self.releases
+            ]
+        return self._mappings[key]
 
     def relatives(self, key: str) -> list[str]:
         """The keys that have the same parent or the same name."""

@@ -6,7 +6,7 @@ import ast
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 from analyzer.records import NamedTuple
@@ -79,9 +79,7 @@ class Module:
         if len(source.text) > MAX_MODULE_LENGTH:
             return None
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return Module(source, ast.parse(source.text), is_main)
+            return Module(source, _tree(source.text), is_main)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
 
@@ -164,6 +162,14 @@ class Module:
                 scope.bind(parts[0], Imported(parts[0]))
             else:
                 scope.bind(alias.asname or alias.name, Imported(".".join(parts), level))
+
+
+# A project's entry scripts import the same few modules.
+@lru_cache(maxsize=32)
+def _tree(text: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text)
 
 
 _BINDERS = frozenset(
