@@ -65,6 +65,8 @@ class Mishap(NamedTuple):
 
 class Server(HTTPServer):
     def __init__(self):
+        # A missing description must fail the test here: in the server's thread it would leave the client waiting.
+        description()
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}{PREFIX}"
         self.comments, self.requests, self.mishaps, self.violations = [], [], [], []

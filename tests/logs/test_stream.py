@@ -18,7 +18,7 @@ def last_step(log):
     return int(log.last("step").groups["step"])
 
 
-@pytest.mark.parametrize("data", [b"", b"\n \r\n\t\n", b"\xef\xbb\xbf", gzip.compress(b"")])
+@pytest.mark.parametrize("data", [b"", b"\n \r\n\t\n", b"\xef\xbb\xbf", gzip.compress(b"", mtime=0)])
 def test_empty(read, data):
     with pytest.raises(InputError, match=r"train\.log is empty"):
         read(data)
