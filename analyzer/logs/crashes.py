@@ -115,7 +115,8 @@ class CrashReader:
         opening = cleaned.text.strip()
         message = read_message(line, self._later(line)) if goes_on else Message(opening, line.position, False)
         kind = kind_of(message.text) if kind is Death.EXCEPTION else kind
-        crash = Crash(kind, message.text, line.span(cleaned), line.position_of(cleaned, 0), cleaned.rank, frames)
+        span = message.reason.span(message.reason.cleaned) if message.reason else line.span(cleaned)
+        crash = Crash(kind, message.text, span, line.position_of(cleaned, 0), cleaned.rank, frames)
         if len(self._sightings) > 4 * MAX_ERROR_LINES:
             self._thin_out()
         self._sightings[line.position] = _Sighting(

@@ -33,7 +33,11 @@ _OTHER_RECORD = (
     r"|(?:INFO|WARN|ERROR|DEBUG|wandb|usage|srun|slurmstepd)|Set the environment variable HYDRA|Exception |Killed"
     r"|\S+: (?:line \d|error: )|.*(?:%\||it/s|s/it|Warning: )|\d\d/\d\d/\d{4} |[IWEF]\d{4} "
 )
-_SEQUEL = r"- |To append to|The easiest method|Key '|full_key:|object_type=|See https://hydra|Did you mean|Either "
+_PYDANTIC_HEADING = r"\d validation errors? for \w+$"
+_SEQUEL = (
+    r"- |To append to|The easiest method|Key '|full_key:|object_type=|See https://hydra|Did you mean|Either "
+    r"|Value error, "
+)
 
 
 class Traceback(NamedTuple):
@@ -47,6 +51,8 @@ class Message(NamedTuple):
     reach: int
     # Another error was raised from it, or it only wraps the one that follows.
     passed_on: bool
+    # The line to point at, where the first is only a heading.
+    reason: RawLine | None = None
 
 
 def read_traceback(first: RawLine, later: Iterable[RawLine]) -> Traceback | None:
@@ -90,7 +96,7 @@ def is_wrapper(text: str) -> bool:
 
 def read_message(first: RawLine, later: Iterable[RawLine]) -> Message:
     parts = [first.cleaned.after_bar().text.strip()]
-    previous = first
+    previous, reason = first, None
     passed_on = is_wrapper(parts[0])
     is_open = " " in parts[0] or parts[0].endswith(":")
     for count, line in enumerate(later):
@@ -101,18 +107,19 @@ def read_message(first: RawLine, later: Iterable[RawLine]) -> Message:
         if count >= MAX_MESSAGE_LINES or (text and not (is_open and _goes_on(previous, line))):
             break
         if text:
+            reason = line if len(parts) == 1 and compiled(_PYDANTIC_HEADING).search(parts[0]) else reason
             parts.append(text)
             previous = line
         else:
             is_open = is_open and parts[-1].endswith(":")
-    return Message(" ".join(parts)[:MAX_MESSAGE_LENGTH], previous.position, passed_on)
+    return Message(" ".join(parts)[:MAX_MESSAGE_LENGTH], previous.position, passed_on, reason)
 
 
 def _goes_on(previous: RawLine, line: RawLine) -> bool:
     before, text = previous.cleaned.text, line.cleaned.text.strip()
     if text == before.strip() or compiled(_OTHER_RECORD).match(text):
         return False
-    if before.endswith((":", ",")) or compiled(_SEQUEL).match(text):
+    if before.endswith((":", ",")) or compiled(_SEQUEL).match(text) or compiled(_PYDANTIC_HEADING).search(before):
         return True
     if before.count("[") > before.count("]") or before.count("(") > before.count(")"):
         return True

@@ -150,3 +150,13 @@ def test_a_recipe_alone(analyze):
 def test_packed_steps_are_not_held_against_the_rows(run):
     report = run("sample_packing: true", log=f"***** Running training *****\n  Num examples = 1,000\n{TOTAL.format(5)}")
     assert (report.plan("total_steps"), report.rules()) == (None, ["rows-are-packed"])
+
+
+def test_pydantics_heading_and_its_reason_are_one_error(run):
+    log = (
+        "pydantic_core._pydantic_core.ValidationError: 1 validation error for AxolotlConfigWCapabilities\n"
+        "  Value error, save_steps and saves_per_epoch are mutually exclusive and cannot be used together.\n"
+    )
+    report = run("save_steps: 10\nsaves_per_epoch: 2", log=log)
+    assert report.rules("error") == ["settings-conflict"]
+    assert report.finding("settings-conflict")["locations"][-1]["line"] == 2

@@ -196,3 +196,25 @@ def test_log_shows_a_refused_flag(analyze):
 def test_bare_flags(analyze, flags, prompts):
     report = analyze(None, "flags.txt", "--framework", "ms-swift", "--gpus", "8", files={"flags.txt": flags})
     assert report.plan("prompts_per_step") == prompts
+
+
+VERSION_2 = "swift sft --model_type qwen --model_id_or_path m --dataset d --lora_target_modules ALL"
+
+
+@pytest.mark.parametrize(
+    ("options", "severities"), [((), ["warning"]), (release("2.3.0"), []), (release("3.12.6"), ["error"])]
+)
+def test_a_launch_of_version_2_fails_only_on_a_newer_release_that_is_named(analyze, options, severities):
+    report = analyze(VERSION_2, *options)
+    assert [one["severity"] for one in report["findings"] if one["rule"] == "unknown-setting"] == severities
+    assert report.plan("samples_per_step") is None
+
+
+@pytest.mark.parametrize(("version", "errors"), [("4.3.2", ["invalid-value"]), ("4.4.0", [])])
+def test_a_group_of_one_is_refused_until_4_4(analyze, version, errors):
+    assert analyze(f"{GRPO} --num_generations 1", *release(version)).rules("error") == errors
+
+
+def test_the_module_ignores_the_process_count(analyze):
+    report = analyze("NPROC_PER_NODE=8 python -m swift.cli.sft --model m --dataset d")
+    assert (report.plan("world_size"), report.rules("warning")) == (1, ["setting-has-no-effect"])

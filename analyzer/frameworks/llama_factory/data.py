@@ -112,7 +112,9 @@ class Datasets:
         at_cap = less_held_out(cap, settings.number("val_size")).number
         is_below = not is_packed and trained.range and at_cap and trained.range[1] < at_cap * _KEPT_AT_LEAST
         is_nominal = not rows.known and not trained.range and (cap.number or 0) >= _NOMINAL_CAP
-        if not is_below and not is_nominal and not _fits(rows, cap):
+        uncapped = less_held_out(rows, settings.number("val_size"))
+        is_whole = not is_packed and uncapped.known and trained.number == uncapped.number
+        if not is_below and not is_nominal and not is_whole and not _fits(rows, cap):
             is_one = len(self.each) < 2
             yield from rows_capped(cap, rows if is_one else Value.unknown(), "the data" if is_one else "each dataset")
 

@@ -150,7 +150,7 @@ class LlamaFactory(Trainer):
         accepted = next((ends for since, *ends in _TRANSFORMERS if era.since(PACKAGE, since)), ["4.41"])
         era.requires("transformers", *accepted)
         plan = super().plan(inputs, era)
-        plan.failures[:0] = self._command.failures(era)
+        plan.failures[:] = map(launcher.with_megatron_advice, (*self._command.failures(era), *plan.failures))
         checks.check_data(plan, era)
         checks.check_stage(plan, era)
         checks.check_launch(plan, inputs.layout, _through_cli(self.launch), self.launch.program.value())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from analyzer.findings import Finding, Location, locate
+from analyzer.findings import Failure, Finding, Location, locate
 from analyzer.launch import torchrun
 from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.launch.options import OPTION_IGNORED, positive
@@ -23,6 +23,13 @@ def is_enabled(launch: Launch, variable: str) -> bool | None:
 
 def uses_megatron(launch: Launch) -> bool:
     return any(is_enabled(launch, variable) for variable in ("USE_MCA", "USE_MEGATRON_BRIDGE"))
+
+
+def with_megatron_advice(failure: Failure) -> Failure:
+    if failure.absence is None or "model_parallel_size" not in failure.finding.message:
+        return failure
+    help = ["Megatron's settings are read with USE_MCA=1 in the environment, from llamafactory 0.9.4"]
+    return failure._replace(finding=failure.finding.extended(help=help))
 
 
 def start(launch: Launch, settings: Settings) -> Launch:

@@ -90,6 +90,8 @@ def read_command(launch: Launch) -> Command:
         launch = launch.noting(*_beaten_flags(dict(given), recipe))
     if launch.launcher in _COMMANDS:
         launch = _started(launch, settings, variables if isinstance(variables, dict) else {})
+    elif launch.launcher == "python" and launch.layout.world_size.data == 1:
+        launch = launch.noting(*_bypassed_count(launch))
     return Command(launch, settings, flags, path, recipe, tuple(failures))
 
 
@@ -146,3 +148,14 @@ def _unseen_count(launch: Launch) -> Iterator[Finding]:
                 subject=PROCESSES,
             )
             return
+
+
+def _bypassed_count(launch: Launch) -> Iterator[Finding]:
+    word = launch.command.environment.get(PROCESSES)
+    if word and (parse_number(word.text) or 0) > 1:
+        yield SETTING_HAS_NO_EFFECT.finding(
+            f"only the `swift` and `megatron` commands read {PROCESSES}, so one process trains instead of {word.text}",
+            [Location(word.span, "has no effect"), Location(launch.program.span, "starts one process")],
+            ["start it with that command, or with torchrun"],
+            subject=PROCESSES,
+        )

@@ -68,6 +68,8 @@ class Swift(Trainer):
         command = read_command(self.launch)
         self.launch, self._parsing = command.launch, Parsing(command)
         self.failures += command.failures
+        if self._parsing.is_of_version_2:
+            command.settings.gaps += ("the defaults of ms-swift 2, which is not modelled",)
         return command.settings
 
     def setting_names(self) -> Collection[str]:
@@ -94,7 +96,7 @@ class Swift(Trainer):
             plan.shown.insert(0, "grad_accumulation_steps")
 
     def default_accumulation(self, plan: Plan, era: Era) -> Value:
-        if era.before(SWIFT, "3.2.2"):
+        if era.within(SWIFT, "3.0", "3.2.2"):
             return Value(1, Origin.DEFAULT)
         size = plan.settings.number(self.micro_batch_key, "a device")
         return ceil(Value(_USUAL_BATCH, Origin.DERIVED, unit="by default") / (plan["world_size"] * size))

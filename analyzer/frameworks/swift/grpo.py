@@ -66,8 +66,8 @@ class SwiftGrpo(Swift, GroupSampling):
 
     def check_groups(self, plan: Plan, at_once: Value, era: Era) -> None:
         settings, group = plan.settings, plan["group_size"]
-        if group.number == 1 and era.before(SWIFT, "4.2"):
-            message = "before ms-swift 4.2, num_generations must be at least 2"
+        if group.number == 1 and era.before(SWIFT, "4.4"):
+            message = "before ms-swift 4.4, num_generations must be at least 2"
             plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_SIGNS]))
         if era.before(SWIFT, "3.4"):
             why = "a prompt's completions must fit in one pass of all processes: accumulation counts only from 3.4"

@@ -41,6 +41,8 @@ def observe_swift(observed: Observed, settings: Settings) -> None:
     log = observed.log
     if hit := log.last("swift.version"):
         observed.clues.append(Clue.parse(f"ms-swift=={hit.groups['version']}", Strength.LOG_VERSION, hit.span))
+    for crash in [crash for crash in observed.crashes if "global train batch size (" in crash.message][:1]:
+        observed.clues.append(Clue.parse("ms-swift<3.4", Strength.LOG_WORDING, crash.span))
     if hit := log.last(COMMAND):
         for key, number in re.findall(rf"--({_ECHOED})[ =](\d{{1,9}})(?![\w.])", hit.text):
             observed.settings[key] = Value(int(number), Origin.OBSERVED, (hit.span,))

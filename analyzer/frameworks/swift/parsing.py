@@ -13,7 +13,7 @@ from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.swift.command import Command
 from analyzer.frameworks.trainer.flag_table import flag_table
 from analyzer.launch.model import Basis
-from analyzer.releases import FUTURE, release
+from analyzer.releases import FUTURE, Range, release
 from analyzer.values import Value
 
 SWIFT = "ms-swift"
@@ -43,6 +43,8 @@ class Parsing:
         histories = _histories()
         self._refusals = [_unknown(key, *written[key]) for key in written if not _is_accepted(key)]
         dated = [(key, *histories[key]) for key in written if key in histories]
+        # 2.x has no `--model`, and its defaults and sums are not modelled.
+        self.is_of_version_2 = "model" not in settings and any(gone == PACKAGE.oldest for _, _, gone in dated)
         self._added = [(added, _dated(key, *written[key], added, Absence.TOO_NEW)) for key, added, _ in dated if added]
         self._removed = [(gone, _dated(key, *written[key], gone, Absence.REMOVED)) for key, _, gone in dated if gone]
         path, since = command.path, _CONFIG_FLAG[1]
@@ -56,18 +58,23 @@ class Parsing:
             if boundaries:
                 era.since(SWIFT, nearest((boundary for boundary, _ in boundaries), key=release))
         low, high = era.ranges[SWIFT]
-        return [
-            *(found._replace(certain=found.certain or high != FUTURE) for found in self._refusals),
+        failures = [
+            *self._refusals,
             *(found for boundary, found in self._removed if low >= release(boundary)),
             *(found for boundary, found in self._added if high <= release(boundary)),
         ]
+        if self.is_of_version_2 and era.allowed[SWIFT] == Range(release(PACKAGE.oldest)):
+            return [found._replace(certain=False) for found in failures]
+        return [found._replace(certain=found.certain or high != FUTURE) for found in failures]
 
 
 def _dated(key: str, name: str, value: Value, boundary: str, absence: Absence) -> Failure:
     is_removed = absence is Absence.REMOVED
     why = f"was removed in {SWIFT} {boundary}" if is_removed else f"needs {SWIFT} {boundary} or newer"
     help = [f"{name} is now {_SUCCESSORS[key]}"] if is_removed and key in _SUCCESSORS else []
-    return lacking_setting(name, value, why, _signs(name), absence=absence, certain=True, help=help)
+    # A name that only 2.x had may have come back in a release that is newer than the table.
+    is_sure = boundary != PACKAGE.oldest
+    return lacking_setting(name, value, why, _signs(name), absence=absence, certain=is_sure, help=help)
 
 
 def _is_accepted(key: str) -> bool:

@@ -94,6 +94,8 @@ class EasyR1(Framework):
         if group.data == 1 and (estimator := settings.get(names.ESTIMATOR)).data in ("grpo", "rloo"):
             message = f"{estimator} needs more than one rollout of each prompt"
             plan.failures.append(failure(SETTINGS_CONFLICT, message, (group, estimator), ("worker.rollout.n > 1",)))
+        loaded = size(plan, _LOADER_BATCH, "prompts a load") if settings.is_set(_LOADER_BATCH) else prompts
+        require_divisible(plan, loaded, world, ("only support equal chunk",), subject="generation")
         require_divisible(plan, share, micro, ("must be divisible by the micro batch size",), subject="passes")
         engine = size(plan, "worker.rollout.tensor_parallel_size", "tensor-parallel rollout GPUs")
         require_divisible(plan, world, engine, ("is not divisible by tp size",), subject="rollout")
@@ -102,8 +104,7 @@ class EasyR1(Framework):
             plan.row_filter = settings.get(names.FILTER_PROMPTS)
         rows = plan.add_rows(inputs, inputs.rows)
         if settings.is_set(_LOADER_BATCH):
-            loader = size(plan, _LOADER_BATCH, "prompts a load")
-            rows = (rows // loader * loader).of("rows")
+            rows = (rows // loaded * loaded).of("rows")
         add_steps(plan, rows, prompts, "trainer.max_steps")
         return plan
 

@@ -75,7 +75,7 @@ def _group(step: Step, program: Span) -> Iterator[Finding]:
     elif actor.is_dynamic is False and actor.micro_batch.known and actor.share.known and not actor.is_global:
         help.append(
             f"ppo_micro_batch_size_per_gpu counts sequences on one GPU: {actor.micro_batch} has to divide a rank's "
-            f"{actor.share}, not {actor.mini_batch}"
+            f"{actor.share} sequences"
         )
     if step.agents is None:
         help.append("a larger n makes a step longer, and changes neither the steps nor the updates")
