@@ -123,6 +123,10 @@ class Framework(ABC):
         """The same for an error that the settings caused, with their lines. The launch then counts as failing."""
         return ()
 
+    def upgrade_caveat(self, era: Era) -> str:
+        """What else this launch needs in the newer releases that lift a limit."""
+        return ""
+
     def forks(self, observed: Observed | None) -> Sequence[Fork]:
         """The forks that something points at."""
         return ()

@@ -55,3 +55,5 @@ class Comparison(NamedTuple):
     decisive: bool = True
     # False where a disagreement rests on a further assumption, and so is a warning at most.
     certain: bool = True
+    # What the number was worked back from, where the log does not print it.
+    inferred_from: str = ""

@@ -102,7 +102,9 @@ def check_variable(launch: Launch) -> Iterator[Finding]:
         else:
             continue
         places = [Location(word.span, "has no effect"), Location(command.span, "sees every GPU")]
-        yield GPU_LIST_IGNORED.finding(message, places, [advice], subject=name)
+        listed, started = len(device_ids(word.value()) or ()), launch.layout.gpus_per_node.integer or 0
+        fewer = [f"then start at most {listed} processes, not {started}"] if started > listed else []
+        yield GPU_LIST_IGNORED.finding(message, places, [advice, *fewer], subject=name)
 
 
 def _resembles_variable(name: str) -> bool:

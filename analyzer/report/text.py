@@ -144,10 +144,12 @@ def _conclusion(run: Run, has_errors: bool) -> tuple[str, str]:
         return f"The log agrees with the script{' as bash runs it' if run.launch.command.slips else ''}.{ending}", style
     if run.observed:
         if run.implied:
-            return f"The log fits the script if the size that it implies is right.{ending}", ""
+            return f"The log fits the script if the number that it implies is right.{ending}", ""
         return f"The log holds nothing to compare with the script.{ending}", ""
     if run.starts is Starts.YES:
-        return (
-            "The launch starts, but not as it is written." if has_errors else "The launch passes its start-up checks."
-        ), style
+        if has_errors:
+            return "The launch starts, but not as it is written.", style
+        if any(finding.severity is Severity.WARNING for finding in run.findings):
+            return "The launch passes the framework's own checks, but see the warnings.", "yellow"
+        return "The launch passes its start-up checks.", style
     return "Whether the launch starts is not known.", ""

@@ -77,7 +77,14 @@ _REFUSAL = (
     r"|(Config|Arguments)\.__init__\(\) got an unexpected keyword"
 )
 # Errors that mean that the launch counts on a GPU that is not there.
-_NO_SUCH_GPU = r"invalid device ordinal|Duplicate GPU detected|requested device for vllm|No slot '"
+_NO_SUCH_GPU = {
+    "invalid device ordinal|Duplicate GPU detected": "the launch counts on a GPU that this node does not show it: "
+    "start fewer processes, or see more GPUs",
+    "requested device for vllm": "vLLM takes the GPU after the last training process's: leave one free for it, or "
+    "share one with --vllm_device cuda:0",
+    "No slot '": "DeepSpeed counts slots among the GPUs that it sees: unset CUDA_VISIBLE_DEVICES, and choose them "
+    "with --include localhost:N",
+}
 _MOST_EXPLAINED = 4
 # The first of these that the log shows is the cause: a launcher reports a time limit as a signal, too.
 _ORDER = ((Death.TIME_LIMIT,), (Death.OUT_OF_MEMORY, Death.EXCEPTION), (Death.KILLED,), (Death.SHELL, Death.AFTERMATH))
@@ -137,12 +144,14 @@ def _finding(study: Study, observed: Observed, crash: Crash) -> Finding:
         if re.search(r"(?i)oom|out of memory|SIGKILL|-9\b|\bkilled\b", crash.message):
             help.insert(0, "a kill with no Python error is often the host running out of memory, not the GPU")
         return RUN_STOPPED.finding(f"the run was killed{where}: {shortened(crash.message, 120)}", locations, help)
-    if re.search(_NO_SUCH_GPU, crash.message):
+    for advice in [advice for sign, advice in _NO_SUCH_GPU.items() if re.search(sign, crash.message)][:1]:
         layout = study.framework.launch.layout
         locations = [*locate(layout.gpus_per_node), *locate(layout.visible_gpus), *locations]
-        help.insert(
-            0, "the launch counts on a GPU that this node does not show it: start fewer processes, or see more GPUs"
-        )
+        help.insert(0, advice)
+    for word in study.framework.launch.injected if is_refusal(crash) else ():
+        if (flag := word.text.partition("=")[0]) in crash.message and "local" in flag:
+            locations.insert(0, Location(word.span, f"the launcher adds {flag}"))
+            help.insert(0, f"let the program accept {flag}, or start it with torchrun and read LOCAL_RANK")
     for differing in study.leading.disagreements[:1] if is_refusal(crash) else ():
         help.insert(0, f"{differing.label}: the script gives {differing.planned}, but this run had {differing.logged}")
         locations += locate(differing.planned)

@@ -48,8 +48,9 @@ def mismatch(study: Study, reading: Reading, is_paired_surely: bool) -> Finding:
         *study.framework.mismatch_help(reading),
         *filter(None, [study.framework.doubt]),
     ]
+    shows = f"the log's {headline.inferred_from} mean" if headline.inferred_from else "the log shows"
     return LOG_DISAGREES.finding(
-        f"{headline.label}: the script gives {headline.planned}, and the log shows {headline.logged}",
+        f"{headline.label}: the script gives {headline.planned}, and {shows} {headline.logged}",
         locations or [Location(study.framework.launch.program.span)],
         help,
         Severity.ERROR if is_sure else Severity.WARNING,

@@ -35,10 +35,13 @@ class SlipEffects:
         finding = slip.finding
         lost = _lost_names(slip)
         caused = [pair for pair in self.others if pair[1].severity > Severity.NOTE and _lacks(pair[0], lost)]
+        lead = "without them" if caused else "so"
+        if finding.locations[0].span.text.endswith("\r"):
+            caused += (pair for pair in self.others if "\r" in pair[1].message)
         self.others = [pair for pair in self.others if not any(pair is one for one in caused)]
         for _, consequence in caused[:1]:
             verb = "stops" if consequence.severity is Severity.ERROR else "may stop"
-            finding = finding.extended(help=[f"without them the launch {verb}: {consequence.message}"])
+            finding = finding.extended(help=[f"{lead} the launch {verb}: {consequence.message}"])
         self.stops_launch |= any(consequence.severity is Severity.ERROR for _, consequence in caused)
         self.stops_launch |= bool(slip.stray) and finding.severity is Severity.ERROR and not study.trained
         for crash in study.observed.crashes if study.observed else ():

@@ -174,7 +174,8 @@ def _remedies(study: Study, failure: Failure) -> Iterator[str]:
         yield f"try {name_edits(study, suggestion)}{': ' if effects else ''}{effects}"
     if era := lifting_era(study, failure):
         package = next(package for package in study.framework.packages if package.name in era.ranges)
-        yield f"{describe(package, era.ranges[package.name])} starts this launch as it is"
+        how = study.framework.upgrade_caveat(era) or "as it is"
+        yield f"{describe(package, era.ranges[package.name])} starts this launch {how}"
 
 
 def _with_absences_joined(judged: list[Judged]) -> list[Judged]:

@@ -52,7 +52,7 @@ def name_eras(study: Study, trials: Sequence[Trial]) -> str:
         hull = reduce(Range.hull, (trial.era.ranges[package.name] for trial in stock))
         if hull != study.evidence.ranges[package.name] and not (names and _names_them(study, stock, names)):
             names.append((package, hull))
-    return " with ".join(describe(package, hull) for package, hull in names)
+    return listed(describe(package, hull) for package, hull in names) if names else ""
 
 
 def _names_them(study: Study, trials: Sequence[Trial], names: Sequence[tuple[Package, Range]]) -> bool:

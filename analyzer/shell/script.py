@@ -80,5 +80,6 @@ def _unsourced(shell: Shell) -> list[Finding]:
             name = file.text.replace(HOLE, "…")
             message = f"{name} is not at hand, and {effect}"
             remedy = "put the file where the script looks for it, or give the values with --env NAME=VALUE"
-            return [SOURCE_NOT_FOUND.finding(message, [Location(file.span)], [remedy], subject=name)]
+            help = [remedy, "a pipe, a device and a binary file are never read"]
+            return [SOURCE_NOT_FOUND.finding(message, [Location(file.span)], help, subject=name)]
     return []

@@ -260,3 +260,21 @@ def test_a_cap_of_a_million_is_reported_only_where_it_bites(analyze):
 def test_its_refusal_pasted_alone_is_recognised(analyze):
     log = "ValueError: Please use `FORCE_TORCHRUN=1` to launch DeepSpeed training.\n"
     assert analyze(None, log=log).run["framework"] == "llama-factory"
+
+
+@pytest.mark.parametrize(("trained", "warnings"), [("1,090", []), ("1,050", ["rows-capped"])])
+def test_a_cap_that_the_log_shows_to_drop_nothing_is_no_warning(analyze, trained, warnings):
+    log = f"***** Running training *****\n  Num examples = {trained}\n  Num Epochs = 1\n"
+    files = {"c.yaml": CONFIG.replace("dataset: a", "dataset: a,b") + "max_samples: 1000\n"}
+    assert analyze(TWO, "--dataset-size", "1090", log=log, files=files).rules("warning") == warnings
+
+
+def test_megatrons_settings_name_their_switch(analyze):
+    files = {"c.yaml": f"{CONFIG}tensor_model_parallel_size: 2\n"}
+    report = analyze(TWO, "--with", "llamafactory==0.9.4", files=files)
+    assert any("USE_MCA=1" in line for line in report.finding("unknown-setting")["help"])
+
+
+def test_a_config_name_with_a_carriage_return_is_one_error(analyze):
+    report = analyze(f"{TRAIN}\r\n", files={"c.yaml": CONFIG})
+    assert (report.rules("error"), report.run["verdict"]) == (["windows-line-ends"], "fails")

@@ -229,3 +229,53 @@ Own(args=args)
 def test_filling_the_models_config_leaves_the_batch_known(analyze, holder, batch):
     entry = f"{TRAINS}for key, value in extras: setattr({holder}, key, value)\n"
     assert analyze(TRAIN, files={"train.py": entry}).plan("micro_batch_size") == batch
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "100%|██████████| 3200/3200 [00:02<00:00, 1402.11it/s]",
+        " 50%|█████     | 1600/3200 [00:01<00:01, 1402.11it/s]",
+        "100%|██████████| 63/63 [00:05<00:00, 12.60it/s]\n{'eval_loss': 2.3, 'eval_runtime': 5.1}",
+        "Grouping texts in chunks of 1024: 100%|██| 3200/3200 [00:03<00:00, 1021.40 examples/s]\n"
+        "  2%|          | 20/870 [01:20<56:40,  4.00s/it]",
+    ],
+)
+def test_a_bar_that_does_not_count_the_given_rows_is_no_mismatch(analyze, log):
+    assert analyze(TRAIN, "--dataset-size", "3200", log=log).run["verdict"] == "unchecked"
+
+
+@pytest.mark.parametrize("after", ["{'eval_loss': 2.3, 'eval_runtime': 5.1}", "train.sh: line 9: x: command not found"])
+def test_a_whole_training_bar_counts_whatever_follows_it(analyze, after):
+    log = f"100%|██████████| 1200/1200 [1:20:00<00:00,  4.00s/it]\n{after}"
+    assert analyze(TRAIN, "--dataset-size", "3200", log=log).run["verdict"] == "consistent"
+
+
+@pytest.mark.parametrize(("flag", "severity"), [("--doc_stride 128", "warning"), ("", "error")])
+def test_striding_adds_rows(analyze, flag, severity):
+    log = "  0%|          | 30/1260 [02:00<1:22:00,  4.00s/it]"
+    report = analyze(f"{TRAIN} {flag}", "--dataset-size", "3200", log=log)
+    assert report.finding("log-disagrees")["severity"] == severity
+
+
+def test_a_logged_disagreement_points_at_deepspeeds_config(analyze):
+    log = (
+        "ValueError: Please correct the following DeepSpeed config values that mismatch TrainingArguments values:\n"
+        "- ds train_batch_size=8 vs hf train_batch_size (calculated)=128\n"
+    )
+    files = {"ds.json": '{\n"train_batch_size": 8}'}
+    report = analyze("deepspeed tune.py --grad-acc-steps=8 --deepspeed ds.json", log=log, files=files)
+    place = report.finding("deepspeed-config-disagrees")["locations"][0]
+    assert (report.rules("error"), place["path"], place["line"]) == (["deepspeed-config-disagrees"], "ds.json", 2)
+
+
+def test_a_refused_local_rank_points_at_the_launcher(analyze):
+    log = "tune.py: error: unrecognized arguments: --local-rank=0"
+    finding = analyze("python -m torch.distributed.launch tune.py", log=log).finding("run-crashed")
+    assert finding["locations"][0]["path"] == "train.sh"
+    assert "torchrun" in finding["help"][0]
+
+
+def test_a_newer_release_that_needs_a_vllm_server_says_so(analyze):
+    report = analyze(f"CUDA_VISIBLE_DEVICES=0,1 {GRPO} --use_vllm true", "--with", "trl==0.15.2")
+    assert any("vLLM server" in line for line in report.finding("settings-conflict")["help"])

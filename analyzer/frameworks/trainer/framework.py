@@ -10,19 +10,21 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import ClassVar
 
-from analyzer.findings import Finding
+from analyzer.findings import Failure, Finding
 from analyzer.frameworks.base import Framework, Match, Reading
 from analyzer.frameworks.checks import MISSING_SETTING, TOO_FEW_ROWS, failure, require_divisible, require_positive
 from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.observed import Comparison, Observed
 from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.remarks import rows_capped
+from analyzer.frameworks.trainer import unsloth
 from analyzer.frameworks.trainer.arguments import nested, read_arguments
 from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, flag_table, tabled_classes
 from analyzer.frameworks.trainer.log import (
     PATTERNS,
     dumped_settings,
     endless_epochs,
+    grouping,
     observe_trainer,
     pick_training_bars,
 )
@@ -99,10 +101,17 @@ class Trainer(Framework):
         self._records: Sequence[Record] = ()
         # The banner's line that shows streamed data, whether or not a setting asks for it.
         self._logged_stream: Value | None = None
+        self._logged_blocks: Value | None = None
         self.settings = self.read_settings()
         self.layout = self.launch.layout
         self._read_companion_files()
         self.doubt = own_loader(entry)
+        if "doc_stride" in self.settings and not self.doubt:
+            self.doubt = "under doc_stride a long row becomes several, and steps count those"
+            self.doubted = self.settings.get("doc_stride")
+        self._has_unsloth = False
+        if entry and "unsloth" in entry.imports:
+            self.allow_for_unsloth()
         if (resume := resumes_from(self.settings)) is not None and resume.known and not self.doubt:
             self.doubt = "up to transformers 5.1, a resumed run takes its checkpoint's batch size, and not the flag's"
             self.doubted = resume
@@ -173,6 +182,9 @@ class Trainer(Framework):
             from analyzer.frameworks.trainer.with_deepspeed import read_deepspeed
 
             self.failures += read_deepspeed(self.launch, settings)
+
+    def allow_for_unsloth(self) -> None:
+        self._has_unsloth, self.doubt = True, unsloth.DOUBT
 
     def setting_names(self) -> Collection[str]:
         return flag_table(*self.configs, *self.companions).histories
@@ -246,7 +258,8 @@ class Trainer(Framework):
         """The GPUs over which DataParallel spreads one plain process's batch."""
         layout, settings, one = inputs.layout, inputs.settings, Value(1, Origin.DEFAULT)
         is_on_cpu = any(key in settings and settings.switch(key) for key in ("use_cpu", "no_cuda"))
-        if layout.distributed is not False or is_on_cpu or self._has_deepspeed or layout.visible_gpus.data in (0, 1):
+        is_single = is_on_cpu or self._has_deepspeed or self._has_unsloth or layout.visible_gpus.data in (0, 1)
+        if layout.distributed is not False or is_single:
             return one
         if "device_map" in settings or (self.entry and "device_map" in self.entry.names):
             return Value.unknown("whether device_map spreads the model", spans=layout.visible_gpus.spans)
@@ -256,7 +269,8 @@ class Trainer(Framework):
         """The setting under which rows are joined into blocks, or may be."""
         if "block_size" in settings:
             return settings.get("block_size")
-        return settings.get("packing") if "packing" in settings and settings.switch("packing") is not False else None
+        is_packed = "packing" in settings and settings.switch("packing") is not False
+        return settings.get("packing") if is_packed else self._logged_blocks
 
     def streaming(self, settings: Settings) -> Value | None:
         keys = (key for key in ("streaming", "dataset_streaming") if key in settings and settings.switch(key))
@@ -351,6 +365,11 @@ class Trainer(Framework):
 
         return explain_refusal(crash.message, flag_table(*tabled_classes()))
 
+    def crash_failures(self, crash: Crash) -> Iterable[Failure]:
+        from analyzer.frameworks.trainer.with_deepspeed import logged_disagreement
+
+        return logged_disagreement(crash, self.launch)
+
     def training_bars(self, log: Log) -> Sequence[Bar]:
         return pick_training_bars(log, super().training_bars(log))
 
@@ -361,6 +380,9 @@ class Trainer(Framework):
             dumped = dumped_settings(observed.log).items()
             observed.settings |= {key: value for key, value in dumped if key not in changed}
         observe_trainer(observed)
+        if unsloth.is_in_log(observed.log):
+            self.allow_for_unsloth()
+        self._logged_blocks = grouping(observed.log)
         self._records = last_records(observed)
         self._logged_stream = endless_epochs(observed.log)
         if self._has_deepspeed and not self.layout.world_size.known:

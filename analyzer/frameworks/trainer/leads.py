@@ -20,7 +20,9 @@ def mismatch_leads(reading: Reading, records: Sequence[Record]) -> Iterator[str]
         yield f"near step {step} the log is at epoch {epoch.number:g}, and the plan at {float(planned):.2f}"
     if (copies := plan["device_copies"].number or 1) > 1:
         yield f"the plan counts {copies} GPUs under DataParallel; a model spread with device_map takes one batch"
-    if (groups := plan["data_parallel_size"].number or 1) > 1:
+    # A logged process count or batch that differs is the explanation already.
+    is_explained = any(one.name in ("world_size", "samples_per_step") and not one.agrees for one in reading.comparisons)
+    if (groups := plan["data_parallel_size"].number or 1) > 1 and not is_explained:
         factor = (observed["total_steps"] / plan["total_steps"]).number or 0
         if math.isclose(factor, groups, rel_tol=0.02):
             yield "a loader that is not sharded gives that, and so do processes that each train alone"

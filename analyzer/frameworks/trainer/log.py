@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from analyzer.frameworks.observed import Observed
+from analyzer.frameworks.trainer import unsloth
 from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
-from analyzer.logs.model import Bar, Log, LogPattern, Stage
+from analyzer.logs.model import Bar, Death, Hit, Log, LogPattern, Stage
 from analyzer.values import Origin, Value, parse_number
 
 _NUMBER = r" = \**(?P<{}>\d[\d,]*)"
 # For data that has no length, the banner gives the largest integer as the epochs.
 _ENDLESS_DIGITS = 19
+# A bar that is faster than this goes through rows, and not through optimizer steps.
+_SHORTEST_STEP_SECONDS = 0.002
 # Those of the settings that decide the steps. Printed TrainingArguments have one on each line.
 _DUMPED = (
     "per_device_train_batch_size",
@@ -53,6 +56,8 @@ PATTERNS = (
     LogPattern("trainer.ratio", "warmup_ratio is deprecated", implies=("transformers>=5.0,<5.15",)),
     LogPattern("trainer.labels", "No label_names provided for model class", implies=("transformers>=4.49,<4.55",)),
     LogPattern("trainer.state", '"log_history": '),
+    LogPattern("trainer.evaluated", "'eval_runtime': ", r"'eval_runtime': '?(?P<seconds>\d[\d.]*)"),
+    *unsloth.PATTERNS,
     _state("global_step"),
     _state("max_steps"),
     LogPattern("trainer.dump", "_n_gpu=", r"(?<!\S)_n_gpu=\d+,\s*$"),
@@ -83,10 +88,26 @@ def pick_training_bars(log: Log, bars: Sequence[Bar]) -> list[Bar]:
         return [*attested, *later[-1:]] if is_cut else attested
     if log.all("trainer.total"):
         return [bar for bar in bars[-1:] if bar.last != bar.total and bar.start > log.all("trainer.total")[-1].position]
+    bars = [bar for bar in bars if (bar.seconds_per_unit or 1) >= _SHORTEST_STEP_SECONDS]
+    bars = [bar for bar in bars if not _is_evaluation(bar, log.all("trainer.evaluated"))]
     if unfinished := [bar for bar in bars if bar.last != bar.total]:
         return unfinished
-    is_preparation = not records and bars and any(crash.position > bars[-1].end for crash in log.crashes)
+    deaths = [crash.position for crash in log.crashes if crash.kind is not Death.SHELL]
+    is_preparation = not records and bars and any(position > bars[-1].end for position in deaths)
     return [] if is_preparation else sorted(bars, key=lambda bar: bar.elapsed_seconds or 0)[-1:]
+
+
+def _is_evaluation(bar: Bar, reports: Sequence[Hit]) -> bool:
+    """Whether the bar is whole, and ran for about as long as the evaluation that is reported next."""
+    after = next((hit for hit in reports if hit.position > bar.start), None)
+    seconds = after.number("seconds").number if after and bar.last == bar.total else None
+    return seconds is not None and (bar.elapsed_seconds or 0) <= seconds + 1
+
+
+def grouping(log: Log) -> Value | None:
+    """The bar with which the language-modelling examples join texts into blocks."""
+    bar = next((bar for bar in log.bars if bar.label.startswith("Grouping texts in chunks")), None)
+    return None if bar is None else Value(True, Origin.OBSERVED, (bar.span,), key="the grouping of texts")
 
 
 def logged_number(log: Log, name: str) -> Value:
@@ -112,6 +133,7 @@ def observe_trainer(observed: Observed) -> None:
     for key in ("per_device_train_batch_size", "gradient_accumulation_steps"):
         if (value := logged_number(log, key)).known:
             observed.settings[key] = value
+    observed.settings |= unsloth.logged_settings(log)
     observed.put("micro_batch_size", logged_number(log, "per_device_train_batch_size"))
     observed.put("grad_accumulation_steps", logged_number(log, "gradient_accumulation_steps"))
     if (resumed := logged_number(log, "resumed")).known:

@@ -208,7 +208,7 @@ class Parsing:
         meant = [one for one in nearest_names(key, watched, cutoff=0.88) if one not in self._given] if watched else []
         if not self._is_closed and not meant:
             return
-        nearest = meant or nearest_names(key, {*self._table.histories, *self._own})
+        nearest = meant or nearest_names(key, {*self._table.histories, *self._own}, cutoff=0.7)
         help = [f"did you mean {'' if is_in_recipe else '--'}{one}?" for one in nearest[:1]]
         why = f"is not a setting of {'this program' if self._is_closed else 'the trainer'}"
         found = lacking_setting(name, value, why, _signs(name), absence=None, certain=self._is_closed, help=help)

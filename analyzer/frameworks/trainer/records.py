@@ -85,17 +85,21 @@ def compare_records(plan: Plan, observed: Observed, records: Sequence[Record], e
     by_epoch = _epoch_length(records, every, observed) if every else Value.unknown()
     # With the bar as a witness, an epoch longer than planned has no innocent cause such as a filter.
     is_sure = observed["last_step"].known and (by_epoch.range or (0,))[0] > 1.5 * (plan["steps_per_epoch"].number or 0)
-    epochs = [*_fits("steps_per_epoch", plan, by_epoch, is_sure)] if not observed["steps_per_epoch"].known else []
+    epochs = (
+        [*_fits("steps_per_epoch", plan, by_epoch, is_sure, "epochs")] if not observed["steps_per_epoch"].known else []
+    )
     yield from epochs
     if not observed["total_steps"].known:
         yield from _rate_above_peak(plan, records)
         summary = observed.log.last(SUMMARY)
         if summary and (logged := summary_total(summary)).range:
-            yield from _fits("total_steps", plan, logged, certain=True)
+            yield from _fits("total_steps", plan, logged, True, "run time and speed")
         elif every:
             # An entry script may bring its own schedule, but then the epochs would still agree.
             is_seconded = any(not one.agrees for one in epochs)
-            yield from _fits("total_steps", plan, _total_from_rates(plan, records, every), is_seconded)
+            yield from _fits(
+                "total_steps", plan, _total_from_rates(plan, records, every), is_seconded, "learning rates"
+            )
     if every and records and total.integer and observed["last_step"].integer:
         yield from _rate_hint(plan, records[-1], observed["last_step"].integer // every * every, total, era)
 
@@ -115,9 +119,10 @@ def _rate_above_peak(plan: Plan, records: Sequence[Record]) -> Iterator[Comparis
         yield Comparison("learning_rate", peak, logged, False, "the highest learning rate", certain=False)
 
 
-def _fits(name: str, plan: Plan, logged: Value, certain: bool = False) -> Iterator[Comparison]:
+def _fits(name: str, plan: Plan, logged: Value, certain: bool, source: str) -> Iterator[Comparison]:
     if (planned := plan[name].number) is not None and (ends := logged.range):
-        yield Comparison(name, plan[name], logged, ends[0] <= planned <= ends[1], plan.label(name), certain=certain)
+        agrees = ends[0] <= planned <= ends[1]
+        yield Comparison(name, plan[name], logged, agrees, plan.label(name), certain=certain, inferred_from=source)
 
 
 def _stride(figures: Sequence[Figure]) -> tuple[float, float] | None:

@@ -18,7 +18,9 @@ from analyzer.frameworks.plan import Plan
 from analyzer.frameworks.trainer.refusals import DEEPSPEED_MISMATCH
 from analyzer.frameworks.trainer.schedule import resumes_from
 from analyzer.launch.model import Launch
+from analyzer.logs.model import Crash
 from analyzer.settings.documents import flatten
+from analyzer.settings.flags import read_flags
 from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value, at_least
 
@@ -78,6 +80,22 @@ def observe_processes(observed: Observed, settings: Settings) -> None:
         match = re.search(r"train_batch_size \(calculated\)=(\d{1,9})", crash.message)
         if match and share.integer and int(match[1]) % share.integer == 0:
             observed.put("world_size", Value(int(match[1]) // share.integer, Origin.OBSERVED, (crash.span,)))
+
+
+def logged_disagreement(crash: Crash, launch: Launch) -> Iterator[Failure]:
+    """Trainer's refusal lists the keys, also where the entry script hides the trainer's side."""
+    pairs = re.findall(r"- ds ([\w.]+)=(\S+) vs hf [^=]{1,80}=(\S+)", crash.message)
+    path = read_flags(launch.arguments, {}).settings().given.get("deepspeed")
+    document = read_config(path, launch.workspace).document if pairs and path is not None else None
+    config = {} if document is None else flatten(document)
+    if named := [pair for pair in pairs if pair[0] in config]:
+        yield failure(
+            DEEPSPEED_DISAGREES,
+            "; ".join(f"{key} is {theirs} for DeepSpeed and {ours} for the trainer" for key, theirs, ours in named),
+            [config[key] for key, _, _ in named],
+            _SIGNS,
+            help=[f'write "auto" for {listed(key for key, _, _ in named)} in the config'],
+        )._replace(values=())
 
 
 def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:

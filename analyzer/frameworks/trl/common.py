@@ -24,6 +24,7 @@ from analyzer.frameworks.trainer.recognition import (
     uses_config,
 )
 from analyzer.frameworks.trainer.records import RECORD
+from analyzer.frameworks.trainer.unsloth import rewritten_settings
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.releases import release
@@ -99,6 +100,12 @@ class TrlTrainer(Trainer):
             self.parsing.need("trl", "0.18" if self.method == "sft" else "0.29", f"--{key}", value)
         self.launch = accelerate.configure(self.launch, _with_preset(options))
         return settings
+
+    def allow_for_unsloth(self) -> None:
+        super().allow_for_unsloth()
+        is_grouped = "num_generations" in self.own_settings
+        group = self.settings.with_defaults({"num_generations": 8}).number("num_generations") if is_grouped else None
+        self.settings = self.settings.changed(dict(rewritten_settings(self.settings, group)))
 
     def defaults(self, era: Era) -> dict[str, object]:
         def is_bf16() -> bool:

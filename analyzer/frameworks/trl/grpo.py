@@ -21,6 +21,7 @@ from analyzer.frameworks.trl.grpo_log import OWN_CLASS, observe_grpo, refusal_in
 from analyzer.frameworks.trl.grpo_review import review_grpo
 from analyzer.launch.model import Basis
 from analyzer.logs.model import Log
+from analyzer.releases import release
 from analyzer.values import Value
 
 _COUNTS_PROMPTS = Fork("r1-v", "a fork that counts prompts, as R1-V does")
@@ -127,6 +128,11 @@ class Grpo(GroupSampling, TrlTrainer):
             observed and observed.log.all(OWN_CLASS.name),
         )
         return [_COUNTS_PROMPTS] if any(signs) else ()
+
+    def upgrade_caveat(self, era: Era) -> str:
+        uses_server = self.settings.switch("use_vllm") and self.settings.text("vllm_mode") != "colocate"
+        is_early = "trl" in era.ranges and era.ranges["trl"].low < release("1.0")
+        return "once a vLLM server runs (`trl vllm-serve`)" if uses_server and is_early else ""
 
     def last_resorts(self, observed: Observed) -> Sequence[Fork]:
         record = observed.log.last(RECORD)

@@ -116,7 +116,8 @@ def _check_vllm(plan: Plan, inputs: Inputs, era: Era) -> None:
     # 0.15 lets vLLM share a lone GPU.
     if is_full and era.before("trl", "0.15" if layout.visible_gpus.data == 1 else "0.16"):
         message = f"vLLM needs a GPU of its own, and training takes all {layout.visible_gpus}"
-        add_conflict(plan, message, [layout.gpus_per_node, settings.get("use_vllm")], "The requested device for vllm")
+        values, help = [layout.gpus_per_node, settings.get("use_vllm")], "start one process fewer than there are GPUs"
+        add_conflict(plan, message, values, "The requested device for vllm", help)
     if parallel.number not in (None, 1) and era.since("trl", "0.18") and settings.text("vllm_mode") == "colocate":
         require_divisible(plan, plan["world_size"], parallel, ["must divide world size"], subject="vllm")
     is_apart = era.before("trl", "0.18") or settings.given.get("vllm_mode", Value("")).data == "server"

@@ -46,7 +46,7 @@ def _against_usual_sum(reading: Reading) -> str:
     usual = plan["train_rows"].of("") / plan["samples_per_step"].of("")
     usual = usual if epochs.number == 1 else usual * epochs
     is_limited = (plan.settings.number("max_steps").number or 0) > 0 or total.number == 0
-    if not usual.known or not total.known or is_limited or not reading.agrees:
+    if not usual.known or not total.known or is_limited or not reading.agrees or plan["group_size"].number == 1:
         return ""
     return f"{total} steps is right; {usual.formula()} ≈ {ceil(usual)} counts completions as prompts"
 

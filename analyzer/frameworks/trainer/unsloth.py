@@ -1,0 +1,46 @@
+"""Unsloth, which rewrites Trainer's banner and TRL's configs when it is imported.
+
+From unsloth/models/rl.py and llama.py, 2025.2 to 2026.10.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from analyzer.logs.model import Log, LogPattern, Stage
+from analyzer.settings.store import Settings
+from analyzer.values import Value
+
+DOUBT = "Unsloth changes the trainer, and may count in its own way"
+_BATCH, _ACCUMULATION = "per_device_train_batch_size", "gradient_accumulation_steps"
+_START = LogPattern("trainer.unsloth.start", "Unsloth - 2x faster free finetuning", stage=Stage.START)
+_SETTINGS = LogPattern(
+    "trainer.unsloth.settings",
+    "Batch size per device = ",
+    rf"= (?P<{_BATCH}>\d+) \| Gradient [Aa]ccumulation steps = (?P<{_ACCUMULATION}>\d+)",
+)
+PATTERNS = (
+    _START,
+    _SETTINGS,
+    LogPattern("trainer.unsloth.total", "| Total steps = ", r"Total steps = (?P<total_steps>\d[\d,]*)"),
+)
+
+
+def is_in_log(log: Log) -> bool:
+    return bool(log.all(_START.name))
+
+
+def logged_settings(log: Log) -> dict[str, Value]:
+    hit = log.last(_SETTINGS.name)
+    return {key: hit.number(key) for key in (_BATCH, _ACCUMULATION)} if hit else {}
+
+
+def rewritten_settings(settings: Settings, group: Value | None) -> Iterator[tuple[str, Value]]:
+    """Those of a TRL config that Unsloth may replace. Whether it does depends on its release and on import order."""
+    for key in (_BATCH, _ACCUMULATION):
+        if key not in settings:
+            yield key, Value.unknown(f"Unsloth's default for {key}", key=key)
+    batch = settings.number(_BATCH)
+    if group is not None and batch.integer and group.integer and batch.integer % group.integer:
+        need = "the batch that Unsloth settles on (it may raise it to num_generations)"
+        yield _BATCH, Value.unknown(need, spans=batch.spans, key=_BATCH)
