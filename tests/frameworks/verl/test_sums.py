@@ -141,6 +141,6 @@ def test_a_ray_job_may_start_with_assignments(ppo):
 
 
 def test_easyr1_deals_the_prompts_evenly_to_the_gpus(analyze):
-    report = analyze(f"{EASY_R1.format(5)} trainer.n_gpus_per_node=6", files=EASY_CONFIG)
+    report = analyze(EASY_R1.format("5 trainer.n_gpus_per_node=6"), files=EASY_CONFIG)
     errors = [one["message"] for one in report.findings if one["severity"] == "error"]
     assert any("512 prompts" in message and "6 GPUs" in message for message in errors)
