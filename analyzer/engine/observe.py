@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from analyzer.frameworks.base import Framework
 from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.plan import PROGRESS, QUANTITIES
-from analyzer.logs.model import Crash, Death, Hit, Log, Stage
+from analyzer.logs.model import Bar, Crash, Death, Hit, Log, Stage
 from analyzer.releases import Clue, Strength
 
 # Buffered output can put a few of the last records after the error that ended the run.
@@ -65,7 +67,11 @@ def _latest_attempt(framework: Framework, log: Log) -> int:
     """The position just after the last sign of an earlier attempt."""
     bars = framework.training_bars(log)
     beginnings = [hit.position for hit in _hits(framework, log, Stage.START)]
-    if bars and framework.bar_spans_run and (len(bars) > 1 or bars[-1].first == 0):
+    # The first bar after a start is that attempt's, whatever errors were printed and caught in between.
+    is_announced = beginnings and (
+        sum(bar.start > max(beginnings) for bar in bars) == 1 or _is_another_nodes(bars, log)
+    )
+    if bars and framework.bar_spans_run and (len(bars) > 1 or bars[-1].first == 0) and not is_announced:
         beginnings.append(bars[-1].start)
     beginning = max(beginnings, default=0)
     traces = [hit.position for hit in _hits(framework, log, Stage.STEP, Stage.FINISH)]
@@ -73,11 +79,34 @@ def _latest_attempt(framework: Framework, log: Log) -> int:
     return max((position + 1 for position in traces if position < beginning), default=0)
 
 
+def _is_another_nodes(bars: Sequence[Bar], log: Log) -> bool:
+    """Each node may draw the one run's bar, and a buffer then puts the copies one after another."""
+    if len(bars) < 2 or not bars[-2].total == bars[-2].last == bars[-1].total == bars[-1].last:
+        return False
+    return not any(bars[-2].start < crash.position < bars[-1].start for crash in log.crashes)
+
+
 def _is_outlived(framework: Framework, crash: Crash, observed: Observed) -> bool:
     """Programs print exceptions that they catch, such as those of a reward function."""
     if crash.kind in (Death.NAN_LOSS, Death.SHELL):
         return False
-    if any(hit.position > crash.position for hit in _hits(framework, observed.log, Stage.FINISH)):
+    if observed.bar and observed.bar.first == 0 and observed.bar.start > crash.position:
         return True
-    later = {hit.text for hit in _hits(framework, observed.log, Stage.STEP) if hit.position > crash.position}
+    ends = [hit.position for hit in _hits(framework, observed.log, Stage.FINISH)]
+    # Arguments are parsed first, so a parser's error after the end is another command's.
+    if any(end > crash.position or re.match(r"\S+: error: ", crash.message) for end in ends):
+        return True
+    steps = [*_hits(framework, observed.log, Stage.STEP)]
+    if crash.kind is Death.EXCEPTION and _is_routine(crash, observed.log, steps):
+        return True
+    later = {hit.text for hit in steps if hit.position > crash.position}
     return len(later) >= _RECORDS_THAT_OUTLIVE and (observed.bar is None or observed.bar.advanced > crash.position)
+
+
+def _is_routine(crash: Crash, log: Log, steps: Sequence[Hit]) -> bool:
+    """Whether the run has twice met this error and made a step after it."""
+    met = [other.position for other in log.crashes if other.message == crash.message]
+    if len(met) < 2:
+        return False
+    followed = {bisect_left(met, hit.position) for hit in steps} - {0}
+    return len(followed) >= 2

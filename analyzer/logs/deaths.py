@@ -86,7 +86,11 @@ FORMS = (
         r"|.*Signal 9 \(SIGKILL\) received|mpirun noticed that .* exited on signal (?:9|11)",
         Death.KILLED,
     ),
-    Form((" death signal",), r".*Received \S+ death signal", Death.KILLED),
+    Form(
+        (" death signal", "Main process received SIG"),
+        r".*Received \S+ death signal|.*\] Main process received SIG\w+, exiting",
+        Death.KILLED,
+    ),
     Form(
         ("collective operation timeout", "exits with return code", "srun: error: "),
         r".*Watchdog caught collective operation timeout|.*\] exits with return code|srun: error: .*: tasks? [\d,-]+: ",

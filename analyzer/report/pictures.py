@@ -26,6 +26,9 @@ def draw_step(page: Page, plan: Plan) -> None:
     if not (ranks and passes and size and group) or group < 2 or (ranks * passes * size) % group:
         return
     places = ranks * passes * size
+    if places > (plan["samples_per_step"].number or places):
+        # The step does not fill the update that the settings describe.
+        return
 
     def prompts(rank: int | None, turn: int | None) -> tuple[str, str]:
         if rank is None or turn is None:

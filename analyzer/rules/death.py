@@ -143,7 +143,9 @@ def _finding(study: Study, observed: Observed, crash: Crash) -> Finding:
     if crash.kind is Death.KILLED or crash.message.startswith("KeyboardInterrupt"):
         if re.search(r"(?i)oom|out of memory|SIGKILL|-9\b|\bkilled\b", crash.message):
             help.insert(0, "a kill with no Python error is often the host running out of memory, not the GPU")
-        return RUN_STOPPED.finding(f"the run was killed{where}: {shortened(crash.message, 120)}", locations, help)
+        # Slurm writes into the middle of the program's own line.
+        words = crash.message[max(crash.message.find("slurmstepd"), 0) :]
+        return RUN_STOPPED.finding(f"the run was killed{where}: {shortened(words, 120)}", locations, help)
     for advice in [advice for sign, advice in _NO_SUCH_GPU.items() if re.search(sign, crash.message)][:1]:
         layout = study.framework.launch.layout
         locations = [*locate(layout.gpus_per_node), *locate(layout.visible_gpus), *locations]

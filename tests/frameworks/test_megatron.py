@@ -220,3 +220,8 @@ def test_a_fork_with_an_entry_script_of_its_own_gets_warnings(analyze):
     assert analyze(script).rules("error") == ["batch-not-divisible"]
     report = analyze(script, files={"megatron/arguments.py": ""})
     assert (report.rules("error"), report.rules("warning")) == ([], ["batch-not-divisible"])
+
+
+def test_the_old_name_of_the_tensor_parallel_size_divides_the_processes(analyze):
+    script = "torchrun --nproc_per_node 8 pretrain_gpt.py --model-parallel-size 4 --train-iters 10 --deepspeed"
+    assert analyze(script).plan("data_parallel_size") == 2

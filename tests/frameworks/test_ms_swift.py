@@ -218,3 +218,12 @@ def test_a_group_of_one_is_refused_until_4_4(analyze, version, errors):
 def test_the_module_ignores_the_process_count(analyze):
     report = analyze("NPROC_PER_NODE=8 python -m swift.cli.sft --model m --dataset d")
     assert (report.plan("world_size"), report.rules("warning")) == (1, ["setting-has-no-effect"])
+
+
+def test_rows_that_are_dropped_after_the_count_is_printed(analyze):
+    log = (
+        "[INFO:swift] train_dataset: Dataset({\n    features: ['messages'],\n    num_rows: 5940\n})\n"
+        "[INFO:swift] Dataset filtered, origin length: 5940, filtered dataset length: 5452\n"
+        "[INFO:swift] Dataset filtered, origin length: 60, filtered dataset length: 56\n"
+    )
+    assert analyze(sft("--dataset d"), log=log).observed("train_rows") == 5452

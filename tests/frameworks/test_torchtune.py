@@ -111,3 +111,13 @@ def test_a_recipe_alone(analyze):
 
 def test_the_main_branch_allows_a_fused_optimizer_with_tensor_parallelism(run):
     assert run(f"{SPLIT}=2 optimizer.fused=True", "--with", "torchtune==0.7.0").rules() == []
+
+
+def test_the_bar_of_a_release_before_0_3_is_not_taken_for_steps(analyze):
+    log = (
+        "Running LoRAFinetuneRecipeSingleDevice with resolved config:\nbatch_size: 4\ncheckpointer:\n"
+        "  _component_: torchtune.utils.FullModelHFCheckpointer\nepochs: 3\ngradient_accumulation_steps: 4\n"
+        "1|99|Loss: 0.55:   1%|  | 98/13001 [03:31<4:20:00,  1.37s/it]"
+    )
+    report = analyze("tune run lora_finetune_single_device --config c", "--dataset-size", "52002", log=log)
+    assert (report.rules("error"), report.observed("steps_per_epoch")) == ([], None)

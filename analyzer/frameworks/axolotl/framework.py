@@ -46,6 +46,7 @@ _OTHER_NAMES = ("batch_size", "sample_packing", "warmup_steps", "warmup_ratio", 
 _GROUP_METHODS = ("grpo", "gdpo", "ebft")
 _PATTERNS = (
     LogPattern("axolotl.line", "[axolotl.", r"\[axolotl\.[\w.]+[:\]]"),
+    LogPattern("axolotl.done", "! Saving ", r"Training [Cc]ompleted!+ Saving (?:pre-)?trained model", Stage.FINISH),
     LogPattern("axolotl.total", "Maximum number of steps set at", r"set at (?P<number>\d+)", Stage.START),
     LogPattern(
         "axolotl.long", "Dropped ", r"Dropped (?P<number>\d+) (?:sequences outside valid range|long samples from)"

@@ -16,7 +16,11 @@ TENSOR, PIPELINE = "tensor_model_parallel_size", "pipeline_model_parallel_size"
 DECREASE = "decrease_batch_size_if_needed"
 _WORLD_SIGNS = ("is not divisible by total_model_size", "is not divisible by tensor", "RuntimeError: world_size (")
 _BATCH_SIGNS = ("is not divisible by micro batch size", "must be divisible by eval_micro_batch_size")
-_OTHER_SPLITS = {"gtp_weight_remat_size": "rematerialising", "ds_sequence_parallel_size": "sequence-parallel"}
+_OTHER_SPLITS = {
+    "model_parallel_size": "model-parallel",
+    "gtp_weight_remat_size": "rematerialising",
+    "ds_sequence_parallel_size": "sequence-parallel",
+}
 _ENCODER_STAGES, _ENCODER_TENSOR = "encoder_pipeline_model_parallel_size", "encoder_tensor_model_parallel_size"
 
 

@@ -26,6 +26,7 @@ PATTERNS = (
     LogPattern("swift.version", "swift.__version__: ", r"__version__: (?P<version>\d{1,4}\.\d{1,4}\.\d[\w.]{0,20})"),
     LogPattern("swift.accumulation", "Setting args.gradient_accumulation_steps", r"steps: (?P<number>\d+)"),
     LogPattern("swift.rows", "swift] train_dataset: Dataset(", following=3),
+    LogPattern("swift.filtered", "Dataset filtered, ", r"origin length: (?P<before>\d+), .*length: (?P<after>\d+)"),
     LogPattern(RECORD, "global_step/max_steps", f"global_step/max_steps{_PROGRESS}", Stage.STEP),
     LogPattern(ITERATION, "iteration': '", f"iteration{_PROGRESS}", Stage.STEP),
     LogPattern("swift.done", "swift] last_model_checkpoint: ", r"checkpoint-(?P<number>\d+)", Stage.FINISH),
@@ -54,6 +55,10 @@ def observe_swift(observed: Observed, settings: Settings) -> None:
         for line in hit.following:
             if match := re.search(r"num_rows: (\d{1,15})", line.text):
                 observed.put("train_rows", Value(int(match[1]), Origin.OBSERVED, (line.span,)))
+        # Older releases print the count before the long rows are dropped.
+        later = (one for one in log.all("swift.filtered") if one.position > hit.position)
+        if (kept := next(later, None)) and kept.number("before").number == observed["train_rows"].number:
+            observed.put("train_rows", kept.number("after"))
     if hit := log.last("swift.done"):
         observed.checkpoint = hit.number("number")
     # A bar is not redrawn at every step.

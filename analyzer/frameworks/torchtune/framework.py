@@ -169,6 +169,11 @@ class Torchtune(Framework):
         if not (hit := observed.log.last(CONFIG)):
             return
         observed.settings |= read_config_dump(hit)
+        is_before_0_3 = any("_component_: torchtune.utils." in line.text for line in hit.following)
+        if is_before_0_3 and observed.settings.get(self.accumulation_key, Value(0)).data != 1:
+            # The bar of 0.1 counts batches and that of 0.2 steps, and the log does not tell them apart.
+            for name in ("steps_per_epoch", "last_step"):
+                observed.quantities.pop(name, None)
         # The dump's keys are sorted, so one that reaches the tokenizer has shown all that it has of these.
         if self.settings.gaps and any(line.text == "tokenizer:" for line in hit.following):
             absent = {_TENSOR_PARALLEL: 1, "dataset.packed": False}

@@ -40,7 +40,7 @@ from analyzer.frameworks.trainer.records import Record, compare_records, last_re
 from analyzer.frameworks.trainer.review import launcher_accumulation, packed_rows, review_trainer
 from analyzer.frameworks.trainer.schedule import add_schedule, resumes_from
 from analyzer.launch.model import Launch
-from analyzer.logs.model import Bar, Crash, Log, LogPattern
+from analyzer.logs.model import Bar, Crash, Log, LogPattern, Stage
 from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
@@ -133,7 +133,9 @@ class Trainer(Framework):
         """Many frameworks print Trainer's lines, so any line of their own outranks these."""
         if cls is not Trainer:
             return super().recognise_log(log)
-        has_lines = any(log.all(pattern.name) for pattern in PATTERNS if pattern.name.count(".") == 1)
+        # Hand-written loops copy the banner's first line.
+        names = (pattern.name for pattern in PATTERNS if pattern.stage is not Stage.START)
+        has_lines = any(log.all(name) for name in names if name.count(".") == 1)
         if any("mismatch TrainingArguments" in crash.message for crash in log.crashes):
             return Match.LIKELY
         return (

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.trainer import unsloth
 from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
-from analyzer.logs.model import Bar, Death, Hit, Log, LogPattern, Stage
+from analyzer.logs.model import Bar, Death, Log, LogPattern, Stage
 from analyzer.values import Origin, Value, parse_number
 
 _NUMBER = r" = \**(?P<{}>\d[\d,]*)"
@@ -57,6 +57,7 @@ PATTERNS = (
     LogPattern("trainer.labels", "No label_names provided for model class", implies=("transformers>=4.49,<4.55",)),
     LogPattern("trainer.state", '"log_history": '),
     LogPattern("trainer.evaluated", "'eval_runtime': ", r"'eval_runtime': '?(?P<seconds>\d[\d.]*)"),
+    LogPattern("trainer.evaluation.start", "***** Running ", r"Running (?:Evaluation|Prediction) \*"),
     *unsloth.PATTERNS,
     _state("global_step"),
     _state("max_steps"),
@@ -89,7 +90,7 @@ def pick_training_bars(log: Log, bars: Sequence[Bar]) -> list[Bar]:
     if log.all("trainer.total"):
         return [bar for bar in bars[-1:] if bar.last != bar.total and bar.start > log.all("trainer.total")[-1].position]
     bars = [bar for bar in bars if (bar.seconds_per_unit or 1) >= _SHORTEST_STEP_SECONDS]
-    bars = [bar for bar in bars if not _is_evaluation(bar, log.all("trainer.evaluated"))]
+    bars = [bar for bar in bars if not _is_evaluation(bar, log)]
     if unfinished := [bar for bar in bars if bar.last != bar.total]:
         return unfinished
     deaths = [crash.position for crash in log.crashes if crash.kind is not Death.SHELL]
@@ -97,9 +98,12 @@ def pick_training_bars(log: Log, bars: Sequence[Bar]) -> list[Bar]:
     return [] if is_preparation else sorted(bars, key=lambda bar: bar.elapsed_seconds or 0)[-1:]
 
 
-def _is_evaluation(bar: Bar, reports: Sequence[Hit]) -> bool:
-    """Whether the bar is whole, and ran for about as long as the evaluation that is reported next."""
-    after = next((hit for hit in reports if hit.position > bar.start), None)
+def _is_evaluation(bar: Bar, log: Log) -> bool:
+    """Whether it comes straight after evaluation's banner, or is whole and as long as the evaluation reported next."""
+    previous = max((other.start for other in log.bars if other.start < bar.start), default=-1)
+    if any(previous < hit.position < bar.start for hit in log.all("trainer.evaluation.start")):
+        return True
+    after = next((hit for hit in log.all("trainer.evaluated") if hit.position > bar.start), None)
     seconds = after.number("seconds").number if after and bar.last == bar.total else None
     return seconds is not None and (bar.elapsed_seconds or 0) <= seconds + 1
 

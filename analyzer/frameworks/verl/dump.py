@@ -25,7 +25,7 @@ def read_dump(hit: Hit) -> dict[str, Value]:
             # Another dump begins, or the paste has lost its indentation, so that a key could be any model's.
             break
         if line.text.lstrip(" {")[:1] not in "'\"" or line.text == "":
-            strays += 1
+            strays += bool(line.text) and "%|" not in line.text
             if strays > _MOST_STRAY_LINES:
                 break
             continue

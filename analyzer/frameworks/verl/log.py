@@ -138,8 +138,9 @@ def observe_ppo(observed: Observed, has_script: bool) -> None:
         observed.put("world_size", Value(nodes.integer * gpus.integer, Origin.OBSERVED, nodes.spans + gpus.spans))
     if hit := log.last(_RESUME.name):
         observed.resumed_at = hit.number("step")
-    # In DAPO up to 0.5 the bar also counts the batches that are generated again.
-    if log.all(REGENERATING.name) and (record := log.last(RECORD.name)):
+    # In DAPO up to 0.5 the bar also counts the batches that are generated again. A run ends before its bar moves on.
+    record = log.last(RECORD.name)
+    if record and (log.all(REGENERATING.name) or record.number("last_step").number == observed["total_steps"].number):
         observed.put("last_step", record.number("last_step"))
     if not has_script:
         _read_errors(observed)
