@@ -31,7 +31,7 @@ _REQUIREMENT = r"[A-Za-z][\w.-]*(?:\[[\w, .-]*\])? *[<>=~!][<>=~!\w.*+, ]*[\w*]"
 _LOCKED = r'(?m)^name = "(?P<name>[\w.-]+)"\s+(?P<pin>version = "(?P<version>[\w.+!]+)")'
 # For each kind of file, where a requirement stands on a line. The most exact kinds come first.
 _FILES = (
-    (r".*requirements.*\.txt", rf"^\s*({_REQUIREMENT})\s*(?:$|#|\\|--)"),
+    (r".*requirement.*\.txt", rf"^\s*({_REQUIREMENT})\s*(?:$|#|\\|--)"),
     (r"(?:uv|poetry)\.lock", ""),
     (r"(?:environment|env|conda).*\.ya?ml", rf"^\s*- *[\"']?({_REQUIREMENT})[\"']?\s*(?:$|#)"),
     (r"pyproject\.toml|setup\.py", rf"[\"']({_REQUIREMENT})[\"']"),

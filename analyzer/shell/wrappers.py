@@ -83,6 +83,8 @@ _USAGES = {
     "ray job submit": _Usage(switches="--no-wait --verbose"),
     "singularity exec": _CONTAINER,
     "singularity run": _CONTAINER,
+    "singularity_wrapper exec": _Usage(),
+    "apptainer_wrapper exec": _Usage(),
     "apptainer exec": _CONTAINER,
     "apptainer run": _CONTAINER,
     **dict.fromkeys(CONTAINER_ENGINES, _DOCKER),

@@ -5,11 +5,10 @@ Those under 0.9.6 are from its main branch, which most people install.
 
 from __future__ import annotations
 
-import os
-import re
 from functools import cache
 
 from analyzer.files import Workspace
+from analyzer.frameworks.own_copy import declared_fields
 from analyzer.frameworks.trainer.flag_table import FlagTable, History, flag_table
 from analyzer.settings.flags import Arity
 
@@ -81,12 +80,7 @@ _KINDS = {"max_samples": "int", "cutoff_len": "int", "val_size": "float"}
 
 def declared_keys(workspace: Workspace) -> set[str]:
     """The settings of the project's own copy of LLaMA-Factory, less those whose values are checked."""
-    folder = workspace.find_folder("src/llamafactory/hparams")
-    if folder is None:
-        return set()
-    paths = (os.path.join(folder, name) for name in workspace.files.list_folder(folder) if name.endswith("_args.py"))
-    fields = (re.findall(r"(?m)^    (\w+): .* = field\(", workspace.files.read(path).text) for path in paths)
-    return {key for keys in fields for key in keys} - _KINDS.keys()
+    return declared_fields(workspace, "src/llamafactory/hparams") - _KINDS.keys()
 
 
 @cache

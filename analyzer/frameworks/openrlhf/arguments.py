@@ -61,7 +61,9 @@ class Arguments:
         self.foreign = [flag for flag in strangers if flag not in slips]
         is_closed = bool(entry and entry.is_closed)
         refused = [flag for flag in strangers if flag.key not in own] if is_closed else slips
-        self.failures = [*(self.unknown(flag, is_closed) for flag in refused), *self._refusals(tabled, is_closed)]
+        # A fork at hand may have changed a stock flag's type too.
+        typed = tabled if own.keys() <= table.keys() else [flag for flag in tabled if flag.key not in own]
+        self.failures = [*(self.unknown(flag, is_closed) for flag in refused), *self._refusals(typed, is_closed)]
         self._dated = [flag for flag in tabled if flag.key not in own]
         self._program = launch.program.value()
         removals = [_removal(history) for history in table.values()]

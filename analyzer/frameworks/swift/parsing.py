@@ -10,6 +10,7 @@ from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure
 from analyzer.frameworks.checks import lacking_setting
 from analyzer.frameworks.eras import Era, Package
+from analyzer.frameworks.own_copy import declared_fields
 from analyzer.frameworks.swift.command import Command
 from analyzer.frameworks.trainer.flag_table import flag_table
 from analyzer.launch.model import Basis
@@ -41,6 +42,9 @@ class Parsing:
         if "ignore_args_error" in settings or "use_ray" in settings:
             written = {}
         histories = _histories()
+        if any(not _is_accepted(key) or histories.get(key, ("", ""))[1] for key in written):
+            own = declared_fields(command.launch.workspace, "swift")
+            written = {key: written[key] for key in written if key not in own}
         self._refusals = [_unknown(key, *written[key]) for key in written if not _is_accepted(key)]
         dated = [(key, *histories[key]) for key in written if key in histories]
         # 2.x has no `--model`, and its defaults and sums are not modelled.

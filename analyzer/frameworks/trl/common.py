@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar
 
+from analyzer.findings import Failure
 from analyzer.frameworks.base import Match
 from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure
 from analyzer.frameworks.eras import Era, Package
@@ -25,7 +26,7 @@ from analyzer.frameworks.trainer.recognition import (
 )
 from analyzer.frameworks.trainer.records import RECORD
 from analyzer.frameworks.trainer.unsloth import rewritten_settings
-from analyzer.launch.model import Launch
+from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
 from analyzer.releases import release
 from analyzer.settings.entry import EntryScript
@@ -65,6 +66,8 @@ class TrlTrainer(Trainer):
         name = os.path.basename(launch.program.text).lower()
         is_named = cls.method in name and "online" not in name
         is_unread = recipe_path(launch.arguments) is not None and keys <= {"config"}
+        # `key=value` after a config is OmegaConf's form, which TRL does not take.
+        is_unread &= not any(re.match(r"\w[\w.]*=", word.text) for word in launch.arguments)
         return Match.POSSIBLE if is_named and (is_unread or has_trainer_settings(launch, keys)) else Match.NO
 
     @classmethod
@@ -96,7 +99,8 @@ class TrlTrainer(Trainer):
         if "accelerate_config" in settings:
             options.put("config_file", settings.get("accelerate_config"))
         assert self.parsing
-        for key, value in options.given.items():
+        # A recipe alone may be for an entry script, to which these keys mean nothing.
+        for key, value in options.given.items() if self.launch.basis is Basis.SCRIPT else ():
             self.parsing.need("trl", "0.18" if self.method == "sft" else "0.29", f"--{key}", value)
         self.launch = accelerate.configure(self.launch, _with_preset(options))
         return settings
@@ -121,7 +125,10 @@ class TrlTrainer(Trainer):
         for trl, transformers in _NEEDS_TRANSFORMERS:
             if era.ranges["transformers"].high <= release(transformers):
                 era.requires("trl", before=trl)
-        return super().plan(inputs, era)
+        plan = super().plan(inputs, era)
+        if self.launch.basis is Basis.RECIPE:
+            plan.failures = [one._replace(certain=False) if _rests_on_count(one) else one for one in plan.failures]
+        return plan
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         super().add_batch(plan, inputs, era)
@@ -131,6 +138,11 @@ class TrlTrainer(Trainer):
             help = ["start it with torchrun or accelerate launch, or leave one GPU visible"]
             found = failure(SETTINGS_CONFLICT, message, [copies], ["nn.DataParallel"], help=help, certain=False)
             plan.failures.append(found._replace(values=()))
+
+
+def _rests_on_count(found: Failure) -> bool:
+    """Only the `trl` command takes the process count from a recipe."""
+    return any(leaf.key == "gpus_per_node" and leaf.spans for value in found.values for leaf in value.leaves())
 
 
 def _with_preset(options: Settings) -> Settings:

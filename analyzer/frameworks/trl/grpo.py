@@ -19,9 +19,10 @@ from analyzer.frameworks.trl import grpo_checks
 from analyzer.frameworks.trl.common import TrlTrainer
 from analyzer.frameworks.trl.grpo_log import OWN_CLASS, observe_grpo, refusal_in
 from analyzer.frameworks.trl.grpo_review import review_grpo
-from analyzer.launch.model import Basis
+from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
 from analyzer.releases import release
+from analyzer.settings.entry import EntryScript
 from analyzer.values import Value
 
 _COUNTS_PROMPTS = Fork("r1-v", "a fork that counts prompts, as R1-V does")
@@ -106,6 +107,13 @@ class Grpo(GroupSampling, TrlTrainer):
     learning_rate = 1e-6
     own_settings = frozenset({"num_generations", "num_iterations", "steps_per_generation", "generation_batch_size"})
     own_metrics = ("'reward_std'", "'completions/mean_length'", "'completion_length'")
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        """A project's own copy of the trainer and its config extends Trainer's classes, and not TRL's."""
+        copied = [one.bases for one in (entry.classes if entry else ()) if "GRPO" in one.name]
+        is_copy = all(any(base in bases for bases in copied) for base in ("Trainer", "TrainingArguments"))
+        return Match.CERTAIN if is_copy else super().recognise(launch, entry)
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
