@@ -11,17 +11,25 @@ from typing import Any
 import click
 
 from analyzer import __version__
+from analyzer.config.model import Facts, Progress, Request
+from analyzer.config.options import (
+    MAX_COUNT,
+    read_changes,
+    read_environment,
+    read_framework,
+    read_ignore,
+    read_versions,
+)
 from analyzer.errors import InputError, reason_of
 from analyzer.files import DiskFiles
 from analyzer.findings import Severity
-from analyzer.project.analysis import analyze
-from analyzer.project.facts import MAX_COUNT, read_changes, read_environment, read_framework, read_ignore, read_versions
-from analyzer.project.guard import describe_fault
-from analyzer.project.model import Analysis, Facts, Progress, Request
-from analyzer.project.secrets import Masker
-from analyzer.project.status import BAD_INPUT, CLEAN, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
+from analyzer.inputs.guard import describe_fault
+from analyzer.pipeline.analysis import analyze
+from analyzer.pipeline.secrets import Masker
 from analyzer.report.common import Options, inert
 from analyzer.report.progress import ProgressBar
+from analyzer.result.model import Analysis
+from analyzer.result.status import BAD_INPUT, CLEAN, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
 
 FORMATS = ("text", "concise", "json", "sarif", "github", "markdown")
 _COUNT = click.IntRange(1, MAX_COUNT)
@@ -93,7 +101,7 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
 def _analyze(request: Request, base: str | None, are_changed: bool, progress: Progress) -> Analysis:
     if base is None and not are_changed:
         return analyze(request, DiskFiles(), progress)
-    from analyzer.project.changes import analyze_changed, analyze_since
+    from analyzer.diff.analysis import analyze_changed, analyze_since
 
     if request.facts.changes:
         raise InputError("--set asks about one launch, so it cannot go with --base or --changed.")

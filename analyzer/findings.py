@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from enum import Enum, IntEnum
+from typing import NamedTuple
 
-from analyzer.records import NamedTuple
 from analyzer.source import Span
 from analyzer.values import Value
 
@@ -82,7 +82,7 @@ class Failure(NamedTuple):
 
     finding: Finding
     # Parts of the message with which it stops; any one of them in a log's error shows this failure.
-    signs: tuple[str, ...] = ()
+    signatures: tuple[str, ...] = ()
     # The values at fault. Suggestions vary the settings that they were worked out from.
     values: tuple[Value, ...] = ()
     # False where it rests on a further assumption, such as that the entry script defines no flag of this name.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from enum import IntEnum
 from functools import cache
+from typing import NamedTuple
 
-from analyzer.records import NamedTuple
 from analyzer.source import Span
 
 Release = tuple[int, int, int]

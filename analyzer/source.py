@@ -5,8 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
-
-from analyzer.records import NamedTuple
+from typing import NamedTuple
 
 # Stands in a text for a part that is not known, such as the output of `nvidia-smi`.
 HOLE = "\ue000"

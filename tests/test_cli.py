@@ -71,7 +71,7 @@ def test_a_fault_of_ours_is_no_traceback(monkeypatch, capsys):
     from analyzer import cli
 
     monkeypatch.delenv("ANALYZE_TRACEBACK", raising=False)
-    monkeypatch.setattr("analyzer.project.runs.judge", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("analyzer.pipeline.runs.judge", lambda *_, **__: 1 / 0)
     assert cli.run([str(CASE / "train.sh")]) == 3
     assert "Traceback (" not in capsys.readouterr().err
 

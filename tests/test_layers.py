@@ -11,12 +11,18 @@ LAYERS = [
     "shell",
     "settings",
     "launch",
+    "python",
     "logs",
     "data",
+    "planning",
     "frameworks",
     "engine",
-    "rules",
-    "project",
+    "diagnosis",
+    "result",
+    "config",
+    "inputs",
+    "pipeline",
+    "diff",
     "report",
     "github",
     "cli",
@@ -48,5 +54,5 @@ def test_imports(path):
     assert [name for name in names if name[0] == "analyzer" and layer_of(name[1:]) > own] == []
     outside = {name[0] for name in names}
     assert outside.isdisjoint({"torch", "transformers", "trl", "hydra", "omegaconf", "bashlex"})
-    if own < LAYERS.index("project"):
+    if own < LAYERS.index("diff"):
         assert outside.isdisjoint({"subprocess", "socket", "urllib", "urllib3", "http"})

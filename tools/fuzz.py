@@ -27,12 +27,12 @@ from pathlib import Path
 
 import atheris
 
+from analyzer.config.model import Facts, Request
 from analyzer.errors import InputError
 from analyzer.files import DiskFiles, decode
 from analyzer.frameworks.registry import BY_NAME
 from analyzer.logs.scan import scan
-from analyzer.project.analysis import analyze
-from analyzer.project.model import Facts, Request
+from analyzer.pipeline.analysis import analyze
 from analyzer.report import json as json_report
 from analyzer.report import text as text_report
 from analyzer.report.common import Options
@@ -90,7 +90,7 @@ def with_overrides(script, text):
 
 def instrument(layer):
     """Only the layer's coverage guides the search: measuring the whole package leaves a few inputs a second."""
-    for found in pkgutil.iter_modules(import_module(layer).__path__, f"{layer}."):
+    for found in pkgutil.walk_packages(import_module(layer).__path__, f"{layer}."):
         members = list(vars(import_module(found.name)).values())
         members += [method for member in members if isclass(member) for method in vars(member).values()]
         for function in {member for member in members if isfunction(member) and member.__module__ == found.name}:

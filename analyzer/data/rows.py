@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from analyzer.data.errors import Damaged, NotCounted
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
 from analyzer.findings import Example, Finding, Rule, Severity, locate
-from analyzer.records import NamedTuple
 from analyzer.values import Origin, Value
 
 # Takes a file's path, the bytes read of it and its size.

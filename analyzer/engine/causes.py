@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from analyzer.engine.changes import change, variables
-from analyzer.engine.study import Study, Trial
-from analyzer.records import NamedTuple
+from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.values import Origin, Value
 
 _SMALL_VALUES = range(1, 17)
@@ -19,38 +20,45 @@ class Cause(NamedTuple):
     is_complete: bool
 
 
-def find_causes(study: Study) -> list[Cause]:
+def find_causes(prediction: Prediction) -> list[Cause]:
     """Every change that explains the whole log, or else those that give its most telling number."""
-    headline = study.leading.disagreements[0]
+    headline = prediction.leading.disagreements[0]
     planned, logged = headline.planned.number, sum(headline.logged.range or ()) / 2
     if not planned or not logged:
         return []
     # Eras round differently, so a cause may fit only in one that plans another number.
-    eras = {_planned(trial, headline.name): trial for trial in reversed(study.trials) if not trial.era.fork}
-    trials = [study.leading, *(trial for number, trial in eras.items() if number != planned and not trial.cannot_start)]
+    eras = {
+        _planned(scenario, headline.name): scenario
+        for scenario in reversed(prediction.scenarios)
+        if not scenario.era.fork
+    }
+    scenarios = [
+        prediction.leading,
+        *(scenario for number, scenario in eras.items() if number != planned and not scenario.cannot_start),
+    ]
     causes = []
-    for key, setting in variables(*(one.planned for one in study.leading.disagreements)).items():
+    for key, setting in variables(*(one.planned for one in prediction.leading.disagreements)).items():
         if setting.origin is Origin.OBSERVED:
             continue
-        for trial in trials[:_MOST_ERAS]:
+        for scenario in scenarios[:_MOST_ERAS]:
             fits: dict[bool, list[int]] = {True: [], False: []}
             for candidate in _candidates(setting.integer or 1, float(logged / planned)):
-                inputs = change(study.framework, study.inputs, {key: Value(candidate, Origin.GIVEN)})
-                for retried in study.within(trial, inputs):
+                inputs = change(prediction.framework, prediction.inputs, {key: Value(candidate, Origin.GIVEN)})
+                for retried in prediction.within(scenario, inputs):
                     is_given = any(one.name == headline.name and one.agrees for one in retried.comparisons)
-                    if (is_given or not retried.disagreements) and retried.cannot_start <= trial.cannot_start:
+                    if (is_given or not retried.disagreements) and retried.cannot_start <= scenario.cannot_start:
                         fits[not retried.disagreements].append(candidate)
                         break
             if fits[True] or fits[False]:
                 causes.append(Cause(setting, tuple(fits[True] or fits[False]), bool(fits[True])))
                 break
-    # A setting that is written down is a likelier slip than one that nobody mentioned.
+    # A setting that is written down is a likelier defect than one that nobody mentioned.
     causes.sort(key=lambda cause: cause.setting.origin is Origin.DEFAULT)
     return [cause for cause in causes if cause.is_complete] or causes
 
 
-def _planned(trial: Trial, name: str) -> object:
-    return next((one.planned.number for one in trial.comparisons if one.name == name), None)
+def _planned(scenario: Scenario, name: str) -> object:
+    return next((one.planned.number for one in scenario.comparisons if one.name == name), None)
 
 
 def _candidates(present: int, ratio: float) -> list[int]:

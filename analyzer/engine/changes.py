@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from analyzer.frameworks.base import Framework
-from analyzer.frameworks.plan import Inputs
 from analyzer.launch.model import Layout
+from analyzer.planning.framework import Framework
+from analyzer.planning.plan import Inputs
 from analyzer.values import Origin, Value
 
 LAYOUT_KEYS = ("world_size", "nodes", "gpus_per_node")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from analyzer.frameworks.base import Framework
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Plan
+from analyzer.planning.eras import Era
+from analyzer.planning.framework import Framework
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Plan
 from analyzer.settings.store import as_number
 from analyzer.values import Origin, Value
 

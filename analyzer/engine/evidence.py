@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from analyzer.frameworks.eras import Package
-from analyzer.records import NamedTuple
+from analyzer.planning.eras import Package
 from analyzer.releases import Clue, Range, package_name, release
 
 

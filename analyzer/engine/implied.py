@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import cache
 
 from analyzer.engine.changes import VISIBLE_GPUS, change
-from analyzer.engine.study import Study, Trial
-from analyzer.frameworks.observed import Comparison
-from analyzer.frameworks.plan import Inputs
+from analyzer.engine.prediction import Prediction, Scenario
+from analyzer.planning.observed import Comparison
+from analyzer.planning.plan import Inputs
 from analyzer.values import Number, Origin, Value
 
 _PROBE = 10**7
@@ -17,23 +17,27 @@ _MOST_ROWS = 10**15
 _GPU_COUNTS = (*range(1, 17), *range(24, 129, 8), 256, 512, 1024)
 
 
-def implied_rows(study: Study, trial: Trial) -> Value | None:
+def implied_rows(prediction: Prediction, scenario: Scenario) -> Value | None:
     """The training rows that reproduce the log's step count: unknown if none do, None if rows play no part."""
-    return _search(study, trial, lambda rows: study.inputs._replace(logged_rows=Value(rows, Origin.GIVEN)), "rows")
+    return _search(
+        prediction, scenario, lambda rows: prediction.inputs._replace(logged_rows=Value(rows, Origin.GIVEN)), "rows"
+    )
 
 
-def implied_tokens(study: Study, trial: Trial) -> Value | None:
-    return _search(study, trial, lambda tokens: study.inputs._replace(tokens=Value(tokens, Origin.GIVEN)), "tokens")
+def implied_tokens(prediction: Prediction, scenario: Scenario) -> Value | None:
+    return _search(
+        prediction, scenario, lambda tokens: prediction.inputs._replace(tokens=Value(tokens, Origin.GIVEN)), "tokens"
+    )
 
 
-def _search(study: Study, trial: Trial, with_size: Callable[[int], Inputs], unit: str) -> Value | None:
+def _search(prediction: Prediction, scenario: Scenario, with_size: Callable[[int], Inputs], unit: str) -> Value | None:
     @cache
     def planned(size: int) -> dict[str, Number | None]:
-        return {one.name: one.planned.number for one in study.retry(with_size(size), trial).comparisons}
+        return {one.name: one.planned.number for one in prediction.retry(with_size(size), scenario).comparisons}
 
-    if study.observed is None:
+    if prediction.observed is None:
         return None
-    for one in study.retry(with_size(_PROBE), trial).comparisons:
+    for one in prediction.retry(with_size(_PROBE), scenario).comparisons:
         at_probe, logged = one.planned.number, one.logged.range
         if not (one.decisive and at_probe and logged) or (planned(4 * _PROBE).get(one.name) or 0) <= at_probe:
             continue
@@ -60,18 +64,18 @@ def _first_true(holds: Callable[[int], bool], guess: int) -> int:
         reach *= 8
 
 
-def implied_gpus(study: Study) -> Value | None:
+def implied_gpus(prediction: Prediction) -> Value | None:
     """The GPU counts that reproduce the log, where that count is all that the plan lacks."""
-    layout = study.inputs.layout
+    layout = prediction.inputs.layout
     key = VISIBLE_GPUS if layout.world_size.known else "world_size"
-    compared = {one.name for one in study.leading.comparisons}
+    compared = {one.name for one in prediction.leading.comparisons}
 
     def opened(count: int) -> list[Comparison]:
-        trial = study.retry(change(study.framework, study.inputs, {key: Value(count, Origin.GIVEN)}))
-        steps = (one for one in trial.comparisons if one.name in ("total_steps", "steps_per_epoch"))
+        scenario = prediction.retry(change(prediction.framework, prediction.inputs, {key: Value(count, Origin.GIVEN)}))
+        steps = (one for one in scenario.comparisons if one.name in ("total_steps", "steps_per_epoch"))
         return [one for one in steps if one.name not in compared]
 
-    if study.observed is None or not (at_one := opened(1)):
+    if prediction.observed is None or not (at_one := opened(1)):
         return None
     fitting = [count for count in _GPU_COUNTS if {one.agrees for one in opened(count)} == {True}]
     spans = at_one[0].logged.spans

@@ -6,10 +6,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from analyzer.frameworks.base import Framework
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import PROGRESS, QUANTITIES
 from analyzer.logs.model import Bar, Crash, Death, Hit, Log, Stage
+from analyzer.planning.framework import Framework
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import PROGRESS, QUANTITIES
 from analyzer.releases import Clue, Strength
 
 # Buffered output can put a few of the last records after the error that ended the run.

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from analyzer.frameworks.base import Framework, Match
 from analyzer.frameworks.registry import COMMANDS, REGISTRY
 from analyzer.frameworks.unrecognised import Unrecognised
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
-from analyzer.records import NamedTuple
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.framework import Framework, Match
+from analyzer.python.entry import EntryScript
 from analyzer.values import Value
 
 
@@ -41,7 +41,7 @@ def all_frameworks() -> list[type[Framework]]:
 def recognise_launch(launch: Launch, entry: EntryScript | None) -> Recognition:
     if launch.basis is Basis.LOG:
         return Recognition(Unrecognised, Match.NO, ())
-    lost = (word for slip in launch.command.slips for word in slip.lost)
+    lost = (word for defect in launch.command.defects for word in defect.lost)
     words = (launch.launcher, *(word.text for word in (launch.program, *launch.arguments, *lost)))
     names = (*entry.imports, *entry.parsed_classes, *(call.name for call in entry.calls)) if entry else ()
     signature = " ".join((*words, *names)).lower()

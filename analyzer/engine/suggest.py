@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from itertools import islice, product
+from typing import NamedTuple
 
 from analyzer.engine.changes import LAYOUT_KEYS, change, variables
-from analyzer.engine.study import Study, Trial
+from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.findings import Failure
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.plan import Plan
-from analyzer.records import NamedTuple
+from analyzer.planning.eras import Era
+from analyzer.planning.plan import Plan
 from analyzer.releases import FUTURE, Range
 from analyzer.values import Origin, Value
 
@@ -34,14 +34,14 @@ def identity(failure: Failure) -> tuple[str, str]:
     return failure.finding.rule.name, failure.finding.subject
 
 
-def suggest(study: Study, failure: Failure) -> list[Suggestion]:
+def suggest(prediction: Prediction, failure: Failure) -> list[Suggestion]:
     """Those that keep the effective batch come first, and one of them leaves the forward pass no larger."""
     blamed = variables(*failure.values)
     numbers = [value.integer for value in failure.values if value.integer] + [v.integer or 1 for v in blamed.values()]
-    found = [one for setting in blamed.values() for one in _single_edits(study, failure, setting, numbers)]
-    found += _trades(study, failure, blamed)
-    found = found or list(_pairs(study, failure, blamed))
-    before = study.leading.plan
+    found = [one for setting in blamed.values() for one in _single_edits(prediction, failure, setting, numbers)]
+    found += _trades(prediction, failure, blamed)
+    found = found or list(_pairs(prediction, failure, blamed))
+    before = prediction.leading.plan
     found.sort(key=lambda one: _cost(before, one))
     chosen: list[Suggestion] = []
     # One for each set of settings comes before a second, and half of a better edit is not offered.
@@ -56,10 +56,10 @@ def suggest(study: Study, failure: Failure) -> list[Suggestion]:
     return chosen
 
 
-def smaller_pass(study: Study) -> Suggestion | None:
+def smaller_pass(prediction: Prediction) -> Suggestion | None:
     """The next smaller micro batch with which a step trains on as many samples."""
-    before = study.leading.plan
-    micro, accumulation = (before.settings.number(key) for key in _batch_keys(study))
+    before = prediction.leading.plan
+    micro, accumulation = (before.settings.number(key) for key in _batch_keys(prediction))
     if not micro.integer:
         return None
     passes = accumulation.integer or 1
@@ -67,41 +67,45 @@ def smaller_pass(study: Study) -> Suggestion | None:
         edits = [Edit(micro, size)]
         if accumulation.integer:
             edits.append(Edit(accumulation, micro.integer * passes // size))
-        if size < micro.integer and (found := _tried(study, None, *edits)) and keeps_batch(before, found.plan):
+        if size < micro.integer and (found := _tried(prediction, None, *edits)) and keeps_batch(before, found.plan):
             return found
     return None
 
 
-def rebalanced(study: Study, before: Plan) -> Suggestion | None:
+def rebalanced(prediction: Prediction, before: Plan) -> Suggestion | None:
     """The accumulation, and if need be the micro batch, that give a changed run the batch that it had before."""
-    after = study.leading.plan
-    micro, accumulation = (after.settings.number(key) for key in _batch_keys(study))
+    after = prediction.leading.plan
+    micro, accumulation = (after.settings.number(key) for key in _batch_keys(prediction))
     share = (micro * accumulation * before["samples_per_step"] / after["samples_per_step"]).integer
     for size in reversed(divisors(share or 0)):
         if share and size <= (micro.integer or 0):
             edits = [
                 Edit(value, to) for value, to in ((micro, size), (accumulation, share // size)) if value.data != to
             ]
-            if (found := _tried(study, None, *edits)) and keeps_batch(before, found.plan):
+            if (found := _tried(prediction, None, *edits)) and keeps_batch(before, found.plan):
                 return found
     return None
 
 
-def lifting_era(study: Study, failure: Failure) -> Era | None:
+def lifting_era(prediction: Prediction, failure: Failure) -> Era | None:
     """The oldest of the newer releases in which the launch starts as it is."""
-    ranges = study.leading.era.ranges
+    ranges = prediction.leading.era.ranges
     for name, releases in ranges.items():
-        if releases.high != FUTURE and not study.leading.era.fork:
+        if releases.high != FUTURE and not prediction.leading.era.fork:
             newer = {key: Range(releases.high if key == name else other.low) for key, other in ranges.items()}
-            for trial in reversed(study.explore(study.inputs, newer)):
-                if not trial.plan.failures and not trial.era.fork and _is_lifted_for_good(study, trial, failure):
-                    return Era({name: Range(trial.era.ranges[name].low)})
+            for scenario in reversed(prediction.explore(prediction.inputs, newer)):
+                if (
+                    not scenario.plan.failures
+                    and not scenario.era.fork
+                    and _is_lifted_for_good(prediction, scenario, failure)
+                ):
+                    return Era({name: Range(scenario.era.ranges[name].low)})
     return None
 
 
-def _is_lifted_for_good(study: Study, trial: Trial, failure: Failure) -> bool:
-    later = {name: Range(releases.low) for name, releases in trial.era.ranges.items()}
-    failures = (found for other in study.explore(study.inputs, later) for found in other.plan.failures)
+def _is_lifted_for_good(prediction: Prediction, scenario: Scenario, failure: Failure) -> bool:
+    later = {name: Range(releases.low) for name, releases in scenario.era.ranges.items()}
+    failures = (found for other in prediction.explore(prediction.inputs, later) for found in other.plan.failures)
     return identity(failure) not in map(identity, failures)
 
 
@@ -118,8 +122,8 @@ def divisors(number: int) -> list[int]:
     return sorted({*small, *(number // each for each in small)})
 
 
-def _batch_keys(study: Study) -> tuple[str, str]:
-    return study.framework.micro_batch_key, study.framework.accumulation_key
+def _batch_keys(prediction: Prediction) -> tuple[str, str]:
+    return prediction.framework.micro_batch_key, prediction.framework.accumulation_key
 
 
 def _keys(suggestion: Suggestion) -> set[str]:
@@ -130,8 +134,8 @@ def _changes(suggestion: Suggestion) -> set[tuple[str, int]]:
     return {(edit.setting.key, edit.to) for edit in suggestion.edits}
 
 
-def _is_layout(study: Study, key: str) -> bool:
-    return key in LAYOUT_KEYS or key in study.framework.layout_keys.values()
+def _is_layout(prediction: Prediction, key: str) -> bool:
+    return key in LAYOUT_KEYS or key in prediction.framework.layout_keys.values()
 
 
 def _cost(before: Plan, suggestion: Suggestion) -> tuple[object, ...]:
@@ -145,7 +149,7 @@ def _cost(before: Plan, suggestion: Suggestion) -> tuple[object, ...]:
     )
 
 
-def _single_edits(study: Study, failure: Failure, setting: Value, numbers: list[int]) -> Iterator[Suggestion]:
+def _single_edits(prediction: Prediction, failure: Failure, setting: Value, numbers: list[int]) -> Iterator[Suggestion]:
     """The nearest working value on each side."""
     present = setting.integer or 0
     candidates = {*range(present - _REACH, present + _REACH + 1), *numbers, present * 2, present * 4}
@@ -154,46 +158,46 @@ def _single_edits(study: Study, failure: Failure, setting: Value, numbers: list[
     below = sorted((value for value in candidates if 0 < value < present), reverse=True)
     above = sorted(value for value in candidates if value > max(present, 0))
     # More GPUs than the launch has are no edit.
-    for side in (below,) if _is_layout(study, setting.key) else (below, above):
-        if found := next(filter(None, (_tried(study, failure, Edit(setting, value)) for value in side)), None):
+    for side in (below,) if _is_layout(prediction, setting.key) else (below, above):
+        if found := next(filter(None, (_tried(prediction, failure, Edit(setting, value)) for value in side)), None):
             yield found
 
 
-def _trades(study: Study, failure: Failure, blamed: Mapping[str, Value]) -> Iterator[Suggestion]:
+def _trades(prediction: Prediction, failure: Failure, blamed: Mapping[str, Value]) -> Iterator[Suggestion]:
     """A blamed factor of the batch changed, with the accumulation changed to make up for it."""
-    micro_key, accumulation_key = _batch_keys(study)
-    accumulation = study.leading.plan.settings.number(accumulation_key)
+    micro_key, accumulation_key = _batch_keys(prediction)
+    accumulation = prediction.leading.plan.settings.number(accumulation_key)
     for key, setting in blamed.items():
-        if accumulation.integer and setting.integer and (key == micro_key or _is_layout(study, key)):
+        if accumulation.integer and setting.integer and (key == micro_key or _is_layout(prediction, key)):
             share = setting.integer * accumulation.integer
             below = [value for value in reversed(divisors(share)) if value < setting.integer]
             above = [value for value in divisors(share) if value > setting.integer and key == micro_key]
             for side in (below, above):
                 edits = ((Edit(setting, value), Edit(accumulation, share // value)) for value in side)
-                yield from islice(filter(None, (_tried(study, failure, *pair) for pair in edits)), 1)
+                yield from islice(filter(None, (_tried(prediction, failure, *pair) for pair in edits)), 1)
 
 
-def _pairs(study: Study, failure: Failure, blamed: Mapping[str, Value]) -> Iterator[Suggestion]:
+def _pairs(prediction: Prediction, failure: Failure, blamed: Mapping[str, Value]) -> Iterator[Suggestion]:
     """For a launch that no one edit mends: a blamed setting doubled, and a factor of the batch raised to suit it."""
-    settings = study.leading.plan.settings
-    factors = [settings.number(key) for key in _batch_keys(study) if key]
+    settings = prediction.leading.plan.settings
+    factors = [settings.number(key) for key in _batch_keys(prediction) if key]
     for setting, factor in product(blamed.values(), factors):
-        if setting.integer and factor.integer and factor.key != setting.key and not _is_layout(study, setting.key):
+        if setting.integer and factor.integer and factor.key != setting.key and not _is_layout(prediction, setting.key):
             pair = Edit(setting, 2 * setting.integer), Edit(factor, 2 * factor.integer)
-            yield from filter(None, [_tried(study, failure, *pair)])
+            yield from filter(None, [_tried(prediction, failure, *pair)])
 
 
-def _tried(study: Study, failure: Failure | None, *edits: Edit) -> Suggestion | None:
+def _tried(prediction: Prediction, failure: Failure | None, *edits: Edit) -> Suggestion | None:
     """The edited run, if it starts wherever the leading era reaches, other causes aside."""
     changes = {edit.setting.key: edit.setting.but(data=edit.to, operands=(), origin=Origin.GIVEN) for edit in edits}
-    inputs = change(study.framework, study.inputs, changes)
+    inputs = change(prediction.framework, prediction.inputs, changes)
     unrelated = {
         identity(other)
-        for other in study.leading.plan.failures
+        for other in prediction.leading.plan.failures
         if failure is None or (other is not failure and not variables(*other.values).keys() & changes.keys())
     }
-    plans = [trial.plan for trial in study.within(study.leading, inputs)]
-    before = study.leading.plan
+    plans = [scenario.plan for scenario in prediction.within(prediction.leading, inputs)]
+    before = prediction.leading.plan
     if len(plans[0].skipped) > len(before.skipped) or plans[0].uneven_splits > before.uneven_splits:
         return None
     stops = (found for plan in plans for found in plan.failures if found.absence is None)

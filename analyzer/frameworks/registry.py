@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from importlib import import_module
+from typing import NamedTuple
 
-from analyzer.frameworks.base import Framework
-from analyzer.records import NamedTuple
+from analyzer.planning.framework import Framework
 
 
 class Registration(NamedTuple):
@@ -58,7 +58,7 @@ REGISTRY = (
         "trainer.framework:Trainer",
         "transformers per_device per-device output_dir --config deepspeed .json .yaml",
     ),
-    Registration("deepspeed", "deepspeed:DeepSpeed", "deepspeed"),
+    Registration("deepspeed", "deepspeed.framework:DeepSpeed", "deepspeed"),
 )
 BY_NAME = {registration.name: registration for registration in REGISTRY}
 COMMANDS = frozenset(command for registration in REGISTRY for command in registration.commands)

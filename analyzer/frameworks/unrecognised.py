@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from analyzer.frameworks.base import Framework, Match
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Bar, Log
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era
+from analyzer.planning.framework import Framework, Match
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 
 
 class Unrecognised(Framework):

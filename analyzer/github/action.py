@@ -8,21 +8,22 @@ import sys
 from typing import Any, NoReturn
 from urllib.parse import quote
 
+from analyzer.config.model import Request
+from analyzer.diff.analysis import analyze_since
 from analyzer.errors import InputError
 from analyzer.findings import Severity
 from analyzer.github.api import Api, ApiError
 from analyzer.github.checkout import Checkout, CheckoutFiles
 from analyzer.github.comment import Posted, keep_comment
-from analyzer.project.analysis import analyze
-from analyzer.project.changes import analyze_since
-from analyzer.project.guard import describe_fault
-from analyzer.project.model import Analysis, Reported, Request
-from analyzer.project.secrets import Masker
-from analyzer.project.status import BAD_INPUT, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
+from analyzer.inputs.guard import describe_fault
+from analyzer.pipeline.analysis import analyze
+from analyzer.pipeline.secrets import Masker
 from analyzer.report import github
 from analyzer.report.common import Options
 from analyzer.report.difference import headline
 from analyzer.report.markdown import Document
+from analyzer.result.model import Analysis, Reported
+from analyzer.result.status import BAD_INPUT, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
 from analyzer.source import Span
 
 # GitHub drops a step's summary whole if it passes 1 MiB.

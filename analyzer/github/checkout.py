@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
+from analyzer.diff.git import GitError, Repository
 from analyzer.errors import InputError
 from analyzer.files import DiskFiles
-from analyzer.project.git import GitError, Repository
 from analyzer.source import Span
 
 _DEPTHS = (50, 1000)

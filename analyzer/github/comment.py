@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from analyzer.github.api import MAX_ATTEMPTS, Api, ApiError
-from analyzer.records import NamedTuple
 
 MARKER = "<!-- launch-analyzer -->\n"
 # GitHub refuses more than 65,536 characters. Bytes are never fewer.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.launch.model import Job, Launch
 from analyzer.launch.options import refusal
 from analyzer.launch.slurm import find_srun
-from analyzer.records import NamedTuple
 from analyzer.shell.model import Command, Wrapper
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value, counted

@@ -36,8 +36,8 @@ _KEYS = (
 _TYPES = r"NO|MULTI_[A-Z]+|DEEPSPEED|FSDP|XLA|TPU|TP|MPS|MEGATRON_LM"
 
 
-def config_failure(message: str, values: list[Value], advice: str, *signs: str) -> Failure:
-    return refusal(message, values, advice, *signs, rule=BAD_CONFIG)
+def config_failure(message: str, values: list[Value], advice: str, *signatures: str) -> Failure:
+    return refusal(message, values, advice, *signatures, rule=BAD_CONFIG)
 
 
 def _read(launch: Launch, path: Value) -> Source | None:
@@ -62,8 +62,8 @@ def read_accelerate_config(launch: Launch, path: Value) -> tuple[Settings, list[
         document = read_document(source)
     except MalformedDocument as error:
         message = f"{source.path} is not valid {error.language}: {error.cause}"
-        signs = ("yaml.scanner", "yaml.parser", "yaml.composer", "JSONDecodeError")
-        failure = config_failure(message, [Value.unknown(spans=(error.span,)), path], "correct this line", *signs)
+        signatures = ("yaml.scanner", "yaml.parser", "yaml.composer", "JSONDecodeError")
+        failure = config_failure(message, [Value.unknown(spans=(error.span,)), path], "correct this line", *signatures)
         # What the script fills in may be what makes the file valid.
         return unread, [] if HOLE in source.text else [failure]
     except InputError as error:
@@ -116,9 +116,9 @@ def read_hostfile(launch: Launch, path: Value) -> tuple[dict[str, Value] | None,
         match = re.match(r"(\S+)\s+slots=(\d{1,6})", line)
         if match is None or match[1] in hosts:
             message = f"{source.path} lists {match[1]} twice" if match else f"{source.path} has a line without slots"
-            signs = ("Hostfile contains", "Hostfile is not formatted correctly", "is already defined")
+            signatures = ("Hostfile contains", "Hostfile is not formatted correctly", "is already defined")
             advice = "write each host once, as `HOST slots=8`"
-            return None, [config_failure(message, [Value(line, spans=(span,)), path], advice, *signs)]
+            return None, [config_failure(message, [Value(line, spans=(span,)), path], advice, *signatures)]
         hosts[match[1]] = Value(int(match[2]), Origin.DECLARED, (span,))
     # An empty file is there to be filled in.
     return hosts or None, []

@@ -79,9 +79,9 @@ def check_enough(launch: Launch, fix: str) -> Launch:
         [*started, *locate(visible, counted(visible, "GPUs"))],
         [f"use {fix.format(visible)}, or make {processes} GPUs visible"],
     )
-    signs = ("invalid device ordinal", "Duplicate GPU detected", "device >= 0 && device < num_gpus")
+    signatures = ("invalid device ordinal", "Duplicate GPU detected", "device >= 0 && device < num_gpus")
     return launch.failing(
-        Failure(finding, signs, (processes, visible), premises=("that each process needs a GPU of its own",))
+        Failure(finding, signatures, (processes, visible), premises=("that each process needs a GPU of its own",))
     )
 
 

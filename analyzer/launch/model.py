@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
+from typing import NamedTuple
 
 from analyzer.files import Workspace
 from analyzer.findings import Failure, Finding
-from analyzer.records import NamedTuple
 from analyzer.releases import Range, release
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from analyzer.errors import InputError, nearest_names
 from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate_all
 from analyzer.launch.model import Launch
-from analyzer.records import NamedTuple
 from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
 from analyzer.settings.store import Settings, as_number
 from analyzer.shell.model import Word
@@ -82,9 +82,11 @@ def positive(value: Value) -> Value:
     return count if usable else Value.unknown("a count above 0", spans=count.spans, key=count.key)
 
 
-def refusal(message: str, values: Sequence[Value], advice: str, *signs: str, rule: Rule = BAD_OPTION) -> Failure:
+def refusal(message: str, values: Sequence[Value], advice: str, *signatures: str, rule: Rule = BAD_OPTION) -> Failure:
     """A launcher stops because of these values, of which the first is the one to edit."""
-    return Failure(rule.finding(message, locate_all(*values), [advice], subject=values[0].key), signs, tuple(values))
+    return Failure(
+        rule.finding(message, locate_all(*values), [advice], subject=values[0].key), signatures, tuple(values)
+    )
 
 
 def split_command(launch: Launch, words: Sequence[Word], syntax: Syntax) -> tuple[Launch, Settings]:
@@ -96,8 +98,8 @@ def split_command(launch: Launch, words: Sequence[Word], syntax: Syntax) -> tupl
     flags.gaps = tuple(dict.fromkeys(need for word in hidden for need in word.needs or (f"{syntax.title}'s options",)))
     program = words[cut] if cut < len(words) else Word(HOLE, launch.command.span, needs=("the program",))
     launch = launch._replace(program=program, is_module="module" in flags, arguments=tuple(words[cut + 1 :]))
-    # What a slip does to the command is the slip's to report.
-    if not launch.command.slips:
+    # What a defect does to the command is the defect's to report.
+    if not launch.command.defects:
         refused = [failure for flag in own.flags if (failure := _check_flag(flag, syntax))]
         launch = launch.failing(*(refused[:1] or _check_program(launch, flags, syntax)))
     return launch.noting(*_repeats(flags, syntax)), flags
@@ -161,9 +163,9 @@ def _check_flag(flag: Flag, syntax: Syntax) -> Failure | None:
         advice = f"give {spelling} {meaning}"
         if word.text.startswith("$"):
             advice = "no shell expands this variable; under srun, put the command inside `bash -c '...'`"
-        signs = ("invalid int value", "invalid choice", "invalid literal for int", "Unsupported nproc_per_node")
+        signatures = ("invalid int value", "invalid choice", "invalid literal for int", "Unsupported nproc_per_node")
         message = f"{spelling} is `{word.text}`, and {syntax.title} needs {meaning}"
-        return refusal(message, place, advice, *signs)
+        return refusal(message, place, advice, *signatures)
     return None
 
 

@@ -10,8 +10,8 @@ from analyzer.launch.devices import VARIABLE
 from analyzer.launch.model import Launch, Layout
 from analyzer.launch.options import positive
 from analyzer.settings.flags import Arity, Flags, read_flags
+from analyzer.shell.interpreter.wrappers import CONTAINER_ENGINES
 from analyzer.shell.model import Command, Word
-from analyzer.shell.wrappers import CONTAINER_ENGINES
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value
 
@@ -62,8 +62,8 @@ def _texts(words: Sequence[Word]) -> Hashable:
 def _surroundings(command: Command, left_out: frozenset[str] = frozenset()) -> Hashable:
     environment = frozenset((name, word.text) for name, word in command.environment.items() if name not in left_out)
     written = frozenset((path, source.text) for path, source in command.workspace.written.items())
-    slips = tuple(slip.finding.locations for slip in command.slips)
-    return environment, command.workspace.cwd, written, slips
+    defects = tuple(defect.finding.locations for defect in command.defects)
+    return environment, command.workspace.cwd, written, defects
 
 
 def _without_repeats(launches: Sequence[Launch]) -> list[Launch]:

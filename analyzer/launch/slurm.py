@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from analyzer.findings import Example, Finding, Location, Rule, Severity, listed
 from analyzer.launch.model import Job
-from analyzer.records import NamedTuple
 from analyzer.settings.flags import Arity, read_flags
 from analyzer.settings.store import Settings, as_number
 from analyzer.shell.model import Command, Word, Wrapper

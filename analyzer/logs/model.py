@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from typing import NamedTuple
 
-from analyzer.records import NamedTuple
 from analyzer.releases import Clue
 from analyzer.source import Span
 from analyzer.values import Origin, Value, parse_number

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO
 
 from analyzer.errors import InputError
-from analyzer.logs import clues, world_sizes
-from analyzer.logs.bars import BarReader
-from analyzer.logs.blocks import Block
-from analyzer.logs.cleaning import compiled
-from analyzer.logs.crashes import CrashReader
-from analyzer.logs.hits import HitReader
+from analyzer.logs import versions, world_sizes
+from analyzer.logs.errors.crashes import CrashReader
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
-from analyzer.logs.needles import Finder, Places
-from analyzer.logs.stream import LogStream
+from analyzer.logs.progress.bars import BarReader
+from analyzer.logs.reader.blocks import Block
+from analyzer.logs.reader.cleaning import compiled
+from analyzer.logs.reader.matches import HitReader
+from analyzer.logs.reader.search import Finder, Places
+from analyzer.logs.reader.stream import LogStream
 from analyzer.source import Span
 
 # Of a frequent needle, only the last lines in a batch are read. Two batches are held at once.
@@ -51,7 +51,7 @@ class _Scanner:
     def __init__(self, patterns: Sequence[LogPattern], span: Span, margin: int) -> None:
         self._span = span
         self._patterns = list({pattern.name: pattern for pattern in patterns}.values())
-        self._readers = [HitReader(pattern) for pattern in (*self._patterns, *clues.PATTERNS, *world_sizes.PATTERNS)]
+        self._readers = [HitReader(pattern) for pattern in (*self._patterns, *versions.PATTERNS, *world_sizes.PATTERNS)]
         self._bars = BarReader()
         self._crashes = CrashReader(margin)
         self._watches = [reader.watch for reader in self._readers] + self._crashes.watches
@@ -96,7 +96,7 @@ class _Scanner:
             self._counts,
             bars,
             crashes,
-            clues.read_clues(hits),
+            versions.read_clues(hits),
             sizes,
         )
 

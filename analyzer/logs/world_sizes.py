@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from analyzer.logs.cleaning import compiled
 from analyzer.logs.model import Hit, LogPattern
+from analyzer.logs.reader.cleaning import compiled
 
 _SIZE = r"(?P<world_size>[1-9]\d{0,6})\b"
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from analyzer.findings import Severity, listed
-from analyzer.project.model import Analysis, Reported
-from analyzer.records import NamedTuple
+from analyzer.result.model import Analysis, Reported
 from analyzer.source import HOLE
 from analyzer.values import counted
 

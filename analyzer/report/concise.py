@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from analyzer.project.model import Analysis
 from analyzer.report.common import Options, printable
+from analyzer.result.model import Analysis
 
 
 def render(analysis: Analysis, options: Options) -> str:

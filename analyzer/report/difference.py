@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from analyzer.findings import Severity, listed
-from analyzer.project.model import Analysis, Difference, Reported, Row, RunChange
 from analyzer.report.common import tally, worst_first
 from analyzer.report.excerpts import write_finding
 from analyzer.report.page import Page, cells
+from analyzer.result.model import Analysis, Difference, Reported, Row, RunChange
 from analyzer.values import counted, show
 
 NOTHING_NEW = "no run changed, and nothing new was found"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from analyzer.diagnosis.wording import shortened
 from analyzer.findings import Finding, Severity
-from analyzer.project.model import Analysis
 from analyzer.report.common import Options, inert, repository_path, worst_first
-from analyzer.rules.wording import shortened
+from analyzer.result.model import Analysis
 
 # GitHub cuts an annotation's text here.
 MAX_CHARACTERS = 4096

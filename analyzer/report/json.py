@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 
 from analyzer import __version__
+from analyzer.diagnosis.model import Run
 from analyzer.findings import locate
-from analyzer.frameworks.eras import specifier
-from analyzer.frameworks.plan import PROGRESS, QUANTITIES, Plan
-from analyzer.project.model import Analysis, Difference, Reported
+from analyzer.planning.eras import specifier
+from analyzer.planning.plan import PROGRESS, QUANTITIES, Plan
 from analyzer.report.common import Options
-from analyzer.rules.model import Run
+from analyzer.result.model import Analysis, Difference, Reported
 from analyzer.shell.model import Command
 from analyzer.source import HOLE, Span
 from analyzer.values import Origin, Value, plain
@@ -92,8 +92,8 @@ class _Writer:
         return {"path": command.span.path, "line": command.span.line, "argv": argv}
 
     def run(self, index: int, run: Run) -> Json:
-        framework, era, span = run.study.framework, run.study.leading.era, run.launch.command.span
-        releases = run.study.releases()
+        framework, era, span = run.prediction.framework, run.prediction.leading.era, run.launch.command.span
+        releases = run.prediction.releases()
         versions = {package.name: specifier(package, releases[package.name]) for package in framework.packages}
         observed = (run.what_if.before if run.what_if else run).observed
         seen = observed.quantities if observed else {}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import textwrap
 
+from analyzer.diagnosis.catalogue import all_rules, find_rule
 from analyzer.findings import Example, Rule
-from analyzer.rules.catalogue import all_rules, find_rule
 
 _PREFACE = """\
 # Rules

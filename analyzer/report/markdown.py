@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from analyzer.diagnosis.wording import shortened
+from analyzer.diff.difference import HEADLINES, describe_run
 from analyzer.findings import Finding, Severity, listed
-from analyzer.frameworks.plan import QUANTITIES
-from analyzer.project.difference import HEADLINES, describe_run
-from analyzer.project.model import Analysis, RunChange
+from analyzer.planning.plan import QUANTITIES
 from analyzer.report.common import Options, inert, summary, worst_first
 from analyzer.report.difference import (
     NOTHING_NEW,
@@ -21,14 +21,14 @@ from analyzer.report.difference import (
     transition,
 )
 from analyzer.report.escaping import code, prose
-from analyzer.rules.wording import shortened
+from analyzer.result.model import Analysis, RunChange
 from analyzer.source import Span
 from analyzer.values import counted
 
 # The address of a place's line, or nothing.
 Linker = Callable[[Span], str]
 
-_SIGNS = {Severity.ERROR: "❌", Severity.WARNING: "⚠️", Severity.NOTE: "ℹ️"}
+_SIGNATURES = {Severity.ERROR: "❌", Severity.WARNING: "⚠️", Severity.NOTE: "ℹ️"}
 _LONGEST_LINE, _LONGEST_MESSAGE = 160, 1000
 # Kept free for the headings and the closing lines.
 _RESERVE = 1000
@@ -107,7 +107,7 @@ class Document:
 
     def _finding(self, finding: Finding) -> str:
         first, *others = finding.locations
-        heading = f"{_SIGNS[finding.severity]} **{finding.severity.label}** {code(finding.rule.name)}"
+        heading = f"{_SIGNATURES[finding.severity]} **{finding.severity.label}** {code(finding.rule.name)}"
         blocks = [f"{heading} at {self._place(first.span)}", prose(shortened(finding.message, _LONGEST_MESSAGE))]
         if line := inert(first.span.text).strip():
             # With its number in front, no line can close the fence or begin a workflow command.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from analyzer.frameworks.plan import Plan
+from analyzer.diagnosis.model import Run
+from analyzer.diagnosis.pace import pace_of
+from analyzer.diagnosis.wording import duration
+from analyzer.planning.plan import Plan
 from analyzer.report.page import Page
-from analyzer.rules.model import Run
-from analyzer.rules.pace import pace_of
-from analyzer.rules.wording import duration
 from analyzer.values import counted
 
 _MOST_RANKS, _MOST_PASSES = 8, 4
@@ -70,7 +70,7 @@ def draw_time_line(page: Page, run: Run) -> None:
         for step in range(interval, total + 1, interval * math.ceil(total // interval / (length // 3))):
             line[place(step)] = "|"
         legend.append(f"| checkpoint every {interval}")
-    pace = pace_of(run.study)
+    pace = pace_of(run.prediction)
     if pace and pace.last_affordable is not None:
         line[place(pace.last_affordable)] = "X"
         legend.append(f"X time limit near step {pace.last_affordable}")

@@ -7,12 +7,12 @@ import re
 from urllib.parse import quote
 
 from analyzer import __version__
+from analyzer.diagnosis.wording import shortened
 from analyzer.findings import Rule
-from analyzer.project.model import Analysis, Reported
 from analyzer.report.common import Options, printable, repository_path, worst_first
 from analyzer.report.json import Json
 from analyzer.report.manual import explain
-from analyzer.rules.wording import shortened
+from analyzer.result.model import Analysis, Reported
 from analyzer.source import Span
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from analyzer.diagnosis.model import Run, Verdict, WhatIf
+from analyzer.diagnosis.wording import name_eras, shortened
 from analyzer.findings import listed
-from analyzer.frameworks.observed import Comparison
-from analyzer.frameworks.plan import PROGRESS, QUANTITIES, Plan
 from analyzer.launch.model import Basis
-from analyzer.records import NamedTuple
+from analyzer.planning.observed import Comparison
+from analyzer.planning.plan import PROGRESS, QUANTITIES, Plan
 from analyzer.report.page import Page, Piece, cells
-from analyzer.rules.model import Run, Verdict, WhatIf
-from analyzer.rules.wording import name_eras, shortened
 from analyzer.values import Origin, Value
 
 _ORIGINS = {
@@ -40,7 +40,7 @@ class _Row(NamedTuple):
 
 def write_plan(page: Page, run: Run, mask: Callable[[str], str]) -> None:
     plan, observed = run.plan, run.observed
-    comparisons = {one.name: one for one in run.study.leading.comparisons if one.decisive}
+    comparisons = {one.name: one for one in run.prediction.leading.comparisons if one.decisive}
     if "total_steps" in comparisons and not comparisons.get("steps_per_epoch", comparisons["total_steps"]).logged.known:
         # An estimate from the logged epochs adds nothing to an exact total.
         comparisons.pop("steps_per_epoch", None)
@@ -60,8 +60,8 @@ def write_plan(page: Page, run: Run, mask: Callable[[str], str]) -> None:
             and any(leaf.known and leaf.spans for leaf in value.leaves())
         )
     ]
-    size, framework = run.study.inputs.rows, run.study.framework
-    if run.study.inputs.logged_rows is None and size.known and size.origin is not Origin.GIVEN:
+    size, framework = run.prediction.inputs.rows, run.prediction.framework
+    if run.prediction.inputs.logged_rows is None and size.known and size.origin is not Origin.GIVEN:
         paths = listed(framework.data_paths(framework.settings), most=3)
         rows.insert(0, _Row("rows in the data", str(size), mask(f"counted in {paths}")))
     unknown = [name for name, value in sums.items() if not value.range]
@@ -115,12 +115,12 @@ def _write_rows(page: Page, table: Sequence[_Row]) -> None:
 
 def _other_answers(run: Run) -> list[str]:
     """The totals of the other eras that the evidence leaves."""
-    study, total = run.study, run.plan["total_steps"].number
-    trials = [one for one in study.trials if not one.cannot_start and study.fits_log_as_well(one)]
-    numbers = dict.fromkeys(one.plan["total_steps"].number for one in trials)
+    prediction, total = run.prediction, run.plan["total_steps"].number
+    scenarios = [one for one in prediction.scenarios if not one.cannot_start and prediction.fits_log_as_well(one)]
+    numbers = dict.fromkeys(one.plan["total_steps"].number for one in scenarios)
     lines = []
     for number in (number for number in numbers if None not in (number, total) and number != total):
-        eras = name_eras(study, [one for one in trials if one.plan["total_steps"].number == number])
+        eras = name_eras(prediction, [one for one in scenarios if one.plan["total_steps"].number == number])
         lines.append(f"with {eras or 'some other releases'}: {number} total steps")
     return lines[:3]
 

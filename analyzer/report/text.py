@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from analyzer.engine.study import Study
+from analyzer.diagnosis.model import Outcome, Run, Starts, Verdict
+from analyzer.engine.prediction import Prediction
 from analyzer.findings import Severity, listed
-from analyzer.frameworks.eras import describe
 from analyzer.launch.model import Basis
-from analyzer.project.model import Analysis, Reported
+from analyzer.planning.eras import describe
 from analyzer.releases import Range, Strength, package_name
 from analyzer.report.common import Options, summary, worst_first
 from analyzer.report.excerpts import write_finding
 from analyzer.report.page import Page
 from analyzer.report.pictures import draw_step, draw_time_line
 from analyzer.report.tables import write_plan, write_settings, write_what_if
-from analyzer.rules.model import Outcome, Run, Starts, Verdict
+from analyzer.result.model import Analysis, Reported
 
 # A sweep's runs differ in little, so only a few of them get pictures.
 _MOST_DRAWN = 2
@@ -98,26 +98,31 @@ def _write_run(page: Page, analysis: Analysis, run: Run, findings: Sequence[Repo
 
 
 def _framework(run: Run) -> str:
-    study = run.study
-    if fork := study.leading.era.fork:
-        return f"{study.framework.title}, {fork.description}"
-    releases = study.releases()
+    prediction = run.prediction
+    if fork := prediction.leading.era.fork:
+        return f"{prediction.framework.title}, {fork.description}"
+    releases = prediction.releases()
     by_source: dict[str, list[str]] = {}
-    for package in study.framework.packages:
-        named, why = describe(package, releases[package.name]), _evidence(study, package.name, releases[package.name])
+    for package in prediction.framework.packages:
+        named, why = (
+            describe(package, releases[package.name]),
+            _evidence(prediction, package.name, releases[package.name]),
+        )
         if named and why:
             by_source.setdefault(why, []).append(named)
-    title, phrases = study.framework.title, [f"{', '.join(names)} ({why})" for why, names in by_source.items()]
+    title, phrases = prediction.framework.title, [f"{', '.join(names)} ({why})" for why, names in by_source.items()]
     first, _, rest = ", ".join(phrases).partition(" ")
     # `verl 0.4.1`, and not `verl, verl 0.4.1`.
     return f"{title} {rest}" if package_name(first) == package_name(title) else ", ".join([title, *phrases])
 
 
-def _evidence(study: Study, package: str, releases: Range) -> str:
-    clue = study.evidence.clues.get(package)
-    others = [one for one in study.trials if not one.era.fork and one.era.ranges[package].meet(releases).is_empty]
+def _evidence(prediction: Prediction, package: str, releases: Range) -> str:
+    clue = prediction.evidence.clues.get(package)
+    others = [
+        one for one in prediction.scenarios if not one.era.fork and one.era.ranges[package].meet(releases).is_empty
+    ]
     if others:
-        if study.observed and not any(map(study.fits_log_as_well, others)):
+        if prediction.observed and not any(map(prediction.fits_log_as_well, others)):
             is_by_settings = all(any(found.absence for found in one.plan.failures) for one in others)
             return "from the settings" if is_by_settings and clue is None else "from the log"
         return "assumed"
@@ -141,7 +146,10 @@ def _conclusion(run: Run, has_errors: bool) -> tuple[str, str]:
     if run.launch.basis is Basis.LOG:
         return f"Give the launch script too, to have the log checked.{ending}", ""
     if run.verdict is Verdict.CONSISTENT:
-        return f"The log agrees with the script{' as bash runs it' if run.launch.command.slips else ''}.{ending}", style
+        return (
+            f"The log agrees with the script{' as bash runs it' if run.launch.command.defects else ''}.{ending}",
+            style,
+        )
     if run.observed:
         if run.implied:
             return f"The log fits the script if the number that it implies is right.{ending}", ""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
+from typing import NamedTuple
 
-from analyzer.records import NamedTuple
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.source import HOLE

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from analyzer.files import Workspace
 from analyzer.findings import Failure, Finding
-from analyzer.records import NamedTuple
 from analyzer.source import HOLE, Span
 from analyzer.values import Origin, Value
 
@@ -74,10 +74,10 @@ class Command(NamedTuple):
     # The branches of unknown conditions that lead to it, as (condition's number, branch's number).
     branches: tuple[tuple[int, int], ...] = ()
     # Slips that cut this command or pass it a stray word. `words` are what bash really passes.
-    slips: tuple[Slip, ...] = ()
+    defects: tuple[Defect, ...] = ()
 
 
-class Slip(NamedTuple):
+class Defect(NamedTuple):
     """A mistake in a command's layout, such as a comment among continued lines."""
 
     finding: Finding

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 
 from analyzer.files import Files
 from analyzer.findings import Finding, Location, listed
-from analyzer.shell.external import variable_word
+from analyzer.shell.interpreter.external import variable_word
+from analyzer.shell.interpreter.statements import run
 from analyzer.shell.limits import MAX_SCRIPT_LENGTH, SOURCE_NOT_FOUND, SPARE_STEPS
-from analyzer.shell.machine import Shell
 from analyzer.shell.model import Script, Word
-from analyzer.shell.parse import parse
 from analyzer.shell.programs import may_train
-from analyzer.shell.state import ARGUMENTS, State, Variable, array
-from analyzer.shell.statements import run
+from analyzer.shell.runtime.machine import Shell
+from analyzer.shell.runtime.state import ARGUMENTS, State, Variable, array
+from analyzer.shell.syntax.parser import parse
 from analyzer.shell.text import Code, Lineage, Piece, given
 from analyzer.source import HOLE, Source
 

@@ -6,9 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
-from analyzer.records import NamedTuple
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Source, Span

@@ -1,5 +1,5 @@
 from analyzer.engine.evidence import weigh
-from analyzer.frameworks.eras import Fork, Package, describe, explore
+from analyzer.planning.eras import Fork, Package, describe, explore
 from analyzer.releases import Clue, Range, Strength, release
 
 TRL = Package("trl", "0.14", "1.20", usual="0.15")

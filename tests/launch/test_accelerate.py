@@ -107,4 +107,4 @@ def test_deepspeed_on_several_machines(accelerate, keys, world_size):
 )
 def test_start_up_errors(accelerate, config, flags, sign):
     (failure,) = accelerate(config, flags).failures
-    assert sign in failure.signs
+    assert sign in failure.signatures

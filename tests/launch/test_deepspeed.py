@@ -49,7 +49,7 @@ def test_every_local_gpu_trains_by_default(launch):
 )
 def test_start_up_errors(launch, command, sign):
     (failure,) = launch(f"{command} t.py", FILES).failures
-    assert sign in failure.signs
+    assert sign in failure.signatures
 
 
 def test_a_count_discards_the_list_of_gpus(launch, problems):

@@ -113,5 +113,5 @@ def test_any_command_gives_a_possible_layout(launches, directives, wrapper, laun
     for found in launches(f"#SBATCH {directives}\n{wrapper} {launcher} {options} t.py"):
         world_size = found.layout.world_size
         assert not world_size.known or (isinstance(world_size.data, int) and world_size.data > 0)
-        assert all(failure.finding.locations and failure.signs for failure in found.failures)
+        assert all(failure.finding.locations and failure.signatures for failure in found.failures)
         assert all(finding.locations for finding in found.findings)

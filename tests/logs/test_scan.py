@@ -10,8 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analyzer.errors import InputError
-from analyzer.logs import bars, needles, scan, stream
+from analyzer.logs import scan
 from analyzer.logs.model import Death, LogPattern, Stage
+from analyzer.logs.progress import bars
+from analyzer.logs.reader import stream
 from benchmarks.make_log import MODES, STEPS_AN_ATTEMPT, TOTAL_STEPS, write_log
 
 fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "60")), derandomize=True, deadline=None)
@@ -46,7 +48,7 @@ LINES = st.lists(st.tuples(st.lists(st.sampled_from(PARTS), max_size=3).map("".j
 def small_blocks(size):
     with (
         mock.patch.multiple(stream, CHUNK_BYTES=size, _SAMPLE_BYTES=4),
-        mock.patch.multiple(needles, SMALL_BYTES=0, FREQUENT=2),
+        mock.patch.multiple(search, SMALL_BYTES=0, FREQUENT=2),
         mock.patch.object(scan, "BATCH_BLOCKS", 2),
     ):
         yield
@@ -62,7 +64,7 @@ def spans(log):
 @given(LINES, st.integers(300, 900))
 def test_block_boundaries_change_nothing(read, lines, size):
     text = "start\n" + "".join(lines) * 2
-    with mock.patch.object(needles, "SMALL_BYTES", 0):
+    with mock.patch.object(search, "SMALL_BYTES", 0):
         whole = read(text, *PATTERNS)
     with small_blocks(size):
         assert read(text, *PATTERNS) == whole

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from analyzer.errors import InputError
-from analyzer.logs import stream
 from analyzer.logs.model import LogPattern
+from analyzer.logs.reader import stream
 from analyzer.logs.scan import scan
 
 STEP = LogPattern("step", "step ", r"step (?P<step>\d+) ")

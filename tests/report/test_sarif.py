@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 
-from analyzer.rules.catalogue import all_rules
+from analyzer.diagnosis.catalogue import all_rules
 from tests.repository import BROKEN, GRPO, ROOT, tool_file
 
 

@@ -6,7 +6,7 @@ import random
 import bashlex
 import pytest
 
-from analyzer.shell.parse import parse
+from analyzer.shell.syntax.parser import parse
 from analyzer.shell.text import Code
 from analyzer.source import Source
 

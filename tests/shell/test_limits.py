@@ -174,7 +174,7 @@ FRAGMENTS = [
 @given(st.lists(st.sampled_from(FRAGMENTS), min_size=3, max_size=60).map("".join), st.booleans())
 def test_any_text_gives_places_inside_the_script(run, text, clean_env):
     script = run(text, clean_env=clean_env)
-    findings = [*script.findings, *(slip.finding for command in script.commands for slip in command.slips)]
+    findings = [*script.findings, *(defect.finding for command in script.commands for defect in command.defects)]
     spans = [span for command in script.commands for word in command.words for span in (word.span, *word.trail)]
     for span in spans + [location.span for finding in findings for location in finding.locations]:
         assert span.path == "train.sh"

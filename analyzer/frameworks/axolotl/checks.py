@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from analyzer.frameworks.axolotl.command import ACCUMULATION
-from analyzer.frameworks.checks import MISSING_SETTING, SETTINGS_CONFLICT, failure, is_on, refuse_together
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.plan import Plan
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import MISSING_SETTING, SETTINGS_CONFLICT, failure, is_on, refuse_together
+from analyzer.planning.plan import Plan
 from analyzer.settings.store import Settings
 
 _BATCH_KEYS = ("micro_batch_size", ACCUMULATION, "batch_size")

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from analyzer.findings import Failure, locate
-from analyzer.frameworks.checks import lacking_setting
-from analyzer.frameworks.configs import read_config
-from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.launch import accelerate, torchrun
 from analyzer.launch.copies import plain_layout
 from analyzer.launch.model import Launch, Layout
+from analyzer.planning.configs import read_config
+from analyzer.planning.errors import lacking_setting
+from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
 from analyzer.settings.documents import flatten
 from analyzer.settings.flags import Arity, Flag, is_flag, read_flags
 from analyzer.settings.store import Settings
@@ -100,5 +100,5 @@ def _start(launch: Launch, settings: Settings, strays: Sequence[Flag], options: 
 
 def _refusal(flag: Flag, launcher: str, help: list[str]) -> Failure:
     why = f"is refused: `axolotl train` knows its flags only with dashes, and hands the others to {launcher}"
-    signs = ("unrecognized arguments", "No such option")
-    return lacking_setting(flag.spelling, flag.value(), why, signs, absence=None, certain=True, help=help)
+    signatures = ("unrecognized arguments", "No such option")
+    return lacking_setting(flag.spelling, flag.value(), why, signatures, absence=None, certain=True, help=help)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from analyzer.frameworks.splits import sliced
+from analyzer.planning.splits import sliced
 from analyzer.settings.documents import entries
 from analyzer.settings.store import Settings
 from analyzer.values import Value

@@ -12,19 +12,19 @@ from analyzer.findings import Finding, Location, locate
 from analyzer.frameworks.axolotl.checks import check_config
 from analyzer.frameworks.axolotl.command import ACCUMULATION, COMMAND, MODULE, read_command
 from analyzer.frameworks.axolotl.data import dataset_paths, loaded_rows
-from analyzer.frameworks.base import Match, Reading
-from analyzer.frameworks.checks import is_on, require_divisible
-from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import ROWS_ARE_PACKED, SETTING_HAS_NO_EFFECT, SURPRISING_COUNT, warmup_outlasts_run
-from analyzer.frameworks.splits import less_held_out
 from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
-from analyzer.frameworks.trainer.review import step_limit
 from analyzer.frameworks.trainer.schedule import interval
+from analyzer.frameworks.trainer.warnings import step_limit
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log, LogPattern, Stage
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import is_on, require_divisible
+from analyzer.planning.framework import Match, Reading
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.splits import less_held_out
+from analyzer.planning.warnings import ROWS_ARE_PACKED, SETTING_HAS_NO_EFFECT, SURPRISING_COUNT, warmup_outlasts_run
+from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil, floor, smallest
 
@@ -132,8 +132,8 @@ class Axolotl(Trainer):
         groups, settings = plan["world_size"], plan.settings
         for key in _MODEL_SPLITS:
             if key in settings and (size := settings.number(key, key)).number not in (0, 1):
-                signs = ["must match the world size", "must be divisible", "does not match"]
-                fits = require_divisible(plan, groups, size, signs, subject=key, certain=False)
+                signatures = ["must match the world size", "must be divisible", "does not match"]
+                fits = require_divisible(plan, groups, size, signatures, subject=key, certain=False)
                 groups = groups // size if fits else Value.unknown(key)
         return groups
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Failure, locate
-from analyzer.frameworks.checks import MISSING_SETTING, failure, lacking_setting
 from analyzer.launch.model import Launch
+from analyzer.planning.errors import MISSING_SETTING, failure, lacking_setting
 from analyzer.settings.hydra.config import Config, Program, read_hydra
 from analyzer.values import Origin, Value
 
@@ -56,15 +56,15 @@ def chosen(config: Config, group: str) -> Value:
 
 
 def foreign_keys(config: Config) -> list[str]:
-    """The keys that the stock config lacks: each is a slip, or the sign of a copy with a config of its own."""
+    """The keys that the stock config lacks: each is a defect, or the sign of a copy with a config of its own."""
     keys = (override.key for override in config.overrides)
     return [key for key in keys if key not in KEYS and not key.startswith("hydra")]
 
 
 def lacking_key(config: Config, key: str, certain: bool = False, help: str = "") -> Failure:
     hints = [help] if help else [f"did you mean {name}?" for name in nearest_names(key, KEYS)[:1]]
-    why, signs = "is not in the trainer's config", [f"Could not override '{key}'"]
-    return lacking_setting(key, config.settings.get(key), why, signs, absence=None, certain=certain, help=hints)
+    why, signatures = "is not in the trainer's config", [f"Could not override '{key}'"]
+    return lacking_setting(key, config.settings.get(key), why, signatures, absence=None, certain=certain, help=hints)
 
 
 def config_failures(config: Config, has_all_overrides: bool) -> Iterator[Failure]:
@@ -75,18 +75,18 @@ def config_failures(config: Config, has_all_overrides: bool) -> Iterator[Failure
         return
     foreign = foreign_keys(config)
     plain = {override.key for override in config.overrides if not override.word.text.startswith(("+", "~"))}
-    slips = [key for key in foreign if key in plain and nearest_names(key, KEYS - plain, cutoff=0.85)]
-    yield from (lacking_key(config, key) for key in slips)
-    if settings.gaps or len(slips) < len(foreign) or not has_all_overrides:
+    defects = [key for key in foreign if key in plain and nearest_names(key, KEYS - plain, cutoff=0.85)]
+    yield from (lacking_key(config, key) for key in defects)
+    if settings.gaps or len(defects) < len(foreign) or not has_all_overrides:
         return
     model, loss = chosen(config, "model"), chosen(config, "loss")
     if model.known and model.data is None:
         message = "no model is chosen, and the default one, blank_model_fp32, has no file"
-        signs, help = (
+        signatures, help = (
             ["Could not find 'model/blank_model_fp32'"],
             ["add model=pythia28, or another file of config/model"],
         )
-        yield failure(MISSING_SETTING, message, [model], signs, help=help)
+        yield failure(MISSING_SETTING, message, [model], signatures, help=help)
     if loss.known and loss.data in (None, "sft"):
         for key in sorted(key for key in plain if key.startswith("loss.") and key != "loss.name")[:1]:
             found = lacking_key(config, key, True, "the loss is sft, which has no such key: add loss=dpo")
@@ -94,7 +94,7 @@ def config_failures(config: Config, has_all_overrides: bool) -> Iterator[Failure
     needed = {"exp_name": "", "loss.beta": "loss=dpo", "model.name_or_path": "model=blank_model"}
     for key, choice in needed.items():
         if key not in settings and choice in ("", f"loss={loss}", f"model={model}"):
-            yield _missing(key, choice, not slips, loss if key == "loss.beta" else model)
+            yield _missing(key, choice, not defects, loss if key == "loss.beta" else model)
 
 
 def _missing(key: str, choice: str, certain: bool, chooser: Value | None = None) -> Failure:

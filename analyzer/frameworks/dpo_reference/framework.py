@@ -9,8 +9,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 
 from analyzer.findings import Finding
-from analyzer.frameworks.base import Framework, Match, Reading
-from analyzer.frameworks.checks import (
+from analyzer.frameworks.dpo_reference import config as hydra
+from analyzer.frameworks.dpo_reference.log import OWN_PATTERNS, PATTERNS, in_steps, read_log
+from analyzer.frameworks.dpo_reference.seed import PYTHON, SEED_REFUSED, interpreter_failures, seed_failure
+from analyzer.frameworks.dpo_reference.warnings import overrun_help, review, stray_settings
+from analyzer.launch.model import Launch, Layout
+from analyzer.logs.model import Log
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import (
     BATCH_NOT_DIVISIBLE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
@@ -18,16 +24,10 @@ from analyzer.frameworks.checks import (
     require_positive,
     spelt_out,
 )
-from analyzer.frameworks.dpo_reference import config as hydra
-from analyzer.frameworks.dpo_reference.log import OWN_PATTERNS, PATTERNS, in_steps, read_log
-from analyzer.frameworks.dpo_reference.review import overrun_help, review, stray_settings
-from analyzer.frameworks.dpo_reference.seed import PYTHON, SEED_REFUSED, interpreter_failures, seed_failure
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.launch.model import Launch, Layout
-from analyzer.logs.model import Log
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 from analyzer.settings.hydra.arguments import only_reports
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value, at_least, ceil, smallest
@@ -70,8 +70,8 @@ class DpoReference(Framework):
         if entry:
             is_trainer = {"hydra", "trainers"} <= entry.imports and "worker_main" in entry.names
             return Match.CERTAIN if is_trainer else Match.NO
-        signs = sum(word.startswith(_OWN_WORDS) or word in _TRAINERS for word in words)
-        is_alike = signs >= 2 or hydra.has_own_config(launch)
+        own_words = sum(word.startswith(_OWN_WORDS) or word in _TRAINERS for word in words)
+        is_alike = own_words >= 2 or hydra.has_own_config(launch)
         return Match.LIKELY if is_alike and "train" in launch.program.text.rpartition("/")[2] else Match.NO
 
     @classmethod
@@ -153,8 +153,8 @@ def _add_batch(plan: Plan, world: Value, unit: str) -> Value:
         slices = passes
     if plan.can_check(BATCH_NOT_DIVISIBLE, batch, slices) and (batch // slices).data == 0:
         message = f"a batch of {batch.with_unit()} cannot be cut into {spelt_out(slices)}: each would be empty"
-        signs = ("ZeroDivisionError", "cannot reshape tensor of 0 elements")
-        plan.failures.append(failure(BATCH_NOT_DIVISIBLE, message, (batch, slices), signs, subject="slices"))
+        signatures = ("ZeroDivisionError", "cannot reshape tensor of 0 elements")
+        plan.failures.append(failure(BATCH_NOT_DIVISIBLE, message, (batch, slices), signatures, subject="slices"))
     return batch
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from analyzer.frameworks.dpo_reference.config import DEFAULTS
-from analyzer.frameworks.observed import Observed
 from analyzer.logs.model import LogPattern, Stage
+from analyzer.planning.observed import Observed
 from analyzer.values import Origin, Value, parse_number
 
 _DUMP = LogPattern("dpo-reference.dump", "exp_name: ", r"^exp_name: ", Stage.START, following=60)

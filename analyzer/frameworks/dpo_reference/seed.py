@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 
 from analyzer.findings import Failure
-from analyzer.frameworks.checks import INVALID_VALUE, failure
-from analyzer.frameworks.eras import Era, Package
 from analyzer.launch.model import Launch
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import INVALID_VALUE, failure
 from analyzer.releases import release
 from analyzer.values import Value
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 
 from analyzer.findings import Failure
-from analyzer.frameworks.configs import read_config
-from analyzer.frameworks.flag_values import check_whole_numbers, hidden_flags
 from analyzer.launch.model import Launch
+from analyzer.planning.configs import read_config
+from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
+from analyzer.python.entry import EntryScript
 from analyzer.settings.documents import entries, flatten
-from analyzer.settings.entry import EntryScript
 from analyzer.settings.flags import Arity, Flags, read_flags
 from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value

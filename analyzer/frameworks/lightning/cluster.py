@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterator
 
 from analyzer.findings import Failure, Finding, Location, locate
-from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure
-from analyzer.frameworks.plan import Plan
 from analyzer.launch.cluster import NODES_DIFFER
 from analyzer.launch.model import Job, Launch
+from analyzer.planning.errors import SETTINGS_CONFLICT, failure
+from analyzer.planning.plan import Plan
 from analyzer.values import Value, counted
 
 

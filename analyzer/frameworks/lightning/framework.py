@@ -9,20 +9,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 
 from analyzer.findings import Finding, Location, Severity, locate, locate_all
-from analyzer.frameworks.base import Framework, Match, Reading
-from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure, require_positive
-from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.lightning import arguments
 from analyzer.frameworks.lightning.arguments import ACCUMULATION, BATCH, DEVICES, EPOCHS, NODES, STEPS, is_share
 from analyzer.frameworks.lightning.cluster import check_cluster, missing_tasks
 from analyzer.frameworks.lightning.log import BAR_LABEL, BAR_TOTAL, PATTERNS, observe_lightning, refused_batches
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT
 from analyzer.launch.devices import check_enough
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Bar, Log
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import SETTINGS_CONFLICT, failure, require_positive
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT
+from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil, floor, smallest
 
@@ -64,7 +64,7 @@ class Lightning(Framework):
         if self.launch.job is None and settings.text("trainer.accelerator") != "cpu":
             checked = check_enough(self.launch._replace(layout=self.layout), f"--{DEVICES} {{}}")
             self.failures += (
-                one._replace(signs=("But your machine only has",))
+                one._replace(signatures=("But your machine only has",))
                 for one in checked.failures[len(self.launch.failures) :]
             )
 
@@ -196,8 +196,8 @@ def _check_validation(plan: Plan, batches: Value) -> None:
     if plan.can_check(SETTINGS_CONFLICT, batches) and (interval.number or 0) > (batches.number or 0):
         message = f"validation is due every {interval.with_unit()}, and an epoch has only {batches} on each process"
         help = ["to count batches across epochs, set --trainer.check_val_every_n_epoch null"]
-        signs = ["to the number of the training batches"]
-        plan.failures.append(failure(SETTINGS_CONFLICT, message, [interval, batches], signs, help=help))
+        signatures = ["to the number of the training batches"]
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, [interval, batches], signatures, help=help))
 
 
 def _limits(plan: Plan) -> Iterator[Finding]:

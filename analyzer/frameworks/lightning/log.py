@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from analyzer.frameworks.observed import Observed
 from analyzer.logs.model import Bar, Crash, LogPattern, Stage
+from analyzer.planning.observed import Observed
 from analyzer.values import Origin, Value
 
 BAR_LABEL = r"Epoch (\d{1,9})"

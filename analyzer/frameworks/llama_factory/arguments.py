@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure, Finding, locate
-from analyzer.frameworks.checks import INVALID_VALUE, failure, lacking_setting
-from analyzer.frameworks.configs import read_config
-from analyzer.frameworks.eras import Era
 from analyzer.frameworks.llama_factory.keys import PACKAGE, declared_keys, key_table
 from analyzer.frameworks.llama_factory.launcher import is_enabled, uses_megatron
-from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.frameworks.trainer.arguments import Arguments, read_arguments
 from analyzer.frameworks.trainer.parsing import Parsing
 from analyzer.launch.model import Launch
+from analyzer.planning.configs import read_config
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import INVALID_VALUE, failure, lacking_setting
+from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
 from analyzer.settings.flags import is_flag
 from analyzer.settings.hydra.dotlist import read_dot_list
 from analyzer.shell.model import Word
@@ -54,7 +54,7 @@ class CommandLine:
             self.settings.gaps = ("the command's arguments",)
         # Megatron's adapter and KTransformers bring training arguments of their own.
         is_lenient |= uses_megatron(launch) or "use_kt" in self.settings
-        # Settings that no release has: a slip, or a fork's.
+        # Settings that no release has: a defect, or a fork's.
         self.foreign = {
             key: named
             for key, named in written.items()
@@ -96,17 +96,17 @@ class CommandLine:
         if is_lenient:
             self.findings.append(SETTING_HAS_NO_EFFECT.finding(f"{name} {why}", locate(flag.value()), help))
             return
-        signs = (f"'{name}'", ".yaml'", ".yml'", "arguments are required")
-        found = lacking_setting(name, flag.value(), why, signs, absence=None, certain=self._is_stock, help=help)
+        signatures = (f"'{name}'", ".yaml'", ".yml'", "arguments are required")
+        found = lacking_setting(name, flag.value(), why, signatures, absence=None, certain=self._is_stock, help=help)
         self._refusals.append(found)
 
     def _refuse_rank(self, launch: Launch, path: Word) -> None:
         if "no_local_rank" not in launch.options:
             why = "is not read, since the launcher puts --local_rank before it and a config file must come first"
             help = ["start it with torchrun or llamafactory-cli"]
-            signs = (_UNUSED, "arguments are required")
+            signatures = (_UNUSED, "arguments are required")
             self._refusals.append(
-                lacking_setting(path.text, path.value(), why, signs, absence=None, certain=False, help=help)
+                lacking_setting(path.text, path.value(), why, signatures, absence=None, certain=False, help=help)
             )
 
     def failures(self, era: Era) -> Iterator[Failure]:
@@ -130,20 +130,22 @@ class CommandLine:
                 continue
             nearest = nearest_names(key, key_table().histories.keys(), cutoff=0.85)[:1]
             help = [f"did you mean {one}?" for one in nearest] or ["only a fork or a newer release accepts it"]
-            # Forks add settings, and keep the version number. A near miss is a slip all the same.
+            # Forks add settings, and keep the version number. A near miss is a defect all the same.
             is_slip = any(abs(len(key) - len(one)) <= _MOST_SLIPPED for one in nearest)
             is_sure = is_slip and era.allowed[PACKAGE].high <= (0, 9, 6)
             why = "is not a setting of LLaMA-Factory"
-            signs = (f"'{name}'", f"'{name}=")
-            yield lacking_setting(name, value, why, signs, absence=None, certain=is_sure, help=help)
+            signatures = (f"'{name}'", f"'{name}=")
+            yield lacking_setting(name, value, why, signatures, absence=None, certain=is_sure, help=help)
 
     def _file_failures(self, path: Word, era: Era) -> Iterator[Failure]:
         if path.text.endswith(".json"):
             if era.within(PACKAGE, "0.9.5", "0.9.6"):
                 message = "llamafactory 0.9.5 cannot read a JSON config"
-                signs = ["object has no attribute 'read'"]
+                signatures = ["object has no attribute 'read'"]
                 help = ["rename it to end in .yaml: JSON is valid YAML"]
-                yield failure(INVALID_VALUE, message, [path.value(key="config")], signs, help=help)._replace(values=())
+                yield failure(INVALID_VALUE, message, [path.value(key="config")], signatures, help=help)._replace(
+                    values=()
+                )
             return
         rate = self.settings.given.get("learning_rate")
         match = re.fullmatch(r"(\d+)([eE]-\d+)", rate.data) if rate is not None and isinstance(rate.data, str) else None

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from analyzer.findings import Failure
-from analyzer.frameworks.checks import (
+from analyzer.frameworks.llama_factory.keys import PACKAGE
+from analyzer.frameworks.trainer.schedule import strategy
+from analyzer.launch.model import Layout
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import (
     INVALID_VALUE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
@@ -12,11 +16,7 @@ from analyzer.frameworks.checks import (
     is_on,
     refuse_together,
 )
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.llama_factory.keys import PACKAGE
-from analyzer.frameworks.plan import Plan
-from analyzer.frameworks.trainer.schedule import strategy
-from analyzer.launch.model import Layout
+from analyzer.planning.plan import Plan
 from analyzer.values import Value
 
 NEEDS_TORCHRUN = "to launch DeepSpeed training"
@@ -38,10 +38,10 @@ def check_data(plan: Plan, era: Era) -> None:
         message = "interleave_probs needs mix_strategy interleave_under or interleave_over"
         add_conflict(plan, message, values, "only valid for interleaved mixing")
     if settings.switch("do_train") and settings.is_set("dataset") is False:
-        signs = ["specify dataset for training", "if `dataset` is None"]
+        signatures = ["specify dataset for training", "if `dataset` is None"]
         # A script often takes it from its own arguments.
         dataset = settings.get("dataset")
-        plan.failures.append(failure(MISSING_SETTING, "training needs a dataset", [dataset], signs, certain=False))
+        plan.failures.append(failure(MISSING_SETTING, "training needs a dataset", [dataset], signatures, certain=False))
     asking = [value for value in (strategy(settings, "eval"),) if value.data in ("steps", "epoch")]
     asking += [settings.get(key) for key in ("do_eval", "do_predict") if settings.switch(key)]
     if asking and held_out.number == 0 and settings.is_set("eval_dataset") is False and era.since(PACKAGE, "0.9"):

@@ -6,16 +6,16 @@ import os
 from collections.abc import Iterator
 from functools import reduce
 from operator import add
+from typing import NamedTuple
 
 from analyzer.errors import nearest_names
 from analyzer.files import Workspace
 from analyzer.findings import Failure, Finding
-from analyzer.frameworks.base import Reading
-from analyzer.frameworks.checks import INVALID_VALUE, failure
-from analyzer.frameworks.configs import read_config
-from analyzer.frameworks.remarks import rows_capped
-from analyzer.frameworks.splits import less_held_out
-from analyzer.records import NamedTuple
+from analyzer.planning.configs import read_config
+from analyzer.planning.errors import INVALID_VALUE, failure
+from analyzer.planning.framework import Reading
+from analyzer.planning.splits import less_held_out
+from analyzer.planning.warnings import rows_capped
 from analyzer.settings.documents import entries
 from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value, smallest

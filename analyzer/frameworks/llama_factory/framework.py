@@ -6,21 +6,21 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from analyzer.findings import Finding, Location, Severity, listed, locate
-from analyzer.frameworks.base import Match, Reading
-from analyzer.frameworks.checks import MISSING_SETTING
-from analyzer.frameworks.eras import Era, Package
 from analyzer.frameworks.llama_factory import checks, launcher
 from analyzer.frameworks.llama_factory.arguments import CommandLine, config_word
 from analyzer.frameworks.llama_factory.data import Datasets
 from analyzer.frameworks.llama_factory.keys import PACKAGE, key_table
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import SURPRISING_COUNT
 from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
 from analyzer.frameworks.trainer.recognition import setting_keys
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log, LogPattern, Stage
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import MISSING_SETTING
+from analyzer.planning.framework import Match, Reading
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import SURPRISING_COUNT
+from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value

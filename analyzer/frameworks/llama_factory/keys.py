@@ -8,8 +8,8 @@ from __future__ import annotations
 from functools import cache
 
 from analyzer.files import Workspace
-from analyzer.frameworks.own_copy import declared_fields
 from analyzer.frameworks.trainer.flag_table import FlagTable, History, flag_table
+from analyzer.python.own_copy import declared_fields
 from analyzer.settings.flags import Arity
 
 PACKAGE = "llamafactory"

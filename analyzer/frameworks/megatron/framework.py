@@ -6,10 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from analyzer.findings import Finding
-from analyzer.frameworks.base import Framework, Match, Reading
-from analyzer.frameworks.eras import Era, Fork, Package
-from analyzer.frameworks.flag_values import check_whole_numbers, hidden_flags
-from analyzer.frameworks.megatron import arguments, refusals, sums
+from analyzer.frameworks.megatron import arguments, checks, steps
 from analyzer.frameworks.megatron.checkout import copied_releases
 from analyzer.frameworks.megatron.log import (
     ITERATION,
@@ -19,13 +16,16 @@ from analyzer.frameworks.megatron.log import (
     explain_refusal,
     observe_megatron,
 )
-from analyzer.frameworks.megatron.review import review_megatron
 from analyzer.frameworks.megatron.stages import CORE
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.megatron.warnings import review_megatron
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Crash, Log, LogPattern
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era, Fork, Package
+from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
@@ -60,7 +60,7 @@ class Megatron(Framework):
 
     @classmethod
     def recognise_log(cls, log: Log) -> Match:
-        names = (ITERATION, "megatron.layout", "megatron.total", f"megatron.dump.{sums.TENSOR}")
+        names = (ITERATION, "megatron.layout", "megatron.total", f"megatron.dump.{steps.TENSOR}")
         is_refused = any(sign in crash.message for crash in log.crashes for sign in _REFUSALS)
         return Match.LIKELY if is_refused or any(map(log.all, names)) else Match.NO
 
@@ -95,14 +95,14 @@ class Megatron(Framework):
         plan = Plan(inputs.settings.with_defaults(self.defaults(era)))
         plan.add("world_size", inputs.layout.world_size)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
-        sums.add_groups(plan, era)
-        sums.add_batch(plan, era)
+        steps.add_groups(plan, era)
+        steps.add_batch(plan, era)
         self.add_length(plan, inputs, era)
         # The fork can count its schedule in tokens.
         if not any(key in plan.settings for key in ("lr_decay_tokens", "lr_warmup_tokens", "train_tokens")):
-            refusals.add_warmup(plan)
+            checks.add_warmup(plan)
         if era.fork is None:
-            refusals.check_model(plan, era)
+            checks.check_model(plan, era)
         # A copy with entry scripts of its own is a fork, whose checks may differ.
         if self._copy and not self._is_stock:
             plan.failures = [failure._replace(certain=False) for failure in plan.failures]
@@ -111,9 +111,9 @@ class Megatron(Framework):
     def add_length(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         """Adds the iterations and the checkpoints, with the checks of the flags that give them."""
         settings = plan.settings
-        plan.failures += refusals.check_flags(settings, era, self._is_stock and era.fork is None)
-        plan.failures += refusals.check_units(settings, era)
-        sums.add_iterations(plan, era)
+        plan.failures += checks.check_flags(settings, era, self._is_stock and era.fork is None)
+        plan.failures += checks.check_units(settings, era)
+        steps.add_iterations(plan, era)
         if "save" in settings:
             plan.add("steps_per_checkpoint", settings.number("save_interval"))
 

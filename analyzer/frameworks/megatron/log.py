@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 
 from analyzer.findings import listed
-from analyzer.frameworks.eras import Era
 from analyzer.frameworks.megatron.stages import RAMP, SCHEDULE, Stage, consumed_in, growth, phases, stages_of
-from analyzer.frameworks.megatron.sums import DECREASE, PIPELINE, TENSOR
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Plan
+from analyzer.frameworks.megatron.steps import DECREASE, PIPELINE, TENSOR
 from analyzer.logs import model
 from analyzer.logs.model import LogPattern
+from analyzer.planning.eras import Era
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Plan
 from analyzer.values import Origin, Value, derived, parse_number
 
 ITERATION, TOKENS = "megatron.iteration", "megatron.tokens"

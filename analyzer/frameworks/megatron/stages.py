@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from analyzer.frameworks.eras import Era
-from analyzer.records import NamedTuple
+from analyzer.planning.eras import Era
 from analyzer.settings.store import Settings, as_number
 from analyzer.values import MAX_NUMBER, Value
 

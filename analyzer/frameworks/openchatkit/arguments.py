@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Failure
-from analyzer.frameworks.checks import lacking_setting
-from analyzer.frameworks.flag_values import UNRECOGNISED, arity, refused_value, stray_word
 from analyzer.launch.model import Launch
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.errors import lacking_setting
+from analyzer.planning.flag_values import UNRECOGNISED, arity, refused_value, stray_word
+from analyzer.python.entry import EntryScript
 from analyzer.settings.flags import Flags, read_flags
 
 DEFAULTS = {

@@ -9,8 +9,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from analyzer.findings import Finding
-from analyzer.frameworks.base import Framework, Match, Reading
-from analyzer.frameworks.checks import (
+from analyzer.frameworks.openchatkit.arguments import DEFAULTS, KINDS, read_arguments, refusals
+from analyzer.frameworks.openchatkit.log import NO_KEY, OLD_INTERVAL, OLD_TOTAL, OWN_PATTERNS, PATTERNS, read_log
+from analyzer.frameworks.openchatkit.ranks import rank_failures
+from analyzer.frameworks.openchatkit.warnings import FEWEST_STEPS, review
+from analyzer.launch.model import Launch, Layout
+from analyzer.logs.model import Log
+from analyzer.planning.eras import Era, Fork
+from analyzer.planning.errors import (
     MISSING_SETTING,
     SETTINGS_CONFLICT,
     failure,
@@ -18,16 +24,10 @@ from analyzer.frameworks.checks import (
     require_positive,
     spelt_out,
 )
-from analyzer.frameworks.eras import Era, Fork
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.openchatkit.arguments import DEFAULTS, KINDS, read_arguments, refusals
-from analyzer.frameworks.openchatkit.log import NO_KEY, OLD_INTERVAL, OLD_TOTAL, OWN_PATTERNS, PATTERNS, read_log
-from analyzer.frameworks.openchatkit.ranks import rank_failures
-from analyzer.frameworks.openchatkit.review import FEWEST_STEPS, review
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.launch.model import Launch, Layout
-from analyzer.logs.model import Log
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 from analyzer.values import Origin, Value, at_least, ceil, smallest
 
 _PROGRAM = "dist_clm_train"
@@ -132,8 +132,8 @@ def _add_batch(plan: Plan, world: Value) -> Value:
     needed = (pipelines * size("pipeline_group_size", "stages")).of("processes")
     if plan.can_check(SETTINGS_CONFLICT, world, needed) and world.number != needed.number:
         message = f"--world-size is {world}, but the groups make {spelt_out(needed)}"
-        signs = ["assert args.world_size == args.data_group_size"]
-        plan.failures.append(failure(SETTINGS_CONFLICT, message, (world, needed), signs, subject="groups"))
+        signatures = ["assert args.world_size == args.data_group_size"]
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, (world, needed), signatures, subject="groups"))
     batch = size("batch_size", "sequences a pipeline")
     micro = plan.add("micro_batch_size", size("micro_batch_size", "a micro batch"), "sequences a pass")
     samples = plan.add("samples_per_step", pipelines * batch, "sequences a step", "sequences")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from analyzer.frameworks.observed import Observed
 from analyzer.logs.model import Crash, Death, LogPattern, Stage
+from analyzer.planning.observed import Observed
 from analyzer.values import Origin, Value
 
 STEPS = LogPattern(

@@ -24,7 +24,7 @@ RANK_NEVER_STARTED = Rule(
     fires=Example(_RANKS.format("0 1 2")),
     quiet=Example(_RANKS.format("0 1 2 3")),
 )
-_SIGNS = ("Timed out", "Socket Timeout", "Wait timeout", "timed out after", "rank < size", "Invalid rank")
+_SIGNATURES = ("Timed out", "Socket Timeout", "Wait timeout", "timed out after", "rank < size", "Invalid rank")
 _MOST_NAMED = 1000
 
 
@@ -61,4 +61,4 @@ def rank_failures(launch: Launch, world: Value) -> Iterator[Failure]:
 
 def _failure(message: str, places: list[Location], help: str, launch: Launch) -> Failure:
     finding = RANK_NEVER_STARTED.finding(message, places or [Location(launch.program.span)], [help], subject="rank")
-    return Failure(finding, _SIGNS)
+    return Failure(finding, _SIGNATURES)

@@ -9,13 +9,13 @@ from functools import cache
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure, Location, listed
-from analyzer.frameworks.checks import UNKNOWN_SETTING, lacking_setting
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.flag_values import UNRECOGNISED, arity, refused_value, stray_word
 from analyzer.frameworks.openrlhf.names import NEW_NAMES, OPENRLHF, RENAMED_IN
 from analyzer.launch.model import Launch
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import UNKNOWN_SETTING, lacking_setting
+from analyzer.planning.flag_values import UNRECOGNISED, arity, refused_value, stray_word
+from analyzer.python.entry import EntryScript
 from analyzer.releases import release
-from analyzer.settings.entry import EntryScript
 from analyzer.settings.flags import Arity, Flag, read_flags
 
 # (release, kind) at each change, oldest first. The kind is None from a removal on.
@@ -56,11 +56,11 @@ class Arguments:
         tabled = [flag for flag in flags if flag.key in table]
         self.is_dotted = 2 * sum("." in flag.key for flag in tabled) >= len(tabled)
         strangers = [flag for flag in flags if flag.key not in table]
-        slips = [flag for flag in strangers if flag.key not in own and self._meant(flag)]
+        defects = [flag for flag in strangers if flag.key not in own and self._meant(flag)]
         # Forks keep the module's name, and add flags.
-        self.foreign = [flag for flag in strangers if flag not in slips]
+        self.foreign = [flag for flag in strangers if flag not in defects]
         is_closed = bool(entry and entry.is_closed)
-        refused = [flag for flag in strangers if flag.key not in own] if is_closed else slips
+        refused = [flag for flag in strangers if flag.key not in own] if is_closed else defects
         # A fork at hand may have changed a stock flag's type too.
         typed = tabled if own.keys() <= table.keys() else [flag for flag in tabled if flag.key not in own]
         self.failures = [*(self.unknown(flag, is_closed) for flag in refused), *self._refusals(typed, is_closed)]
@@ -74,15 +74,15 @@ class Arguments:
         self._before = min(filter(None, map(_removal, present)), key=release, default="")
 
     def _meant(self, flag: Flag) -> list[str]:
-        """A fork's flag often holds a stock flag's name, and a slip seldom does."""
+        """A fork's flag often holds a stock flag's name, and a defect seldom does."""
         given = {other.key for other in self.read.flags}
         alike = [key for key in self.table if abs(len(key) - len(flag.key)) <= 2 and key not in given]
         return nearest_names(flag.key, alike, cutoff=0.9)[:1]
 
     def unknown(self, flag: Flag, certain: bool) -> Failure:
         help = [f"did you mean --{key}?" for key in ([flag.key] if flag.key in self.table else self._meant(flag))]
-        why, signs = "is not a flag of OpenRLHF", [f"{UNRECOGNISED} {flag.spelling}"]
-        return lacking_setting(flag.spelling, flag.value(), why, signs, absence=None, certain=certain, help=help)
+        why, signatures = "is not a flag of OpenRLHF", [f"{UNRECOGNISED} {flag.spelling}"]
+        return lacking_setting(flag.spelling, flag.value(), why, signatures, absence=None, certain=certain, help=help)
 
     def _refusals(self, flags: list[Flag], is_closed: bool) -> Iterator[Failure]:
         found = list(stray_word(self.read))
@@ -98,9 +98,9 @@ class Arguments:
         """Only the newest addition and the oldest removal split the era, since further eras would all fail alike."""
         era.requires(OPENRLHF, self._since, self._before)
         if self._retired and era.since(OPENRLHF, self._retired):
-            why, signs = f"was removed in openrlhf {self._retired}", [f"No module named {self._program}"]
+            why, signatures = f"was removed in openrlhf {self._retired}", [f"No module named {self._program}"]
             name, certain = str(self._program), not self.foreign
-            return [lacking_setting(name, self._program, why, signs, absence=Absence.REMOVED, certain=certain)]
+            return [lacking_setting(name, self._program, why, signatures, absence=Absence.REMOVED, certain=certain)]
         added = {flag.key: self.table[flag.key][0][0] for flag in self._dated}
         newest = max(added.values(), key=release, default="0")
         if newest != "0" and era.before(OPENRLHF, newest):
@@ -145,5 +145,5 @@ class Arguments:
         message = f"{listed((flag.spelling for flag in flags), most=_MOST_SHOWN)} {why}"
         places = [Location(flag.word.span) for flag in flags[:_MOST_SHOWN]]
         finding = UNKNOWN_SETTING.finding(message, places, help, subject=flags[0].key)
-        signs = tuple(f"{UNRECOGNISED} {flag.spelling}" for flag in flags)
-        return Failure(finding, signs, (), not self.foreign, absence)
+        signatures = tuple(f"{UNRECOGNISED} {flag.spelling}" for flag in flags)
+        return Failure(finding, signatures, (), not self.foreign, absence)

@@ -6,12 +6,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from analyzer.findings import Finding
-from analyzer.frameworks.base import Framework, Match, Reading
-from analyzer.frameworks.deepspeed import logged_identity
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.flag_values import UNRECOGNISED
-from analyzer.frameworks.observed import Comparison, Observed
+from analyzer.frameworks.deepspeed.framework import logged_identity
 from analyzer.frameworks.openrlhf.arguments import Arguments, tables
+from analyzer.frameworks.openrlhf.checks import check_ray, check_sft
 from analyzer.frameworks.openrlhf.log import (
     DUMP,
     EPISODE_BAR,
@@ -23,14 +20,17 @@ from analyzer.frameworks.openrlhf.log import (
     read_epoch_bar,
 )
 from analyzer.frameworks.openrlhf.names import OPENRLHF, PACKAGE, Flags, Spelling
-from analyzer.frameworks.openrlhf.review import review
-from analyzer.frameworks.openrlhf.sums import add_epochs, add_rollouts, data_names, episode_bar
-from analyzer.frameworks.openrlhf.validation import check_ray, check_sft
-from analyzer.frameworks.plan import Inputs, Plan
+from analyzer.frameworks.openrlhf.steps import add_epochs, add_rollouts, data_names, episode_bar
+from analyzer.frameworks.openrlhf.warnings import review
 from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.logs.model import Bar, Log
+from analyzer.planning.eras import Era
+from analyzer.planning.flag_values import UNRECOGNISED
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 from analyzer.releases import Range
-from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.openrlhf.names import OPENRLHF, Flags
-from analyzer.frameworks.openrlhf.sums import BAR_COUNTS_PROMPTS
+from analyzer.frameworks.openrlhf.steps import BAR_COUNTS_PROMPTS
 from analyzer.logs.model import Bar, Log, LogPattern, Stage
+from analyzer.planning.observed import Observed
 from analyzer.releases import Clue, Strength
 from analyzer.values import Origin, Value
 

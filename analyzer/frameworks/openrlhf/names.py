@@ -5,9 +5,9 @@ From the `add_argument` calls in openrlhf/cli/, 0.4.6 to 0.11.2.
 
 from __future__ import annotations
 
-from analyzer.frameworks.checks import require_positive
-from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.plan import Plan
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import require_positive
+from analyzer.planning.plan import Plan
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 

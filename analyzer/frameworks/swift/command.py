@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from analyzer.findings import Failure, Finding, Location, locate
-from analyzer.frameworks.flag_values import check_whole_numbers, hidden_flags
-from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
 from analyzer.launch import torchrun
 from analyzer.launch.model import Basis, Launch, Layout
-from analyzer.records import NamedTuple
+from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
+from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
 from analyzer.settings.flags import Arity, Flags, is_flag, read_flags
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word

@@ -8,13 +8,13 @@ from functools import reduce
 from operator import add
 
 from analyzer.findings import Finding, Location, locate
-from analyzer.frameworks.base import Reading
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import SURPRISING_COUNT
 from analyzer.frameworks.swift.parsing import SWIFT
 from analyzer.frameworks.trainer.schedule import strategy
 from analyzer.launch.model import Launch
+from analyzer.planning.eras import Era
+from analyzer.planning.framework import Reading
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import SURPRISING_COUNT
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, at_least, floor, smallest
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure, require_divisible
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.plan import Plan
 from analyzer.frameworks.swift.command import PROCESSES
 from analyzer.frameworks.swift.parsing import SWIFT
 from analyzer.launch.model import Launch, Layout
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import SETTINGS_CONFLICT, failure, require_divisible
+from analyzer.planning.plan import Plan
 from analyzer.values import Value, counted
 
 
@@ -32,9 +32,9 @@ def check_devices(plan: Plan, launch: Launch, layout: Layout, era: Era) -> None:
         count = f"there {'is' if processes.data == 1 else 'are'} {counted(processes, 'processes')} for {visible} GPUs"
         message = f"{count}, so ms-swift spreads the model over {share} GPUs, which {name} does not allow"
         values: list[Value] = [processes, visible, setting]
-        signs = ["is not compatible with `device_map`"]
+        signatures = ["is not compatible with `device_map`"]
         found = failure(
-            SETTINGS_CONFLICT, message, values, signs, help=help, subject="device_map", premises=launch.premises
+            SETTINGS_CONFLICT, message, values, signatures, help=help, subject="device_map", premises=launch.premises
         )
         unseen = [one.locations[0] for one in launch.findings if one.subject == PROCESSES]
         plan.failures.append(found._replace(values=(), finding=found.finding.extended(unseen)))

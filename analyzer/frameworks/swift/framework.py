@@ -9,11 +9,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from analyzer.findings import Finding, Location, Severity, locate, locate_all
-from analyzer.frameworks.base import Match, Reading
-from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import RUN_ENDS_SHORT, SURPRISING_COUNT, logged_total
 from analyzer.frameworks.swift import data
 from analyzer.frameworks.swift.command import PROCESSES, is_recipe, read_command, route
 from analyzer.frameworks.swift.devices import check_devices
@@ -22,7 +17,12 @@ from analyzer.frameworks.swift.parsing import PACKAGE, SWIFT, Parsing, setting_n
 from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.framework import Match, Reading
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import RUN_ENDS_SHORT, SURPRISING_COUNT, logged_total
+from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil
 

@@ -7,10 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from analyzer.frameworks.base import Match
-from analyzer.frameworks.checks import INVALID_VALUE, SETTINGS_CONFLICT, failure, require_divisible, spelt_out
-from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.swift import data
 from analyzer.frameworks.swift.command import read_command
 from analyzer.frameworks.swift.framework import SEQUENCE, Swift
@@ -20,10 +16,14 @@ from analyzer.frameworks.trl.grpo import GroupSampling
 from analyzer.frameworks.trl.grpo_checks import require_groups
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import INVALID_VALUE, SETTINGS_CONFLICT, failure, require_divisible, spelt_out
+from analyzer.planning.framework import Match
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 from analyzer.values import Origin, Value
 
-_SIGNS = ("train batch size (", "divisible by num_generations (")
+_SIGNATURES = ("train batch size (", "divisible by num_generations (")
 
 
 class SwiftGrpo(Swift, GroupSampling):
@@ -68,14 +68,14 @@ class SwiftGrpo(Swift, GroupSampling):
         settings, group = plan.settings, plan["group_size"]
         if group.number == 1 and era.before(SWIFT, "4.4"):
             message = "before ms-swift 4.4, num_generations must be at least 2"
-            plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_SIGNS]))
+            plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_SIGNATURES]))
         if era.before(SWIFT, "3.4"):
             why = "a prompt's completions must fit in one pass of all processes: accumulation counts only from 3.4"
-            require_groups(plan, at_once.of("completions"), group, _SIGNS, "generations", why)
+            require_groups(plan, at_once.of("completions"), group, _SIGNATURES, "generations", why)
         else:
             if settings.is_set("generation_batch_size") and era.since(SWIFT, "4.2"):
                 _check_generation_batch(plan, at_once)
-            require_groups(plan, plan["generation_batch"], group, _SIGNS, "generations")
+            require_groups(plan, plan["generation_batch"], group, _SIGNATURES, "generations")
         if data.evaluates(settings):
             if settings.is_set("num_generations_eval"):
                 group = settings.number("num_generations_eval", "generations")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from analyzer.frameworks.observed import Observed
 from analyzer.logs.model import Log, LogPattern, Stage
+from analyzer.planning.observed import Observed
 from analyzer.releases import Clue, Strength
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value

@@ -8,23 +8,23 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from analyzer.findings import Finding, Severity, locate
-from analyzer.frameworks.base import Match, Reading
-from analyzer.frameworks.checks import MISSING_SETTING, TOO_FEW_ROWS, failure
-from analyzer.frameworks.eras import Era, Fork, Package
 from analyzer.frameworks.megatron import log as megatron_log
 from analyzer.frameworks.megatron.framework import Megatron
 from analyzer.frameworks.megatron.stages import CORE
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.frameworks.swift import data
 from analyzer.frameworks.swift.command import is_recipe, read_command, route
 from analyzer.frameworks.swift.log import BAR_LABEL, COMMAND, ITERATION, PATTERNS, is_swift, observe_swift
 from analyzer.frameworks.swift.parsing import PACKAGE, SWIFT, Parsing, setting_names
-from analyzer.frameworks.trl.grpo_review import review_grpo
+from analyzer.frameworks.trl.grpo_warnings import review_grpo
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era, Fork, Package
+from analyzer.planning.errors import MISSING_SETTING, TOO_FEW_ROWS, failure
+from analyzer.planning.framework import Match, Reading
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
+from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 
@@ -105,8 +105,8 @@ class SwiftMegatron(Megatron):
         if settings.is_set("train_iters") is False and (is_streamed or not has_epochs):
             cause = [settings.get("streaming")] if is_streamed else []
             message = "streamed data has no length" if is_streamed else "no number of epochs is given"
-            signs = ["explicitly specify `--train_iters`", "either train-iters or train-samples"]
-            found = failure(MISSING_SETTING, f"{message}, so --train_iters must be set", [*cause, limit], signs)
+            signatures = ["explicitly specify `--train_iters`", "either train-iters or train-samples"]
+            found = failure(MISSING_SETTING, f"{message}, so --train_iters must be set", [*cause, limit], signatures)
             plan.failures.append(found._replace(values=(), certain=is_streamed))
         elif total.number == 0 and total.operands:
             message = f"{rows.with_unit()} do not fill one global batch of {batch}"

@@ -8,12 +8,12 @@ from functools import cache
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure
-from analyzer.frameworks.checks import lacking_setting
-from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.own_copy import declared_fields
 from analyzer.frameworks.swift.command import Command
 from analyzer.frameworks.trainer.flag_table import flag_table
 from analyzer.launch.model import Basis
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import lacking_setting
+from analyzer.python.own_copy import declared_fields
 from analyzer.releases import FUTURE, Range, release
 from analyzer.values import Value
 

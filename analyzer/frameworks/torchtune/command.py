@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Failure, Finding, Location, locate
-from analyzer.frameworks.checks import INVALID_VALUE, MISSING_SETTING, SETTINGS_CONFLICT, lacking_setting
-from analyzer.frameworks.configs import read_config
-from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT
 from analyzer.launch import torchrun
 from analyzer.launch.copies import plain_layout
 from analyzer.launch.model import Basis, Launch, Layout
+from analyzer.planning.configs import read_config
+from analyzer.planning.errors import INVALID_VALUE, MISSING_SETTING, SETTINGS_CONFLICT, lacking_setting
+from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
 from analyzer.settings.flags import is_flag
 from analyzer.settings.hydra.dotlist import read_dot_list
 from analyzer.settings.store import Settings
@@ -84,8 +84,8 @@ def start(launch: Launch) -> Launch:
             [Location(launch.program.span)],
             ["put --nproc_per_node and the number of GPUs before the recipe"],
         )
-        signs = ("should be run via a distributed launcher", "environment variable RANK expected")
-        return launch.failing(Failure(finding, signs, premises=("that RANK is not set outside the script",)))
+        signatures = ("should be run via a distributed launcher", "environment variable RANK expected")
+        return launch.failing(Failure(finding, signatures, premises=("that RANK is not set outside the script",)))
     return launch
 
 
@@ -108,7 +108,7 @@ def read_settings(launch: Launch) -> tuple[Launch, Settings]:
     removals = [word for word in words if word.text.startswith("~")]
     settings = read_dot_list([*nulled, *removals], config.document, launch.command.environment, config.gaps)
     launch = launch.failing(*config.failures)
-    if launch.basis is Basis.SCRIPT and is_stock(recipe_name(launch)) and not launch.command.slips:
+    if launch.basis is Basis.SCRIPT and is_stock(recipe_name(launch)) and not launch.command.defects:
         launch = launch.failing(*_refusals(launch, words, at is not None)).noting(*_unread(overrides, settings))
     return launch, settings
 
@@ -124,8 +124,8 @@ def _refusals(launch: Launch, words: Sequence[Word], has_config: bool) -> Iterat
         key = name[2:].replace("-", "_")
         help = [f"move {name} before the recipe" if key in torchrun.FLAGS else f"write {key}=VALUE"]
         why = "is refused: a recipe takes --config, and then only key=value"
-        signs = ("Additional flag arguments not supported",)
-        yield lacking_setting(name, flag.value(), why, signs, absence=None, certain=True, help=help)
+        signatures = ("Additional flag arguments not supported",)
+        yield lacking_setting(name, flag.value(), why, signatures, absence=None, certain=True, help=help)
     elif word := next((one for one in words if one.known and one.text.count("=") != 1 and one.text[:1] != "~"), None):
         message = f"an override must be key=value with exactly one `=`, not `{word.text}`"
         yield Failure(INVALID_VALUE.finding(message, [Location(word.span)]), ("must be in the form of key=value",))

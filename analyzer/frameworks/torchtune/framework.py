@@ -6,8 +6,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from analyzer.findings import Finding, Severity, locate, locate_all
-from analyzer.frameworks.base import Framework, Match, Reading
-from analyzer.frameworks.checks import (
+from analyzer.frameworks.torchtune.command import COMMAND, STEP_KEYS, is_stock, read_settings, recipe_name, start
+from analyzer.frameworks.torchtune.log import BAR_LABEL, CONFIG, PATTERNS, read_config_dump, read_epoch_bar
+from analyzer.launch.model import Basis, Launch
+from analyzer.logs.model import Bar, Log
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import (
     MISSING_SETTING,
     SETTINGS_CONFLICT,
     TOO_FEW_ROWS,
@@ -16,18 +20,14 @@ from analyzer.frameworks.checks import (
     require_divisible,
     require_positive,
 )
-from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import ROWS_ARE_PACKED, SURPRISING_COUNT, warmup_outlasts_run
-from analyzer.frameworks.splits import sliced
-from analyzer.frameworks.torchtune.command import COMMAND, STEP_KEYS, is_stock, read_settings, recipe_name, start
-from analyzer.frameworks.torchtune.log import BAR_LABEL, CONFIG, PATTERNS, read_config_dump, read_epoch_bar
-from analyzer.launch.model import Basis, Launch
-from analyzer.logs.model import Bar, Log
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.splits import sliced
+from analyzer.planning.warnings import ROWS_ARE_PACKED, SURPRISING_COUNT, warmup_outlasts_run
+from analyzer.python.entry import EntryScript
 from analyzer.releases import release
 from analyzer.settings.documents import entries
-from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil, smallest
 

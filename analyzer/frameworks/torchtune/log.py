@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from analyzer.frameworks.observed import Observed
 from analyzer.logs.model import Bar, Hit, LogPattern, Stage
+from analyzer.planning.observed import Observed
 from analyzer.values import Origin, Value, parse_number
 
 CONFIG = "torchtune.config"

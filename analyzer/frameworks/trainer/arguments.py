@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from analyzer.findings import Failure
-from analyzer.frameworks.configs import read_config
 from analyzer.frameworks.trainer.flag_table import FlagTable
 from analyzer.launch.model import Launch
-from analyzer.records import NamedTuple
-from analyzer.settings.entry import Call, EntryScript, FromFlag
+from analyzer.planning.configs import read_config
+from analyzer.python.entry import Call, EntryScript, FromFlag
 from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word

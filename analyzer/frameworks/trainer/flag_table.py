@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 from functools import cache
+from typing import NamedTuple
 
-from analyzer.records import NamedTuple
 from analyzer.settings.flags import Arity
 
 TRAINING_ARGUMENTS = "TrainingArguments"

@@ -11,12 +11,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from analyzer.findings import Failure, Finding
-from analyzer.frameworks.base import Framework, Match, Reading
-from analyzer.frameworks.checks import MISSING_SETTING, TOO_FEW_ROWS, failure, require_divisible, require_positive
-from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import rows_capped
 from analyzer.frameworks.trainer import unsloth
 from analyzer.frameworks.trainer.arguments import nested, read_arguments
 from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, flag_table, tabled_classes
@@ -37,11 +31,17 @@ from analyzer.frameworks.trainer.recognition import (
     uses_config,
 )
 from analyzer.frameworks.trainer.records import Record, compare_records, last_records
-from analyzer.frameworks.trainer.review import launcher_accumulation, packed_rows, review_trainer
 from analyzer.frameworks.trainer.schedule import add_schedule, resumes_from
+from analyzer.frameworks.trainer.warnings import launcher_accumulation, packed_rows, review_trainer
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Bar, Crash, Log, LogPattern, Stage
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import MISSING_SETTING, TOO_FEW_ROWS, failure, require_divisible, require_positive
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import rows_capped
+from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value, at_least, ceil, smallest
@@ -240,9 +240,9 @@ class Trainer(Framework):
     def batch_settings(self, plan: Plan) -> tuple[Value, Value]:
         """The batch of a device and the accumulation."""
         settings = plan.settings
-        signs = ["should be a positive integer", "by zero", "train batch size ("]
-        size = require_positive(plan, settings.number(self.micro_batch_key, "a device"), signs)
-        passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), signs)
+        signatures = ["should be a positive integer", "by zero", "train batch size ("]
+        size = require_positive(plan, settings.number(self.micro_batch_key, "a device"), signatures)
+        passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), signatures)
         if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size"):
             size = Value.unknown("the batch that auto_find_batch_size settles on", spans=size.spans, unit=size.unit)
         return size, plan.add("grad_accumulation_steps", passes, show=False)
@@ -308,8 +308,10 @@ class Trainer(Framework):
         batches = samples // plan["loader_batch"] if drops_last else ceil(samples / plan["loader_batch"])
         if batches.number == 0:
             message = f"{samples.with_unit()} do not fill one batch of {plan['loader_batch']}, and the rest is dropped"
-            signs = ["args.max_steps must be set to a positive value", "not to be a single sample"]
-            plan.failures.append(failure(TOO_FEW_ROWS, message, [plan["loader_batch"], samples], signs, subject="rows"))
+            signatures = ["args.max_steps must be set to a positive value", "not to be a single sample"]
+            plan.failures.append(
+                failure(TOO_FEW_ROWS, message, [plan["loader_batch"], samples], signatures, subject="rows")
+            )
         return batches
 
     def steps_per_epoch(self, plan: Plan, era: Era) -> Value:
@@ -333,10 +335,12 @@ class Trainer(Framework):
             total.but(data=total.integer) if total.integer is not None or not total.known else ceil(total),
         )
         if (streaming := self.streaming(settings)) is not None:
-            signs = ["does not implement __len__", "max_steps must be set", "specify `max_steps`"]
+            signatures = ["does not implement __len__", "max_steps must be set", "specify `max_steps`"]
             message = "streamed data has no length, so max_steps must be set"
             plan.failures.append(
-                failure(MISSING_SETTING, message, [streaming, limit], signs, subject="max_steps")._replace(values=())
+                failure(MISSING_SETTING, message, [streaming, limit], signatures, subject="max_steps")._replace(
+                    values=()
+                )
             )
 
     def add_schedule(self, plan: Plan, era: Era) -> None:
@@ -358,12 +362,12 @@ class Trainer(Framework):
             yield packed_rows(reading, packing)
 
     def mismatch_help(self, reading: Reading) -> Iterator[str]:
-        from analyzer.frameworks.trainer.leads import mismatch_leads
+        from analyzer.frameworks.trainer.mismatch import mismatch_leads
 
         return mismatch_leads(reading, self._records)
 
     def crash_help(self, crash: Crash) -> Iterable[str]:
-        from analyzer.frameworks.trainer.refusals import explain_refusal
+        from analyzer.frameworks.trainer.crashes import explain_refusal
 
         return explain_refusal(crash.message, flag_table(*tabled_classes()))
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.trainer import unsloth
 from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
 from analyzer.logs.model import Bar, Death, Log, LogPattern, Stage
+from analyzer.planning.observed import Observed
 from analyzer.values import Origin, Value, parse_number
 
 _NUMBER = r" = \**(?P<{}>\d[\d,]*)"

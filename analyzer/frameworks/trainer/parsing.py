@@ -8,18 +8,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure, Location, locate
-from analyzer.frameworks.checks import INVALID_VALUE, UNKNOWN_SETTING, failure, lacking_setting
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.flag_values import parses
 from analyzer.frameworks.trainer.arguments import Arguments
 from analyzer.frameworks.trainer.flag_table import FlagTable
 from analyzer.launch.model import Launch
-from analyzer.records import NamedTuple
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import INVALID_VALUE, UNKNOWN_SETTING, failure, lacking_setting
+from analyzer.planning.flag_values import parses
+from analyzer.python.entry import EntryScript
 from analyzer.releases import release
-from analyzer.settings.entry import EntryScript
 from analyzer.settings.flags import Arity, Flag, is_flag
 from analyzer.shell.model import Word
 from analyzer.values import Value
@@ -44,7 +44,7 @@ SUCCESSORS = {
     "torch_dtype": "dtype",
     "use_liger_loss": "use_liger_kernel",
 }
-# A slip in one of these changes the run, so a near miss is worth a warning even where the script may define it.
+# A defect in one of these changes the run, so a near miss is worth a warning even where the script may define it.
 _WATCHED = (
     "per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps num_train_epochs "
     "learning_rate warmup_steps warmup_ratio lr_scheduler_type save_strategy save_total_limit logging_steps "
@@ -110,9 +110,9 @@ class Parsing:
     def failures(self, era: Era) -> list[Failure]:
         """Each list is asked only up to its first refusal, since more eras would all fail alike."""
         found = [*self._refusals, *self._check_scheduler_options(era)]
-        for slip in self._recipe_slips:
+        for defect in self._recipe_slips:
             is_strict = self._is_closed and "trl" in era.ranges and era.since("trl", _STRICT_RECIPES_SINCE)
-            found.append(slip._replace(certain=is_strict))
+            found.append(defect._replace(certain=is_strict))
         for boundaries, is_removal in ((self._added, False), (self._removed, True)):
             refusing: set[str] = set()
             for one in boundaries:
@@ -131,7 +131,7 @@ class Parsing:
         return found
 
     def _check_scheduler_options(self, era: Era) -> Iterator[Failure]:
-        """A slip in the field's annotation, which TRL's configs mend from 0.25."""
+        """A defect in the field's annotation, which TRL's configs mend from 0.25."""
         flag = self._scheduler_options
         if (
             flag
@@ -242,12 +242,12 @@ class Parsing:
             help = (
                 [f"write {int(float(text))}"] if re.fullmatch(r"\d{1,9}(\.0*|e\+?\d)", text) and "int" in kinds else []
             )
-            signs = [f"invalid {kind} value: {text!r}" for kind in ("int", "float")] + [
+            signatures = [f"invalid {kind} value: {text!r}" for kind in ("int", "float")] + [
                 f"Truthy value expected: got {text}",
                 f"invalid choice: {text!r}",
             ]
             message = f"{flag.spelling} takes {wanted}, not `{text}`"
-            yield failure(INVALID_VALUE, message, [value], signs, help=help)._replace(values=())
+            yield failure(INVALID_VALUE, message, [value], signatures, help=help)._replace(values=())
 
 
 def _may_be_slip(key: str, known: str) -> bool:

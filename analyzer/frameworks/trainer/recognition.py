@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
 from analyzer.launch.model import Launch
-from analyzer.settings.entry import EntryScript
+from analyzer.python.entry import EntryScript
 from analyzer.settings.flags import read_flags
 
 _OWN_SETTINGS = frozenset({"per_device_train_batch_size", "per_gpu_train_batch_size"})
@@ -48,8 +48,8 @@ def uses_config(entry: EntryScript | None, configs: Collection[str]) -> bool | N
 
 def setting_keys(launch: Launch) -> set[str]:
     """The flags, and the keys of a recipe that is at hand. A bare `--deepspeed` is a hand-written loop's."""
-    # Flags that a slip cuts off still say what the program is.
-    lost = (word for slip in launch.command.slips for word in slip.lost if word.text[2:] not in LOOP_SETTINGS)
+    # Flags that a defect cuts off still say what the program is.
+    lost = (word for defect in launch.command.defects for word in defect.lost if word.text[2:] not in LOOP_SETTINGS)
     flags = read_flags((*launch.arguments, *lost), {}).flags
     keys = {"deepspeed_config" if flag.key == "deepspeed" and not flag.words else flag.key for flag in flags}
     path = recipe_path(launch.arguments)

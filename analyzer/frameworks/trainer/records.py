@@ -9,13 +9,13 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.observed import Comparison, Observed
-from analyzer.frameworks.plan import Plan
 from analyzer.frameworks.trainer.schedule import interval, strategy, warmup_steps
 from analyzer.logs.model import Hit
-from analyzer.records import NamedTuple
+from analyzer.planning.eras import Era
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Plan
 from analyzer.source import Span
 from analyzer.values import Origin, Value, parse_number
 

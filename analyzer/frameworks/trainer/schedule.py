@@ -5,9 +5,9 @@ From transformers/training_args.py and trainer_callback.py, 4.30 to 5.27.
 
 from __future__ import annotations
 
-from analyzer.frameworks.checks import INVALID_VALUE, SETTINGS_CONFLICT, failure
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.plan import Plan
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import INVALID_VALUE, SETTINGS_CONFLICT, failure
+from analyzer.planning.plan import Plan
 from analyzer.settings.store import Settings
 from analyzer.values import Value, ceil
 
@@ -110,9 +110,9 @@ def _check_best_model(plan: Plan) -> None:
         return
     if saves.data != evaluates.data:
         message = f"load_best_model_at_end needs saving and evaluation on one schedule, not `{saves}` and `{evaluates}`"
-        signs = ["requires the save and eval strategy to match"]
+        signatures = ["requires the save and eval strategy to match"]
         help = [f"set {evaluates.key} and save_strategy alike"]
-        plan.failures.append(failure(SETTINGS_CONFLICT, message, [saves, evaluates, best], signs, help=help))
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, [saves, evaluates, best], signatures, help=help))
         return
     save, evaluate = _given_interval(settings, "save"), _given_interval(settings, "eval")
     if saves.data != "steps" or not save.number or not evaluate.number:
@@ -121,5 +121,7 @@ def _check_best_model(plan: Plan) -> None:
     scale = 1_000_000 if save.number < 1 and evaluate.number < 1 else 1
     if save.number % evaluate.number and (scale == 1 or (save.number * scale) % (evaluate.number * scale)):
         message = f"load_best_model_at_end needs save_steps ({save}) to be a multiple of {evaluate.key} ({evaluate})"
-        signs = ["multiple of the evaluation steps"]
-        plan.failures.append(failure(SETTINGS_CONFLICT, message, [save, evaluate, best], signs, subject="save_steps"))
+        signatures = ["multiple of the evaluation steps"]
+        plan.failures.append(
+            failure(SETTINGS_CONFLICT, message, [save, evaluate, best], signatures, subject="save_steps")
+        )

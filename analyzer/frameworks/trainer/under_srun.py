@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.launch.model import Launch, Layout
-from analyzer.settings.entry import EntryScript
+from analyzer.python.entry import EntryScript
 
 _JOB = "#!/bin/bash\n#SBATCH --ntasks-per-node={}\nsrun {} train.py --output_dir out --per_device_train_batch_size 4\n"
 TASKS_TRAIN_ALONE = Rule(

@@ -9,16 +9,16 @@ import re
 from collections.abc import Iterator
 
 from analyzer.findings import Example, Failure, Rule, Severity, listed
-from analyzer.frameworks.checks import SETTINGS_CONFLICT, TRAIN, failure, require_divisible
-from analyzer.frameworks.configs import read_config
-from analyzer.frameworks.deepspeed import ACCUMULATION, BATCH, MICRO_BATCH, check_identity
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Plan
-from analyzer.frameworks.trainer.refusals import DEEPSPEED_MISMATCH
+from analyzer.frameworks.deepspeed.framework import ACCUMULATION, BATCH, MICRO_BATCH, check_identity
+from analyzer.frameworks.trainer.crashes import DEEPSPEED_MISMATCH
 from analyzer.frameworks.trainer.schedule import resumes_from
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Crash
+from analyzer.planning.configs import read_config
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import SETTINGS_CONFLICT, TRAIN, failure, require_divisible
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Plan
 from analyzer.settings.documents import flatten
 from analyzer.settings.flags import read_flags
 from analyzer.settings.store import Settings, as_number
@@ -35,7 +35,7 @@ DEEPSPEED_DISAGREES = Rule(
     fires=Example(_LAUNCH, files={"ds.json": _CONFIG.format(1)}),
     quiet=Example(_LAUNCH, files={"ds.json": _CONFIG.format('"auto"')}),
 )
-_SIGNS = (DEEPSPEED_MISMATCH,)
+_SIGNATURES = (DEEPSPEED_MISMATCH,)
 # DeepSpeed's settings stand among the trainer's under this prefix.
 PREFIX = "deepspeed."
 _WARMUP = "scheduler.params.warmup_num_steps"
@@ -93,7 +93,7 @@ def logged_disagreement(crash: Crash, launch: Launch) -> Iterator[Failure]:
             DEEPSPEED_DISAGREES,
             "; ".join(f"{key} is {theirs} for DeepSpeed and {ours} for the trainer" for key, theirs, ours in named),
             [config[key] for key, _, _ in named],
-            _SIGNS,
+            _SIGNATURES,
             help=[f'write "auto" for {listed(key for key, _, _ in named)} in the config'],
         )._replace(values=())
 
@@ -125,7 +125,7 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
     elif not processes.known and (fixed := settings.given.get(PREFIX + BATCH, Value("auto"))).integer:
         # No count of processes can make up such a batch.
         share = (micro * passes).of("a process")
-        require_divisible(plan, fixed.of("for DeepSpeed"), share, _SIGNS, subject="deepspeed")
+        require_divisible(plan, fixed.of("for DeepSpeed"), share, _SIGNATURES, subject="deepspeed")
     elif PREFIX + "file" in settings and PREFIX + ACCUMULATION not in settings and PREFIX + BATCH in settings:
         _check_absent_accumulation(plan, batch, micro, passes)
     if settings.switch("save_only_model") and settings.switch("load_best_model_at_end"):
@@ -138,8 +138,8 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
         help = ["remove save_only_model, or load the weights as the model of a new run"]
         both = settings.get("save_only_model"), resume
         # The checkpoint may be from a run that saved everything.
-        signs = ["find a valid checkpoint"]
-        found = failure(SETTINGS_CONFLICT, message, both, signs, help=help, subject="resume", certain=False)
+        signatures = ["find a valid checkpoint"]
+        found = failure(SETTINGS_CONFLICT, message, both, signatures, help=help, subject="resume", certain=False)
         plan.failures.append(found._replace(values=()))
 
 
@@ -175,7 +175,7 @@ def _disagreement(pairs: list[tuple[Value, Value]]) -> Failure:
         DEEPSPEED_DISAGREES,
         "; ".join(clause(*pair) for pair in pairs),
         [value for pair in pairs for value in pair],
-        _SIGNS,
+        _SIGNATURES,
         help=[f'write "auto" for {listed(theirs.key.removeprefix(PREFIX) for theirs, _ in pairs)} in the config'],
         subject="deepspeed",
     )

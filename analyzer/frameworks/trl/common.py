@@ -11,10 +11,6 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from analyzer.findings import Failure
-from analyzer.frameworks.base import Match
-from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure
-from analyzer.frameworks.eras import Era, Package
-from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.trainer.arguments import recipe_path
 from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
 from analyzer.frameworks.trainer.recognition import (
@@ -28,8 +24,12 @@ from analyzer.frameworks.trainer.records import RECORD
 from analyzer.frameworks.trainer.unsloth import rewritten_settings
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
+from analyzer.planning.eras import Era, Package
+from analyzer.planning.errors import SETTINGS_CONFLICT, failure
+from analyzer.planning.framework import Match
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 from analyzer.releases import release
-from analyzer.settings.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
@@ -82,8 +82,8 @@ class TrlTrainer(Trainer):
     def recognise_log(cls, log: Log) -> Match:
         record = log.last(RECORD)
         texts = [record.text if record else "", *(frame for crash in log.crashes for frame in crash.frames)]
-        signs = (*cls.own_metrics, f"trl/trainer/{cls.method}_")
-        return Match.POSSIBLE if any(sign in text for sign in signs for text in texts) else Match.NO
+        marks = (*cls.own_metrics, f"trl/trainer/{cls.method}_")
+        return Match.POSSIBLE if any(mark in text for mark in marks for text in texts) else Match.NO
 
     def read_settings(self) -> Settings:
         if self.launch.launcher != "trl":

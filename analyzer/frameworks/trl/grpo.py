@@ -8,21 +8,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from analyzer.findings import Finding
-from analyzer.frameworks.base import Match, Reading
-from analyzer.frameworks.checks import TOO_FEW_ROWS, failure, require_positive, spelt_out
-from analyzer.frameworks.eras import Era, Fork
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.records import RECORD
 from analyzer.frameworks.trl import grpo_checks
 from analyzer.frameworks.trl.common import TrlTrainer
 from analyzer.frameworks.trl.grpo_log import OWN_CLASS, observe_grpo, refusal_in
-from analyzer.frameworks.trl.grpo_review import review_grpo
+from analyzer.frameworks.trl.grpo_warnings import review_grpo
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Log
+from analyzer.planning.eras import Era, Fork
+from analyzer.planning.errors import TOO_FEW_ROWS, failure, require_positive, spelt_out
+from analyzer.planning.framework import Match, Reading
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 from analyzer.releases import release
-from analyzer.settings.entry import EntryScript
 from analyzer.values import Value
 
 _COUNTS_PROMPTS = Fork("r1-v", "a fork that counts prompts, as R1-V does")

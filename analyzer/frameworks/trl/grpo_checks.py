@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from analyzer.findings import listed
-from analyzer.frameworks.checks import INVALID_VALUE, SETTINGS_CONFLICT, add_conflict, failure, require_divisible
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.trainer.schedule import strategy
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import INVALID_VALUE, SETTINGS_CONFLICT, add_conflict, failure, require_divisible
+from analyzer.planning.plan import Inputs, Plan
 from analyzer.values import Origin, Value
 
-_TRAIN_SIGNS = ("train batch size (", "must be divisible by num_generations", "evenly divisible by num_generations")
+_TRAIN_SIGNATURES = (
+    "train batch size (",
+    "must be divisible by num_generations",
+    "evenly divisible by num_generations",
+)
 _LARGEST_LISTED = 4096
 
 
-def require_groups(plan: Plan, batch: Value, group: Value, signs: tuple[str, ...], subject: str, why: str = "") -> None:
+def require_groups(
+    plan: Plan, batch: Value, group: Value, signatures: tuple[str, ...], subject: str, why: str = ""
+) -> None:
     """A batch of completions must hold whole groups."""
     total = min(batch.integer or 0, _LARGEST_LISTED)
     fitting = (
@@ -22,19 +28,19 @@ def require_groups(plan: Plan, batch: Value, group: Value, signs: tuple[str, ...
         else []
     )
     help = [why, f"the group sizes that fit {batch} are {listed(fitting, most=10)}" if len(fitting) > 1 else ""]
-    require_divisible(plan, batch, group, signs, subject=subject, help=filter(None, help))
+    require_divisible(plan, batch, group, signatures, subject=subject, help=filter(None, help))
 
 
 def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
     settings, group, batch = plan.settings, plan["group_size"], plan["generation_batch"]
     if group.number == 1:
         message = "GRPO compares a prompt's completions with each other, so num_generations must be at least 2"
-        plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_TRAIN_SIGNS]))
+        plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_TRAIN_SIGNATURES]))
     if era.before("trl", "0.17"):
         # These releases override a sampler hook whose signature changed in transformers 4.52.
         era.requires("transformers", since="4.46", before="4.52")
         why = "a prompt's completions must fit in one pass of all processes: accumulation counts only from trl 0.17"
-        require_groups(plan, at_once.of("completions"), group, _TRAIN_SIGNS, "generations", why)
+        require_groups(plan, at_once.of("completions"), group, _TRAIN_SIGNATURES, "generations", why)
         if era.since("transformers", "4.52"):
             message = "GRPO in trl 0.15 and 0.16 does not run on transformers 4.52 or newer"
             add_conflict(plan, message, [], "_get_train_sampler", "install transformers 4.51, or trl 0.17 or newer")
@@ -42,7 +48,7 @@ def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
         era.requires("transformers", since="4.53" if era.since("trl", "0.20") else "4.46")
         if settings.is_set("generation_batch_size") and era.since("trl", "0.18"):
             _check_generation_batch(plan, at_once, era)
-        require_groups(plan, batch, group, _TRAIN_SIGNS, "generations")
+        require_groups(plan, batch, group, _TRAIN_SIGNATURES, "generations")
     if batch.integer and group.integer and batch.integer % group.integer:
         # One group size at fault is one error.
         return

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.trainer.records import RECORD
 from analyzer.logs.model import Crash, Log, LogPattern
+from analyzer.planning.observed import Observed
 from analyzer.releases import Clue, Strength
 from analyzer.values import Origin, Value
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from analyzer.findings import Failure, Rule, listed
-from analyzer.frameworks.checks import BATCH_NOT_DIVISIBLE, MISSING_SETTING, SETTINGS_CONFLICT, failure
 from analyzer.frameworks.verl import names
 from analyzer.frameworks.verl.rules import TOKEN_BUDGET_TOO_SMALL
 from analyzer.launch.devices import TOO_FEW_GPUS
 from analyzer.logs.model import Crash
-from analyzer.records import NamedTuple
+from analyzer.planning.errors import BATCH_NOT_DIVISIBLE, MISSING_SETTING, SETTINGS_CONFLICT, failure
 from analyzer.settings.store import Settings
 
 _N = r"(\d{1,9})"

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from analyzer.findings import Finding, locate
-from analyzer.frameworks.base import Framework, Match, Reading
-from analyzer.frameworks.checks import SETTINGS_CONFLICT, failure, require_divisible
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import BATCH_COUNTS_COMPLETIONS
 from analyzer.frameworks.verl import log, names
+from analyzer.frameworks.verl.batch import rounded_down
 from analyzer.frameworks.verl.program import listed_paths, module_of
-from analyzer.frameworks.verl.review import never_saves
 from analyzer.frameworks.verl.schedule import add_steps, size
-from analyzer.frameworks.verl.step import rounded_down
+from analyzer.frameworks.verl.warnings import never_saves
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log, LogPattern
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import SETTINGS_CONFLICT, failure, require_divisible
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import BATCH_COUNTS_COMPLETIONS
+from analyzer.python.entry import EntryScript
 from analyzer.settings.documents import read_yaml
-from analyzer.settings.entry import EntryScript
 from analyzer.settings.hydra.dotlist import read_dot_list
 from analyzer.settings.store import Settings
 from analyzer.values import Value

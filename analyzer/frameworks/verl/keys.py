@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any
 
-from analyzer.frameworks.eras import Era
 from analyzer.frameworks.verl.names import VERL
+from analyzer.planning.eras import Era
 from analyzer.releases import FUTURE, Range, release
 from analyzer.values import Origin, Value
 

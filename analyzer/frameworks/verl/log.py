@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from analyzer.frameworks.observed import Observed
 from analyzer.frameworks.verl import names
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
+from analyzer.planning.observed import Observed
 from analyzer.values import Origin, Value
 
 _NUMBER = r"\d{1,15}"
@@ -54,7 +54,7 @@ _RAY = (
     LogPattern("verl.ray", "Started a local Ray instance", stage=Stage.START),
 )
 # The lines that no other program prints.
-PPO_SIGNS = (
+PPO_SIGNATURES = (
     LOADER,
     _V1_ROWS,
     LogPattern("verl.validated", "[validate_config] All configuration"),
@@ -69,7 +69,7 @@ PPO_SIGNS = (
     LogPattern("verl.aborted", "response/aborted_ratio", implies=("verl>=0.6",)),
     _DUMPS[0],
 )
-PPO = (*COMMON, *PPO_SIGNS, *_RAY, *_DUMPS[1:], RECORD, FORK_STEP, REGENERATING, _RESUME, _FORK_ROWS)
+PPO = (*COMMON, *PPO_SIGNATURES, *_RAY, *_DUMPS[1:], RECORD, FORK_STEP, REGENERATING, _RESUME, _FORK_ROWS)
 
 # The numbers in verl's errors, by the setting or quantity that each gives.
 _ERROR_NUMBERS = {

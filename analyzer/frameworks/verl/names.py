@@ -1,6 +1,6 @@
 """The package, and the keys that several modules need."""
 
-from analyzer.frameworks.eras import Package
+from analyzer.planning.eras import Package
 
 VERL = "verl"
 PACKAGE = Package(VERL, oldest="0.1", newest="0.9.1", usual="0.2")

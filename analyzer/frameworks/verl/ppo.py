@@ -6,23 +6,23 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from analyzer.findings import Absence, Failure, Finding
-from analyzer.frameworks.base import Match, Reading
-from analyzer.frameworks.checks import lacking_setting
-from analyzer.frameworks.eras import Era, Fork
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import warmup_outlasts_run
-from analyzer.frameworks.verl import crashes, log, names, review, sums, workers
+from analyzer.frameworks.verl import crashes, log, names, steps, warnings, workers
+from analyzer.frameworks.verl.batch import FSDP, MEGATRON, Loop, Step
+from analyzer.frameworks.verl.checks import validate
 from analyzer.frameworks.verl.keys import Defaults, Table, load_table
 from analyzer.frameworks.verl.names import ACTOR, VERL
 from analyzer.frameworks.verl.program import Entry, VerlProgram, has_override, module_of
 from analyzer.frameworks.verl.schedule import capped_rows, competing_limits
-from analyzer.frameworks.verl.step import FSDP, MEGATRON, Loop, Step
-from analyzer.frameworks.verl.validation import validate
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Crash, Log
+from analyzer.planning.eras import Era, Fork
+from analyzer.planning.errors import lacking_setting
+from analyzer.planning.framework import Match, Reading
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import warmup_outlasts_run
+from analyzer.python.entry import EntryScript
 from analyzer.releases import Range, release
-from analyzer.settings.entry import EntryScript
 from analyzer.settings.hydra.arguments import only_reports
 from analyzer.settings.hydra.config import Config, Program
 
@@ -101,7 +101,7 @@ class Ppo(VerlProgram):
 
     @classmethod
     def recognise_log(cls, seen: Log) -> Match:
-        is_own = any(seen.all(pattern.name) for pattern in log.PPO_SIGNS)
+        is_own = any(seen.all(pattern.name) for pattern in log.PPO_SIGNATURES)
         is_refused = any(map(crashes.is_own, seen.crashes))
         is_named = log.mentions(seen, r"actor_rollout_ref|main_ppo|ray_trainer|verl/workers|ppo_mini_batch|infer_tp")
         has_bar = any(bar.label == cls.bar_label for bar in seen.bars)
@@ -153,18 +153,18 @@ class Ppo(VerlProgram):
         if engine is not None and not self.has_tree:
             first = "0.8" if engine.data == MEGATRON else "0.7.1"
             if era.before(VERL, first):
-                name, signs = f"{_ENGINE}={engine}", (f"'{_ENGINE}'", f"Could not find '{_ENGINE}/")
+                name, signatures = f"{_ENGINE}={engine}", (f"'{_ENGINE}'", f"Could not find '{_ENGINE}/")
                 why, is_known = f"is new in verl {first}", self.is_release_known(era)
-                return [lacking_setting(name, engine, why, signs, absence=Absence.TOO_NEW, certain=is_known)]
+                return [lacking_setting(name, engine, why, signatures, absence=Absence.TOO_NEW, certain=is_known)]
         return super().refusals(era)
 
     def fill(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         if not self._is_modelled:
             return
         step = Step(plan, inputs, era, self._loop, self._backend)
-        sums.add_step(step)
+        steps.add_step(step)
         validate(step)
-        sums.add_run(step, inputs)
+        steps.add_run(step, inputs)
         workers.check_gpus(step, self.launch, inputs.layout.visible_gpus)
         workers.check_start(step)
         if not plan.settings.switch("trainer.val_only") and not self._loop.is_own:
@@ -191,12 +191,12 @@ class Ppo(VerlProgram):
         step = Step(
             Plan(reading.plan.settings), reading.inputs, self.modelled_era(reading.era), self._loop, self._backend
         )
-        yield from review.review_step(step, self.launch.program.span)
-        yield from review.never_saves(reading, self.launch)
+        yield from warnings.review_step(step, self.launch.program.span)
+        yield from warnings.never_saves(reading, self.launch)
         yield from capped_rows(reading)
         yield from competing_limits(reading)
         yield from warmup_outlasts_run(reading)
-        yield from review.review_log(reading)
+        yield from warnings.review_log(reading)
 
     def crash_failures(self, crash: Crash) -> Iterable[Failure]:
         return crashes.shown_failures(crash, self.settings)

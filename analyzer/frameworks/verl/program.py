@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from analyzer.findings import Absence, Failure, Finding, listed
-from analyzer.frameworks.base import Framework, Reading
-from analyzer.frameworks.checks import lacking_setting
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Inputs, Plan
 from analyzer.frameworks.verl.checkout import has_own_config_path, locate_program
 from analyzer.frameworks.verl.keys import Defaults, Table, releases_between
 from analyzer.frameworks.verl.names import PACKAGE, VERL
-from analyzer.frameworks.verl.refusals import Refusals, removal_help
+from analyzer.frameworks.verl.unknown_keys import Refusals, removal_help
 from analyzer.launch.model import Launch
-from analyzer.records import NamedTuple
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import lacking_setting
+from analyzer.planning.framework import Framework, Reading
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
 from analyzer.settings.hydra.config import Config, Program, read_hydra
 from analyzer.settings.hydra.faults import OVERRIDE_REFUSED
 from analyzer.settings.store import Settings
@@ -126,8 +126,10 @@ class VerlProgram(Framework):
     def _no_module(self, why: str, absence: Absence, certain: bool) -> Failure:
         program = self.launch.program
         help = [f"{self.kind.successor} took its place, with other keys"] if absence is Absence.REMOVED else []
-        signs = (f"No module named {program.text}",)
-        return lacking_setting(program.text, program.value(), why, signs, absence=absence, certain=certain, help=help)
+        signatures = (f"No module named {program.text}",)
+        return lacking_setting(
+            program.text, program.value(), why, signatures, absence=absence, certain=certain, help=help
+        )
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         era = self.modelled_era(era)
@@ -168,7 +170,7 @@ class VerlProgram(Framework):
 
 def _with_lacking_keys_joined(failures: Sequence[Failure]) -> list[Failure]:
     """A script for another copy of verl has many keys that this one lacks, and that is one cause."""
-    lacking = [one for one in failures if one.signs and one.signs[0].startswith("Could not override")]
+    lacking = [one for one in failures if one.signatures and one.signatures[0].startswith("Could not override")]
     others = [one for one in failures if one not in lacking]
     lacking = [_with_removal_help(one) for one in lacking]
     if len(lacking) < 2:
@@ -180,7 +182,10 @@ def _with_lacking_keys_joined(failures: Sequence[Failure]) -> list[Failure]:
         locations=tuple(finding.locations[0] for finding in findings[:_MOST_CITED]),
         help=tuple(dict.fromkeys(line for finding in findings[:_MOST_ADVISED] for line in finding.help)),
     )
-    return [lacking[0]._replace(finding=finding, signs=tuple(sign for one in lacking for sign in one.signs)), *others]
+    return [
+        lacking[0]._replace(finding=finding, signatures=tuple(sign for one in lacking for sign in one.signatures)),
+        *others,
+    ]
 
 
 def _with_removal_help(failure: Failure) -> Failure:

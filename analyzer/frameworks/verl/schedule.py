@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from analyzer.findings import Finding, Severity, locate, locate_all
-from analyzer.frameworks.base import Reading
-from analyzer.frameworks.checks import INVALID_VALUE, TOO_FEW_ROWS, failure, require_positive
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import RUN_ENDS_SHORT, SETTING_HAS_NO_EFFECT, rows_capped
 from analyzer.frameworks.verl.names import EPOCHS, MAX_ROWS, SAVE_INTERVAL, STEPS
+from analyzer.planning.errors import INVALID_VALUE, TOO_FEW_ROWS, failure, require_positive
+from analyzer.planning.framework import Reading
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import RUN_ENDS_SHORT, SETTING_HAS_NO_EFFECT, rows_capped
 from analyzer.settings.store import as_number
 from analyzer.values import Value, floor, smallest
 
@@ -24,10 +24,14 @@ def size(plan: Plan, key: str, unit: str) -> Value:
         advice = {"": "give it a value", "none": "Hydra's word for nothing is null"}.get(written.data.lower())
         help = [advice or "Hydra does no arithmetic: let bash work it out with $((...))"]
         message = f"{written.key} is the text `{written}`, where verl needs a number"
-        signs = ("unsupported operand type", "not supported between instances of", "'str' object cannot be interpreted")
+        signatures = (
+            "unsupported operand type",
+            "not supported between instances of",
+            "'str' object cannot be interpreted",
+        )
         # A template's blank, such as TO_BE_FILLED, is filled in before anyone runs it.
         is_blank = written.data.isupper() and written.data.isidentifier()
-        plan.failures.append(failure(INVALID_VALUE, message, (written,), signs, help=help, certain=not is_blank))
+        plan.failures.append(failure(INVALID_VALUE, message, (written,), signatures, help=help, certain=not is_blank))
     return require_positive(plan, number, ("by zero", "should be a positive integer"))
 
 

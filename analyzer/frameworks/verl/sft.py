@@ -6,22 +6,22 @@ import re
 from collections.abc import Iterable
 
 from analyzer.findings import Finding, locate
-from analyzer.frameworks.base import Match, Reading
-from analyzer.frameworks.checks import require_divisible, spelt_out
-from analyzer.frameworks.eras import Era
-from analyzer.frameworks.observed import Observed
-from analyzer.frameworks.plan import Inputs, Plan
-from analyzer.frameworks.remarks import SETTING_HAS_NO_EFFECT, warmup_outlasts_run
 from analyzer.frameworks.verl import log
+from analyzer.frameworks.verl.batch import rounded_down
 from analyzer.frameworks.verl.keys import Defaults, Table, load_table
 from analyzer.frameworks.verl.names import BATCH, EPOCHS, VERL
 from analyzer.frameworks.verl.program import Entry, VerlProgram, has_override, module_of
 from analyzer.frameworks.verl.rules import UNEVEN_UPDATES
 from analyzer.frameworks.verl.schedule import add_rows, add_steps, add_warmup, competing_limits, size
-from analyzer.frameworks.verl.step import rounded_down
 from analyzer.launch.model import Basis, Launch
 from analyzer.logs.model import Bar, Log, LogPattern, Stage
-from analyzer.settings.entry import EntryScript
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import require_divisible, spelt_out
+from analyzer.planning.framework import Match, Reading
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT, warmup_outlasts_run
+from analyzer.python.entry import EntryScript
 from analyzer.settings.hydra.arguments import only_reports
 from analyzer.settings.hydra.config import Config, Program
 from analyzer.values import Value
@@ -108,18 +108,18 @@ class Sft(VerlProgram):
         parallel = self._model_parallel(plan)
         groups = world if parallel.data == 1 else rounded_down(world / parallel)
         if parallel.data != 1:
-            signs, is_certain = (
+            signatures, is_certain = (
                 ("is not divisible by", "modulo by zero"),
                 groups.data == 0 or self._engine == "megatron",
             )
-            require_divisible(plan, world, parallel, signs, subject="model parallel", certain=is_certain)
+            require_divisible(plan, world, parallel, signatures, subject="model parallel", certain=is_certain)
         groups = plan.add("data_parallel_size", groups, unit="" if groups is world else "groups")
         batch = size(plan, BATCH, "sequences")
         share = rounded_down(batch / groups).of("sequences a rank")
         is_even = True
         if not self._has_engine:
-            signs = ("is not divisible by dp size", "train_batch_size % dp_size")
-            is_even = require_divisible(plan, batch, groups, signs, subject="batch")
+            signatures = ("is not divisible by dp size", "train_batch_size % dp_size")
+            is_even = require_divisible(plan, batch, groups, signatures, subject="batch")
         elif share.known and share.operation == "floor":
             batch = (share * groups).of("sequences")
         plan.add("samples_per_step", batch, "sequences a step", show=True)
@@ -158,8 +158,8 @@ class Sft(VerlProgram):
         plan.add("micro_batch_size", micro, "sequences a pass")
         plan.add("grad_accumulation_steps", share / micro)
         if is_even and not (self._has_engine and era.before(VERL, "0.8")):
-            signs = ("micro_batch_size_per_gpu == 0", "data size must be divisible by force_group_size")
-            require_divisible(plan, share, micro, signs, subject="passes")
+            signatures = ("micro_batch_size_per_gpu == 0", "data size must be divisible by force_group_size")
+            require_divisible(plan, share, micro, signatures, subject="passes")
 
     def read_bar(self, bar: Bar, observed: Observed) -> None:
         """Each epoch has a bar of its own."""

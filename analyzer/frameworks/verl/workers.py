@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from analyzer.findings import Absence, Failure
-from analyzer.frameworks.checks import (
+from analyzer.frameworks.verl import names
+from analyzer.frameworks.verl.batch import FSDP, MEGATRON, Learner, Step
+from analyzer.frameworks.verl.checks import divides, leaves_remainder
+from analyzer.frameworks.verl.names import CRITIC, ROLLOUT
+from analyzer.frameworks.verl.rules import TOKEN_BUDGET_TOO_SMALL
+from analyzer.frameworks.verl.schedule import size
+from analyzer.frameworks.verl.steps import token_budget
+from analyzer.launch.devices import TOO_FEW_GPUS
+from analyzer.launch.model import Launch
+from analyzer.planning.errors import (
     INVALID_VALUE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
@@ -13,15 +22,6 @@ from analyzer.frameworks.checks import (
     require_divisible,
     spelt_out,
 )
-from analyzer.frameworks.verl import names
-from analyzer.frameworks.verl.names import CRITIC, ROLLOUT
-from analyzer.frameworks.verl.rules import TOKEN_BUDGET_TOO_SMALL
-from analyzer.frameworks.verl.schedule import size
-from analyzer.frameworks.verl.step import FSDP, MEGATRON, Learner, Step
-from analyzer.frameworks.verl.sums import token_budget
-from analyzer.frameworks.verl.validation import divides, leaves_remainder
-from analyzer.launch.devices import TOO_FEW_GPUS
-from analyzer.launch.model import Launch
 from analyzer.settings.hydra.store import ConfigSettings
 from analyzer.values import Value
 
@@ -34,9 +34,9 @@ def check_gpus(step: Step, launch: Launch, visible: Value) -> None:
     is_remote = "RAY_ADDRESS" in command.environment or any("ray" in wrapper.name for wrapper in command.wrappers)
     if not is_remote and wanted.number and visible.number and visible.number < wanted.number:
         message = f"verl asks Ray for {wanted} GPUs on a node that shows it only {visible}"
-        signs, premises = ("total desired GPUs",), ("that no Ray cluster with more GPUs is running",)
+        signatures, premises = ("total desired GPUs",), ("that no Ray cluster with more GPUs is running",)
         found = failure(
-            TOO_FEW_GPUS, message, (wanted, visible), signs, certain=step.nodes.data == 1, premises=premises
+            TOO_FEW_GPUS, message, (wanted, visible), signatures, certain=step.nodes.data == 1, premises=premises
         )
         step.plan.failures.append(found)
 
@@ -54,12 +54,12 @@ def _check_share(step: Step, role: Learner) -> None:
     if step.backend and parallel.data != 1 and not (role.key == CRITIC and step.backend == FSDP and step.since("0.8")):
         # A device mesh may leave GPUs out, and what then goes wrong depends on the model.
         is_certain = step.backend == MEGATRON or (parallel.number or 0) > (world.number or 0)
-        signs = ["is not divisible by", "division or modulo by zero", "Mesh should not be bigger"]
-        divides(step, world, parallel, signs, "model parallel", certain=is_certain)
+        signatures = ["is not divisible by", "division or modulo by zero", "Mesh should not be bigger"]
+        divides(step, world, parallel, signatures, "model parallel", certain=is_certain)
     if role.share.data == 0:
-        signs = ["should be larger than 0 after normalization", "Got mini_batch_size="]
+        signatures = ["should be larger than 0 after normalization", "Got mini_batch_size="]
         whole = role.mini_batch if step.is_early else role.update_size
-        divides(step, whole, role.ranks, signs, f"{role.name}'s update")
+        divides(step, whole, role.ranks, signatures, f"{role.name}'s update")
     has_micro_batch = role.is_global or step.settings.is_set(role.micro_key) is not False
     if not has_micro_batch or (role.is_dynamic is not False and not role.micro_batch.known):
         return
@@ -67,7 +67,7 @@ def _check_share(step: Step, role: Learner) -> None:
         if step.is_early:
             divides(step, role.global_micro_batch, role.ranks, ("modulo by zero",), role.global_key)
     elif leaves_remainder(role.share, role.micro_batch) and _needs_whole_passes(step, role):
-        signs = [
+        signatures = [
             "should be divisible by ppo_micro_batch_size_per_gpu",
             "should be larger than ppo_micro_batch_size_per_gpu",
             "ppo_mini_batch_size % self.config",
@@ -75,7 +75,7 @@ def _check_share(step: Step, role: Learner) -> None:
         ]
         help = f"the {role.name}'s micro batch counts sequences on one GPU, and must divide a rank's share of an update"
         help += ", even under dynamic batching" if role.is_dynamic else ""
-        divides(step, role.share, role.micro_batch, signs, f"{role.name}'s passes", help, edit=role.micro_batch)
+        divides(step, role.share, role.micro_batch, signatures, f"{role.name}'s passes", help, edit=role.micro_batch)
 
 
 def _needs_whole_passes(step: Step, role: Learner) -> bool:
@@ -94,9 +94,9 @@ def _check_rollout_size(step: Step) -> None:
     for name, unit in (("data", "data-parallel"), ("pipeline_model", "pipeline stages")):
         if (key := f"{ROLLOUT}.{name}_parallel_size") in settings:
             engine = (engine * size(plan, key, unit)).of("GPUs a rollout engine")
-    signs = ("is not divisible by infer_",)
+    signatures = ("is not divisible by infer_",)
     require_divisible(
-        plan, step.world, engine, signs, subject="rollout", certain=step.backend == FSDP or step.since("0.4")
+        plan, step.world, engine, signatures, subject="rollout", certain=step.backend == FSDP or step.since("0.4")
     )
 
 
@@ -113,12 +113,12 @@ def _rollout_options(step: Step) -> Iterator[Failure]:
     name, mode = f"{ROLLOUT}.name", f"{ROLLOUT}.mode"
     if isinstance(settings, ConfigSettings) and settings.is_mandatory(name):
         message, help = f"{name} has no default from verl 0.6 on", [f"add {name}=vllm"]
-        unset, signs = Value(None, key=name), [f"Missing mandatory value: {name}", "Missing mandatory value: name"]
-        yield failure(MISSING_SETTING, message, (unset,), signs, help=help, absence=Absence.REMOVED)
+        unset, signatures = Value(None, key=name), [f"Missing mandatory value: {name}", "Missing mandatory value: name"]
+        yield failure(MISSING_SETTING, message, (unset,), signatures, help=help, absence=Absence.REMOVED)
     if mode in settings and settings.text(mode) == "sync" and step.since("0.7"):
-        message, signs = f"{mode}=sync was removed in verl 0.7", ["Rollout mode 'sync' has been removed"]
+        message, signatures = f"{mode}=sync was removed in verl 0.7", ["Rollout mode 'sync' has been removed"]
         yield failure(
-            INVALID_VALUE, message, (settings.get(mode),), signs, help=["leave it out"], absence=Absence.REMOVED
+            INVALID_VALUE, message, (settings.get(mode),), signatures, help=["leave it out"], absence=Absence.REMOVED
         )
 
     eager, freeing = f"{ROLLOUT}.enforce_eager", f"{ROLLOUT}.free_cache_engine"
@@ -150,17 +150,17 @@ def check_first_step(step: Step) -> None:
         if static and step.has_engine_workers:
             message = f"from verl 0.8 a micro batch must be given for one GPU, not as {static[0].global_key}"
             values = [step.settings.get(role.global_key) for role in static]
-            signs, help = ("micro_batch_size_per_gpu is not None",), [f"set {static[0].micro_key} instead"]
-            found = failure(MISSING_SETTING, message, values, signs, help=help, absence=Absence.REMOVED)
+            signatures, help = ("micro_batch_size_per_gpu is not None",), [f"set {static[0].micro_key} instead"]
+            found = failure(MISSING_SETTING, message, values, signatures, help=help, absence=Absence.REMOVED)
             step.plan.failures.append(found)
     for role in step.learners:
         _check_updates(step, role)
     for scorer in step.scorers:
         share, micro = scorer.step_share, scorer.micro_batch if scorer.is_dynamic is False else Value.unknown()
         if micro.number and share.integer and share.integer % micro.number and _scores_whole_passes(step):
-            signs = ("data size must be divisible by force_group_size",)
+            signatures = ("data size must be divisible by force_group_size",)
             advice = f"from verl 0.8 on, {scorer.micro_key} must divide a rank's share of the step"
-            divides(step, share, micro, signs, f"{scorer.name}'s passes", advice, edit=micro)
+            divides(step, share, micro, signatures, f"{scorer.name}'s passes", advice, edit=micro)
 
 
 def _scores_whole_passes(step: Step) -> bool:

@@ -124,15 +124,15 @@ def check_interpolations(settings: ConfigSettings) -> list[Failure]:
         try:
             settings.resolve(key)
         except Unresolved as error:
-            if error.circular and not any(failure.signs == _CIRCLE_SIGNS for failure in failures.values()):
+            if error.circular and not any(failure.signatures == _CIRCLE_SIGNATURES for failure in failures.values()):
                 message = f"`{key}` is `{value}`, which leads back to `{error.key}` without end"
-                failures[key] = faults.unresolved(key, value, message, "give one of them a value", *_CIRCLE_SIGNS)
+                failures[key] = faults.unresolved(key, value, message, "give one of them a value", *_CIRCLE_SIGNATURES)
             elif not error.circular and key in settings:
                 failures.setdefault(error.key, _dangling(key, value, error.key))
     return list(failures.values())
 
 
-_CIRCLE_SIGNS = ("Recursive interpolation", "RecursionError", "Interpolation resolves to a parent")
+_CIRCLE_SIGNATURES = ("Recursive interpolation", "RecursionError", "Interpolation resolves to a parent")
 
 
 def _dangling(key: str, value: Value, target: str) -> Failure:

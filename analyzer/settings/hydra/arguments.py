@@ -66,8 +66,8 @@ class Arguments:
             if HOLE not in flag.spelling and (not flag.known or "_" in flag.spelling):
                 proper = f"--{flag.key.replace('_', '-')}" if flag.known else f"{flag.key}=VALUE, without dashes"
                 message = f"a Hydra program has no flag {flag.spelling}"
-                signs = _UNRECOGNISED, "ambiguous option"
-                self.failures.append(faults.malformed(flag.word, message, f"write {proper}", *signs))
+                signatures = _UNRECOGNISED, "ambiguous option"
+                self.failures.append(faults.malformed(flag.word, message, f"write {proper}", *signatures))
         overrides = {id(word) for word in flags.positionals}
         certain = [word for word in words if not word.text.startswith(HOLE)]
         breaks = [

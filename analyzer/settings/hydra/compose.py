@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Failure, listed
-from analyzer.records import NamedTuple
 from analyzer.settings.documents import MAX_DEPTH, MalformedDocument, entries, read_yaml
 from analyzer.settings.hydra import faults, trees
 from analyzer.settings.hydra.overrides import ADD, DELETE, FORCE, Override
@@ -143,8 +143,8 @@ class Composition:
             message = f"no defaults list has the group `{key}`"
             others = [f"`{other}`" for other in self.choices if other.partition("@")[0] == override.key]
             help = f"write {listed(others, 'or')}" if others else f"add it with `+{key}`"
-            signs = f"Could not override '{key}'", "No match in the defaults list"
-            self.failures.append(faults.refused(override, message, [help], *signs))
+            signatures = f"Could not override '{key}'", "No match in the defaults list"
+            self.failures.append(faults.refused(override, message, [help], *signatures))
 
     def _extend_search_path(self, primary: _File, overrides: Sequence[Override]) -> None:
         given = (override.value for override in overrides if override.key == "hydra.searchpath")
@@ -172,8 +172,8 @@ class Composition:
                 self.open_parts.append("")
         return self._files[name]
 
-    def _fail(self, span: Span, message: str, help: str, *signs: str) -> None:
-        self.failures.append(faults.broken_config(span, message, help, *signs))
+    def _fail(self, span: Span, message: str, help: str, *signatures: str) -> None:
+        self.failures.append(faults.broken_config(span, message, help, *signatures))
 
     def _expand(
         self, file: _File, place: _Place, trail: tuple[str, ...], appended: Sequence[_Default] = ()
@@ -206,8 +206,8 @@ class Composition:
                 earlier, choice, parent.inside(default)
             ):
                 message, help = f"the group `{key}` is chosen twice", f"choose it once, as `{key}=NAME` without a `+`"
-                signs = f"Multiple values for {key}", "appears more than once"
-                self._fail((earlier.spans or choice.spans)[0], message, help, *signs)
+                signatures = f"Multiple values for {key}", "appears more than once"
+                self._fail((earlier.spans or choice.spans)[0], message, help, *signatures)
                 return []
             self.choices[key] = choice
         options = choice.data if isinstance(choice.data, list) else [choice]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from analyzer.findings import Failure, Finding
-from analyzer.records import NamedTuple
 from analyzer.settings.documents import flatten
 from analyzer.settings.hydra.apply import apply_overrides, check_interpolations
 from analyzer.settings.hydra.arguments import Arguments

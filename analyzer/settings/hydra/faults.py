@@ -68,7 +68,7 @@ SWEEP = Rule(
     quiet=example("optim.lr=1e-5"),
 )
 
-_PARSE_SIGNS = (
+_PARSE_SIGNATURES = (
     "LexerNoViableAltException",
     "mismatched input",
     "extraneous input",
@@ -112,7 +112,9 @@ def unparsable(word: Word, index: int, previous: Word | None) -> Failure:
     places = [Location(_column(word, index), "Hydra stops here"), *at(word)[1:]]
     # A template's blank, such as <your_path>, is filled in before anyone runs it.
     is_blank = bool(re.match(r"<[\w -]+>", text[index:]))
-    return Failure(MALFORMED_OVERRIDE.finding(message, places, [help], subject=key), _PARSE_SIGNS, certain=not is_blank)
+    return Failure(
+        MALFORMED_OVERRIDE.finding(message, places, [help], subject=key), _PARSE_SIGNATURES, certain=not is_blank
+    )
 
 
 def _is_unfinished(word: Word) -> bool:
@@ -150,13 +152,13 @@ def _column(word: Word, index: int) -> Span:
     return span._replace(column=span.column + start + index, end_column=span.column + start + index + 1)
 
 
-def malformed(word: Word, message: str, help: str, *signs: str, certain: bool = True) -> Failure:
+def malformed(word: Word, message: str, help: str, *signatures: str, certain: bool = True) -> Failure:
     finding = MALFORMED_OVERRIDE.finding(message, at(word), [help], subject=shown(word).partition("=")[0])
-    return Failure(finding, signs, certain=certain)
+    return Failure(finding, signatures, certain=certain)
 
 
-def refused(override: Override, message: str, help: Iterable[str], *signs: str) -> Failure:
-    return Failure(OVERRIDE_REFUSED.finding(message, at(override.word), help, subject=override.key), signs)
+def refused(override: Override, message: str, help: Iterable[str], *signatures: str) -> Failure:
+    return Failure(OVERRIDE_REFUSED.finding(message, at(override.word), help, subject=override.key), signatures)
 
 
 def no_such_key(override: Override, key: str, keys: Collection[str], where: str = "the config") -> Failure:
@@ -167,8 +169,8 @@ def no_such_key(override: Override, key: str, keys: Collection[str], where: str 
     near = near or sorted(other for other in keys if other.endswith(f".{name}"))[:3]
     help = [f"did you mean {listed((f'`{other}`' for other in near), 'or')}?"] if near else []
     help.append(f"`+{override.key}` would add it, which helps only if the program reads such a key")
-    signs = f"Could not override '{override.key}'", f"Key '{name}' is not in struct"
-    return refused(override, f"{where} has no `{key}`, so Hydra refuses to set it", help, *signs)
+    signatures = f"Could not override '{override.key}'", f"Key '{name}' is not in struct"
+    return refused(override, f"{where} has no `{key}`, so Hydra refuses to set it", help, *signatures)
 
 
 def already_there(override: Override, where: str = "the config") -> Failure:
@@ -178,12 +180,14 @@ def already_there(override: Override, where: str = "the config") -> Failure:
     return refused(override, message, [help], f"An item is already at '{key}'")
 
 
-def broken_config(span: Span, message: str, help: str, *signs: str) -> Failure:
-    return Failure(BROKEN_CONFIG.finding(message, [Location(span)], [help] if help else [], subject=span.path), signs)
+def broken_config(span: Span, message: str, help: str, *signatures: str) -> Failure:
+    return Failure(
+        BROKEN_CONFIG.finding(message, [Location(span)], [help] if help else [], subject=span.path), signatures
+    )
 
 
-def unresolved(key: str, value: Value, message: str, help: str, *signs: str) -> Failure:
-    return Failure(UNRESOLVED_VALUE.finding(message, map(Location, value.spans), [help], subject=key), signs)
+def unresolved(key: str, value: Value, message: str, help: str, *signatures: str) -> Failure:
+    return Failure(UNRESOLVED_VALUE.finding(message, map(Location, value.spans), [help], subject=key), signatures)
 
 
 def mandatory(key: str, program: Span, sample: str = "VALUE") -> Failure:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from analyzer.records import NamedTuple
 from analyzer.settings.hydra.syntax import Scalar, Unparsable, halve_backslashes, parse, typed, unescaped
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from analyzer.records import NamedTuple
 from analyzer.settings.hydra.syntax import check_depth, halve_backslashes, parse, typed, unescaped
 from analyzer.shell.model import Word
 from analyzer.source import HOLE

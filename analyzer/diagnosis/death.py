@@ -1,0 +1,191 @@
+"""Why a run died: the first failing rank's own error, once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from analyzer.diagnosis.wording import name_edits, name_effects, shortened
+from analyzer.engine.prediction import Prediction
+from analyzer.engine.suggest import smaller_pass
+from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
+from analyzer.logs.model import Crash, Death
+from analyzer.planning.errors import TRAIN
+from analyzer.planning.observed import Observed
+
+_BAR = " 16%|█▌        | 60/375 [05:00<26:15,  5.00s/it]\n"
+_HEALTHY = Example(TRAIN, log=_BAR)
+RUN_CRASHED = Rule(
+    "run-crashed",
+    Severity.ERROR,
+    "The log ends in an error",
+    "The finding gives the first failing rank's own error, and not the launcher's wrapper or the time-outs of the "
+    "other ranks that follow it.",
+    fires=Example(
+        TRAIN, log=f"{_BAR}Traceback (most recent call last):\n  File \"train.py\", line 9\nKeyError: 'text'"
+    ),
+    quiet=_HEALTHY,
+)
+OUT_OF_MEMORY = Rule(
+    "out-of-memory",
+    Severity.ERROR,
+    "The run ran out of GPU memory",
+    "The finding offers the next smaller forward pass that keeps the effective batch. Memory is not estimated, so "
+    "that may still not fit.",
+    fires=Example(TRAIN, log=f"{_BAR}torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.32 GiB."),
+    quiet=_HEALTHY,
+)
+NAN_LOSS = Rule(
+    "nan-loss",
+    Severity.WARNING,
+    "The loss became NaN",
+    "The run may go on, but it learns nothing from there. Checkpoints saved after that point hold broken weights.",
+    fires=Example(TRAIN, log=_BAR + "{'loss': nan, 'learning_rate': 4.2e-05, 'epoch': 0.48}"),
+    quiet=_HEALTHY,
+)
+RUN_STOPPED = Rule(
+    "run-stopped",
+    Severity.WARNING,
+    "The run was stopped from outside",
+    "The scheduler's time limit, the kernel's out-of-memory killer or a signal ended it. The finding says how far it "
+    "got and where it can resume.",
+    fires=Example(
+        TRAIN, log=f"{_BAR}slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-05T10:00:00 DUE TO TIME LIMIT ***"
+    ),
+    quiet=_HEALTHY,
+)
+RESUMED_PAST_END = Rule(
+    "resumed-past-end",
+    Severity.WARNING,
+    "The checkpoint is at or past the run's last step",
+    "The run loads the checkpoint, finds nothing left to do and ends without an error. The total shrank, often "
+    "because the GPUs or the batch grew, or the output folder holds an earlier run.",
+    fires=Example(TRAIN, log="Continuing training from global step 500\n  0%|     | 0/375 [00:00<?, ?it/s]"),
+    quiet=Example(TRAIN, log="Continuing training from global step 100\n  0%|     | 0/375 [00:00<?, ?it/s]"),
+)
+
+# Errors with which parsers and start-up checks refuse settings.
+_REFUSAL = (
+    r"error: (argument|unrecognized|ambiguous|the following)|not used by the|Unknown arguments|remaining_argv"
+    r"|Could not (override|append|delete|find ')|Error parsing override|LexerNoViable|Missing mandatory value"
+    r"|invalid device ordinal|Duplicate GPU detected|total desired GPUs|divisible|DeepSpeed config values"
+    r"|Check batch related|only support equal chunk|mutually exclusive"
+    r"|(Value|Assertion)Error: (--|['`]?\w+_\w+['`]? (and|must|requires?|cannot|can't) )|max_steps (must|has to) be"
+    r"|at least 2 generations|No slot '|not found in hostfile|Cannot specify num_nodes|no extra nodes available"
+    r"|requested device for vllm|find a valid checkpoint|Number of reward weights|must divide world size"
+    r"|(Config|Arguments)\.__init__\(\) got an unexpected keyword"
+)
+# Errors that mean that the launch counts on a GPU that is not there.
+_NO_SUCH_GPU = {
+    "invalid device ordinal|Duplicate GPU detected": "the launch counts on a GPU that this node does not show it: "
+    "start fewer processes, or see more GPUs",
+    "requested device for vllm": "vLLM takes the GPU after the last training process's: leave one free for it, or "
+    "share one with --vllm_device cuda:0",
+    "No slot '": "DeepSpeed counts slots among the GPUs that it sees: unset CUDA_VISIBLE_DEVICES, and choose them "
+    "with --include localhost:N",
+}
+_MOST_EXPLAINED = 4
+# The first of these that the log shows is the cause: a launcher reports a time limit as a signal, too.
+_ORDER = ((Death.TIME_LIMIT,), (Death.OUT_OF_MEMORY, Death.EXCEPTION), (Death.KILLED,), (Death.SHELL, Death.AFTERMATH))
+
+
+def cause_of_death(observed: Observed) -> Crash | None:
+    """bash goes on after a command that it cannot find, so that is a cause only where nothing trained."""
+    crashes = [crash for crash in observed.crashes if crash.kind is not Death.SHELL or not observed.trained]
+    return next((crash for kinds in _ORDER for crash in crashes if crash.kind in kinds), None)
+
+
+def is_refusal(crash: Crash) -> bool:
+    return crash.kind is Death.EXCEPTION and bool(re.search(_REFUSAL, crash.message))
+
+
+def death_findings(prediction: Prediction, observed: Observed, explained: Sequence[Crash]) -> Iterator[Finding]:
+    """`explained` are the crashes that other findings already show."""
+    crash = cause_of_death(observed)
+    if crash and not any(known.kind is not Death.SHELL or known is crash for known in explained):
+        yield _finding(prediction, observed, crash)
+    for nan in [crash for crash in observed.crashes if crash.kind is Death.NAN_LOSS][:1]:
+        yield NAN_LOSS.finding(
+            "the loss became NaN, and nothing is learnt from there on",
+            [Location(nan.span, "the first NaN")],
+            [f"the log goes on to step {observed['last_step']}: resume from a checkpoint before this line"]
+            if observed["last_step"].known
+            else [],
+        )
+    total = observed["total_steps"] if observed["total_steps"].known else prediction.leading.plan["total_steps"]
+    if (start := observed.resumed_at) is not None and total.number and (start.number or 0) >= total.number:
+        yield RESUMED_PAST_END.finding(
+            f"the run resumes at step {start} of {total}, so nothing is left to train",
+            [*locate(start, "the checkpoint's step"), *locate(observed["total_steps"], "the run's total")],
+            ["raise the epochs or the step limit, or load only the weights into a new output folder"],
+        )
+
+
+def _finding(prediction: Prediction, observed: Observed, crash: Crash) -> Finding:
+    step = observed["last_step"]
+    when = f"at step {step}" if step.number else "" if observed.trained or not observed.bar else "before its first step"
+    rank = "" if crash.rank is None else f"on rank {crash.rank}"
+    where = "".join(f" {part}" for part in (rank, when) if part)
+    locations = [Location(crash.span), *(locate(step, "the last step") if step.number else ())]
+    help = [*islice(prediction.framework.crash_help(crash), _MOST_EXPLAINED), *_checkpoint_help(prediction, observed)]
+    if crash.kind is Death.OUT_OF_MEMORY:
+        if smaller := smaller_pass(prediction):
+            help.insert(
+                0, f"try {name_edits(prediction, smaller)}: {name_effects(prediction.leading.plan, smaller.plan)}"
+            )
+            locations += locate(smaller.edits[0].setting)[:1]
+        elif prediction.leading.plan["micro_batch_size"].number == 1:
+            help.insert(0, "a forward pass is already one sample: try shorter sequences, checkpointing or sharding")
+        return OUT_OF_MEMORY.finding(f"the run ran out of GPU memory{where}", locations, help)
+    if crash.kind is Death.TIME_LIMIT:
+        job = prediction.framework.launch.job
+        limit = locate(job.time_limit, "the limit") if job else []
+        return RUN_STOPPED.finding(f"the job reached its time limit {when}".rstrip(), [*locations, *limit], help)
+    if crash.kind is Death.KILLED or crash.message.startswith("KeyboardInterrupt"):
+        if re.search(r"(?i)oom|out of memory|SIGKILL|-9\b|\bkilled\b", crash.message):
+            help.insert(0, "a kill with no Python error is often the host running out of memory, not the GPU")
+        # Slurm writes into the middle of the program's own line.
+        words = crash.message[max(crash.message.find("slurmstepd"), 0) :]
+        return RUN_STOPPED.finding(f"the run was killed{where}: {shortened(words, 120)}", locations, help)
+    for advice in [advice for sign, advice in _NO_SUCH_GPU.items() if re.search(sign, crash.message)][:1]:
+        layout = prediction.framework.launch.layout
+        locations = [*locate(layout.gpus_per_node), *locate(layout.visible_gpus), *locations]
+        help.insert(0, advice)
+    for word in prediction.framework.launch.injected if is_refusal(crash) else ():
+        if (flag := word.text.partition("=")[0]) in crash.message and "local" in flag:
+            locations.insert(0, Location(word.span, f"the launcher adds {flag}"))
+            help.insert(0, f"let the program accept {flag}, or start it with torchrun and read LOCAL_RANK")
+    for differing in prediction.leading.disagreements[:1] if is_refusal(crash) else ():
+        help.insert(0, f"{differing.label}: the script gives {differing.planned}, but this run had {differing.logged}")
+        locations += locate(differing.planned)
+    if crash.kind is Death.AFTERMATH:
+        help.insert(0, "this only follows another rank's failure or hang: look in the other ranks' logs")
+    return RUN_CRASHED.finding(
+        f"the run stopped{where}: {shortened(crash.message)}",
+        [*_named_arguments(prediction, crash), *locations],
+        help,
+        Severity.WARNING if crash.kind is Death.SHELL else None,
+    )
+
+
+def _named_arguments(prediction: Prediction, crash: Crash) -> list[Location]:
+    """The flags and keys of the command that a refusal names."""
+    if not is_refusal(crash):
+        return []
+    named = set(re.findall(r"[\w.-]+", crash.message))
+    arguments = prediction.framework.launch.arguments
+    settings = (word for word in arguments if word.text.startswith("--") or "=" in word.text)
+    keys = ((word.text.partition("=")[0].lstrip("+~"), word) for word in settings)
+    # A check that comes after the parser names the setting without its dashes.
+    return [Location(word.span, "refused") for key, word in keys if key in named or ("_" in key and key[2:] in named)]
+
+
+def _checkpoint_help(prediction: Prediction, observed: Observed) -> Iterator[str]:
+    step, interval = observed["last_step"].integer, prediction.leading.plan["steps_per_checkpoint"].integer
+    if observed.checkpoint is not None:
+        yield f"the last checkpoint is of step {observed.checkpoint}"
+    elif step and interval and step >= interval:
+        yield f"with a checkpoint every {interval} steps, the last should be of step {step // interval * interval}"
+    elif step and interval:
+        yield f"there is no checkpoint yet: the first was due at step {interval}"

@@ -1,0 +1,80 @@
+"""A defect in the shell, joined with the failures and the log lines that it causes: one cause is one finding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from analyzer.diagnosis.startup import Judged
+from analyzer.engine.prediction import Prediction
+from analyzer.findings import Failure, Finding, Location, Severity
+from analyzer.logs.model import Crash, Death
+from analyzer.shell.model import Defect
+from analyzer.values import Origin, Value
+
+# How argparse, HfArgumentParser and Hydra refuse a word that is no argument.
+_REFUSALS = (
+    "not used by the",
+    "unrecognized arguments",
+    "LexerNoViableAlt",
+    "Error parsing override",
+    "error: argument",
+)
+
+
+class DefectEffects:
+    def __init__(self, prediction: Prediction, judged: Sequence[Judged]) -> None:
+        self.findings: list[Finding] = []
+        self.explained: list[Crash] = []
+        self.stops_launch = False
+        # The failures that no defect causes.
+        self.others = list(judged)
+        for defect in prediction.framework.launch.command.defects:
+            self.findings.append(self._joined(prediction, defect))
+
+    def _joined(self, prediction: Prediction, defect: Defect) -> Finding:
+        finding = defect.finding
+        lost = _lost_names(defect)
+        caused = [pair for pair in self.others if pair[1].severity > Severity.NOTE and _lacks(pair[0], lost)]
+        lead = "without them" if caused else "so"
+        if finding.locations[0].span.text.endswith("\r"):
+            caused += (pair for pair in self.others if "\r" in pair[1].message)
+        self.others = [pair for pair in self.others if not any(pair is one for one in caused)]
+        for _, consequence in caused[:1]:
+            verb = "stops" if consequence.severity is Severity.ERROR else "may stop"
+            finding = finding.extended(help=[f"{lead} the launch {verb}: {consequence.message}"])
+        self.stops_launch |= any(consequence.severity is Severity.ERROR for _, consequence in caused)
+        self.stops_launch |= bool(defect.stray) and finding.severity is Severity.ERROR and not prediction.trained
+        for crash in prediction.observed.crashes if prediction.observed else ():
+            is_shown = any(prediction.crash_showing(failure) is crash for failure, _ in caused)
+            if is_shown or _is_caused(crash, defect, lost, prediction.trained):
+                self.explained.append(crash)
+                self.stops_launch |= crash.kind is not Death.SHELL
+                label = "bash ran the rest as a command" if crash.kind is Death.SHELL else "the run stopped here"
+                finding = finding.extended([Location(crash.span, label)])._replace(severity=Severity.ERROR)
+        return finding
+
+
+def _lost_names(defect: Defect) -> set[str]:
+    names = (word.text.partition("=")[0] for word in defect.lost if word.text.startswith("-") or "=" in word.text)
+    return {name.lstrip("-+~").replace("-", "_") for name in names} - {""}
+
+
+def _lacks(failure: Failure, lost: set[str]) -> bool:
+    absent = {leaf.key for value in failure.values for leaf in value.leaves() if _is_absent(leaf)}
+    return bool(lost & absent) or (not failure.finding.locations and bool(lost & set(failure.finding.subject.split())))
+
+
+def _is_absent(setting: Value) -> bool:
+    """A default may have a line too, in the program's own config."""
+    return not setting.spans or setting.origin is Origin.DEFAULT
+
+
+def _is_caused(crash: Crash, defect: Defect, lost: set[str], trained: bool) -> bool:
+    names_lost = any(name in crash.message.replace("-", "_") for name in lost)
+    if crash.kind is Death.SHELL:
+        return names_lost or bool(defect.stray)
+    if crash.kind is not Death.EXCEPTION or trained:
+        return False
+    is_refusal = any(refusal in crash.message for refusal in _REFUSALS)
+    is_missed = any(word in crash.message.lower() for word in ("required", "missing", "must"))
+    return (names_lost and is_missed) or (bool(defect.stray) and is_refusal)

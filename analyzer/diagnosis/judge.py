@@ -1,0 +1,97 @@
+"""Applies every rule to a run, and gives its verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from analyzer.diagnosis.defects import DefectEffects
+from analyzer.diagnosis.model import Outcome, Run, Starts, Verdict
+from analyzer.diagnosis.shadowed import repeated_settings, unpassed_variables
+from analyzer.diagnosis.startup import judge_failures, other_eras
+from analyzer.engine.prediction import Prediction
+from analyzer.findings import Failure, Finding, Severity
+from analyzer.launch.model import Basis
+from analyzer.planning.framework import Reading
+from analyzer.planning.observed import Observed
+from analyzer.shell.model import Word
+
+
+def judge(
+    prediction: Prediction, fixed: Sequence[Failure], unused: Mapping[str, Word], is_paired_surely: bool = True
+) -> Run:
+    """`fixed` are the failures that hold whatever the era, and `unused` the script's idle variables."""
+    framework, leading, observed = prediction.framework, prediction.leading, prediction.observed
+    judged = judge_failures(prediction, [*fixed, *_logged_failures(prediction, fixed)])
+    defects = DefectEffects(prediction, judged)
+    stops = [finding for _, finding in defects.others]
+    fails = defects.stops_launch or any(finding.severity is Severity.ERROR for finding in stops)
+    findings = [
+        *defects.findings,
+        *stops,
+        *framework.launch.findings,
+        *framework.findings,
+        *repeated_settings(prediction),
+    ]
+    reading = Reading(leading.era.copy(), prediction.inputs, leading.plan, observed, leading.comparisons)
+    implied = {}
+    outcome = None
+    if observed:
+        # Imported here, since a script alone needs none of them.
+        from analyzer.diagnosis.death import cause_of_death, death_findings, is_refusal
+        from analyzer.diagnosis.pace import pace_findings
+        from analyzer.diagnosis.sizes import size_findings, work_back
+
+        shown = filter(None, (prediction.crash_showing(failure) for failure, _ in judged))
+        findings += death_findings(prediction, observed, [*defects.explained, *shown])
+        crash = cause_of_death(observed)
+        fails |= bool(crash and not observed.trained and is_refusal(crash))
+        outcome = Outcome.CRASHED if crash else _outcome(prediction, observed)
+        if not fails:
+            implied = work_back(prediction)
+            reading = reading._replace(implied_rows=implied.get("train_rows"))
+            findings += [*size_findings(prediction, implied), *pace_findings(prediction)]
+    if not fails:
+        if leading.disagreements:
+            from analyzer.diagnosis.mismatch import mismatch
+
+            findings.append(mismatch(prediction, reading, is_paired_surely))
+        findings += [*other_eras(prediction), *framework.review(reading), *unpassed_variables(prediction, unused)]
+    verdict = _verdict(prediction, fails)
+    skipped = list({one.check: one for one in leading.plan.skipped}.values())
+    return Run(
+        prediction, verdict, _starts(prediction, fails, stops, bool(skipped)), outcome, implied, findings, skipped
+    )
+
+
+def _logged_failures(prediction: Prediction, fixed: Sequence[Failure]) -> list[Failure]:
+    """Those that only the log shows. A prediction says more, since it knows the sums."""
+    if not prediction.observed or any(map(prediction.crash_showing, (*fixed, *prediction.leading.plan.failures))):
+        return []
+    return [failure for crash in prediction.observed.crashes for failure in prediction.framework.crash_failures(crash)][
+        :1
+    ]
+
+
+def _verdict(prediction: Prediction, fails: bool) -> Verdict:
+    if fails:
+        return Verdict.FAILS
+    if prediction.leading.disagreements:
+        return Verdict.MISMATCH
+    return Verdict.CONSISTENT if any(one.decisive for one in prediction.leading.comparisons) else Verdict.UNCHECKED
+
+
+def _starts(prediction: Prediction, fails: bool, stops: Sequence[Finding], has_skipped: bool) -> Starts:
+    if fails:
+        return Starts.NO
+    if prediction.trained:
+        return Starts.YES
+    framework = prediction.framework
+    is_partial = framework.launch.basis in (Basis.FRAGMENT, Basis.LOG) or bool(framework.settings.gaps)
+    is_doubted = bool(stops) or has_skipped or bool(prediction.observed and prediction.observed.crashes)
+    return Starts.UNKNOWN if is_partial or is_doubted or not framework.name else Starts.YES
+
+
+def _outcome(prediction: Prediction, observed: Observed) -> Outcome:
+    total = observed["total_steps"].number or prediction.leading.plan["total_steps"].number
+    is_done = observed.finished or (total and observed["last_step"].number == total)
+    return Outcome.FINISHED if is_done else Outcome.INCOMPLETE

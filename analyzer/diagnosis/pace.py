@@ -1,0 +1,75 @@
+"""Will it finish? The log's pace against the job's time limit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from analyzer.diagnosis.wording import duration
+from analyzer.engine.prediction import Prediction
+from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
+from analyzer.planning.errors import TRAIN
+from analyzer.values import Value
+
+_BAR = "  1%|          | 20/2000 [20:00<33:00:00, 60.00s/it]"
+TIME_LIMIT_TOO_SHORT = Rule(
+    "time-limit-too-short",
+    Severity.WARNING,
+    "At the log's pace, the job's time limit ends the run",
+    "The estimate is the bar's time so far plus its present pace for each step to come. It leaves out start-up, so "
+    "the real margin is smaller.",
+    fires=Example(f"#!/bin/bash\n#SBATCH --time=04:00:00\n{TRAIN}", log=_BAR),
+    quiet=Example(f"#!/bin/bash\n#SBATCH --time=2-00:00:00\n{TRAIN}", log=_BAR),
+)
+
+
+class Pace(NamedTuple):
+    step: int
+    total: int
+    seconds_left: float
+    # The step at which the job's time runs out, if that comes before the end.
+    last_affordable: int | None
+    time_limit: Value
+
+
+def pace_of(prediction: Prediction) -> Pace | None:
+    observed = prediction.observed
+    if observed is None or not observed.seconds_per_step or observed.finished:
+        return None
+    step, total = observed["last_step"].integer, observed["total_steps"].integer
+    total = total or prediction.leading.plan["total_steps"].integer
+    if not step or not total or step >= total:
+        return None
+    job = prediction.framework.launch.job
+    limit = job.time_limit if job else Value.unknown()
+    affordable = None
+    if limit.number:
+        spent = observed.elapsed_seconds
+        if spent is None:
+            first = 0 if observed.resumed_at is None else observed.resumed_at.integer or 0
+            spent = (step - first) * observed.seconds_per_step
+        # A run that has outlived the limit was submitted with another.
+        if spent <= limit.number:
+            affordable = step + int((limit.number - spent) / observed.seconds_per_step)
+    left = (total - step) * observed.seconds_per_step
+    return Pace(step, total, left, affordable if affordable is not None and affordable < total else None, limit)
+
+
+def pace_findings(prediction: Prediction) -> Iterator[Finding]:
+    pace = pace_of(prediction)
+    if not pace or pace.last_affordable is None or not prediction.observed or prediction.observed.crashes:
+        return
+    interval = prediction.leading.plan["steps_per_checkpoint"]
+    is_unsaved = (interval.integer or 0) > pace.last_affordable
+    unsaved = f", before the first checkpoint at step {interval}" if is_unsaved else ""
+    seen = prediction.observed.trained
+    yield TIME_LIMIT_TOO_SHORT.finding(
+        f"the time limit of {duration(float(pace.time_limit.number or 0))} ends the job near step "
+        f"{pace.last_affordable} of {pace.total}{unsaved}",
+        [
+            *locate(pace.time_limit, "the limit"),
+            *(locate(interval)[:1] if is_unsaved else ()),
+            *([Location(seen, f"about {duration(pace.seconds_left)} to go")] if seen else ()),
+        ],
+        ["raise the limit, or save often enough to resume in the next job"],
+    )

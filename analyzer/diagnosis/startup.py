@@ -1,0 +1,209 @@
+"""Predicted failures to findings. How sure each is depends on the other eras and on the log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from analyzer.diagnosis.wording import name_edits, name_effects, name_eras, setting_name
+from analyzer.engine.prediction import Prediction, Scenario
+from analyzer.engine.suggest import identity, lifting_era, suggest
+from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule, Severity, listed
+from analyzer.launch.model import Basis
+from analyzer.planning.eras import describe
+from analyzer.planning.errors import GRPO, UNKNOWN_SETTING
+from analyzer.values import Origin
+
+FAILURE_OVERRULED = Rule(
+    "failure-overruled",
+    Severity.NOTE,
+    "The log shows training where the script should have failed",
+    "The log outranks the prediction. The run used a fork or another release, or the script was edited since; the "
+    "next launch of this script on stock code will stop.",
+    fires=Example(f"{GRPO} --num_generations 8", log="  2%|▏    | 2/100 [00:10<08:10,  5.00s/it]"),
+    quiet=Example(f"{GRPO} --num_generations 3", log="  2%|▏    | 2/100 [00:10<08:10,  5.00s/it]"),
+)
+
+Judged = tuple[Failure, Finding]
+
+
+def judge_failures(prediction: Prediction, fixed: Sequence[Failure]) -> list[Judged]:
+    """The leading era's failures, and `fixed`, those that hold whatever the era, each with its finding."""
+    predicted = {identity(failure): failure for failure in reversed([*fixed, *prediction.leading.plan.failures])}
+    failures = [failure for failure in reversed(predicted.values()) if _is_supported(prediction, failure)]
+    shown = [failure for failure in failures if prediction.crash_showing(failure)]
+    if prediction.trained and not shown:
+        return _overruled(prediction, [failure for failure in failures if failure.certain])
+    always = {identity(failure) for failure in fixed}
+    sure = [failure for failure in failures if identity(failure) in always or _holds_everywhere(prediction, failure)]
+    sure = [failure for failure in sure if failure.certain and (identity(failure) in always or _is_checked(prediction))]
+    if (
+        not shown
+        and not sure
+        and _is_checked(prediction)
+        and all(scenario.cannot_start for scenario in prediction.scenarios)
+    ):
+        sure = [failure for failure in failures if failure.certain][:1]
+    errors = {identity(failure) for failure in (*shown, *sure)}
+    judged = [(failure, _finding(prediction, failure, identity(failure) in errors, always)) for failure in failures]
+    return _with_absences_joined(judged)
+
+
+def other_eras(prediction: Prediction) -> Iterator[Finding]:
+    """What would stop a launch that starts in the leading era: a warning for newer releases, a note for older."""
+    if prediction.trained or (prediction.observed and prediction.observed.crashes) or prediction.leading.cannot_start:
+        return
+    known = set(map(identity, prediction.leading.plan.failures))
+    stock = [scenario for scenario in prediction.scenarios if not scenario.era.fork]
+    rank = next((index for index, scenario in enumerate(stock) if scenario is prediction.leading), 0)
+    newer, older = _new_failures(prediction, stock[:rank], known), _new_failures(prediction, stock[rank + 1 :], known)
+    if removed := [failure for failure in reversed(newer) if failure.absence is Absence.REMOVED]:
+        yield _rejected_by_newer(prediction, removed)
+    for failures, severity in ((newer, Severity.WARNING), (older, Severity.NOTE)):
+        for failure in [failure for failure in failures if failure.certain and not failure.absence][:1]:
+            eras = name_eras(prediction, _failing(prediction, failure)) or "some releases"
+            finding = _located(prediction, failure)
+            yield finding._replace(
+                severity=severity,
+                message=f"with {eras} the launch would stop: {finding.message}",
+                help=(_version_hint(prediction),),
+            )
+
+
+def _new_failures(prediction: Prediction, scenarios: Sequence[Scenario], known: set[tuple[str, str]]) -> list[Failure]:
+    found: dict[tuple[str, str], Failure] = {}
+    for scenario in scenarios:
+        if not any(failure.absence is Absence.TOO_NEW for failure in scenario.plan.failures):
+            for failure in scenario.plan.failures:
+                if identity(failure) not in known and _is_supported(prediction, failure):
+                    found.setdefault(identity(failure), failure)
+    return list(found.values())
+
+
+def _rejected_by_newer(prediction: Prediction, failures: Sequence[Failure]) -> Finding:
+    findings = sorted((failure.finding for failure in failures), key=lambda one: [at.span for at in one.locations])
+    locations = [Location(at.span) for finding in findings for at in finding.locations[:1]]
+    return UNKNOWN_SETTING.finding(
+        f"newer releases reject this launch: {listed(finding.message for finding in findings)}",
+        locations or [Location(prediction.framework.launch.program.span)],
+        [*dict.fromkeys(line for finding in findings for line in finding.help), _version_hint(prediction)],
+        Severity.WARNING,
+        "newer releases",
+    )
+
+
+def _version_hint(prediction: Prediction) -> str:
+    names = [package.name for package in prediction.framework.packages]
+    varied = [name for name in names if len({scenario.era.ranges[name] for scenario in prediction.scenarios}) > 1]
+    return "say what is installed with " + " ".join(f"--with {name}==VERSION" for name in varied or names)
+
+
+def _is_checked(prediction: Prediction) -> bool:
+    return not prediction.evidence.is_unchecked
+
+
+def _is_supported(prediction: Prediction, failure: Failure) -> bool:
+    """A pasted excerpt leaves settings out, so a default may not be what the launch has."""
+    if prediction.framework.launch.basis is not Basis.FRAGMENT or prediction.crash_showing(failure):
+        return True
+    return bool(failure.finding.locations) and not any(value.rests_on(Origin.DEFAULT) for value in failure.values)
+
+
+def _failing(prediction: Prediction, failure: Failure) -> list[Scenario]:
+    return [scenario for scenario in prediction.scenarios if identity(failure) in map(identity, scenario.plan.failures)]
+
+
+def _holds_everywhere(prediction: Prediction, failure: Failure) -> bool:
+    def holds(scenario: Scenario) -> bool:
+        return any(identity(other) == identity(failure) and other.certain for other in scenario.plan.failures)
+
+    return all(map(holds, prediction.scenarios))
+
+
+def _located(prediction: Prediction, failure: Failure) -> Finding:
+    """The finding, pointing also at the program where a setting at fault is absent."""
+    absent = {
+        leaf.key: leaf
+        for value in failure.values
+        for leaf in value.leaves()
+        if leaf.origin is Origin.DEFAULT and leaf.key and (leaf.data != 1 or leaf is value or leaf.key == value.key)
+    }
+    if not absent and failure.finding.locations:
+        return failure.finding
+    label = listed(
+        f"{setting_name(prediction, leaf)} is {'not set' if leaf.data is None else f'{leaf} by default'}"
+        for leaf in absent.values()
+    )
+    return failure.finding.extended([Location(prediction.framework.launch.program.span, label)])
+
+
+def _finding(prediction: Prediction, failure: Failure, is_error: bool, always: set[tuple[str, str]]) -> Finding:
+    finding = _located(prediction, failure)._replace(severity=Severity.ERROR if is_error else Severity.WARNING)
+    is_fixed = identity(failure) in always
+    if not is_fixed:
+        finding = finding.extended(help=_remedies(prediction, failure))
+    if crash := prediction.crash_showing(failure):
+        return finding.extended([Location(crash.span, "the run stopped here")])
+    if is_error:
+        launch = prediction.framework.launch
+        premises = [*failure.premises, *(launch.premises if _rests_on_layout(failure) else ()), *_assumed(failure)]
+        if launch.command.branches:
+            premises.append("that the script takes this branch")
+        if not is_fixed:
+            premises.insert(0, f"stock {prediction.framework.title} code")
+        return finding.extended(help=[f"assuming {listed(dict.fromkeys(premises))}"] if premises else ())
+    if is_fixed or failure.absence:
+        return finding
+    if not _is_checked(prediction):
+        return finding.extended(help=["this release's source was not checked, so it may behave otherwise"])
+    starting = [scenario for scenario in prediction.scenarios if not scenario.cannot_start]
+    if failure.certain and starting:
+        eras = name_eras(prediction, starting[:1]) or "other releases"
+        return finding.extended(help=[f"with {eras} it starts; {_version_hint(prediction)}"])
+    return finding
+
+
+def _rests_on_layout(failure: Failure) -> bool:
+    return any(leaf.key in ("nodes", "gpus_per_node") for value in failure.values for leaf in value.leaves())
+
+
+def _assumed(failure: Failure) -> list[str]:
+    is_assumed = any(value.rests_on(Origin.ASSUMED) for value in failure.values)
+    return ["that no variable or argument replaces the script's defaults"] if is_assumed else []
+
+
+def _remedies(prediction: Prediction, failure: Failure) -> Iterator[str]:
+    if failure.absence or not failure.values:
+        return
+    for suggestion in suggest(prediction, failure):
+        effects = name_effects(prediction.leading.plan, suggestion.plan)
+        yield f"try {name_edits(prediction, suggestion)}{': ' if effects else ''}{effects}"
+    if era := lifting_era(prediction, failure):
+        package = next(package for package in prediction.framework.packages if package.name in era.ranges)
+        how = prediction.framework.upgrade_caveat(era) or "as it is"
+        yield f"{describe(package, era.ranges[package.name])} starts this launch {how}"
+
+
+def _with_absences_joined(judged: list[Judged]) -> list[Judged]:
+    """A parser refuses all its unknown settings at once, so those of one severity are one finding."""
+    joined: list[Judged] = []
+    first: dict[Severity, int] = {}
+    for failure, finding in judged:
+        if finding.rule is not UNKNOWN_SETTING or first.setdefault(finding.severity, len(joined)) == len(joined):
+            joined.append((failure, finding))
+            continue
+        leader, earlier = joined[first[finding.severity]]
+        more = earlier.extended(finding.locations, (line for line in finding.help if line not in earlier.help))
+        joined[first[finding.severity]] = leader, more._replace(message=f"{earlier.message}; {finding.message}")
+    return joined
+
+
+def _overruled(prediction: Prediction, failures: Sequence[Failure]) -> list[Judged]:
+    if not failures or not prediction.observed or not prediction.observed.trained:
+        return []
+    finding = _located(prediction, failures[0])
+    overruled = FAILURE_OVERRULED.finding(
+        f"the log shows training, although this launch should stop: {finding.message}",
+        [*finding.locations, Location(prediction.observed.trained, "it trained")],
+        ["the run used a fork or another release, or the script was edited since"],
+    )
+    return [(failures[0], overruled)]

@@ -1,0 +1,1 @@
+"""A DeepSpeed config's batch sizes."""

@@ -1,0 +1,144 @@
+"""A training loop of the user's own under a DeepSpeed config, and the batch identity that DeepSpeed asserts.
+
+From deepspeed/runtime/config.py (`_set_batch_related_parameters`, `_batch_assertion`), 0.9 to 0.19.
+"""
+
+from __future__ import annotations
+
+import re
+
+from analyzer.findings import Example, Rule, Severity
+from analyzer.launch.model import Launch
+from analyzer.logs.model import Log
+from analyzer.planning.configs import read_config
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import MISSING_SETTING, failure, require_positive, spelt_out
+from analyzer.planning.framework import Framework, Match
+from analyzer.planning.observed import Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.python.entry import EntryScript
+from analyzer.settings.documents import flatten
+from analyzer.settings.flags import read_flags
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value, at_least
+
+_LOOP = "deepspeed --num_gpus 2 train.py --deepspeed --deepspeed_config ds.json"
+_CONFIG = '{{"train_batch_size": {}, "train_micro_batch_size_per_gpu": 4, "gradient_accumulation_steps": 2}}'
+DEEPSPEED_BATCH = Rule(
+    "deepspeed-batch-identity",
+    Severity.ERROR,
+    "DeepSpeed's batch is not the micro batch × accumulation × processes",
+    "DeepSpeed asserts this product after the model has loaded. A config with fixed numbers fits only the GPU count "
+    "for which it was written.",
+    fires=Example(_LOOP, files={"ds.json": _CONFIG.format(32)}),
+    quiet=Example(_LOOP, files={"ds.json": _CONFIG.format(16)}),
+)
+IDENTITY_SIGNATURES = ("Check batch related parameters", "has to be greater than 0")
+BATCH, MICRO_BATCH, ACCUMULATION = "train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"
+_IDENTITY = r"world_size (\d{1,9}) != (\d{1,9}) \* (\d{1,9}) \* (\d{1,9})"
+# Under these the data-parallel size is not the process count.
+_SPLITS_MODEL = r"parallel|pipeline|autotp|(^|_)(tp|pp|sp|mp)(_|$)|^mpu$|^PipelineModule$"
+
+
+def check_identity(plan: Plan, batch: Value, micro: Value, passes: Value, groups: Value, certain: bool = True) -> None:
+    product = (micro * passes * groups).of("")
+    if plan.can_check(DEEPSPEED_BATCH, batch, product) and batch.number != product.number:
+        message = f"DeepSpeed's {BATCH} is {batch}, but the run makes {spelt_out(product)}"
+        found = failure(DEEPSPEED_BATCH, message, (batch, product), IDENTITY_SIGNATURES, subject=BATCH, certain=certain)
+        plan.failures.append(found)
+
+
+def logged_identity(log: Log) -> list[Value]:
+    """The batch, micro batch, accumulation and data-parallel size in a failed assertion; nothing without one."""
+    for crash in log.crashes:
+        if match := re.search(_IDENTITY, crash.message):
+            return [Value(int(number), Origin.OBSERVED, (crash.span,)) for number in match.groups()]
+    return []
+
+
+def _check_complete(plan: Plan, has_size: bool) -> None:
+    given = plan.settings.given
+    if autos := [
+        given[key] for key in (BATCH, MICRO_BATCH, ACCUMULATION) if key in given and given[key].data == "auto"
+    ]:
+        message = f'only Trainer and accelerate fill in "auto", so DeepSpeed has no number for {autos[0].key}'
+        signatures = ["'str' and 'int'", "non-int of type 'str'"]
+        plan.failures.append(
+            failure(MISSING_SETTING, message, autos, signatures, help=["write the numbers"])._replace(values=())
+        )
+    elif not has_size:
+        message = f"DeepSpeed's config needs {BATCH} or {MICRO_BATCH}"
+        plan.failures.append(failure(MISSING_SETTING, message, [], ["needs to be provided"], subject=BATCH))
+
+
+def _config_path(launch: Launch) -> Value | None:
+    flags = read_flags(launch.arguments, {}).settings().given
+    named = (flags.get(key) for key in ("deepspeed_config", "deepspeed", "ds_config", "deepspeed_config_file"))
+    paths = (*named, launch.options.given.get("deepspeed_config.deepspeed_config_file"))
+    return next((path for path in paths if path is not None and (isinstance(path.data, str) or not path.known)), None)
+
+
+class DeepSpeed(Framework):
+    name = "deepspeed"
+    title = "DeepSpeed"
+    micro_batch_key = MICRO_BATCH
+    accumulation_key = ACCUMULATION
+
+    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
+        super().__init__(launch, entry)
+        path = _config_path(launch)
+        config = read_config(Value.unknown("a DeepSpeed config") if path is None else path, launch.workspace)
+        self.settings = Settings({} if config.document is None else flatten(config.document), config.gaps)
+        # A file that is not valid JSON is no failure here: DeepSpeed reads Hjson, which allows more.
+        flags = read_flags(launch.arguments, {}).settings().given
+        names = (*flags, *self.settings.given, *(entry.names if entry else ()))
+        self._splits_model = any(re.search(_SPLITS_MODEL, name) for name in names if "data_parallel" not in name)
+        # A script with a batch flag of its own may write that into the config before DeepSpeed sees it.
+        self._is_config_final = not any("batch" in flag or "accumulation" in flag for flag in flags)
+        starts = [call for call in entry.calls if call.name == "initialize"] if entry else []
+        # Only then does DeepSpeed read the file itself.
+        self._reads_file = bool(starts) and launch.launcher != "accelerate" and config.document is not None
+        self._reads_file &= all(
+            "args" in call.keywords and not {"config", "config_params"} & {*call.keywords} for call in starts
+        )
+
+    @classmethod
+    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+        is_inference = re.match("eval|infer|generat", launch.program.text.rpartition("/")[2])
+        return Match.NO if is_inference or _config_path(launch) is None else Match.POSSIBLE
+
+    @classmethod
+    def recognise_log(cls, log: Log) -> Match:
+        return Match.POSSIBLE if logged_identity(log) else Match.NO
+
+    def setting_names(self) -> tuple[str, ...]:
+        return BATCH, MICRO_BATCH, ACCUMULATION
+
+    def observe(self, observed: Observed) -> None:
+        if numbers := logged_identity(observed.log):
+            observed.settings |= zip((BATCH, MICRO_BATCH, ACCUMULATION), numbers[:3], strict=True)
+            observed.put("world_size", numbers[3])
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        settings = inputs.settings.with_defaults({})
+        plan = Plan(settings)
+        processes = plan.add("world_size", inputs.layout.world_size)
+        groups = Value.unknown("the model-parallel size") if self._splits_model else processes
+        groups = plan.add("data_parallel_size", groups)
+        units = {BATCH: "samples", MICRO_BATCH: "a device", ACCUMULATION: "accumulation"}
+        batch, micro, passes = (require_positive(plan, settings.number(key, unit)) for key, unit in units.items())
+        has_batch, has_micro, has_passes = (settings.is_set(key) is not False for key in units)
+        if self._reads_file and self._is_config_final:
+            _check_complete(plan, has_batch or has_micro)
+        if not has_passes:
+            passes = at_least(batch // micro // groups, 1) if has_batch and has_micro else Value(1, Origin.DEFAULT)
+        passes = plan.add("grad_accumulation_steps", passes)
+        if not has_micro and has_batch:
+            micro = at_least(batch // groups // passes, 1)
+        micro = plan.add("micro_batch_size", micro)
+        samples = plan.add("samples_per_step", batch if has_batch else groups * micro * passes, show=True)
+        plan.add("prompts_per_step", samples)
+        plan.add("updates_per_step", Value(1, Origin.DEFAULT))
+        if has_batch:
+            check_identity(plan, batch, micro, passes, groups, self._is_config_final)
+        return plan

@@ -1,0 +1,199 @@
+"""What Megatron-LM refuses, beyond a batch that does not divide.
+
+From `validate_args` in megatron/training/arguments.py, and megatron/core/{optimizer_param_scheduler,
+transformer/transformer_config}.py, 0.4 to 0.19.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from analyzer.findings import Absence, Failure
+from analyzer.frameworks.megatron.arguments import LIMITS
+from analyzer.frameworks.megatron.stages import RAMP, SCHEDULE, growth, read_ramp, since
+from analyzer.frameworks.megatron.steps import DECREASE, PIPELINE, TENSOR
+from analyzer.planning.eras import Era
+from analyzer.planning.errors import (
+    INVALID_VALUE,
+    MISSING_SETTING,
+    SETTINGS_CONFLICT,
+    failure,
+    lacking_setting,
+    require_divisible,
+)
+from analyzer.planning.plan import Plan
+from analyzer.planning.warnings import WARMUP_OUTLASTS_RUN
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value, ceil
+
+_RENAMED = {
+    "batch_size": "--micro-batch-size",
+    "warmup": "--lr-warmup-fraction",
+    "model_parallel_size": "--tensor-model-parallel-size",
+}
+_ADDED = {SCHEDULE: "0.18", DECREASE: "0.9"}
+# With any of these, the stages need not have as many layers each.
+_UNEVEN_STAGES = (
+    "decoder_first_pipeline_num_layers decoder_last_pipeline_num_layers pipeline_model_parallel_layout "
+    "standalone_embedding_stage pipeline_model_parallel_split_rank encoder_pipeline_model_parallel_size "
+    "hybrid_layer_pattern hybrid_override_pattern num_layer_list noop_layers pipeline_model_parallel_blocks"
+)
+_EXTRA_LAYERS = ("account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split")
+
+
+def flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def _conflict(message: str, values: list[Value], *signatures: str, help: str = "") -> Failure:
+    return failure(SETTINGS_CONFLICT, message, values, signatures, help=filter(None, [help]))._replace(values=())
+
+
+def _is_on(settings: Settings, key: str) -> bool:
+    """Whether it is given and is neither a null nor 0."""
+    return key in settings and bool(settings.is_set(key)) and settings.number(key).number != 0
+
+
+def check_flags(settings: Settings, era: Era, is_stock: bool) -> Iterator[Failure]:
+    """Another entry script than Megatron's own may define flags, or supply defaults."""
+    for key, successor in _RENAMED.items():
+        # Forks of the first releases have these, and no micro batch.
+        if key in settings and (is_stock or "micro_batch_size" in settings):
+            signatures, help = [f"{flag(key)} argument is no longer", f"{flag(key)} is no longer"], [f"use {successor}"]
+            yield lacking_setting(
+                flag(key),
+                settings.get(key),
+                "is no longer valid",
+                signatures,
+                absence=None,
+                certain=is_stock,
+                help=help,
+            )
+    for key, release in _ADDED.items():
+        if _is_on(settings, key) and era.fork is None and not since(era, release):
+            why = f"needs megatron-core {release} or newer"
+            yield lacking_setting(
+                flag(key), settings.get(key), why, [flag(key)], absence=Absence.TOO_NEW, certain=is_stock
+            )
+    if is_stock:
+        yield from _missing(settings)
+
+
+def _missing(settings: Settings) -> Iterator[Failure]:
+    def missing(message: str, key: str, sign: str, *causes: Value) -> Failure:
+        return failure(MISSING_SETTING, message, [*causes, settings.get(key)], [sign], subject=key)
+
+    if settings.is_set("micro_batch_size") is False:
+        yield missing("--micro-batch-size has no default", "micro_batch_size", "args.micro_batch_size is not None")
+    if all(settings.is_set(key) is False for key in LIMITS):
+        message = "there are no epochs, so the run needs --train-iters or --train-samples"
+        yield missing(message, "train_iters", "either train-iters or train-samples")
+    if "save" in settings and settings.is_set("save_interval") is False and "persistent_save_interval" not in settings:
+        message = "--save needs --save-interval"
+        yield missing(message, "save_interval", "args.save_interval is not None", settings.get("save"))
+
+
+def check_units(settings: Settings, era: Era) -> Iterator[Failure]:
+    """A run counts iterations or samples, and its schedule must count the same."""
+    unit, other, word = (
+        ("iters", "samples", "iteration") if _is_on(settings, LIMITS[0]) else ("samples", "iters", "sample")
+    )
+    if not _is_on(settings, f"train_{unit}"):
+        return
+    limit = settings.get(f"train_{unit}")
+    for name in ("train", "lr_decay", "lr_warmup"):
+        if _is_on(settings, key := f"{name}_{other}"):
+            message = f"{flag(limit.key)} counts the run in {word}s, so {flag(key)} may not be set"
+            help = "keep one of the two" if name == "train" else f"use {flag(f'{name}_{unit}')}"
+            yield _conflict(message, [settings.get(key), limit], f"expected {word}-based", help=help)
+    if "lr_warmup_fraction" in settings and _is_on(settings, key := f"lr_warmup_{unit}"):
+        both = [settings.get("lr_warmup_fraction"), settings.get(key)]
+        yield _conflict(f"--lr-warmup-fraction and {flag(key)} may not both be set", both, "can only specify one of")
+    if (grows := growth(settings, era)) is not None:
+        yield from _check_growth(settings, grows, limit)
+
+
+def _check_growth(settings: Settings, grows: Value, limit: Value) -> Iterator[Failure]:
+    batch = settings.number("global_batch_size")
+    if grows.key == SCHEDULE:
+        if "global_batch_size" in settings and batch.origin is not Origin.OBSERVED:
+            message = f"{flag(SCHEDULE)} sets the batch, so --global-batch-size may not be set"
+            yield _conflict(message, [batch, grows], "Cannot specify both --step-batch-size-schedule")
+        return
+    if limit.key == "train_iters":
+        message = f"{flag(RAMP)} works only in a run that is counted in samples"
+        help = "use --train-samples, --lr-decay-samples and --lr-warmup-samples"
+        yield _conflict(message, [grows, limit], "expected no batch-size rampup", help=help)
+    ramp = read_ramp(grows)
+    if ramp is None:
+        if grows.known and isinstance(grows.data, str):
+            message = f"{flag(RAMP)} takes three words: the first batch, the increment and the samples"
+            yield failure(INVALID_VALUE, message, [grows], ["--rampup-batch-size <start batch size>"])
+        return
+    rise, increment = (batch - ramp.first).integer, ramp.increment.integer
+    if rise is not None and rise <= 0:
+        message = f"the ramp-up starts at {ramp.first}, which must be below the global batch of {batch}"
+        signatures = ["expected global batch size to be greater", "diff_batch_size >= 0", "/ num_increments"]
+        yield failure(SETTINGS_CONFLICT, message, [grows, batch], signatures)
+    elif rise and increment and rise % increment:
+        message = f"the ramp-up from {ramp.first} to {batch} rises by {rise}, which is not a multiple of {increment}"
+        yield failure(SETTINGS_CONFLICT, message, [grows, batch], ["expected global batch size interval"])
+
+
+def add_warmup(plan: Plan) -> None:
+    """The decay length includes the warm-up, and defaults to the run's."""
+    settings = plan.settings
+    in_samples = _is_on(settings, "train_samples") and not _is_on(settings, "train_iters")
+    suffix, unit = ("samples", "samples") if in_samples else ("iters", "iterations")
+    length = settings.number("train_samples", unit) if in_samples else plan["total_steps"]
+    has_decay = settings.is_set(f"lr_decay_{suffix}") is not False
+    decay = settings.number(f"lr_decay_{suffix}", unit) if has_decay else length
+    if "lr_warmup_fraction" in settings and settings.is_set("lr_warmup_fraction") is not False:
+        warmup = (settings.number("lr_warmup_fraction") * decay).of(unit)
+    else:
+        warmup = settings.number(f"lr_warmup_{suffix}", unit)
+    plan.quantities |= {"run_length": length, "decay_length": decay, "warmup_length": warmup}
+    if not in_samples:
+        plan.add("warmup_steps", ceil(warmup) if warmup.operands else warmup, show=False)
+    elif "ramp_steps" not in plan.quantities and SCHEDULE not in settings:
+        plan.add("warmup_steps", ceil(warmup / plan["samples_per_step"]), show=False)
+    if warmup.number and decay.number is not None and warmup.number >= decay.number:
+        end = f"the schedule, which includes it, has {decay}" if has_decay else f"the run has {decay}"
+        message = f"the warm-up takes {warmup.with_unit()} and {end}"
+        help = ["the warm-up must be the shorter one, or the launch stops on an AssertionError that has no message"]
+        signatures = ["lr_warmup_steps < self.lr_decay_steps"]
+        plan.failures.append(
+            failure(WARMUP_OUTLASTS_RUN, message, [warmup, decay], signatures, help=help, subject="warmup")
+        )
+
+
+def check_model(plan: Plan, era: Era) -> None:
+    settings, tensor, pipeline = plan.settings, plan[TENSOR], plan[PIPELINE]
+    is_even = not settings.gaps and not any(key in settings for key in _UNEVEN_STAGES.split())
+    if "num_layers" in settings and is_even and pipeline.data != 1:
+        layers = settings.number("num_layers", "layers")
+        for extra in (settings.get(key) for key in _EXTRA_LAYERS if key in settings):
+            layers = (layers + extra.but(data=1, key="")).of("layers")
+        signatures = [
+            "Number of layers should be divisible",
+            "num_layers must be divisible",
+            "number of layers of the model",
+        ]
+        require_divisible(plan, layers, pipeline.of("pipeline stages"), signatures, subject="layers")
+    ranks = tensor.of("tensor-parallel ranks")
+    if "num_attention_heads" in settings and tensor.data != 1:
+        heads = settings.number("num_attention_heads", "attention heads")
+        require_divisible(plan, heads, ranks, ["num_attention_heads ("], subject="heads")
+    if "group_query_attention" in settings and "num_query_groups" in settings and tensor.data != 1:
+        groups = settings.number("num_query_groups", "query groups")
+        is_shared = (tensor / groups).integer not in (None, 1) and since(era, "0.16")
+        if not is_shared:
+            require_divisible(plan, groups, ranks, ["num_query_groups ("], subject="query groups")
+    sequence, context = settings.number("seq_length", "tokens"), settings.number("context_parallel_size", "context")
+    if "seq_length" in settings and (context.number or 1) > 1:
+        chunks = (context * 2).of("chunks of a sequence")
+        require_divisible(plan, sequence, chunks, ["seq-length should be a multiple of 2"], subject="sequence")
+    positions = settings.number("max_position_embeddings")
+    if sequence.number and positions.number and positions.number < sequence.number:
+        message = f"sequences have {sequence} tokens, and the model has only {positions} positions"
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, [positions, sequence], ["max_position_embeddings"]))

@@ -1,0 +1,28 @@
+"""What Trainer can do to make a log disagree with its script, beyond a changed setting."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from analyzer.frameworks.trainer.records import Record
+from analyzer.planning.framework import Reading
+
+
+def mismatch_leads(reading: Reading, records: Sequence[Record]) -> Iterator[str]:
+    plan, observed = reading.plan, reading.observed
+    if observed is None:
+        return
+    epoch, step = records[-1].epoch if records else None, observed["last_step"]
+    planned = (step / plan["steps_per_epoch"]).number
+    headline = next(one for one in reading.comparisons if one.decisive and not one.agrees)
+    if epoch and planned and headline.name == "steps_per_epoch" and not headline.logged.known:
+        yield f"near step {step} the log is at epoch {epoch.number:g}, and the plan at {float(planned):.2f}"
+    if (copies := plan["device_copies"].number or 1) > 1:
+        yield f"the plan counts {copies} GPUs under DataParallel; a model spread with device_map takes one batch"
+    # A logged process count or batch that differs is the explanation already.
+    is_explained = any(one.name in ("world_size", "samples_per_step") and not one.agrees for one in reading.comparisons)
+    if (groups := plan["data_parallel_size"].number or 1) > 1 and not is_explained:
+        factor = (observed["total_steps"] / plan["total_steps"]).number or 0
+        if math.isclose(factor, groups, rel_tol=0.02):
+            yield "a loader that is not sharded gives that, and so do processes that each train alone"

@@ -1,0 +1,1 @@
+"""The paths given, sorted into scripts, recipes and logs."""

@@ -1,0 +1,1 @@
+"""A pasted text, such as a bug report, split into its script, recipe and log."""

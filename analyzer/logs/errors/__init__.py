@@ -1,0 +1,1 @@
+"""A log's errors and tracebacks."""

@@ -1,0 +1,1 @@
+"""A log's progress bars."""

@@ -1,0 +1,1 @@
+"""Finds a log's few telling lines in one pass, in bounded memory."""

@@ -1,0 +1,1 @@
+"""The whole analysis, from inputs to a result."""

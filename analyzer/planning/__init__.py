@@ -1,0 +1,1 @@
+"""What every framework is built from: its interface, plans, eras, and the checks that frameworks share."""

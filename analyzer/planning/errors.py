@@ -1,0 +1,162 @@
+"""Start-up checks that many frameworks share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from analyzer.findings import Absence, Example, Failure, Rule, Severity, locate, locate_all
+from analyzer.planning.plan import Plan
+from analyzer.values import Origin, Value, parse_number
+
+TRAIN = "torchrun --nproc_per_node 2 train.py --output_dir out --per_device_train_batch_size 4"
+GRPO = "torchrun --nproc_per_node 3 grpo.py --output_dir out --per_device_train_batch_size 1"
+
+BATCH_NOT_DIVISIBLE = Rule(
+    "batch-not-divisible",
+    Severity.ERROR,
+    "A batch, or a set of GPUs, does not split evenly",
+    "Frameworks split batches into groups of generations, micro batches and ranks' shares, and GPUs into parallel "
+    "groups. They stop when a split leaves a remainder. This often follows a change in the GPU count, such as "
+    "leaving one GPU to vLLM.",
+    fires=Example(f"{GRPO} --num_generations 8"),
+    quiet=Example(f"{GRPO} --num_generations 3"),
+)
+SETTINGS_CONFLICT = Rule(
+    "settings-conflict",
+    Severity.ERROR,
+    "Settings that the framework does not accept together",
+    "Each setting is valid alone, but the framework checks them against each other and stops.",
+    fires=Example(f"{TRAIN} --load_best_model_at_end --eval_strategy steps --eval_steps 40 --save_steps 100"),
+    quiet=Example(f"{TRAIN} --load_best_model_at_end --eval_strategy steps --eval_steps 50 --save_steps 100"),
+)
+MISSING_SETTING = Rule(
+    "missing-setting",
+    Severity.ERROR,
+    "A setting that this launch needs is absent",
+    "The framework has no default for it, or another setting makes it necessary: streamed data has no length, so it "
+    "needs a step limit.",
+    fires=Example(f"{TRAIN} --streaming"),
+    quiet=Example(f"{TRAIN} --streaming --max_steps 1000"),
+)
+INVALID_VALUE = Rule(
+    "invalid-value",
+    Severity.ERROR,
+    "A value that does not parse, or is out of range",
+    "Argument parsers are strict: `1e3` is no integer, and a flag whose variable is empty has no value. A batch size "
+    "must be positive.",
+    fires=Example(f"{TRAIN} --max_steps 1e3"),
+    quiet=Example(f"{TRAIN} --max_steps 1000"),
+)
+UNKNOWN_SETTING = Rule(
+    "unknown-setting",
+    Severity.ERROR,
+    "A flag or key that this release lacks",
+    "It was removed, is newer than the installed release, or is misspelt. This is an error only where the whole set "
+    "of settings is known or the log shows the refusal, since an entry script can define any flag.",
+    fires=Example(f"{TRAIN} --evaluation_strategy no", "--with transformers==4.57.1"),
+    quiet=Example(f"{TRAIN} --eval_strategy no", "--with transformers==4.57.1"),
+)
+TOO_FEW_ROWS = Rule(
+    "too-few-rows",
+    Severity.ERROR,
+    "The data does not fill one batch",
+    "A loader that drops its last partial batch has none left. The framework then stops, often with a message about "
+    "something else, or saves an untrained model.",
+    fires=Example(f"{GRPO} --num_generations 3 --gradient_accumulation_steps 16", "--dataset-size 11"),
+    quiet=Example(f"{GRPO} --num_generations 3 --gradient_accumulation_steps 16", "--dataset-size 1100"),
+)
+
+
+def spelt_out(value: Value) -> str:
+    """`48 completions (3 processes × 16 a device)`, or `8 generations` for a plain setting."""
+    formula = value.formula()
+    return f"{value.with_unit()} ({formula})" if formula and formula != value.with_unit() else value.with_unit()
+
+
+def failure(
+    rule: Rule,
+    message: str,
+    values: Sequence[Value],
+    signatures: Sequence[str],
+    *,
+    help: Iterable[str] = (),
+    subject: str = "",
+    certain: bool = True,
+    absence: Absence | None = None,
+    premises: tuple[str, ...] = (),
+) -> Failure:
+    """A failure that points at the values' lines, the one to edit first.
+
+    The subject, by default the values' keys, must be the same in every era that makes this check.
+    """
+    subject = subject or " ".join(value.key for value in values if value.key)
+    finding = rule.finding(message, locate_all(*values), help, subject=subject)
+    # An entry script may train on other rows than those that were counted.
+    is_counted = any(value.rests_on(Origin.COUNTED) for value in values)
+    return Failure(finding, tuple(signatures), tuple(values), certain and not is_counted, absence, premises)
+
+
+def require_divisible(
+    plan: Plan,
+    whole: Value,
+    part: Value,
+    signatures: Sequence[str],
+    *,
+    subject: str,
+    help: Iterable[str] = (),
+    certain: bool = True,
+) -> bool:
+    """Adds a failure if `whole` is no multiple of `part`, and says whether it did not. Both should have units."""
+    if not plan.can_check(BATCH_NOT_DIVISIBLE, whole, part) or not part.number or whole.number is None:
+        return True
+    if whole.number % part.number == 0:
+        return True
+    message = f"{spelt_out(whole)} is not a multiple of {spelt_out(part)}"
+    found = failure(
+        BATCH_NOT_DIVISIBLE, message, (whole, part), signatures, help=help, subject=subject, certain=certain
+    )
+    plan.failures.append(found)
+    return False
+
+
+def require_positive(plan: Plan, value: Value, signatures: Sequence[str] = ()) -> Value:
+    """Adds a failure for a size below 1, and then returns it as unknown, so that no sum builds on it."""
+    if value.number is None or value.number >= 1:
+        return value
+    plan.failures.append(failure(INVALID_VALUE, f"{value.key} must be at least 1, not {value}", (value,), signatures))
+    return value.but(data=None, known=False, needs=(value.key,))
+
+
+def add_conflict(plan: Plan, message: str, values: Sequence[Value], sign: str, help: str = "") -> None:
+    plan.failures.append(failure(SETTINGS_CONFLICT, message, values, [sign], help=filter(None, [help])))
+
+
+def refuse_together(plan: Plan, first: str, second: str, *signatures: str, help: str = "remove one of them") -> None:
+    """Adds a failure if both settings are known to be on: neither is a null, false, zero or empty."""
+    values = plan.settings.get(first), plan.settings.get(second)
+    if all(is_on(value) for value in values):
+        message = f"{first} and {second} cannot be used together"
+        found = failure(SETTINGS_CONFLICT, message, values, signatures, help=[help], subject=f"{first} {second}")
+        plan.failures.append(found._replace(values=()))
+
+
+def is_on(value: Value) -> bool:
+    """Whether Python would take the parsed setting for true. What is not known is not on."""
+    if isinstance(value.data, str):
+        return value.data.lower() not in ("", "false", "none") and parse_number(value.data) != 0
+    return bool(value.data)
+
+
+def lacking_setting(
+    name: str,
+    value: Value,
+    why: str,
+    signatures: Sequence[str],
+    *,
+    absence: Absence | None,
+    certain: bool,
+    help: Iterable[str] = (),
+) -> Failure:
+    """`why` follows the name, as in "was removed in transformers 4.51"."""
+    finding = UNKNOWN_SETTING.finding(f"{name} {why}", locate(value)[:1], help, subject=value.key or name)
+    return Failure(finding, tuple(signatures), (), certain, absence)

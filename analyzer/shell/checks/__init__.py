@@ -1,0 +1,1 @@
+"""Mistakes in the shell that change or stop a launch."""

@@ -1,0 +1,90 @@
+"""Arguments that reach a program in another shape than was meant."""
+
+from __future__ import annotations
+
+import re
+
+from analyzer.findings import Example, Finding, Location, Rule, Severity
+from analyzer.shell.model import Defect, Word
+from analyzer.shell.text import Field
+from analyzer.source import HOLE
+
+INTACT = Example("python train.py \\\n  --learning_rate 2e-5 \\\n  --num_train_epochs 1\n")
+
+STRAY_ARGUMENT = Rule(
+    "stray-argument",
+    Severity.ERROR,
+    "The layout changes what a program receives",
+    "A backslash before a blank makes that blank an argument. A backslash with no blank on either side joins two"
+    " arguments into one. A comment inside a quoted list of arguments is passed on like any other word.",
+    fires=Example("python train.py \\\n  --learning_rate 2e-5\\\n--num_train_epochs 1\n"),
+    quiet=INTACT,
+)
+
+PASTED_CHARACTER = Rule(
+    "pasted-character",
+    Severity.ERROR,
+    "An argument holds a typographic character",
+    "Web pages and word processors turn blanks into no-break spaces, `--` into a dash and straight quotes into curly"
+    " ones. Bash gives these no meaning, so flags are not recognised and quotes stay in the value.",
+    fires=Example("python train.py \\\n  –learning_rate 2e-5\n"),
+    quiet=INTACT,
+)
+
+
+def damaged_words(fields: list[Field], program: str) -> list[Defect]:
+    """One defect for each kind of damage, at the first word that has it."""
+    defects: dict[str, Defect] = {}
+    for field in fields:
+        word = field.word()
+        is_quoted = bool(re.search("[\"']", field.written.text))
+        finding = None if field.alone else _from_list(word, program)
+        if not finding and not is_quoted:
+            finding = _joined(field, program) or _pasted(word, field.written.text, program)
+        if finding:
+            defect = defects.get(finding.subject) or Defect(finding)
+            defects[finding.subject] = defect._replace(stray=(*defect.stray, word))
+    return list(defects.values())
+
+
+def _joined(field: Field, program: str) -> Finding | None:
+    joint = re.search(r"(?<![=/_.,-])\\\n(?=--[A-Za-z]|[+\w]+\.[\w.]+=)", field.written.text)
+    if not joint or not field.alone:
+        return None
+    return STRAY_ARGUMENT.finding(
+        f"this backslash joins two arguments, so {program} gets `{field.text.replace(HOLE, '…')}` as one",
+        [Location(field.written.part(0, joint.start() + 1).span)],
+        ["put a blank before the backslash"],
+        subject="joined",
+    )
+
+
+def _from_list(word: Word, program: str) -> Finding | None:
+    """A comment or a backslash that was written among the arguments in a quoted text or an array."""
+    before, rest = word.span.text[: word.span.column - 1], word.span.text[word.span.column - 1 :]
+    if word.text.startswith("#") and re.match(r"#+(?:\s|--|$)", rest) and not before[-1:].strip():
+        subject, message = "comment", f"`#` starts no comment inside quotes, so {program} gets this as arguments"
+        remedy = "move the comment out of the quotes, or keep the arguments in an array, where comments are allowed"
+    elif word.text in ("\\", " ") and (before + rest).rstrip().endswith("\\") and rest.strip() in ("", "\\"):
+        subject, message = "backslash", f"this backslash does not continue the line, so {program} gets a stray argument"
+        remedy = "delete the backslash: a quoted text or an array goes on to the next line without one"
+    else:
+        return None
+    return STRAY_ARGUMENT.finding(message, [Location(word.span)], [remedy], subject=subject)
+
+
+def _pasted(word: Word, written: str, program: str) -> Finding | None:
+    text, severity = word.text.replace(HOLE, "…"), Severity.ERROR
+    if re.search(r"^\xa0|\xa0$|\xa0--|^--[\w-]+\xa0", text) and "\xa0" in word.span.text:
+        shown = text.replace("\xa0", "<NBSP>")
+        subject, message = "space", f"a no-break space does not separate words, so {program} gets `{shown}`"
+        remedy = "type the blanks of this command again"
+    elif re.match(r"(?:[–—]-?|-[–—])[A-Za-z][\w.-]*(?:=|$)", text):
+        subject, message = "dash", f"`{text}` starts with a typographic dash, so {program} does not take it for a flag"
+        remedy = f"write `--{text.lstrip('–—-')}`"
+    elif re.match(r"(?:[\w.+-]+=)?[“”‘’]", written):
+        subject, message = "quotes", f"curly quotes quote nothing, so {program} gets them as part of the value"
+        remedy, severity = "write straight quotes", Severity.WARNING
+    else:
+        return None
+    return PASTED_CHARACTER.finding(message, [Location(word.span)], [remedy], severity, subject)

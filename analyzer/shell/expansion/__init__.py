@@ -1,0 +1,1 @@
+"""Words to arguments, as bash expands them."""

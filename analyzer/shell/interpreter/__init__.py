@@ -1,0 +1,1 @@
+"""Evaluates statements, builtins and calls."""

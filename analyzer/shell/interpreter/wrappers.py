@@ -1,0 +1,165 @@
+"""Commands that only start another, and where that other command begins."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from analyzer.shell.programs import is_launcher, program_name
+from analyzer.shell.syntax.nodes import ASSIGNMENT
+from analyzer.shell.text import Field
+from analyzer.source import HOLE
+
+
+class _Usage(NamedTuple):
+    # The options that take the next word as their value.
+    valued: str = ""
+    # Where most long options take a value: those that do not.
+    switches: str | None = None
+    # The words between the options and the command, such as a host or an image.
+    operands: int = 0
+    # The options that take two words.
+    pairs: str = ""
+
+
+def _letters(letters: str) -> str:
+    return " ".join(f"-{letter}" for letter in letters)
+
+
+_MPI = _Usage(
+    "-np -n -c -N -H -x -f -npernode -ppn -host -hosts -hostfile -machinefile -bind-to -map-by -wdir -rf -envlist",
+    "--allow-run-as-root --oversubscribe --tag-output --report-bindings --display-map --use-hwthread-cpus --verbose"
+    " --quiet --timestamp-output --nooversubscribe --display-allocation --merge-stderr-to-stdout --envall",
+    pairs="--mca -mca --gmca -gmca --prtemca -genv -env",
+)
+_CONTAINER = _Usage(
+    _letters("BHWSo") + " --bind --home --workdir --scratch --overlay --env --env-file --pwd --cwd --mount", operands=1
+)
+_CONDA = _Usage("-n -p --name --prefix --cwd")
+_DOCKER = _Usage(
+    _letters("acehlmpuvw"),
+    "--rm --detach --interactive --tty --privileged --init --read-only --publish-all --quiet --no-healthcheck"
+    " --oom-kill-disable --replace",
+    operands=1,
+)
+_UV = _Usage(
+    "-p -w --python --with --with-editable --with-requirements --extra --group --no-group --only-group --project"
+    " --directory --package --env-file --index --index-url --extra-index-url --index-strategy --cache-dir --from"
+)
+CONTAINER_ENGINES = ("docker run", "docker exec", "nvidia-docker run", "podman run", "podman exec")
+_USAGES = {
+    "srun": _Usage(
+        _letters("AbBcCdDeFGiJLmMnNopqrStTwWx"),
+        "--exclusive --exact --overlap --pty --label --unbuffered --overcommit --oversubscribe --kill-on-bad-exit"
+        " --contiguous --multi-prog --nice --propagate --verbose --quiet --no-kill --preserve-env --immediate"
+        " --no-container-mount-home --container-mount-home --container-writable --container-remap-root",
+    ),
+    "mpirun": _MPI,
+    "mpiexec": _MPI,
+    "ssh": _Usage(_letters("BbcDEeFIiJLlmOopQRSWw"), operands=1),
+    "nohup": _Usage(),
+    "setsid": _Usage(),
+    "env": _Usage("-u -C --unset --chdir"),
+    "time": _Usage("-f -o --format --output"),
+    "exec": _Usage("-a"),
+    "timeout": _Usage("-k -s --kill-after --signal", operands=1),
+    "sudo": _Usage(_letters("ugChpDRT") + " --user --group"),
+    "stdbuf": _Usage("-i -o -e"),
+    "nice": _Usage("-n --adjustment"),
+    "numactl": _Usage(_letters("imNCp") + " --interleave --membind --cpunodebind --physcpubind --preferred"),
+    "taskset": _Usage(operands=1),
+    "screen": _Usage("-S -dmS -mdS -dmLS -LdmS -Logfile -c -h -t"),
+    "nsys profile": _Usage(_letters("bcdefnopstwxy"), switches=""),
+    "proxychains": _Usage("-f"),
+    "proxychains4": _Usage("-f"),
+    "with-proxy": _Usage(),
+    "uv run": _UV,
+    "uvx": _UV,
+    "pipenv run": _Usage(),
+    "poetry run": _Usage(),
+    "pdm run": _Usage(),
+    "conda run": _CONDA,
+    "mamba run": _CONDA,
+    "micromamba run": _CONDA,
+    "pixi run": _Usage("-e --environment --manifest-path"),
+    "ray job submit": _Usage(switches="--no-wait --verbose"),
+    "singularity exec": _CONTAINER,
+    "singularity run": _CONTAINER,
+    "singularity_wrapper exec": _Usage(),
+    "apptainer_wrapper exec": _Usage(),
+    "apptainer exec": _CONTAINER,
+    "apptainer run": _CONTAINER,
+    **dict.fromkeys(CONTAINER_ENGINES, _DOCKER),
+}
+_FIRST_WORDS = frozenset(name.split()[0] for name in _USAGES)
+
+
+class Peeled(NamedTuple):
+    name: str
+    options: list[Field]
+    # The `NAME=value` words of `env` and its kin.
+    assignments: list[Field]
+    command: list[Field]
+
+
+def peel(fields: list[Field]) -> Peeled | None:
+    """None if this is no wrapper, or wraps nothing."""
+    if fields[0].text == HOLE:
+        return Peeled(HOLE, [], [], fields[1:]) if _is_whole_launch([field.text for field in fields[1:]]) else None
+    program = program_name(fields[0].text)
+    if program not in _FIRST_WORDS:
+        return None
+    names = (" ".join([program, *(field.text for field in fields[1:count])]) for count in (1, 2, 3))
+    if not (name := next((name for name in names if name in _USAGES), "")):
+        return None
+    start = index = len(name.split())
+    usage = _USAGES[name]
+    operands = usage.operands
+    assignments = []
+    while index < len(fields) and (text := fields[index].text) != "--":
+        following = fields[index + 1].text if index + 1 < len(fields) else ""
+        if name == "uv run" and text in ("-m", "--module"):
+            break
+        if text.startswith("-"):
+            index += 1 + _value_count(usage, text, following)
+        elif name in ("env", "sudo", "time") and ASSIGNMENT.match(text):
+            assignments.append(fields[index])
+            index += 1
+        elif operands or (not text.strip(HOLE + " \r") and _wraps_later(fields[index + 1 :])):
+            operands = max(operands - 1, 0)
+            index += 1
+        else:
+            break
+    command = fields[index + (index < len(fields) and fields[index].text == "--") :]
+    # Ray hands its command to a shell.
+    while command and name == "ray job submit" and ASSIGNMENT.match(command[0].text):
+        assignments.append(command.pop(0))
+    if command and name == "uv run" and (command[0].text.endswith(".py") or command[0].text in ("-m", "--module")):
+        python = fields[0]._replace(text="python", pieces=(fields[0].pieces[0].saying("python"),))
+        command = [python, *command]
+    return Peeled(name, fields[start:index], assignments, command) if command else None
+
+
+def _is_whole_launch(texts: list[str]) -> bool:
+    """`$PREFIX torchrun train.py` wraps a launch, and `$INSTALL deepspeed accelerate` does not."""
+    if len(texts) < 2 or not is_launcher(texts[0]) or texts[0].endswith(".py"):
+        return False
+    return texts[1] in ("launch", "train", "sft", "rlhf") or any(text == "-m" or text.endswith(".py") for text in texts)
+
+
+def _value_count(usage: _Usage, option: str, following: str) -> int:
+    if option in usage.pairs.split():
+        return 1 if "=" in following else 2
+    if option in usage.valued.split():
+        return 1
+    if usage.switches is None or not option.startswith("--") or "=" in option or option in usage.switches.split():
+        return 0
+    return int(not following.startswith("-") and not _starts_command(following))
+
+
+def _starts_command(text: str) -> bool:
+    return (is_launcher(text) and not text.endswith(".py")) or program_name(text) in ("bash", "sh", *_FIRST_WORDS)
+
+
+def _wraps_later(fields: list[Field]) -> bool:
+    """Whether an unknown word before these is one of the wrapper's options, and not the command."""
+    return any(_starts_command(field.text) for field in fields)

@@ -1,0 +1,1 @@
+"""The state of the shell that is being evaluated."""

@@ -1,0 +1,1 @@
+"""Bash text to statements and words."""

@@ -1,0 +1,1 @@
+"""The text commands and calculators that scripts use to work out their settings."""
