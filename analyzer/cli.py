@@ -20,6 +20,7 @@ from analyzer.config.options import (
     read_ignore,
     read_versions,
 )
+from analyzer.context import Context
 from analyzer.errors import InputError, reason_of
 from analyzer.files import DiskFiles
 from analyzer.findings import Severity
@@ -82,8 +83,9 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
     if given["isolated"] and given["config"]:
         raise InputError("--isolated reads no settings file, so it cannot go with --config.")
     request = Request(paths or [os.curdir], _facts(given, script_arguments), given["config"], given["isolated"])
+    files = Context(DiskFiles(), sys.stdin.buffer if sys.stdin else None)
     with ProgressBar() as progress:
-        analysis = _analyze(request, given["base"], given["changed"] and bool(paths), progress)
+        analysis = _analyze(request, files, given["base"], given["changed"] and bool(paths), progress)
     if given["quiet"]:
         analysis = analysis._replace(
             findings=[one for one in analysis.findings if one.finding.severity > Severity.NOTE]
@@ -98,16 +100,16 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
     return exit_status(analysis, given["fail_on"])
 
 
-def _analyze(request: Request, base: str | None, are_changed: bool, progress: Progress) -> Analysis:
+def _analyze(request: Request, files: Context, base: str | None, are_changed: bool, progress: Progress) -> Analysis:
     if base is None and not are_changed:
-        return analyze(request, DiskFiles(), progress)
+        return analyze(request, files, progress)
     from analyzer.diff.analysis import analyze_changed, analyze_since
 
     if request.facts.changes:
         raise InputError("--set asks about one launch, so it cannot go with --base or --changed.")
     if base is None:
-        return analyze_changed(request, DiskFiles(), progress)
-    return analyze_since(base, request, DiskFiles(), progress, are_changed)
+        return analyze_changed(request, files, progress)
+    return analyze_since(base, request, files, progress, are_changed)
 
 
 def _facts(given: dict[str, Any], script_arguments: Sequence[str] | None) -> Facts:

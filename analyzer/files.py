@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from typing import BinaryIO
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import BinaryIO, TypeVar
 
 from analyzer.errors import InputError, reason_of
 from analyzer.source import HOLE, Source
 
 MAX_TEXT_BYTES = 4 * 2**20
 MAX_WAIT_FOR_WRITER_SECONDS = 2
+Result = TypeVar("Result")
 
 
 class Files(ABC):
@@ -40,6 +41,13 @@ class Files(ABC):
         """A script or a config, whole. Raises InputError if it is unreadable, too large or not text."""
         with self.open(path) as stream:
             return decode(path, stream.read(MAX_TEXT_BYTES + 1))
+
+    def cached(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """What `work` makes of these files. A bare tree works it out each time; a Context keeps it for one analysis."""
+        return work()
+
+    def standard_input(self) -> BinaryIO:
+        raise InputError("Standard input cannot be read here.")
 
 
 def decode(path: str, data: bytes) -> Source:

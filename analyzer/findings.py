@@ -34,6 +34,23 @@ class Location(NamedTuple):
     label: str = ""
 
 
+class Edit(NamedTuple):
+    """New text for a place in a file. An empty span inserts, and an empty text deletes."""
+
+    span: Span
+    text: str
+
+
+class Fix(NamedTuple):
+    """Edits that together remove a finding."""
+
+    # An imperative, as in "remove the blank after the backslash".
+    description: str
+    edits: tuple[Edit, ...]
+    # Safe edits make the launch do what its author plainly wrote. A change to a hyperparameter never is.
+    is_safe: bool
+
+
 class Rule(NamedTuple):
     """A kind of finding, with its documentation. It is a module-level constant beside the check that raises it."""
 
@@ -52,8 +69,9 @@ class Rule(NamedTuple):
         help: Iterable[str] = (),
         severity: Severity | None = None,
         subject: str = "",
+        fixes: Iterable[Fix] = (),
     ) -> Finding:
-        return Finding(self, severity or self.severity, message, tuple(locations), tuple(help), subject)
+        return Finding(self, severity or self.severity, message, tuple(locations), tuple(help), subject, tuple(fixes))
 
 
 class Finding(NamedTuple):
@@ -65,6 +83,8 @@ class Finding(NamedTuple):
     help: tuple[str, ...] = ()
     # Tells apart the findings of one rule in one run, as a setting's name does. It holds no number or line.
     subject: str = ""
+    # Alternatives, best first.
+    fixes: tuple[Fix, ...] = ()
 
     def extended(self, locations: Iterable[Location] = (), help: Iterable[str] = ()) -> Finding:
         return self._replace(locations=(*self.locations, *locations), help=(*self.help, *help))

@@ -10,6 +10,7 @@ from functools import partial
 from analyzer.config.lookup import Configs
 from analyzer.config.model import Facts, Progress, Request
 from analyzer.config.resolve import FactResolver, named_configs
+from analyzer.context import Context
 from analyzer.diagnosis.model import Run
 from analyzer.errors import InputError, did_you_mean
 from analyzer.files import Files
@@ -34,7 +35,7 @@ _LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|
 
 def analyze(request: Request, files: Files, progress: Progress = lambda *_: None) -> Analysis:
     """Raises InputError for wrong usage. A file that cannot be used is one of the result's problems."""
-    return _Analyzer(request, files, progress).run()
+    return _Analyzer(request, Context(files), progress).run()
 
 
 class _Analyzer:
