@@ -13,7 +13,7 @@ from analyzer.errors import InputError
 from analyzer.logs import scan
 from analyzer.logs.model import Death, LogPattern, Stage
 from analyzer.logs.progress import bars
-from analyzer.logs.reader import stream
+from analyzer.logs.reader import search, stream
 from benchmarks.make_log import MODES, STEPS_AN_ATTEMPT, TOTAL_STEPS, write_log
 
 fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "60")), derandomize=True, deadline=None)
