@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -20,6 +20,22 @@ class Arity(Enum):
     ONE = "takes one value"
     OPTIONAL = "takes a value or none"
     MANY = "takes the words up to the next flag"
+
+
+UNLIMITED = 10**9
+_MOST_WORDS = {Arity.SWITCH: 0, Arity.ONE: 1, Arity.OPTIONAL: 1, Arity.MANY: UNLIMITED}
+
+
+class Identity(NamedTuple):
+    """What a parser takes a flag for."""
+
+    key: str
+    most_words: int
+    is_known: bool
+    # The value that is glued to a one-letter flag, as in `-b32`.
+    attached: str = ""
+    # Whether it takes all the words after it, flags too.
+    takes_rest: bool = False
 
 
 class Flag(NamedTuple):
@@ -82,6 +98,17 @@ def read_flags(
     Keys of `known` have underscores, and match dashes too; a caller that must tell them apart reads Flag.spelling.
     `aliases` give the key for other names, such as `m` for `module`. `others` is the arity of an unknown flag.
     """
+
+    def identify(spelling: str) -> Identity:
+        name = spelling.lstrip("-").replace("-", "_")
+        key = _resolve(name, known, aliases or {}, abbreviations and spelling.startswith("--"))
+        return Identity(key, _MOST_WORDS[known.get(key, others)], key in known)
+
+    return split_flags(words, identify, stop_at_positional)
+
+
+def split_flags(words: Sequence[Word], identify: Callable[[str], Identity], stop_at_positional: bool) -> Flags:
+    """`identify` is given each flag as it is typed, up to any `=`."""
     flags: list[Flag] = []
     positionals: list[Word] = []
     opaque: list[Word] = []
@@ -95,11 +122,15 @@ def read_flags(
         if word.text == HOLE or (word.text.startswith(HOLE) and not stop_at_positional):
             opaque.append(word)
         elif is_flag(word):
-            name, equals, attached = word.text.lstrip("-").partition("=")
-            key = _resolve(name.replace("-", "_"), known, aliases or {}, abbreviations and word.text.startswith("--"))
-            taken = (word._replace(text=attached),) if equals else _values(words, index, known.get(key, others))
-            index += 0 if equals else len(taken)
-            flags.append(Flag(key, word, taken, key in known))
+            spelling, equals, attached = word.text.partition("=")
+            identity = identify(spelling)
+            if equals or identity.attached:
+                text = identity.attached + equals + attached if identity.attached else attached
+                taken: tuple[Word, ...] = (word._replace(text=text),)
+            else:
+                taken = _values(words, index, identity)
+                index += len(taken)
+            flags.append(Flag(identity.key, word, taken, identity.is_known))
         elif stop_at_positional:
             positionals += words[index - 1 :]
             break
@@ -116,9 +147,10 @@ def _resolve(name: str, known: Collection[str], aliases: Mapping[str, str], abbr
     return longer[0] if len(longer) == 1 else name
 
 
-def _values(words: Sequence[Word], start: int, arity: Arity) -> tuple[Word, ...]:
-    most = 0 if arity is Arity.SWITCH else len(words) if arity is Arity.MANY else 1
+def _values(words: Sequence[Word], start: int, identity: Identity) -> tuple[Word, ...]:
+    if identity.takes_rest:
+        return tuple(words[start:])
     end = start
-    while end < len(words) and end - start < most and not is_flag(words[end]):
+    while end < len(words) and end - start < identity.most_words and not is_flag(words[end]):
         end += 1
     return tuple(words[start:end])

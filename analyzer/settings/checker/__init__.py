@@ -1,0 +1,1 @@
+"""Checks flags, recipe keys and overrides against a Schema."""

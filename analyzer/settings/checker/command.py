@@ -1,0 +1,139 @@
+"""A command line against a Schema, read as argparse reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+from analyzer.findings import Failure, Finding, Location, locate
+from analyzer.settings.checker import wording
+from analyzer.settings.checker.history import check_declared, check_unknown
+from analyzer.settings.checker.values import objection_to_words
+from analyzer.settings.checker.verdict import Refusal, Verdict
+from analyzer.settings.checker.wording import Given
+from analyzer.settings.flags import UNLIMITED, Flag, Flags, Identity, split_flags
+from analyzer.settings.rules import UNKNOWN_SETTING
+from analyzer.settings.schema import Schema, Setting
+from analyzer.shell.model import Word
+from analyzer.source import HOLE, Span
+
+
+def read_command(words: Sequence[Word], schema: Schema, *, stop_at_positional: bool = False) -> Flags:
+    """Splits words into flags, each under its setting's name. An unknown flag takes the words up to the next flag."""
+    return split_flags(words, partial(_identify, schema), stop_at_positional)
+
+
+def declarations_of(flag: Flag, schema: Schema) -> list[Setting]:
+    """What a flag from `read_command` stands for, the one in force last. Empty if the parser does not know it."""
+    return schema.matching(flag.spelling) or _glued(schema, flag.spelling)
+
+
+def bind_positionals(flags: Flags, schema: Schema) -> tuple[list[tuple[Setting, Sequence[Word]]], Sequence[Word]]:
+    """The words that each positional setting takes, and those that are left over."""
+    settings = [setting for setting in schema.declarations if setting.is_positional]
+    bound: list[tuple[Setting, Sequence[Word]]] = []
+    words: Sequence[Word] = flags.positionals
+    for index, setting in enumerate(settings):
+        spare = len(words) - sum(map(_least_words, settings[index + 1 :]))
+        count = max(min(_most_words(setting), spare), _least_words(setting))
+        bound.append((setting, words[:count]))
+        words = words[count:]
+    return bound, words
+
+
+def check_command(flags: Flags, schema: Schema, *, at: Span | None = None, supplied: Collection[str] = ()) -> Verdict:
+    """Checks what `read_command` gave.
+
+    A missing setting is reported at `at`, the program's name, and not at all without it. `supplied` are the settings
+    that come from elsewhere, such as a recipe.
+    """
+    written = {flag.spelling for flag in flags.flags}
+    named = [flag for flag in flags.flags if HOLE not in flag.spelling]
+    found = [one for flag in named for one in _check_flag(flag, schema, written)]
+    # A word that is not known may hold any flags, and the words after it may be their values.
+    if not flags.opaque:
+        bound, left_over = bind_positionals(flags, schema)
+        found += _check_positionals(bound, schema)
+        found += _check_stray(left_over, flags, schema)
+        if at and len(named) == len(flags.flags):
+            given = {*supplied, *(flag.key for flag in flags.flags if flag.known)}
+            found += _check_required(schema, given | {setting.name for setting, words in bound if words}, at)
+    return Verdict.of(found)
+
+
+def _identify(schema: Schema, spelling: str) -> Identity:
+    if settings := schema.matching(spelling):
+        takes_rest = settings[-1].nargs == "..."
+        return Identity(settings[-1].name, max(map(_most_words, settings)), True, takes_rest=takes_rest)
+    if settings := _glued(schema, spelling):
+        return Identity(settings[-1].name, 0, True, attached=spelling[2:] if settings[-1].nargs else "")
+    return Identity(spelling.lstrip("-").replace("-", "_"), UNLIMITED, False)
+
+
+def _glued(schema: Schema, spelling: str) -> list[Setting]:
+    """A one-letter flag may have its value, or more such flags, glued to it."""
+    return [] if spelling.startswith("--") else schema.flags.get(spelling[:2], [])
+
+
+def _most_words(setting: Setting) -> int:
+    return setting.nargs if isinstance(setting.nargs, int) else 1 if setting.nargs == "?" else UNLIMITED
+
+
+def _least_words(setting: Setting) -> int:
+    return setting.nargs if isinstance(setting.nargs, int) else 1 if setting.nargs == "+" else 0
+
+
+def _check_flag(flag: Flag, schema: Schema, written: Collection[str]) -> Iterator[Refusal | Finding]:
+    given = Given(flag.key, flag.spelling, flag.value())
+    exact = schema.flags.get(flag.spelling, [])
+    is_always_declared = any(not setting.added and not setting.removed for setting in exact)
+    completions = [] if is_always_declared else schema.completions(flag.spelling)
+    longer = [setting for spelling in completions for setting in schema.flags[spelling]]
+    if not exact and not longer:
+        exact = _glued(schema, flag.spelling)
+    if not exact and not longer:
+        if flag.spelling not in ("-h", "--help"):
+            yield from check_unknown(given, schema, schema.flags.keys(), written)
+    # Where the list is not whole, what looks like an abbreviation may be a flag of the program's own.
+    elif exact or schema.is_whole:
+        judge = partial(objection_to_words, spelling=flag.spelling, words=flag.words)
+        yield from check_declared(given, schema, exact, longer, judge)
+
+
+def _check_positionals(bound: Sequence[tuple[Setting, Sequence[Word]]], schema: Schema) -> Iterator[Refusal]:
+    for setting, words in bound:
+        if words and (objection := objection_to_words(setting, setting.name, words)):
+            yield Refusal(wording.invalid(Given(setting.name, setting.name, words[0].value()), schema, objection))
+
+
+def _check_stray(left_over: Sequence[Word], flags: Flags, schema: Schema) -> Iterator[Refusal]:
+    if not left_over or not left_over[0].known or schema.ignores_unknown:
+        return
+    word = left_over[0]
+    before = [flag for flag in flags.flags if flag.word.span[:3] < word.span[:3]]
+    # Where the list is not whole, a word before the first flag may be a positional argument of the program's own.
+    if not before and not schema.is_whole:
+        return
+    is_after_switch = bool(before) and not before[-1].words
+    help = "a switch takes no value: give it or leave it out" if is_after_switch else "quote a value that holds blanks"
+    places = [*locate(word.value()), *(Location(flag.word.span, "the flag before it") for flag in before[-1:])]
+    message = f"the argument `{word.text}` belongs to no flag"
+    finding = UNKNOWN_SETTING.finding(message, places, [help], subject=word.text)
+    yield Refusal(Failure(finding, wording.refusal_signatures(word.text), certain=schema.is_whole))
+
+
+def _check_required(schema: Schema, given: Collection[str], at: Span) -> Iterator[Refusal]:
+    """Only what every release requires."""
+    absent = [
+        settings[-1]
+        for name, settings in schema.settings.items()
+        if name not in given and all(_is_always_required(setting) for setting in settings)
+    ]
+    if absent:
+        names = [max(schema.spellings(setting), key=len, default=setting.name) for setting in absent]
+        yield Refusal(wording.missing(names, schema, [Location(at)], certain=True))
+
+
+def _is_always_required(setting: Setting) -> bool:
+    is_required = setting.is_required or (setting.is_positional and _least_words(setting) > 0)
+    return is_required and not setting.added and not setting.removed

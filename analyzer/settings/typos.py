@@ -1,0 +1,49 @@
+"""Tells a misspelt name from a name that is meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from analyzer.errors import nearest_names
+
+# How alike two words must be for one to be a typo of the other: `rte` and `rate` pass, `step` and `stop` do not.
+CUTOFF = 0.8
+_SEPARATORS = re.compile(r"[-_.]+")
+
+
+def near_misses(name: str, known: Iterable[str]) -> list[str]:
+    """The known names that differ from this one only in case, in separators, or by a typo in one word.
+
+    A name with a word more, or with another number, is taken as meant: `mm_learning_rate`, `adam_beta3`.
+    """
+    words = _words(name)
+    joined = "".join(words)
+    alike = [other for other in known if other != name and _is_near(words, joined, _words(other))]
+    return nearest_names(name, alike, cutoff=0) if alike else []
+
+
+def suggestions(name: str, known: Iterable[str]) -> list[str]:
+    """What to offer for a name that is surely wrong: its near misses, else the names that look most like it."""
+    names = [other for other in known if other != name]
+    return near_misses(name, names) or nearest_names(name, names, CUTOFF)
+
+
+def _words(name: str) -> list[str]:
+    return _SEPARATORS.split(name.lower().lstrip("-"))
+
+
+def _is_near(words: list[str], joined: str, others: list[str]) -> bool:
+    if joined == "".join(others):
+        return True
+    if len(words) != len(others):
+        return False
+    differing = [(word, other) for word, other in zip(words, others, strict=True) if word != other]
+    return len(differing) == 1 and _is_typo(*differing[0])
+
+
+def _is_typo(word: str, meant: str) -> bool:
+    # Another first letter makes another word: `val` and `eval`.
+    if word[:1] != meant[:1] or re.findall(r"\d+", word) != re.findall(r"\d+", meant):
+        return False
+    return len(meant) > 2 and (sorted(word) == sorted(meant) or bool(nearest_names(word, [meant], CUTOFF)))
