@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -21,6 +22,10 @@ class Span(NamedTuple):
     end_column: int
     # The first line's text, so that reports never read a file again.
     text: str = ""
+    # In a notebook, the cell and the line within it, both from 1; elsewhere 0. `line` is still the line of the file
+    # as saved, while `text` and the columns are those of the line as the cell shows it.
+    cell: int = 0
+    cell_line: int = 0
 
     def through(self, other: Span) -> Span:
         """This span, stretched to the end of `other` if that comes later on the same line."""
@@ -34,7 +39,9 @@ class Span(NamedTuple):
         return self == other or (self.shares_line(other) and not is_apart)
 
     def shares_line(self, other: Span) -> bool:
-        return self.line == other.line and self.path == other.path
+        # A notebook may be saved as a single line.
+        is_same_in_cell = self.cell == other.cell and self.cell_line == other.cell_line
+        return self.line == other.line and self.path == other.path and is_same_in_cell
 
 
 class Source:
@@ -77,3 +84,62 @@ class Source:
         return self.span(
             self.offset(line_index, len(line) - len(line.lstrip())), self.offset(line_index, len(line.rstrip()))
         )
+
+    def line_index(self, offset: int) -> int:
+        """The index in `lines` of the line that holds `text[offset]`."""
+        return bisect_right(self._line_starts, offset) - 1
+
+    def line_number(self, line_index: int) -> int:
+        """The file's line on which a line of this text is written."""
+        return self.line_span(line_index).line
+
+    def relocated(self, span: Span) -> Span:
+        """The place in the file of a span that counts the lines and columns of this text alone."""
+        start = self.offset(span.line - 1, span.column - 1)
+        return self.span(start, max(start, self.offset(span.end_line - 1, span.end_column - 1)))
+
+    def part(self, start: int, end: int, text: str | None = None) -> Part:
+        """A stretch of this text, or another text that stands for that stretch."""
+        return Part(self.text[start:end] if text is None else text, self, start, end)
+
+
+class Part(NamedTuple):
+    """A text and the stretch of a source that it stands for. If equally long, they match character by character."""
+
+    text: str
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def is_verbatim(self) -> bool:
+        return len(self.text) == self.end - self.start
+
+
+class Excerpt(Source):
+    """A text put together from parts of other texts, such as a README's code block or a Makefile's recipe.
+
+    Its spans are places in the user's own file, so a span's line is no index into `lines`.
+    """
+
+    def __init__(self, path: str, parts: Iterable[Part]) -> None:
+        self.parts = [part for part in parts if part.text]
+        super().__init__(path, "".join(part.text for part in self.parts))
+        self._part_starts = list(accumulate((len(part.text) for part in self.parts[:-1]), initial=0))
+
+    def span(self, start: int, end: int) -> Span:
+        if not self.parts:
+            return super().span(0, 0)
+        first_index = bisect_right(self._part_starts, start) - 1
+        last_index = bisect_right(self._part_starts, max(start, end - 1)) - 1
+        first, last = self.parts[first_index], self.parts[last_index]
+        source_start = first.start
+        if first.is_verbatim:
+            source_start = min(first.end, first.start + start - self._part_starts[first_index])
+        # What was filled in from elsewhere, such as a variable's value, does not stretch the span.
+        if last.source is not first.source or last.start < first.start:
+            return first.source.span(source_start, first.end)
+        source_end = last.end
+        if last.is_verbatim:
+            source_end = min(last.end, last.start + end - self._part_starts[last_index])
+        return first.source.span(source_start, max(source_start, source_end))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from analyzer.data.errors import Damaged, NotCounted
 from analyzer.errors import InputError
@@ -43,9 +42,6 @@ class _Outcome(NamedTuple):
     damage: tuple[str, str] | None = None
 
 
-_COUNTED: WeakKeyDictionary[Files, dict[str, _Outcome]] = WeakKeyDictionary()
-
-
 def count_rows(path: Value, workspace: Workspace, progress: Progress | None = None) -> Count:
     """The rows of a file, of a folder's train split, or of a list of those. A name on a hub gives an unknown count."""
     items = path.data if isinstance(path.data, list) else [path]
@@ -74,10 +70,7 @@ def _outcome(item: Value, workspace: Workspace, progress: Progress | None) -> _O
     found = workspace.find(name) or workspace.find_folder(name)
     if found is None:
         return _Outcome()
-    counted = _COUNTED.setdefault(workspace.files, {})
-    if found not in counted:
-        counted[found] = _count(workspace.files, found, progress)
-    return counted[found]
+    return workspace.files.cached(("rows", found), lambda: _count(workspace.files, found, progress))
 
 
 def _count(files: Files, path: str, progress: Progress | None) -> _Outcome:

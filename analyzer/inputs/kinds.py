@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from enum import Enum
@@ -11,6 +12,8 @@ from analyzer.source import Source
 HEAD_BYTES = 64 * 2**10
 SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
 RECIPE_ENDINGS = (".yaml", ".yml")
+COMPRESSED_ENDINGS = (".gz", ".xz", ".bz2", ".zst")
+_LOG_ENDINGS = (".log", ".out", ".err", ".stdout", ".stderr")
 
 
 class Kind(Enum):
@@ -23,10 +26,9 @@ class Kind(Enum):
 
 _EXTENSIONS = {
     **dict.fromkeys(SCRIPT_ENDINGS, Kind.SCRIPT),
-    **dict.fromkeys((".log", ".out", ".err", ".stdout", ".stderr", ".gz", ".jsonl"), Kind.LOG),
+    **dict.fromkeys((*_LOG_ENDINGS, *COMPRESSED_ENDINGS, ".jsonl"), Kind.LOG),
     **dict.fromkeys((*RECIPE_ENDINGS, ".json"), Kind.RECIPE),
 }
-_GZIP = b"\x1f\x8b"
 
 
 def kind_of(path: str, head: bytes) -> Kind:
@@ -37,10 +39,23 @@ def kind_of(path: str, head: bytes) -> Kind:
         return Kind.LOG
     if kind:
         return kind
-    # Rotated logs, and those that PBS names after the job's number.
-    if re.search(r"\.(?:log|out|err)[.\d_-]+$|\.[oe]\d+$", name) or head.startswith(_GZIP) or _is_json_log(head):
+    if is_log_name(name) or _is_json_log(head) or _is_compressed(head):
         return Kind.LOG
     return _kind_of_text(head[:HEAD_BYTES].decode("utf-8-sig", errors="replace"), len(head) >= HEAD_BYTES)
+
+
+def is_log_name(path: str) -> bool:
+    """Whether the name alone says so: also a rotated or compressed log's, and one that PBS makes of a job's number."""
+    name, ending = os.path.splitext(path.lower())
+    name = name if ending in COMPRESSED_ENDINGS else name + ending
+    return name.endswith(_LOG_ENDINGS) or bool(re.search(r"\.(?:log|out|err)[.\d_-]+$|\.[oe]\d+$", name))
+
+
+def _is_compressed(head: bytes) -> bool:
+    from analyzer.logs.reader.stream import decompressed
+
+    stream = io.BytesIO(head)
+    return decompressed(stream) is not stream
 
 
 def _is_json_log(head: bytes) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import sys
 from collections.abc import Callable, Iterable
 from typing import BinaryIO, NamedTuple
 
@@ -63,7 +62,7 @@ class Inputs:
 
     def _add_file(self, path: str) -> None:
         is_regular = path != STANDARD_INPUT and self._files.is_file(path)
-        stream = sys.stdin.buffer if path == STANDARD_INPUT else self._files.open(path)
+        stream = self._files.standard_input() if path == STANDARD_INPUT else self._files.open(path)
         head = stream.read(HEAD_BYTES)
         kind = kind_of(path, head)
         if kind is not Kind.LOG:

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from analyzer.context import Context
 from analyzer.data import formats, streams
 from analyzer.data.errors import Damaged
 from analyzer.data.json_rows import count_json
@@ -26,7 +27,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=150)
 @pytest.fixture
 def count(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    workspace = Workspace(DiskFiles(), "train.sh")
+    workspace = Workspace(Context(DiskFiles()), "train.sh")
 
     def count(path, files, progress=None):
         for name, content in files.items():

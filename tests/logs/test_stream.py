@@ -1,9 +1,12 @@
+import bz2
 import gzip
 import io
+import lzma
 import os
 import random
 
 import pytest
+from xopen import xopen
 
 from analyzer.errors import InputError
 from analyzer.logs.model import LogPattern
@@ -31,14 +34,13 @@ def test_empty(read, data):
         bytes(100_000),
         b"\0\1\2",
         b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0",
-        "step 1 of 2\n".encode("utf-16"),
         "step 1 of 2\n".encode("utf-16-le"),
         gzip.compress(random.Random(0).randbytes(4000)),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_not_text(read, data):
-    with pytest.raises(InputError, match="binary file, or was saved as UTF-16"):
+    with pytest.raises(InputError, match="binary file, or UTF-16 without a byte order mark"):
         read(data)
 
 
@@ -60,7 +62,7 @@ def test_truncated_gzip_gives_what_was_read(read):
 
 
 def test_damaged_gzip(read):
-    with pytest.raises(InputError, match="damaged gzip"):
+    with pytest.raises(InputError, match="damaged archive"):
         read(b"\x1f\x8b" + b"nonsense" * 9)
 
 
@@ -90,3 +92,25 @@ def test_an_archive_that_shrank_too_far_is_cut_early(read, monkeypatch):
     monkeypatch.setattr(stream, "MAX_REPETITIVE_BYTES", 20_000)
     assert not read(gzip.compress(TEXT), STEP).cut_short
     assert "200 times its size" in read(gzip.compress(b"again\n" * 10**7), STEP).cut_short
+
+
+def zstandard(data):
+    stored = io.BytesIO()
+    with xopen(stored, "wb", format="zst", threads=0) as archive:
+        archive.write(data)
+    return stored.getvalue()
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, lzma.compress, bz2.compress, zstandard])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_every_archive_and_encoding_gives_the_same_text(compress, encoding, monkeypatch):
+    # An odd size cuts characters in two.
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 4099)
+    text = TEXT.decode().replace("step", "步 🍐")
+    log = stream.LogStream("train.log", io.BytesIO(compress(f"\ufeff{text}".encode(encoding))), None)
+    assert (b"".join(log.chunks()).decode(), log.cut_short) == (text, "")
+
+
+@pytest.mark.parametrize("compress", [lzma.compress, bz2.compress, zstandard])
+def test_any_archive_that_is_cut_off_says_so(read, compress):
+    assert "cut off" in read(compress(TEXT * 12)[:-4], STEP).cut_short
