@@ -26,6 +26,7 @@ from analyzer.files import DiskFiles
 from analyzer.findings import Severity
 from analyzer.inputs.guard import describe_fault
 from analyzer.pipeline.analysis import analyze
+from analyzer.pipeline.masking import masked
 from analyzer.pipeline.secrets import Masker
 from analyzer.report.common import Options, inert
 from analyzer.report.progress import ProgressBar
@@ -57,6 +58,7 @@ _COUNT = click.IntRange(1, MAX_COUNT)
 )
 @click.option("--base", metavar="REF", help="Compare with a git revision: what changes, and only new findings.")
 @click.option("--changed", is_flag=True, help="The paths are changed files: check the launches that use them.")
+@click.option("--runs", is_flag=True, help="Read the records of runs under the folders given.")
 @click.option("--quiet", is_flag=True, help="Report only errors and warnings, and nothing if there are none.")
 @click.option("--ignore", multiple=True, metavar="RULE", help="Leave out a rule's findings.")
 @click.option("--config", metavar="FILE", help="The settings file, in place of the analyze.toml found upward.")
@@ -82,10 +84,18 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
         raise InputError("Give a launch script, a log or both, as in: analyze train.sh train.log")
     if given["isolated"] and given["config"]:
         raise InputError("--isolated reads no settings file, so it cannot go with --config.")
-    request = Request(paths or [os.curdir], _facts(given, script_arguments), given["config"], given["isolated"])
+    request = Request(
+        paths or [os.curdir],
+        _facts(given, script_arguments),
+        given["config"],
+        given["isolated"],
+        reads_runs=given["runs"],
+        shows_settings=given["show_settings"],
+        is_compared=given["base"] is not None,
+    )
     files = Context(DiskFiles(), sys.stdin.buffer if sys.stdin else None)
     with ProgressBar() as progress:
-        analysis = _analyze(request, files, given["base"], given["changed"] and bool(paths), progress)
+        analysis = masked(_analyze(request, files, given["base"], given["changed"] and bool(paths), progress))
     if given["quiet"]:
         analysis = analysis._replace(
             findings=[one for one in analysis.findings if one.finding.severity > Severity.NOTE]

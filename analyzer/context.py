@@ -33,6 +33,9 @@ class Context(Files):
     def size(self, path: str) -> int:
         return self._tree.size(path)
 
+    def idle_seconds(self, path: str) -> float | None:
+        return self._tree.idle_seconds(path)
+
     def open(self, path: str) -> BinaryIO:
         self.used.add(path)
         return self._tree.open(path)

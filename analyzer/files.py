@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import BinaryIO, TypeVar
@@ -41,6 +42,10 @@ class Files(ABC):
         """A script or a config, whole. Raises InputError if it is unreadable, too large or not text."""
         with self.open(path) as stream:
             return decode(path, stream.read(MAX_TEXT_BYTES + 1))
+
+    def idle_seconds(self, path: str) -> float | None:
+        """The time since the file was last written. None where that is not known, as in a git revision."""
+        return None
 
     def cached(self, key: Hashable, work: Callable[[], Result]) -> Result:
         """What `work` makes of these files. A bare tree works it out each time; a Context keeps it for one analysis."""
@@ -83,6 +88,9 @@ class DiskFiles(Files):
 
     def size(self, path: str) -> int:
         return os.path.getsize(path) if self.is_file(path) else 0
+
+    def idle_seconds(self, path: str) -> float | None:
+        return time.time() - os.path.getmtime(path) if self.is_file(path) else None
 
     def open(self, path: str) -> BinaryIO:
         if not self._allows(path):

@@ -58,3 +58,8 @@ class Request(NamedTuple):
     isolated: bool = False
     # Scripts and recipes that a search chose. One that launches nothing is no fault.
     found: Sequence[str] = ()
+    # Whether the folders given are searched for the records of runs.
+    reads_runs: bool = False
+    # What the result must hold beyond the usual: each run's settings, and what a comparison of runs needs.
+    shows_settings: bool = False
+    is_compared: bool = False

@@ -6,18 +6,16 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from analyzer.diagnosis.model import Run, Starts
+from analyzer.diagnosis.model import Starts
 from analyzer.findings import Finding, listed
 from analyzer.pipeline.collect import line_words
 from analyzer.planning.plan import QUANTITIES
 from analyzer.result.model import Analysis, Difference, Reported, Row, RunChange
-from analyzer.values import Origin, Value
+from analyzer.result.run import RunResult
 
 _UNKNOWN = "unknown"
 # A run of a sweep is looked for among this many of its neighbours in the base.
 _REACH = 32
-# Numbers of rows so large that rounding plays no part.
-_PROBES = (10**8, 10**9)
 # A quantity that says nothing more where it equals the other.
 _TWINS = {
     "data_parallel_size": "world_size",
@@ -37,9 +35,6 @@ def subtract(head: Analysis, base: Analysis, name: str, renamed: Mapping[str, st
     def home(path: str) -> str:
         return renamed.get(whole := os.path.abspath(path), whole)
 
-    def mask(text: str) -> str:
-        return head.mask(base.mask(text))
-
     changes = []
     # A script that cannot be analyzed any more has not lost its runs.
     is_complete = not head.problems and not head.faults
@@ -48,12 +43,11 @@ def subtract(head: Analysis, base: Analysis, name: str, renamed: Mapping[str, st
             continue
         status = "changed" if old and new else "new" if new else "removed"
         if rows := _changed_rows(old, new) if old and new else _lone_rows(run, is_new=old is None):
-            masked = tuple(row._replace(before=mask(row.before), after=mask(row.after)) for row in rows)
-            span = run.launch.command.span._replace(text="")
-            changes.append(RunChange(status, span, run.prediction.framework.title, masked))
+            changes.append(RunChange(status, run.span, run.title, tuple(rows)))
     fresh, known, fixed = _sorted_findings(head, base, home)
     return head._replace(
         findings=fresh,
+        credentials=head.credentials | base.credentials,
         problems=[problem for problem in head.problems if problem not in base.problems],
         difference=Difference(name, changes, known, fixed if is_complete else []),
     )
@@ -65,8 +59,8 @@ def _sorted_findings(head: Analysis, base: Analysis, home: _Home) -> tuple[list[
     def kind(finding: Finding) -> tuple[str, str, str]:
         return finding.rule.name, finding.subject, home(finding.locations[0].span.path)
 
-    def raised(runs: Sequence[Run]) -> set[tuple[str, tuple[str, str, str]]]:
-        return {(home(run.launch.workspace.script), kind(one)) for run in runs for one in run.findings if one.locations}
+    def raised(runs: Sequence[RunResult]) -> set[tuple[str, tuple[str, str, str]]]:
+        return {(home(run.path), kind(one)) for run in runs for one in run.findings}
 
     # A shared file's finding is reported once, and is new if it has come to hold for one more script.
     spread = {each for _, each in raised(head.runs) - raised(base.runs)}
@@ -85,21 +79,21 @@ def _sorted_findings(head: Analysis, base: Analysis, home: _Home) -> tuple[list[
     remaining = {kind(one.finding) for one in fresh.values()}
     gone = [one for one in fixed.values() if kind(one.finding) not in remaining]
     # Nor is one that a new failure hides.
-    failing = {home(run.launch.workspace.script) for run in head.runs if run.starts is Starts.NO} if fresh else set()
-    gone = [one for one in gone if one.run is None or home(base.runs[one.run].launch.workspace.script) not in failing]
+    failing = {home(run.path) for run in head.runs if run.starts is Starts.NO} if fresh else set()
+    gone = [one for one in gone if one.run is None or home(base.runs[one.run].path) not in failing]
     return [*fresh.values()], [one for index, one in enumerate(head.findings) if index not in fresh], gone
 
 
-def _paired(before: Sequence[Run], after: Sequence[Run], home: _Home) -> Iterator[tuple[Run | None, Run | None]]:
+def _paired(
+    before: Sequence[RunResult], after: Sequence[RunResult], home: _Home
+) -> Iterator[tuple[RunResult | None, RunResult | None]]:
     """Within a script, the runs whose commands are most alike belong together."""
-    scripts: dict[str, tuple[list[Run], list[Run]]] = {}
+    scripts: dict[str, tuple[list[RunResult], list[RunResult]]] = {}
     for side, runs in ((1, after), (0, before)):
         for run in runs:
-            scripts.setdefault(home(run.launch.workspace.script), ([], []))[side].append(run)
+            scripts.setdefault(home(run.path), ([], []))[side].append(run)
     for old, new in scripts.values():
-        old_words, new_words = (
-            [{*pairwise(word.text for word in run.launch.command.words)} for run in runs] for runs in (old, new)
-        )
+        old_words, new_words = ([{*pairwise(run.words)} for run in runs] for runs in (old, new))
         reach = _REACH + abs(len(old) - len(new))
         distances = sorted(
             (len(words ^ old_words[earlier]), abs(index - earlier), index, earlier)
@@ -114,7 +108,7 @@ def _paired(before: Sequence[Run], after: Sequence[Run], home: _Home) -> Iterato
         yield from ((run, None) for run in left.values())
 
 
-def _lone_rows(run: Run, is_new: bool) -> list[Row]:
+def _lone_rows(run: RunResult, is_new: bool) -> list[Row]:
     texts = describe_run(run)
     names = [name for name in HEADLINES if texts[name] != texts.get(_TWINS.get(name, ""))]
     names = [name for name in names if texts[name] != _UNKNOWN or name == "starts"]
@@ -123,7 +117,7 @@ def _lone_rows(run: Run, is_new: bool) -> list[Row]:
     ]
 
 
-def _changed_rows(old: Run, new: Run) -> list[Row]:
+def _changed_rows(old: RunResult, new: RunResult) -> list[Row]:
     before, after = describe_run(old), describe_run(new)
     is_comparable = before["data"] == after["data"] and Starts.NO not in (old.starts, new.starts)
     scaling = ("steps_per_epoch", "total_steps") if is_comparable else ()
@@ -140,31 +134,24 @@ def _changed_rows(old: Run, new: Run) -> list[Row]:
     return [row for name, row in rows.items() if _TWINS.get(name) not in rows or rows[_TWINS[name]][2:] != row[2:]]
 
 
-def describe_run(run: Run) -> dict[str, str]:
+def describe_run(run: RunResult) -> dict[str, str]:
     """All that is compared, by name."""
-    framework, plan = run.prediction.framework, run.plan
-    data = listed((path if path.known else _UNKNOWN for path in framework.data_paths(framework.settings)), most=3)
+    plan, data = run.plan, listed((_UNKNOWN if path == "?" else path for path in run.data), most=3)
     numbers = {name: str(plan[name]) if plan[name].range else _UNKNOWN for name in QUANTITIES}
     if run.starts is Starts.YES and not plan["steps_per_checkpoint"].range and not plan["steps_per_checkpoint"].needs:
         # Nothing would settle it: the run does not save by steps.
         numbers["steps_per_checkpoint"] = "none"
-    return {"framework": framework.title, "data": data or _UNKNOWN, **numbers, "starts": run.starts.value}
+    return {"framework": run.title, "data": data or _UNKNOWN, **numbers, "starts": run.starts.value}
 
 
-def _label(run: Run, name: str) -> str:
-    return run.plan.label(name) if name in QUANTITIES else name
+def _label(run: RunResult, name: str) -> str:
+    return run.plan[name].label if name in QUANTITIES else name
 
 
-def _ratio(old: Run, new: Run, name: str) -> float | None:
-    """Plans both with the same made-up rows. None unless both grow with the rows, and by the same factor."""
-    counts = [
-        [
-            run.prediction.retry(run.prediction.inputs._replace(rows=Value(rows, Origin.GIVEN))).plan[name].number
-            for run in (old, new)
-        ]
-        for rows in _PROBES
-    ]
-    (few_before, few_after), (many_before, many_after) = counts
+def _ratio(old: RunResult, new: RunResult, name: str) -> float | None:
+    """From both runs' steps for the same made-up rows. None unless both grow with the rows, and by the same factor."""
+    few_before, many_before = old.steps_at_probes.get(name, (None, None))
+    few_after, many_after = new.steps_at_probes.get(name, (None, None))
     if not (few_before and few_after and many_before and many_after) or few_before == many_before:
         return None
     ratio = float(many_after / many_before)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from analyzer.config.lookup import Configs
@@ -23,28 +23,42 @@ from analyzer.logs.model import Log, LogPattern
 from analyzer.pipeline.collect import collect
 from analyzer.pipeline.ignores import Ignores
 from analyzer.pipeline.pairing import owner_of, run_name
+from analyzer.pipeline.results import result_of
 from analyzer.pipeline.runs import judge_all, log_patterns, runs_in
-from analyzer.pipeline.secrets import Masker, secrets_among
+from analyzer.pipeline.secrets import credentials_of
 from analyzer.pipeline.targets import Target, read_fragment, read_recipe, read_script, stand_in
-from analyzer.result.model import Analysis
+from analyzer.result.model import Analysis, CommandLine
+from analyzer.shell.model import Command
 from analyzer.source import Source
 
 # A script with such words and no run may have lost its run to a defect, such as an open quote.
 _LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|verl\.|train\w*\.py|_batch_size"
 
 
-def analyze(request: Request, files: Files, progress: Progress = lambda *_: None) -> Analysis:
+# A further check of each script, such as one that needs a git revision.
+Check = Callable[[Target], Iterable[Finding]]
+
+
+def analyze(
+    request: Request, files: Files, progress: Progress = lambda *_: None, check: Check = lambda _: ()
+) -> Analysis:
     """Raises InputError for wrong usage. A file that cannot be used is one of the result's problems."""
-    return _Analyzer(request, Context(files), progress).run()
+    return _Analyzer(request, Context(files), progress, check).run()
+
+
+def _command_line(command: Command) -> CommandLine:
+    return CommandLine(command.span, tuple(word.text if word.known else None for word in command.words))
 
 
 class _Analyzer:
-    def __init__(self, request: Request, files: Files, progress: Progress) -> None:
+    def __init__(self, request: Request, files: Files, progress: Progress, check: Check) -> None:
+        self._check = check
         configs = Configs(request, files)
         self._guard = Guard()
         self._inputs = Inputs(request, files, configs, self._guard)
         self._resolver = FactResolver(request.facts, configs, files, self._inputs.discovered)
         self._ignores = Ignores(self._resolver)
+        self._request = request
         self._changes = request.facts.changes
         self._files = files
         self._progress = progress
@@ -75,14 +89,18 @@ class _Analyzer:
         if not guard.problems and not guard.faults:
             seen = named.union(os.path.abspath(path) for path, _ in inputs.kinds)
             self._found += ((note, None) for note in self._ignores.idle(seen))
-        commands = [one for target in targets for one in target.script.commands if is_launch(one, COMMANDS)]
-        secrets = [secret for target in targets for secret in target.script.secrets]
-        secrets += (secret for one in commands for secret in secrets_among(word.text for word in one.words))
-        mask = Masker(secrets)
+        commands = [one for target in targets for one in target.script.commands]
         used = {target.path for target in targets}
-        kinds = [(path, kind) for path, kind in inputs.kinds if path in used or path not in inputs.discovered]
-        problems = [*map(mask, dict.fromkeys(guard.problems))]
-        return Analysis(kinds, commands, self._runs, collect(self._found, mask), problems, mask, guard.faults)
+        return Analysis(
+            inputs=[(path, kind) for path, kind in inputs.kinds if path in used or path not in inputs.discovered],
+            commands=[_command_line(one) for one in commands if is_launch(one, COMMANDS)],
+            runs=[result_of(run, self._request) for run in self._runs],
+            findings=collect(self._found),
+            problems=[*dict.fromkeys(guard.problems)],
+            credentials=frozenset(credentials_of([*commands, *(run.launch.command for run in self._runs)])),
+            faults=guard.faults,
+            ignored=collect((finding, None) for finding in self._ignores.silenced),
+        )
 
     def _read(self, sources: Sequence[Source], read: Callable[[Source, Files, FactResolver], Target]) -> list[Target]:
         targets = []
@@ -135,7 +153,9 @@ class _Analyzer:
         judged = {id(launch.command) for one in candidates for launch in (one.launch, *one.launch.peers)}
         others = (one for one in target.script.commands if id(one) not in judged)
         defects = (defect.finding for command in others for defect in command.defects)
-        kept = self._ignores.sift([*target.findings, *defects], self._resolver.of_path(target.path))
+        kept = self._ignores.sift(
+            [*target.findings, *defects, *self._check(target)], self._resolver.of_path(target.path)
+        )
         self._found += ((finding, None) for finding in kept)
 
     def _scan(self, log_files: Sequence[LogFile], patterns: Sequence[LogPattern]) -> Iterator[Log]:

@@ -1,18 +1,19 @@
-"""Findings as they are reported: each cause once, masked, and with a fingerprint."""
+"""Findings as they are reported: each cause once, and with a fingerprint."""
 
 from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from analyzer.findings import Finding, Location, Severity
+from analyzer.pipeline.secrets import Masker
 from analyzer.result.model import Reported
 
 MOST_LOCATIONS = 12
 
 
-def collect(found: Iterable[tuple[Finding, int | None]], mask: Callable[[str], str]) -> list[Reported]:
+def collect(found: Iterable[tuple[Finding, int | None]]) -> list[Reported]:
     """The passes of a loop repeat a finding at one place. The worst of them is kept."""
     kept: dict[tuple[object, ...], tuple[Finding, int | None]] = {}
     for finding, run in found:
@@ -24,7 +25,7 @@ def collect(found: Iterable[tuple[Finding, int | None]], mask: Callable[[str], s
     seen: Counter[str] = Counter()
     reported = []
     for finding, run in _joined(kept.values()):
-        finding = _masked(finding._replace(locations=_distinct(finding.locations)), mask)
+        finding = finding._replace(locations=_distinct(finding.locations), help=tuple(dict.fromkeys(finding.help)))
         digest = _digest(finding)
         seen[digest] += 1
         reported.append(Reported(finding, run, f"{digest}-{seen[digest]}"))
@@ -56,16 +57,11 @@ def _distinct(locations: Iterable[Location]) -> tuple[Location, ...]:
     return tuple(kept)
 
 
-def _masked(finding: Finding, mask: Callable[[str], str]) -> Finding:
-    locations = (Location(span._replace(text=mask(span.text)), mask(label)) for span, label in finding.locations)
-    return finding._replace(
-        message=mask(finding.message), help=tuple(map(mask, dict.fromkeys(finding.help))), locations=tuple(locations)
-    )
-
-
 def _digest(finding: Finding) -> str:
     """From the first line's text and not its number, so that edits to other lines leave it alone."""
-    traits = finding.rule.name, finding.subject, finding.locations[0].span.path, list(line_words(finding))
+    # A checksum of a short password would give it away.
+    words = Masker()(" ".join(line_words(finding))).split()
+    traits = finding.rule.name, finding.subject, finding.locations[0].span.path, words
     return f"{zlib.crc32(repr(traits).encode()):08x}"
 
 

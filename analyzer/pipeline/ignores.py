@@ -37,15 +37,15 @@ class Ignores:
         self._resolver = resolver
         # Those that silenced something, or might have if more had been known.
         self._needed: set[Ignore] = set()
+        self.silenced: list[Finding] = []
 
     def sift(self, findings: Iterable[Finding], facts: Facts) -> list[Finding]:
-        kept = []
+        kept: list[Finding] = []
         for finding in findings:
             beside = [one for span, _ in finding.locations[:1] for one in self._resolver.ignores_at(span)]
             silencing = [one for one in (*facts.ignore, *beside) if one.rule == finding.rule.name]
             self._needed.update(silencing)
-            if not silencing:
-                kept.append(finding)
+            (self.silenced if silencing else kept).append(finding)
         return kept
 
     def sift_run(self, run: Run, facts: Facts) -> Run:

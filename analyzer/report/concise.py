@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from analyzer.report.common import Options, printable
+from analyzer.report.common import Options, inert
 from analyzer.result.model import Analysis
 
 
@@ -13,5 +13,5 @@ def render(analysis: Analysis, options: Options) -> str:
         line = (
             f"{span.path}:{span.line}:{span.column}: {finding.severity.label}[{finding.rule.name}]: {finding.message}"
         )
-        lines.append(printable(line) + "\n")
+        lines.append(inert(line) + "\n")
     return "".join(lines)

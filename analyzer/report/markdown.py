@@ -28,7 +28,7 @@ from analyzer.values import counted
 # The address of a place's line, or nothing.
 Linker = Callable[[Span], str]
 
-_SIGNATURES = {Severity.ERROR: "❌", Severity.WARNING: "⚠️", Severity.NOTE: "ℹ️"}
+_ICONS = {Severity.ERROR: "❌", Severity.WARNING: "⚠️", Severity.NOTE: "ℹ️"}
 _LONGEST_LINE, _LONGEST_MESSAGE = 160, 1000
 # Kept free for the headings and the closing lines.
 _RESERVE = 1000
@@ -102,12 +102,12 @@ class Document:
         for run in self._analysis.runs:
             texts = describe_run(run)
             cells = (prose(texts[name]) for name in ("framework", *HEADLINES))
-            rows.append(f"| {self._place(run.launch.command.span)} | {' | '.join(cells)} |")
+            rows.append(f"| {self._place(run.span)} | {' | '.join(cells)} |")
         return ["\n".join((*header, *rows[start : start + 100])) for start in range(0, len(rows), 100)]
 
     def _finding(self, finding: Finding) -> str:
         first, *others = finding.locations
-        heading = f"{_SIGNATURES[finding.severity]} **{finding.severity.label}** {code(finding.rule.name)}"
+        heading = f"{_ICONS[finding.severity]} **{finding.severity.label}** {code(finding.rule.name)}"
         blocks = [f"{heading} at {self._place(first.span)}", prose(shortened(finding.message, _LONGEST_MESSAGE))]
         if line := inert(first.span.text).strip():
             # With its number in front, no line can close the fence or begin a workflow command.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 
-from analyzer.report.common import printable
+from analyzer.report.common import inert, printable
 
 # A text, or a text with its style in rich's notation.
 Piece = str | tuple[str, str]
@@ -24,7 +24,7 @@ class Page:
 
     def line(self, *pieces: Piece) -> None:
         styled = (piece if isinstance(piece, tuple) else (piece, "") for piece in pieces)
-        self._lines.append([(printable(text), style) for text, style in styled if text])
+        self._lines.append([(inert(text), style) for text, style in styled if text])
 
     def gap(self) -> None:
         if self._lines and self._lines[-1]:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 
-from analyzer.diagnosis.model import Run
-from analyzer.diagnosis.pace import pace_of
 from analyzer.diagnosis.wording import duration
-from analyzer.planning.plan import Plan
 from analyzer.report.page import Page
+from analyzer.result.run import RunResult
 from analyzer.values import counted
 
 _MOST_RANKS, _MOST_PASSES = 8, 4
@@ -19,8 +17,9 @@ def _abridged(count: int, most: int) -> list[int | None]:
     return list(range(count)) if count <= most else [*range(most - 2), None, count - 1]
 
 
-def draw_step(page: Page, plan: Plan) -> None:
+def draw_step(page: Page, run: RunResult) -> None:
     """Ranks by passes, with the prompt in each place. It is drawn where prompts have several samples each."""
+    plan = run.plan
     names = ("data_parallel_size", "grad_accumulation_steps", "micro_batch_size", "group_size")
     ranks, passes, size, group = (plan[name].integer for name in names)
     if not (ranks and passes and size and group) or group < 2 or (ranks * passes * size) % group:
@@ -33,7 +32,7 @@ def draw_step(page: Page, plan: Plan) -> None:
     def prompts(rank: int | None, turn: int | None) -> tuple[str, str]:
         if rank is None or turn is None:
             return "…", "dim"
-        start = (rank * passes + turn if plan.deals_whole_shares else turn * ranks + rank) * size
+        start = (rank * passes + turn if run.deals_whole_shares else turn * ranks + rank) * size
         first, last = start // group + 1, (start + size - 1) // group + 1
         return f"p{first}" if first == last else f"p{first}-{last}", _PROMPT_COLOURS[first % len(_PROMPT_COLOURS)]
 
@@ -50,9 +49,9 @@ def draw_step(page: Page, plan: Plan) -> None:
         page.line((f"  {label:>9}", "dim"), *((f"{text:>{width}}", style) for text, style in row))
 
 
-def draw_time_line(page: Page, run: Run) -> None:
+def draw_time_line(page: Page, run: RunResult) -> None:
     plan, observed = run.plan, run.observed
-    total = (observed["total_steps"].integer if observed else None) or plan["total_steps"].integer
+    total = observed["total_steps"].integer or plan["total_steps"].integer
     if not total or total < 2:
         return
     length = max(10, min(60, page.width - len(str(total)) - 12))
@@ -70,13 +69,13 @@ def draw_time_line(page: Page, run: Run) -> None:
         for step in range(interval, total + 1, interval * math.ceil(total // interval / (length // 3))):
             line[place(step)] = "|"
         legend.append(f"| checkpoint every {interval}")
-    pace = pace_of(run.prediction)
-    if pace and pace.last_affordable is not None:
-        line[place(pace.last_affordable)] = "X"
-        legend.append(f"X time limit near step {pace.last_affordable}")
-    if observed and (step := observed["last_step"].integer or 0) > 0:
+    pace = run.pace
+    if pace and pace.last_affordable_step is not None:
+        line[place(pace.last_affordable_step)] = "X"
+        legend.append(f"X time limit near step {pace.last_affordable_step}")
+    if (step := observed["last_step"].integer or 0) > 0:
         line[place(step)] = "●"
-        left = f", about {duration(pace.seconds_left)} to go" if pace and not observed.crashes else ""
+        left = f", about {duration(pace.seconds_left)} to go" if pace else ""
         legend.append(f"● log at step {step}{left}")
     if legend:
         page.gap()

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from analyzer.diagnosis.model import Run, Verdict, WhatIf
-from analyzer.diagnosis.wording import name_eras, shortened
+from analyzer.diagnosis.model import Verdict
+from analyzer.diagnosis.wording import shortened
 from analyzer.findings import listed
-from analyzer.launch.model import Basis
-from analyzer.planning.observed import Comparison
-from analyzer.planning.plan import PROGRESS, QUANTITIES, Plan
+from analyzer.planning.plan import QUANTITIES
 from analyzer.report.page import Page, Piece, cells
-from analyzer.values import Origin, Value
+from analyzer.result.run import Figure, Figures, Input, LogCheck, RunResult, Setting, WhatIfResult
+from analyzer.source import Span
+from analyzer.values import Origin
 
 _ORIGINS = {
     Origin.GIVEN: "given",
@@ -24,69 +25,62 @@ _ORIGINS = {
 }
 # Always printed, even where they are plain settings.
 _HEADLINES = ("samples_per_step", "total_steps")
+_MOST_OTHER_TOTALS = 3
 
 
-def _source(value: Value) -> str:
-    place = f"{value.spans[0].path}:{value.spans[0].line}" if value.spans else ""
-    return place if value.origin is Origin.DECLARED else ", ".join(filter(None, (_ORIGINS[value.origin], place)))
+def _source(origin: Origin, span: Span | None) -> str:
+    place = f"{span.path}:{span.line}" if span else ""
+    return place if origin is Origin.DECLARED else ", ".join(filter(None, (_ORIGINS[origin], place)))
 
 
 class _Row(NamedTuple):
     label: str
     value: str
     detail: str
-    comparison: Comparison | None = None
+    check: LogCheck | None = None
 
 
-def write_plan(page: Page, run: Run, mask: Callable[[str], str]) -> None:
-    plan, observed = run.plan, run.observed
-    comparisons = {one.name: one for one in run.prediction.leading.comparisons if one.decisive}
-    if "total_steps" in comparisons and not comparisons.get("steps_per_epoch", comparisons["total_steps"]).logged.known:
+def _row(label: str, figure: Figure, check: LogCheck | None = None) -> _Row:
+    detail = f"= {figure.formula}" if figure.formula else _source(figure.origin, figure.written_at)
+    return _Row(label, str(figure), detail, check)
+
+
+def write_plan(page: Page, run: RunResult) -> None:
+    plan, checks, is_log_alone = run.plan, dict(run.log_checks), run.input is Input.LOG
+    if "total_steps" in checks and "steps_per_epoch" in checks and checks["steps_per_epoch"].logged.number is None:
         # An estimate from the logged epochs adds nothing to an exact total.
-        comparisons.pop("steps_per_epoch", None)
-    sums = _sums(plan, "steps_per_epoch" in comparisons)
+        del checks["steps_per_epoch"]
+    sums = _sums(run, keeps_epoch="steps_per_epoch" in checks)
     rows = [
-        _Row(
-            plan.label(name),
-            str(value),
-            f"= {value.formula()}" if value.operands else _source(value),
-            comparisons.get(name),
-        )
-        for name, value in sums.items()
-        if value.range
-        or (
-            name == "samples_per_step"
-            and run.launch.basis is not Basis.LOG
-            and any(leaf.known and leaf.spans for leaf in value.leaves())
-        )
+        _row(plan[name].label, figure, checks.get(name))
+        for name, figure in sums.items()
+        if figure.range or (name == "samples_per_step" and figure.has_known_term and not is_log_alone)
     ]
-    size, framework = run.prediction.inputs.rows, run.prediction.framework
-    if run.prediction.inputs.logged_rows is None and size.known and size.origin is not Origin.GIVEN:
-        paths = listed(framework.data_paths(framework.settings), most=3)
-        rows.insert(0, _Row("rows in the data", str(size), mask(f"counted in {paths}")))
-    unknown = [name for name, value in sums.items() if not value.range]
-    if observed:
-        is_alone = run.launch.basis is Basis.LOG
-        logged = [name for name in observed.quantities if name in QUANTITIES | PROGRESS and not plan[name].range]
-        logged = [name for name in logged if is_alone or name in unknown or name == "samples_seen"]
-        rows += (_Row(plan.label(name), str(observed[name]), _source(observed[name])) for name in logged)
-        unknown = [] if is_alone or "total_steps" in logged else unknown
-    _write_rows(page, rows)
+    if run.counted_rows:
+        rows.insert(0, _Row("rows in the data", str(run.counted_rows), f"counted in {listed(run.data, most=3)}"))
+    unknown = [name for name, figure in sums.items() if not figure.range]
+    logged = [
+        name for name in run.observed if not plan[name].range and (is_log_alone or name in (*unknown, "samples_seen"))
+    ]
+    _write_rows(page, [*rows, *(_row(run.observed[name].label, run.observed[name]) for name in logged)])
     if run.verdict is Verdict.FAILS:
         return
-    for line in _other_answers(run) if run.verdict is not Verdict.MISMATCH else ():
-        page.paragraph(["  "], line, "dim")
-    if needs := dict.fromkeys(need for name in unknown for need in plan[name].needs):
-        labels = listed(plan.label(name) for name in unknown if name in QUANTITIES) or "the rest"
-        page.paragraph(["  "], mask(f"{labels}: not known without {listed(needs, most=4)}"), "dim")
+    if run.verdict is not Verdict.MISMATCH:
+        for releases, total in islice(run.other_totals.items(), _MOST_OTHER_TOTALS):
+            page.paragraph(["  "], f"with {releases}: {total} total steps", "dim")
+    needs = dict.fromkeys(need for name in unknown for need in plan[name].needs)
+    if needs and not is_log_alone and "total_steps" not in logged:
+        labels = listed(plan[name].label for name in unknown if name in QUANTITIES and plan[name].needs) or "the rest"
+        page.paragraph(["  "], f"{labels}: not known without {listed(needs, most=4)}", "dim")
 
 
-def _sums(plan: Plan, keeps_epoch: bool) -> dict[str, Value]:
-    is_found = plan["train_rows"].origin is Origin.OBSERVED
-    wanted = {*plan.shown, *_HEADLINES, *(["train_rows"] if is_found else ())}
-    sums = {name: value for name, value in plan.quantities.items() if name in wanted}
+def _sums(run: RunResult, keeps_epoch: bool) -> dict[str, Figure]:
+    """With one epoch, the steps per epoch are the total, and one row says both."""
+    plan = run.plan
+    wanted = {*run.shown, *_HEADLINES, *(["train_rows"] if plan["train_rows"].origin is Origin.OBSERVED else ())}
+    sums = {name: figure for name, figure in plan.items() if name in wanted}
     epoch, total = plan["steps_per_epoch"], plan["total_steps"]
-    is_one_epoch = total.known and total.number == epoch.number and total.operands and epoch.operands
+    is_one_epoch = total.number is not None and total.number == epoch.number and total.formula and epoch.formula
     if is_one_epoch and not keeps_epoch and sums.pop("steps_per_epoch", None) is not None:
         sums["total_steps"] = epoch
     return sums
@@ -113,25 +107,13 @@ def _write_rows(page: Page, table: Sequence[_Row]) -> None:
             page.line(" " * (used + 2), check)
 
 
-def _other_answers(run: Run) -> list[str]:
-    """The totals of the other eras that the evidence leaves."""
-    prediction, total = run.prediction, run.plan["total_steps"].number
-    scenarios = [one for one in prediction.scenarios if not one.cannot_start and prediction.fits_log_as_well(one)]
-    numbers = dict.fromkeys(one.plan["total_steps"].number for one in scenarios)
-    lines = []
-    for number in (number for number in numbers if None not in (number, total) and number != total):
-        eras = name_eras(prediction, [one for one in scenarios if one.plan["total_steps"].number == number])
-        lines.append(f"with {eras or 'some other releases'}: {number} total steps")
-    return lines[:3]
-
-
-def write_what_if(page: Page, run: Run, what_if: WhatIf, mask: Callable[[str], str]) -> None:
+def write_what_if(page: Page, run: RunResult, what_if: WhatIfResult) -> None:
     before, after = what_if.before.plan, run.plan
-    names = [name for name in after.quantities if _is_telling(name, before, after)]
-    rows = [(after.label(name), str(before[name]), str(after[name])) for name in names]
+    names = [name for name in after if _is_telling(name, before, after)]
+    rows = [(after[name].label, str(before[name]), str(after[name])) for name in names]
     rows = [*dict.fromkeys(rows), ("starts", what_if.before.starts.value, run.starts.value)]
     changes = listed(f"{key}={value}" for key, value in what_if.changes.items())
-    page.paragraph(["  "], mask(f"what if {changes}"), "bold")
+    page.paragraph(["  "], f"what if {changes}", "bold")
     header = ("", "before", "after")
     widths = [max(cells(row[column]) for row in (header, *rows)) for column in range(3)]
     page.line((f"  {'':{widths[0]}}  {header[1]:>{widths[1]}}    {header[2]:>{widths[2]}}", "dim"))
@@ -140,15 +122,15 @@ def write_what_if(page: Page, run: Run, what_if: WhatIf, mask: Callable[[str], s
         page.line(
             f"  {label:{widths[0]}}  {old:>{widths[1]}}  {arrow} ", (f"{new:>{widths[2]}}", style), (remark, "dim")
         )
-    ratio = (before["prompts_per_step"] / after["prompts_per_step"]).of("")
-    if not after["total_steps"].range and ratio.number not in (None, 1):
-        page.paragraph(["  "], f"steps an epoch ≈ ×{ratio}; --dataset-size gives the count")
+    old_rows, new_rows = before["prompts_per_step"].number, after["prompts_per_step"].number
+    if not after["total_steps"].range and old_rows and new_rows and old_rows != new_rows:
+        page.paragraph(["  "], f"steps per epoch ≈ ×{float(old_rows / new_rows):.4g}; --dataset-size gives the count")
     page.gap()
     for line in what_if.advice:
         page.paragraph([("  = ", "dim")], line)
 
 
-def _is_telling(name: str, before: Plan, after: Plan) -> bool:
+def _is_telling(name: str, before: Figures, after: Figures) -> bool:
     """Whether a quantity changes, or is one that people expect to."""
     numbers = before[name].range, after[name].range
     twin = {"data_parallel_size": "world_size", "steps_per_epoch": "total_steps"}.get(name)
@@ -159,19 +141,13 @@ def _is_telling(name: str, before: Plan, after: Plan) -> bool:
     return name in QUANTITIES and (numbers[0] != numbers[1] or name not in ("train_rows", "steps_per_checkpoint"))
 
 
-def write_settings(page: Page, run: Run, mask: Callable[[str], str]) -> None:
-    settings = run.plan.settings
-    defaults = {key: value for key, value in settings.defaulted.items() if value.data is not None}
-    merged = sorted((defaults | settings.given).items())
-    width = min(max((len(key) for key, _ in merged), default=0), page.width // 2)
+def write_settings(page: Page, run: RunResult) -> None:
+    settings = {key: one for key, one in run.settings.items() if one.value is not None or one.spans}
+    width = min(max(map(len, settings), default=0), page.width // 2)
+    for key, setting in settings.items():
+        replaced = "".join(f"; overrides {_with_source(old)}" for old in reversed(setting.overrides))
+        page.paragraph([(f"  {key:{width}}  ", "bold")], _with_source(setting) + replaced, indent=width + 4)
 
-    def shown(key: str, value: Value) -> str:
-        return shortened(mask(f"{key}={value}")[len(key) + 1 :], 60)
 
-    for key, value in merged:
-        lost = "".join(
-            f"; overrides {shown(key, old)} ({_source(old)})" for old in reversed(settings.overridden.get(key, ()))
-        )
-        page.paragraph(
-            [(f"  {key:{width}}  ", "bold")], f"{shown(key, value)}  ({_source(value)}){lost}", indent=width + 4
-        )
+def _with_source(setting: Setting) -> str:
+    return f"{shortened(str(setting), 60)} ({_source(setting.origin, next(iter(setting.spans), None))})"

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from analyzer.diagnosis.model import Outcome, Run, Starts, Verdict
-from analyzer.engine.prediction import Prediction
+from analyzer.diagnosis.model import Outcome, Starts, Verdict
 from analyzer.findings import Severity, listed
-from analyzer.launch.model import Basis
-from analyzer.planning.eras import describe
-from analyzer.releases import Range, Strength, package_name
 from analyzer.report.common import Options, summary, worst_first
 from analyzer.report.excerpts import write_finding
 from analyzer.report.page import Page
 from analyzer.report.pictures import draw_step, draw_time_line
 from analyzer.report.tables import write_plan, write_settings, write_what_if
 from analyzer.result.model import Analysis, Reported
+from analyzer.result.run import Input, RunResult
 
 # A sweep's runs differ in little, so only a few of them get pictures.
 _MOST_DRAWN = 2
@@ -28,7 +25,7 @@ def render(analysis: Analysis, options: Options) -> str:
 
         write_difference(page, analysis, analysis.difference)
         return page.render(options.colour)
-    scripts = {run.launch.workspace.script for run in analysis.runs}
+    scripts = {run.path for run in analysis.runs}
     is_wanted = options.show_plan or options.show_settings
     is_wanted |= len(scripts) == 1 and not _are_many(analysis) and not options.quiet
     by_run: dict[int | None, list[Reported]] = {}
@@ -61,96 +58,57 @@ def _write_findings(page: Page, findings: Sequence[Reported]) -> None:
         write_finding(page, reported.finding)
 
 
-def _write_run(page: Page, analysis: Analysis, run: Run, findings: Sequence[Reported], options: Options) -> None:
-    launch = run.launch
+def _write_run(page: Page, analysis: Analysis, run: RunResult, findings: Sequence[Reported], options: Options) -> None:
     page.gap()
-    if launch.basis is Basis.SCRIPT:
-        names = dict.fromkeys((launch.launcher, launch.program.text))
-        page.paragraph(
-            [(f"{launch.command.span.path}:{launch.command.span.line}", "bold"), "  "], analysis.mask(" ".join(names))
-        )
+    if run.input is Input.SCRIPT:
+        names = dict.fromkeys((run.launcher, run.program))
+        page.paragraph([(f"{run.span.path}:{run.span.line}", "bold"), "  "], " ".join(names))
     else:
-        page.line((launch.workspace.script, "bold"))
-    page.paragraph([], _framework(run), "dim")
+        page.line((run.path, "bold"))
+    page.paragraph([], run.description, "dim")
     page.gap()
     if run.what_if:
-        write_what_if(page, run, run.what_if, analysis.mask)
+        write_what_if(page, run, run.what_if)
     else:
-        write_plan(page, run, analysis.mask)
+        write_plan(page, run)
     if run.verdict not in (Verdict.FAILS, Verdict.MISMATCH) and len(analysis.runs) <= _MOST_DRAWN:
-        draw_step(page, run.plan)
+        draw_step(page, run)
         draw_time_line(page, run)
     if options.show_settings:
         page.gap()
-        write_settings(page, run, analysis.mask)
+        write_settings(page, run)
     _write_findings(page, findings)
     page.gap()
     unmet = dict.fromkeys(need for one in run.skipped for need in one.needs)
-    if run.skipped and launch.basis is not Basis.LOG and run.starts is Starts.UNKNOWN:
+    if run.skipped and run.input is not Input.LOG and run.starts is Starts.UNKNOWN:
         checks = listed(one.check for one in run.skipped)
         page.paragraph(
             [],
-            analysis.mask(f"Not checked: {checks}{', which needs ' + listed(unmet, most=4) if unmet else ''}."),
+            (f"Not checked: {checks}{', which needs ' + listed(unmet, most=4) if unmet else ''}."),
             "dim",
         )
     sentence, style = _conclusion(run, any(one.finding.severity is Severity.ERROR for one in findings))
     page.paragraph([], sentence, f"bold {style}".strip())
 
 
-def _framework(run: Run) -> str:
-    prediction = run.prediction
-    if fork := prediction.leading.era.fork:
-        return f"{prediction.framework.title}, {fork.description}"
-    releases = prediction.releases()
-    by_source: dict[str, list[str]] = {}
-    for package in prediction.framework.packages:
-        named, why = (
-            describe(package, releases[package.name]),
-            _evidence(prediction, package.name, releases[package.name]),
-        )
-        if named and why:
-            by_source.setdefault(why, []).append(named)
-    title, phrases = prediction.framework.title, [f"{', '.join(names)} ({why})" for why, names in by_source.items()]
-    first, _, rest = ", ".join(phrases).partition(" ")
-    # `verl 0.4.1`, and not `verl, verl 0.4.1`.
-    return f"{title} {rest}" if package_name(first) == package_name(title) else ", ".join([title, *phrases])
-
-
-def _evidence(prediction: Prediction, package: str, releases: Range) -> str:
-    clue = prediction.evidence.clues.get(package)
-    others = [
-        one for one in prediction.scenarios if not one.era.fork and one.era.ranges[package].meet(releases).is_empty
-    ]
-    if others:
-        if prediction.observed and not any(map(prediction.fits_log_as_well, others)):
-            is_by_settings = all(any(found.absence for found in one.plan.failures) for one in others)
-            return "from the settings" if is_by_settings and clue is None else "from the log"
-        return "assumed"
-    if clue is None:
-        return ""
-    if clue.strength is Strength.PINNED and clue.span:
-        return f"from {clue.span.path}"
-    return "given" if clue.strength is Strength.GIVEN else "from the log"
-
-
-def _conclusion(run: Run, has_errors: bool) -> tuple[str, str]:
+def _conclusion(run: RunResult, has_errors: bool) -> tuple[str, str]:
     if run.verdict is Verdict.FAILS:
         return "This launch stops before it trains.", "red"
     if run.verdict is Verdict.MISMATCH:
-        other = "the facts given" if run.launch.basis is Basis.LOG else "the script"
+        other = "the facts given" if run.input is Input.LOG else "the script"
         return f"The log disagrees with {other}.", "red" if has_errors else "yellow"
     ending = {Outcome.CRASHED: " The run died.", Outcome.FINISHED: " The run finished."}.get(
         run.outcome or Outcome.INCOMPLETE, ""
     )
     style = "red" if has_errors else "green"
-    if run.launch.basis is Basis.LOG:
+    if run.input is Input.LOG:
         return f"Give the launch script too, to have the log checked.{ending}", ""
     if run.verdict is Verdict.CONSISTENT:
         return (
-            f"The log agrees with the script{' as bash runs it' if run.launch.command.defects else ''}.{ending}",
+            f"The log agrees with the script{' as bash runs it' if run.has_shell_defect else ''}.{ending}",
             style,
         )
-    if run.observed:
+    if run.outcome:
         if run.implied:
             return f"The log fits the script if the number that it implies is right.{ending}", ""
         return f"The log holds nothing to compare with the script.{ending}", ""

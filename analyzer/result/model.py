@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from analyzer.diagnosis.model import Run
 from analyzer.findings import Finding
-from analyzer.shell.model import Command
+from analyzer.result.run import RunResult
 from analyzer.source import Span
 
 
@@ -47,18 +46,25 @@ class Difference(NamedTuple):
     fixed: Sequence[Reported]
 
 
+class CommandLine(NamedTuple):
+    span: Span
+    # None for a word that is not wholly known.
+    argv: tuple[str | None, ...]
+
+
 class Analysis(NamedTuple):
     # Each path with its kind: `script`, `log`, `recipe`, or `text` for a paste.
     inputs: Sequence[tuple[str, str]]
-    commands: Sequence[Command]
-    runs: Sequence[Run]
-    # With their credentials masked.
+    commands: Sequence[CommandLine]
+    runs: Sequence[RunResult]
     findings: Sequence[Reported]
     # One sentence for each input that could not be used.
     problems: Sequence[str]
-    # Masks the credentials in any other text from the user's files.
-    mask: Callable[[str], str]
+    # Those that the files hold. `pipeline.masking.masked` takes them out of every text, and must come before a report.
+    credentials: frozenset[str]
     # One sentence for each file on which the analyzer itself failed.
     faults: Sequence[str] = ()
+    # The findings that an ignore silenced.
+    ignored: Sequence[Reported] = ()
     # With a base, `findings` and `problems` hold only the new ones.
     difference: Difference | None = None
