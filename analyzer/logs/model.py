@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -50,14 +50,21 @@ class Hit(NamedTuple):
     text: str  # as in Line
     span: Span  # of the match
     groups: Mapping[str, str]
-    # Orders all that is found in one log: it is the byte's offset.
+    # The byte offset in the log, which puts hits, bars and crashes in order.
     position: int
     following: Sequence[Line] = ()
+    # The process that printed it, where the line's prefix says. See Cleaned.writer.
+    writer: str = ""
 
     def number(self, group: str) -> Value:
         """A group's number, which may have thousands commas."""
         number = parse_number(self.groups.get(group, "").replace(",", ""))
         return Value.unknown() if number is None else Value(number, Origin.OBSERVED, (self.span,))
+
+
+def in_order(hits: Mapping[str, Sequence[Hit]], patterns: Iterable[LogPattern]) -> list[Hit]:
+    """The hits of several patterns, in the log's order."""
+    return sorted((hit for pattern in patterns for hit in hits.get(pattern.name, ())), key=lambda hit: hit.position)
 
 
 class Bar(NamedTuple):
@@ -108,10 +115,12 @@ class Crash(NamedTuple):
     rank: int | None = None
     # The traceback's `File "..."` paths and source lines, outermost first.
     frames: tuple[str, ...] = ()
+    # The process that printed it, where the line's prefix says. See Cleaned.writer.
+    writer: str = ""
 
 
 class Log(NamedTuple):
-    """All lists are in the log's order and bounded: of many alike, the first and the last ones are kept."""
+    """All lists are in the log's order. Where there are many similar entries, only the first and last are kept."""
 
     path: str
     # The first line with any text, for a finding about the log as a whole.
@@ -126,6 +135,16 @@ class Log(NamedTuple):
     world_sizes: Sequence[Hit] = ()
     # Why the log's end was not read, as in `the gzip archive is cut off or damaged`.
     cut_short: str = ""
+    # The lines in which a launcher says that the processes ended with status 0.
+    clean_exits: Sequence[Hit] = ()
+    # The first of the NaN gradient norms with which the log ends.
+    nan_gradient: Hit | None = None
+
+    @property
+    def highest_rank(self) -> Value:
+        """The highest rank that printed an error. The run had more processes than that."""
+        crash = max(self.crashes, key=lambda crash: crash.rank or 0, default=None)
+        return Value.unknown() if crash is None or not crash.rank else Value(crash.rank, Origin.OBSERVED, (crash.span,))
 
     def all(self, name: str) -> Sequence[Hit]:
         return self.hits.get(name, ())
@@ -143,4 +162,6 @@ class Log(NamedTuple):
             bars=[bar for bar in self.bars if bar.end >= position],
             crashes=[crash for crash in self.crashes if crash.position >= position],
             world_sizes=[hit for hit in self.world_sizes if hit.position >= position],
+            clean_exits=[hit for hit in self.clean_exits if hit.position >= position],
+            nan_gradient=self.nan_gradient if self.nan_gradient and self.nan_gradient.position >= position else None,
         )

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO
 
 from analyzer.errors import InputError
-from analyzer.logs import versions, world_sizes
+from analyzer.logs import launchers, versions
+from analyzer.logs.errors import gradients
 from analyzer.logs.errors.crashes import CrashReader
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
 from analyzer.logs.progress.bars import BarReader
 from analyzer.logs.reader.blocks import Block
 from analyzer.logs.reader.cleaning import compiled
+from analyzer.logs.reader.json_lines import console_text
 from analyzer.logs.reader.matches import HitReader
 from analyzer.logs.reader.search import Finder, Places
 from analyzer.logs.reader.stream import LogStream
@@ -26,7 +28,7 @@ def scan(
 ) -> Log:
     """Raises InputError for an empty or a binary file. `progress` is told how many bytes have been read in all."""
     source = LogStream(path, stream, progress)
-    chunks = source.chunks()
+    chunks = console_text(source.chunks())
     block: Block | None = Block(path, next(chunks, b""), chunks)
     while block and not block.data.strip():
         block = block.next
@@ -37,7 +39,7 @@ def scan(
     while block:
         scanner.read(block)
         block = block.next
-    return scanner.log()._replace(cut_short=source.cut_short)
+    return scanner.log(source.cut_short)
 
 
 def _opening(block: Block) -> tuple[Span, int]:
@@ -51,7 +53,8 @@ class _Scanner:
     def __init__(self, patterns: Sequence[LogPattern], span: Span, margin: int) -> None:
         self._span = span
         self._patterns = list({pattern.name: pattern for pattern in patterns}.values())
-        self._readers = [HitReader(pattern) for pattern in (*self._patterns, *versions.PATTERNS, *world_sizes.PATTERNS)]
+        common = (*versions.PATTERNS, *launchers.PATTERNS, *gradients.PATTERNS)
+        self._readers = [HitReader(pattern) for pattern in (*self._patterns, *common)]
         self._bars = BarReader()
         self._crashes = CrashReader(margin)
         self._watches = [reader.watch for reader in self._readers] + self._crashes.watches
@@ -76,9 +79,9 @@ class _Scanner:
             for watch in self._watches:
                 watch.read_last(batch, self._held)
 
-    def log(self) -> Log:
+    def log(self, cut_short: str) -> Log:
         hits = {reader.pattern.name: reader.hits() for reader in self._readers}
-        sizes = world_sizes.read_world_sizes(hits)
+        sizes = launchers.read_world_sizes(hits)
         starts = [hit.position for hit in sizes] + _positions(hits, self._patterns, Stage.START)
         steps = _positions(hits, self._patterns, Stage.STEP)
         finishes = _positions(hits, self._patterns, Stage.FINISH)
@@ -87,7 +90,7 @@ class _Scanner:
         training = [bar for bar in bars if not bar.nested and bar.label.lower().startswith(("train", "epoch", "step"))]
         training += [bar for bar in bars if not bar.nested and not bar.label]
         crashes = self._crashes.crashes(
-            starts + [bar.start for bar in training], steps + [bar.advanced for bar in training]
+            starts + [bar.start for bar in training], steps + [bar.advanced for bar in training], not cut_short
         )
         return Log(
             self._span.path,
@@ -98,6 +101,9 @@ class _Scanner:
             crashes,
             versions.read_clues(hits),
             sizes,
+            cut_short,
+            launchers.read_clean_exits(hits),
+            gradients.first_lasting_nan(hits),
         )
 
 

@@ -55,6 +55,12 @@ def messages(log):
         ("Killed", Death.KILLED),
         ("x.sh: line 9: 4242 Killed                  python train.py", Death.KILLED),
         ("Segmentation fault (core dumped)", Death.KILLED),
+        ("x.sh: 第 1 行： 12345 已杀死               torchrun", Death.KILLED),
+        ("x.sh: Zeile 9: 4242 Getötet                python train.py", Death.KILLED),
+        ("x.sh : ligne 9 : 4242 Processus arrêté      python train.py", Death.KILLED),
+        ("x.sh: строка 9: 4242 Убито              python train.py", Death.KILLED),
+        ("已杀死", Death.KILLED),
+        ("段错误 (核心已转储)", Death.KILLED),
         ("E0101 api.py:869] failed (exitcode: -9) local_rank: 0 (pid: 1)", Death.KILLED),
         ("[ERROR] [launch.py:1:sigkill_handler] ['python'] exits with return code = -9", Death.KILLED),
         ("subprocess.CalledProcessError: Command 'x' died with <Signals.SIGKILL: 9>.", Death.KILLED),
@@ -81,6 +87,11 @@ def test_lone_line(read, prefix, line, kind):
         "│ ValueError: in a table of completions │",
         "Error: the answer should be 5",
         "Killed by a dragon, the knight fell",
+        "Morto il re, viva il re",
+        "2025-03-01 10:11:12,123 - ERROR - ValueError: no answer in this sample",
+        traceback("TypeError: cannot compile", "W0301 10:11:12.123 7 torch/_dynamo/convert_frame.py:1125] "),
+        traceback("TypeError: no plugin", "WARNING 03-01 10:11:12 [registry.py:40] "),
+        'Exception ignored in: <function Pool.__del__>\nTraceback (most recent call last):\n  File "a.py", line 3',
         "a.py:3: UserWarning: CUDA out of memory may occur",
         "WARNING: caught RuntimeError: x, retrying",
         "collect2: error: ld returned 1 exit status",
@@ -217,7 +228,72 @@ def test_an_error_line_set_off_by_its_indent(read):
         "Mar 01 10:11:12 box train.sh[4242]: ",
         "1740823872.123456 ",
         "12.5s\t34\t",
+        "2025-03-01 10:11:12,123 - INFO - ",
+        "2025-03-01 10:11:12,123 - train.stderr - ERROR - ",
+        "2025-03-01 10:11:12.123 | INFO     | __main__:write:40 - ",
+        "[2025-03-01T10:11:12.123+0000] {subprocess.py:93} INFO - ",
+        "[2025-03-01, 10:11:12 UTC] {pod_manager.py:418} INFO - [base] ",
+        "ERROR 03-01 10:11:12 [core.py:390] ",
+        "ERROR:root:",
+        "any wrapper 7 says> ",
     ],
 )
 def test_time_stamps(read, stamp):
     assert messages(read(traceback("KeyError: 'text'", stamp))) == ["KeyError: 'text'"]
+
+
+def test_a_prefix_may_change_its_numbers_from_line_to_line(read):
+    lines = traceback("KeyError: 'text'").splitlines(True)
+    (crash,) = read("".join(f"<t={index * 7}> {line}" for index, line in enumerate(lines))).crashes
+    assert (crash.message, crash.span.line, crash.span.column) == ("KeyError: 'text'", 5, len("<t=28> ") + 1)
+
+
+@pytest.mark.parametrize("key", ["log", "message", "textPayload"])
+def test_json_lines_keep_their_line_numbers(read, draw, key):
+    printed = [draw([0, 1, 2], 9), "two\nlines\n", *traceback("KeyError: 'é'").splitlines(True)]
+    log = read("".join(json.dumps({key: text, "stream": "stderr"}) + "\n" for text in printed))
+    assert [(crash.message, crash.span.line) for crash in log.crashes] == [("KeyError: 'é'", 7)]
+    assert [(bar.last, bar.total) for bar in log.bars] == [(2, 9)]
+
+
+def test_a_log_that_ends_inside_a_traceback(read):
+    cut = 'Traceback (most recent call last):\n  File "a.py", line 3, in main\n    run()\n  File "b.p'
+    (crash,) = read(f"loading\n{cut}").crashes
+    assert ("ends inside a traceback" in crash.message, crash.span.line) == (True, 5)
+    assert messages(read(traceback("KeyError: 'x'") + cut)) == ["KeyError: 'x'"]
+
+
+def test_a_data_loaders_wrapper_gives_the_workers_error(read):
+    outer = traceback("KeyError: Caught KeyError in DataLoader worker process 0.")
+    assert messages(read(f"{outer}Original {traceback('KeyError: 7')}")) == ["KeyError: 7"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[ERROR] [launch.py:1:sigkill_handler] ['python', 'a.py', '--eval_strategy', 'no'] exits with return code = 1",
+        "subprocess.CalledProcessError: Command '['python', '--eval_strategy', 'no']' returned non-zero exit status 1.",
+        "x.sh: line 9: 4242 Killed                  python train.py --eval_strategy no",
+    ],
+)
+def test_a_repeated_command_is_no_part_of_the_error(read, line):
+    (message,) = messages(read(line))
+    assert "eval_strategy" not in message
+    assert message.startswith(line[:24])
+
+
+@pytest.mark.parametrize(
+    ("norms", "line"),
+    [
+        (["1.0", "nan", "nan", "nan"], 2),
+        (["1.0", "nan", "1.0", "nan", "nan", "nan"], 4),
+        (["1.0"] * 500 + ["nan"] * 500, 501),
+        (["nan"] * 20, 1),
+        (["nan"] * 8, None),
+        (["1.0", "nan", "nan"], None),
+        (["1.0", "nan", "nan", "nan", "2.0"], None),
+    ],
+)
+def test_a_gradient_that_stays_nan(read, norms, line):
+    log = read("".join(f"{{'loss': 0.0, 'grad_norm': {norm}, 'epoch': {index}}}\n" for index, norm in enumerate(norms)))
+    assert (log.nan_gradient.span.line if log.nan_gradient else None) == line

@@ -1,4 +1,4 @@
-"""What the lines with which runs die look like, and which kind of death each shows."""
+"""The lines that show that a run died, and the kind of death that each shows."""
 
 from __future__ import annotations
 
@@ -43,6 +43,18 @@ _SHELL_FAULTS = (
     "unexpected EOF",
 )
 _SIGNALS = "Killed|Segmentation fault|Bus error|Illegal instruction"
+# "Killed" and "Segmentation fault" as the translations of bash and glibc have them.
+_TRANSLATED_SIGNALS = (
+    "已杀死|強制結束|強制終了|죽었음|Getötet|Processus arrêté|Matado|Morto|Ucciso|Убито|Вбито"
+    "|Unicestwiony|Zabit|Süreç durduruldu|Geëlimineerd|Dödad|Dræbt|Tapettu|Kilőve|Bị giết|Dibunuh"
+    r"|Terminado \(killed\)|段错误|总线错误|程式記憶體區段錯誤|セグメンテーションフォルト|세그멘테이션 오류"
+    "|Speicherzugriffsfehler|Erreur de segmentation|Violación de segmento|Falha de segmentação"
+    "|Errore di segmentazione|Ошибка сегментирования"
+)
+# `train.sh: line 9: 4242 `, in any language.
+_SHELL_JOB = r"\S+ ?[:,] .{0,20}\d.{0,8}[:：] *\d+ +"
+# Launchers and bash repeat the command of a process that failed. Its flags are no part of the error.
+_REPEATED_COMMAND = r"\[(?:'[^']*', )+(?:'[^']*'\]|.*)|(?<= )--?[a-zA-Z].*?(?=' returned non-zero|' died with|$)"
 
 
 class Form(NamedTuple):
@@ -81,6 +93,13 @@ FORMS = (
         r"|.*Out of memory: Killed process \d",
         Death.KILLED,
     ),
+    Form(
+        tuple(_TRANSLATED_SIGNALS.replace("\\", "").split("|")),
+        rf"(?:{_SHELL_JOB}|\[\d+\][+-]? +(?:\d+ +)?)(?:{_TRANSLATED_SIGNALS})(?!\w)"
+        rf"|(?:{_TRANSLATED_SIGNALS})(?: ?[(（].{{1,40}})?$",
+        Death.KILLED,
+    ),
+    Form(("Aborted ",), rf"(?:{_SHELL_JOB})?Aborted +\(core dumped\)", Death.AFTERMATH),
     Form(
         ("exitcode", "return code = -", "(SIGKILL)", " exited on signal "),
         r"(?:.*failed \(exitcode: |exitcode +: |.*exits with return code = )-(?:9|11|7)\b"
@@ -127,7 +146,7 @@ FORMS = (
     ),
 )
 
-# By an exception's words. Ray's lack of memory is the host's, so kills come first.
+# The kind of an exception, by its message. Kills come first, since Ray's OutOfMemoryError is about host memory.
 _KINDS = (
     (
         Death.KILLED,
@@ -146,14 +165,20 @@ _KINDS = (
 )
 
 
-def form_of(text: str, is_indented: bool) -> Form | None:
+def form_of(text: str, is_quoted: bool) -> Form | None:
+    """`is_quoted` says that the line is indented or was logged: a `ValueError: ...` there is seldom fatal."""
     for form in FORMS:
-        # An indented `ValueError: ...` is more often a docstring's line than an error.
-        if is_indented and form is _LONE_EXCEPTION:
+        if is_quoted and form is _LONE_EXCEPTION:
             continue
         if any(needle in text for needle in form.needles) and compiled(form.regex).match(text):
             return form
     return None
+
+
+def without_command(message: str) -> str:
+    """A launcher's or bash's report of a failed process, with that process's arguments left out."""
+    is_report = compiled(rf"CalledProcessError: Command |\] exits with return code|^{_SHELL_JOB}").search(message)
+    return compiled(_REPEATED_COMMAND).sub("…", message) if is_report else message
 
 
 def kind_of(message: str) -> Death:

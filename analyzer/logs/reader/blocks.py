@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import accumulate
 
-from analyzer.logs.reader.cleaning import Cleaned, clean
+from analyzer.logs.reader.cleaning import Cleaned, clean, compiled
 from analyzer.logs.reader.wraps import unwrapped
 from analyzer.source import Span
 
@@ -114,6 +115,17 @@ class RawLine:
             line, row_start = line + 1, cut
         columns = first - row_start + 1, min(last, row_end) - row_start + 1
         return Span(self.block.path, line, columns[0], line, columns[1], self.raw[row_start:row_end])
+
+    @property
+    def is_last(self) -> bool:
+        """Whether only blank lines follow it in the log."""
+        return not self.block.next and not compiled(rb"\S").search(self.block.data, self.end)
+
+    def without_prefix(self, length: int) -> RawLine:
+        """A copy whose text starts `length` characters later."""
+        line, cleaned = copy(self), self.cleaned.after_bar()
+        line.cleaned = cleaned._replace(text=cleaned.text[length:], start=cleaned.start + length)
+        return line
 
     def position_of(self, cleaned: Cleaned, index: int) -> int:
         """Counts code points within the line, which orders what is found there as well as bytes would."""

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-# The patterns of this layer are many, and a short log needs few of them.
+# Patterns are compiled on first use, since a short log needs few of them.
 compiled = cache(re.compile)
 
 # Colour and cursor codes, also as an editor shows them, then stray bytes and a paste's bold.
@@ -22,7 +22,11 @@ _AFTER_CLOCK = r" std(?:out|err) [FP]| [-|]| [\w.-]{1,64} [\w.-]{1,64}\[\d{1,9}\
 _HOST = (
     r"(?:[a-z]{0,20}(?:node|gpu|host|worker|dgx|server)[a-z]{0,9}\d|[a-z]{1,20}(?:-[a-z]{0,9}){1,4}\d|[a-z]{1,20}\d\d)"
 )
-# A prefix with a group names the process that wrote the line.
+_LEVEL = r"(?:INFO|WARNING|ERROR|CRITICAL|DEBUG)"
+_LOGGER_NAME = r"(?:[\w.]{1,80}(?::[\w<>]{1,60}){0,2} [-|] )"
+# What follows the time in the usual formats of logging, loguru and Airflow (`{subprocess.py:93} INFO -`).
+_LOGGER = rf"(?:\{{[^{{}}]{{1,200}}\}} |{_LOGGER_NAME})?{_LEVEL} {{1,6}}[-|](?: |$){_LOGGER_NAME}?"
+# A named group, other than `logger`, identifies the process that wrote the line.
 _PREFIX = "|".join(
     (
         r" *\[rank ?(?P<rank>\d{1,6})\]: ?",
@@ -39,6 +43,7 @@ _PREFIX = "|".join(
         # Seconds since 1970, and a Kaggle log's seconds and line number.
         r"\[?1\d{9}\.\d{3,9}\]?(?: |$)|\d{1,6}\.\ds\t\d{1,9}(?:\t|$)",
         r">{1,3} ?",
+        rf"(?P<logger>{_LOGGER})",
     )
 )
 _RANK_GROUPS = ("rank", "mpirun", "torchrun", "srun")
@@ -58,6 +63,8 @@ class Cleaned(NamedTuple):
     # Tells apart the processes whose lines are interleaved. Empty without a prefix.
     writer: str = ""
     rank: int | None = None
+    # Whether a logger's prefix was removed. Programs also log errors that they catch.
+    is_logged: bool = False
 
     @property
     def indent(self) -> int:
@@ -89,7 +96,7 @@ def clean(raw: str) -> Cleaned:
     if " across cluster]" in text:
         text = compiled(_RAY_SUFFIX).sub("", text)
     start = 0
-    # Code marks round the whole line, or one half of a fence.
+    # Markdown's backticks around the whole line, or a code fence on the same line as the text.
     if text.startswith("```") or (text[:1] == "`" == text[-1:] and text.count("`") == 2):
         start = len(text) - len(text.lstrip("`"))
         text = text.strip("`")
@@ -97,14 +104,16 @@ def clean(raw: str) -> Cleaned:
 
 
 def _without_prefixes(line: Cleaned) -> Cleaned:
-    text, _, start, _, writer, rank = line
+    text, _, start, _, writer, rank, is_logged = line
     index = 0
     for _ in range(_MAX_PREFIXES):
-        # Records and bars are most of what is read, and begin as no prefix does.
+        # Most lines are metric records or bars. No prefix begins as they do, so they skip the slow pattern.
         if compiled(r" *(?:[{'\"]|\d+%|$)").match(text, index) or not (match := compiled(_PREFIX).match(text, index)):
             break
         index = match.end()
-        if group := match.lastgroup:
+        if match.lastgroup == "logger":
+            is_logged = True
+        elif group := match.lastgroup:
             writer += f"{match[group]} "
             rank = int(match[group]) if group in _RANK_GROUPS else rank
-    return Cleaned(text[index:], line.whole, start + index, line.cuts, writer, rank) if index else line
+    return Cleaned(text[index:], line.whole, start + index, line.cuts, writer, rank, is_logged) if index else line

@@ -57,7 +57,7 @@ class HitReader:
             else:
                 continue
             span = line.span(cleaned, start, min(end, len(cleaned.text)))
-            return Hit(text, span, groups, line.position_of(cleaned, start))
+            return Hit(text, span, groups, line.position_of(cleaned, start), writer=cleaned.writer)
         return None
 
     def _readings(self, line: RawLine) -> Iterator[tuple[Cleaned, str]]:

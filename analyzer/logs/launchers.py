@@ -1,15 +1,15 @@
-"""The lines in which a launcher prints the number of processes on all nodes."""
+"""What launchers print: the number of processes on all nodes, and that the processes ended well."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from analyzer.logs.model import Hit, LogPattern
+from analyzer.logs.model import Hit, LogPattern, in_order
 from analyzer.logs.reader.cleaning import compiled
 
 _SIZE = r"(?P<world_size>[1-9]\d{0,6})\b"
 
-PATTERNS = (
+_WORLD_SIZES = (
     LogPattern("launcher.deepspeed", "dist_world_size=", rf"dist_world_size={_SIZE}"),
     LogPattern("launcher.hosts", "WORLD INFO DICT: ", r"WORLD INFO DICT: \{(?P<hosts>.*\d\])\}"),
     LogPattern("launcher.one-node", "nnodes=1, num_local_procs=", rf"nnodes=1, num_local_procs={_SIZE}"),
@@ -18,11 +18,20 @@ PATTERNS = (
     LogPattern("launcher.state", "Num processes: ", rf"Num processes: {_SIZE}"),
     LogPattern("launcher.mpi", "Discovered MPI settings", rf"Discovered MPI settings .* world_size={_SIZE}"),
 )
+_CLEAN_EXITS = (
+    LogPattern("launcher.deepspeed-exit", " exits successfully.", r"\] Process \d+ exits successfully\.$"),
+    LogPattern("launcher.torchrun-exit", "worker group successfully finished"),
+    LogPattern("launcher.ray-exit", "' succeeded", r"Job '[^']{1,200}' succeeded$"),
+)
+PATTERNS = (*_WORLD_SIZES, *_CLEAN_EXITS)
 
 
 def read_world_sizes(hits: Mapping[str, Sequence[Hit]]) -> list[Hit]:
-    found = [_counted(hit) if "hosts" in hit.groups else hit for pattern in PATTERNS for hit in hits[pattern.name]]
-    return sorted(found, key=lambda hit: hit.position)
+    return [_counted(hit) if "hosts" in hit.groups else hit for hit in in_order(hits, _WORLD_SIZES)]
+
+
+def read_clean_exits(hits: Mapping[str, Sequence[Hit]]) -> list[Hit]:
+    return in_order(hits, _CLEAN_EXITS)
 
 
 def _counted(hit: Hit) -> Hit:
