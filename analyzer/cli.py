@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -21,7 +21,7 @@ from analyzer.config.options import (
     read_versions,
 )
 from analyzer.context import Context
-from analyzer.errors import InputError, reason_of
+from analyzer.errors import InputError
 from analyzer.files import DiskFiles
 from analyzer.findings import Severity
 from analyzer.inputs.guard import describe_fault
@@ -29,6 +29,7 @@ from analyzer.pipeline.analysis import analyze
 from analyzer.pipeline.masking import masked
 from analyzer.pipeline.secrets import Masker
 from analyzer.report.common import Options, inert
+from analyzer.report.output import print_report, save_report
 from analyzer.report.progress import ProgressBar
 from analyzer.result.model import Analysis
 from analyzer.result.status import BAD_INPUT, CLEAN, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
@@ -59,7 +60,7 @@ _COUNT = click.IntRange(1, MAX_COUNT)
 @click.option("--base", metavar="REF", help="Compare with a git revision: what changes, and only new findings.")
 @click.option("--changed", is_flag=True, help="The paths are changed files: check the launches that use them.")
 @click.option("--runs", is_flag=True, help="Read the records of runs under the folders given.")
-@click.option("--quiet", is_flag=True, help="Report only errors and warnings, and nothing if there are none.")
+@click.option("--quiet", is_flag=True, help="Report only errors, warnings and what could not be checked.")
 @click.option("--ignore", multiple=True, metavar="RULE", help="Leave out a rule's findings.")
 @click.option("--config", metavar="FILE", help="The settings file, in place of the analyze.toml found upward.")
 @click.option("--isolated", is_flag=True, help="Read no settings file.")
@@ -78,7 +79,7 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
     if given["explain"]:
         from analyzer.report.manual import explain
 
-        _write(explain(given["explain"]), given["output"], ())
+        _send(explain(given["explain"]), given)
         return CLEAN
     if not paths and given["base"] is None:
         raise InputError("Give a launch script, a log or both, as in: analyze train.sh train.log")
@@ -98,13 +99,18 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
         analysis = masked(_analyze(request, files, given["base"], given["changed"] and bool(paths), progress))
     if given["quiet"]:
         analysis = analysis._replace(
-            findings=[one for one in analysis.findings if one.finding.severity > Severity.NOTE]
+            findings=[
+                one
+                for one in analysis.findings
+                if one.finding.severity > Severity.NOTE or one.finding.rule.marks_unchecked
+            ]
         )
     complaints = [*analysis.problems, *analysis.faults]
     is_idle = not analysis.findings and (given["quiet"] or (complaints and not analysis.runs))
     # A program that reads the report needs one, however little it holds.
     is_silent = is_idle and given["form"] not in ("json", "sarif", "github")
-    _write("" if is_silent else _render(analysis, given), given["output"], [path for path, _ in analysis.inputs])
+    used = files.used.union(path for run in analysis.runs for path in run.data)
+    _send("" if is_silent else _render(analysis, given), given, paths, used)
     for complaint in complaints:
         _complain(complaint)
     return exit_status(analysis, given["fail_on"])
@@ -138,7 +144,7 @@ def _facts(given: dict[str, Any], script_arguments: Sequence[str] | None) -> Fac
 
 
 def _render(analysis: Analysis, given: dict[str, Any]) -> str:
-    is_terminal = sys.stdout.isatty() and not given["output"]
+    is_terminal = sys.stdout is not None and sys.stdout.isatty() and not given["output"]
     columns = os.get_terminal_size().columns if is_terminal else 0
     width = int(os.environ["COLUMNS"]) if os.environ.get("COLUMNS", "").isdigit() else columns or Options().width
     is_coloured = (is_terminal and os.environ.get("TERM") != "dumb") or bool(os.environ.get("FORCE_COLOR"))
@@ -153,23 +159,11 @@ def _render(analysis: Analysis, given: dict[str, Any]) -> str:
     return render(analysis, options)
 
 
-def _write(report: str, output: str | None, inputs: Sequence[str]) -> None:
-    data = report.encode(errors="replace")
-    if output is None:
-        try:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            # The reader has had enough, as `head` has. What is left in the buffer must not fail again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return
-    if os.path.exists(output) and any(os.path.exists(path) and os.path.samefile(path, output) for path in inputs):
-        raise InputError(f"--output {output} would overwrite one of the files being analyzed.")
-    try:
-        with open(output, "wb") as file:
-            file.write(data)
-    except OSError as error:
-        raise InputError(f"{output} cannot be written: {reason_of(error)}.") from error
+def _send(report: str, given: dict[str, Any], paths: Sequence[str] = (), used: Iterable[str] = ()) -> None:
+    if given["output"] is None:
+        print_report(report)
+    else:
+        save_report(report, given["output"], [*paths, *filter(None, [given["config"]])], used)
 
 
 def _complain(sentence: str) -> None:

@@ -46,7 +46,7 @@ class Context(Files):
 
     def cached(self, key: Hashable, work: Callable[[], Result]) -> Result:
         if key not in self._cache:
-            self._cache[key] = work()
+            self._cache[key] = self._tree.cached(key, work)
         return cast(Result, self._cache[key])
 
     def standard_input(self) -> BinaryIO:

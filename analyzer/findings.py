@@ -61,6 +61,8 @@ class Rule(NamedTuple):
     explanation: str
     fires: Example
     quiet: Example
+    # Whether its findings say that something was not checked. They are shown even where other notes are not.
+    marks_unchecked: bool = False
 
     def finding(
         self,

@@ -44,7 +44,7 @@ def read_directives(source: Source) -> list[Directive]:
         return []
     commands = _command_lines(source)
     callable_names = {"source", ".", *(first or second for first, second in re.findall(_FUNCTION, source.text))}
-    first_line = next((lines.start for lines in commands if lines), len(source.lines) + source.first_line)
+    first_command = next((indexes.start for indexes in commands if indexes), len(source.lines))
     directives = []
     for match in matches:
         span = source.span(*match.span())
@@ -56,10 +56,16 @@ def read_directives(source: Source) -> list[Directive]:
             facts = _read(source, match)
         except InputError as error:
             raise InputError(f"{span.path}:{span.line}: {error}") from None
-        lines = commands[span.line - source.first_line]
-        words = source.lines[lines.start - source.first_line].split() if lines else []
+        index = source.line_index(match.start())
+        indexes = commands[index]
+        words = source.lines[indexes.start].split() if indexes else []
+        lines = (
+            range(source.line_number(indexes[0]), source.line_number(indexes[-1]) + 1)
+            if indexes
+            else range(span.line + 1, span.line + 1)
+        )
         is_call = bool(words) and words[0] in callable_names and not "".join(words[1:]).startswith("()")
-        directives.append(Directive(span, facts, lines, span.line < first_line, is_call))
+        directives.append(Directive(span, facts, lines, index < first_command, is_call))
     return directives
 
 
@@ -70,18 +76,18 @@ def _is_prose(text: str) -> bool:
 
 
 def _command_lines(source: Source) -> list[range]:
-    """For each line, the lines of the command that it belongs to or stands above."""
+    """For each line, the indexes of the lines of the command that it belongs to or stands above."""
     commands: list[range] = []
     start = None
-    for number, line in enumerate(source.lines, source.first_line):
+    for number, line in enumerate(source.lines):
         text = line.strip()
         if start is None and text and not text.startswith("#"):
             start = number
         if start is not None and not text.endswith("\\"):
-            commands += [range(start, number + 1)] * (number - source.first_line + 1 - len(commands))
+            commands += [range(start, number + 1)] * (number + 1 - len(commands))
             start = None
-    end = len(source.lines) + source.first_line
-    return commands + [range(start or end, end)] * (len(source.lines) - len(commands))
+    end = len(source.lines)
+    return commands + [range(end if start is None else start, end)] * (len(source.lines) - len(commands))
 
 
 def _read(source: Source, match: re.Match[str]) -> Facts:

@@ -19,7 +19,7 @@ def collect(found: Iterable[tuple[Finding, int | None]]) -> list[Reported]:
     for finding, run in found:
         if finding.locations:
             first = finding.locations[0].span
-            key = (finding.rule.name, finding.subject, first.path, first.line)
+            key = (finding.rule.name, finding.subject, first.path, first.line, first.cell, first.cell_line)
             if key not in kept or finding.severity > kept[key][0].severity:
                 kept[key] = finding, run
     seen: Counter[str] = Counter()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from itertools import groupby
 
 from analyzer.findings import Finding, Location, Severity
 from analyzer.report.common import printable
 from analyzer.report.page import Page, cells
+from analyzer.source import Span
 
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _COLOUR_CODE = r"\x1b\[[0-9;?]*[A-Za-z]"
@@ -15,23 +15,31 @@ _COLOUR_CODE = r"\x1b\[[0-9;?]*[A-Za-z]"
 _CONTEXT = 24
 
 
+def place_name(span: Span) -> str:
+    """In a notebook, people find a line by its cell."""
+    return f"{span.path}:{span.line}" + (f" (cell {span.cell}, line {span.cell_line})" if span.cell else "")
+
+
 def write_finding(page: Page, finding: Finding) -> None:
     colour = COLOURS[finding.severity]
     heading = (f"{finding.severity.label}[{finding.rule.name}]", f"bold {colour}")
     page.paragraph([heading, ": "], finding.message, "bold", indent=2)
-    gutter = max(2, *(len(str(location.span.line)) for location in finding.locations))
-    paths = list(dict.fromkeys(location.span.path for location in finding.locations))
-    for path, group in groupby(
-        sorted(finding.locations, key=lambda at: paths.index(at.span.path)), lambda at: at.span.path
-    ):
-        locations = list(group)
+    gutter = max(2, *(len(str(_line_number(location.span))) for location in finding.locations))
+    by_file: dict[tuple[str, int], list[Location]] = {}
+    for location in finding.locations:
+        by_file.setdefault((location.span.path, location.span.cell), []).append(location)
+    for locations in by_file.values():
         first = locations[0].span
-        page.line((f"{'':{gutter}} ┌─ ", "dim"), f"{path}:{first.line}:{first.column}")
+        page.line((f"{'':{gutter}} ┌─ ", "dim"), place_name(first) + ("" if first.cell else f":{first.column}"))
         shown = None
-        for location in sorted(locations):
+        for location in sorted(locations, key=lambda at: (_line_number(at.span), at)):
             shown = _write_line(page, location, gutter, colour, location is finding.locations[0], shown)
     for help in finding.help:
         page.paragraph([(f"{'':{gutter}} = ", "dim")], help)
+
+
+def _line_number(span: Span) -> int:
+    return span.cell_line or span.line
 
 
 def _write_line(page: Page, location: Location, gutter: int, colour: str, is_first: bool, shown: str | None) -> str:
@@ -44,15 +52,18 @@ def _write_line(page: Page, location: Location, gutter: int, colour: str, is_fir
         before = "…" + before[-_CONTEXT:]
     marked = _cut(marked, room - cells(before))
     after = "" if marked.endswith("…") else _cut(after.rstrip(), room - cells(before + marked))
-    if (line := f"{span.line}{before}{marked}{after}") != shown:
-        page.line((f"{span.line:>{gutter}} │ ", "dim"), before, marked, after)
+    if (line := f"{_line_number(span)}{before}{marked}{after}") != shown:
+        page.line((f"{_line_number(span):>{gutter}} │ ", "dim"), before, marked, after)
     mark = "^" if is_first else "-"
     margin, underline = (f"{'':{gutter}} │ ", "dim"), " " * cells(before) + mark * max(1, cells(marked))
     if cells(underline) + 1 + cells(location.label) <= room:
         page.line(margin, (f"{underline} {location.label}", colour))
+    elif cells(location.label) < cells(before):
+        # There is no room after the mark, so the label stands right before it.
+        page.line(margin, (f"{location.label} {underline.lstrip()}".rjust(len(underline)), colour))
     else:
         page.line(margin, (underline, colour))
-        page.paragraph([margin, " " * min(cells(before), _CONTEXT)], location.label, colour)
+        page.paragraph([margin, " " * min(cells(before), room // 2)], location.label, colour)
     return line
 
 

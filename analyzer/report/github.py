@@ -34,7 +34,7 @@ def _escaped(text: str) -> str:
 def _annotation(finding: Finding) -> str:
     span = finding.locations[0].span
     place: dict[str, object] = {"file": repository_path(span.path), "line": span.line, "endLine": span.end_line}
-    if span.line == span.end_line:
+    if span.line == span.end_line and not span.cell:
         place |= {"col": span.column, "endColumn": span.end_column}
     related = (f"{repository_path(at.path)}:{at.line}: {label}" for at, label in finding.locations[1:] if label)
     return command(

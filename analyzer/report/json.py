@@ -40,6 +40,7 @@ def _place(span: Span) -> Json:
         "column": span.column,
         "end_line": span.end_line,
         "end_column": span.end_column,
+        **({"cell": span.cell, "cell_line": span.cell_line} if span.cell else {}),
     }
 
 
@@ -89,6 +90,7 @@ def _run(index: int, run: RunResult, options: Options) -> Json:
         "id": index,
         "path": run.span.path,
         "line": run.span.line,
+        **({"cell": run.span.cell, "cell_line": run.span.cell_line} if run.span.cell else {}),
         "input": run.path,
         "launcher": run.launcher or None,
         "framework": run.framework or None,

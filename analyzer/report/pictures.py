@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from analyzer.diagnosis.wording import duration
 from analyzer.report.page import Page
 from analyzer.result.run import RunResult
 from analyzer.values import counted
 
 _MOST_RANKS, _MOST_PASSES = 8, 4
+_LABEL_WIDTH = 15
 _PROMPT_COLOURS = ("cyan", "magenta", "green", "yellow")
 
 
@@ -18,14 +18,14 @@ def _abridged(count: int, most: int) -> list[int | None]:
 
 
 def draw_step(page: Page, run: RunResult) -> None:
-    """Ranks by passes, with the prompt in each place. It is drawn where prompts have several samples each."""
+    """Which prompts each GPU trains on in each micro-batch. It is drawn where a prompt has several completions."""
     plan = run.plan
     names = ("data_parallel_size", "grad_accumulation_steps", "micro_batch_size", "group_size")
     ranks, passes, size, group = (plan[name].integer for name in names)
     if not (ranks and passes and size and group) or group < 2 or (ranks * passes * size) % group:
         return
-    places = ranks * passes * size
-    if places > (plan["samples_per_step"].number or places):
+    completions = ranks * passes * size
+    if completions > (plan["samples_per_step"].number or completions):
         # The step does not fill the update that the settings describe.
         return
 
@@ -37,16 +37,21 @@ def draw_step(page: Page, run: RunResult) -> None:
         return f"p{first}" if first == last else f"p{first}-{last}", _PROMPT_COLOURS[first % len(_PROMPT_COLOURS)]
 
     width = max(len(prompts(ranks - 1, passes - 1)[0]), len(str(ranks))) + 2
-    columns = _abridged(ranks, max(3, min(_MOST_RANKS, (page.width - 14) // width)))
-    whole = "step" if plan["updates_per_step"].number in (None, 1) else "update"
-    each = f", {size} in each cell" if size > 1 else ""
+    columns = _abridged(ranks, max(3, min(_MOST_RANKS, (page.width - _LABEL_WIDTH - 5) // width)))
+    whole = "step" if plan["updates_per_step"].number in (None, 1) else "optimizer update"
     page.gap()
-    page.paragraph(["  "], f"one {whole}: {places} places for {counted(places // group, 'prompts')}{each}")
-    page.line((f"  {'rank':>9}" + "".join(f"{'…' if rank is None else rank:>{width}}" for rank in columns), "dim"))
+    page.paragraph(
+        ["  "],
+        f"One {whole} trains on {counted(completions // group, 'prompts')} (p1…) × {group} completions. "
+        f"Each GPU takes {counted(size, 'completions')} per micro-batch:",
+    )
+    page.line(
+        (f"  {'GPU':>{_LABEL_WIDTH}}" + "".join(f"{'…' if rank is None else rank:>{width}}" for rank in columns), "dim")
+    )
     for turn in _abridged(passes, _MOST_PASSES):
         row = (prompts(rank, turn) for rank in columns)
-        label = "…" if turn is None else f"pass {turn + 1}"
-        page.line((f"  {label:>9}", "dim"), *((f"{text:>{width}}", style) for text, style in row))
+        label = "…" if turn is None else f"micro-batch {turn + 1}"
+        page.line((f"  {label:>{_LABEL_WIDTH}}", "dim"), *((f"{text:>{width}}", style) for text, style in row))
 
 
 def draw_time_line(page: Page, run: RunResult) -> None:
@@ -75,8 +80,7 @@ def draw_time_line(page: Page, run: RunResult) -> None:
         legend.append(f"X time limit near step {pace.last_affordable_step}")
     if (step := observed["last_step"].integer or 0) > 0:
         line[place(step)] = "●"
-        left = f", about {duration(pace.seconds_left)} to go" if pace else ""
-        legend.append(f"● log at step {step}{left}")
+        legend.append(f"● log at step {step}")
     if legend:
         page.gap()
         page.line("  step 0 ", "".join(line), f" {total}")

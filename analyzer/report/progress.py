@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 0.4
 
 class ProgressBar:
     def __init__(self) -> None:
-        self._due = time.monotonic() + _PATIENCE_SECONDS if sys.stderr.isatty() else float("inf")
+        self._due = time.monotonic() + _PATIENCE_SECONDS if sys.stderr and sys.stderr.isatty() else float("inf")
         self._bar: Progress | None = None
 
     def __enter__(self) -> ProgressBar:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from analyzer import __version__
 from analyzer.diagnosis.wording import shortened
-from analyzer.findings import Rule
+from analyzer.findings import Fix, Rule
 from analyzer.report.common import Options, printable, repository_path, worst_first
 from analyzer.report.json import Json
 from analyzer.report.manual import explain
@@ -61,18 +61,32 @@ def _result(reported: Reported, rule_index: int) -> Json:
         "locations": [_location(*first)],
         "relatedLocations": [{"id": index} | _location(*location) for index, location in enumerate(others, 1)],
         "partialFingerprints": {"analyze/v1": reported.fingerprint},
+        **({"fixes": [*map(_fix, finding.fixes)]} if finding.fixes else {}),
     }
+
+
+def _fix(fix: Fix) -> Json:
+    replacements: dict[str, list[Json]] = {}
+    for span, text in fix.edits:
+        replacements.setdefault(span.path, []).append(
+            {"deletedRegion": _region(span), "insertedContent": {"text": text}}
+        )
+    changes = [{"artifactLocation": _artifact(path), "replacements": own} for path, own in replacements.items()]
+    return {"description": _message(fix.description), "artifactChanges": changes, "properties": {"safe": fix.is_safe}}
+
+
+def _region(span: Span) -> Json:
+    # In a notebook the columns are the cell's, and not those of the file as saved.
+    columns = {} if span.cell else {"startColumn": span.column, "endColumn": span.end_column}
+    return {"startLine": span.line, "endLine": span.end_line, **columns}
+
+
+def _artifact(path: str) -> Json:
+    return {"uri": quote(repository_path(path), errors="surrogateescape")}
 
 
 def _location(span: Span, label: str) -> Json:
-    region = {
-        "startLine": span.line,
-        "startColumn": span.column,
-        "endLine": span.end_line,
-        "endColumn": span.end_column,
-    }
-    uri = quote(repository_path(span.path), errors="surrogateescape")
-    place: Json = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+    place: Json = {"physicalLocation": {"artifactLocation": _artifact(span.path), "region": _region(span)}}
     return place | {"message": _message(label)} if label else place
 
 

@@ -7,6 +7,8 @@ from analyzer.diagnosis.catalogue import all_rules
 from analyzer.report.manual import example_arguments, example_files, rules_page
 
 RULES = all_rules()
+# The tests of comparisons make a repository for the others.
+WITHOUT_GIT = [name for name, rule in RULES.items() if "--base" not in rule.fires.args]
 
 
 @pytest.fixture
@@ -19,12 +21,12 @@ def findings_on(write, command):
     return run_example
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", WITHOUT_GIT)
 def test_rule_fires_on_its_example(name, findings_on):
     assert name in [finding["rule"] for finding in findings_on(RULES[name].fires)]
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", WITHOUT_GIT)
 def test_rule_is_quiet_on_its_example(name, findings_on):
     findings = findings_on(RULES[name].quiet)
     assert [one["rule"] for one in findings if one["rule"] == name or one["severity"] == "error"] == []

@@ -6,6 +6,8 @@ from analyzer.pipeline.secrets import Masker
 # Made up, and joined here so that no scanner takes this file for a leak.
 TOKEN = "hf_" + "Qw3rTy" * 6
 HEX = "0a1b2c3d4e" * 4
+WORDS = "correcthorsebatterystaple"
+NAMES = ("WANDB_API_KEY_TEAM", "OPENAI_API_KEYS", "PGPASSWORD", "AZURE_STORAGE_KEY", "accessToken", "DB_PASS")
 FAILING = "torchrun train.py --per_device_train_batch_size 4 --max_steps 1e3"
 
 
@@ -21,6 +23,15 @@ FAILING = "torchrun train.py --per_device_train_batch_size 4 --max_steps 1e3"
         (f"wandb login {HEX} && {FAILING}", HEX),
         (f'DB_PASSWORD="${{DB_PASSWORD:-{HEX}}}" {FAILING}', HEX),
         (f"{FAILING} --seed {TOKEN}", TOKEN),
+        *((f"export {name}={WORDS}; {FAILING} --run_name ${name}", WORDS) for name in NAMES),
+        (f"AZURE_KEY={HEX}; {FAILING} --run_name $AZURE_KEY", HEX),
+        (f"{FAILING} --accessToken {WORDS}", WORDS),
+        (f"{FAILING} --dataset_name https://{HEX}@data.example/x", HEX),
+        (f"{FAILING} --dataset_name https://me:p@ss{WORDS}@data.example/x", WORDS),
+        (f"{FAILING} --dataset_name 'https://data.example/x?sv=1&sig={WORDS}'", WORDS),
+        (f"{FAILING} --notify https://hooks.slack.example/services/T0/B0/{HEX}", HEX),
+        (f"{FAILING} --notify https://discord.example/api/webhooks/1234/{HEX}", HEX),
+        (f"wandb login --host https://wandb.example {HEX} && {FAILING}", HEX),
     ],
 )
 def test_credentials_reach_no_report(write, command, form, script, secret):
@@ -46,7 +57,43 @@ def test_credentials_reach_no_report(write, command, form, script, secret):
         "--input_key context_messages",
         "--hub_token $HF_TOKEN",
         "--task-name sk-learn-questions-and-more",
+        "MAX_TOKEN=131072",
+        "INPUT_KEY=context_messages",
+        "--tokenizer_path org/llama3tokenizer128k",
+        "actor.loss_agg_mode=token-mean --placeholder_token '<cat-toy>' --image_token IMG_CONTEXT",
+        "GOOGLE_APPLICATION_CREDENTIALS=/home/me/key.json",
+        "ssh://git@host.example/x.git http://localhost:8000/v1 --rdzv_endpoint head:29500",
     ],
 )
 def test_other_text_is_left_alone(text):
     assert Masker()(text) == text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"RuntimeError: Command '['wandb', 'login', '--host', 'https://w.example', '{HEX}']' failed",
+        f"RuntimeError: cmd = ['train.py', '--hub_token', '{HEX}']",
+        f'ValueError: bad config {{"accessToken": "{HEX}"}}',
+        *(f"ValueError: {'x ' * length}https://me:{HEX}@data.example/x" for length in range(95, 112, 4)),
+    ],
+)
+def test_a_log_alone_leaks_nothing_also_where_its_message_is_shortened(write, command, line):
+    result = command(
+        "a.log", "--format", "json", folder=write({"a.log": f"Traceback (most recent call last):\n{line}\n"})
+    )
+    assert result.status == 1
+    assert HEX[:6] not in result.out
+
+
+def test_a_variable_that_only_shares_the_line_is_hidden_whatever_its_name(write, command):
+    out = command("a.sh", "--format", "markdown", folder=write({"a.sh": f"ZZ={WORDS} N=16 {FAILING}"})).out
+    assert f"ZZ={'*' * len(WORDS)} N=16" in out
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_credential_given_with_set_is_masked(write, command, form):
+    folder = write({"a.sh": "torchrun train.py --per_device_train_batch_size 4"})
+    result = command("a.sh", "--set", f"hub_token={WORDS}", "--format", form, "--show-settings", folder=folder)
+    assert result.status == 0
+    assert WORDS not in result.out
