@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from analyzer.launch import copies, devices
 from analyzer.launch.model import Launch, Layout, any_release
-from analyzer.launch.slurm import Header, read_header, read_job
+from analyzer.launch.slurm import Header, header_of, read_job
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
 from analyzer.shell.programs import program_name
-from analyzer.source import HOLE, Source
+from analyzer.source import HOLE
 from analyzer.values import Value
 
 _PYTHON = re.compile(rf"(python|pypy)[\d.{HOLE}]*[dmt]?(\.exe)?")
@@ -22,6 +22,7 @@ _COMMANDS = {
     "accelerate": "accelerate",
     "accelerate-launch": "accelerate",
     "deepspeed": "deepspeed",
+    "deepspeed.pt": "deepspeed",
 }
 _MODULES = {
     "torch.distributed.run": "torchrun",
@@ -82,12 +83,13 @@ def _read(
     gpus: Value | None,
     installed: Callable[[str], Range],
 ) -> Launch | None:
-    job, on_node = read_job(command, header)
+    job, on_node = read_job(command, header_of(command, header))
     if gpus is not None and not on_node.known:
         on_node = gpus.of("GPUs")
     first, name = command.words[0], program_name(command.words[0].text)
     layout = Layout.single(devices.visible_gpus(command, on_node))
     launch = Launch(command, name, first, False, command.words[1:], layout, Settings(), job, installed=installed)
+    launch = launch.failing(*command.failures)
     if _hides_program(command.words) and not any(word.text.endswith(".py") for word in command.words):
         return launch._replace(launcher="python", layout=Layout.unknown(*first.needs))
     if name not in _COMMANDS and name not in own_commands:
@@ -110,10 +112,12 @@ def _submitted(launch: Launch, own_commands: Collection[str]) -> Launch | None:
     for start in range(texts.index("--") + 1, len(texts)):
         command = launch.command._replace(words=launch.arguments[start:], environment={}, unexported={}, wrappers=())
         if texts[start - 1] in ("--", "&&", ";") and is_launch(command, own_commands):
-            inner = _read(command, read_header(Source(command.span.path, "")), own_commands, None, any_release)
+            inner = _read(command, Header(), own_commands, None, any_release)
             # A submitter may rewrite the launcher's options, so neither they nor their checks are known to hold.
             unknown = Layout.unknown(f"the layout that {launch.program.text} gives it")
-            return inner and inner._replace(command=launch.command, layout=unknown, failures=(), findings=())
+            return inner and inner._replace(
+                command=launch.command, layout=unknown, failures=launch.failures, findings=()
+            )
     return None
 
 

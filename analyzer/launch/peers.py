@@ -34,7 +34,7 @@ _RANK_VARIABLES = frozenset(("RANK", "NODE_RANK", "LOCAL_RANK", "MACHINE_RANK", 
 # These differ from rank to rank too, but make no run of launches that lack a rank.
 _PLACE_FLAGS = frozenset(("cuda_id", "gpu", "gpu_id", "device", "master_addr", "main_process_ip", "rdzv_endpoint"))
 _PLACE_VARIABLES = frozenset((VARIABLE, "MASTER_ADDR"))
-_ELSEWHERE = ("ssh", "srun", "ray", "mpirun", "mpiexec", *CONTAINER_ENGINES, HOLE)
+_ELSEWHERE = ("ssh", "srun", "sbatch", "ray", "mpirun", "mpiexec", *CONTAINER_ENGINES, HOLE)
 
 
 def join(launches: Sequence[Launch]) -> list[Launch]:

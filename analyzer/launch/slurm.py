@@ -43,8 +43,9 @@ class Header(NamedTuple):
     body: str = ""
 
 
-def read_header(source: Source) -> Header:
-    if "#SBATCH" not in source.text:
+def read_header(source: Source, command_line: Sequence[Word] = ()) -> Header:
+    """`command_line` holds sbatch's own options, which outrank the script's directives."""
+    if "#SBATCH" not in source.text and not command_line:
         return Header()
     lines = source.lines
     code = [index for index, line in enumerate(lines) if line.strip()[:1] not in ("", "#")]
@@ -56,12 +57,26 @@ def read_header(source: Source) -> Header:
     own = late and not re.search(r"\bsbatch\b|<<", body) and source.text.find("#!/", 3) < 0
     findings = (_ignored(late, source.line_span(start)),) if own else ()
     words = [word for index in directives if index < start for word in _directive_words(source, index)]
+    words += command_line
     if not words:
         return Header(findings=findings)
     options = _read_options(words)
     if any(word.text in ("hetjob", "packjob") for word in words):
         options = Settings(gaps=("the parts of the heterogeneous job",))
     return Header(options, dict(_variables(options)), findings, body)
+
+
+def job_variables(sbatch: Wrapper) -> Mapping[str, Word]:
+    """The variables that Slurm sets in the job that this `sbatch` submits."""
+    return read_header(sbatch.job_script, sbatch.options).variables if sbatch.job_script else {}
+
+
+def header_of(command: Command, script_header: Header) -> Header:
+    """The header of the job that a command runs in: that of the nearest `sbatch`, else the script's own."""
+    for wrapper in reversed(command.wrappers):
+        if wrapper.job_script:
+            return read_header(wrapper.job_script, wrapper.options)
+    return script_header
 
 
 def _ignored(late: Sequence[Span], first_command: Span) -> Finding:
@@ -168,7 +183,8 @@ def _seconds(limit: Value) -> Value:
 
 
 def find_srun(command: Command) -> Wrapper | None:
-    return next((wrapper for wrapper in reversed(command.wrappers) if wrapper.name == "srun"), None)
+    nearest = next((wrapper for wrapper in reversed(command.wrappers) if wrapper.name in ("srun", "sbatch")), None)
+    return nearest if nearest and nearest.name == "srun" else None
 
 
 def _step_options(header: Header, own: Settings | None) -> Settings:

@@ -36,10 +36,10 @@ UNREADABLE_SYNTAX = Rule(
     "unreadable-syntax",
     Severity.NOTE,
     "Part of the script cannot be read as bash",
-    "A quote or a block is not closed, or the text is written for another shell. What that part would set or run counts"
-    " as unknown, and the rest of the script is still analyzed. `bash -n SCRIPT` says whether bash can read it.",
-    fires=Example('NAME="first try\npython train.py --run_name $NAME\n'),
-    quiet=Example('NAME="first try"\npython train.py --run_name "$NAME"\n'),
+    "The text is a template, an excerpt or for another shell, or uses rare syntax. What that part would set or run"
+    " counts as unknown, and the rest of the script is still analyzed. `bash -n SCRIPT` says whether bash can read it.",
+    fires=Example("#!/bin/zsh\nfor seed (1 2) echo $seed\npython train.py\n"),
+    quiet=Example("#!/bin/zsh\nfor seed in 1 2; do echo $seed; done\npython train.py\n"),
 )
 
 SOURCE_NOT_FOUND = Rule(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from analyzer.files import Workspace
 from analyzer.findings import Failure, Finding
-from analyzer.source import HOLE, Span
+from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
 
@@ -49,6 +49,8 @@ class Wrapper(NamedTuple):
     options: tuple[Word, ...] = ()
     # Whether a shell of the wrapper's own expands the command's words, as in `srun bash -c '...'`.
     runs_shell: bool = False
+    # For `sbatch`, the job's script, whose `#SBATCH` lines count beside the options.
+    job_script: Source | None = None
 
 
 class Command(NamedTuple):
@@ -73,8 +75,12 @@ class Command(NamedTuple):
     background: bool = False
     # The branches of unknown conditions that lead to it, as (condition's number, branch's number).
     branches: tuple[tuple[int, int], ...] = ()
-    # Slips that cut this command or pass it a stray word. `words` are what bash really passes.
+    # Mistakes that cut this command or pass it a stray word. `words` are what bash really passes.
     defects: tuple[Defect, ...] = ()
+    # What stops bash before it gets here.
+    failures: tuple[Failure, ...] = ()
+    # The parts of the script before it that were not evaluated, such as "line 12 of train.sh".
+    unread: tuple[str, ...] = ()
 
 
 class Defect(NamedTuple):

@@ -12,14 +12,15 @@ from analyzer.shell.interpreter.statements import run
 from analyzer.shell.limits import MAX_SCRIPT_LENGTH, SOURCE_NOT_FOUND, SPARE_STEPS
 from analyzer.shell.model import Script, Word
 from analyzer.shell.programs import may_train
-from analyzer.shell.runtime.machine import Shell
-from analyzer.shell.runtime.state import ARGUMENTS, State, Variable, array
+from analyzer.shell.runtime.machine import JobVariables, Shell
+from analyzer.shell.runtime.state import ARGUMENTS, State, array, exported
 from analyzer.shell.syntax.parser import parse
-from analyzer.shell.text import Code, Lineage, Piece, given
+from analyzer.shell.text import Code, given
 from analyzer.source import HOLE, Source
 
 # Files that set up an installation, and hold none of a run's settings.
 _INSTALLATION = r"activate|conda|mamba|bashrc|profile|set_?env\.sh|setvars|/etc/|^/opt/"
+_DOCUMENTS = (".md", ".markdown", ".txt", ".rst", ".ipynb", ".log")
 
 
 def evaluate(
@@ -31,17 +32,20 @@ def evaluate(
     clean_env: bool = False,
     scheduler: Mapping[str, Word] = {},
     gpus: int | None = None,
+    is_excerpt: bool = False,
+    job_variables: JobVariables = lambda *_: {},
 ) -> Script:
     """The commands that a script would run.
 
     `arguments` is None where they were not given. `scheduler` holds the variables that `#SBATCH` lines decide, and
-    `gpus` is the number of GPUs on a node.
+    `job_variables` gives those of a job that the script submits. `gpus` is the number of GPUs on a node. An excerpt
+    is cut out of a document, so what it lacks is no fault.
     """
-    variables = {ARGUMENTS: array([given(argument) for argument in arguments or ()], absent=arguments is None)}
-    for name, word in scheduler.items():
-        lineage = Lineage(word.trail, word.needs, word.assumed, word.variables)
-        variables[name] = Variable({0: (Piece(word.text, source, 0, 0, lineage),)}, word.span, "x")
+    variables = {name: exported(word, source) for name, word in scheduler.items()}
+    variables[ARGUMENTS] = array([given(argument) for argument in arguments or ()], absent=arguments is None)
     shell = Shell(source, files, State(variables, clean_env), gpus, run)
+    shell.is_excerpt = is_excerpt or source.path == "-" or source.path.lower().endswith(_DOCUMENTS)
+    shell.job_variables = job_variables
     for name, value in environment.items():
         shell.assign(name, given(value), None)
         variables[name] = variables[name].flagged("x")

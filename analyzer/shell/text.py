@@ -164,6 +164,11 @@ class Code:
     def of(source: Source) -> Code:
         return Code((Piece(source.text, source, 0, len(source.text)),))
 
+    @property
+    def is_file(self) -> bool:
+        """Whether it is a whole file as it was saved, and no text that a script has put together."""
+        return len(self.pieces) == 1 and self.text == self.pieces[0].source.text
+
     def cut(self, start: int, end: int) -> Text:
         if len(self.pieces) == 1:
             return (self.pieces[0].cut(start, end),)

@@ -2,10 +2,14 @@
 
 import os
 import random
+import re
+import shutil
+import subprocess
 
 import bashlex
 import pytest
 
+from analyzer.shell.syntax.nodes import Refused
 from analyzer.shell.syntax.parser import parse
 from analyzer.shell.text import Code
 from analyzer.source import Source
@@ -33,7 +37,7 @@ FORMS = {
     ],
     "expansion": [
         *("$<var>", "${<var>}", "$1", "$2", "$@", "$*", "$#", "${ARR[@]}", "${ARR[*]}", "${ARR[1]}", "${ARR[-1]}"),
-        *("${#<var>}", "${<var>^^}", "${<var>^}", "${!ARR[@]}", "${MAP[large]}", "${ARR[@]:1:2}", "${@:2}"),
+        *("${#<var>}", "${<var>^^}", "${<var>^}", "${!ARR[@]}", "${MAP[large]}", "${ARR[@]:1:2}", "${ARR[@]:<digit>}", "${ARR[@]: -2}", "${@:2}"),
         *("${<var>#<glob>}", "${<var>##<glob>}", "${<var>%<glob>}", "${<var>%%<glob>}", "${P//[a-m]/_}", "${L/,/ }"),
         *("${P/#\\/d/x}", "${P/%n}", "${<var>:<digit>}", "${P:<digit>:<digit>}", "${P: -<digit>}", "${ARR[@]/o/0}"),
         *("${<var>:-<inner>}", "${<var>-<inner>}", "${<var>:+<inner>}", "${<var>+<inner>}", "$((<sum>))"),
@@ -58,7 +62,7 @@ FORMS = {
     ],
     "statement": [
         *("<launch>", "<launch>", "<launch>", "<var>=<piece>", "<var>+=<piece>", "<int>=$(((<sum>) % 50))"),
-        *("ARR+=(<word> <word>)", "ARR[<digit>]=<piece>", "unset <var>", "export <var>=<piece>", "shift", ": $((N++))"),
+        *("ARR+=(<word> <word>)", "ARR[<digit>]=<piece>", "unset <var>", "unset ARR[1]", "export <var>=<piece>", "shift", ": $((N++))"),
         *("set -- <word> <word>", "IFS=, read -r A B <<< <piece>", 'read -ra ARR <<< "<expansion> z"', "<launch> # c"),
         *(
             "read -r -d '' C <<EOF\n a $<var>\n$((<sum>)) \\$\nEOF",
@@ -93,6 +97,29 @@ def test_python_gets_what_bash_passes(seed, bash, ours):
     rng = random.Random(seed)
     script = PRELUDE + "".join(generate("statement", rng) + "\n" for _ in range(6)) + 'python "$A" "$B" "$C" $N\n'
     assert ours(script) == bash(script), script
+
+
+def damage(script, rng):
+    """The script with one keyword, quote, bracket or operator lost, or put where it does not belong."""
+    marks = list(re.finditer(r"""\b(?:if|then|elif|else|fi|for|do|done|case|in|esac)\b|;;|&&|[(){}"'`;|\n]""", script))
+    mark, other = rng.choice(marks), rng.choice(marks)
+    return script[: mark.start()] + rng.choice(["", "", f" {other[0]} "]) + script[mark.end() :]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_a_syntax_error_is_reported_only_where_bash_finds_one():
+    refused = reported = 0
+    for seed in range(SEEDS * 2):
+        rng = random.Random(seed)
+        script = damage("".join(generate("statement", rng) + "\n" for _ in range(3)) + "python 'x'\n", rng)
+        check = subprocess.run(["bash", "-n"], input=script.encode(), capture_output=True, check=False)
+        # After an error inside `[[ ]]`, bash's status is 0.
+        is_refused = check.returncode != 0 or b"syntax error" in check.stderr or b"unexpected" in check.stderr
+        is_reported = any(isinstance(node, Refused) for node in parse(Code.of(Source("train.sh", script))).statements)
+        assert is_refused or not is_reported, script
+        refused += is_refused
+        reported += is_reported
+    assert reported > 0.9 * refused > SEEDS / 2
 
 
 def test_word_boundaries_are_those_of_bashlex():

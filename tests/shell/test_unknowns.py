@@ -123,5 +123,5 @@ def test_bash_stops_at_an_unset_variable_only_in_a_known_environment(run):
 def test_the_rest_is_analyzed_after_unreadable_syntax(broken, expected, run, launches):
     script = f"N=1\n{broken}\npython $N\n"
     assert launches(script) == [expected]
-    (note,) = run(script).findings
+    (note,) = run(script, is_excerpt=True).findings
     assert (note.rule.name, note.locations[0].span.line) == ("unreadable-syntax", 2)

@@ -54,4 +54,4 @@ def stop_on_unset(shell: Shell, name: str, site: Piece, cause: str, sign: str) -
         [f"set it before this line, or give it a default, as in ${{{name}:-VALUE}}"],
         subject=name,
     )
-    shell.failures.append(Failure(finding, (sign,)))
+    shell.stop(Failure(finding, (sign,)))

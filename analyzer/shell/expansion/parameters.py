@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -101,11 +102,15 @@ def _expand_array(shell: Shell, part: Parameter, subscript: str, inner: Expander
         values = [(site.saying(str(key)),) for key in variable.subscripts()]
         values = [(site.unknown(name),)] if vague else values
     elif part.operator == ":" and part.operand:
-        bounds, inputs = _bounds(shell, part.operand, len(values) + (name == ARGUMENTS), inner)
+        values = [given(shell.context.script), *values] if name == ARGUMENTS else values
+        is_indexed = name != ARGUMENTS and "A" not in variable.flags
+        indexes = sorted(map(int, variable.items)) if is_indexed else range(len(values))
+        bounds, inputs = _bounds(shell, part.operand, indexes[-1] + 1 if indexes else 0, inner)
         if bounds is None or (vague and bounds.start > 1):
             values, vague = [(site.saying("", inputs, *values).unknown(),)], True
         else:
-            values = [given(shell.context.script), *values][bounds] if name == ARGUMENTS else values[bounds]
+            # In an array with gaps, the offset is an index and the length counts the items that are set.
+            values = values[bisect_left(indexes, bounds.start) :][: bounds.stop - bounds.start]
     elif part.operator.lstrip(":") in ("-", "=", "+", "?"):
         whole = tuple(piece for value in values for piece in value) if values else None
         if (

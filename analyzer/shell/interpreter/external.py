@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from itertools import pairwise
 
 from analyzer.shell.interpreter.assignments import as_assignment, assign
 from analyzer.shell.interpreter.builtins import BUILTINS
 from analyzer.shell.interpreter.calls import command_line, run_child
-from analyzer.shell.interpreter.wrappers import CONTAINER_ENGINES, Peeled, peel
+from analyzer.shell.interpreter.wrappers import CONTAINER_ENGINES, TAKES_COMMAND_LINE, Peeled, peel
 from analyzer.shell.limits import check_nesting
 from analyzer.shell.model import Command, Word, Wrapper
 from analyzer.shell.programs import program_name
@@ -19,6 +20,16 @@ from analyzer.shell.text import Code, Field, make_word, place
 from analyzer.source import HOLE
 
 _SHELLS = frozenset(["bash", "sh", "zsh", "dash"])
+_SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch")
+# Programs whose status is an answer, and so is not taken to be success.
+_TESTING_PROGRAMS = ("grep", "egrep", "pgrep", "diff", "cmp", "lsof", "fuser", "nc", "ping", "pidof")
+# The options with which a wrapper sets a variable, by the start of the wrapper's name.
+_SETS_VARIABLE = {
+    "mpi": ("-x",),
+    "tmux": ("-e",),
+    **dict.fromkeys(("singularity", "apptainer"), ("--env",)),
+    **dict.fromkeys(CONTAINER_ENGINES, ("-e", "--env")),
+}
 _TEXT_COMMANDS = str.split(
     "awk basename bc cat cp cut dirname egrep expr gawk git grep head mktemp mv paste readlink realpath rev sed seq"
     " sort tail tee tr uniq wc xargs"
@@ -37,69 +48,79 @@ def run_program(shell: Shell, node: Simple, fields: list[Field]) -> Status:
         # As in `if $USE_LORA`, where the value is `true` or `false`.
         shell.print(fields[0].pieces)
         return Status.of(None, fields[0].pieces)
-    if peeled := peel(fields):
-        return _run_wrapped(shell, node, fields[0], peeled)
-    if name in ("echo", "printf", "true", "false"):
-        return BUILTINS[name](shell, fields)
-    if name in _SHELLS and (status := _run_shell(shell, node, fields)):
+    if status := _follow(shell, node, name, fields):
         return status
-    # `sbatch <<EOF` takes its script as a shell does. One that it reads from a file is analyzed by itself.
-    if name == "sbatch" and (status := _run_shell(shell, node, fields[:1])):
-        return status
-    if name.endswith((".sh", ".bash")) and (code := shell.read(fields[0].text)):
-        return run_child(shell, node, code, code.source.path, fields[1:], is_file=True)
-    if name in _TEXT_COMMANDS:
-        from analyzer.shell.tools.dispatch import run_tool
-
-        if status := run_tool(shell, name, fields):
-            return status
     _record(shell, node, fields)
     if shell.state.output is not None:
         from analyzer.shell.tools.gpus import program_output
 
         shell.print(program_output(shell, name, fields, node.at.site))
-    return (
-        Status(None, needs=(f"the outcome of {name}",))
-        if name in ("grep", "egrep", "pgrep", "diff", "cmp")
-        else PRESUMED
-    )
+    return Status(None, needs=(f"the outcome of {name}",)) if name in _TESTING_PROGRAMS else PRESUMED
+
+
+def _follow(shell: Shell, node: Simple, name: str, fields: list[Field]) -> Status | None:
+    """Evaluates a wrapper, a shell, a script or a text command. None for any other program."""
+    if peeled := peel(fields):
+        check_nesting(len(shell.context.wrappers))
+        if peeled.name != "sbatch":
+            return _run_wrapped(shell, node, fields[0], peeled)
+        from analyzer.shell.interpreter.jobs import submit_job
+
+        return submit_job(shell, node, fields[0], peeled)
+    if name in ("echo", "printf", "true", "false"):
+        return BUILTINS[name](shell, fields)
+    if name in _SHELLS:
+        return _run_shell(shell, node, fields)
+    if name.endswith(_SCRIPT_ENDINGS) and (code := shell.read(fields[0].text)):
+        with shell.within(wrappers=_with_own_shell(shell)):
+            return run_child(shell, node, code, code.source.path, fields[1:], is_file=True)
+    if name in _TEXT_COMMANDS:
+        from analyzer.shell.tools.dispatch import run_tool
+
+        return run_tool(shell, name, fields)
+    return None
+
+
+def _with_own_shell(shell: Shell) -> tuple[Wrapper, ...]:
+    """The wrappers around a shell, which expands its commands anew in each of their tasks."""
+    return tuple(wrapper._replace(runs_shell=True) for wrapper in shell.context.wrappers)
 
 
 def _run_wrapped(shell: Shell, node: Simple, first: Field, peeled: Peeled) -> Status:
-    name, options, assignments, command = peeled
-    check_nesting(len(shell.context.wrappers))
+    name, options, _, command = peeled
     wrapper = Wrapper(name, first.word().span, tuple(option.word() for option in options))
-    texts = [option.text for option in options]
     outer = dict(shell.state.variables)
-    variables = shell.state.variables
-    if name in ("ssh", *CONTAINER_ENGINES) or (name == "env" and {"-i", "-"} & set(texts)):
-        for key in [key for key in outer if key.isidentifier()]:
-            del variables[key]
-    for option, value in pairwise(options):
-        if name == "env" and option.text in ("-u", "--unset") and value.text.isidentifier():
-            variables[value.text] = Variable()
-        elif (name.startswith("mpi") and option.text == "-x") or (
-            name.startswith(("singularity", "apptainer")) and option.text == "--env"
-        ):
-            assignments = [*assignments, value]
-        elif name in CONTAINER_ENGINES and option.text in ("-e", "--env"):
-            if "=" in value.text:
-                assignments = [*assignments, value]
-            elif value.text in outer and "x" in outer[value.text].flags:
-                variables[value.text] = outer[value.text]
-    for field in assignments:
-        if (assigned := assign(shell, *as_assignment(field))) in variables:
-            variables[assigned] = variables[assigned].flagged("x")
+    _set_environment(shell, peeled, outer)
     for key in _SET_FOR_EACH_TASK.get(name.replace("mpiexec", "mpirun"), ()):
-        variables[key] = Variable({0: (first.written.site.unknown(key),)}, wrapper.span, "x")
+        shell.state.variables[key] = Variable({0: (first.written.site.unknown(key),)}, wrapper.span, "x")
     try:
-        if name == "ssh" or (name == "ray job submit" and len(command) == 1 and " " in command[0].text):
+        if name == "ssh" or (name in TAKES_COMMAND_LINE and len(command) == 1 and " " in command[0].text):
             with shell.within(wrappers=(*shell.context.wrappers, wrapper._replace(runs_shell=True))):
                 return run_child(shell, node, Code(command_line(command)), "bash", [], is_file=False)
         with shell.within(wrappers=(*shell.context.wrappers, wrapper)):
             return run_program(shell, node, command)
     finally:
         shell.state.variables = outer
+
+
+def _set_environment(shell: Shell, peeled: Peeled, outer: Mapping[str, Variable]) -> None:
+    """Gives the shell the variables that the wrapper passes on."""
+    name, variables, assignments = peeled.name, shell.state.variables, list(peeled.assignments)
+    is_emptied = name == "env" and any(option.text in ("-i", "-") for option in peeled.options)
+    if name in ("ssh", *CONTAINER_ENGINES) or is_emptied:
+        for key in filter(str.isidentifier, outer):
+            del variables[key]
+    setters = next((options for prefix, options in _SETS_VARIABLE.items() if name.startswith(prefix)), ())
+    for option, value in pairwise(peeled.options):
+        if name == "env" and option.text in ("-u", "--unset") and value.text.isidentifier():
+            variables[value.text] = Variable()
+        elif option.text in setters and "=" in value.text:
+            assignments.append(value)
+        elif option.text in setters and value.text in outer and "x" in outer[value.text].flags:
+            variables[value.text] = outer[value.text]
+    for field in assignments:
+        if (assigned := assign(shell, *as_assignment(field))) in variables:
+            variables[assigned] = variables[assigned].flagged("x")
 
 
 def _run_shell(shell: Shell, node: Simple, fields: list[Field]) -> Status | None:
@@ -118,7 +139,7 @@ def _run_shell(shell: Shell, node: Simple, fields: list[Field]) -> Status | None
         code, arguments = Code(shell.state.input) if shell.state.input else None, rest
     if code is None or not code.text.strip(HOLE + "\n") or "n" in letters:
         return None
-    wrappers = tuple(wrapper._replace(runs_shell=True) for wrapper in shell.context.wrappers)
+    wrappers = _with_own_shell(shell)
     if not is_file:
         options = tuple(field.word() for field in fields[1:index])
         wrappers += (Wrapper(f"{program_name(fields[0].text)} -c", fields[0].word().span, options, runs_shell=True),)
@@ -152,6 +173,8 @@ def _record(shell: Shell, node: Simple, fields: list[Field]) -> None:
             shell.batch,
             context.background,
             state.branches,
+            failures=state.failures,
+            unread=tuple(shell.unread),
         )
     )
     shell.jobs_running |= context.background

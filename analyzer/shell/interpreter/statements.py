@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from analyzer.findings import Location
+from analyzer.shell.checks.syntax_errors import report_refusal
 from analyzer.shell.expansion.fatal_errors import stop_on_failure
 from analyzer.shell.interpreter.branching import run_case, run_chain, run_if
 from analyzer.shell.interpreter.loops import run_for, run_while
@@ -56,9 +57,10 @@ def _skip(shell: Shell, node: Unreadable) -> None:
     shell.forget(node.at)
     shell.state.status = UNKNOWN
     span = node.at.span
+    shell.note_unread(span)
     if node.limit:
         shell.note_limit(node.limit, span)
-    elif HOLE not in node.at.code.text:
+    elif HOLE not in node.at.code.text and span.path not in shell.refused_files:
         finding = UNREADABLE_SYNTAX.finding(
             "this cannot be read as bash, so what it sets or runs counts as unknown",
             [Location(span)],
@@ -125,4 +127,5 @@ _RUNNERS: dict[type, Callable[[Shell, Any], None]] = {
     nodes.While: run_while,
     nodes.Function: _define,
     Unreadable: _skip,
+    nodes.Refused: report_refusal,
 }

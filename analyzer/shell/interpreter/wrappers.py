@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from analyzer.shell.programs import is_launcher, program_name
 from analyzer.shell.syntax.nodes import ASSIGNMENT
-from analyzer.shell.text import Field
+from analyzer.shell.text import Field, cut
 from analyzer.source import HOLE
 
 
@@ -46,13 +46,28 @@ _UV = _Usage(
     " --directory --package --env-file --index --index-url --extra-index-url --index-strategy --cache-dir --from"
 )
 CONTAINER_ENGINES = ("docker run", "docker exec", "nvidia-docker run", "podman run", "podman exec")
+_SLURM_SWITCHES = (
+    "--exclusive --overcommit --oversubscribe --contiguous --nice --propagate --verbose --quiet --no-kill --hold"
+    " --spread-job --use-min-nodes --test-only --reboot --no-container-mount-home --container-mount-home"
+    " --container-writable --container-readonly --container-remap-root --no-container-remap-root"
+    " --container-entrypoint --no-container-entrypoint"
+)
+_TMUX_SESSION = _Usage(_letters("cefFnstxy"))
+# These hand a command that is one word to a shell.
+TAKES_COMMAND_LINE = ("ray job submit", "tmux")
 _USAGES = {
     "srun": _Usage(
         _letters("AbBcCdDeFGiJLmMnNopqrStTwWx"),
-        "--exclusive --exact --overlap --pty --label --unbuffered --overcommit --oversubscribe --kill-on-bad-exit"
-        " --contiguous --multi-prog --nice --propagate --verbose --quiet --no-kill --preserve-env --immediate"
-        " --no-container-mount-home --container-mount-home --container-writable --container-remap-root",
+        f"{_SLURM_SWITCHES} --exact --overlap --pty --label --unbuffered --kill-on-bad-exit --multi-prog"
+        " --preserve-env --immediate --disable-status --no-allocate --quit-on-interrupt --x11",
     ),
+    "sbatch": _Usage(
+        _letters("aAbBcCdDeFGiJLmMnNopqStwx"),
+        f"{_SLURM_SWITCHES} --parsable --wait --requeue --no-requeue --ignore-pbs --get-user-env",
+    ),
+    **{f"tmux {name}": _TMUX_SESSION for name in ("new", "new-session", "new-window", "neww")},
+    **{f"tmux {name}": _Usage(_letters("ceFlpt")) for name in ("split-window", "splitw")},
+    **{f"tmux {name}": _Usage(_letters("cNt")) for name in ("send-keys", "send")},
     "mpirun": _MPI,
     "mpiexec": _MPI,
     "ssh": _Usage(_letters("BbcDEeFIiJLlmOopQRSWw"), operands=1),
@@ -67,7 +82,7 @@ _USAGES = {
     "nice": _Usage("-n --adjustment"),
     "numactl": _Usage(_letters("imNCp") + " --interleave --membind --cpunodebind --physcpubind --preferred"),
     "taskset": _Usage(operands=1),
-    "screen": _Usage("-S -dmS -mdS -dmLS -LdmS -Logfile -c -h -t"),
+    "screen": _Usage("-S -dmS -mdS -DmS -dmLS -LdmS -AmdS -dS -Logfile -c -h -t -p -r -x"),
     "nsys profile": _Usage(_letters("bcdefnopstwxy"), switches=""),
     "proxychains": _Usage("-f"),
     "proxychains4": _Usage("-f"),
@@ -90,6 +105,7 @@ _USAGES = {
     "apptainer run": _CONTAINER,
     **dict.fromkeys(CONTAINER_ENGINES, _DOCKER),
 }
+_ASSIGNING = ("env", "sudo", "time")
 _FIRST_WORDS = frozenset(name.split()[0] for name in _USAGES)
 
 
@@ -111,32 +127,59 @@ def peel(fields: list[Field]) -> Peeled | None:
     names = (" ".join([program, *(field.text for field in fields[1:count])]) for count in (1, 2, 3))
     if not (name := next((name for name in names if name in _USAGES), "")):
         return None
-    start = index = len(name.split())
+    start = len(name.split())
+    end = _options_end(name, fields, start)
+    options, command = fields[start:end], fields[end:]
+    if command and command[0].text == "--":
+        command = command[1:]
+    assignments = [field for field in options if name in _ASSIGNING and ASSIGNMENT.match(field.text)]
+    # Ray hands its command to a shell.
+    while command and name == "ray job submit" and ASSIGNMENT.match(command[0].text):
+        assignments.append(command.pop(0))
+    command = _real_command(name, fields[0], options, command)
+    is_wrapping = bool(command) or name == "sbatch"
+    return Peeled(program if program == "tmux" else name, options, assignments, command) if is_wrapping else None
+
+
+def _options_end(name: str, fields: list[Field], index: int) -> int:
     usage = _USAGES[name]
     operands = usage.operands
-    assignments = []
     while index < len(fields) and (text := fields[index].text) != "--":
         following = fields[index + 1].text if index + 1 < len(fields) else ""
         if name == "uv run" and text in ("-m", "--module"):
             break
         if text.startswith("-"):
             index += 1 + _value_count(usage, text, following)
-        elif name in ("env", "sudo", "time") and ASSIGNMENT.match(text):
-            assignments.append(fields[index])
+        elif name in _ASSIGNING and ASSIGNMENT.match(text):
             index += 1
         elif operands or (not text.strip(HOLE + " \r") and _wraps_later(fields[index + 1 :])):
             operands = max(operands - 1, 0)
             index += 1
         else:
             break
-    command = fields[index + (index < len(fields) and fields[index].text == "--") :]
-    # Ray hands its command to a shell.
-    while command and name == "ray job submit" and ASSIGNMENT.match(command[0].text):
-        assignments.append(command.pop(0))
-    if command and name == "uv run" and (command[0].text.endswith(".py") or command[0].text in ("-m", "--module")):
-        python = fields[0]._replace(text="python", pieces=(fields[0].pieces[0].saying("python"),))
-        command = [python, *command]
-    return Peeled(name, fields[start:index], assignments, command) if command else None
+    return index
+
+
+def _real_command(name: str, first: Field, options: list[Field], command: list[Field]) -> list[Field]:
+    """The command, where the words after a wrapper's options are not quite that."""
+
+    def word(text: str) -> Field:
+        return first._replace(text=text, pieces=(first.pieces[0].saying(text),))
+
+    if not command:
+        return []
+    if name == "uv run" and (command[0].text.endswith(".py") or command[0].text in ("-m", "--module")):
+        return [word("python"), *(word("-m") if field.text == "--module" else field for field in command)]
+    if name.startswith("tmux send"):
+        # Text that is typed into a session only runs if Enter follows.
+        is_entered = len(command) == 2 and command[1].text.lower() in ("enter", "c-m", "kpenter")
+        return command[:1] if is_entered else []
+    if name == "screen" and any(option.text == "-X" for option in options):
+        if len(command) != 2 or command[0].text != "stuff":
+            return []
+        typed = command[1].text.removesuffix("\\n").removesuffix("^M").removesuffix("\r")
+        return [word("bash"), word("-c"), command[1]._replace(text=typed, pieces=cut(command[1].pieces, 0, len(typed)))]
+    return command
 
 
 def _is_whole_launch(texts: list[str]) -> bool:
@@ -162,4 +205,4 @@ def _starts_command(text: str) -> bool:
 
 def _wraps_later(fields: list[Field]) -> bool:
     """Whether an unknown word before these is one of the wrapper's options, and not the command."""
-    return any(_starts_command(field.text) for field in fields)
+    return any(_starts_command(field.text) or field.text.endswith((".slurm", ".sbatch")) for field in fields)

@@ -1,4 +1,4 @@
-"""The shell that is being imagined: its state, its surroundings, and what has been found so far."""
+"""The shell that is being evaluated: its state, its surroundings, and what has been found so far."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
 from analyzer.findings import Failure, Finding, Location
 from analyzer.shell.lazy import lazy_pattern
-from analyzer.shell.limits import LIMIT_REACHED, MAX_STEPS, check_length
+from analyzer.shell.limits import LIMIT_REACHED, MAX_STEPS, MAX_UNREADABLE, check_length
 from analyzer.shell.model import Command, Word, Wrapper
 from analyzer.shell.runtime.state import ARGUMENTS, State, Status, Variable, array, merge
 from analyzer.shell.syntax.nodes import Node
@@ -23,6 +23,8 @@ _SECRET_NAME = lazy_pattern(
     r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|SECRET|WANDB)_?KEY)$", re.I
 )
 _ASSIGNED = r"\b([A-Za-z_]\w*)(?:\[[^]\n]{0,80}\])?(?:[-+*/]?=|\+\+|--)"
+# Gives the variables that Slurm sets in a job, from the `sbatch` that submits it.
+JobVariables = Callable[[Wrapper], Mapping[str, Word]]
 
 
 class Loop(NamedTuple):
@@ -68,6 +70,12 @@ class Shell:
         self.commands: list[Command] = []
         self.notes: dict[object, Finding] = {}
         self.failures: list[Failure] = []
+        # Whether the text is cut out of a document, and so may lack its start or its end.
+        self.is_excerpt = False
+        self.job_variables: JobVariables = lambda _: {}
+        # What has been passed over so far, and the files whose syntax bash refuses.
+        self.unread: list[str] = []
+        self.refused_files: set[str] = set()
         # The files that could not be sourced, each with the number of commands before it.
         self.unsourced: list[tuple[Word, int]] = []
         # The files that `tee` has been given.
@@ -136,7 +144,17 @@ class Shell:
             self.steps += 1 + len(state.variables) // 50
             self.state = merge(self.state, state, site.unknown(*needs)) if self.state.alive else state
 
+    def stop(self, failure: Failure) -> None:
+        """Records that bash ends here, so that no later command on this path runs."""
+        self.failures.append(failure)
+        self.state.failures = self.state.failures or (failure,)
+
+    def note_unread(self, span: Span) -> None:
+        if len(self.unread) < MAX_UNREADABLE and (place := f"line {span.line} of {span.path}") not in self.unread:
+            self.unread.append(place)
+
     def note_limit(self, limit: str, span: Span) -> None:
+        self.note_unread(span)
         message = f"this is past the limit of {limit}, so what it sets or runs counts as unknown"
         self.notes.setdefault(limit, LIMIT_REACHED.finding(message, [Location(span)], subject=limit.split(" ", 1)[-1]))
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from analyzer.findings import Failure
+from analyzer.shell.model import Word
 from analyzer.shell.syntax.nodes import Node
-from analyzer.shell.text import Code, Piece, Text, blend, cut, string
-from analyzer.source import HOLE, Span
+from analyzer.shell.text import Code, Lineage, Piece, Text, blend, cut, string
+from analyzer.source import HOLE, Source, Span
 
 # The positional parameters are kept as an array of this name, from index 0.
 ARGUMENTS = "@"
@@ -67,6 +69,12 @@ def array(values: Sequence[Text], vague: bool = False, absent: bool = False) -> 
     return Variable(dict(enumerate(values)), None, "a", vague, absent)
 
 
+def exported(word: Word, source: Source) -> Variable:
+    """A variable that a scheduler puts into the environment of this script."""
+    lineage = Lineage(word.trail, word.needs, word.assumed, word.variables)
+    return Variable({0: (Piece(word.text, source, 0, 0, lineage),)}, word.span, "x")
+
+
 class State:
     """Only `variables` is changed in place, so a copy is cheap."""
 
@@ -88,6 +96,8 @@ class State:
         self.logs: tuple[str, ...] = ()
         self.branches: tuple[tuple[int, int], ...] = ()
         self.options: frozenset[str] = frozenset()
+        # What has stopped bash on this path. Evaluation goes on, so that the launch is still planned.
+        self.failures: tuple[Failure, ...] = ()
         # False once `exit`, `return`, `break` or `continue` has left the statements that follow.
         self.alive = True
 
@@ -122,6 +132,7 @@ def merge(first: State, second: State, hole: Piece) -> State:
         state.input = None
     if first.output is not None and second.output is not None:
         state.output = _merge_texts(first.output, second.output, hole)
+    state.failures = first.failures if second.failures else ()
     state.branches = tuple(branch for branch in first.branches if branch in second.branches)
     return state
 

@@ -20,7 +20,7 @@ _CONTINUED = lazy_pattern(r"[ \t]*\\\n")
 _VALUE = lazy_pattern(r"""["']?(?:[$\d]|\S+\.(?:py|ya?ml|jsonl?)\b)""")
 
 
-def link_orphans(statements: list[Node]) -> None:
+def link_lost_lines(statements: list[Node]) -> None:
     owner: Simple | None = None
     for statement in statements:
         first = _edge(statement, 0)

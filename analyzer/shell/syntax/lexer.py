@@ -31,7 +31,11 @@ _IN_TEST = lazy_pattern(r"(?<=[\s)])\]\](?![^\s;&|)<>])|[\\'\"`$]")
 
 
 class UnclosedError(Exception):
-    """A quote or a bracket has no partner."""
+    """The quote or the bracket between these offsets has no partner."""
+
+    def __init__(self, start: int, end: int) -> None:
+        super().__init__()
+        self.start, self.end = start, end
 
 
 class Token(NamedTuple):
@@ -57,7 +61,7 @@ def tokens(text: str, position: int = 0, depth: int = 0) -> Iterator[Token]:
         if text.startswith("((", start) and (at_command or header == "for") and _is_arithmetic(text, start, depth):
             position = bracket_end(text, start, depth)
             yield Token("name" if header else "word", start, position)
-            at_command, header = bool(header), ""
+            at_command, header = True, ""
         elif operator := _OPERATOR.match(text, start):
             symbol, position = operator[0].lstrip("\r"), operator.end()
             yield Token("keyword" if in_pattern and symbol in "()" else "operator", start, position, symbol)
@@ -103,7 +107,7 @@ def tokens(text: str, position: int = 0, depth: int = 0) -> Iterator[Token]:
 def match_end(pattern: re.Pattern[str], text: str, position: int) -> int:
     match = pattern.match(text, position)
     if not match:
-        raise UnclosedError
+        raise UnclosedError(position, position + 1)
     return match.end()
 
 
@@ -140,7 +144,7 @@ def construct_end(text: str, start: int, depth: int = 0, quoted: bool = False) -
         return min(start + 2, len(text))
     if character == "'":
         if (end := text.find("'", start + 1)) < 0:
-            raise UnclosedError
+            raise UnclosedError(start, start + 1)
         return end + 1
     if character == "`":
         return match_end(_BACKTICKS, text, start)
@@ -150,7 +154,7 @@ def construct_end(text: str, start: int, depth: int = 0, quoted: bool = False) -
             if special[0] == '"':
                 return special.end()
             position = construct_end(text, special.start(), depth, quoted=True)
-        raise UnclosedError
+        raise UnclosedError(start, start + 1)
     if character == "$":
         if following == "'" and not quoted:
             return match_end(_SINGLE_C, text, start)
@@ -175,7 +179,7 @@ def bracket_end(text: str, start: int, depth: int = 0) -> int:
         if not level:
             return special.end()
         position = construct_end(text, special.start(), depth)
-    raise UnclosedError
+    raise UnclosedError(start, start + 1)
 
 
 def commands_end(text: str, start: int, depth: int) -> int:
@@ -186,7 +190,7 @@ def commands_end(text: str, start: int, depth: int) -> int:
             level += (token.symbol == "(") - (token.symbol == ")")
             if not level:
                 return token.end
-    raise UnclosedError
+    raise UnclosedError(start - 1, start)
 
 
 def _is_arithmetic(text: str, start: int, depth: int) -> bool:
@@ -200,12 +204,13 @@ def _is_arithmetic(text: str, start: int, depth: int) -> bool:
     return False
 
 
-def _test_end(text: str, position: int, depth: int) -> int:
+def _test_end(text: str, start: int, depth: int) -> int:
+    position = start
     while special := _IN_TEST.search(text, position):
         if special[0] == "]]":
             return special.end()
         position = construct_end(text, special.start(), depth)
-    raise UnclosedError
+    raise UnclosedError(start - len("[["), start)
 
 
 def _skip_document(text: str, start: int, redirect: Token) -> int:

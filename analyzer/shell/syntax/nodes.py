@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from analyzer.shell.lazy import lazy_pattern
+from analyzer.shell.syntax.grammar import Refusal
 from analyzer.shell.text import Stretch
 
 ASSIGNMENT = lazy_pattern(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[((?:[^][]|\[[^][]*\])*)\])?(\+?)=")
@@ -103,6 +104,13 @@ class Unreadable(NamedTuple):
     limit: str = ""
 
 
+class Refused(NamedTuple):
+    """Stands before the top-level command at which bash gives up with a syntax error."""
+
+    at: Stretch
+    refusal: Refusal
+
+
 Node = (
     Simple
     | Block
@@ -117,4 +125,5 @@ Node = (
     | While
     | Function
     | Unreadable
+    | Refused
 )

@@ -17,7 +17,8 @@ import tree_sitter
 
 from analyzer.shell.limits import MAX_SCRIPT_LENGTH, MAX_UNREADABLE, LimitError, check_nesting
 from analyzer.shell.syntax import nodes
-from analyzer.shell.syntax.continuations import link_orphans
+from analyzer.shell.syntax.continuations import link_lost_lines
+from analyzer.shell.syntax.grammar import find_refusal
 from analyzer.shell.syntax.lexer import CLOSERS, Token, UnclosedError, tokens
 from analyzer.shell.syntax.nodes import ASSIGNMENT, Block, Node, Redirect, Simple, Unreadable
 from analyzer.shell.text import Code, Stretch
@@ -96,14 +97,17 @@ class _Reader:
     def __init__(self, code: Code) -> None:
         self.code = code
         self.tokens = _scan(code.text)
-
         self.negated = {after.start for mark, after in pairwise(self.tokens) if mark.symbol == "!"}
 
     def read(self) -> Block:
         if not self.tokens:
             return Block(Stretch(self.code, 0, 0), [])
         root = _parser().parse(_outline(self.tokens)).root_node
-        return self.block(root, [root] if root.is_error else root.children, 0)
+        block = self.block(root, [root] if root.is_error else root.children, 0)
+        if self.code.is_file and (refusal := find_refusal(self.code.text, self.tokens)):
+            index = sum(statement.at.end <= refusal.command_start for statement in block.statements)
+            block.statements.insert(index, nodes.Refused(Stretch(self.code, refusal.start, refusal.end), refusal))
+        return block
 
     def cells(self, tree: _Tree) -> slice:
         """The tokens that a node covers, and at least one."""
@@ -123,7 +127,7 @@ class _Reader:
                 statements.append(self.statement(child, depth + 1))
             elif child.type == "&" and statements:
                 statements[-1] = nodes.Subshell(statements[-1].at, statements[-1], background=True)
-        link_orphans(statements)
+        link_lost_lines(statements)
         return Block(self.stretch(parent), statements)
 
     def statement(self, tree: _Tree, depth: int) -> Node:
@@ -181,9 +185,9 @@ class _Reader:
 
     def recovered(self, tree: _Tree, block: Block) -> Block:
         """What can be read of a broken stretch. Past an open `if` or `case`, no statement is sure to run."""
-        strays = [child for child in tree.children if not child.is_named and child.type != ";"]
-        unreadable = Unreadable(self.stretch(strays[0] if strays else tree))
-        opened = next((self.stretch(stray).start for stray in strays if stray.type in ("if", "case")), block.at.end)
+        unmatched = [child for child in tree.children if not child.is_named and child.type != ";"]
+        unreadable = Unreadable(self.stretch(unmatched[0] if unmatched else tree))
+        opened = next((self.stretch(one).start for one in unmatched if one.type in ("if", "case")), block.at.end)
         statements = [
             nodes.If(node.at, [(unreadable, node)]) if node.at.start > opened else node for node in block.statements
         ]
