@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import BinaryIO, TypeVar
 
+import webencodings
+
 from analyzer.errors import InputError, reason_of
 from analyzer.source import HOLE, Source
 
 MAX_TEXT_BYTES = 4 * 2**20
 MAX_WAIT_FOR_WRITER_SECONDS = 2
+MAX_TAIL = 12
+# Data is never guessed at: a sample in the repository would stand in for the real set.
+_CODE_OR_CONFIG = r"\.(?:py|sh|slurm|sbatch|ya?ml|toml)$|(?:config|deepspeed|zero|\bds|fsdp)[^/]*(?:/[^/]*)?\.json$"
 Result = TypeVar("Result")
 
 
@@ -43,6 +49,16 @@ class Files(ABC):
         with self.open(path) as stream:
             return decode(path, stream.read(MAX_TEXT_BYTES + 1))
 
+    def text_of(self, path: str) -> str:
+        """Empty if it is no readable text."""
+        try:
+            return self.read(path).text if self.is_file(path) else ""
+        except InputError:
+            return ""
+
+    def check_folder(self, path: str) -> None:  # noqa: B027
+        """Raises InputError if the folder cannot be listed."""
+
     def idle_seconds(self, path: str) -> float | None:
         """The time since the file was last written. None where that is not known, as in a git revision."""
         return None
@@ -58,9 +74,10 @@ class Files(ABC):
 def decode(path: str, data: bytes) -> Source:
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{path} is larger than {MAX_TEXT_BYTES // 2**20} MiB, the limit for a script or a config.")
-    if b"\0" in data:
-        raise InputError(f"{path} is not UTF-8 text: it is a binary file, or was saved as UTF-16.")
-    return Source(path, data.decode("utf-8-sig", errors="replace"))
+    text, _ = webencodings.decode(data, "utf-8")
+    if "\0" in text:
+        raise InputError(f"{path} is not text: it is a binary file, or UTF-16 without a byte order mark.")
+    return Source(path, text)
 
 
 class DiskFiles(Files):
@@ -85,6 +102,12 @@ class DiskFiles(Files):
             return sorted(os.listdir(path)) if self._allows(path) else []
         except OSError:
             return []
+
+    def check_folder(self, path: str) -> None:
+        try:
+            os.scandir(path).close()
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {reason_of(error)}.") from error
 
     def size(self, path: str) -> int:
         return os.path.getsize(path) if self.is_file(path) else 0
@@ -132,10 +155,32 @@ class Workspace:
         return self.files.read(found) if found else None
 
     def find(self, path: str) -> str | None:
-        return next(filter(self.files.is_file, self._candidates(path)), None)
+        return next(filter(self.files.is_file, self.candidates(path)), None) or self.guess(path)
+
+    def matches(self, path: str) -> list[str]:
+        """The files that a path names, depending on the folder that the script is started in."""
+        return list(dict.fromkeys(filter(self.files.is_file, self.candidates(path))))
+
+    def guess(self, path: str) -> str | None:
+        """The repository's own script or config, where a path on another machine ends as the repository's does."""
+        whole = os.path.normpath(os.path.join(self.cwd, path))
+        if not whole.startswith(("/", HOLE)) or not re.search(_CODE_OR_CONFIG, whole):
+            return None
+        root = self.folders()[-1]
+        if os.path.isabs(whole) and self.files.is_folder(os.path.dirname(whole)):
+            return None
+        parts = whole.split("/")[-MAX_TAIL:]
+        for start in range(1, len(parts)):
+            tail = "/".join(parts[start:])
+            # A bare name says little, unless what stands before it is the repository's folder.
+            is_root = parts[start - 1].lower() == os.path.basename(os.path.abspath(root)).lower() or tail == path
+            is_telling = "/" in tail or is_root or (parts[start - 1] == HOLE and tail.endswith(".py"))
+            if is_telling and HOLE not in tail and self.files.is_file(found := os.path.join(root, tail)):
+                return _shortest(found)
+        return None
 
     def find_folder(self, path: str) -> str | None:
-        return next(filter(self.files.is_folder, self._candidates(path)), None)
+        return next(filter(self.files.is_folder, self.candidates(path)), None)
 
     def folders(self) -> list[str]:
         """The script's folder and its parents up to the repository's root, or else up to the working folder."""
@@ -153,7 +198,8 @@ class Workspace:
         marker = os.path.join(folder, ".git")
         return self.files.is_folder(marker) or self.files.is_file(marker)
 
-    def _candidates(self, path: str) -> Iterator[str]:
+    def candidates(self, path: str) -> Iterator[str]:
+        """Where the path leads from the working folder, from the script's folder and from each one above that."""
         if not path or HOLE in path:
             return
         if os.path.isabs(path):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from analyzer.launch import copies, devices
+from analyzer.launch.checks.words import check_words
 from analyzer.launch.model import Launch, Layout, any_release
 from analyzer.launch.slurm import Header, header_of, read_job
 from analyzer.releases import Range
@@ -68,7 +69,7 @@ def read_launches(
         for command in commands
         if is_launch(command, own_commands)
     )
-    launches = [launch.noting(*devices.check_variable(launch)) for launch in read if launch is not None]
+    launches = [check_words(one.noting(*devices.check_variable(one)), commands) for one in read if one is not None]
     if len(launches) < 2:
         return launches
     from analyzer.launch.peers import join

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from analyzer.findings import Failure, locate, locate_all
 from analyzer.launch.cluster import NODES_DIFFER, Rendezvous, check_cluster
@@ -51,7 +52,7 @@ def read(launch: Launch, words: Sequence[Word], legacy: bool = False) -> Launch:
 
 def _ambiguous(words: Sequence[Word]) -> Failure | None:
     """argparse tries every flag as an abbreviation, the program's too, and each option has two spellings."""
-    for word in words:
+    for word in takewhile(lambda word: word.text != "--", words):
         name = word.text.partition("=")[0]
         is_short = name.startswith("--") and name[2:].isalpha() and name[2:] not in FLAGS
         if longer := [key for key in FLAGS if is_short and "_" in key and key.startswith(name[2:])]:

@@ -30,6 +30,7 @@ LIMIT_REACHED = Rule(
     " is damaged or unpacks to more than the limit, the start is read.",
     fires=Example("for seed in {1..999999999}; do\n  python train.py --seed $seed\ndone\n"),
     quiet=Example("for seed in {1..3}; do\n  python train.py --seed $seed\ndone\n"),
+    marks_unchecked=True,
 )
 
 UNREADABLE_SYNTAX = Rule(
@@ -40,6 +41,7 @@ UNREADABLE_SYNTAX = Rule(
     " counts as unknown, and the rest of the script is still analyzed. `bash -n SCRIPT` says whether bash can read it.",
     fires=Example("#!/bin/zsh\nfor seed (1 2) echo $seed\npython train.py\n"),
     quiet=Example("#!/bin/zsh\nfor seed in 1 2; do echo $seed; done\npython train.py\n"),
+    marks_unchecked=True,
 )
 
 SOURCE_NOT_FOUND = Rule(
@@ -50,6 +52,7 @@ SOURCE_NOT_FOUND = Rule(
     " Their values count as unknown, and defaults such as `${GPUS:-8}` are assumed to hold.",
     fires=Example("source cluster.env\ntorchrun --nproc_per_node $GPUS train.py\n"),
     quiet=Example("source cluster.env\ntorchrun --nproc_per_node $GPUS train.py\n", files={"cluster.env": "GPUS=8\n"}),
+    marks_unchecked=True,
 )
 
 

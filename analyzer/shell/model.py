@@ -95,11 +95,11 @@ class Defect(NamedTuple):
 
 class Script(NamedTuple):
     commands: tuple[Command, ...]
-    # Unreadable syntax, limits reached and files that could not be sourced.
+    # What could not be read, and the mistakes that belong to no one command.
     findings: tuple[Finding, ...] = ()
     # What makes bash itself stop, whichever command follows.
     failures: tuple[Failure, ...] = ()
     # Variables that are assigned and never expanded or exported, by name.
     unused: Mapping[str, Word] = {}
-    # The values of variables whose names say that they are credentials.
-    secrets: frozenset[str] = frozenset()
+    # The files named by `source` that were not found.
+    unsourced: tuple[Word, ...] = ()

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from analyzer.files import Files
 from analyzer.findings import Finding, Location, listed
+from analyzer.shell.checks.whole_script import check_script
 from analyzer.shell.interpreter.external import variable_word
 from analyzer.shell.interpreter.statements import run
 from analyzer.shell.limits import MAX_SCRIPT_LENGTH, SOURCE_NOT_FOUND, SPARE_STEPS
@@ -18,8 +19,6 @@ from analyzer.shell.syntax.parser import parse
 from analyzer.shell.text import Code, given
 from analyzer.source import HOLE, Source
 
-# Files that set up an installation, and hold none of a run's settings.
-_INSTALLATION = r"activate|conda|mamba|bashrc|profile|set_?env\.sh|setvars|/etc/|^/opt/"
 _DOCUMENTS = (".md", ".markdown", ".txt", ".rst", ".ipynb", ".log")
 
 
@@ -32,6 +31,7 @@ def evaluate(
     clean_env: bool = False,
     scheduler: Mapping[str, Word] = {},
     gpus: int | None = None,
+    written: Mapping[str, Source] = {},
     is_excerpt: bool = False,
     job_variables: JobVariables = lambda *_: {},
 ) -> Script:
@@ -39,21 +39,25 @@ def evaluate(
 
     `arguments` is None where they were not given. `scheduler` holds the variables that `#SBATCH` lines decide, and
     `job_variables` gives those of a job that the script submits. `gpus` is the number of GPUs on a node. An excerpt
-    is cut out of a document, so what it lacks is no fault.
+    is cut out of a document, so what it lacks is no fault. `written` are files that exist only in that document.
     """
     variables = {name: exported(word, source) for name, word in scheduler.items()}
     variables[ARGUMENTS] = array([given(argument) for argument in arguments or ()], absent=arguments is None)
     shell = Shell(source, files, State(variables, clean_env), gpus, run)
     shell.is_excerpt = is_excerpt or source.path == "-" or source.path.lower().endswith(_DOCUMENTS)
     shell.job_variables = job_variables
+    shell.given = {*scheduler, *environment}
+    shell.state.written = {path: Code.of(text) for path, text in written.items()}
     for name, value in environment.items():
         shell.assign(name, given(value), None)
         variables[name] = variables[name].flagged("x")
-    for statement in parse(Code.of(source)).statements:
+    code = Code.of(source)
+    for statement in parse(code).statements:
         shell.allowance = max(shell.allowance, shell.steps + SPARE_STEPS)
         run(shell, statement)
-    findings = (*shell.notes.values(), *_unsourced(shell))
-    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), frozenset(shell.secrets))
+    findings = (*shell.notes.values(), *_unsourced(shell), *check_script(shell, code))
+    unsourced = tuple(file for file, _ in shell.unsourced)
+    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), unsourced)
 
 
 def _unused(shell: Shell) -> dict[str, Word]:
@@ -72,9 +76,7 @@ def _unused(shell: Shell) -> dict[str, Word]:
 
 def _unsourced(shell: Shell) -> list[Finding]:
     """A note on the first missing file that may explain a launch's unknown or assumed words."""
-    for file, count in shell.unsourced[:10]:
-        if re.search(_INSTALLATION, file.text):
-            continue
+    for file, count in shell.missing_settings[:10]:
         words = [word for command in shell.commands[count:] if may_train(command) for word in command.words]
         names = dict.fromkeys(
             need for word in words for need in word.needs if need in word.variables and need != "HOME"

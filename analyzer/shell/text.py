@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.model import Word
-from analyzer.source import HOLE, Source, Span
+from analyzer.source import HOLE, Excerpt, Part, Source, Span
 
 MAX_TRAIL = 12
 # A text that holds whole arguments. Its words are reported where they are written, and not where it is used.
@@ -187,8 +187,14 @@ class Code:
     @cached_property
     def source(self) -> Source:
         """This text as a file of its own, placed where the script spells it out."""
-        span = place(self.pieces)
-        return Source(span.path, self.text, span.line)
+        if self.is_file:
+            return self.pieces[0].source
+        home, start, _ = extent([piece for piece in self.pieces if piece.source.path] or self.pieces)
+        parts = (
+            Part(piece.text, *((piece.source, piece.start, piece.end) if piece.source.path else (home, start, start)))
+            for piece in self.pieces
+        )
+        return Excerpt(home.path, parts) if self.text else Source(home.path, "", home.span(start, start).line)
 
 
 class Stretch(NamedTuple):

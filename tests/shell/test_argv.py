@@ -21,4 +21,4 @@ def test_launchers_get_what_bash_passed(path, monkeypatch):
     assert [[word.text for word in command.words] for command in launched] == json.loads(
         path.with_suffix(".json").read_text()
     )
-    assert not script.findings
+    assert not any(command.unread for command in script.commands)

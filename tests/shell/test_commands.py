@@ -115,7 +115,7 @@ def test_files_are_found_from_the_script(root, run):
 def test_a_here_document_becomes_a_file_at_its_lines(run):
     before, after = run("python a\nN=2\ncat > c.yaml <<EOF\na: 1\nb: $N\nEOF\npython b").commands
     config = after.workspace.read("./c.yaml")
-    assert (config.path, config.first_line, config.text) == ("train.sh", 4, "a: 1\nb: 2\n")
+    assert (config.path, config.line_span(0).line, config.text) == ("train.sh", 4, "a: 1\nb: 2\n")
     assert before.workspace.read("c.yaml") is None
 
 
@@ -130,6 +130,6 @@ def test_commands_before_a_wait_share_a_batch(run):
     assert (a.background, b.background) == (True, False)
 
 
-def test_unused_variables_and_secrets(run):
+def test_unused_variables(run):
     script = run("STEPS=5\nLR=1\nLATER=2\nexport HF_TOKEN=abc123\nMAX_TOKENS=9\nf() { echo $LATER; }\npython $LR")
-    assert (set(script.unused), script.secrets) == ({"STEPS", "MAX_TOKENS"}, {"abc123"})
+    assert set(script.unused) == {"STEPS", "MAX_TOKENS"}

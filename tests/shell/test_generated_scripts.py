@@ -37,7 +37,17 @@ FORMS = {
     ],
     "expansion": [
         *("$<var>", "${<var>}", "$1", "$2", "$@", "$*", "$#", "${ARR[@]}", "${ARR[*]}", "${ARR[1]}", "${ARR[-1]}"),
-        *("${#<var>}", "${<var>^^}", "${<var>^}", "${!ARR[@]}", "${MAP[large]}", "${ARR[@]:1:2}", "${ARR[@]:<digit>}", "${ARR[@]: -2}", "${@:2}"),
+        *(
+            "${#<var>}",
+            "${<var>^^}",
+            "${<var>^}",
+            "${!ARR[@]}",
+            "${MAP[large]}",
+            "${ARR[@]:1:2}",
+            "${ARR[@]:<digit>}",
+            "${ARR[@]: -2}",
+            "${@:2}",
+        ),
         *("${<var>#<glob>}", "${<var>##<glob>}", "${<var>%<glob>}", "${<var>%%<glob>}", "${P//[a-m]/_}", "${L/,/ }"),
         *("${P/#\\/d/x}", "${P/%n}", "${<var>:<digit>}", "${P:<digit>:<digit>}", "${P: -<digit>}", "${ARR[@]/o/0}"),
         *("${<var>:-<inner>}", "${<var>-<inner>}", "${<var>:+<inner>}", "${<var>+<inner>}", "$((<sum>))"),
@@ -62,7 +72,15 @@ FORMS = {
     ],
     "statement": [
         *("<launch>", "<launch>", "<launch>", "<var>=<piece>", "<var>+=<piece>", "<int>=$(((<sum>) % 50))"),
-        *("ARR+=(<word> <word>)", "ARR[<digit>]=<piece>", "unset <var>", "unset ARR[1]", "export <var>=<piece>", "shift", ": $((N++))"),
+        *(
+            "ARR+=(<word> <word>)",
+            "ARR[<digit>]=<piece>",
+            "unset <var>",
+            "unset ARR[1]",
+            "export <var>=<piece>",
+            "shift",
+            ": $((N++))",
+        ),
         *("set -- <word> <word>", "IFS=, read -r A B <<< <piece>", 'read -ra ARR <<< "<expansion> z"', "<launch> # c"),
         *(
             "read -r -d '' C <<EOF\n a $<var>\n$((<sum>)) \\$\nEOF",

@@ -33,7 +33,9 @@ def is_bash(text: str) -> bool:
 def report_refusal(shell: Shell, node: Refused) -> None:
     code, refusal = node.at.code, node.refusal
     span = node.at.span
-    if shell.is_excerpt or not code.is_file or not is_bash(code.text) or re.search(_PLACEHOLDER, span.text):
+    line_before = code.text[: refusal.start].rpartition("\n")[0].rpartition("\n")[2]
+    lines = line_before + span.text if line_before.rstrip().endswith("\\") else span.text
+    if shell.is_excerpt or not is_bash(code.text) or re.search(_PLACEHOLDER, lines):
         return
     cause, locations = refusal.cause, [Location(span)]
     if lone := _lone_quote(node):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from analyzer.shell.expansion.fatal_errors import note_bad_number
 from analyzer.shell.expansion.variables import lookup, resolve
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import LimitError, check_nesting
@@ -17,6 +18,8 @@ _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* /
 _BINDING = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
 _ASSIGNING = frozenset(["=", "+=", "-=", "*=", "/=", "%=", "&=", "^=", "|=", "<<=", ">>="])
 _BITS = 64
+# Numbers as Python writes them, and bash does not.
+_NO_INTEGER = lazy_pattern(r"(?<![\w.#/-])\d+(?:(?:_\d+)+|\.\d+|e-?\d+)(?![\w./])")
 
 
 class _InvalidError(Exception):
@@ -64,6 +67,8 @@ def calculate(shell: Shell, expression: Text, site: Piece) -> tuple[int | None, 
         number = _Sum(shell, string(expression), site, inputs, 0).whole()
     except (_InvalidError, ZeroDivisionError):
         number = None
+        if unreadable := next(filter(None, (_NO_INTEGER.search(piece.text) for piece in inputs)), None):
+            note_bad_number(shell, unreadable[0], site)
     return number, _spelt(number, site, inputs)
 
 
@@ -83,6 +88,8 @@ def _wrapped(number: int) -> int:
 
 def _literal(token: str) -> int:
     base, mark, digits = token.rpartition("#")
+    if "_" in token:
+        raise _InvalidError
     try:
         return _wrapped(
             int(digits, int(base) if mark else 16 if token[:2] in ("0x", "0X") else 8 if token[0] == "0" else 10)

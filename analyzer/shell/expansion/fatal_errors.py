@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from analyzer.findings import Example, Failure, Location, Rule, Severity
+from analyzer.findings import Edit, Example, Failure, Fix, Location, Rule, Severity
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.text import Piece, Stretch, place
 
@@ -22,10 +22,34 @@ STOPS_EARLY = Rule(
     Severity.WARNING,
     "Under `set -e`, a harmless command ends the script",
     "`set -e` ends a script at the first command whose status is not 0, and prints nothing. `((count++))` has such a"
-    " status when the count was 0, and so has `read -d ''` at the end of its input.",
+    " status when the count was 0, and so have `read -d ''` at the end of its input and a `grep` that finds nothing.",
     fires=Example("set -e\nruns=0\n((runs++))\npython train.py --seed $runs\n"),
     quiet=Example("set -e\nruns=0\nruns=$((runs + 1))\npython train.py --seed $runs\n"),
 )
+
+BAD_ARITHMETIC = Rule(
+    "bad-arithmetic",
+    Severity.WARNING,
+    "Bash cannot work out a sum that a launch needs",
+    "A sum needs `$(( ))`, and whole numbers without `_`, a decimal point or an exponent. Otherwise bash prints an"
+    " error and leaves the variable empty, or skips the command.",
+    fires=Example("STEPS=$((10_000 / 4))\npython train.py --max_steps $STEPS\n"),
+    quiet=Example("STEPS=$((10000 / 4))\npython train.py --max_steps $STEPS\n"),
+)
+
+
+def note_bad_number(shell: Shell, number: str, site: Piece) -> None:
+    """For a number in a sum that bash cannot read."""
+    if not site.source.path or shell.source.text.startswith(("#!/bin/zsh", "#!/usr/bin/env zsh")):
+        return
+    span, written = place([site]), site.source.text[site.start : site.end]
+    advice, fixes = "bash counts in whole numbers only; use awk or Python for this sum", []
+    if "_" in number:
+        advice = f"write {number.replace('_', '')}"
+        edit = Edit(span, written.replace(number, number.replace("_", "")))
+        fixes = [Fix(advice, (edit,), is_safe=True)] if number in written else []
+    message = f"bash cannot calculate with {number}, so it prints an error and skips this command"
+    shell.bad_sums.setdefault(span, BAD_ARITHMETIC.finding(message, [Location(span)], [advice], fixes=fixes))
 
 
 def stop_on_failure(shell: Shell, at: Stretch) -> None:

@@ -18,6 +18,12 @@ _SET_BY_BASH = (
     r"[$!_-]|PATH|S?RANDOM|(?:EPOCH)?SECONDS|HOSTNAME|E?UID|PPID|LINENO|OSTYPE|OLDPWD|PIPESTATUS"
     r"|BASH(?:PID|_VERSION|_VERSINFO)?"
 )
+_DERIVED = ("PWD", "BASH_SOURCE", "BASH_REMATCH", "FUNCNAME", "IFS", "OPTIND", "OPTARG", "REPLY")
+
+
+def is_set_outside(name: str) -> bool:
+    """Whether bash, a scheduler, a launcher or a login sets it."""
+    return name in _DERIVED or bool(re.fullmatch(f"{_SET_BY_BASH}|{_SET_OUTSIDE}", name))
 
 
 def resolve(shell: Shell, name: str) -> str:

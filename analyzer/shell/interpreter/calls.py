@@ -36,6 +36,7 @@ def run_source(shell: Shell, node: Simple, fields: list[Field]) -> Status:
     if len(fields) > 2:
         shell.state.variables[ARGUMENTS] = _arguments(shell, node, fields[2:])
     failures = shell.state.failures
+    shell.sourced += [] if code in shell.sourced else [code]
     _enter(shell, node, _parsed(shell, code), file=code.source.path, runner=None)
     if code.source.path in shell.refused_files and "errexit" not in shell.state.options:
         # A syntax error ends only the sourced file.

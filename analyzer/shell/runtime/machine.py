@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
 from analyzer.findings import Failure, Finding, Location
-from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.limits import LIMIT_REACHED, MAX_STEPS, MAX_UNREADABLE, check_length
 from analyzer.shell.model import Command, Word, Wrapper
 from analyzer.shell.runtime.state import ARGUMENTS, State, Status, Variable, array, merge
@@ -19,9 +18,8 @@ from analyzer.shell.syntax.nodes import Node
 from analyzer.shell.text import Code, Piece, Stretch, Text, given, string
 from analyzer.source import HOLE, Source, Span
 
-_SECRET_NAME = lazy_pattern(
-    r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|SECRET|WANDB)_?KEY)$", re.I
-)
+# Files that set up an installation, and hold none of a run's settings.
+_INSTALLATION = r"activate|conda|mamba|bashrc|profile|set_?env\.sh|setvars|/etc/|^/opt/"
 _ASSIGNED = r"\b([A-Za-z_]\w*)(?:\[[^]\n]{0,80}\])?(?:[-+*/]?=|\+\+|--)"
 # Gives the variables that Slurm sets in a job, from the `sbatch` that submits it.
 JobVariables = Callable[[Wrapper], Mapping[str, Word]]
@@ -83,12 +81,20 @@ class Shell:
         # For each file with Windows line ends, its one finding.
         self.windows_files: dict[str, Finding] = {}
         self.used: set[str] = set()
-        self.secrets: set[str] = set()
+        # The variables that were given from outside, and the files that were sourced.
+        self.given: set[str] = set()
+        self.sourced: list[Code] = []
+        self.bad_sums: dict[Span, Finding] = {}
         self.words: dict[str, tuple[Variable, Word]] = {}
         self._codes: dict[tuple[str, str], Code | None] = {}
         self.batch = self.conditions = self.depth = self.steps = 0
         self.allowance = MAX_STEPS
         self.jobs_running = False
+
+    @property
+    def missing_settings(self) -> list[tuple[Word, int]]:
+        """The files that could not be sourced and may hold a run's settings."""
+        return [(file, count) for file, count in self.unsourced if not re.search(_INSTALLATION, file.text)]
 
     def run(self, node: Node) -> None:
         self._runner(self, node)
@@ -192,8 +198,6 @@ class Shell:
         flags = old.flags + "x" if "allexport" in self.state.options and "x" not in old.flags else old.flags
         self.steps += len(old.items) // 200
         self.state.variables[name] = Variable({**old.items, key: value}, assignment, flags, old.vague and old.is_array)
-        if _SECRET_NAME.search(name) and HOLE not in (secret := string(value).strip()) and secret:
-            self.secrets.add(secret)
 
     def restore(self, variables: Mapping[str, Variable | None]) -> None:
         for name, variable in variables.items():

@@ -111,7 +111,7 @@ def _realpath(call: Call) -> str:
     if HOLE in path or (call.name == "readlink" and not call.options):
         raise UnsupportedError
     workspace = call.shell.workspace()
-    found = workspace.find(path) or workspace.find_folder(path)
+    found = next(iter(workspace.matches(path)), None) or workspace.find_folder(path)
     folder = call.shell.folder()
     if not found and HOLE in folder and not os.path.isabs(path):
         raise UnsupportedError

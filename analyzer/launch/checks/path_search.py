@@ -1,0 +1,134 @@
+"""Whether a file that is missing was meant to be in the repository, and which file was meant."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from analyzer.files import Workspace
+from analyzer.repository import Repository
+
+# Many projects have a file of such a name, so to find one elsewhere says little.
+_COMMON_NAME = r"(?:train|main|run|config|default|base|test|eval|data|finetune|sft|args|env|setup|__init__)\.\w+"
+
+
+class Evidence(NamedTuple):
+    """That a missing file belongs in the repository."""
+
+    # Reads after the missing path, as in "but the file is elsewhere".
+    reason: str
+    # The paths that may be meant, as the script would have to write them. The best comes first.
+    likely: tuple[str, ...] = ()
+    # Whether the first of them is the same file beyond doubt.
+    is_sure: bool = False
+
+
+class PathSearch:
+    """Looks for what the paths of one command were meant to name."""
+
+    def __init__(self, workspace: Workspace, other_paths: Sequence[str] = ()) -> None:
+        """`other_paths` are the command's relative paths. Those that are found show where it is started."""
+        self.workspace = workspace
+        self.repository = Repository.around(workspace)
+        self.other_paths = other_paths
+
+    @property
+    def bases(self) -> list[str]:
+        """The folders of the repository that the command may be started in."""
+        folders = filter(self.workspace.files.is_folder, self.workspace.candidates("."))
+        inside = [path for path in map(self.repository.relative, folders) if not path.startswith("..")]
+        return list(dict.fromkeys(inside))
+
+    def evidence(self, path: str, is_code: bool) -> Evidence | None:
+        """For a path that names no file. Unless it is code or a config, only nearly the same path counts."""
+        bases = ["."] if os.path.isabs(path) else self._likely_bases()
+        wanted = {base: self.repository.relative(self.repository.absolute(os.path.join(base, path))) for base in bases}
+        wanted = {base: target for base, target in wanted.items() if not target.startswith("..")}
+        if not wanted or self._works_from_another_folder(path):
+            return None
+        finders = (self._moved, self._misspelt, self._absent) if is_code else (self._moved,)
+        for find in finders:
+            for base, target in wanted.items():
+                if found := find(base, target, is_code):
+                    if any(map(self.repository.may_lack, wanted.values())):
+                        return None
+                    return found._replace(likely=tuple(self._as_written(one, base, path) for one in found.likely))
+        return None
+
+    def _as_written(self, target: str, base: str, path: str) -> str:
+        if os.path.isabs(path):
+            return target
+        relative = os.path.relpath(self.repository.absolute(target), self.repository.absolute(base))
+        return f"./{relative}" if path.startswith("./") and not relative.startswith("..") else relative
+
+    def _fit(self, base: str) -> int:
+        """How many of the command's paths lead to a file from this folder."""
+        is_file = self.workspace.files.is_file
+        return sum(is_file(self.repository.absolute(os.path.join(base, path))) for path in self.other_paths)
+
+    def _likely_bases(self) -> list[str]:
+        fits = {base: self._fit(base) for base in self.bases}
+        return [base for base, fit in fits.items() if fit == max(fits.values())]
+
+    def _works_from_another_folder(self, path: str) -> bool:
+        """Scripts are often meant to be started, or copied, somewhere else than they lie."""
+        tail = re.sub(r"^(?:\.\./)+", "", os.path.normpath(path))
+        if os.path.isabs(path) or os.path.isabs(self.workspace.cwd):
+            return False
+        best_fit = max(map(self._fit, self.bases), default=0)
+        if tail != os.path.normpath(path):
+            return bool(self.repository.ending_in(tail))
+        return any(self._fit(found.removesuffix(tail)) >= best_fit for found in self.repository.ending_in(tail))
+
+    def _moved(self, base: str, target: str, is_code: bool) -> Evidence | None:
+        name = os.path.basename(target)
+        script = self.repository.relative(self.workspace.script)
+        written = os.path.relpath(target, base)
+        others = self.repository.named(name)
+        if same := [other for other in others if other.lower() == target.lower()]:
+            return Evidence("the repository spells it in another letter case", tuple(same), len(same) == 1)
+        top_folder = os.path.join(base, written.partition("/")[0])
+        has_top_folder = self.workspace.files.is_folder(self.repository.absolute(top_folder))
+        is_common = bool(re.fullmatch(_COMMON_NAME, name))
+        if not is_code:
+            least = 0.9
+        elif has_top_folder:
+            least = 0.6 if is_common else 0
+        elif "/" in written:
+            least = 0.8
+        else:
+            least = 1 if is_common else 0
+        similar = [other for other in others if _likeness(written, os.path.relpath(other, base)) >= least]
+        similar.sort(key=lambda other: -_likeness(target, other) - _likeness(script, other) / 2)
+        if not similar:
+            return None
+        return Evidence("a file of that name is in another folder", tuple(similar[:3]), len(others) == 1 and is_code)
+
+    def _siblings(self, target: str) -> list[str]:
+        folder, extension = os.path.dirname(target), os.path.splitext(target)[1]
+        names = self.workspace.files.list_folder(self.repository.absolute(folder))
+        return [os.path.join(folder, name) for name in names if extension and name.endswith(extension)]
+
+    def _misspelt(self, base: str, target: str, is_code: bool) -> Evidence | None:
+        scores = {other: _likeness(_stem(target), _stem(other)) for other in self._siblings(target)}
+        near = sorted((other for other, score in scores.items() if score >= 0.8), key=lambda other: -scores[other])
+        if target.endswith((".yaml", ".yml")):
+            twin = os.path.splitext(target)[0] + (".yml" if target.endswith(".yaml") else ".yaml")
+            near = [twin] if self.workspace.files.is_file(self.repository.absolute(twin)) else near
+        return Evidence("its folder has a file with a similar name", tuple(near[:3])) if near else None
+
+    def _absent(self, base: str, target: str, is_code: bool) -> Evidence | None:
+        has_own_folder = (os.path.dirname(target) or ".") != base
+        others = [other for other in self._siblings(target) if _stem(other) != "__init__"]
+        return Evidence("its folder is there, with other files of that kind") if has_own_folder and others else None
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def _likeness(first: str, second: str) -> float:
+    return SequenceMatcher(None, first, second).ratio()

@@ -1,0 +1,158 @@
+"""Paths that lead nowhere, although they were meant to name a file of the repository."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from analyzer.files import Workspace
+from analyzer.findings import Example, Failure, Location, Rule, Severity, listed
+from analyzer.launch.checks.arguments import Argument, named_values, respelling
+from analyzer.launch.checks.path_search import Evidence, PathSearch
+from analyzer.repository import Repository
+from analyzer.shell.model import Command
+from analyzer.source import HOLE
+
+_FILES = {"src/finetune.py": "print()\n"}
+MISSING_FILE = Rule(
+    "file-not-in-repository",
+    Severity.ERROR,
+    "A launch names a file or a module that the repository lacks",
+    "This is typical after a move, a rename or a change of letter case. It is reported only on evidence that the file"
+    " belongs in the repository: the same name in another folder, a similar name, or its folder being there. Paths that"
+    " git ignores, submodules, data and files that the script makes are left alone. It is a warning until a log shows"
+    " the failure, since the machine that trains may have more files.",
+    fires=Example("torchrun --nproc_per_node 2 src/fintune.py\n", files=_FILES),
+    quiet=Example("torchrun --nproc_per_node 2 src/finetune.py\n", files=_FILES),
+)
+
+MAX_PATHS = 40
+_PATH = r"[\w./+@-]*\w\.[A-Za-z]\w{0,7}"
+_CODE = (".py", ".sh", ".bash", ".slurm", ".sbatch")
+_CONFIG = (".yaml", ".yml", ".toml", ".gin", ".jinja", ".j2", ".jsonnet")
+_CONFIG_NAME = r"config|cfg|conf\b|deepspeed|fsdp|hostfile|zero|^cf$|^ds\b|device_map"
+_OUTPUT_NAME = (
+    r"(?<![a-z])(?:out(?:put)?|save|logs?|results?|cache|dump|export|dest|write|pred\w*|ckpt|resume)(?![a-z])"
+)
+_PLACEHOLDER = r"(?i)path[/_-]?to|your|xxx|\.\.\./|(?<![a-z])my[_-]|todo|placeholder"
+# Under these, paths are those of another machine or of a container.
+_ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
+_CHANGES_FOLDER = r"--(?:chdir|working-dir|container-workdir|pwd|cwd|directory|workdir)|-[CD]$"
+
+
+def missing_files(command: Command, earlier: Sequence[Command] = ()) -> Iterator[Failure]:
+    """`earlier` are the commands before this one, which may make files."""
+    if not _runs_elsewhere(command):
+        yield from missing_paths(named_values(command.words), command.workspace, earlier)
+
+
+def _runs_elsewhere(command: Command) -> bool:
+    options = (word.text for wrapper in command.wrappers for word in wrapper.options)
+    is_moved = any(re.match(_CHANGES_FOLDER, option) and not re.search(r"=\./?$", option) for option in options)
+    return is_moved or any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers)
+
+
+def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: Sequence[Command]) -> Iterator[Failure]:
+    paths = [one for one in arguments if re.fullmatch(_PATH, one.text) or "hostfile" in one.name][:MAX_PATHS]
+    missing = [one for one in paths if _is_missing(one, workspace, earlier)]
+    if not missing or HOLE in workspace.cwd:
+        return
+    search = PathSearch(workspace, [one.text for one in paths if not os.path.isabs(one.text)])
+    for argument in missing:
+        path = argument.text
+        if os.path.isabs(path) and not workspace.cwd and any("pwd" in span.text.lower() for span in argument.spans):
+            # `$PWD/x` depends on the working folder just as `x` does.
+            path = search.repository.relative(path)
+        evidence = search.evidence(path, _is_code_or_config(argument))
+        if evidence and not _is_made_elsewhere(argument.text, search.repository):
+            shown = search.repository.relative(path) if os.path.isabs(path) else path
+            yield missing_failure(argument._replace(text=shown), evidence)
+
+
+def _is_code_or_config(argument: Argument) -> bool:
+    is_config = bool(re.search(_CONFIG_NAME, argument.name.lower())) and "data" not in argument.name
+    return (
+        argument.text.endswith(_CODE) or is_config or (argument.text.endswith(_CONFIG) and "data" not in argument.name)
+    )
+
+
+def _is_missing(argument: Argument, workspace: Workspace, earlier: Sequence[Command]) -> bool:
+    path = argument.text
+    if not path or HOLE in path or re.search(_OUTPUT_NAME, argument.name.lower()) or re.search(_PLACEHOLDER, path):
+        return False
+    if "/" not in path and not _is_code_or_config(argument):
+        return False
+    if workspace.find(path) or workspace.find_folder(path):
+        return False
+    name = os.path.basename(path)
+    return not any(os.path.basename(made) == name for made in workspace.written) and not may_make(earlier, path)
+
+
+def may_make(commands: Sequence[Command], path: str) -> bool:
+    """Whether one of these commands may bring the file: it names the file or a folder on its way, or it downloads."""
+    name, folders = os.path.basename(path), set(path.split("/")[:-1]) - {"", ".", ".."}
+    for command in commands:
+        program, *texts = (word.text for word in command.words)
+        outputs = [one.text for one in named_values(command.words) if re.search(_OUTPUT_NAME, one.name)]
+        if program in (
+            "cp",
+            "mv",
+            "ln",
+            "rsync",
+            "scp",
+            "wget",
+            "curl",
+            "touch",
+            "tar",
+            "unzip",
+            "git",
+            "aws",
+            "mkdir",
+        ):
+            outputs = texts
+        names = {os.path.basename(output.rstrip("/")).removesuffix(".git") for output in (*outputs, *command.outputs)}
+        is_copied_in = program in ("cp", "rsync", "tar", "unzip") and bool(names & {".", "*"})
+        if name in names or names & folders or is_copied_in:
+            return True
+    return False
+
+
+def _is_made_elsewhere(path: str, repository: Repository) -> bool:
+    """Whether the script tests for the file, or another script or a README says how to make or fetch it."""
+    name = os.path.basename(path)
+    making = (
+        rf"(?:\b(?:cp|mv|ln|wget|curl|touch|tee|[Cc]reate|[Gg]enerate[sd]?|[Dd]ownload)\b.*|>\s*\S*|-[fes] +\S*"
+        rf"|accelerate config .*|--out\w*[ =]\S*){re.escape(name)}"
+    )
+    files = repository.mentioning(name, (".sh", ".md", ".slurm", ".sbatch", "Makefile", "Dockerfile"))
+    lines = (line for file in files for line in repository.text(file).split("\n") if name in line and len(line) < 500)
+    return any(re.search(making, line) for line in lines)
+
+
+def missing_failure(argument: Argument, evidence: Evidence) -> Failure:
+    path, spans = argument.text, argument.spans
+    advice = (
+        f"did you mean {listed(evidence.likely, 'or')}?" if evidence.likely else "correct the path, or add the file"
+    )
+    fixes = [
+        fix for likely in evidence.likely[:1] for fix in respelling(spans, *_difference(path, likely), evidence.is_sure)
+    ]
+    finding = MISSING_FILE.finding(
+        f"{path} is not in the repository; {evidence.reason}",
+        [Location(spans[0], "not found"), *(Location(span, "set here") for span in spans[1:])],
+        [advice],
+        Severity.WARNING,
+        path,
+        fixes,
+    )
+    name = os.path.basename(path)
+    signatures = (f"{name}': [Errno 2]", f"No such file or directory: '{path}'", f"No module named {path}")
+    return Failure(finding, signatures, certain=False)
+
+
+def _difference(old: str, new: str) -> tuple[str, str]:
+    """Both paths from the folder in which they part, since a variable may hold what comes before it."""
+    while "/" in old and "/" in new and old.partition("/")[0] == new.partition("/")[0]:
+        old, new = old.partition("/")[2], new.partition("/")[2]
+    return old, new

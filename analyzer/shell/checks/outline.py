@@ -1,0 +1,183 @@
+"""Where a script sets and reads its variables, and which of them reach a training launch.
+
+This is read from the text and not from the evaluation, so it covers the branches that were not taken too.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from analyzer.shell.model import Command
+from analyzer.shell.programs import may_train, program_name
+from analyzer.shell.syntax import nodes
+from analyzer.shell.syntax.nodes import ASSIGNMENT, Node, Simple
+from analyzer.shell.syntax.parser import parse
+from analyzer.shell.text import Code, Stretch
+from analyzer.source import Span
+
+_DECLARERS = ("export", "local", "declare", "readonly", "typeset")
+# Any name among the words of these commands may be set by them.
+_SETTERS = (*_DECLARERS, "read", "mapfile", "readarray", "getopts", "let", "unset", "printf")
+_PRINTERS = ("echo", "printf")
+_TRAINING = (
+    r"(?i)(?<![a-z])(?:pre)?train(?!ed)|fine_?tun|(?<![a-z])(?:sft|[dp]po|grpo)(?![a-z])|learning[_-]rate|\blr\b"
+)
+_READ = r"\$\{?[#!]?([A-Za-z_]\w*)"
+_SUM = r"\(\(.*?\)\)|\$\[.*?\]|\$\{\w+[\[:].*?\}"
+
+
+def looks_like_training(command: Command) -> bool:
+    if not may_train(command):
+        return False
+    name = program_name(command.words[0].text)
+    is_python = name.startswith("python") or name.endswith(".py")
+    names = " ".join(word.text.partition("=")[0] for word in command.words if _is_name(word.text))
+    return not is_python or bool(re.search(rf"{_TRAINING}|torch\.distributed", names))
+
+
+def _is_name(text: str) -> bool:
+    """Whether a word names a program or a setting, and is no value such as a checkpoint's folder."""
+    return text.startswith("-") or text.endswith(".py") or "=" in text or bool(re.fullmatch(r"\w+(?:\.\w+)+", text))
+
+
+class Statement(NamedTuple):
+    node: Simple
+    # Whether it stands in a branch or a loop.
+    is_conditional: bool
+    is_in_function: bool
+
+    @property
+    def head(self) -> str:
+        return self.node.words[0].text if self.node.words else ""
+
+
+class Assignment(NamedTuple):
+    name: str
+    at: Stretch
+    value: Stretch
+    statement: Statement
+
+    @property
+    def is_exported(self) -> bool:
+        return self.statement.head == "export" or self.is_prefix
+
+    @property
+    def is_prefix(self) -> bool:
+        """Whether it only holds for the command that it stands before."""
+        return self.statement.head not in ("", *_DECLARERS)
+
+
+def names_read(text: str) -> list[str]:
+    """The variables that a text expands. In a sum, a name needs no dollar sign."""
+    in_sums = (name for found in re.findall(_SUM, text) for name in re.findall(r"\b[A-Za-z_]\w*", found))
+    return [*re.findall(_READ, text), *in_sums]
+
+
+class Outline:
+    def __init__(self, code: Code, commands: Sequence[Command] = ()) -> None:
+        self.code = code
+        self.launches = [command for command in commands if looks_like_training(command)]
+        self.statements: list[Statement] = []
+        self._loop_heads: list[str] = []
+        self._walk(parse(code), False, False)
+        self.assignments = [found for statement in self.statements for found in _assignments(statement)]
+
+    def _walk(self, node: Node, is_conditional: bool, is_in_function: bool) -> None:
+        if isinstance(node, Simple):
+            if not node.owners:
+                self.statements.append(Statement(node, is_conditional, is_in_function))
+            return
+        if isinstance(node, nodes.For):
+            self._loop_heads.append(node.head.text)
+        is_conditional |= isinstance(node, nodes.If | nodes.Case | nodes.For | nodes.While | nodes.Chain)
+        for child in _children(node):
+            self._walk(child, is_conditional, is_in_function or isinstance(node, nodes.Function))
+
+    @cached_property
+    def text(self) -> str:
+        """The script with its comments blanked out, so that offsets still hold."""
+        return re.sub(r"(?m)(?<!\S)#(?:[^\n\"']*$|(?<![^\n]#).*)|^[ \t]+#.*", lambda m: " " * len(m[0]), self.code.text)
+
+    @cached_property
+    def names_set(self) -> set[str]:
+        """Every name that some statement may set."""
+        setters = [one.node.at.text for one in self.statements if one.head in _SETTERS or one.head.startswith("((")]
+        words = " ".join([*self._loop_heads, *setters])
+        names = {assignment.name for assignment in self.assignments if not assignment.is_prefix}
+        return names.union(re.findall(r"(?<![\w${])[A-Za-z_]\w*", words), re.findall(r"\$\{(\w+):?=", self.text))
+
+    @cached_property
+    def names_used(self) -> set[str]:
+        """Every name that is read or exported. One that is only printed is not used."""
+        text, position, kept = self.text, 0, []
+        for statement in self.statements:
+            at = statement.node.at
+            is_shown = not statement.node.redirects and not text[at.end : at.end + 9].lstrip(" ").startswith("|")
+            if statement.head in _PRINTERS and is_shown and not statement.is_in_function and at.start >= position:
+                kept.append(text[position : at.start])
+                position = at.end
+        exports = (one.node.at.text for one in self.statements if one.head in ("export", "let"))
+        exported = (assignment.name for assignment in self.assignments if assignment.is_exported)
+        read = names_read("".join([*kept, text[position:]]))
+        return {*read, *exported, *re.findall(r"\w+", " ".join(exports))}
+
+    @cached_property
+    def launch_statements(self) -> list[Stretch]:
+        starts = {(launch.statement.path, launch.statement.line) for launch in self.launches}
+        spans = ((statement.node.at, statement.node.at.span) for statement in self.statements)
+        return [at for at, span in spans if (span.path, span.line) in starts]
+
+    @cached_property
+    def reaching(self) -> set[str]:
+        """The variables that a launch's words are made from, directly or through other variables."""
+        sources: dict[str, list[str]] = {}
+        for assignment in self.assignments:
+            sources.setdefault(assignment.name, []).extend(names_read(assignment.value.text))
+        pending = [name for at in self.launch_statements for name in names_read(at.text)]
+        pending += {name for launch in self.launches for word in launch.words for name in word.variables}
+        found: set[str] = set()
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += sources.get(name, ())
+        return found
+
+    @cached_property
+    def reaching_code(self) -> list[Stretch]:
+        """The launches, and the values of the variables that reach them, in the script's order."""
+        values = [one.value for one in self.assignments if one.name in self.reaching and not one.is_prefix]
+        return sorted([*values, *self.launch_statements], key=lambda at: at.start)
+
+    def reaches_launch(self, span: Span) -> bool:
+        places = (at.span for at in self.reaching_code)
+        return any(place.path == span.path and place.line <= span.line <= place.end_line for place in places)
+
+    def find(self, pattern: str, within: Stretch) -> Iterator[tuple[re.Match[str], Stretch]]:
+        for match in re.compile(pattern).finditer(self.text, within.start, within.end):
+            yield match, Stretch(self.code, *match.span())
+
+
+def _children(node: Node) -> Sequence[Node]:
+    if isinstance(node, nodes.Block):
+        return node.statements
+    if isinstance(node, nodes.Pipeline):
+        return node.stages
+    if isinstance(node, nodes.Chain):
+        return [link for _, link in node.links]
+    if isinstance(node, nodes.If):
+        return [part for clause in node.clauses for part in clause if part is not None]
+    if isinstance(node, nodes.Case):
+        return [body for _, body, _ in node.items]
+    if isinstance(node, nodes.While):
+        return [node.condition, node.body]
+    return [] if isinstance(node, Simple | nodes.Unreadable | nodes.Refused) else [node.body]
+
+
+def _assignments(statement: Statement) -> Iterator[Assignment]:
+    declared = statement.node.words[1:] if statement.head in _DECLARERS else []
+    for word in (*statement.node.assignments, *declared):
+        if match := ASSIGNMENT.match(word.text):
+            yield Assignment(match[1], word, word.part(match.end()), statement)

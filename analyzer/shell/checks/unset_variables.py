@@ -1,0 +1,173 @@
+"""Variables that reach a launch although nothing sets them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from analyzer.errors import nearest_names
+from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
+from analyzer.repository import Repository
+from analyzer.shell.checks.outline import Assignment, Outline, names_read
+from analyzer.shell.expansion.variables import is_set_outside
+from analyzer.shell.runtime.machine import Shell
+from analyzer.shell.text import Stretch
+
+VARIABLE_NEVER_SET = Rule(
+    "variable-never-set",
+    Severity.WARNING,
+    "A launch reads a variable that nothing sets",
+    "Bash expands it to nothing, so a flag loses its value or a path loses a part. Any variable may come from the"
+    " environment, so this is reported only on a sign that it does not: its name is in lower case, a similar one is set"
+    " and never used, or the script tries to set it in a way that has no effect. `--env NAME=VALUE` says that it does.",
+    fires=Example("LEARNING_RATE=1e-5\npython train.py --learning_rate $LEARNIG_RATE\n"),
+    quiet=Example("LEARNING_RATE=1e-5\npython train.py --learning_rate $LEARNING_RATE\n"),
+)
+
+MAX_NAMES = 20
+# A script that reads this many lower-case variables which it never sets is written to be given them.
+_MANY_INPUTS = 4
+_USUAL_IN_ENVIRONMENT = (
+    r"(?i:(?:https?|ftp|all|no)_proxy)|(?:MASTER|HF|WANDB|CUDA|NCCL|CONDA|AZUREML|AMLT|SM|RAY|AWS)_\w+|\w*_(?:KEY|TOKEN)"
+    r"|PYTHONPATH|LD_\w+|TMPDIR|SCRATCH|WORK|NNODES|NPROC_PER_NODE"
+)
+# These set variables whose names are not written out.
+_SETS_ANY_NAME = r"""\beval\b[^\n]*(?:=|\$\()|\b(?:export|declare|typeset) +(?:-\w+ +)?["']?[$`]|printf -v +"?\$"""
+# After a backslash, in single quotes or in a quoted here-document, a name is left to the program or another shell.
+_USE = r"""\\.|(?<![^\s=])'[^']*'|<<-? *["'\\][\s\S]*|\$(?:(?!\d)(\w+)|\{(?!\d)(\w+)\})"""
+_CALLER_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".md", ".yaml", ".yml", ".env", "Makefile", "Dockerfile")
+
+
+class _Sign(NamedTuple):
+    """Why the environment is not expected to supply a variable."""
+
+    remark: str
+    advice: str
+    locations: tuple[Location, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+
+
+def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
+    uses = _unset_uses(shell, outline)
+    lower_case = [name for name in uses if not name.isupper()]
+    for name, use in list(uses.items())[:MAX_NAMES]:
+        sign = _failed_assignment(outline, name, use) or _twin(outline, name, use)
+        if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS:
+            sign = _Sign("", f"set it above this line; if the environment supplies it, write ${{{name}:?}}")
+        sign = sign or _unused_argument(outline, name)
+        if sign and not _is_supplied(shell, name):
+            yield VARIABLE_NEVER_SET.finding(
+                f"${name} is never set, so it is empty in the launch{sign.remark}",
+                [Location(use.span, "empty"), *sign.locations],
+                [sign.advice],
+                subject=name,
+                fixes=sign.fixes,
+            )
+
+
+def _unset_uses(shell: Shell, outline: Outline) -> dict[str, Stretch]:
+    """The first use of each variable that reaches a launch, and that is neither set, given nor tested."""
+    names = outline.reaching - outline.names_set - shell.given
+    uses: dict[str, Stretch] = {}
+    for code in outline.reaching_code if names else ():
+        for match, at in outline.find(_USE, code):
+            name = match[1] or match[2]
+            if name in names and not is_set_outside(name) and not re.fullmatch(_USUAL_IN_ENVIRONMENT, name):
+                uses.setdefault(name, at)
+    if not uses:
+        return {}
+    texts = [outline.text, *(code.text for code in shell.sourced)]
+    if shell.missing_settings or any(re.search(_SETS_ANY_NAME, text) for text in texts):
+        return {}
+    return {name: at for name, at in uses.items() if not _is_handled(name, texts)}
+
+
+def _is_handled(name: str, texts: list[str]) -> bool:
+    """Whether the script expects that the variable may be unset, or sets it in a file or a text that it runs."""
+    tested = rf"""\$\{{{name}:?[-+?=]|-[nzv] +"?\$?\{{?{name}\b|\[ +"?\$\{{?{name}\b"""
+    nested = rf"""(?:["';(]|\$\(|&&) *{name}=(?!"?\$\{{?{name}\b)|\b(?:for|read|export)\b[-\w ]* {name}\b"""
+    in_sourced = any(re.search(rf"(?<![\w${{]){name}\b", text) for text in texts[1:])
+    return in_sourced or bool(re.search(f"{tested}|{nested}", texts[0]))
+
+
+def _is_supplied(shell: Shell, name: str) -> bool:
+    """Whether a comment, a README or a script that calls this one shows that the environment holds the variable."""
+    setting = rf"(?<![\w.-]){name}\b *[=:]"
+    usage = rf"(?m)^\s*#.*(?:(?:export|env\w*|[Ss]et|[Rr]equire\w*)\b.*\b{name}\b|{setting}.*\b(?:bash|sh|sbatch)\b)"
+    if re.search(usage, shell.source.text):
+        return True
+    repository = Repository.around(shell.workspace())
+    own = repository.relative(shell.source.path)
+    for path in repository.mentioning(name, _CALLER_ENDINGS):
+        text = repository.text(path) if path != own else ""
+        is_caller = os.path.basename(own) in text and re.search(rf"{setting}|\bfor {name}\b", text)
+        is_set_up = re.search(r"(?i)\.md$|env|setup|config|common", os.path.basename(path))
+        if is_caller or (is_set_up and re.search(rf"\b(?:export|ENV) +{name}\b", text)):
+            return True
+    return False
+
+
+def _failed_assignment(outline: Outline, name: str, use: Stretch) -> _Sign | None:
+    whole = Stretch(outline.code, 0, use.start)
+    for match, at in outline.find(rf"(?m)^[ \t]*(?:(\${name}=)|{name} +=[ \t]*)", whole):
+        at = at.part(len(match[0]) - len(match[0].lstrip()))
+        cause = "a dollar sign" if match[1] else "a blank before `=`"
+        fix = Fix(f"write {name}=", (Edit(at.span, f"{name}="),), is_safe=True)
+        place = Location(at.span, "bash runs this as a command")
+        return _Sign(f": with {cause}, the line above is no assignment", f"write `{name}=VALUE`", (place,), (fix,))
+    for assignment in outline.assignments:
+        if assignment.name == name and assignment.is_prefix and assignment.at.start < use.start:
+            # A placeholder such as `[your address]` is not meant to work as it stands.
+            return None if assignment.value.text.startswith(("<", "[")) else _prefix_sign(assignment, use)
+    return None
+
+
+def _prefix_sign(assignment: Assignment, use: Stretch) -> _Sign:
+    node, name = assignment.statement.node, assignment.name
+    place = Location(assignment.at.span, "holds only inside that command")
+    if node.at.start <= use.start < node.at.end:
+        remark = ": bash expands a command's words before it applies the assignments in front of it"
+        return _Sign(remark, f"put `export {name}=...` on a line of its own", (place,))
+    remark = f": its assignment ends at the first blank, and bash runs `{node.words[0].text[:40]}` as a command"
+    if not assignment.value.text and len(node.words) == 1:
+        blank = Stretch(node.at.code, assignment.at.end, node.words[0].start)
+        fix = Fix("remove the blank after `=`", (Edit(blank.span, ""),), is_safe=True)
+        return _Sign(remark, fix.description, (place,), (fix,))
+    value = Stretch(node.at.code, assignment.value.start, node.words[-1].end)
+    is_plain = value.text.startswith("-") and not re.search(r"""["'\n]""", value.text)
+    fixes = (Fix("quote the value", (Edit(value.span, f'"{value.text}"'),), is_safe=True),) if is_plain else ()
+    return _Sign(remark, "put quotes around the whole value, or end the assignment's line", (place,), fixes)
+
+
+def _twin(outline: Outline, name: str, use: Stretch) -> _Sign | None:
+    """A variable that differs only in case, or a similar one that is never used."""
+    earlier = {
+        one.name: one
+        for one in outline.assignments
+        if one.at.end <= use.start and name not in names_read(one.value.text)
+    }
+    unused = {other.lower(): other for other in earlier if other not in outline.names_used}
+    same = [other for other in earlier if other.lower() == name.lower()]
+    similar = [unused[other] for other in nearest_names(name.lower(), unused, cutoff=0.8)]
+    if not (twins := same or similar):
+        return None
+    twin = twins[0]
+    fix = Fix(f"write ${twin}", (Edit(use.span, use.text.replace(name, twin)),), is_safe=len(same) == 1)
+    remark = f", while {twin} is set" + ("" if twin in outline.names_used else " and never used")
+    return _Sign(remark, f"did you mean ${twin}?", (Location(earlier[twin].at.span, "set here"),), (fix,))
+
+
+def _unused_argument(outline: Outline, name: str) -> _Sign | None:
+    """An argument of the script that goes nowhere, under a name of the same kind, such as another `_PATH`."""
+    for one in outline.assignments:
+        is_same_kind = "_" in name and one.name.rpartition("_")[2] == name.rpartition("_")[2]
+        if (
+            is_same_kind
+            and re.fullmatch(r'"?\$\{?[1-9]\d?\}?"?', one.value.text)
+            and one.name not in outline.names_used
+        ):
+            remark = f", while the script's argument {one.name} is never used"
+            return _Sign(remark, f"did you mean ${one.name}?", (Location(one.at.span, "never used"),))
+    return None
