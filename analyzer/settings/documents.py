@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from functools import lru_cache
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from analyzer.errors import InputError
-from analyzer.source import HOLE, Source, Span
+from analyzer.files import Files
+from analyzer.source import HOLE, Excerpt, Source, Span
 from analyzer.values import Origin, Value, parse_number
 
 if TYPE_CHECKING:
@@ -27,22 +28,46 @@ class MalformedDocument(InputError):
         self.cause = cause
 
 
-def read_document(source: Source) -> Value:
-    """JSON if the name says so, else YAML. Raises MalformedDocument, or InputError past a limit."""
-    outcome = _read_once(source.path, source.text, source.first_line)
+def read_document(source: Source, files: Files | None = None) -> Value:
+    """Raises MalformedDocument, or InputError past a limit.
+
+    With `files`, a text is parsed once in an analysis: every run of a sweep reads the same configs.
+    """
+    if files is None or isinstance(source, Excerpt):
+        return _read(source)
+    outcome = files.cached(("document", source.path, source.first_line, source.text), lambda: _outcome(source))
     if isinstance(outcome, InputError):
         raise outcome.with_traceback(None)
     return outcome
 
 
-@lru_cache(maxsize=32)
-def _read_once(path: str, text: str, first_line: int) -> Value | InputError:
-    """Every run of a sweep reads the same files."""
-    source = Source(path, text, first_line)
+def _outcome(source: Source) -> Value | InputError:
     try:
-        return read_json(source) if path.lower().endswith(".json") else read_yaml(source)
+        return _read(source)
     except InputError as error:
         return error
+
+
+def _read(source: Source) -> Value:
+    """A config inside another file, such as a README, is JSON if it starts with a brace."""
+    name = source.path.lower()
+    is_excerpt_json = isinstance(source, Excerpt) and source.text.lstrip().startswith("{")
+    is_json = name.endswith(".json") or (is_excerpt_json and not name.endswith((".yaml", ".yml")))
+    return read_json(source) if is_json else read_yaml(source)
+
+
+def repeated_keys(document: Value) -> Iterator[tuple[str, Value]]:
+    """The keys, at any depth, that a mapping has twice. Each value's spans are its own line and the earlier one."""
+    children = enumerate(document.data) if isinstance(document.data, list) else entries(document).items()
+    for name, value in children:
+        if len(value.spans) > 1:
+            yield str(name), value
+        yield from repeated_keys(value)
+
+
+def _put(mapping: dict[str, Value], name: str, value: Value) -> None:
+    """Of a repeated key the last value counts. It keeps the earlier places after its own."""
+    mapping[name] = value.but(spans=(*value.spans, mapping[name].spans[0])) if name in mapping else value
 
 
 def entries(document: Value) -> dict[str, Value]:
@@ -72,7 +97,7 @@ def _too_much(source: Source) -> InputError:
 
 
 def read_json(source: Source) -> Value:
-    # An unknown part outside quotes must stay a value of the same length.
+    # An unknown part outside quotes becomes a digit, so that the text parses and no position moves.
     text = source.text
     if HOLE in text:
         text = re.sub(rf'"(?:[^"\\]|\\.)*"?|({HOLE})', lambda match: "1" if match[1] else match[0], text)
@@ -87,7 +112,7 @@ def read_json(source: Source) -> Value:
 
 
 class _JsonWalk:
-    """Finds the places in a text that is known to be valid JSON."""
+    """Builds the Values of a text that is known to be valid JSON, each with its position."""
 
     def __init__(self, source: Source, text: str) -> None:
         self._source = source
@@ -108,7 +133,7 @@ class _JsonWalk:
         if token[0] == "{":
             mapping: dict[str, Value] = {}
             while (name := self._take())[0] != "}":
-                mapping[json.loads(name[0])] = self.value(name, depth + 1)
+                _put(mapping, json.loads(name[0]), self.value(name, depth + 1))
             return Value(mapping, Origin.DECLARED, (span,))
         if token[0] == "[":
             items = []
@@ -134,7 +159,10 @@ def read_yaml(source: Source) -> Value:
         # The C composer recurses without a guard, so the depth is checked on the events first.
         depth = 0
         for count, event in enumerate(yaml.parse(source.text, Loader=loader)):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             # An entry is at most three events: its key, and the start and end of its value.
             if depth > MAX_DEPTH or count > 3 * MAX_ENTRIES:
                 raise _too_much(source)
@@ -158,7 +186,7 @@ def _malformed(source: Source, error: yaml.YAMLError) -> MalformedDocument:
 
 def _line_at(source: Source, index: int) -> Span:
     """YAML's own line numbers are of no use: it also ends a line at a lone carriage return and at U+2028."""
-    return source.line_span(source.span(index, index).line - source.first_line)
+    return source.line_span(source.line_index(index))
 
 
 class _YamlWalk:
@@ -186,7 +214,10 @@ class _YamlWalk:
             if key.tag.endswith(":merge"):
                 for base in value.data if isinstance(value.data, list) else [value]:
                     merged = entries(base) | merged
+            elif key.tag.endswith(":str") and isinstance(key.value, str):
+                _put(own, key.value, value)
             elif isinstance(key.value, str):
+                # OmegaConf lets a key that is no text, such as a number, be repeated.
                 own[key.value] = value
         return merged | own
 

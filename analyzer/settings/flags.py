@@ -39,10 +39,10 @@ class Identity(NamedTuple):
 
 
 class Flag(NamedTuple):
-    # In full and with underscores, if the parser knows it; else as written, less its leading dashes.
+    # The setting's name if the parser knows the flag. Otherwise the flag as written, with underscores for dashes.
     key: str
     word: Word
-    # With `--key=value` this is the flag's own word, less the part up to the `=`.
+    # Its values. For `--key=value`, the part of the flag's own word after the `=`.
     words: tuple[Word, ...]
     known: bool
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -64,6 +64,17 @@ class Setting(NamedTuple):
         return Range(release(self.added) if self.added else FIRST, release(self.removed) if self.removed else FUTURE)
 
 
+def is_in_every_release(declarations: Sequence[Setting]) -> bool:
+    """Whether the declarations, oldest first, follow each other without a gap from the first release to the last."""
+    reached: dict[str, str] = {}
+    for setting in declarations:
+        if setting.added == reached.get(setting.package, ""):
+            if not setting.removed:
+                return True
+            reached[setting.package] = setting.removed
+    return False
+
+
 @dataclass(frozen=True, eq=False)
 class Schema:
     # Reads after "is not a setting of": `ms-swift`, `train.py`.
@@ -113,6 +124,11 @@ class Schema:
         """The keys that hold other keys."""
         parents = {name.rpartition(".")[0] for name in self.settings} - {""}
         return frozenset(parent.rsplit(".", cut)[0] for parent in parents for cut in range(parent.count(".") + 1))
+
+    def within(self, key: str) -> list[Setting]:
+        """A key's declarations and, for a section, those of the keys in it: it exists wherever one of them does."""
+        inner = [one for one in self.declarations if one.name.startswith(f"{key}.")] if key in self.sections else []
+        return [*inner, *self.settings.get(key, ())]
 
     def spellings(self, setting: Setting) -> tuple[str, ...]:
         if setting.spellings or setting.is_positional:

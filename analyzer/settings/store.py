@@ -24,7 +24,7 @@ class Settings:
         self.overridden: dict[str, list[Value]] = {}
         self.gaps = gaps
         self.defaults: Mapping[str, object] = {}
-        # The absent settings that were asked for, and what they came to.
+        # The absent settings that were asked for, and the values that they got.
         self.defaulted: dict[str, Value] = {}
         self.put_all(given or {})
 
@@ -94,3 +94,10 @@ def as_number(value: Value, unit: str = "") -> Value:
         return value.but(data=data, unit=unit or value.unit, whole=True)
     needs = value.needs or ((value.key,) if value.key and value.bounds is None else ())
     return value.but(data=None, known=False, needs=needs, unit=unit or value.unit, whole=True)
+
+
+def is_on(value: Value) -> bool:
+    """Whether Python would take the parsed setting for true. What is not known is not on."""
+    if isinstance(value.data, str):
+        return value.data.lower() not in ("", "false", "none") and parse_number(value.data) != 0
+    return bool(value.data)

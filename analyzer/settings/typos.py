@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from analyzer.errors import nearest_names
 
 # How alike two words must be for one to be a typo of the other: `rte` and `rate` pass, `step` and `stop` do not.
 CUTOFF = 0.8
+_MOST_LETTERS = 4
 _SEPARATORS = re.compile(r"[-_.]+")
 
 
-def near_misses(name: str, known: Iterable[str]) -> list[str]:
+def near_misses(name: str, known: Collection[str]) -> list[str]:
     """The known names that differ from this one only in case, in separators, or by a typo in one word.
+    A dotted key may also lack its first part.
 
     A name with a word more, or with another number, is taken as meant: `mm_learning_rate`, `adam_beta3`.
     """
     words = _words(name)
     joined = "".join(words)
-    alike = [other for other in known if other != name and _is_near(words, joined, _words(other))]
+    # A quick sieve, since a table may list a thousand names.
+    rough = (other for other in known if abs(len(other) - len(name)) <= _MOST_LETTERS and other != name)
+    start = joined[:1]
+    alike = [one for one in rough if one.lstrip("-")[:1].lower() == start and _is_near(words, joined, _words(one))]
+    if not alike and "." in name:
+        alike = [other for other in known if other.partition(".")[2] == name]
     return nearest_names(name, alike, cutoff=0) if alike else []
 
 

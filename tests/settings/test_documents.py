@@ -7,7 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analyzer.errors import InputError
-from analyzer.settings.documents import MalformedDocument, entries, flatten, read_document, read_json, read_yaml
+from analyzer.settings.documents import (
+    MalformedDocument,
+    entries,
+    flatten,
+    read_document,
+    read_json,
+    read_yaml,
+    repeated_keys,
+)
 from analyzer.source import HOLE, Source
 from analyzer.values import plain
 
@@ -133,3 +141,16 @@ def test_a_config_past_the_limit_leaves_the_other_runs_analyzed(analyze):
     assert [run["plan"]["world_size"]["value"] for run in report["runs"]] == [None, 2]
     assert "20,000 entries" in report.finding("bad-launcher-config")["message"]
     assert report.rules("error") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.yaml", "x:\n  - b: 1\n    c: 2\n    b: 3\n"), ("a.json", '{"x": [{\n"b": 1,\n"c": 2,\n"b": 3}]}')],
+)
+def test_a_repeated_key_keeps_its_last_value_and_both_lines(name, text):
+    ((key, value),) = repeated_keys(read_document(Source(name, text)))
+    assert (key, value.data, [span.line for span in value.spans]) == ("b", 3, [4, 2])
+
+
+def test_a_key_that_replaces_a_merged_one_is_not_repeated():
+    assert list(repeated_keys(read_document(Source("a.yaml", "a: &a {b: 1}\nc:\n  <<: *a\n  b: 2\n")))) == []

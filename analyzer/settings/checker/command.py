@@ -13,7 +13,7 @@ from analyzer.settings.checker.verdict import Refusal, Verdict
 from analyzer.settings.checker.wording import Given
 from analyzer.settings.flags import UNLIMITED, Flag, Flags, Identity, split_flags
 from analyzer.settings.rules import UNKNOWN_SETTING
-from analyzer.settings.schema import Schema, Setting
+from analyzer.settings.schema import Schema, Setting, is_in_every_release
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Span
 
@@ -86,8 +86,7 @@ def _least_words(setting: Setting) -> int:
 def _check_flag(flag: Flag, schema: Schema, written: Collection[str]) -> Iterator[Refusal | Finding]:
     given = Given(flag.key, flag.spelling, flag.value())
     exact = schema.flags.get(flag.spelling, [])
-    is_always_declared = any(not setting.added and not setting.removed for setting in exact)
-    completions = [] if is_always_declared else schema.completions(flag.spelling)
+    completions = [] if is_in_every_release(exact) else schema.completions(flag.spelling)
     longer = [setting for spelling in completions for setting in schema.flags[spelling]]
     if not exact and not longer:
         exact = _glued(schema, flag.spelling)
@@ -127,13 +126,12 @@ def _check_required(schema: Schema, given: Collection[str], at: Span) -> Iterato
     absent = [
         settings[-1]
         for name, settings in schema.settings.items()
-        if name not in given and all(_is_always_required(setting) for setting in settings)
+        if name not in given and all(map(_is_required, settings)) and is_in_every_release(settings)
     ]
     if absent:
         names = [max(schema.spellings(setting), key=len, default=setting.name) for setting in absent]
         yield Refusal(wording.missing(names, schema, [Location(at)], certain=True))
 
 
-def _is_always_required(setting: Setting) -> bool:
-    is_required = setting.is_required or (setting.is_positional and _least_words(setting) > 0)
-    return is_required and not setting.added and not setting.removed
+def _is_required(setting: Setting) -> bool:
+    return setting.is_required or (setting.is_positional and _least_words(setting) > 0)

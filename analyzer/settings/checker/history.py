@@ -12,7 +12,7 @@ from analyzer.settings.checker import wording
 from analyzer.settings.checker.values import Objection
 from analyzer.settings.checker.verdict import Refusal
 from analyzer.settings.checker.wording import Given
-from analyzer.settings.schema import Schema, Setting
+from analyzer.settings.schema import Schema, Setting, is_in_every_release
 from analyzer.settings.typos import near_misses, suggestions
 
 Judge = Callable[[Setting], Objection | None]
@@ -58,8 +58,8 @@ def check_unknown(
 
 
 def _periods(exact: Sequence[Setting], longer: Sequence[Setting], judge: Judge) -> list[_Period]:
-    if len(exact) == 1 and not exact[0].added and not exact[0].removed:
-        return [_Period({}, _Outcome(True, judge(exact[0])))]
+    if is_in_every_release(exact) and not any(map(judge, exact)):
+        return []
     boundaries: dict[str, set[tuple[int, int, int]]] = {}
     for setting in (*exact, *longer):
         if setting.releases != Range():

@@ -11,6 +11,7 @@ from analyzer.settings.checker.history import check_declared, check_unknown
 from analyzer.settings.checker.values import objection_to_value
 from analyzer.settings.checker.verdict import Refusal, Verdict
 from analyzer.settings.checker.wording import Given
+from analyzer.settings.hydra.trees import ancestors
 from analyzer.settings.schema import Schema
 from analyzer.source import HOLE, Span
 from analyzer.values import Value
@@ -44,7 +45,7 @@ def _leaves(values: Mapping[str, Value], schema: Schema, prefix: str = "") -> It
 
 def _check_key(key: str, all_given: Mapping[str, Value], schema: Schema, typed: bool) -> Iterator[Refusal | Finding]:
     given = Given(key, key, all_given[key])
-    if key in schema:
+    if key in schema and key not in schema.sections:
         judge = partial(objection_to_value, value=given.value) if typed else lambda _: None
         yield from check_declared(given, schema, schema.settings[key], (), judge)
     elif key not in schema.sections and not _is_inside_value(key, schema):
@@ -53,5 +54,4 @@ def _check_key(key: str, all_given: Mapping[str, Value], schema: Schema, typed: 
 
 def _is_inside_value(key: str, schema: Schema) -> bool:
     """Whether it lies below a setting that takes a mapping or a list with any keys."""
-    ancestors = (key.rsplit(".", cut)[0] for cut in range(1, key.count(".") + 1))
-    return any(ancestor in schema and ancestor not in schema.sections for ancestor in ancestors)
+    return any(ancestor in schema and ancestor not in schema.sections for ancestor in ancestors(key))

@@ -66,7 +66,7 @@ class Verdict(NamedTuple):
             elif era is None or not releases.keys() <= era.ranges.keys():
                 continue
             elif not releases.keys() <= settled:
-                if all(_is_within(era, package, span) for package, span in releases.items()):
+                if all(is_within(era, package, span) for package, span in releases.items()):
                     settled.update(releases)
                     found.append(failure)
             elif all(era.ranges[package].meet(span) == era.ranges[package] for package, span in releases.items()):
@@ -76,7 +76,7 @@ class Verdict(NamedTuple):
         return found
 
 
-def _is_within(era: Releases, package: str, span: Range) -> bool:
+def is_within(era: Releases, package: str, span: Range) -> bool:
     is_below_end = span.high == FUTURE or not era.since(package, spell(span.high))
     return is_below_end and (span.low == FIRST or era.since(package, spell(span.low)))
 

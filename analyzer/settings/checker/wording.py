@@ -28,14 +28,14 @@ class Given(NamedTuple):
 
 
 def unknown(given: Given, schema: Schema, meant: Sequence[str], is_typo: bool) -> Failure:
-    fixes = _rename(given, meant[0]) if is_typo and len(meant) == 1 and schema.is_whole else ()
+    fixes = rename(given, meant[0]) if is_typo and len(meant) == 1 and schema.is_whole else ()
     help = [f"did you mean {meant[0]}?"] if meant else []
     return _lacking(given, f"is not a setting of {schema.title}", schema, None, help, fixes)
 
 
 def ignored(given: Given, schema: Schema, meant: Sequence[str]) -> Finding:
     message = f"{given.spelling} is not a setting of {schema.title}, which ignores it"
-    fixes = _rename(given, meant[0]) if len(meant) == 1 else ()
+    fixes = rename(given, meant[0]) if len(meant) == 1 else ()
     help = [f"did you mean {meant[0]}?"]
     return SETTING_HAS_NO_EFFECT.finding(message, locate(given.value)[:1], help, subject=given.key, fixes=fixes)
 
@@ -56,13 +56,13 @@ def removed(given: Given, schema: Schema, setting: Setting) -> Failure:
     if given.is_flag:
         successor = schema.spellings(schema.settings.get(successor, [Setting(successor)])[-1])[0]
     help = filter(None, [f"{given.spelling} is now {successor}", setting.advice])
-    return _lacking(given, why, schema, Absence.REMOVED, help, () if setting.advice else _rename(given, successor))
+    return _lacking(given, why, schema, Absence.REMOVED, help, () if setting.advice else rename(given, successor))
 
 
 def invalid(given: Given, schema: Schema, objection: Objection, when: str = "") -> Failure:
     """`when` names the releases, as in "from trl 0.20", unless all refuse the value."""
     message = f"{given.spelling} {objection.why}" + (f" ({when})" if when else "")
-    fixes = _replacement(given.value.spans, objection.wrong, objection.meant, from_end=True) if objection.meant else ()
+    fixes = replacement(given.value.spans, objection.wrong, objection.meant, from_end=True) if objection.meant else ()
     help = filter(None, [objection.help])
     finding = INVALID_VALUE.finding(message, locate(given.value), help, subject=given.key, fixes=fixes)
     # A script that brings choices of its own, such as a schedule, declares the setting again.
@@ -95,15 +95,15 @@ def _lacking(
     return Failure(finding, refusal_signatures(given.spelling), (), schema.is_whole, absence)
 
 
-def _rename(given: Given, name: str) -> tuple[Fix, ...]:
+def rename(given: Given, name: str) -> tuple[Fix, ...]:
     """A nested key's line holds only its last part, so it can be renamed only within its section."""
     spans = given.value.spans[:1]
     (section, _, old), (new_section, _, new) = given.spelling.rpartition("."), name.rpartition(".")
-    whole = _replacement(spans, given.spelling, name)
-    return whole or (_replacement(spans, old, new) if section == new_section else ())
+    whole = replacement(spans, given.spelling, name)
+    return whole or (replacement(spans, old, new) if section == new_section else ())
 
 
-def _replacement(spans: Sequence[Span], old: str, new: str, from_end: bool = False) -> tuple[Fix, ...]:
+def replacement(spans: Sequence[Span], old: str, new: str, from_end: bool = False) -> tuple[Fix, ...]:
     """An edit of the first span that holds the text. There is none where variables put the text together."""
     for span in spans:
         start, end = span.column - 1, span.end_column - 1 if span.end_line == span.line else len(span.text)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
-from analyzer.findings import Failure, Location
+from analyzer.findings import Failure, Finding, Location
 from analyzer.settings.documents import entries, flatten
 from analyzer.settings.hydra import faults, trees
-from analyzer.settings.hydra.overrides import ADD, DELETE, Override
+from analyzer.settings.hydra.overrides import ADD, DELETE, FORCE, Override
 from analyzer.settings.hydra.store import ConfigSettings, Unresolved, is_interpolation
 from analyzer.values import Value, plain
 
 
 def apply_overrides(settings: ConfigSettings, overrides: Iterable[Override]) -> list[Failure]:
-    """One that Hydra refuses still takes effect, so that the plan is the one that was meant."""
+    """Returns Hydra's refusals. A refused override is still applied, so that the plan is the one that was meant."""
     failures = []
     for override in overrides:
-        # Hydra's own settings are no part of the program's config.
-        if override.key.partition(".")[0].partition("/")[0] == "hydra":
+        if override.is_for_hydra:
             continue
         if failure := _check(settings, override):
             failures.append(failure)
@@ -84,10 +83,10 @@ def _current(settings: ConfigSettings, key: str) -> Value | None:
 
 
 def _lacking(settings: ConfigSettings, key: str, value: Value) -> str | None:
+    """The key that the config surely lacks: this one, or one inside the mapping that it is set to."""
     old = trees.select(settings.tree, key)
     if old is None:
-        path = key.split(".")
-        parents = (trees.select(settings.tree, ".".join(path[:length])) for length in range(1, len(path)))
+        parents = (trees.select(settings.tree, parent) for parent in trees.ancestors(key))
         return None if settings.is_open(key) or any(part is not None and not part.known for part in parents) else key
     inner = entries(value) if isinstance(old.data, dict) else {}
     return next(filter(None, (_lacking(settings, f"{key}.{name}", item) for name, item in inner.items())), None)
@@ -115,8 +114,16 @@ def _check_deletion(settings: ConfigSettings, override: Override) -> Failure | N
     return faults.refused(override, message, [f"write `~{key}` alone"], sign)
 
 
+def misspelt_additions(tree: Value, overrides: Sequence[Override]) -> Iterator[Finding]:
+    """`tree` is the config before any override."""
+    added = [one for one in overrides if one.prefix in (ADD, FORCE) and trees.select(tree, one.key) is None]
+    keys, written = flatten(tree) if added else {}, {override.key for override in overrides}
+    for override in added:
+        yield from faults.misspelt_addition(override, keys.keys(), written)
+
+
 def check_interpolations(settings: ConfigSettings) -> list[Failure]:
-    """Circles anywhere, and references to nothing among what is given. They fail only if the program reads them."""
+    """Finds circular references anywhere, and dangling ones in the overrides. They fail when they are read."""
     failures: dict[str, Failure] = {}
     for key, value in (settings.given | flatten(settings.tree)).items():
         if not is_interpolation(value) and not isinstance(value.data, list):

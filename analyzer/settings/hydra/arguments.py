@@ -36,7 +36,7 @@ def only_reports(words: Sequence[Word]) -> bool:
 
 
 class Arguments:
-    """A word that Hydra refuses is a failure, and leaves its key's value unknown."""
+    """The parsed command line. A word that Hydra refuses becomes a failure, and its key's value is unknown."""
 
     def __init__(self, words: Sequence[Word]) -> None:
         flags = _read_flags(words)
@@ -44,14 +44,15 @@ class Arguments:
         self.findings: list[Finding] = []
         self.overrides: list[Override] = []
         self._flags = {flag.key: flag for flag in flags.flags}
-        self._check_flags(words, flags)
+        self._check_flags(flags)
+        self._check_order(words, flags)
         refused = False
         pasted = [word for word in flags.positionals if "\xa0" in word.text]
         for previous, word in zip((None, *flags.positionals), flags.positionals, strict=False):
-            # The pieces of a list that bash has split are one fault, and so are all of a paste's no-break spaces.
+            # Report only the first piece of a list that bash has split, and only the first no-break space.
             failure = self._read(word, previous)
-            is_sequel = word is not pasted[0] if "\xa0" in word.text else refused and "=" not in word.text
-            if failure and not is_sequel:
+            has_same_cause = word is not pasted[0] if "\xa0" in word.text else refused and "=" not in word.text
+            if failure and not has_same_cause:
                 self.failures.append(failure)
             refused = failure is not None
         self._check_sweeps()
@@ -61,13 +62,16 @@ class Arguments:
         flag = self._flags.get(name)
         return flag.words[0] if flag and flag.words else None
 
-    def _check_flags(self, words: Sequence[Word], flags: Flags) -> None:
+    def _check_flags(self, flags: Flags) -> None:
         for flag in flags.flags:
             if HOLE not in flag.spelling and (not flag.known or "_" in flag.spelling):
                 proper = f"--{flag.key.replace('_', '-')}" if flag.known else f"{flag.key}=VALUE, without dashes"
                 message = f"a Hydra program has no flag {flag.spelling}"
                 signatures = _UNRECOGNISED, "ambiguous option"
                 self.failures.append(faults.malformed(flag.word, message, f"write {proper}", *signatures))
+
+    def _check_order(self, words: Sequence[Word], flags: Flags) -> None:
+        """argparse takes all the overrides as one positional argument, which a flag must not interrupt."""
         overrides = {id(word) for word in flags.positionals}
         certain = [word for word in words if not word.text.startswith(HOLE)]
         breaks = [

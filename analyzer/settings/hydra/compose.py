@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Failure, listed
-from analyzer.settings.documents import MAX_DEPTH, MalformedDocument, entries, read_yaml
+from analyzer.settings.documents import MAX_DEPTH, MalformedDocument, entries, read_yaml, repeated_keys
 from analyzer.settings.hydra import faults, trees
 from analyzer.settings.hydra.overrides import ADD, DELETE, FORCE, Override
 from analyzer.source import Source, Span
@@ -63,12 +62,13 @@ class _Place(NamedTuple):
         )
 
 
-@lru_cache(maxsize=256)
-def _parse(path: str, text: str) -> _File:
-    document = read_yaml(Source(path, text))
+def _parse(source: Source) -> _File:
+    document = read_yaml(source)
+    for key, value in repeated_keys(document):
+        raise MalformedDocument(value.spans[0], "YAML", f"found duplicate key {key}")
     body = dict(entries(document))
     defaults = body.pop("defaults", Value([])).data
-    header = re.match(r"(?:\s*#[ \t]*@(?!package).*\n)*\s*#[ \t]*@package[ \t]+(\S+)", text)
+    header = re.match(r"(?:\s*#[ \t]*@(?!package).*\n)*\s*#[ \t]*@package[ \t]+(\S+)", source.text)
     return _File(
         document if isinstance(document.data, list) else Value(body, spans=document.spans),
         defaults if isinstance(defaults, list) else [],
@@ -83,7 +83,9 @@ def _default(item: Value) -> _Default:
         return _Default(group, choice, package if at else None, True, tuple(keywords))
     path, at, package = str(item).partition("@")
     group, _, name = path.rpartition("/")
-    return _Default(group or "/" * path.startswith("/"), item.but(data=name), package if at else None, False)
+    return _Default(
+        "/" if path.startswith("/") and not group else group, item.but(data=name), package if at else None, False
+    )
 
 
 def _choice_key(override: Override) -> str:
@@ -98,8 +100,9 @@ class Composition:
         self.failures: list[Failure] = []
         # By the name that an override would use, such as `model` or `db@backup`.
         self.choices: dict[str, Value] = {}
-        # The packages of the files that are not at hand, and the names of those among them that no group offers.
+        # The packages of the files that are not at hand.
         self.open_parts: list[str] = []
+        # The names of those files that belong to no group.
         self.absent: list[str] = []
         # The overrides that choose no group.
         self.remaining: list[Override] = []
@@ -107,6 +110,7 @@ class Composition:
         self._folders = list(folders)
         self._is_whole = is_whole
         self._files: dict[str, _File | None] = {}
+        # The choices that `override` items make, and those that the command makes.
         self._wanted: dict[str, Value] = {}
         self._commands: dict[str, Override] = {}
         self._included = 0
@@ -128,10 +132,11 @@ class Composition:
         for package, body in self._expand(primary, _Place("", "").inside(top, primary.package), (name,), appended):
             self.tree = trees.merged(self.tree, trees.nested(package, body))
         for override in overrides:
-            self._sort(override)
+            self._classify(override)
         return True
 
-    def _sort(self, override: Override) -> None:
+    def _classify(self, override: Override) -> None:
+        """Keeps an override that sets a value, and refuses one that chooses from a group in a wrong way."""
         key = _choice_key(override)
         is_dict = override.value is not None and isinstance(override.value.data, dict)
         if is_dict or not (key in self.choices or self._is_group(override.key)):
@@ -165,7 +170,7 @@ class Composition:
             paths = (os.path.join(folder, name.removesuffix(".yaml") + ".yaml") for folder in self._folders)
             path = next(filter(files.is_file, paths), None)
             try:
-                self._files[name] = _parse(path, files.read(path).text) if path else None
+                self._files[name] = files.cached(("hydra", path), lambda: _parse(files.read(path))) if path else None
             except MalformedDocument as error:
                 self._fail(error.span, f"this is not valid YAML: {error.cause}", "", error.cause)
                 self._files[name] = _File(Value({}), [], None)
@@ -236,10 +241,10 @@ class Composition:
         elif file := self._load(path):
             return self._expand(file, parent.inside(default, file.package), (*trail, path))
         elif "optional" not in default.keywords and place.group.partition("/")[0] != "hydra":
-            self._miss(default, option, place, name)
+            self._note_absent_file(default, option, place, name)
         return []
 
-    def _miss(self, default: _Default, option: Value, place: _Place, name: str) -> None:
+    def _note_absent_file(self, default: _Default, option: Value, place: _Place, name: str) -> None:
         self.open_parts.append(place.package)
         files = self._workspace.files
         names = (name for folder in self._folders for name in files.list_folder(os.path.join(folder, place.group)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from analyzer.findings import Failure, Finding
 from analyzer.settings.documents import flatten
-from analyzer.settings.hydra.apply import apply_overrides, check_interpolations
+from analyzer.settings.hydra.apply import apply_overrides, check_interpolations, misspelt_additions
 from analyzer.settings.hydra.arguments import Arguments
 from analyzer.settings.hydra.overrides import DELETE, Override
 from analyzer.settings.hydra.store import ConfigSettings
@@ -31,7 +31,7 @@ class Program(NamedTuple):
     groups: Collection[str] = ()
     # The primary configs that `defaults` describe, beside `config_name`. Any other that is not at hand is a gap.
     described: Collection[str] = ()
-    # Whether it resolves the whole config at its start, so that a broken `${...}` is sure to stop it.
+    # Whether the program resolves the whole config at its start, so that a broken `${...}` is sure to stop it.
     resolves_all: bool = True
 
 
@@ -44,7 +44,7 @@ class Config(NamedTuple):
     name: str
     # The file chosen from each group.
     choices: Mapping[str, Value]
-    # Those that set values.
+    # The overrides that set values, and choose no group.
     overrides: Sequence[Override]
     # The configs that are needed, belong to no group and are not at hand, the primary one included.
     absent: Sequence[str]
@@ -80,9 +80,10 @@ def read_hydra(words: Sequence[Word], command: Command, program: Program) -> Con
         if other != program.config_name and other not in program.described
     )
     file_keys = frozenset(flatten(settings.tree))
+    findings = [*arguments.findings, *misspelt_additions(settings.tree, overrides)]
     failures += apply_overrides(settings, overrides)
     failures += [failure._replace(certain=program.resolves_all) for failure in check_interpolations(settings)]
-    return Config(settings, failures, arguments.findings, name, choices, overrides, absent, file_keys)
+    return Config(settings, failures, findings, name, choices, overrides, absent, file_keys)
 
 
 def _split_choices(overrides: Sequence[Override], groups: Collection[str]) -> tuple[dict[str, Value], list[Override]]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
-from analyzer.errors import nearest_names
-from analyzer.findings import Example, Failure, Location, Rule, Severity, listed
+from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed
+from analyzer.settings.checker.wording import Given, rename, replacement
 from analyzer.settings.hydra.overrides import Override
+from analyzer.settings.rules import SETTING_HAS_NO_EFFECT
+from analyzer.settings.typos import near_misses, suggestions
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Span
 from analyzer.values import Value
@@ -98,10 +100,9 @@ def unparsable(word: Word, index: int, previous: Word | None) -> Failure:
         help = "remove what follows the backslash" if text else "drop the quotes round a variable that may be empty"
     elif not equals and (not character or (previous and _is_unfinished(previous))):
         message = f"Hydra gets `{key}` as a word of its own, where it expects `key=value`"
-        split = previous and _is_unfinished(previous)
-        help = (
-            f"remove the blank after `{shown(previous)}`" if previous and split else "join it to its key, or quote it"
-        )
+        help = "join it to its key, or quote it"
+        if previous and _is_unfinished(previous):
+            help = f"remove the blank after `{shown(previous)}`"
     elif not character:
         message = f"the value of `{key}` ends before its bracket is closed"
         help = "bash splits a list at its blanks: write it without them, or put the whole word in double quotes"
@@ -110,10 +111,10 @@ def unparsable(word: Word, index: int, previous: Word | None) -> Failure:
     else:
         message, help = f"Hydra does not allow {name} in the value of `{key}`", _quoting(key, value, character)
     places = [Location(_column(word, index), "Hydra stops here"), *at(word)[1:]]
-    # A template's blank, such as <your_path>, is filled in before anyone runs it.
-    is_blank = bool(re.match(r"<[\w -]+>", text[index:]))
+    # A placeholder such as <your_path> is filled in before anyone runs the script.
+    is_placeholder = bool(re.match(r"<[\w -]+>", text[index:]))
     return Failure(
-        MALFORMED_OVERRIDE.finding(message, places, [help], subject=key), _PARSE_SIGNATURES, certain=not is_blank
+        MALFORMED_OVERRIDE.finding(message, places, [help], subject=key), _PARSE_SIGNATURES, certain=not is_placeholder
     )
 
 
@@ -143,7 +144,7 @@ def quoting_help(key: str, value: str) -> str:
 
 
 def _column(word: Word, index: int) -> Span:
-    """The place of a character, where the text before it is written as it is passed; else the whole word's."""
+    """The span of one character. It is the whole word's if quotes or variables stand before that character."""
     span = word.span
     written = span.text[span.column - 1 : span.end_column - 1] if span.line == span.end_line else ""
     start = written.find(word.text[: index + 1])
@@ -165,12 +166,32 @@ def no_such_key(override: Override, key: str, keys: Collection[str], where: str 
     """`key` is the override's own, or one inside its dict."""
     parent, _, name = key.rpartition(".")
     siblings = {other.rpartition(".")[2]: other for other in keys if other.rpartition(".")[0] == parent}
-    near = [siblings[match] for match in nearest_names(name, list(siblings), 0.75)[:2]]
+    typos = near_misses(key, keys)
+    near = typos[:2] or [siblings[match] for match in suggestions(name, siblings)[:2]]
     near = near or sorted(other for other in keys if other.endswith(f".{name}"))[:3]
     help = [f"did you mean {listed((f'`{other}`' for other in near), 'or')}?"] if near else []
     help.append(f"`+{override.key}` would add it, which helps only if the program reads such a key")
     signatures = f"Could not override '{override.key}'", f"Key '{name}' is not in struct"
-    return refused(override, f"{where} has no `{key}`, so Hydra refuses to set it", help, *signatures)
+    failure = refused(override, f"{where} has no `{key}`, so Hydra refuses to set it", help, *signatures)
+    fixes = rename(_given(override), typos[0]) if len(typos) == 1 and key == override.key else ()
+    return failure._replace(finding=failure.finding._replace(fixes=fixes))
+
+
+def misspelt_addition(override: Override, keys: Collection[str], written: Collection[str]) -> Iterator[Finding]:
+    """A `+` gets a misspelt key past Hydra. `written` are the keys of all the overrides."""
+    key = override.key
+    # A mapping that is handed on as keyword arguments takes any keys.
+    if "kwargs" in key or "override" in key:
+        return
+    if meant := [other for other in near_misses(key, keys) if other not in written]:
+        message = f"the `+` adds {key} as a new key, and leaves {meant[0]} as it is"
+        fixes = replacement([override.word.span], override.prefix + key, f"++{meant[0]}") if len(meant) == 1 else ()
+        help = [f"did you mean {meant[0]}?"]
+        yield SETTING_HAS_NO_EFFECT.finding(message, at(override.word), help, subject=key, fixes=fixes)
+
+
+def _given(override: Override) -> Given:
+    return Given(override.key, override.key, override.word.value(key=override.key))
 
 
 def already_there(override: Override, where: str = "the config") -> Failure:

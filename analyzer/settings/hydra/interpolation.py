@@ -10,7 +10,7 @@ from analyzer.settings.hydra.syntax import Scalar, Unparsable, halve_backslashes
 
 
 class Text(NamedTuple):
-    """Parts that are joined as text, but a lone one keeps its type unless it is in quotes."""
+    """Parts that are joined as text. A single part keeps its own type, unless it is in quotes."""
 
     parts: tuple[Node, ...]
     quoted: bool = False
@@ -84,7 +84,7 @@ def _build(rule: str, children: list[Any]) -> Any:
 
 
 def _literal(part: Any, is_followed: bool) -> Node:
-    """A token less its escapes. `is_followed` says that an interpolation or a closing quote comes next."""
+    """A token without its escapes. `is_followed` says that an interpolation or a closing quote comes next."""
     if not isinstance(part, str):
         node: Node = part
         return node

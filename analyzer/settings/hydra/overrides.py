@@ -37,10 +37,15 @@ class Override(NamedTuple):
     key: str
     # What follows an `@`.
     package: str | None
-    # None for a bare `~key`. Of a sweep, the first value.
+    # None for a bare `~key`. For a sweep, its first value.
     value: Value | None
     word: Word
     sweep: Sweep | None = None
+
+    @property
+    def is_for_hydra(self) -> bool:
+        """Hydra's own settings are no part of the program's config."""
+        return re.split(r"[./]", self.key)[0] == "hydra"
 
 
 class UnknownFunction(Exception):
@@ -101,7 +106,7 @@ class _Builder:
         if (len(text) - len(text.rstrip("\\"))) % 2:
             text = token[: len(text) + 1]
         elif text.endswith(":") and not re.search(r"(?<!\\)(\\\\)*\\:$", text):
-            # Hydra's colon takes the blanks after it along.
+            # In Hydra's lexer, the blanks after a colon are part of the colon's token.
             text = str(token)
         return self.value(typed(unescaped(text)))
 

@@ -66,7 +66,7 @@ def typed(text: str) -> Scalar:
 
 
 def unescaped(text: str) -> str:
-    """Text without quotes, less the backslashes that protect punctuation."""
+    """Removes the backslashes that protect punctuation in unquoted text."""
     return re.sub(r"(\$\{[^}]+\})|\\([\\()\[\]{}:=, \t])", lambda match: match[1] or match[2], text)
 
 

@@ -27,7 +27,7 @@ def select(tree: Value, key: str) -> Value | None:
 
 
 def assigned(node: Value, path: Sequence[str], value: Value | None) -> Value:
-    """With a value at the path, or without the path for None. What is in the way gives place to a mapping."""
+    """A copy with the value at the path, or without the path for None. A scalar on the way becomes a mapping."""
     name, old = path[0], child(node, path[0])
     if path[1:]:
         value = assigned(Value({}) if old is None else old, path[1:], value)
@@ -60,3 +60,9 @@ def nested(key: str, value: Value) -> Value:
 
 def is_under(key: str, parent: str) -> bool:
     return not parent or key == parent or key.startswith(f"{parent}.")
+
+
+def ancestors(key: str) -> list[str]:
+    """`a` and `a.b` for `a.b.c`."""
+    names = key.split(".")
+    return [".".join(names[:length]) for length in range(1, len(names))]

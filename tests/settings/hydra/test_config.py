@@ -146,3 +146,22 @@ def test_deep_nesting_names_the_limit(read, word):
 def test_flags_that_only_print(words):
     assert only_reports(words("--cfg", "job"))
     assert not only_reports(words("--config-name", "job"))
+
+
+def test_a_plus_hides_a_misspelt_key(read):
+    config = read("+data.seeed=2", "+data.shuffle=true", "+eval_batch_2=1", files=MAIN)
+    (finding,) = config.findings
+    assert config.failures == []
+    assert finding.help == ("did you mean data.seed?",)
+    assert [edit.text for fix in finding.fixes for edit in fix.edits] == ["++data.seed"]
+
+
+def test_an_empty_node_takes_a_new_key_only_with_a_plus(read):
+    files = {"main": "extras: {}\n"}
+    assert "`extras.top_k`" in only_failure(read("extras={top_k:20}", files=files)).message
+    assert read("+extras={top_k:20}", files=files).failures == []
+
+
+def test_a_key_written_twice_stops_omegaconf(read):
+    finding = only_failure(read(files={"main": "batch: 4\nlr: 1\nbatch: 8\n"}))
+    assert (finding.locations[0].span.line, "duplicate key batch" in finding.message) == (3, True)
