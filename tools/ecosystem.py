@@ -7,13 +7,12 @@ python tools/ecosystem.py compare before.json after.json
 
 import json
 import re
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
-ANALYZE = str(Path(sys.executable).with_name("analyze"))
-ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
+from repositories import INSTALLED_ANALYZE, SCRIPT_SUFFIXES, MeasureError, NoReport, Report, analyze
+
 # A script is taken to launch training if, outside its comments, it names a way to start one and a training setting.
 STARTER = re.compile(r"\b(torchrun|accelerate launch|deepspeed|python3?|swift|megatron|llamafactory-cli|srun|mpirun)\s")
 TRAINING = re.compile(
@@ -39,23 +38,24 @@ def launches_training(script: Path) -> bool:
 
 
 def measure(repository: Path) -> dict:
-    scripts = [path for path in repository.rglob("*") if path.suffix in ENDINGS and path.is_file()]
+    scripts = [path for path in repository.rglob("*") if path.suffix in SCRIPT_SUFFIXES and path.is_file()]
     training = {str(path.relative_to(repository)) for path in scripts if launches_training(path)}
-    done = subprocess.run(
-        [ANALYZE, "--isolated", "--format", "json", "."], cwd=repository, capture_output=True, text=True
-    )
-    report = json.loads(done.stdout) if done.stdout else {"runs": [], "findings": []}
-    runs = report["runs"]
+    try:
+        report = analyze(INSTALLED_ANALYZE, ["."], repository)
+    except NoReport as error:
+        print(f"{repository.name}: {error}", file=sys.stderr)
+        report = Report(runs=[], findings=[], internal_errors=1)
+    runs = report.runs
     with_run = {run["input"] for run in runs}
-    counts = Counter(finding["severity"] for finding in report["findings"]) + Counter(
+    counts = Counter(finding["severity"] for finding in report.findings) + Counter(
         {
             "scripts": len(scripts),
             "training": len(training),
             "with a run": len(training & with_run),
             "runs": len(runs),
-            "recognised": sum(run["framework"] is not None for run in runs),
-            "known batch": sum(run["plan"]["samples_per_step"]["value"] is not None for run in runs),
-            "faults": done.stderr.count("internal error"),
+            "recognised": len([run for run in runs if run["framework"]]),
+            "known batch": len([run for run in runs if run["plan"]["samples_per_step"]["value"] is not None]),
+            "faults": report.internal_errors,
         }
     )
     findings = [
@@ -65,7 +65,7 @@ def measure(repository: Path) -> dict:
             "fingerprint": finding["fingerprint"],
             "text": "{path}:{line}: ".format(**finding["locations"][0]) + finding["message"],
         }
-        for finding in report["findings"]
+        for finding in report.findings
     ]
     frameworks = Counter(run["framework"] for run in runs if run["framework"])
     return {"counts": counts, "frameworks": frameworks, "findings": findings, "missed": sorted(training - with_run)}
@@ -120,4 +120,7 @@ if __name__ == "__main__":
     commands = {"run": run, "show": show, "compare": compare}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
-    commands[sys.argv[1]](*sys.argv[2:])
+    try:
+        commands[sys.argv[1]](*sys.argv[2:])
+    except (MeasureError, OSError) as error:
+        sys.exit(f"error: {error}")
