@@ -6,7 +6,7 @@ branding:
 
 inputs:
   paths:
-    description: Folders or files to look at, one a line.
+    description: Folders or files to check, one on each line.
     default: "."
   fail-on:
     description: The least severe new finding that fails the step (error, warning or never).
@@ -51,10 +51,10 @@ runs:
     - id: install
       name: Install the analyzer
       shell: bash
-      working-directory: ${{ runner.temp }}
       env:
         PYTHON: ${{ inputs.python }}
       run: |
+        cd "$RUNNER_TEMP"
         venv="$RUNNER_TEMP/launch-analyzer-$(printf %s "$GITHUB_ACTION_PATH" | cksum | cut -d ' ' -f 1)"
         if [[ ! -x "$venv/bin/analyze-action" ]]; then
           if ! "$PYTHON" -I -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then

@@ -52,7 +52,7 @@ def committer(tmp_path, installation):
 
         def commit(changes):
             repository.write(changes)
-            repository.git("add", "-A")
+            repository.git("add", "-A", "--", *changes)
             done = subprocess.run(
                 ["git", "commit", "-qm", "Change"], cwd=tmp_path, env=environment, capture_output=True
             )
@@ -94,6 +94,20 @@ def test_a_clean_commit_prints_nothing_and_a_warning_is_seen(committer):
     assert commit(LAUNCH | {"mkdocs.yml": "a: [", "empty.sh": "", "lint.sh": "ruff check ."}) == (True, "")
     passed, output = commit({"train.sh": VERL.replace("save_freq=20", "save_freq=-1")})
     assert (passed, output.startswith("warning[")) == (True, True)
+
+
+@pytest.mark.parametrize("only_new", [True, False])
+def test_a_commit_that_only_deletes_a_named_file_is_stopped(committer, only_new):
+    commit = committer(LAUNCH, only_new)
+    passed, output = commit({"ddp.yaml": None})
+    assert (passed, "error[named-file-removed]" in output) == (False, True), output
+    assert commit({"other.yaml": None})[0]
+
+
+def test_a_commit_of_other_files_does_not_check_untracked_scripts(committer, tmp_path):
+    commit = committer({"picture.png": b"\x89PNG\0"})
+    (tmp_path / "draft.sh").write_text(BROKEN)
+    assert commit({"picture.png": b"\x89PNG\0\0"}) == (True, "")
 
 
 def test_with_a_base_only_new_findings_stop_a_commit(committer):

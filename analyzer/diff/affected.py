@@ -1,74 +1,114 @@
-"""The scripts and recipes that some changed files touch: those that are among them, and those that read them."""
+"""The launch files that a change touches: those that changed, and those whose analysis reads a changed file."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 
-from analyzer.config.lookup import Configs
-from analyzer.config.model import Facts, Progress, Request
-from analyzer.config.resolve import FactResolver
-from analyzer.diff.name_search import suspects_of
-from analyzer.diff.recording_files import Watcher
-from analyzer.files import Files, Workspace
-from analyzer.inputs.discovery import may_launch
-from analyzer.inputs.kinds import SCRIPT_ENDINGS
-from analyzer.pipeline.pins import read_pins
-from analyzer.pipeline.runs import runs_in
-from analyzer.pipeline.targets import Target, read_recipe, read_script
+from analyzer.config.lookup import NAMES, Configs
+from analyzer.config.model import Progress, Request
+from analyzer.data.formats import FORMATS, format_of
+from analyzer.diff.name_search import NameSearch
+from analyzer.diff.watched_files import WatchedFiles
+from analyzer.files import Files
+from analyzer.inputs.discovery import may_launch, text_of
+from analyzer.inputs.kinds import RECIPE_ENDINGS
+from analyzer.pipeline.analysis import Check, analyze
+from analyzer.pipeline.pins import may_pin
 from analyzer.releases import package_name
 
-
-def touched(
-    changed: Collection[str], among: Sequence[str], request: Request, files: Files, progress: Progress
-) -> list[str]:
-    """All paths are absolute. `among` are the project's files, which are searched for those that read a changed one."""
-    if not changed:
-        return []
-    configs = Configs(request, files)
-    changed = {*changed, *map(os.path.realpath, changed)}
-
-    def is_eligible(path: str) -> bool:
-        return may_launch(path, files) and not configs.excludes(path)
-
-    found = {path for path in among if path in changed and is_eligible(path)}
-    suspects = [path for path in suspects_of(changed, among, files) if path not in found and is_eligible(path)]
-    watcher = Watcher(files, changed)
-    for index, path in enumerate(suspects):
-        progress("searching", index, len(suspects))
-        is_launch = _rehearse(os.path.relpath(path), request.facts, configs, watcher)
-        if watcher.was_asked:
-            found.update([path] * is_launch)
-            # Readers remember what they have read through a Files, and would not ask for the changed file again.
-            watcher = Watcher(files, changed)
-    return sorted(found)
+# Stands in for the dataset's size, so that no rows are counted merely to see which files are read.
+_MANY_ROWS = 10**6
 
 
-def _rehearse(path: str, facts: Facts, configs: Configs, watcher: Watcher) -> bool:
-    """Asks for every file that a plan would rest on, without planning. False if the file launches nothing."""
-    resolver = FactResolver(facts, configs, watcher, searched=[path])
-    # What goes wrong here goes wrong again, and is reported, if the file turns out to be touched.
-    with suppress(Exception):
-        watcher.note(*filter(None, [configs.path_for(path)]))
-        source = watcher.read(path)
-        if path.lower().endswith(SCRIPT_ENDINGS):
-            target: Target | None = read_script(source, watcher, resolver)
-        else:
-            target = read_recipe(source, watcher, resolver, is_wanted=False)
-        if target is None:
-            return False
-        runs = runs_in(target, has_logs=False)
-        for run in runs:
-            if watcher.was_asked:
-                break
-            framework, workspace = run.recognition.framework(run.launch, run.entry), run.launch.workspace
-            for data in (str(value) for value in framework.data_paths(framework.settings) if value.known):
-                if not workspace.find(data) and (folder := workspace.find_folder(data)):
-                    watcher.note_folder(folder)
-            # Of the files that might pin a version, only those that do count.
-            packages = [package_name(package.name) for package in framework.packages]
-            pins = read_pins(target.script.commands, Workspace(watcher.files, path), packages)
-            watcher.note(*(clue.span.path for clue in pins if clue.span))
-        return bool(runs or target.findings)
-    return True
+class Project:
+    """One side of a change. All paths are absolute, and `paths` are the files that are searched."""
+
+    def __init__(self, paths: Sequence[str], request: Request, files: Files, check: Check = lambda _: ()) -> None:
+        self._paths = [*dict.fromkeys(paths)]
+        self._request = request
+        self._files = files
+        self._check = check
+        self._configs = Configs(request, files)
+
+    def touched_by(self, changed: Collection[str], progress: Progress, known: Collection[str] = ()) -> set[str]:
+        """`known` are touched anyway, and need no search."""
+        if not changed:
+            return set()
+        changed = {*changed, *map(os.path.realpath, changed), *self._emptied_folders(changed)}
+        launch_files = {path for path in self._paths if self._is_launch_file(path)}
+        found = launch_files & changed
+        others = launch_files.difference(found, known)
+        if not others:
+            return found
+        readers = others & NameSearch(self._paths, launch_files, self._files).possible_readers(changed)
+        if any(map(self._is_settings_file, changed)):
+            readers = others
+        pins = {path for path in changed if may_pin(path)}
+        # Every analysis looks into the requirements beside a script, so reading one proves nothing.
+        requirements = {
+            path for path in pins if not path.lower().endswith(RECIPE_ENDINGS) and not self._is_settings_file(path)
+        }
+        found.update(self._reading(changed - requirements, sorted(readers), progress))
+        found.update(self._pinned_by(pins, others - found, readers))
+        return found
+
+    def _emptied_folders(self, changed: Collection[str]) -> set[str]:
+        """A script may name the folder in which all files have been deleted."""
+        emptied: set[str] = set()
+        for folder in {os.path.dirname(path) for path in changed}:
+            while folder not in emptied and not self._files.list_folder(folder):
+                emptied.add(folder)
+                folder = os.path.dirname(folder)
+        return emptied
+
+    def _is_launch_file(self, path: str) -> bool:
+        return may_launch(path, self._files) and not self._configs.excludes(path)
+
+    def _is_settings_file(self, path: str) -> bool:
+        """Such a file holds for scripts that never name it."""
+        name = os.path.basename(path)
+        is_given = self._request.config is not None and path == os.path.abspath(self._request.config)
+        return is_given or name == NAMES[0] or (name in NAMES and "analyze" in text_of(path, self._files))
+
+    def _reading(self, changed: Collection[str], paths: Sequence[str], progress: Progress) -> Iterator[str]:
+        watched = WatchedFiles(self._files, changed)
+        has_data = any(format_of(path) in FORMATS for path in changed)
+        for index, path in enumerate(paths if changed else ()):
+            progress("searching", index, len(paths))
+            request = self._request_for([path], has_data)
+            analysis = watched.unless_changed(partial(analyze, request, check=self._check))
+            # Of a file that cannot be analyzed, it is not known what it reads.
+            if analysis is None or analysis.problems or analysis.faults:
+                yield path
+
+    def _pinned_by(self, pins: Collection[str], paths: Collection[str], naming: Collection[str]) -> Iterator[str]:
+        """Those that lie below one of the pin files or name one, and have a run whose package is named there."""
+        packages = _framework_packages() if pins else set()
+        named = {path: packages & _package_names(text_of(path, self._files)) for path in pins}
+        folders = tuple(os.path.join(os.path.dirname(path), "") for path in pins if named[path])
+        if not folders:
+            return
+        pinned = set().union(*named.values())
+        reached = sorted(path for path in paths if path in naming or path.startswith(folders))
+        for run in analyze(self._request_for(reached, counts_rows=False), self._files).runs:
+            if any(package_name(name) in pinned for name, releases in run.versions.items() if releases):
+                yield os.path.abspath(run.path)
+
+    def _request_for(self, paths: Iterable[str], counts_rows: bool) -> Request:
+        facts = self._request.facts
+        if not counts_rows:
+            facts = facts._replace(dataset_size=facts.dataset_size or _MANY_ROWS)
+        return self._request._replace(paths=(), found=[*map(os.path.relpath, paths)], facts=facts, is_compared=False)
+
+
+def _framework_packages() -> set[str]:
+    from analyzer.engine.recognise import all_frameworks
+
+    return {package_name(package.name) for framework in all_frameworks() for package in framework.packages}
+
+
+def _package_names(text: str) -> set[str]:
+    return set(map(package_name, re.findall(r"[\w.-]+", text)))

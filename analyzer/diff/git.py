@@ -1,57 +1,61 @@
-"""Questions to git, asked so that nothing that the repository configures is run."""
+"""Runs git, in such a way that no hook, filter or other program that the repository configures is run."""
 
 from __future__ import annotations
 
 import os
 import subprocess
-from typing import NamedTuple
+from collections.abc import Mapping
+from contextlib import suppress
 
 from analyzer.errors import InputError, reason_of
 
 MAX_SECONDS = 300
-_SUBMODULE = "160000"
+# Git sets these for its hooks. They describe one repository as seen from the hook's working folder.
+_PATH_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
 class GitError(InputError):
     pass
 
 
-class Blob(NamedTuple):
-    name: str
-    is_link: bool
+class Git:
+    """Git in the repository that holds a folder. Raises GitError if there is none."""
 
-
-class Changes(NamedTuple):
-    """By absolute path."""
-
-    # What each changed file was in the base; None if it was not there.
-    before: dict[str, Blob | None]
-    # The new path of each renamed file.
-    renamed: dict[str, str]
-
-
-class Repository:
-    """Raises GitError if the folder lies in none."""
-
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, variables: Mapping[str, str] | None = None) -> None:
         self.root = folder
+        self._variables = {**(variables or {})}
         self._settings = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
+        self._blob_reader: subprocess.Popen[bytes] | None = None
         self.root = self.text("rev-parse", "--show-toplevel")
+        if "GIT_DIR" in self._variables:
+            self._variables["GIT_WORK_TREE"] = self.root
         # Comparing with the working tree would pass its files through the filters that .gitattributes names.
-        keys = self._names("config", "--list", "--name-only", "-z")
+        keys = self.fields("config", "--list", "--name-only", "-z")
         self._settings |= {key: "" for key in keys if key.startswith("filter.")}
 
+    @staticmethod
+    def here() -> Git:
+        """The repository that git itself would use in the working folder, with the index of a commit in progress."""
+        inherited = {name: os.path.abspath(os.environ[name]) for name in _PATH_VARIABLES if os.environ.get(name)}
+        with suppress(GitError):
+            found = Git(os.curdir)
+            git_folder = found.text("rev-parse", "--absolute-git-dir")
+            if os.path.realpath(inherited.get("GIT_DIR", git_folder)) == git_folder:
+                # In a linked worktree's hook, GIT_DIR would make git take any working folder for the top.
+                if index := os.environ.get("GIT_INDEX_FILE"):
+                    found._variables["GIT_INDEX_FILE"] = os.path.join(found.root, index)
+                return found
+        return Git(os.curdir, inherited)
+
     def run(self, *arguments: str) -> bytes:
-        environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
-        # It would outrank the settings below.
-        environment.pop("GIT_CONFIG_PARAMETERS", None)
-        first = int(environment.get("GIT_CONFIG_COUNT") or 0)
-        for index, (key, value) in enumerate(self._settings.items(), first):
-            environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        environment["GIT_CONFIG_COUNT"] = str(first + len(self._settings))
         try:
             done = subprocess.run(
-                ["git", *arguments], cwd=self.root, env=environment, input=b"", capture_output=True, timeout=MAX_SECONDS
+                ["git", *arguments],
+                cwd=self.root,
+                env=self._environment(),
+                input=b"",
+                capture_output=True,
+                timeout=MAX_SECONDS,
             )
         except OSError as error:
             raise GitError(f"git cannot be run in {self.root}: {reason_of(error)}.") from error
@@ -65,7 +69,8 @@ class Repository:
     def text(self, *arguments: str) -> str:
         return os.fsdecode(self.run(*arguments)).removesuffix("\n")
 
-    def _names(self, *arguments: str) -> list[str]:
+    def fields(self, *arguments: str) -> list[str]:
+        """The output of a command that was given -z."""
         return self.text(*arguments).split("\0")[:-1]
 
     def commit(self, ref: str) -> str | None:
@@ -74,31 +79,45 @@ class Repository:
         except GitError:
             return None
 
-    def revision(self, ref: str) -> str:
-        if found := self.commit(ref):
-            return found
-        if ref == "HEAD":
-            # Before the first commit, everything is new.
-            return self.text("hash-object", "-t", "tree", "--stdin")
-        raise InputError(f"--base {ref}: this repository has no such revision. It may need a git fetch.")
+    def empty_tree(self) -> str:
+        return self.text("hash-object", "-t", "tree", "--stdin")
 
-    def tracked(self) -> list[str]:
-        return [os.path.join(self.root, name) for name in dict.fromkeys(self._names("ls-files", "-z"))]
+    def blob(self, object_id: str) -> bytes:
+        """One process serves all calls, since a change may have thousands of files. `close` ends it."""
+        if self._blob_reader is None:
+            self._blob_reader = subprocess.Popen(
+                ["git", "cat-file", "--batch"],
+                cwd=self.root,
+                env=self._environment(),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                bufsize=2**16,
+            )
+        questions, answers = self._blob_reader.stdin, self._blob_reader.stdout
+        assert questions is not None
+        assert answers is not None
+        with suppress(BrokenPipeError):
+            os.write(questions.fileno(), f"{object_id}\n".encode())
+        match answers.readline().split():
+            case [_, b"blob", size]:
+                content = answers.read(int(size))
+                answers.readline()
+                return content
+        raise GitError(f"git cannot read the object {object_id[:12]} of the base revision. It may need a git fetch.")
 
-    def untracked(self) -> list[str]:
-        names = self._names("ls-files", "-z", "--others", "--exclude-standard")
-        return [os.path.join(self.root, name) for name in names]
+    def close(self) -> None:
+        if self._blob_reader is not None:
+            self._blob_reader.communicate()
+            self._blob_reader = None
 
-    def changes(self, revision: str) -> Changes:
-        """From a revision to the working tree. A file that was only touched may be among them."""
-        fields = iter(self._names("diff-index", "-z", "--raw", "-M", "--ignore-submodules", revision, "--"))
-        changes = Changes({}, {})
-        for header in fields:
-            mode, _, blob, _, status = header[1:].split()
-            path = os.path.join(self.root, next(fields))
-            if mode != _SUBMODULE:
-                changes.before[path] = Blob(blob, mode == "120000") if int(mode) else None
-            if status.startswith("R"):
-                changes.renamed[path] = os.path.join(self.root, next(fields))
-                changes.before.setdefault(changes.renamed[path], None)
-        return changes
+    def _environment(self) -> dict[str, str]:
+        # GIT_CONFIG_PARAMETERS would outrank our settings.
+        dropped = (*_PATH_VARIABLES, "GIT_CONFIG_PARAMETERS")
+        environment = {name: value for name, value in os.environ.items() if name not in dropped}
+        environment |= self._variables | {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+        first = int(environment.get("GIT_CONFIG_COUNT") or 0)
+        for index, (key, value) in enumerate(self._settings.items(), first):
+            environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        environment["GIT_CONFIG_COUNT"] = str(first + len(self._settings))
+        return environment

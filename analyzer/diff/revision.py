@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import BinaryIO
 
-from analyzer.diff.git import Blob, Repository
+from analyzer.diff.repository import Blob
 from analyzer.errors import InputError
 from analyzer.files import Files
 
@@ -21,21 +21,22 @@ class Revision(Files):
     and large files, and the same limits on what may be read.
     """
 
-    def __init__(self, repository: Repository, before: Mapping[str, Blob | None], disk: Files) -> None:
-        self._repository = repository
+    def __init__(self, before: Mapping[str, Blob | None], disk: Files) -> None:
         self._before = before
         self._disk = disk
         self._contents: dict[Blob, bytes] = {}
-        # The names that the revision's changed files give each folder, which may be gone from the disk.
+        # The changed files' folders, which may be gone from the disk, each with the names that it held.
         self._folders: dict[str, set[str]] = {}
         for path in filter(before.get, before):
-            while path != repository.root:
+            while path != os.path.dirname(path):
                 path, name = os.path.split(path)
                 self._folders.setdefault(path, set()).add(name)
 
     def _resolve(self, path: str) -> str:
-        """Follows links as they were."""
-        for _ in range(MAX_LINKS if "\0" not in path else 0):
+        """The real path, following links as they were in the revision; nothing if they lead in a circle."""
+        if "\0" in path:
+            return ""
+        for _ in range(MAX_LINKS):
             folder, name = os.path.split(os.path.abspath(path))
             path = os.path.join(folder := os.path.realpath(folder), name)
             if (blob := self._before.get(path)) and blob.is_link:
@@ -48,7 +49,7 @@ class Revision(Files):
 
     def _content(self, blob: Blob) -> bytes:
         if blob not in self._contents:
-            self._contents[blob] = self._repository.run("cat-file", "blob", blob.name)
+            self._contents[blob] = blob.git.blob(blob.object_id)
         return self._contents[blob]
 
     def is_file(self, path: str) -> bool:
@@ -57,16 +58,22 @@ class Revision(Files):
 
     def is_folder(self, path: str) -> bool:
         real = self._resolve(path)
-        return real in self._folders or (bool(real) and real not in self._before and self._disk.is_folder(real))
+        if real in self._folders and not os.path.isdir(real):
+            return True
+        return bool(real) and real not in self._before and self._disk.is_folder(real)
 
     def list_folder(self, path: str) -> list[str]:
         real = self._resolve(path)
+        if not self.is_folder(path):
+            return []
         kept = (name for name in self._disk.list_folder(real) if os.path.join(real, name) not in self._before)
-        return sorted(self._folders.get(real, set()).union(kept)) if real else []
+        return sorted(self._folders.get(real, set()).union(kept))
 
     def size(self, path: str) -> int:
         blob = self._before.get(real := self._resolve(path))
-        return len(self._content(blob)) if blob else self._disk.size(real) if self.is_file(path) else 0
+        if blob:
+            return len(self._content(blob))
+        return self._disk.size(real) if self.is_file(path) else 0
 
     def open(self, path: str) -> BinaryIO:
         if not self.is_file(path):

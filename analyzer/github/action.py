@@ -13,10 +13,11 @@ from analyzer.diff.analysis import analyze_since
 from analyzer.errors import InputError
 from analyzer.findings import Severity
 from analyzer.github.api import Api, ApiError
-from analyzer.github.checkout import Checkout, CheckoutFiles
+from analyzer.github.checkout import CheckoutFiles, find_checkout, trusting_workspace
 from analyzer.github.comment import Posted, keep_comment
 from analyzer.inputs.guard import describe_fault
 from analyzer.pipeline.analysis import analyze
+from analyzer.pipeline.masking import masked
 from analyzer.pipeline.secrets import Masker
 from analyzer.report import github
 from analyzer.report.common import Options
@@ -38,23 +39,27 @@ class _Action:
     def __init__(self) -> None:
         self._fail_on = _choice("fail-on", *THRESHOLDS)
         self._wants_comment = _choice("comment", "true", "false") == "true"
-        # Kept from git, and from whatever git starts.
+        # Taken out of the environment, so that git never gets it.
         self._token = os.environ.pop("INPUT_TOKEN", "").strip()
         self._repository = _variable("GITHUB_REPOSITORY")
         self._home = f"{_variable('GITHUB_SERVER_URL')}/{self._repository}"
         with open(_variable("GITHUB_EVENT_PATH"), "rb") as file:
             self._event: dict[str, Any] = json.load(file)
         self._pull = self._event.get("pull_request")
-        self._checkout = Checkout()
+        self._checkout = find_checkout(self._pull["head"]["sha"] if self._pull else os.environ.get("GITHUB_SHA", ""))
         self._head: str = self._pull["head"]["sha"] if self._pull else self._checkout.commit
+        self._checkout_folder = os.path.relpath(self._checkout.root)
+        # Annotations and links need paths from the repository's top, wherever it is checked out.
+        os.chdir(self._checkout.root)
+        os.environ["GITHUB_WORKSPACE"] = self._checkout.root
 
     def run(self) -> int:
-        analysis = self._analyze()
+        analysis = masked(self._analyze())
         document = Document(analysis, self._link)
         _say(github.render(analysis._replace(findings=[*map(self._in_head, analysis.findings)]), Options()))
-        posted, excuse = self._comment(analysis, document)
-        whereabouts = "`analyze --base` lists all of them."
-        _append("GITHUB_STEP_SUMMARY", document.text(MAX_SUMMARY_BYTES, whereabouts) + (excuse and f"\n> {excuse}\n"))
+        posted, explanation = self._comment(analysis, document)
+        summary = document.text(MAX_SUMMARY_BYTES, "`analyze --base` lists all of them.")
+        _append("GITHUB_STEP_SUMMARY", summary + (f"\n> {explanation}\n" if explanation else ""))
         outputs: dict[str, object] = {
             f"{severity.label}s": sum(one.finding.severity is severity for one in analysis.findings)
             for severity in Severity
@@ -65,8 +70,10 @@ class _Action:
         return exit_status(analysis, self._fail_on)
 
     def _analyze(self) -> Analysis:
-        paths = [line.strip() for line in os.environ.get("INPUT_PATHS", "").splitlines() if line.strip()]
-        request = Request(paths or [os.curdir], config=os.environ.get("INPUT_CONFIG") or None)
+        lines = map(str.strip, os.environ.get("INPUT_PATHS", "").splitlines())
+        paths = [self._in_checkout(line) for line in lines if line]
+        config = os.environ.get("INPUT_CONFIG", "").strip()
+        request = Request(paths or [os.curdir], config=self._in_checkout(config) if config else None)
         files = CheckoutFiles(confined_to=os.curdir)
         if self._pull:
             base = self._checkout.base_of(self._pull["base"]["sha"], self._head)
@@ -75,6 +82,11 @@ class _Action:
         else:
             return analyze(request, files)
         return analyze_since(base, request, files)
+
+    def _in_checkout(self, path: str) -> str:
+        """A path may start at the repository's top or, as in other steps, at the workspace."""
+        from_workspace = os.path.relpath(path, self._checkout_folder)
+        return path if os.path.exists(path) or from_workspace.startswith(os.pardir) else from_workspace
 
     def _link(self, span: Span) -> str:
         moved = self._checkout.moved_to(self._head, span)
@@ -107,13 +119,13 @@ class _Action:
                 has_news=bool(headline(analysis, analysis.difference)),
             ), ""
         except ApiError as error:
-            excuse = f"No comment was posted, because {_READ_ONLY if error.status in (403, 404) else error}."
-            _say(github.command("warning", [excuse, "The report is in the job summary."], title="analyze"))
-            return Posted("failed"), excuse
+            explanation = f"No comment was posted, because {_READ_ONLY if error.status in (403, 404) else error}."
+            _say(github.command("warning", [explanation, "The report is in the job summary."], title="analyze"))
+            return Posted("failed"), explanation
 
 
 def _choice(name: str, *choices: str) -> str:
-    """The first is the default."""
+    """An input's value. The first choice is the default."""
     value = os.environ.get(f"INPUT_{name.upper().replace('-', '_')}", "").strip().lower() or choices[0]
     if value not in choices:
         raise InputError(f"The input {name} must be one of {', '.join(choices)}, not {value}.")
@@ -140,7 +152,8 @@ def _say(text: str) -> None:
 
 def run() -> int:
     try:
-        return _Action().run()
+        with trusting_workspace():
+            return _Action().run()
     except KeyboardInterrupt:
         return INTERRUPTED
     except InputError as error:

@@ -16,6 +16,8 @@ MAX_ATTEMPTS = 4
 MAX_WAIT_SECONDS = 180
 MAX_PAGES = 100
 _TIMEOUT_SECONDS = 30
+# GitHub asks for the request to be repeated as it is, with the same method, after each of these.
+_REDIRECTS = (301, 302, 307, 308)
 # What GitHub asks for where a rate limit names no time.
 _USUAL_WAIT_SECONDS = 60
 
@@ -28,14 +30,14 @@ class ApiError(Exception):
         self.status = status
 
     @property
-    def is_passing(self) -> bool:
+    def is_server_failure(self) -> bool:
         """Whether the server failed, perhaps after it had done the work."""
         return self.status == 0 or self.status >= 500
 
 
 class Api:
     def __init__(self, url: str, token: str, sleep: Callable[[float], None] = time.sleep) -> None:
-        # Only the Action installs it.
+        # Only the Action installs requests.
         import requests
 
         self._url = url.rstrip("/")
@@ -43,7 +45,7 @@ class Api:
         self._sleep = sleep
         self._waited = 0.0
         self._session = requests.Session()
-        # As a function, it keeps requests from using ~/.netrc in its place.
+        # With a plain header, requests would replace the token with an entry of ~/.netrc.
         self._session.auth = self._sign
         self._session.headers.update(
             {
@@ -59,12 +61,28 @@ class Api:
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         """Raises ApiError. A POST that the server fails on is not repeated, since it may have taken effect."""
-        return _content(self._persist(method, self._url + path, body))
+        return _content(self._request_with_retries(method, self._url + path, body))
+
+    def login(self) -> str | None:
+        """The name under which the token writes, or None if GitHub does not say."""
+        try:
+            return str(self.call("GET", "/user")["login"])
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        # The workflow's token and an app's may ask this only through GraphQL. On GitHub Enterprise Server, its
+        # address is /api/graphql, beside /api/v3.
+        url = f"{self._url.removesuffix('/v3')}/graphql"
+        try:
+            reply = _content(self._request_with_retries("POST", url, {"query": "{ viewer { login } }"}))
+            return f"{reply['data']['viewer']['login'].removesuffix('[bot]')}[bot]"
+        except (ApiError, KeyError, TypeError):
+            return None
 
     def items(self, path: str) -> Iterator[Any]:
         url = f"{self._url}{path}?per_page=100"
         for _ in range(MAX_PAGES):
-            response = self._persist("GET", url, None)
+            response = self._request_with_retries("GET", url, None)
             yield from _content(response)
             if "next" not in response.links:
                 return
@@ -72,7 +90,7 @@ class Api:
         raise ApiError(200, f"the list has more than {MAX_PAGES} pages, the limit")
 
     def pause(self, seconds: float, error: ApiError) -> None:
-        """Raises the error if that would make the waits too long in all."""
+        """Waits, or raises the error if the waits would add up to more than the limit."""
         if self._waited + seconds > MAX_WAIT_SECONDS:
             raise ApiError(
                 error.status, f"{error}, and waiting {seconds:.0f} s would pass the limit of {MAX_WAIT_SECONDS} s"
@@ -80,16 +98,17 @@ class Api:
         self._waited += seconds
         self._sleep(seconds)
 
-    def _persist(self, method: str, url: str, body: object) -> Response:
+    def _request_with_retries(self, method: str, url: str, body: object) -> Response:
         for attempt in range(MAX_ATTEMPTS):
             response = self._send(method, url, body)
-            if response is not None and response.is_redirect and response.status_code in (301, 307, 308):
+            if response is not None and response.is_redirect and response.status_code in _REDIRECTS:
                 url, error = urljoin(url, response.headers["Location"]), ApiError(301, "GitHub kept redirecting")
                 continue
             if response is not None and response.status_code < 300:
                 return response
             error, wait = _failure(response, attempt)
-            if wait is None or (method == "POST" and error.is_passing) or attempt + 1 == MAX_ATTEMPTS:
+            may_have_posted = method == "POST" and error.is_server_failure
+            if wait is None or may_have_posted or attempt + 1 == MAX_ATTEMPTS:
                 break
             self.pause(wait, error)
         raise error
@@ -100,7 +119,7 @@ class Api:
         try:
             return self._session.request(method, url, json=body, timeout=_TIMEOUT_SECONDS, allow_redirects=False)
         except OSError:
-            # The errors of requests are of this kind, and their messages may quote the headers.
+            # All errors of requests are OSErrors. Their messages may quote the token, so they are dropped.
             return None
 
 
@@ -117,12 +136,12 @@ def _failure(response: Response | None, attempt: int) -> tuple[ApiError, float |
         return ApiError(0, "GitHub's API could not be reached"), 2**attempt
     status, headers = response.status_code, response.headers
     after, reset = headers.get("Retry-After", ""), headers.get("X-RateLimit-Reset", "")
-    is_spent = headers.get("X-RateLimit-Remaining") == "0"
-    if status == 429 or (status == 403 and (after or is_spent or "rate limit" in response.text.lower())):
+    is_quota_spent = headers.get("X-RateLimit-Remaining") == "0"
+    if status == 429 or (status == 403 and (after or is_quota_spent or "rate limit" in response.text.lower())):
         error = ApiError(429, "GitHub's rate limit was reached")
         if after.isdecimal():
             return error, int(after)
-        if is_spent and reset.isdecimal():
+        if is_quota_spent and reset.isdecimal():
             return error, max(1, int(reset) - time.time() + 1)
         return error, _USUAL_WAIT_SECONDS * 2**attempt
     return ApiError(status, f"GitHub answered {status}"), 2**attempt if status >= 500 else None

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from analyzer.github.api import MAX_ATTEMPTS, Api, ApiError
 
 MARKER = "<!-- launch-analyzer -->\n"
-# GitHub refuses more than 65,536 characters. Bytes are never fewer.
+# GitHub refuses more than 65,536 characters. A text never has fewer bytes than characters.
 MAX_COMMENT_BYTES = 65_000
 _SHORT_BYTES = 4_000
-_ACTIONS = "github-actions[bot]"
+_WORKFLOW_LOGIN = "github-actions[bot]"
 
 
 class Posted(NamedTuple):
@@ -27,7 +27,7 @@ def keep_comment(api: Api, repository: str, number: int, report: Callable[[int],
     """
     issues, size, attempt = f"/repos/{repository}/issues", MAX_COMMENT_BYTES, 0
     while True:
-        # Looked for anew each time, since a POST that ended in a server's error may have made it.
+        # Look again on each attempt: a POST that ended in a server error may still have made the comment.
         own = _own_comment(api, f"{issues}/{number}/comments")
         body = MARKER + report(size)
         if own is None and not has_news:
@@ -41,24 +41,17 @@ def keep_comment(api: Api, repository: str, number: int, report: Callable[[int],
         except ApiError as error:
             is_too_long = error.status == 422 and len(body.encode()) > _SHORT_BYTES and size > _SHORT_BYTES
             # A comment that was deleted meanwhile is made again.
-            may_pass = error.is_passing if own is None else error.status == 404
-            if not (is_too_long or may_pass) or (attempt := attempt + 1) == MAX_ATTEMPTS:
+            may_succeed_next = error.is_server_failure if own is None else error.status == 404
+            if not (is_too_long or may_succeed_next) or (attempt := attempt + 1) == MAX_ATTEMPTS:
                 raise
             size = _SHORT_BYTES if is_too_long else size
             api.pause(2 ** (attempt - 1), error)
 
 
 def _own_comment(api: Api, path: str) -> Any:
-    """Anyone can copy the marker, so the author must match too."""
+    """A person or another bot can copy the marker, so the author must match too."""
     marked = [one for one in api.items(path) if (one.get("body") or "").startswith(MARKER.strip()) and one["user"]]
     if not marked:
         return None
-    try:
-        login = api.call("GET", "/user")["login"]
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        # The workflow's token and an app's may not ask who they are. They write as a bot, which no person can.
-        bots = [one for one in marked if one["user"]["type"] == "Bot"]
-        return min(bots, key=lambda one: one["user"]["login"] != _ACTIONS, default=None)
+    login = api.login() or _WORKFLOW_LOGIN
     return next((one for one in marked if one["user"]["login"] == login), None)

@@ -1,47 +1,84 @@
-"""What a change does to each run, in words that the text and the Markdown reports share, and as text."""
+"""What differs between runs, in words that the text and the Markdown reports share, and as text."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from analyzer.findings import Severity, listed
 from analyzer.report.common import tally, worst_first
 from analyzer.report.excerpts import write_finding
 from analyzer.report.page import Page, cells
-from analyzer.result.model import Analysis, Difference, Reported, Row, RunChange
+from analyzer.result.model import Analysis, Difference, PlanChange, Reported, RunChange, SettingChange, SettingValue
 from analyzer.values import counted, show
 
-NOTHING_NEW = "no run changed, and nothing new was found"
+NOT_SET = "not set"
+_LONGEST_VALUE = 100
+# How much of two long values' common start is kept.
+_CONTEXT = 20
 
 
 def alike(changes: Sequence[RunChange]) -> list[list[RunChange]]:
-    """Runs that change in the same way share a table. Those that no longer start come first."""
+    """Runs that change in the same way share a table. The gravest changes come first."""
     groups: dict[object, list[RunChange]] = {}
     for change in changes:
-        groups.setdefault((change.status, change.framework, change.rows), []).append(change)
-    return sorted(groups.values(), key=lambda group: (not any(map(is_fatal, group[0].rows)), group[0].status))
+        groups.setdefault((change.status, change.framework, change.plan, change.settings), []).append(change)
+    return sorted(groups.values(), key=lambda group: _gravity(group[0]))
 
 
-def is_fatal(row: Row) -> bool:
-    return row.name == "starts" and row.after == "no"
+def _gravity(change: RunChange) -> int:
+    if any(map(is_fatal, change.plan)):
+        return 0
+    if change.status == "changed":
+        return 2 if change.plan else 3
+    return 1 if change.status == "removed" else 4
 
 
-def places(group: Sequence[RunChange]) -> list[RunChange]:
-    """The passes of a loop have one place."""
+def is_fatal(change: PlanChange) -> bool:
+    return change.name == "starts" and change.after == "no"
+
+
+def one_per_line(group: Sequence[RunChange]) -> list[RunChange]:
+    """The passes of a loop share a line."""
     return list({(change.span.path, change.span.line): change for change in group}.values())
 
 
-def caption(group: Sequence[RunChange]) -> str:
+def caption(group: Sequence[RunChange], difference: Difference) -> str:
     first = group[0]
     count = counted(len(group), "runs") if len(group) > 1 else ""
-    return ", ".join(filter(None, (first.framework, count, "" if first.status == "changed" else first.status)))
+    if difference.after is None:
+        status = {"new": "new", "removed": "removed: this launch is no longer found"}
+    else:
+        status = {"new": f"only in {difference.after}", "removed": f"only in {difference.before}"}
+    return ", ".join(filter(None, (first.framework, count, status.get(first.status))))
 
 
-def transition(row: Row) -> str:
+def shown_plan(change: RunChange) -> list[PlanChange]:
+    """The data's name is not repeated where a setting shows it."""
+    values = {(one.before and one.before.text, one.after and one.after.text) for one in change.settings}
+    return [one for one in change.plan if one.name != "data" or (one.before, one.after) not in values]
+
+
+def transition(change: PlanChange) -> str:
     """`512 → 256`, `≈ ×2`, or the one value of a run that is new or removed."""
-    if row.ratio is not None:
-        return f"≈ ×{show(row.ratio)}"
-    return " → ".join(filter(None, (row.before, row.after)))
+    if change.ratio is not None:
+        return f"≈ ×{show(change.ratio)}"
+    return " → ".join(filter(None, (change.before, change.after)))
+
+
+def clipped(change: SettingChange) -> tuple[SettingValue | None, SettingValue | None]:
+    """Long values are cut to the part where they differ."""
+    values = change.before, change.after
+    characters = zip(*(value.text if value else "" for value in values), strict=False)
+    common = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], characters))
+    is_long = any(value and len(value.text) > _LONGEST_VALUE for value in values)
+    start = common - _CONTEXT if is_long and common > 2 * _CONTEXT else 0
+
+    def clip(value: SettingValue) -> SettingValue:
+        text = f"…{value.text[start:]}" if start else value.text
+        return value._replace(text=text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…")
+
+    return change.before and clip(change.before), change.after and clip(change.after)
 
 
 def serious(findings: Sequence[Reported]) -> list[Reported]:
@@ -57,11 +94,32 @@ def headline(analysis: Analysis, difference: Difference) -> str:
         if status in statuses
     ]
     parts.append(tally(analysis.findings, "new "))
-    if fixed := tally(serious(difference.fixed)):
-        parts.append(f"{fixed} fixed")
+    for findings, verb in ((difference.fixed, "fixed"), (difference.ignored, "ignored")):
+        if count := tally(serious(findings)):
+            parts.append(f"{count} {verb}")
     if unread := len(analysis.problems) + len(analysis.faults):
-        parts.append(f"{counted(unread, 'files')} not checked")
+        parts.append(f"{counted(unread, 'files')} could not be read")
+    if difference.not_compared:
+        parts.append("not everything was checked")
     return ", ".join(filter(None, parts))
+
+
+def verdict(analysis: Analysis, difference: Difference) -> str:
+    if difference.after is None:
+        return headline(analysis, difference) or "no run changed, and nothing new was found"
+    settings = {one.name for change in difference.runs for one in change.settings}
+    statuses = [change.status for change in difference.runs]
+    parts = []
+    if settings:
+        parts.append("1 setting differs" if len(settings) == 1 else f"{len(settings)} settings differ")
+    if any(change.plan for change in difference.runs if change.status == "changed"):
+        parts.append("so does the plan" if settings else "the plan differs")
+    elif settings:
+        parts.append("no known figure of the plan does")
+    if lone := len(statuses) - statuses.count("changed"):
+        parts.append(f"{counted(lone, 'runs')} {'is' if lone == 1 else 'are'} on one side only")
+    nothing = "no difference in what could be compared" if difference.not_compared else "same settings and same plan"
+    return listed(parts) or nothing
 
 
 def old_findings(difference: Difference) -> str:
@@ -70,21 +128,56 @@ def old_findings(difference: Difference) -> str:
 
 
 def write_difference(page: Page, analysis: Analysis, difference: Difference) -> None:
+    if difference.after is not None:
+        page.paragraph([], f"{difference.before} → {difference.after}: {verdict(analysis, difference)}.", "bold")
     for group in alike(difference.runs):
-        page.gap()
-        where = listed((f"{change.span.path}:{change.span.line}" for change in places(group)), most=4)
-        page.paragraph([], where, "bold")
-        page.paragraph([], caption(group), "dim")
-        page.gap()
-        width = max(cells(row.label) for row in group[0].rows)
-        for row in group[0].rows:
-            remark = "  (--dataset-size gives the count)" if row.ratio else ""
-            page.line(
-                f"  {row.label:{width}}  ", (transition(row), "bold red" if is_fatal(row) else "bold"), (remark, "dim")
-            )
-    for reported in worst_first(analysis.findings):
+        if difference.after is None or len(analysis.runs) > 2:
+            page.gap()
+            lines = (f"{change.span.path}:{change.span.line}" for change in one_per_line(group))
+            page.paragraph([], listed(lines, most=4), "bold")
+            page.paragraph([], caption(group, difference), "dim")
+        _write_tables(page, group[0])
+    shown = analysis.findings if difference.after is None else serious(analysis.findings)
+    for reported in worst_first(shown):
         page.gap()
         write_finding(page, reported.finding)
     page.gap()
-    verdict = headline(analysis, difference) or NOTHING_NEW
-    page.paragraph([], f"Since {difference.base}: {verdict}. {old_findings(difference)}".strip(), "bold")
+    for reported in serious(difference.ignored):
+        span, finding = reported.finding.locations[0].span, reported.finding
+        page.paragraph([("Now ignored: ", "bold")], f"{span.path}:{span.line} {finding.rule.name}: {finding.message}")
+    for sentence in difference.not_compared:
+        page.paragraph([("Not compared: ", "bold")], sentence)
+    if difference.after is None:
+        page.gap()
+        closing = f"Since {difference.before}: {verdict(analysis, difference)}. {old_findings(difference)}"
+        page.paragraph([], closing.strip(), "bold")
+
+
+def _write_tables(page: Page, change: RunChange) -> None:
+    plan = shown_plan(change)
+    # One very long name must not push all values to the right.
+    widths = [cells(label) for label in (*(one.name for one in change.settings), *(one.label for one in plan))]
+    width = max((width for width in widths if width <= page.width * 0.6), default=0)
+
+    def lead(label: str) -> str:
+        return f"  {label}{' ' * max(0, width - cells(label))}  "
+
+    if change.settings:
+        page.gap()
+    for setting in change.settings:
+        text = " → ".join(map(_value, clipped(setting)))
+        page.paragraph([lead(setting.name)], text, "bold" if setting.changes_plan else "", indent=width + 4)
+    if plan:
+        page.gap()
+    if plan and change.settings:
+        page.line(("  effect on the plan:", "dim"))
+    for one in plan:
+        remark = "  (--dataset-size gives the count)" if one.ratio else ""
+        page.line(lead(one.label), (transition(one), "bold red" if is_fatal(one) else "bold"), (remark, "dim"))
+
+
+def _value(value: SettingValue | None) -> str:
+    if value is None:
+        return NOT_SET
+    text = value.text or '""'
+    return f"{text} (default)" if value.is_default else text

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 
 from analyzer.diagnosis.wording import shortened
-from analyzer.diff.difference import HEADLINES, describe_run
+from analyzer.diff.plan_changes import HEADLINES, describe_run
 from analyzer.findings import Finding, Severity, listed
 from analyzer.planning.plan import QUANTITIES
 from analyzer.report.common import Options, inert, summary, worst_first
 from analyzer.report.difference import (
-    NOTHING_NEW,
+    NOT_SET,
     alike,
     caption,
-    headline,
+    clipped,
     is_fatal,
     old_findings,
-    places,
+    one_per_line,
     serious,
+    shown_plan,
     transition,
+    verdict,
 )
 from analyzer.report.escaping import code, prose
-from analyzer.result.model import Analysis, RunChange
+from analyzer.report.markdown_fixes import fix_blocks, fix_count
+from analyzer.result.model import Analysis, Difference, PlanChange, RunChange, SettingChange, SettingValue
 from analyzer.source import Span
 from analyzer.values import counted
 
@@ -34,6 +38,7 @@ _LONGEST_LINE, _LONGEST_MESSAGE = 160, 1000
 _RESERVE = 1000
 # More tables would push the findings out of sight.
 _MOST_UNFOLDED = 4
+_MOST_ROWS = 100
 
 
 def render(analysis: Analysis, options: Options) -> str:
@@ -45,54 +50,90 @@ class Document:
         self._analysis = analysis
         self._link = link
 
-    def text(self, most_bytes: float = float("inf"), whereabouts: str = "") -> str:
-        """Within the limit, with what is left out counted. `whereabouts` is a sentence on where to find that."""
+    def text(self, most_bytes: float = float("inf"), where_to_find_more: str = "") -> str:
+        """Within the limit, with what is left out counted."""
         analysis, difference = self._analysis, self._analysis.difference
-        tables = [*map(self._table, alike(difference.runs))] if difference else self._runs()
+        tables = self._change_tables(difference) if difference else self._runs()
         worst = [f"❌ {prose(shortened(text, _LONGEST_MESSAGE))}" for text in (*analysis.faults, *analysis.problems)]
-        worst += (self._finding(one.finding) for one in worst_first(serious(analysis.findings)))
-        notes = [self._finding(one.finding) for one in analysis.findings if one.finding.severity is Severity.NOTE]
+        findings = [one.finding for one in worst_first(analysis.findings)]
+        worst += (self._finding(finding) for finding in findings if not _is_minor(finding))
+        remarks = self._remarks(difference) if difference else []
+        notes = [self._finding(finding) for finding in findings if _is_minor(finding)]
         room = most_bytes - _RESERVE
         # Neither the tables nor the findings may crowd out the other.
         shown_worst = _fitting(worst, room - min(_size(tables), room / 2))
-        shown_tables = _fitting(tables, room - _size(shown_worst))
-        shown_notes = _fitting(notes, room - _size(shown_worst) - _size(shown_tables))
+        shown_tables = _fitting(tables, room := room - _size(shown_worst))
+        shown_remarks = _fitting(remarks, room := room - _size(shown_tables))
+        shown_notes = _fitting(notes, room - _size(shown_remarks))
         blocks = [f"### analyze: {self._title()}", *shown_tables[:_MOST_UNFOLDED]]
         blocks += _folded(shown_tables[_MOST_UNFOLDED:], "more tables")
-        if difference and any(row.ratio for change in difference.runs for row in change.rows):
+        if difference and any(one.ratio for change in difference.runs for one in change.plan):
             blocks.append("<sub>≈ is a ratio. For step counts, give `dataset-size` in `analyze.toml`.</sub>")
+        is_since_base = difference is not None and difference.after is None
         if shown_worst:
-            blocks += [f"#### {'New findings' if difference else 'Findings'}", *shown_worst]
-        blocks += _folded(shown_notes, "notes")
+            blocks += [f"#### {'New findings' if is_since_base else 'Findings'}", *shown_worst]
+        blocks += [*_folded(shown_notes, "notes"), *shown_remarks]
+        blocks.append(fix_count(analysis.findings, self._command))
         cut = {
             "tables": len(tables) - len(shown_tables),
             "findings": len(worst) + len(notes) - len(shown_worst) - len(shown_notes),
+            "remarks": len(remarks) - len(shown_remarks),
         }
         if left_out := listed(counted(count, unit) for unit, count in cut.items() if count):
-            blocks.append(f"Left out for length: {left_out}. {whereabouts}".strip())
+            blocks.append(f"Left out for length: {left_out}. {where_to_find_more}".strip())
         if difference and (old := old_findings(difference)):
             blocks.append(f"<sub>{old}</sub>")
-        return "\n\n".join(blocks) + "\n"
+        return "\n\n".join(filter(None, blocks)) + "\n"
+
+    @property
+    def _command(self) -> str:
+        """The command that has these findings."""
+        difference = self._analysis.difference
+        if difference is None or difference.after is not None:
+            return "analyze"
+        ref = difference.before[:12] if re.fullmatch(r"[0-9a-f]{40,}", difference.before) else difference.before
+        return f"analyze --base {ref if re.fullmatch(r'[A-Za-z0-9_./~^-]{1,80}', ref) else 'REF'}"
 
     def _title(self) -> str:
-        if difference := self._analysis.difference:
-            return headline(self._analysis, difference) or NOTHING_NEW
-        return summary(self._analysis).removesuffix(".")
+        difference = self._analysis.difference
+        if difference is None:
+            return summary(self._analysis).removesuffix(".")
+        paths = "" if difference.after is None else f"{code(difference.before)} → {code(difference.after)}: "
+        return paths + verdict(self._analysis, difference)
 
     def _place(self, span: Span) -> str:
         name, address = code(f"{span.path}:{span.line}"), self._link(span)
         return f"[{name}]({address})" if address else name
 
-    def _table(self, group: Sequence[RunChange]) -> str:
-        status = group[0].status
-        spans = (change.span for change in places(group))
-        names = (code(f"{span.path}:{span.line}") if status == "removed" else self._place(span) for span in spans)
-        heading = {"changed": "before → after", "new": "now", "removed": "before"}[status]
-        lines = [f"{listed(names, most=6)} · {prose(caption(group))}", "", f"| | {heading} |", "| :-- | :-- |"]
-        for row in group[0].rows:
-            change = prose(shortened(transition(row), _LONGEST_LINE * 2))
-            lines.append(f"| {prose(row.label)} | {f'**{change}** ❌' if is_fatal(row) else change} |")
-        return "\n".join(lines)
+    def _change_tables(self, difference: Difference) -> list[str]:
+        return [table for group in alike(difference.runs) for table in self._tables_of(group, difference)]
+
+    def _tables_of(self, group: Sequence[RunChange], difference: Difference) -> Iterator[str]:
+        """One table, unless it is too long to fit a comment."""
+        change = group[0]
+        spans = (one.span for one in one_per_line(group))
+        is_gone = change.status == "removed"
+        names = (code(f"{span.path}:{span.line}") if is_gone else self._place(span) for span in spans)
+        title = f"{listed(names, most=6)} · {prose(caption(group, difference))}"
+        rows = [_setting_row(one) for one in change.settings]
+        plan = [_plan_row(one) for one in shown_plan(change)]
+        if rows and plan:
+            rows.append("| **effect on the plan** | |")
+        rows += plan
+        heading = {"changed": "before → after", "new": "now", "removed": "before"}[change.status]
+        header = f"| {'setting' if change.settings else 'plan'} | {heading} |\n| :-- | :-- |"
+        for start in range(0, len(rows), _MOST_ROWS):
+            lead = f"{title}, continued" if start else title
+            yield "\n".join((lead, "", header, *rows[start : start + _MOST_ROWS]))
+
+    def _remarks(self, difference: Difference) -> list[str]:
+        ignored = (
+            f"🔇 **Now ignored:** {code(finding.rule.name)} at {self._place(finding.locations[0].span)}: "
+            + prose(shortened(finding.message, _LONGEST_MESSAGE))
+            for finding in (one.finding for one in serious(difference.ignored))
+        )
+        unread = (f"**Not compared:** {prose(shortened(one, _LONGEST_MESSAGE))}" for one in difference.not_compared)
+        return [*ignored, *unread]
 
     def _runs(self) -> list[str]:
         """In tables short enough that some of them fit any limit."""
@@ -103,7 +144,7 @@ class Document:
             texts = describe_run(run)
             cells = (prose(texts[name]) for name in ("framework", *HEADLINES))
             rows.append(f"| {self._place(run.span)} | {' | '.join(cells)} |")
-        return ["\n".join((*header, *rows[start : start + 100])) for start in range(0, len(rows), 100)]
+        return ["\n".join((*header, *rows[start : start + _MOST_ROWS])) for start in range(0, len(rows), _MOST_ROWS)]
 
     def _finding(self, finding: Finding) -> str:
         first, *others = finding.locations
@@ -115,7 +156,29 @@ class Document:
         items = [prose(shortened(help, _LONGEST_MESSAGE)) for help in finding.help]
         if related := [self._place(span) + (label and f" ({prose(shortened(label))})") for span, label in others]:
             items.append(f"see {', '.join(related)}")
-        return "\n\n".join(filter(None, (*blocks, "\n".join(f"- {item}" for item in items))))
+        return "\n\n".join(filter(None, (*blocks, "\n".join(f"- {item}" for item in items), *fix_blocks(finding))))
+
+
+def _is_minor(finding: Finding) -> bool:
+    """A note that says what was not checked is never folded away."""
+    return finding.severity is Severity.NOTE and not finding.rule.marks_unchecked
+
+
+def _setting_row(change: SettingChange) -> str:
+    name = code(shortened(change.name, _LONGEST_LINE))
+    return f"| {f'**{name}**' if change.changes_plan else name} | {' → '.join(map(_value, clipped(change)))} |"
+
+
+def _value(value: SettingValue | None) -> str:
+    if value is None:
+        return NOT_SET
+    text = code(value.text) or '`""`'
+    return f"{text} (default)" if value.is_default else text
+
+
+def _plan_row(change: PlanChange) -> str:
+    text = prose(shortened(transition(change), _LONGEST_LINE * 2))
+    return f"| {prose(change.label)} | {f'**{text}** ❌' if is_fatal(change) else text} |"
 
 
 def _folded(blocks: Sequence[str], unit: str) -> list[str]:

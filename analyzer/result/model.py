@@ -17,33 +17,69 @@ class Reported(NamedTuple):
     fingerprint: str
 
 
-class Row(NamedTuple):
-    """Something about a run that differs from the base. A side is empty where the run does not exist."""
+class PlanChange(NamedTuple):
+    """A quantity or other fact in which two runs differ. A side is empty where its run does not exist."""
 
     name: str
     label: str
     before: str
     after: str
-    # Where neither side is known: about how many times the base's value it has become.
+    # Where neither side is known: about how many times the earlier value it has become.
     ratio: float | None = None
 
 
+class SettingValue(NamedTuple):
+    text: str
+    is_default: bool = False
+
+
+class SettingChange(NamedTuple):
+    """A setting or a package's version in which two runs differ. A side is None where it is not set."""
+
+    name: str
+    before: SettingValue | None
+    after: SettingValue | None
+    changes_plan: bool
+
+
 class RunChange(NamedTuple):
-    # `changed`, `new` or `removed`. A removed run's place is in the base.
+    # `changed`, `new` or `removed`. A removed run's span is on the earlier side.
     status: str
     span: Span
     framework: str
-    rows: tuple[Row, ...]
+    plan: tuple[PlanChange, ...]
+    # Those that change the plan come first.
+    settings: tuple[SettingChange, ...] = ()
+
+    @property
+    def rows(self) -> tuple[PlanChange, ...]:
+        return self.plan
 
 
 class Difference(NamedTuple):
-    """What has changed since a git revision."""
+    """What has changed since a git revision, or what differs between two paths."""
 
-    base: str
+    # The revision, or the first path of --compare.
+    before: str
     runs: Sequence[RunChange]
-    # Findings that the base has too, and those that it alone has.
-    old: Sequence[Reported]
-    fixed: Sequence[Reported]
+    # The second path of --compare. None stands for the working tree.
+    after: str | None = None
+    # Findings that the revision has too, those that it alone has, and those that a new ignore silences.
+    old: Sequence[Reported] = ()
+    fixed: Sequence[Reported] = ()
+    ignored: Sequence[Reported] = ()
+    # One sentence for each thing that could not be compared.
+    not_compared: Sequence[str] = ()
+
+    @property
+    def base(self) -> str:
+        return self.before
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether there is something to say even under --quiet, and even without a new finding."""
+        has_lost_run = any(run.status == "removed" for run in self.runs)
+        return self.after is not None or has_lost_run or bool(self.ignored or self.not_compared)
 
 
 class CommandLine(NamedTuple):

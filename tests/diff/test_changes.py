@@ -31,20 +31,6 @@ PROJECT = {
 }
 
 
-@pytest.fixture
-def since(tmp_path, command):
-    """The JSON report on a working tree against its last commit."""
-
-    def compare(before, after, *argv):
-        repository = Repository(tmp_path / "repository", before)
-        repository.write(after)
-        result = command("--base", "HEAD", "--format", "json", *argv, folder=repository.path)
-        assert result.status in (0, 1), result.err
-        return json.loads(result.out) | {"status": result.status}
-
-    return compare
-
-
 def changes(report):
     return [
         {name: row["ratio"] or (row["before"], row["after"]) for name, row in run["changes"].items()}
@@ -159,7 +145,7 @@ def test_each_side_has_its_own_settings_and_pins(since):
 
 def test_a_deleted_recipe_touches_its_launch(since):
     (run,) = changes(since(PROJECT, {"recipes/config_math.yaml": None}))
-    assert run["micro_batch_size"] == ("1", "unknown")
+    assert run["starts"] == ("yes", "no")
 
 
 def test_ignored_data_is_counted_on_both_sides(since):

@@ -32,7 +32,7 @@ class Runner:
         self._temp = folder / "temp"
         self._temp.mkdir()
 
-    def run(self, workspace, event, api_url, inputs):
+    def run(self, workspace, event, api_url, inputs, variables):
         action = yaml.safe_load((self._action / "action.yml").read_text())
         context = {"github.token": TOKEN, "runner.temp": str(self._temp)}
 
@@ -45,7 +45,7 @@ class Runner:
         files = {name: self._temp / name for name in ("GITHUB_EVENT_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")}
         files["GITHUB_EVENT_PATH"].write_text(json.dumps(event))
         files["GITHUB_STEP_SUMMARY"].write_text("")
-        environment = clean_environment() | files
+        environment = clean_environment() | files | variables
         environment |= {
             "GITHUB_ACTION_PATH": self._action,
             "GITHUB_API_URL": api_url,
@@ -61,7 +61,7 @@ class Runner:
             files["GITHUB_OUTPUT"].write_text("")
             done = subprocess.run(
                 [step["shell"], "--noprofile", "--norc", "-e", "-o", "pipefail", "-c", filled(step["run"])],
-                cwd=filled(step.get("working-directory", workspace)),
+                cwd=workspace,
                 env=environment | {name: filled(value) for name, value in step["env"].items()},
                 capture_output=True,
             )
@@ -88,19 +88,19 @@ class PullRequest:
         self.origin.git("checkout", "-q", branch)
         return self.origin.commit(files)
 
-    def check_out(self, ref="refs/pull/merge", depth=1):
+    def check_out(self, ref="refs/pull/merge", depth=1, path=""):
         """By default as actions/checkout does: the merge commit alone."""
         self.origin.git("checkout", "-q", "--detach", "main")
         self.origin.git("merge", "-q", "--no-ff", "-m", "Merge", "topic")
         self.origin.git("update-ref", "refs/pull/merge", "HEAD")
         self._clones += 1
-        clone = Repository(self._folder / f"workspace-{self._clones}")
+        clone = Repository(self._folder / f"workspace-{self._clones}" / path)
         clone.git("remote", "add", "origin", self.origin.path.as_uri())
         clone.git("fetch", "-q", f"--depth={depth}", "origin", ref)
         clone.git("checkout", "-q", "--detach", "FETCH_HEAD")
         return clone
 
-    def run(self, clone=None, event=None, **inputs):
+    def run(self, clone=None, event=None, workspace=None, variables=None, **inputs):
         """The README's workflow, with the project's copy in the placeholder's place."""
         (job,) = yaml.safe_load(readme_snippet("jobs"))["jobs"].values()
         checkout, own = job["steps"]
@@ -111,10 +111,11 @@ class PullRequest:
         }
         inputs = {name.replace("_", "-"): value for name, value in inputs.items()}
         return self._runner.run(
-            (clone or self.check_out()).path,
+            workspace or (clone or self.check_out()).path,
             event or {"pull_request": {"number": NUMBER, **commits}},
             self._server.url,
             {"python": sys.executable} | own.get("with", {}) | inputs,
+            variables or {},
         )
 
 

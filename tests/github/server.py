@@ -15,7 +15,7 @@ from tests.repository import tool_file
 TOKEN = "token-of-the-test"
 REPOSITORY, NUMBER = "team/models", 7
 # As on GitHub Enterprise Server.
-PREFIX = "/api/v3"
+PREFIX, GRAPHQL = "/api/v3", "/api/graphql"
 # GitHub's description leaves this limit out.
 MAX_CHARACTERS = 65_536
 BOT = ("github-actions[bot]", "Bot")
@@ -71,6 +71,7 @@ class Server(HTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}{PREFIX}"
         self.comments, self.requests, self.mishaps, self.violations = [], [], [], []
         self.author = BOT
+        self.tells_login = True
         self.link_base = self.url
 
     def __enter__(self):
@@ -84,7 +85,7 @@ class Server(HTTPServer):
 
     @property
     def writes(self):
-        return [method for method, _ in self.requests if method != "GET"]
+        return [method for method, path in self.requests if method != "GET" and path != GRAPHQL]
 
     def add(self, body, author):
         example = _example("issue-comment")
@@ -145,8 +146,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _checked(self):
         url = urlsplit(self.path)
-        assert url.path.startswith(PREFIX)
         assert self.headers["Authorization"] == f"Bearer {TOKEN}"
+        if url.path == GRAPHQL:
+            assert json.loads(self.rfile.read(int(self.headers["Content-Length"]))) == {"query": "{ viewer { login } }"}
+            return 200, {"data": {"viewer": {"login": self.server.author[0]}} if self.server.tells_login else None}, {}
+        assert url.path.startswith(PREFIX)
         path, query = url.path.removeprefix(PREFIX), dict(parse_qsl(url.query))
         operation = _operation(self.command, path)
         parameters = {

@@ -8,7 +8,7 @@ import pytest
 from analyzer.github.comment import MARKER
 from tests.github.server import BOT, MAX_CHARACTERS, TOKEN, Mishap
 from tests.rendering import outside_code, table_rows
-from tests.repository import BROKEN, GRPO, HALVED, TRAIN, VERL
+from tests.repository import BROKEN, GRPO, HALVED, TRAIN, VERL, Repository
 
 pytestmark = pytest.mark.xdist_group("action")
 BASE = {"train.sh": VERL, "analyze.toml": "dataset-size = 7680\n"}
@@ -113,6 +113,35 @@ def test_a_checkout_that_cannot_be_compared_says_what_to_set(pull_request, tmp_p
         assert (job.status, "`fetch-depth: 2`" in job.log) == (status, bool(status))
     job = pull.run(pull.check_out("main"))
     assert (job.status, "`ref`" in job.log) == (2, True)
+
+
+def test_the_advice_on_pull_request_target_names_checkouts_opt_in(pull_request):
+    pull = pull_request(BASE, {"train.sh": HALVED})
+    job = pull.run(pull.check_out("main"), variables={"GITHUB_EVENT_NAME": "pull_request_target"})
+    assert (job.status, "`allow-unsafe-pr-checkout: true`" in job.log) == (2, True)
+
+
+def test_a_checkout_that_another_user_owns_as_in_a_container(pull_request):
+    pull = pull_request(BASE, {"train.sh": BROKEN})
+    # Git's own switch for its tests of "dubious ownership".
+    job = pull.run(variables={"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"})
+    assert (job.status, job.outputs["errors"]) == (1, "1"), job.log
+
+
+@pytest.mark.parametrize("paths", [".", "runs", "src/models/runs"])
+def test_a_checkout_in_a_subfolder_beside_another_repository(pull_request, paths):
+    pull = pull_request({"runs/train.sh": VERL}, {"runs/train.sh": BROKEN})
+    workspace = pull.check_out(path="src/models").path.parents[1]
+    Repository(workspace / "other", {"b.sh": BROKEN})
+    job = pull.run(workspace=workspace, paths=paths)
+    assert (job.status, re.findall(r"::error file=(\S+?),", job.log)) == (1, ["runs/train.sh"])
+    assert f"/blob/{pull.origin.git('rev-parse', 'topic')}/runs/train.sh#L7)" in job.summary
+
+
+def test_a_pull_request_may_delete_what_paths_names(pull_request):
+    before = {"old/a.sh": VERL, "b.sh": VERL, "c.sh": VERL}
+    job = pull_request(before, {"old/a.sh": None, "b.sh": None}).run(paths="old\nb.sh\nc.sh")
+    assert (job.status, "2 runs removed" in job.summary) == (0, True), job.log
 
 
 def test_a_push_is_checked_whole_and_gets_no_comment(pull_request, server):

@@ -51,9 +51,10 @@ def test_retries_are_bounded(server, post, waits, mishap, requests, expected):
     assert (len(server.requests), waits) == (requests, expected)
 
 
-def test_the_token_follows_no_redirect_or_link_to_another_host(server, post):
+@pytest.mark.parametrize("status", [302, 307])
+def test_the_token_follows_no_redirect_or_link_to_another_host(server, post, status):
     with Server() as other:
-        server.mishaps = [Mishap("GET", 307, {"Location": other.url + COMMENTS})]
+        server.mishaps = [Mishap("GET", status, {"Location": other.url + COMMENTS})]
         with pytest.raises(ApiError, match="away from the API's host"):
             post()
         server.link_base = other.url
@@ -64,9 +65,19 @@ def test_the_token_follows_no_redirect_or_link_to_another_host(server, post):
         assert other.requests == []
 
 
-def test_a_redirect_within_the_host_is_followed(server, post):
-    server.mishaps = [Mishap("POST", 307, {"Location": server.url + COMMENTS})]
+@pytest.mark.parametrize("status", [301, 302, 307, 308])
+def test_a_redirect_within_the_host_is_followed_with_the_same_method(server, post, status):
+    server.mishaps = [Mishap(method, status, {"Location": server.url + COMMENTS}) for method in ("GET", "POST")]
     assert post() == "created"
+    assert [one["body"] for one in server.comments] == [f"{MARKER}news"]
+
+
+@pytest.mark.parametrize(("author", "tells_login"), [(BOT, True), (BOT, False), (("ours[bot]", "Bot"), True)])
+def test_another_bots_comment_with_our_marker_is_left_alone(server, post, author, tells_login):
+    server.author, server.tells_login = author, tells_login
+    server.add(f"{MARKER}quoted", ("other[bot]", "Bot"))
+    assert (post(), post()) == ("created", "unchanged")
+    assert [one["body"].removeprefix(MARKER) for one in server.comments] == ["quoted", "news"]
 
 
 def test_a_persons_token_finds_that_persons_comment(server, post):

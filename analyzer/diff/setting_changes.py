@@ -1,0 +1,152 @@
+"""The settings and versions in which two runs differ."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from analyzer.diff.plan_changes import figure_of
+from analyzer.diff.run_settings import Entry, launcher_settings_of, settings_of
+from analyzer.diff.side import ComparedRun
+from analyzer.findings import Severity
+from analyzer.pipeline.secrets import Masker, is_credential
+from analyzer.result.model import PlanChange, SettingChange, SettingValue
+from analyzer.result.run import Input, RunResult
+from analyzer.source import Span
+from analyzer.values import Origin, parse_number
+
+# The names, output paths and addresses that differ in every run. Each matches the end of a dotted key.
+_PER_RUN = re.compile(
+    r"(?:^|[._])(?:"
+    r"(?:output|out|save|saving|log|logs|logging|work|run|exp|experiment|results?|tensorboard|tb|cache|job|project"
+    r"|default_(?:local|root|hdfs)|(?:rollout|validation)_data)[._]?(?:dir|path|folder|root|file|name|id)"
+    r"|(?:wandb|swanlab|mlflow|comet|neptune)[._](?:\w+_)?(?:name|id|project|entity|org|group|tags|notes|dir)"
+    r"|hub_model_id|master_(?:addr|port)|main_process_(?:ip|port)|rdzv_(?:id|endpoint)|(?:local|node|machine)_rank"
+    r"|dist_url|timestamp|hostname"
+    r")$|^(?:name|output|out|exp|experiment|project|rank|port)$"
+)
+# A script leaves these to the framework, which then logs what it made of them.
+_RESOLVED_AT_START = ("auto", "null")
+
+
+class SettingChanges(NamedTuple):
+    changes: tuple[SettingChange, ...]
+    # How many were compared, and the names of those that only one side shows.
+    compared: int
+    one_sided: Sequence[str]
+
+
+def setting_changes(old: ComparedRun, new: ComparedRun, plan: Sequence[PlanChange]) -> SettingChanges:
+    before, after = _all_entries(old, new)
+    plan_spans = _plan_spans(old.result, new.result, plan)
+    changes, one_sided = [], []
+    names = [name for name in {**after, **before} if not _is_left_out(name, before.get(name), after.get(name))]
+    for name in names:
+        first, second = before.get(name), after.get(name)
+        if first and second:
+            if _are_equal(first, second):
+                continue
+        elif not _is_surely_unset(first or second, *((new, old) if first else (old, new))):
+            one_sided += [name] if _is_stated(first or second) else []
+            continue
+        spans = [span for entry in (first, second) if entry for span in entry.spans[:1]]
+        changes_plan = any(span.overlaps(other) for span in spans for other in plan_spans)
+        changes.append(SettingChange(name, _shown(name, first), _shown(name, second), changes_plan))
+    changes += _version_changes(old.result, new.result)
+    changes.sort(key=lambda change: not change.changes_plan)
+    return SettingChanges(tuple(changes), len(names) - len(one_sided), one_sided)
+
+
+def _all_entries(old: ComparedRun, new: ComparedRun) -> tuple[dict[str, Entry], dict[str, Entry]]:
+    before, after = settings_of(old), settings_of(new)
+    if old.result.input is new.result.input is Input.SCRIPT:
+        taken = {*before, *after}
+        for entries, run in ((before, old), (after, new)):
+            for name, entry in launcher_settings_of(run).items():
+                entries[f"launcher.{name}" if name in taken else name] = entry
+    return before, after
+
+
+def _is_left_out(name: str, before: Entry | None, after: Entry | None) -> bool:
+    entries = [entry for entry in (before, after) if entry]
+    if _PER_RUN.search(name.lower()) or all(entry.names_read_config for entry in entries):
+        return True
+    return any(is_credential(name, entry.text) for entry in entries)
+
+
+def _is_stated(entry: Entry | None) -> bool:
+    return entry is not None and entry.origin is not Origin.DEFAULT
+
+
+def _is_surely_unset(entry: Entry | None, lacking: ComparedRun, having: ComparedRun) -> bool:
+    """Whether a setting that one run states is really absent from the other, and not merely out of sight."""
+    if entry is None or entry.origin in (Origin.DEFAULT, Origin.OBSERVED) or lacking.result.input is Input.LOG:
+        return False
+    is_from_config = any(span.path == config.path for span in entry.spans[:1] for config in having.configs)
+    has_unread_config = not set(lacking.result.gaps) <= set(having.result.gaps)
+    if is_from_config:
+        return not has_unread_config and not _names_missing_config(lacking, having)
+    return True
+
+
+def _names_missing_config(lacking: ComparedRun, having: ComparedRun) -> bool:
+    """Whether it has a flag for a config that only the other run has at hand."""
+    missing = {config.key for config in having.configs} - {config.key for config in lacking.configs}
+    return any(key in lacking.result.flags or key in lacking.result.settings for key in missing)
+
+
+def _are_equal(first: Entry, second: Entry) -> bool:
+    if Origin.OBSERVED not in (first.origin, second.origin):
+        return _canonical(first.text) == _canonical(second.text)
+    if first.origin is not second.origin:
+        planned = second if first.origin is Origin.OBSERVED else first
+        if _canonical(planned.text) in _RESOLVED_AT_START:
+            return True
+    return _as_logged(first.text) == _as_logged(second.text)
+
+
+def _canonical(text: str) -> object:
+    """`1e-5` equals `0.00001`, and `True` equals `true`."""
+    if (number := parse_number(text)) is not None:
+        return number
+    word = text.lower()
+    return {"none": "null", "true": "true", "false": "false", "null": "null"}.get(word, text.removeprefix("./"))
+
+
+def _as_logged(text: str) -> list[object]:
+    """Python prints `steps` as `IntervalStrategy.STEPS`, and `wandb` as `['wandb']`."""
+    text = re.sub(r"<?\b[A-Z]\w*[a-z]\w*\.([A-Z][A-Z0-9_]+)\b(?:: [^>]*>)?", r"\1", text)
+    words = re.findall(r"""[^\s,'"\[\]()]+""", text.lower())
+    return [_canonical({"no": "false", "yes": "true"}.get(word, word).rstrip("/")) for word in words] or ["null"]
+
+
+def _shown(name: str, entry: Entry | None) -> SettingValue | None:
+    if entry is None:
+        return None
+    # With its name in front, a credential within the value is masked as it is in any other report.
+    text = Masker()(f"{name}={entry.text}")[len(name) + 1 :]
+    return SettingValue(text, is_default=entry.origin is Origin.DEFAULT)
+
+
+def _plan_spans(old: RunResult, new: RunResult, plan: Sequence[PlanChange]) -> set[Span]:
+    """Where the terms of the changed figures are written, and the settings that stop a launch."""
+    spans: set[Span] = set()
+    for run in (old, new):
+        for change in plan:
+            spans.update(run.plan[change.name].spans, figure_of(run, change.name).spans)
+            if change.name == "starts":
+                errors = (finding for finding in run.findings if finding.severity is Severity.ERROR)
+                spans.update(location.span for finding in errors for location in finding.locations)
+    return spans
+
+
+def _version_changes(old: RunResult, new: RunResult) -> Iterator[SettingChange]:
+    before, after = _exact_versions(old), _exact_versions(new)
+    for package in before:
+        if package in after and before[package] != after[package]:
+            yield SettingChange(package, SettingValue(before[package]), SettingValue(after[package]), False)
+
+
+def _exact_versions(run: RunResult) -> Mapping[str, str]:
+    return {name: releases[2:] for name, releases in run.versions.items() if releases.startswith("==")}
