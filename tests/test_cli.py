@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -104,7 +105,7 @@ def test_a_trainer_run_imports_no_other_framework_and_nothing_heavy():
         "import sys; from analyzer.cli import run; run(['train.sh', 'train.log']); print(*sys.modules, file=sys.stderr)"
     )
     loaded = subprocess.run([sys.executable, "-c", code], cwd=CASE, capture_output=True, text=True).stderr.split()
-    frameworks = {name.split(".")[2] for name in loaded if name.startswith("analyzer.frameworks.")}
+    frameworks = {name.split(".")[2] for name in loaded if re.match(r"analyzer\.frameworks\.\w+\.", name)}
     assert "trl" in frameworks
-    assert frameworks.isdisjoint({"verl", "megatron", "ms_swift", "llama_factory", "openrlhf", "axolotl", "lightning"})
+    assert frameworks.isdisjoint({"verl", "megatron", "swift", "llama_factory", "openrlhf", "axolotl", "lightning"})
     assert {"lark", "rich", "yaml", "regex", "pyarrow", "torch"}.isdisjoint(loaded)

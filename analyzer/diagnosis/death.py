@@ -31,8 +31,8 @@ OUT_OF_MEMORY = Rule(
     "out-of-memory",
     Severity.ERROR,
     "The run ran out of GPU memory",
-    "The finding offers the next smaller forward pass that keeps the effective batch. Memory is not estimated, so "
-    "that may still not fit.",
+    "The finding offers the next smaller batch per device that keeps the effective batch size. Memory is not "
+    "estimated, so that may still not fit.",
     fires=Example(TRAIN, log=f"{_BAR}torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.32 GiB."),
     quiet=_HEALTHY,
 )
@@ -128,7 +128,10 @@ def _finding(prediction: Prediction, observed: Observed, crash: Crash) -> Findin
     rank = "" if crash.rank is None else f"on rank {crash.rank}"
     where = "".join(f" {part}" for part in (rank, when) if part)
     locations = [Location(crash.span), *(locate(step, "the last step") if step.number else ())]
-    help = [*islice(prediction.framework.crash_help(crash), _MOST_EXPLAINED), *_checkpoint_help(prediction, observed)]
+    help = [
+        *islice(prediction.framework.explain(prediction.reading(), crash), _MOST_EXPLAINED),
+        *_checkpoint_help(prediction, observed),
+    ]
     if crash.kind is Death.OUT_OF_MEMORY:
         if smaller := smaller_pass(prediction):
             help.insert(
@@ -136,10 +139,10 @@ def _finding(prediction: Prediction, observed: Observed, crash: Crash) -> Findin
             )
             locations += locate(smaller.edits[0].setting)[:1]
         elif prediction.leading.plan["micro_batch_size"].number == 1:
-            help.insert(0, "a forward pass is already one sample: try shorter sequences, checkpointing or sharding")
+            help.insert(0, "the batch per device is already 1: try shorter sequences, checkpointing or sharding")
         return OUT_OF_MEMORY.finding(f"the run ran out of GPU memory{where}", locations, help)
     if crash.kind is Death.TIME_LIMIT:
-        job = prediction.framework.launch.job
+        job = prediction.setup.launch.job
         limit = locate(job.time_limit, "the limit") if job else []
         return RUN_STOPPED.finding(f"the job reached its time limit {when}".rstrip(), [*locations, *limit], help)
     if crash.kind is Death.KILLED or crash.message.startswith("KeyboardInterrupt"):
@@ -149,10 +152,10 @@ def _finding(prediction: Prediction, observed: Observed, crash: Crash) -> Findin
         words = crash.message[max(crash.message.find("slurmstepd"), 0) :]
         return RUN_STOPPED.finding(f"the run was killed{where}: {shortened(words, 120)}", locations, help)
     for advice in [advice for sign, advice in _NO_SUCH_GPU.items() if re.search(sign, crash.message)][:1]:
-        layout = prediction.framework.launch.layout
+        layout = prediction.setup.launch.layout
         locations = [*locate(layout.gpus_per_node), *locate(layout.visible_gpus), *locations]
         help.insert(0, advice)
-    for word in prediction.framework.launch.injected if is_refusal(crash) else ():
+    for word in prediction.setup.launch.injected if is_refusal(crash) else ():
         if (flag := word.text.partition("=")[0]) in crash.message and "local" in flag:
             locations.insert(0, Location(word.span, f"the launcher adds {flag}"))
             help.insert(0, f"let the program accept {flag}, or start it with torchrun and read LOCAL_RANK")
@@ -174,7 +177,7 @@ def _named_arguments(prediction: Prediction, crash: Crash) -> list[Location]:
     if not is_refusal(crash):
         return []
     named = set(re.findall(r"[\w.-]+", crash.message))
-    arguments = prediction.framework.launch.arguments
+    arguments = prediction.setup.launch.arguments
     settings = (word for word in arguments if word.text.startswith("--") or "=" in word.text)
     keys = ((word.text.partition("=")[0].lstrip("+~"), word) for word in settings)
     # A check that comes after the parser names the setting without its dashes.

@@ -28,7 +28,7 @@ class DefectEffects:
         self.stops_launch = False
         # The failures that no defect causes.
         self.others = list(judged)
-        for defect in prediction.framework.launch.command.defects:
+        for defect in prediction.setup.launch.command.defects:
             self.findings.append(self._joined(prediction, defect))
 
     def _joined(self, prediction: Prediction, defect: Defect) -> Finding:

@@ -10,8 +10,6 @@ from analyzer.diagnosis.shadowed import repeated_settings, unpassed_variables
 from analyzer.diagnosis.startup import judge_failures, other_eras
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import Failure, Finding, Severity
-from analyzer.launch.model import Basis
-from analyzer.planning.framework import Reading
 from analyzer.planning.observed import Observed
 from analyzer.shell.model import Word
 
@@ -20,7 +18,7 @@ def judge(
     prediction: Prediction, fixed: Sequence[Failure], unused: Mapping[str, Word], is_paired_surely: bool = True
 ) -> Run:
     """`fixed` are the failures that hold whatever the era, and `unused` the script's idle variables."""
-    framework, leading, observed = prediction.framework, prediction.leading, prediction.observed
+    setup, leading, observed = prediction.setup, prediction.leading, prediction.observed
     judged = judge_failures(prediction, [*fixed, *_logged_failures(prediction, fixed)])
     defects = DefectEffects(prediction, judged)
     stops = [finding for _, finding in defects.others]
@@ -28,11 +26,10 @@ def judge(
     findings = [
         *defects.findings,
         *stops,
-        *framework.launch.findings,
-        *framework.findings,
+        *setup.launch.findings,
+        *setup.findings,
         *repeated_settings(prediction),
     ]
-    reading = Reading(leading.era.copy(), prediction.inputs, leading.plan, observed, leading.comparisons)
     implied = {}
     outcome = None
     if observed:
@@ -48,14 +45,18 @@ def judge(
         outcome = Outcome.CRASHED if crash else _outcome(prediction, observed)
         if not fails:
             implied = work_back(prediction)
-            reading = reading._replace(implied_rows=implied.get("train_rows"))
             findings += [*size_findings(prediction, implied), *pace_findings(prediction)]
     if not fails:
+        reading = prediction.reading(implied.get("train_rows"))
         if leading.disagreements:
             from analyzer.diagnosis.mismatch import mismatch
 
             findings.append(mismatch(prediction, reading, is_paired_surely))
-        findings += [*other_eras(prediction), *framework.review(reading), *unpassed_variables(prediction, unused)]
+        findings += [
+            *other_eras(prediction),
+            *prediction.framework.warnings(reading),
+            *unpassed_variables(prediction, unused),
+        ]
     verdict = _verdict(prediction, fails)
     skipped = list({one.check: one for one in leading.plan.skipped}.values())
     return Run(
@@ -67,9 +68,9 @@ def _logged_failures(prediction: Prediction, fixed: Sequence[Failure]) -> list[F
     """Those that only the log shows. A prediction says more, since it knows the sums."""
     if not prediction.observed or any(map(prediction.crash_showing, (*fixed, *prediction.leading.plan.failures))):
         return []
-    return [failure for crash in prediction.observed.crashes for failure in prediction.framework.crash_failures(crash)][
-        :1
-    ]
+    logged = prediction.observed.failures
+    first = prediction.crash_showing(logged[0]) if logged else None
+    return [failure for failure in logged if prediction.crash_showing(failure) is first]
 
 
 def _verdict(prediction: Prediction, fails: bool) -> Verdict:
@@ -85,10 +86,10 @@ def _starts(prediction: Prediction, fails: bool, stops: Sequence[Finding], has_s
         return Starts.NO
     if prediction.trained:
         return Starts.YES
-    framework = prediction.framework
-    is_partial = framework.launch.basis in (Basis.FRAGMENT, Basis.LOG) or bool(framework.settings.gaps)
+    setup = prediction.setup
+    is_partial = setup.launch.is_excerpt or bool(setup.settings.gaps)
     is_doubted = bool(stops) or has_skipped or bool(prediction.observed and prediction.observed.crashes)
-    return Starts.UNKNOWN if is_partial or is_doubted or not framework.name else Starts.YES
+    return Starts.UNKNOWN if is_partial or is_doubted or not prediction.framework.name else Starts.YES
 
 
 def _outcome(prediction: Prediction, observed: Observed) -> Outcome:

@@ -44,18 +44,19 @@ def mismatch(prediction: Prediction, reading: Reading, is_paired_surely: bool) -
     locations = [at for value in blamed[:1] for at in locate(value)]
     exact = [one for one in disagreements if one is headline or one.logged.known]
     locations += (at for one in exact for at in locate(one.logged, _logged_label(one))[:1])
-    locations += locate(prediction.framework.doubted, "may explain it")
+    doubt = prediction.setup.doubt
+    locations += locate(doubt.setting, "may explain it") if doubt else ()
     locations += (at for value in (*blamed[1:], headline.planned) for at in locate(value))
     help = [
         *_changes(prediction, causes, headline),
         *_other_leads(prediction, headline, rows, bool(causes)),
-        *prediction.framework.mismatch_help(reading),
-        *filter(None, [prediction.framework.doubt]),
+        *prediction.framework.explain(reading, headline),
+        *([doubt.reason] if doubt else ()),
     ]
     shows = f"the log's {headline.inferred_from} mean" if headline.inferred_from else "the log shows"
     return LOG_DISAGREES.finding(
         f"{headline.label}: the script gives {headline.planned}, and {shows} {headline.logged}",
-        locations or [Location(prediction.framework.launch.program.span)],
+        locations or [Location(prediction.setup.launch.program.span)],
         help,
         Severity.ERROR if is_sure else Severity.WARNING,
     )
@@ -71,7 +72,7 @@ def _is_sure(
     disagreements = prediction.leading.disagreements
     if contradicted:
         return any(one.certain for one in contradicted)
-    if prediction.evidence.is_unchecked or prediction.framework.doubt or not any(one.certain for one in disagreements):
+    if prediction.evidence.is_unchecked or prediction.setup.doubt or not any(one.certain for one in disagreements):
         return False
     # A fork may count in yet another way.
     if (prediction.forks or prediction.leading.cannot_start) and not any(cause.is_complete for cause in causes):

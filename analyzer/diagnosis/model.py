@@ -55,7 +55,7 @@ class Run(NamedTuple):
 
     @property
     def launch(self) -> Launch:
-        return self.prediction.framework.launch
+        return self.prediction.setup.launch
 
     @property
     def plan(self) -> Plan:

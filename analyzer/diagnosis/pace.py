@@ -40,7 +40,7 @@ def pace_of(prediction: Prediction) -> Pace | None:
     total = total or prediction.leading.plan["total_steps"].integer
     if not step or not total or step >= total:
         return None
-    job = prediction.framework.launch.job
+    job = prediction.setup.launch.job
     limit = job.time_limit if job else Value.unknown()
     affordable = None
     if limit.number:

@@ -32,8 +32,8 @@ VARIABLE_NEVER_PASSED = Rule(
 
 def repeated_settings(prediction: Prediction) -> Iterator[Finding]:
     """A flag that overrides a config file is meant to, and so is an argument given to the script."""
-    settings = prediction.framework.settings
-    lines = {(word.span.path, word.span.line) for word in prediction.framework.launch.arguments}
+    settings = prediction.setup.settings
+    lines = {(word.span.path, word.span.line) for word in prediction.setup.launch.arguments}
 
     def is_on_command(value: Value) -> bool:
         return value.origin is not Origin.GIVEN and any((span.path, span.line) in lines for span in value.spans[:1])
@@ -76,6 +76,6 @@ def unpassed_variables(prediction: Prediction, unused: Mapping[str, Word]) -> It
         if default is not None and default.origin is Origin.DEFAULT and number not in (None, default.number):
             yield VARIABLE_NEVER_PASSED.finding(
                 f"{name} is never passed to the program, so {default.key} keeps its default, {default}",
-                [Location(word.span, "never used"), Location(prediction.framework.launch.program.span)],
+                [Location(word.span, "never used"), Location(prediction.setup.launch.program.span)],
                 subject=name,
             )

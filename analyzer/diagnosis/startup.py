@@ -8,9 +8,9 @@ from analyzer.diagnosis.wording import name_edits, name_effects, name_eras, sett
 from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.engine.suggest import identity, lifting_era, suggest
 from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule, Severity, listed
-from analyzer.launch.model import Basis
 from analyzer.planning.eras import describe
 from analyzer.planning.errors import GRPO, UNKNOWN_SETTING
+from analyzer.releases import Range
 from analyzer.values import Origin
 
 FAILURE_OVERRULED = Rule(
@@ -84,7 +84,7 @@ def _rejected_by_newer(prediction: Prediction, failures: Sequence[Failure]) -> F
     locations = [Location(at.span) for finding in findings for at in finding.locations[:1]]
     return UNKNOWN_SETTING.finding(
         f"newer releases reject this launch: {listed(finding.message for finding in findings)}",
-        locations or [Location(prediction.framework.launch.program.span)],
+        locations or [Location(prediction.setup.launch.program.span)],
         [*dict.fromkeys(line for finding in findings for line in finding.help), _version_hint(prediction)],
         Severity.WARNING,
         "newer releases",
@@ -103,7 +103,7 @@ def _is_checked(prediction: Prediction) -> bool:
 
 def _is_supported(prediction: Prediction, failure: Failure) -> bool:
     """A pasted excerpt leaves settings out, so a default may not be what the launch has."""
-    if prediction.framework.launch.basis is not Basis.FRAGMENT or prediction.crash_showing(failure):
+    if not prediction.setup.launch.is_excerpt or prediction.crash_showing(failure):
         return True
     return bool(failure.finding.locations) and not any(value.rests_on(Origin.DEFAULT) for value in failure.values)
 
@@ -133,7 +133,7 @@ def _located(prediction: Prediction, failure: Failure) -> Finding:
         f"{setting_name(prediction, leaf)} is {'not set' if leaf.data is None else f'{leaf} by default'}"
         for leaf in absent.values()
     )
-    return failure.finding.extended([Location(prediction.framework.launch.program.span, label)])
+    return failure.finding.extended([Location(prediction.setup.launch.program.span, label)])
 
 
 def _finding(prediction: Prediction, failure: Failure, is_error: bool, always: set[tuple[str, str]]) -> Finding:
@@ -144,7 +144,7 @@ def _finding(prediction: Prediction, failure: Failure, is_error: bool, always: s
     if crash := prediction.crash_showing(failure):
         return finding.extended([Location(crash.span, "the run stopped here")])
     if is_error:
-        launch = prediction.framework.launch
+        launch = prediction.setup.launch
         premises = [*failure.premises, *(launch.premises if _rests_on_layout(failure) else ()), *_assumed(failure)]
         if launch.command.branches:
             premises.append("that the script takes this branch")
@@ -177,10 +177,11 @@ def _remedies(prediction: Prediction, failure: Failure) -> Iterator[str]:
     for suggestion in suggest(prediction, failure):
         effects = name_effects(prediction.leading.plan, suggestion.plan)
         yield f"try {name_edits(prediction, suggestion)}{': ' if effects else ''}{effects}"
-    if era := lifting_era(prediction, failure):
-        package = next(package for package in prediction.framework.packages if package.name in era.ranges)
-        how = prediction.framework.upgrade_caveat(era) or "as it is"
-        yield f"{describe(package, era.ranges[package.name])} starts this launch {how}"
+    if lifted := lifting_era(prediction, failure):
+        name, scenario = lifted
+        package = next(package for package in prediction.framework.packages if package.name == name)
+        releases = describe(package, Range(scenario.era.ranges[name].low))
+        yield f"{releases} starts this launch {scenario.plan.prerequisite or 'as it is'}"
 
 
 def _with_absences_joined(judged: list[Judged]) -> list[Judged]:

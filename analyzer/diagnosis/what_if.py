@@ -20,7 +20,7 @@ def accepted_keys(prediction: Prediction) -> set[str]:
     settings = prediction.leading.plan.settings
     return {
         *LAYOUT_KEYS,
-        *prediction.framework.setting_names(),
+        *prediction.setup.setting_names,
         *settings.given,
         *settings.defaulted,
         *settings.defaults,
@@ -36,9 +36,9 @@ def what_if(run: Run, changes: Mapping[str, Value]) -> Run:
     if before.observed:
         clues += (Clue(package_name(name), span, Strength.LOG_VERSION) for name, span in before.releases().items())
     forks = [before.leading.era.fork._replace(sure=True)] if before.leading.era.fork else []
-    prediction = Prediction(framework, change(framework, inputs, changes), None, clues, forks)
+    prediction = Prediction(framework, change(inputs, changes), None, clues, forks)
     touched = {*changes, *(LAYOUT_KEYS if changes.keys() & set(LAYOUT_KEYS) else ())}
-    fixed = [failure for failure in (*framework.launch.failures, *framework.failures) if not _keys(failure) & touched]
+    fixed = [failure for failure in before.fixed_failures if not _keys(failure) & touched]
     old = (
         run._replace(prediction=Prediction(framework, inputs, None, clues, forks))
         if "train_rows" in run.implied
@@ -56,20 +56,20 @@ def _keys(failure: Failure) -> set[str]:
 def _advice(run: Run, prediction: Prediction, changes: Mapping[str, Value]) -> Iterator[str]:
     old, new = run.plan, prediction.leading.plan
     if new["micro_batch_size"].known and new["micro_batch_size"].number == old["micro_batch_size"].number:
-        yield f"a forward pass still holds {new['micro_batch_size']} a device, so its size needs no making up for"
+        yield f"the batch per device stays {new['micro_batch_size']}"
     if not changes.keys() & set(LAYOUT_KEYS):
         return
     if old["total_steps"].known and old["total_steps"].number == new["total_steps"].number:
-        fixed = "the batch of a step is fixed" if keeps_batch(old, new) else "a step limit fixes them"
+        fixed = "the effective batch size is fixed" if keeps_batch(old, new) else "a step limit fixes them"
         yield f"the steps do not change with the GPUs, since {fixed}"
     if not keeps_batch(old, new) and old["samples_per_step"].known and new["samples_per_step"].known:
         batch = counted(old["samples_per_step"], old.label("samples_per_step"))
         if found := rebalanced(prediction, old):
             yield f"to keep {batch}, set {name_edits(prediction, found)}: {name_effects(old, found.plan)}"
         else:
-            yield f"no batch size or accumulation that starts keeps {batch} on {new['world_size'].with_unit()}"
+            yield f"no batch size or gradient accumulation that starts keeps {batch} on {new['world_size'].with_unit()}"
     nodes, per_node = prediction.inputs.layout.nodes.integer, prediction.inputs.layout.gpus_per_node.integer
-    if not nodes or not per_node or prediction.framework.layout_keys:
+    if not nodes or not per_node or prediction.setup.layout_keys:
         return
     if nodes != run.prediction.inputs.layout.nodes.integer:
         yield f"for {counted(nodes, 'nodes')}: {layout_flags(run.launch, nodes, per_node)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import reduce
 
@@ -102,8 +103,11 @@ def duration(seconds: float) -> str:
         return f"{round(seconds)} s"
     if seconds < 90 * 60:
         return f"{round(seconds / 60)} min"
-    return f"{seconds / 3600:.{int(seconds < 36000)}f} h" if seconds < 72 * 3600 else f"{seconds / 86400:.1f} days"
+    if seconds < 10 * 3600:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 3600:.0f} h" if seconds < 72 * 3600 else f"{seconds / 86400:.1f} days"
 
 
 def shortened(text: str, most: int = 240) -> str:
-    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+    """It never cuts inside an ASCII word, since half a credential could not be recognised and masked."""
+    return text if len(text) <= most else re.sub(r"(?<![!-~])[!-~]*\Z", "", text[:most])[: most - 1].rstrip() + "…"

@@ -43,16 +43,16 @@ def find_causes(prediction: Prediction) -> list[Cause]:
         for scenario in scenarios[:_MOST_ERAS]:
             fits: dict[bool, list[int]] = {True: [], False: []}
             for candidate in _candidates(setting.integer or 1, float(logged / planned)):
-                inputs = change(prediction.framework, prediction.inputs, {key: Value(candidate, Origin.GIVEN)})
+                inputs = change(prediction.inputs, {key: Value(candidate, Origin.GIVEN)})
                 for retried in prediction.within(scenario, inputs):
                     is_given = any(one.name == headline.name and one.agrees for one in retried.comparisons)
-                    if (is_given or not retried.disagreements) and retried.cannot_start <= scenario.cannot_start:
+                    if (is_given or not retried.disagreements) and (scenario.cannot_start or not retried.cannot_start):
                         fits[not retried.disagreements].append(candidate)
                         break
             if fits[True] or fits[False]:
                 causes.append(Cause(setting, tuple(fits[True] or fits[False]), bool(fits[True])))
                 break
-    # A setting that is written down is a likelier defect than one that nobody mentioned.
+    # A setting that is written down is a likelier mistake than one that nobody mentioned.
     causes.sort(key=lambda cause: cause.setting.origin is Origin.DEFAULT)
     return [cause for cause in causes if cause.is_complete] or causes
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from analyzer.launch.model import Layout
-from analyzer.planning.framework import Framework
 from analyzer.planning.plan import Inputs
 from analyzer.values import Origin, Value
 
@@ -15,13 +15,13 @@ VISIBLE_GPUS = "visible_gpus"
 USUAL_NODE = 8
 
 
-def change(framework: Framework, inputs: Inputs, changes: Mapping[str, Value]) -> Inputs:
+def change(inputs: Inputs, changes: Mapping[str, Value]) -> Inputs:
     settings = {key: value for key, value in changes.items() if key not in (*LAYOUT_KEYS, VISIBLE_GPUS)}
     layout = inputs.layout
     if VISIBLE_GPUS in changes:
         layout = layout._replace(visible_gpus=changes[VISIBLE_GPUS])
     if any(key in changes for key in LAYOUT_KEYS):
-        keys = framework.layout_keys
+        keys = inputs.setup.layout_keys
         nodes, per_node = layout.nodes, layout.gpus_per_node
         if keys:
             nodes, per_node = (inputs.settings.number(keys[name]) for name in ("nodes", "gpus_per_node"))
@@ -30,7 +30,8 @@ def change(framework: Framework, inputs: Inputs, changes: Mapping[str, Value]) -
             settings |= {keys[name]: value for name, value in spread.items()}
         else:
             layout = Layout.of(spread.get("nodes", nodes), spread.get("gpus_per_node", per_node), layout.visible_gpus)
-    return inputs._replace(settings=inputs.settings.changed(settings) if settings else inputs.settings, layout=layout)
+    changed = inputs.settings.changed(settings) if settings else inputs.settings
+    return inputs._replace(setup=replace(inputs.setup, settings=changed, layout=layout))
 
 
 def _spread(nodes: Value, per_node: Value, changes: Mapping[str, Value]) -> dict[str, Value]:

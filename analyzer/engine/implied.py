@@ -71,7 +71,7 @@ def implied_gpus(prediction: Prediction) -> Value | None:
     compared = {one.name for one in prediction.leading.comparisons}
 
     def opened(count: int) -> list[Comparison]:
-        scenario = prediction.retry(change(prediction.framework, prediction.inputs, {key: Value(count, Origin.GIVEN)}))
+        scenario = prediction.retry(change(prediction.inputs, {key: Value(count, Origin.GIVEN)}))
         steps = (one for one in scenario.comparisons if one.name in ("total_steps", "steps_per_epoch"))
         return [one for one in steps if one.name not in compared]
 

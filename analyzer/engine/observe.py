@@ -8,62 +8,30 @@ from collections.abc import Iterator, Sequence
 
 from analyzer.logs.model import Bar, Crash, Death, Hit, Log, Stage
 from analyzer.planning.framework import Framework
-from analyzer.planning.observed import Observed
-from analyzer.planning.plan import PROGRESS, QUANTITIES
-from analyzer.releases import Clue, Strength
+from analyzer.planning.log_notes import Attempt
+from analyzer.planning.observed import Observed, merge
+from analyzer.planning.setup import Setup
 
 # Buffered output can put a few of the last records after the error that ended the run.
 _RECORDS_THAT_OUTLIVE = 3
 
 
-def observe(framework: Framework, logs: Sequence[Log]) -> Observed:
-    """Several logs are taken as those of one run's ranks or streams: the fullest leads, and the others add to it."""
-    each = sorted((_observe_one(framework, log) for log in logs), key=lambda seen: -len(seen.quantities))
-    merged = each[0]
-    for other in each[1:]:
-        if (other["last_step"].number or 0) > (merged["last_step"].number or 0):
-            merged.put("last_step", other["last_step"])
-        merged.quantities = other.quantities | merged.quantities
-        merged.settings = other.settings | merged.settings
-        merged.clues += other.clues
-        seen = {crash.message for crash in merged.crashes}
-        merged.crashes = [*merged.crashes, *(crash for crash in other.crashes if crash.message not in seen)]
-        for name, value in vars(other).items():
-            if getattr(merged, name) is None:
-                setattr(merged, name, value)
-    return merged
+def observe(framework: Framework, setup: Setup, logs: Sequence[Log]) -> Observed:
+    """Several logs are taken as those of one job's ranks or streams."""
+    return merge([framework.observe(latest_attempt(framework, log), setup) for log in logs])
 
 
-def _observe_one(framework: Framework, whole: Log) -> Observed:
-    log = whole.since(_latest_attempt(framework, whole))
-    observed = Observed(log)
-    observed.clues += log.clues
-    if log.world_sizes:
-        observed.put("world_size", log.world_sizes[-1].number("world_size"))
-    for pattern in framework.log_patterns:
-        if hit := log.last(pattern.name):
-            observed.clues += (Clue.parse(implied, Strength.LOG_WORDING, hit.span) for implied in pattern.implies)
-            for name in hit.groups.keys() & (QUANTITIES | PROGRESS):
-                observed.put(name, hit.number(name))
-            if pattern.stage is Stage.STEP:
-                observed.trained = hit.span
-            elif pattern.stage is Stage.FINISH:
-                observed.finished = hit.span
-    if bars := framework.training_bars(log):
-        observed.bar = bar = bars[-1]
-        framework.read_bar(bar, observed)
-        if bar.last > 0:
-            observed.trained = bar.span
-    observed.crashes = [crash for crash in log.crashes if not _is_outlived(framework, crash, observed)]
-    framework.observe(observed)
-    return observed
+def latest_attempt(framework: Framework, whole: Log) -> Attempt:
+    log = whole.since(_latest_start(framework, whole))
+    bar = next(reversed(framework.training_bars(log)), None)
+    return Attempt(log, bar, [crash for crash in log.crashes if not _is_outlived(framework, crash, log, bar)])
 
 
 def _hits(framework: Framework, log: Log, *stages: Stage) -> Iterator[Hit]:
     return (hit for pattern in framework.log_patterns if pattern.stage in stages for hit in log.all(pattern.name))
 
 
-def _latest_attempt(framework: Framework, log: Log) -> int:
+def _latest_start(framework: Framework, log: Log) -> int:
     """The position just after the last sign of an earlier attempt."""
     bars = framework.training_bars(log)
     beginnings = [hit.position for hit in _hits(framework, log, Stage.START)]
@@ -86,21 +54,21 @@ def _is_another_nodes(bars: Sequence[Bar], log: Log) -> bool:
     return not any(bars[-2].start < crash.position < bars[-1].start for crash in log.crashes)
 
 
-def _is_outlived(framework: Framework, crash: Crash, observed: Observed) -> bool:
+def _is_outlived(framework: Framework, crash: Crash, log: Log, bar: Bar | None) -> bool:
     """Programs print exceptions that they catch, such as those of a reward function."""
     if crash.kind in (Death.NAN_LOSS, Death.SHELL):
         return False
-    if observed.bar and observed.bar.first == 0 and observed.bar.start > crash.position:
+    if bar and bar.first == 0 and bar.start > crash.position:
         return True
-    ends = [hit.position for hit in _hits(framework, observed.log, Stage.FINISH)]
+    ends = [hit.position for hit in _hits(framework, log, Stage.FINISH)]
     # Arguments are parsed first, so a parser's error after the end is another command's.
     if any(end > crash.position or re.match(r"\S+: error: ", crash.message) for end in ends):
         return True
-    steps = [*_hits(framework, observed.log, Stage.STEP)]
-    if crash.kind is Death.EXCEPTION and _is_routine(crash, observed.log, steps):
+    steps = [*_hits(framework, log, Stage.STEP)]
+    if crash.kind is Death.EXCEPTION and _is_routine(crash, log, steps):
         return True
     later = {hit.text for hit in steps if hit.position > crash.position}
-    return len(later) >= _RECORDS_THAT_OUTLIVE and (observed.bar is None or observed.bar.advanced > crash.position)
+    return len(later) >= _RECORDS_THAT_OUTLIVE and (bar is None or bar.advanced > crash.position)
 
 
 def _is_routine(crash: Crash, log: Log, steps: Sequence[Hit]) -> bool:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from analyzer.engine.compare import compare
 from analyzer.engine.evidence import Evidence, weigh
 from analyzer.findings import Absence, Failure
-from analyzer.launch.model import Basis, Launch, Layout
+from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Crash
 from analyzer.planning.eras import Era, Fork, explore
 from analyzer.planning.errors import MISSING_SETTING
-from analyzer.planning.framework import Framework
+from analyzer.planning.framework import Framework, Reading
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import QUANTITIES, Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.releases import Clue, Range, Strength
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value
@@ -37,12 +39,36 @@ class Scenario(NamedTuple):
         return any(failure.certain or failure.absence is Absence.TOO_NEW for failure in self.plan.failures)
 
 
-class Prediction:
+class Shortfall(NamedTuple):
+    """How an era falls short of the evidence, the gravest way first. The era with the least leads."""
+
+    leaves_crash_unexplained: bool
+    disagreements: int
+    # Predicted failures that the log got past, so that they cannot have stopped it.
+    failures_passed: int
+    # These include the comparisons that are only hints.
+    differences: int
+    # Settings of the launch that the era's releases lack.
+    lacking_settings: int
+
+    @property
+    def against_log(self) -> Shortfall:
+        """Only what the log rules out."""
+        return self._replace(differences=0, lacking_settings=0)
+
+    @property
+    def against_log_and_hints(self) -> Shortfall:
+        return self._replace(lacking_settings=0)
+
+
+class _Eras(NamedTuple):
     evidence: Evidence
-    # Stock eras come first, newest first.
+    forks: Sequence[Fork]
     scenarios: list[Scenario]
     leading: Scenario
 
+
+class Prediction:
     def __init__(
         self,
         framework: Framework,
@@ -53,43 +79,56 @@ class Prediction:
     ) -> None:
         self.framework = framework
         self.observed = observed
-        self._is_command_partial = _is_partial(framework.launch)
         self.inputs = _completed(inputs, observed) if observed else inputs
-        self.forks = framework.forks(observed) if forks is None else forks
         self.clues = [*clues, *(observed.clues if observed else ())]
-        self._settle(self.clues)
+        self._is_command_partial = _is_partial(inputs.launch)
+        # The scenarios of stock code come first, newest first.
+        self.evidence, self.forks, self.scenarios, self.leading = self._choose_eras(
+            framework.forks(inputs.setup, observed) if forks is None else forks
+        )
+
+    @property
+    def setup(self) -> Setup:
+        return self.inputs.setup
+
+    @property
+    def fixed_failures(self) -> list[Failure]:
+        """Those that hold whatever the era."""
+        return [*self.setup.launch.failures, *self.setup.failures]
+
+    def reading(self, implied_rows: Value | None = None) -> Reading:
+        leading = self.leading
+        return Reading(leading.era.copy(), self.inputs, leading.plan, self.observed, leading.comparisons, implied_rows)
+
+    def _choose_eras(self, forks: Sequence[Fork]) -> _Eras:
+        likely = [fork for fork in forks if not fork.is_fallback]
+        best = self._eras(weigh(self.framework.packages, self.clues), likely)
         unpinned = [clue for clue in self.clues if clue.strength > Strength.PINNED]
-        if len(unpinned) < len(self.clues) and any(misses := self._misses(self.leading)[:3]):
+        if len(unpinned) < len(self.clues) and any(shortfall := self._shortfall(best.leading).against_log):
             # The log outranks a requirements file.
-            pinned = self.evidence, self.scenarios, self.leading
-            self._settle(unpinned)
-            if self._misses(self.leading)[:3] >= misses:
-                self.evidence, self.scenarios, self.leading = pinned
-        if observed and self.trained and self.leading.cannot_start and self.leading.disagreements and not self.forks:
-            self._try_forks(framework.last_resorts(observed))
+            free = self._eras(weigh(self.framework.packages, unpinned), likely)
+            if self._shortfall(free.leading).against_log < shortfall:
+                best = free
+        if forks and not likely and self.trained and best.leading.cannot_start and best.leading.disagreements:
+            forked = self._eras(best.evidence, forks)
+            if not forked.leading.disagreements:
+                best = forked
+        return best
 
-    def _try_forks(self, forks: Sequence[Fork]) -> None:
-        """They are kept only if one of them reproduces the log."""
-        self.forks = forks
-        scenarios = self.explore(self.inputs, self.evidence.ranges) if forks else self.scenarios
-        leading = min(scenarios, key=self._misses)
-        if leading.disagreements:
-            self.forks = ()
-        else:
-            self.scenarios, self.leading = scenarios, leading
+    def _eras(self, evidence: Evidence, forks: Sequence[Fork]) -> _Eras:
+        scenarios = self._explore(self.inputs, evidence.ranges, forks)
+        return _Eras(evidence, forks, scenarios, min(scenarios, key=self._shortfall))
 
-    def _settle(self, clues: Sequence[Clue]) -> None:
-        self.evidence = weigh(self.framework.packages, clues)
-        self.scenarios = self.explore(self.inputs, self.evidence.ranges)
-        self.leading = min(self.scenarios, key=self._misses)
+    def _explore(self, inputs: Inputs, ranges: Mapping[str, Range], forks: Sequence[Fork]) -> list[Scenario]:
+        return [scenario for _, scenario in explore(ranges, forks, lambda era: self._scenario(inputs, era))]
 
     def explore(self, inputs: Inputs, ranges: Mapping[str, Range]) -> list[Scenario]:
-        return [scenario for _, scenario in explore(ranges, self.forks, lambda era: self._scenario(inputs, era))]
+        return self._explore(inputs, ranges, self.forks)
 
     def within(self, scenario: Scenario, inputs: Inputs) -> list[Scenario]:
         """Other inputs in a scenario's era, which they may split further."""
         forks = [scenario.era.fork._replace(sure=True)] if scenario.era.fork else []
-        return [found for _, found in explore(scenario.era.ranges, forks, lambda era: self._scenario(inputs, era))]
+        return self._explore(inputs, scenario.era.ranges, forks)
 
     def retry(self, inputs: Inputs, scenario: Scenario | None = None) -> Scenario:
         """Other inputs, in the leading era or in that of another scenario."""
@@ -97,27 +136,26 @@ class Prediction:
 
     def _scenario(self, inputs: Inputs, era: Era) -> Scenario:
         plan = self.framework.plan(inputs, era)
-        if self._is_command_partial:
+        if (doubt := inputs.setup.doubt) and doubt.covers_failures:
+            plan.failures = [one._replace(certain=False) for one in plan.failures]
+        elif self._is_command_partial:
             plan.failures = [one._replace(certain=False) if _command_may_mend(one) else one for one in plan.failures]
         return Scenario(era, plan, compare(self.framework, plan, self.observed, era) if self.observed else ())
 
-    def _misses(self, scenario: Scenario) -> tuple[int, ...]:
-        """The ways in which an era falls short of the log (the first three) and of the settings, worst first."""
+    def _shortfall(self, scenario: Scenario) -> Shortfall:
         failures = scenario.plan.failures
-        crashed = bool(self.observed and self.observed.crashes)
         shown_at = next((index for index, failure in enumerate(failures) if self.crash_showing(failure)), None)
-        stops = sum(failure.certain for failure in failures)
-        return (
-            crashed and shown_at is None,
-            len(scenario.disagreements),
-            # What the log got past cannot have stopped it.
-            stops if self.trained else sum(failure.certain for failure in failures[: shown_at or 0]),
-            sum(not one.agrees for one in scenario.comparisons),
-            sum(failure.absence is not None for failure in failures),
+        passed = failures if self.trained else failures[: shown_at or 0]
+        return Shortfall(
+            leaves_crash_unexplained=bool(self.observed and self.observed.crashes) and shown_at is None,
+            disagreements=len(scenario.disagreements),
+            failures_passed=len([failure for failure in passed if failure.certain]),
+            differences=len([one for one in scenario.comparisons if not one.agrees]),
+            lacking_settings=len([failure for failure in failures if failure.absence is not None]),
         )
 
     def fits_log_as_well(self, scenario: Scenario) -> bool:
-        return self._misses(scenario)[:4] <= self._misses(self.leading)[:4]
+        return self._shortfall(scenario).against_log_and_hints <= self._shortfall(self.leading).against_log_and_hints
 
     def releases(self) -> dict[str, Range]:
         """The leading era, widened over the neighbouring ones that give the same answer and fit the log as well."""
@@ -153,7 +191,7 @@ def _answer(scenario: Scenario) -> tuple[object, ...]:
 def _is_partial(launch: Launch) -> bool:
     """Whether the command is unseen, or has an unknown word after a whole setting, which may be further settings."""
     words = (word.text for word in launch.arguments)
-    return launch.basis is Basis.RECIPE or any(
+    return launch.recipe is not None or any(
         word == HOLE and ("=" in before or not before.startswith("-")) for before, word in pairwise(words)
     )
 
@@ -172,7 +210,7 @@ def _shows(crash: Crash, sign: str) -> bool:
 
 def _completed(inputs: Inputs, observed: Observed) -> Inputs:
     """The inputs, with the log's values in place of those that are unknown."""
-    settings, layout = inputs.settings, inputs.layout
+    settings, layout = inputs.settings.changed(observed.replaced_settings), inputs.layout
     missing = {
         key: value
         for key, value in observed.settings.items()
@@ -186,6 +224,7 @@ def _completed(inputs: Inputs, observed: Observed) -> Inputs:
     if not layout.visible_gpus.known and observed["visible_gpus"].known:
         layout = layout._replace(visible_gpus=observed["visible_gpus"])
     rows = observed["train_rows"]
-    return inputs._replace(
-        settings=settings.changed(missing), layout=layout, logged_rows=rows if rows.known else inputs.logged_rows
+    setup = replace(
+        inputs.setup, settings=settings.changed(missing), layout=layout, doubt=inputs.setup.doubt or observed.doubt
     )
+    return inputs._replace(setup=setup, logged_rows=rows if rows.known else inputs.logged_rows, logged=observed.facts)

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from analyzer.frameworks.registry import COMMANDS, REGISTRY
-from analyzer.frameworks.unrecognised import Unrecognised
-from analyzer.launch.model import Basis, Launch
+from analyzer.frameworks.registry import BY_NAME, COMMANDS, REGISTRY, load
+from analyzer.frameworks.unrecognised import LONE_LOG, UNRECOGNISED
+from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.framework import Framework, Match
+from analyzer.planning.setup import Doubt, Setup
 from analyzer.python.entry import EntryScript
+from analyzer.settings.store import Settings
 from analyzer.values import Value
 
 
 class Recognition(NamedTuple):
-    framework: type[Framework]
+    framework: Framework
     match: Match
     # Those that a log could still speak for.
-    candidates: Sequence[type[Framework]]
+    candidates: Sequence[Framework]
 
 
-def _surest(frameworks: Iterable[type[Framework]], ask: Callable[[type[Framework]], Match]) -> Recognition:
+def _surest(frameworks: Iterable[Framework], ask: Callable[[Framework], Match]) -> Recognition:
     """Stops at a certain match, so that the frameworks after it need not be imported."""
-    asked: list[type[Framework]] = []
-    best = Recognition(Unrecognised, Match.NO, asked)
+    asked: list[Framework] = []
+    best = Recognition(UNRECOGNISED, Match.NO, asked)
     for framework in frameworks:
         asked.append(framework)
         if (match := ask(framework)) > best.match:
@@ -34,39 +37,77 @@ def _surest(frameworks: Iterable[type[Framework]], ask: Callable[[type[Framework
     return best
 
 
-def all_frameworks() -> list[type[Framework]]:
-    return [registration.load() for registration in REGISTRY]
+def all_frameworks() -> list[Framework]:
+    return [load(declaration) for declaration in REGISTRY]
 
 
 def recognise_launch(launch: Launch, entry: EntryScript | None) -> Recognition:
-    if launch.basis is Basis.LOG:
-        return Recognition(Unrecognised, Match.NO, ())
+    if launch.is_unseen:
+        return Recognition(LONE_LOG, Match.NO, ())
     lost = (word for defect in launch.command.defects for word in defect.lost)
     words = (launch.launcher, *(word.text for word in (launch.program, *launch.arguments, *lost)))
     names = (*entry.imports, *entry.parsed_classes, *(call.name for call in entry.calls)) if entry else ()
     signature = " ".join((*words, *names)).lower()
     hinted = (
-        registration.load()
-        for registration in REGISTRY
-        if launch.launcher in registration.commands
+        load(declaration)
+        for declaration in REGISTRY
+        if launch.launcher in declaration.commands
         # What a framework's own command does is for that framework alone to say.
-        or (launch.launcher not in COMMANDS and any(hint in signature for hint in registration.hints.split()))
+        or (launch.launcher not in COMMANDS and any(hint in signature for hint in declaration.hints.split()))
     )
     best = _surest(hinted, lambda framework: framework.recognise(launch, entry))
     return best._replace(candidates=[best.framework]) if best.match is Match.CERTAIN else best
 
 
 def recognise_recipe(recipe: Mapping[str, Value]) -> Recognition:
-    return _surest(all_frameworks(), lambda framework: framework.recognise_recipe(recipe))
+    driven = (load(declaration) for declaration in REGISTRY if declaration.recipe_keys)
+    return _surest(driven, lambda framework: framework.recognise_recipe(recipe))
 
 
-def log_candidates(recognition: Recognition) -> Sequence[type[Framework]]:
+def choose(name: str, ask: Callable[[Framework], Match]) -> Recognition:
+    """The framework that the user named. Where several of its programs share the name, `ask` picks among them."""
+    found = _surest((load(declaration) for declaration in REGISTRY if declaration.name == name), ask)
+    framework = found.framework if found.match else load(BY_NAME[name])
+    return Recognition(framework, Match.CERTAIN, [framework])
+
+
+def log_candidates(recognition: Recognition) -> Sequence[Framework]:
     return recognition.candidates if recognition.match else all_frameworks()
 
 
-def reconsider(recognition: Recognition, logs: Sequence[Log]) -> type[Framework]:
+def read_setup(
+    recognition: Recognition, launch: Launch, entry: EntryScript | None, logs: Sequence[Log] = ()
+) -> tuple[Framework, Setup]:
+    """The framework, which the logs may name better than the launch does, and the launch as it reads it."""
+    # A defect's stray word has its own finding, and is not to be found again as an unknown argument.
+    stray = {word.span for defect in launch.command.defects for word in defect.stray if not word.text.strip()}
+    launch = launch._replace(arguments=tuple(word for word in launch.arguments if word.span not in stray))
+    framework = _reconsider(recognition, logs) if logs else recognition.framework
+    setup = framework.read(launch, entry)
+    if launch.is_unseen:
+        settings = _with_gaps(setup.settings, ("the launch script",))
+        return framework, replace(setup, settings=settings, layout=launch.layout, failures=(), findings=())
+    if not recognition.match or not _extends(framework, recognition.framework):
+        # Only the log says what this is, so the settings come from somewhere other than the command.
+        setup = replace(setup, settings=_with_gaps(setup.settings, setup.settings.gaps or ("the entry script",)))
+    if launch.is_excerpt:
+        setup = replace(setup, doubt=Doubt("an excerpt may leave out the setting that explains it"))
+    return framework, setup
+
+
+def _with_gaps(settings: Settings, gaps: tuple[str, ...]) -> Settings:
+    copy = settings.changed({})
+    copy.gaps = gaps
+    return copy
+
+
+def _extends(framework: Framework, other: Framework) -> bool:
+    return isinstance(framework, type(other))
+
+
+def _reconsider(recognition: Recognition, logs: Sequence[Log]) -> Framework:
     """A log speaks where the launch does not, and a certain one outranks a guess from flags or a file's name."""
     from_log = _surest(log_candidates(recognition), lambda framework: max(map(framework.recognise_log, logs)))
-    is_refinement = issubclass(from_log.framework, recognition.framework) and recognition.match is Match.POSSIBLE
-    is_surer = from_log.match > recognition.match and not issubclass(recognition.framework, from_log.framework)
+    is_refinement = _extends(from_log.framework, recognition.framework) and recognition.match is Match.POSSIBLE
+    is_surer = from_log.match > recognition.match and not _extends(recognition.framework, from_log.framework)
     return from_log.framework if is_refinement or is_surer else recognition.framework

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from analyzer.engine.changes import LAYOUT_KEYS, change, variables
 from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.findings import Failure
-from analyzer.planning.eras import Era
 from analyzer.planning.plan import Plan
 from analyzer.releases import FUTURE, Range
 from analyzer.values import Origin, Value
@@ -87,8 +86,8 @@ def rebalanced(prediction: Prediction, before: Plan) -> Suggestion | None:
     return None
 
 
-def lifting_era(prediction: Prediction, failure: Failure) -> Era | None:
-    """The oldest of the newer releases in which the launch starts as it is."""
+def lifting_era(prediction: Prediction, failure: Failure) -> tuple[str, Scenario] | None:
+    """The package to upgrade, and the oldest of the newer eras in which the launch starts as it is."""
     ranges = prediction.leading.era.ranges
     for name, releases in ranges.items():
         if releases.high != FUTURE and not prediction.leading.era.fork:
@@ -99,7 +98,7 @@ def lifting_era(prediction: Prediction, failure: Failure) -> Era | None:
                     and not scenario.era.fork
                     and _is_lifted_for_good(prediction, scenario, failure)
                 ):
-                    return Era({name: Range(scenario.era.ranges[name].low)})
+                    return name, scenario
     return None
 
 
@@ -123,7 +122,7 @@ def divisors(number: int) -> list[int]:
 
 
 def _batch_keys(prediction: Prediction) -> tuple[str, str]:
-    return prediction.framework.micro_batch_key, prediction.framework.accumulation_key
+    return prediction.setup.micro_batch_key, prediction.setup.accumulation_key
 
 
 def _keys(suggestion: Suggestion) -> set[str]:
@@ -135,17 +134,27 @@ def _changes(suggestion: Suggestion) -> set[tuple[str, int]]:
 
 
 def _is_layout(prediction: Prediction, key: str) -> bool:
-    return key in LAYOUT_KEYS or key in prediction.framework.layout_keys.values()
+    return key in LAYOUT_KEYS or key in prediction.setup.layout_keys.values()
 
 
-def _cost(before: Plan, suggestion: Suggestion) -> tuple[object, ...]:
+class _Cost(NamedTuple):
+    """How much a suggestion changes the run, the gravest way first."""
+
+    changes_batch: bool
+    changes_gpus: bool
+    changes_prompts: bool
+    edits: int
+    distance: float
+
+
+def _cost(before: Plan, suggestion: Suggestion) -> _Cost:
     after = suggestion.plan
-    return (
-        not keeps_batch(before, after),
-        before["world_size"].number != after["world_size"].number,
-        before["prompts_per_step"].number != after["prompts_per_step"].number,
-        len(suggestion.edits),
-        sum(abs(math.log(edit.to / max(1, edit.setting.integer or 1))) for edit in suggestion.edits),
+    return _Cost(
+        changes_batch=not keeps_batch(before, after),
+        changes_gpus=before["world_size"].number != after["world_size"].number,
+        changes_prompts=before["prompts_per_step"].number != after["prompts_per_step"].number,
+        edits=len(suggestion.edits),
+        distance=sum(abs(math.log(edit.to / max(1, edit.setting.integer or 1))) for edit in suggestion.edits),
     )
 
 
@@ -190,7 +199,7 @@ def _pairs(prediction: Prediction, failure: Failure, blamed: Mapping[str, Value]
 def _tried(prediction: Prediction, failure: Failure | None, *edits: Edit) -> Suggestion | None:
     """The edited run, if it starts wherever the leading era reaches, other causes aside."""
     changes = {edit.setting.key: edit.setting.but(data=edit.to, operands=(), origin=Origin.GIVEN) for edit in edits}
-    inputs = change(prediction.framework, prediction.inputs, changes)
+    inputs = change(prediction.inputs, changes)
     unrelated = {
         identity(other)
         for other in prediction.leading.plan.failures

@@ -4,27 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from analyzer.launch.model import Basis, Launch
+from analyzer.launch.model import Launch
 from analyzer.logs.model import Bar, Log
+from analyzer.planning.declaration import Declaration
 from analyzer.planning.eras import Era
 from analyzer.planning.framework import Framework, Match
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
+from analyzer.settings.store import Settings
 
 
 class Unrecognised(Framework):
-    name = ""
-    title = "framework not recognised"
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         return Match.NO
 
-    def training_bars(self, log: Log) -> Sequence[Bar]:
-        """A log alone may be just a bar. Beside a script, an unknown program's bar could count anything."""
-        return [bar for bar in log.bars if self.launch.basis is Basis.LOG and not bar.label and not bar.nested]
+    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+        return Setup(launch=launch, program=program, settings=Settings(), layout=launch.layout)
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings)
         plan.add("world_size", inputs.layout.world_size, show=True)
         return plan
+
+
+class LoneLog(Unrecognised):
+    def training_bars(self, log: Log) -> Sequence[Bar]:
+        """A log alone may be just a bar. Beside a script, an unknown program's bar could count anything."""
+        return [bar for bar in log.bars if not bar.label and not bar.nested]
+
+
+_DECLARATION = Declaration("", "framework not recognised", target="", hints="")
+UNRECOGNISED, LONE_LOG = Unrecognised(_DECLARATION), LoneLog(_DECLARATION)

@@ -74,7 +74,7 @@ class Job(NamedTuple):
 
 
 class Basis(Enum):
-    """What the user gave. Without a script, the launch is made up around it."""
+    """What the user gave. Without a script there is no launcher and no program, only the arguments."""
 
     SCRIPT = "script"
     RECIPE = "recipe"
@@ -115,6 +115,30 @@ class Launch(NamedTuple):
     @property
     def workspace(self) -> Workspace:
         return self.command.workspace
+
+    @property
+    def has_command(self) -> bool:
+        return self.basis is Basis.SCRIPT
+
+    @property
+    def recipe(self) -> Word | None:
+        """The path of a recipe that was given with no command. It is the only argument."""
+        return self.arguments[0] if self.basis is Basis.RECIPE else None
+
+    @property
+    def is_excerpt(self) -> bool:
+        """Whether the arguments were pasted with no command, and so are seldom all of them."""
+        return self.basis is Basis.FRAGMENT
+
+    @property
+    def is_unseen(self) -> bool:
+        """Whether there is only a log."""
+        return self.basis is Basis.LOG
+
+    @property
+    def has_settings_only(self) -> bool:
+        """Whether it is a recipe or an excerpt, which a framework reads as its own command's."""
+        return self.basis in (Basis.RECIPE, Basis.FRAGMENT)
 
     def has_since(self, package: str, version: str) -> bool | None:
         """Whether the package is this release or a later one. None if that is not known."""

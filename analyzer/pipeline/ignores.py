@@ -93,4 +93,4 @@ def _had_its_chance(name: str, run: Run) -> bool:
     needs_rows = "--dataset-size" in example.args and not run.plan["train_rows"].known
     if needs_rows or (example.log and not run.logs) or any(one.check == name for one in run.skipped):
         return False
-    return run.starts is not Starts.NO and not run.prediction.framework.settings.gaps
+    return run.starts is not Starts.NO and not run.prediction.setup.settings.gaps

@@ -5,28 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import reduce
-from weakref import WeakKeyDictionary
+from functools import partial, reduce
 
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
+from analyzer.frameworks.registry import VERSION_FILES
 from analyzer.releases import Clue, Range, Strength, package_name
 from analyzer.shell.model import Command, Word
 from analyzer.source import Source, Span
 
 MAX_INCLUDED_FILES = 16
-# Where a checkout of a package states its own version.
-_VERSION_FILES = {
-    "verl": ("verl/version/version",),
-    "msswift": ("swift/version.py",),
-    "llamafactory": ("src/llamafactory/extras/env.py",),
-    "transformers": ("src/transformers/__init__.py",),
-    "trl": ("VERSION", "trl/__init__.py"),
-    "openrlhf": ("version.txt",),
-    "axolotl": ("VERSION", "src/axolotl/__init__.py"),
-    "torchtune": ("version.txt",),
-    "deepspeed": ("version.txt",),
-}
 _REQUIREMENT = r"[A-Za-z][\w.-]*(?:\[[\w, .-]*\])? *[<>=~!][<>=~!\w.*+, ]*[\w*]"
 _LOCKED = r'(?m)^name = "(?P<name>[\w.-]+)"\s+(?P<pin>version = "(?P<version>[\w.+!]+)")'
 # For each kind of file, where a requirement stands on a line. The most exact kinds come first.
@@ -40,7 +28,6 @@ _FILES = (
 
 # By package: what each place says. None is a place that names the package and pins nothing, as a git URL does.
 _Mentions = dict[str, list[Clue | None]]
-_FOLDERS: WeakKeyDictionary[Files, dict[tuple[str, frozenset[str]], _Mentions]] = WeakKeyDictionary()
 
 
 def read_pins(commands: Sequence[Command], workspace: Workspace, packages: Collection[str]) -> list[Clue]:
@@ -51,11 +38,9 @@ def read_pins(commands: Sequence[Command], workspace: Workspace, packages: Colle
         # A later installation replaces an earlier one, unless either may not have run.
         for package, clues in _gather(_installed(command), wanted).items():
             mentions[package] = [*mentions.get(package, ()), *clues] if command.branches else clues
-    known = _FOLDERS.setdefault(workspace.files, {})
+    files = workspace.files
     for folder in workspace.folders():
-        if (folder, wanted) not in known:
-            known[folder, wanted] = _read_folder(workspace.files, folder, wanted)
-        mentions = known[folder, wanted] | mentions
+        mentions = files.cached(("pins", folder, wanted), partial(_read_folder, files, folder, wanted)) | mentions
     return [clue for clues in mentions.values() for clue in _agreed(clues)]
 
 
@@ -171,8 +156,8 @@ def _locked(source: Source) -> Iterator[tuple[str, Clue | None]]:
 
 
 def _own_version(files: Files, folder: str, wanted: frozenset[str]) -> Iterator[tuple[str, Clue | None]]:
-    for package in wanted & _VERSION_FILES.keys():
-        for name in _VERSION_FILES[package]:
+    for package in wanted & VERSION_FILES.keys():
+        for name in VERSION_FILES[package]:
             # A file at the top could be any project's.
             homes = (os.path.join(folder, home, package) for home in ("", "src"))
             source = (

@@ -45,7 +45,7 @@ def result_of(run: Run, request: Request) -> RunResult:
         shown=tuple(plan.shown),
         deals_whole_shares=plan.deals_whole_shares,
         other_totals=_other_totals(prediction),
-        data=tuple(map(str, framework.data_paths(framework.settings))),
+        data=tuple(map(str, prediction.setup.data_paths)),
         counted_rows=_counted_rows(prediction),
         findings=tuple(finding for finding in run.findings if finding.locations),
         skipped=tuple(run.skipped),

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from analyzer.config.model import Progress
 from analyzer.diagnosis.judge import judge
 from analyzer.diagnosis.model import Run
 from analyzer.engine.prediction import Prediction
-from analyzer.engine.recognise import log_candidates, reconsider
+from analyzer.engine.recognise import log_candidates, read_setup
 from analyzer.findings import Finding, Location
-from analyzer.launch.model import Basis
 from analyzer.logs.model import Log, LogPattern
 from analyzer.pipeline.pairing import names_log
 from analyzer.pipeline.pins import read_pins
 from analyzer.pipeline.targets import Candidate, Target
-from analyzer.planning.framework import Framework
 from analyzer.planning.plan import Inputs
+from analyzer.planning.setup import Doubt, Setup
 from analyzer.releases import package_name
 from analyzer.shell.model import Command
 from analyzer.values import Origin, Value
@@ -53,8 +54,7 @@ def judge_all(target: Target, candidates: Sequence[Candidate], logs: Sequence[Lo
     runs = []
     for index, candidate in enumerate(candidates):
         prediction, notes = _predict(installs, candidate, taken[index], progress)
-        fixed = [*prediction.framework.launch.failures, *prediction.framework.failures]
-        run = judge(prediction, fixed, target.script.unused, is_paired_surely=index not in guessed)
+        run = judge(prediction, prediction.fixed_failures, target.script.unused, is_paired_surely=index not in guessed)
         notes = [*notes, *(_unread_end(log) for log in taken[index] if log.cut_short)]
         runs.append(run._replace(findings=[*run.findings, *notes], logs=[log.path for log in taken[index]]))
     return runs
@@ -66,56 +66,64 @@ def _unread_end(log: Log) -> Finding:
     return LIMIT_REACHED.finding(f"only the start of this log was read: {log.cut_short}", [Location(log.span)])
 
 
-def _misfit(prediction: Prediction) -> tuple[object, ...]:
+class _Misfit(NamedTuple):
+    """How badly a run fits a log, the gravest way first."""
+
+    is_unrecognised: bool
+    explains_no_crash: bool
+    disagreements: int
+    minus_agreements: int
+
+
+def _misfit(prediction: Prediction) -> _Misfit:
     leading = prediction.leading
-    is_shown = any(map(prediction.crash_showing, (*leading.plan.failures, *prediction.framework.failures)))
-    agreements = sum(one.agrees for one in leading.comparisons)
-    return not prediction.framework.name, not is_shown, len(leading.disagreements), -agreements
+    logged = prediction.observed.failures if prediction.observed else ()
+    failures = (*leading.plan.failures, *prediction.setup.failures, *logged)
+    return _Misfit(
+        is_unrecognised=not prediction.framework.name,
+        explains_no_crash=not any(map(prediction.crash_showing, failures)),
+        disagreements=len(leading.disagreements),
+        minus_agreements=-len([one for one in leading.comparisons if one.agrees]),
+    )
 
 
 def _predict(
     installs: Sequence[Command], candidate: Candidate, logs: Sequence[Log], progress: Progress
 ) -> tuple[Prediction, Sequence[Finding]]:
     launch, facts = candidate.launch, candidate.facts
-    # A defect's stray word has its own finding, and is not to be found again as an unknown argument.
-    stray = {word.span for defect in launch.command.defects for word in defect.stray if not word.text.strip()}
-    launch = launch._replace(arguments=tuple(word for word in launch.arguments if word.span not in stray))
-    kind = reconsider(candidate.recognition, logs) if logs else candidate.recognition.framework
-    framework = kind(launch, candidate.entry)
-    if launch.basis is Basis.LOG:
-        framework.settings.gaps = ("the launch script",)
-        framework.layout = launch.layout
-        framework.failures, framework.findings = [], []
-    elif not candidate.recognition.match or not issubclass(kind, candidate.recognition.framework):
-        # Only the log says what this is, so the settings come from somewhere other than the command.
-        framework.settings.gaps = framework.settings.gaps or ("the entry script",)
-    if launch.basis is Basis.FRAGMENT:
-        framework.doubt = "an excerpt may leave out the setting that explains it"
+    framework, setup = read_setup(candidate.recognition, launch, candidate.entry, logs)
+    if candidate.doubt:
+        setup = _doubted(setup, candidate.doubt)
     observed = None
     if logs:
         from analyzer.engine.observe import observe
 
-        observed = observe(framework, logs)
+        observed = observe(framework, setup, logs)
     rows = _given(facts.dataset_size, "--dataset-size", "rows")
     notes: Sequence[Finding] = ()
     if not rows.known and not (observed and observed["train_rows"].known):
-        rows, notes = _counted_rows(framework, rows, progress)
-    inputs = Inputs(
-        framework.settings, framework.layout, rows, _given(facts.dataset_tokens, "--dataset-tokens", "tokens")
-    )
+        rows, notes = _counted_rows(setup, rows, progress)
+        if not rows.known and candidate.stated_rows is not None:
+            rows = candidate.stated_rows
+    inputs = Inputs(setup, rows, _given(facts.dataset_tokens, "--dataset-tokens", "tokens"))
     packages = [package_name(package.name) for package in framework.packages]
-    is_in_project = packages and launch.basis in (Basis.SCRIPT, Basis.RECIPE)
+    is_in_project = packages and (launch.has_command or launch.recipe)
     pins = read_pins(installs, launch.workspace, packages) if is_in_project else []
     return Prediction(framework, inputs, observed, [*facts.versions, *pins]), notes
+
+
+def _doubted(setup: Setup, reason: str) -> Setup:
+    launch = setup.launch._replace(failures=tuple(one._replace(certain=False) for one in setup.launch.failures))
+    failures = tuple(one._replace(certain=False) for one in setup.failures)
+    return replace(setup, launch=launch, failures=failures, doubt=Doubt(reason, covers_failures=True))
 
 
 def _given(number: int | None, option: str, unit: str) -> Value:
     return Value.unknown(option, unit=unit) if number is None else Value(number, Origin.GIVEN, unit=unit)
 
 
-def _counted_rows(framework: Framework, unknown: Value, progress: Progress) -> tuple[Value, tuple[Finding, ...]]:
-    paths = framework.data_paths(framework.settings)
-    workspace = framework.launch.workspace
+def _counted_rows(setup: Setup, unknown: Value, progress: Progress) -> tuple[Value, tuple[Finding, ...]]:
+    paths, workspace = setup.data_paths, setup.launch.workspace
     if not paths or not all(
         path.known and (workspace.find(str(path)) or workspace.find_folder(str(path))) for path in paths
     ):

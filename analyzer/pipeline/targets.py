@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 from analyzer.config.model import Facts
 from analyzer.config.resolve import FactResolver
-from analyzer.engine.recognise import Recognition, recognise_launch, recognise_recipe
+from analyzer.engine.recognise import Recognition, choose, recognise_launch, recognise_recipe
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
 from analyzer.findings import Finding, Location
-from analyzer.frameworks.registry import BY_NAME, COMMANDS
+from analyzer.frameworks.registry import COMMANDS
+from analyzer.launch.devices import visible_gpus
 from analyzer.launch.launches import read_launches
 from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.launch.slurm import Header, read_header
 from analyzer.pipeline.pins import read_pins
-from analyzer.planning.framework import Match
 from analyzer.python.entry import EntryScript
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
@@ -42,11 +42,15 @@ class Candidate(NamedTuple):
     entry: EntryScript | None
     recognition: Recognition
     facts: Facts
+    # The rows that the text around a pasted launch states. They stand in where nothing better gives the rows.
+    stated_rows: Value | None = None
+    # Why the launch may not be the one that ran. What is predicted from it is then a warning at most.
+    doubt: str = ""
 
     @property
     def is_run(self) -> bool:
         launch = self.launch
-        if self.recognition.match or launch.launcher in _LAUNCHERS or launch.basis is not Basis.SCRIPT:
+        if self.recognition.match or launch.launcher in _LAUNCHERS or not launch.has_command:
             return True
         names = " ".join(word.text.partition("=")[0] for word in launch.arguments)
         return launch.launcher not in COMMANDS and all(re.search(sign, names) for sign in _TRAINING_WORDS)
@@ -83,9 +87,9 @@ def read_script(source: Source, files: Files, resolver: FactResolver) -> Target:
         runs = [len(candidates) - 1]
     told = resolver.of_launches(source.path, [launches[index] for index in runs])
     for index, own in zip(runs, told, strict=True):
-        found = candidates[index].recognition
-        recognition = _chosen(own, found) if own.framework else found
-        candidates[index] = candidates[index]._replace(facts=own, recognition=recognition)
+        found = candidates[index]
+        recognition = _recognise(found.launch, found.entry, own) if own.framework else found.recognition
+        candidates[index] = found._replace(facts=own, recognition=recognition)
     findings = [*header.findings, *script.findings, *notes, *(failure.finding for failure in script.failures)]
     return Target(source.path, script, candidates, findings)
 
@@ -142,13 +146,15 @@ def read_recipe(source: Source, files: Files, resolver: FactResolver, is_wanted:
             raise
         return None
     facts = resolver.of_recipe(source)
-    found = recognise_recipe(recipe)
-    recognition = _chosen(facts, found) if facts.framework else found
-    if not recognition.match or not recognition.framework.recipe_command:
+    if facts.framework:
+        recognition = choose(facts.framework, lambda framework: framework.recognise_recipe(recipe))
+    else:
+        recognition = recognise_recipe(recipe)
+    if not recognition.framework.declaration.recipe_keys:
         return None
     span = source.line_span(next((index for index, line in enumerate(source.lines) if line.strip()), 0))
-    words = [Word(text, span) for text in (*recognition.framework.recipe_command, source.path)]
-    launch = _made_up(words, Workspace(files, source.path, written={source.path: source}), facts, Basis.RECIPE)
+    workspace = Workspace(files, source.path, written={source.path: source})
+    launch = _without_command([Word(source.path, span)], span, workspace, facts, Basis.RECIPE)
     return Target(source.path, Script(()), [Candidate(launch, None, recognition, facts)])
 
 
@@ -160,29 +166,18 @@ def read_fragment(source: Source, files: Files, resolver: FactResolver) -> Targe
     entry = fragment_entry(source, files)
     words = [] if entry else fragment_words(source)
     span = entry.calls[0].span if entry else words[0].span
-    workspace = Workspace(files, source.path)
-
-    def launched(command: Sequence[str]) -> Launch:
-        return _made_up([*(Word(text, span) for text in command), *words], workspace, facts, Basis.FRAGMENT)
-
-    recognition = _chosen(facts) if facts.framework else recognise_launch(launched(("python", "train.py")), entry)
+    launch = _without_command(words, span, Workspace(files, source.path), facts, Basis.FRAGMENT)
+    recognition = _recognise(launch, entry, facts)
     if not recognition.match:
         raise InputError(f"{source.path} holds settings but no command: say whose they are with --framework.")
-    launch = launched(recognition.framework.bare_command)
-    if facts.framework:
-        recognition = _chosen(facts, recognise_launch(launch, entry))
-    candidate = Candidate(launch, entry, recognition, facts)
-    return Target(source.path, Script(()), [candidate])
+    return Target(source.path, Script(()), [Candidate(launch, entry, recognition, facts)])
 
 
 def stand_in(log_path: str, files: Files, resolver: FactResolver) -> Target:
     """For a log that has no script."""
     facts = resolver.of_path(log_path)
-    word = Word("", Span(log_path, 1, 1, 1, 1))
-    command = Command((word,), word.span, word.span, Workspace(files, log_path))
-    launch = Launch(command, "", word, False, (), Layout.unknown("the launch script"), Settings(), basis=Basis.LOG)
-    recognition = _chosen(facts) if facts.framework else recognise_launch(launch, None)
-    return Target(log_path, Script(()), [Candidate(launch, None, recognition, facts)])
+    launch = _without_command((), Span(log_path, 1, 1, 1, 1), Workspace(files, log_path), facts, Basis.LOG)
+    return Target(log_path, Script(()), [Candidate(launch, None, _recognise(launch, None, facts), facts)])
 
 
 def _candidate(launch: Launch, facts: Facts) -> Candidate:
@@ -194,25 +189,25 @@ def _candidate(launch: Launch, facts: Facts) -> Candidate:
     return Candidate(launch, entry, recognise_launch(launch, entry), facts)
 
 
-def _chosen(facts: Facts, found: Recognition | None = None) -> Recognition:
-    """Several classes may share a name, as a framework's commands do. Then the one that was recognised is meant."""
-    is_meant = found is not None and found.framework.name == facts.framework
-    framework = found.framework if found and is_meant else BY_NAME[facts.framework].load()
-    return Recognition(framework, Match.CERTAIN, [framework])
+def _recognise(launch: Launch, entry: EntryScript | None, facts: Facts) -> Recognition:
+    if facts.framework:
+        return choose(facts.framework, lambda framework: framework.recognise(launch, entry))
+    return recognise_launch(launch, entry)
 
 
 def _gpus(facts: Facts) -> Value | None:
     return None if facts.gpus is None else Value(facts.gpus, Origin.GIVEN, unit="GPUs")
 
 
-def _made_up(words: Sequence[Word], workspace: Workspace, facts: Facts, basis: Basis) -> Launch:
-    span = words[0].span
+def _without_command(arguments: Sequence[Word], span: Span, workspace: Workspace, facts: Facts, basis: Basis) -> Launch:
+    """The launcher is not known, so the run is taken to use all the GPUs that the user says it has."""
+    program = Word("", span)
     environment = {name: Word(text, span) for name, text in facts.environment.items()}
-    command = Command(tuple(words), span, span, workspace, environment)
-    launch = read_launches([command], read_header(Source(span.path, "")), COMMANDS, _gpus(facts))[0]
-    if launch.launcher not in COMMANDS:
-        # The real launcher is not known: with --gpus, take it to use them all.
-        gpus = _gpus(facts)
-        one_node = Value(1, Origin.DEFAULT)
-        launch = launch._replace(layout=Layout.unknown("--gpus") if gpus is None else Layout.of(one_node, gpus, gpus))
-    return launch._replace(basis=basis)
+    command = Command((program, *arguments), span, span, workspace, environment)
+    given = _gpus(facts)
+    gpus = visible_gpus(command, Value.unknown("--gpus") if given is None else given)
+    if basis is Basis.LOG:
+        layout = Layout.unknown("the launch script")
+    else:
+        layout = Layout.of(Value(1, Origin.DEFAULT), gpus, gpus) if gpus.known else Layout.unknown("--gpus")
+    return Launch(command, "", program, False, tuple(arguments), layout, Settings(), basis=basis)

@@ -22,6 +22,8 @@ class Package(NamedTuple):
     newest: str
     # Releases before this one count only when evidence points at them.
     usual: str = ""
+    # The files in which a checkout of it states its version.
+    version_files: tuple[str, ...] = ()
 
     @property
     def unchecked(self) -> Release:
@@ -38,6 +40,8 @@ class Fork(NamedTuple):
     description: str
     # True where the entry script or the log shows that this is not the stock code, which is then left out.
     sure: bool = False
+    # True where nothing points at it. It is tried only for a log of training that the stock code cannot have made.
+    is_fallback: bool = False
 
 
 class _NoSuchEra(Exception):

@@ -6,9 +6,13 @@ from collections.abc import Iterable, Sequence
 
 from analyzer.findings import Absence, Example, Failure, Rule, Severity, locate, locate_all
 from analyzer.planning.plan import Plan
+from analyzer.settings.rules import INVALID_VALUE as INVALID_VALUE
+from analyzer.settings.rules import MISSING_SETTING as MISSING_SETTING
+from analyzer.settings.rules import SETTINGS_CONFLICT as SETTINGS_CONFLICT
+from analyzer.settings.rules import TRAIN as TRAIN
+from analyzer.settings.rules import UNKNOWN_SETTING as UNKNOWN_SETTING
 from analyzer.values import Origin, Value, parse_number
 
-TRAIN = "torchrun --nproc_per_node 2 train.py --output_dir out --per_device_train_batch_size 4"
 GRPO = "torchrun --nproc_per_node 3 grpo.py --output_dir out --per_device_train_batch_size 1"
 
 BATCH_NOT_DIVISIBLE = Rule(
@@ -20,41 +24,6 @@ BATCH_NOT_DIVISIBLE = Rule(
     "leaving one GPU to vLLM.",
     fires=Example(f"{GRPO} --num_generations 8"),
     quiet=Example(f"{GRPO} --num_generations 3"),
-)
-SETTINGS_CONFLICT = Rule(
-    "settings-conflict",
-    Severity.ERROR,
-    "Settings that the framework does not accept together",
-    "Each setting is valid alone, but the framework checks them against each other and stops.",
-    fires=Example(f"{TRAIN} --load_best_model_at_end --eval_strategy steps --eval_steps 40 --save_steps 100"),
-    quiet=Example(f"{TRAIN} --load_best_model_at_end --eval_strategy steps --eval_steps 50 --save_steps 100"),
-)
-MISSING_SETTING = Rule(
-    "missing-setting",
-    Severity.ERROR,
-    "A setting that this launch needs is absent",
-    "The framework has no default for it, or another setting makes it necessary: streamed data has no length, so it "
-    "needs a step limit.",
-    fires=Example(f"{TRAIN} --streaming"),
-    quiet=Example(f"{TRAIN} --streaming --max_steps 1000"),
-)
-INVALID_VALUE = Rule(
-    "invalid-value",
-    Severity.ERROR,
-    "A value that does not parse, or is out of range",
-    "Argument parsers are strict: `1e3` is no integer, and a flag whose variable is empty has no value. A batch size "
-    "must be positive.",
-    fires=Example(f"{TRAIN} --max_steps 1e3"),
-    quiet=Example(f"{TRAIN} --max_steps 1000"),
-)
-UNKNOWN_SETTING = Rule(
-    "unknown-setting",
-    Severity.ERROR,
-    "A flag or key that this release lacks",
-    "It was removed, is newer than the installed release, or is misspelt. This is an error only where the whole set "
-    "of settings is known or the log shows the refusal, since an entry script can define any flag.",
-    fires=Example(f"{TRAIN} --evaluation_strategy no", "--with transformers==4.57.1"),
-    quiet=Example(f"{TRAIN} --eval_strategy no", "--with transformers==4.57.1"),
 )
 TOO_FEW_ROWS = Rule(
     "too-few-rows",
@@ -84,16 +53,20 @@ def failure(
     certain: bool = True,
     absence: Absence | None = None,
     premises: tuple[str, ...] = (),
+    suggest: bool = True,
 ) -> Failure:
     """A failure that points at the values' lines, the one to edit first.
 
-    The subject, by default the values' keys, must be the same in every era that makes this check.
+    The subject, by default the values' keys, must be the same in every era that makes this check. Without
+    `suggest`, no other numbers are searched for, as suits a failure that only another kind of edit mends.
     """
     subject = subject or " ".join(value.key for value in values if value.key)
     finding = rule.finding(message, locate_all(*values), help, subject=subject)
     # An entry script may train on other rows than those that were counted.
     is_counted = any(value.rests_on(Origin.COUNTED) for value in values)
-    return Failure(finding, tuple(signatures), tuple(values), certain and not is_counted, absence, premises)
+    return Failure(
+        finding, tuple(signatures), tuple(values) if suggest else (), certain and not is_counted, absence, premises
+    )
 
 
 def require_divisible(
@@ -136,8 +109,10 @@ def refuse_together(plan: Plan, first: str, second: str, *signatures: str, help:
     values = plan.settings.get(first), plan.settings.get(second)
     if all(is_on(value) for value in values):
         message = f"{first} and {second} cannot be used together"
-        found = failure(SETTINGS_CONFLICT, message, values, signatures, help=[help], subject=f"{first} {second}")
-        plan.failures.append(found._replace(values=()))
+        found = failure(
+            SETTINGS_CONFLICT, message, values, signatures, help=[help], subject=f"{first} {second}", suggest=False
+        )
+        plan.failures.append(found)
 
 
 def is_on(value: Value) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from analyzer.findings import Failure, Rule, Skipped
-from analyzer.launch.model import Layout
+from analyzer.launch.model import Launch, Layout
+from analyzer.planning.setup import Setup
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 
@@ -44,13 +45,28 @@ _ALL = QUANTITIES | PROGRESS | OPTIONAL
 
 
 class Inputs(NamedTuple):
-    settings: Settings
-    layout: Layout
+    """All that a plan is made from."""
+
+    setup: Setup
     # The data as the user counts it, before caps, splits, filters and packing.
     rows: Value
     tokens: Value
     # The rows that the loader iterates over, where the log says. They outrank whatever `rows` would give.
     logged_rows: Value | None = None
+    # The facts that the framework noted in the log.
+    logged: Mapping[str, Value] = {}
+
+    @property
+    def settings(self) -> Settings:
+        return self.setup.settings
+
+    @property
+    def layout(self) -> Layout:
+        return self.setup.layout
+
+    @property
+    def launch(self) -> Launch:
+        return self.setup.launch
 
 
 class Plan:
@@ -72,6 +88,8 @@ class Plan:
         self.deals_whole_shares = True
         # How many splits leave a remainder that the framework lets pass. No suggestion adds one.
         self.uneven_splits = 0
+        # What the launch needs in this era beside its settings. It reads after "starts this launch".
+        self.prerequisite = ""
 
     def add(self, name: str, value: Value, label: str = "", unit: str = "", *, show: bool | None = None) -> Value:
         """Records a quantity, and returns it as later sums should print it.

@@ -1,4 +1,4 @@
-"""Notes and warnings that many frameworks share, for their `review`."""
+"""Notes and warnings that many frameworks share."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate, locate_all
 from analyzer.planning.errors import GRPO, TRAIN
 from analyzer.planning.framework import Reading
+from analyzer.settings.rules import SETTING_HAS_NO_EFFECT as SETTING_HAS_NO_EFFECT
 from analyzer.values import Value, counted, show
 
 BATCH_COUNTS_COMPLETIONS = Rule(
@@ -26,15 +27,6 @@ SURPRISING_COUNT = Rule(
     "differ from the sum that most people do. The note names the factor.",
     fires=Example("CUDA_VISIBLE_DEVICES=0,1 python train.py --output_dir out --per_device_train_batch_size 4"),
     quiet=Example(TRAIN),
-)
-SETTING_HAS_NO_EFFECT = Rule(
-    "setting-has-no-effect",
-    Severity.WARNING,
-    "Another setting overrides or disables this one",
-    "The launch starts, and one of its settings silently loses: a step limit beats the epochs, or a constant schedule "
-    "ignores the warm-up.",
-    fires=Example(f"{TRAIN} --num_train_epochs 5 --max_steps 40", "--dataset-size 1000"),
-    quiet=Example(f"{TRAIN} --num_train_epochs 5", "--dataset-size 1000"),
 )
 ROWS_ARE_PACKED = Rule(
     "rows-are-packed",

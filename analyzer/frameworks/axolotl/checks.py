@@ -35,14 +35,16 @@ def check_config(plan: Plan, era: Era) -> None:
         steps, when = settings.get(key), settings.get(strategy_key)
         if is_on(steps) and is_on(when) and when.data != "steps":
             message = f"{key} needs {strategy_key} to be `steps` or unset, not `{when}`"
-            written.failures.append(failure(SETTINGS_CONFLICT, message, [when, steps], [sign])._replace(values=()))
+            written.failures.append(failure(SETTINGS_CONFLICT, message, [when, steps], [sign], suggest=False))
     held_out = settings.number("val_set_size")
     asking = [value for value in map(settings.get, ("eval_steps", "eval_strategy")) if is_on(value)]
     has_no_data = held_out.number == 0 and settings.is_set("test_datasets") is False
     if asking and has_no_data and settings.text("eval_strategy") != "no":
         message = f"{asking[0].key} asks for evaluation, and val_set_size 0 leaves no data for it"
-        found = failure(SETTINGS_CONFLICT, message, [asking[0], held_out], ["not supported with val_set_size == 0"])
-        written.failures.append(found._replace(values=()))
+        found = failure(
+            SETTINGS_CONFLICT, message, [asking[0], held_out], ["not supported with val_set_size == 0"], suggest=False
+        )
+        written.failures.append(found)
     plan.failures[:0] = written.failures
 
 
@@ -57,5 +59,7 @@ def _check_batch(plan: Plan, era: Era) -> None:
     if is_on(values[-1]) or era.before("axolotl", "0.19"):
         message = f"{given[0].key} alone does not settle the batch" if given else "nothing settles the batch"
         help = f"set micro_batch_size and {ACCUMULATION}" + (", in place of batch_size" if is_on(values[-1]) else "")
-        found = failure(MISSING_SETTING, message, given, ["At least two of"], help=[help], subject="batch")
-        plan.failures.append(found._replace(values=()))
+        found = failure(
+            MISSING_SETTING, message, given, ["At least two of"], help=[help], subject="batch", suggest=False
+        )
+        plan.failures.append(found)

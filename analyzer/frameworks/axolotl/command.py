@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from analyzer.findings import Failure, locate
+from analyzer.frameworks.axolotl import COMMAND
 from analyzer.launch import accelerate, torchrun
 from analyzer.launch.copies import plain_layout
 from analyzer.launch.model import Launch, Layout
@@ -19,7 +20,7 @@ from analyzer.shell.model import Word
 from analyzer.source import HOLE
 from analyzer.values import Value
 
-COMMAND, MODULE = "axolotl", "axolotl.cli.train"
+MODULE = "axolotl.cli.train"
 ACCUMULATION = "gradient_accumulation_steps"
 _ARITIES = {"accelerate": Arity.SWITCH, "no_accelerate": Arity.SWITCH}
 # The flags that `axolotl train` hands on to accelerate.
@@ -28,8 +29,8 @@ _FOR_ACCELERATE = ("num_processes", "main_process_port")
 
 def read_command(launch: Launch) -> tuple[Launch, Settings]:
     """The launch with the processes that it starts, and the config under its flags."""
-    is_cli = launch.launcher == COMMAND
-    words = launch.arguments[1:] if is_cli else launch.arguments
+    is_cli = launch.launcher == COMMAND or launch.recipe is not None
+    words = launch.arguments[1:] if launch.launcher == COMMAND else launch.arguments
     cut = next((index for index, word in enumerate(words) if word.text == "--"), len(words))
     path = _config_word(words[:cut])
     own = [word for word in words[:cut] if word is not path]

@@ -6,22 +6,25 @@ core/builders/base.py (before 0.10, core/trainer_builder.py), 0.5.2 to 0.19.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from analyzer.findings import Finding, Location, locate
+from analyzer.frameworks.axolotl import COMMAND
 from analyzer.frameworks.axolotl.checks import check_config
-from analyzer.frameworks.axolotl.command import ACCUMULATION, COMMAND, MODULE, read_command
+from analyzer.frameworks.axolotl.command import ACCUMULATION, MODULE, read_command
 from analyzer.frameworks.axolotl.data import dataset_paths, loaded_rows
-from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
+from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.schedule import interval
+from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.frameworks.trainer.warnings import step_limit
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log, LogPattern, Stage
-from analyzer.planning.eras import Era, Package
+from analyzer.planning.eras import Era
 from analyzer.planning.errors import is_on, require_divisible
-from analyzer.planning.framework import Match, Reading
-from analyzer.planning.observed import Observed
+from analyzer.planning.framework import Match, Reading, log_has
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.splits import less_held_out
 from analyzer.planning.warnings import ROWS_ARE_PACKED, SETTING_HAS_NO_EFFECT, SURPRISING_COUNT, warmup_outlasts_run
 from analyzer.python.entry import EntryScript
@@ -44,67 +47,63 @@ _MODEL_SPLITS = ("context_parallel_size", "sequence_parallel_degree", "tensor_pa
 _ADDED = {"launcher": "0.12", "context_parallel_size": "0.12", "tensor_parallel_size": "0.12", "streaming": "0.13"}
 _OTHER_NAMES = ("batch_size", "sample_packing", "warmup_steps", "warmup_ratio", "saves_per_epoch", "evals_per_epoch")
 _GROUP_METHODS = ("grpo", "gdpo", "ebft")
+# The rows that the log says were dropped, before the validation split and after it.
+_LONG, _UNTRAINABLE = "axolotl.long", "axolotl.untrainable"
 _PATTERNS = (
     LogPattern("axolotl.line", "[axolotl.", r"\[axolotl\.[\w.]+[:\]]"),
     LogPattern("axolotl.done", "! Saving ", r"Training [Cc]ompleted!+ Saving (?:pre-)?trained model", Stage.FINISH),
     LogPattern("axolotl.total", "Maximum number of steps set at", r"set at (?P<number>\d+)", Stage.START),
-    LogPattern(
-        "axolotl.long", "Dropped ", r"Dropped (?P<number>\d+) (?:sequences outside valid range|long samples from)"
-    ),
-    LogPattern(
-        "axolotl.untrainable", " samples with no trainable", r"Dropped (?P<number>\d+) samples with no .*tokens$"
-    ),
+    LogPattern(_LONG, "Dropped ", r"Dropped (?P<number>\d+) (?:sequences outside valid range|long samples from)"),
+    LogPattern(_UNTRAINABLE, " samples with no trainable", r"Dropped (?P<number>\d+) samples with no .*tokens$"),
 )
 
 
 class Axolotl(Trainer):
-    name = title = "axolotl"
-    packages = (Package("axolotl", "0.5.2", "0.19"), TRANSFORMERS)
     log_patterns = (*Trainer.log_patterns, *_PATTERNS)
-    bare_command = ("accelerate", "launch", "-m", MODULE)
-    recipe_command = (COMMAND, "train")
     micro_batch_key = "micro_batch_size"
     epochs_key = "num_epochs"
 
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         if launch.launcher == COMMAND:
             return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == ["train"] else Match.NO
         return Match.CERTAIN if launch.program.text.endswith((MODULE, "axolotl/cli/train.py")) else Match.NO
 
-    @classmethod
-    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+    def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         has_data = "datasets" in recipe or "pretraining_dataset" in recipe
         return Match.CERTAIN if has_data and "base_model" in recipe else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         is_in_traceback = any("axolotl/cli/" in frame for crash in log.crashes for frame in crash.frames)
         is_refused = any("for Axolotl" in crash.message for crash in log.crashes)
-        return Match.LIKELY if is_in_traceback or is_refused else super().recognise_log(log)
+        return Match.LIKELY if is_in_traceback or is_refused or log_has(log, _PATTERNS) else Match.NO
 
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
-        # The rows that the log says were dropped, before the validation split and after it.
-        self._long: Value | None = None
-        self._untrainable: Value | None = None
-        if _samples_groups(self.settings):
-            self.doubt = "these are TRL's sums for GRPO, which axolotl's own samplers may depart from"
-        elif "ddp" in self.settings and self.settings.switch("ddp") is False:
-            self.doubt = "with ddp off, axolotl may leave the processes out of its sum"
+    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+        launch, settings = read_command(launch)
+        doubt = None
+        if _samples_groups(settings):
+            doubt = Doubt("these are TRL's sums for GRPO, which axolotl's own samplers may depart from")
+        elif "ddp" in settings and settings.switch("ddp") is False:
+            doubt = Doubt("with ddp off, axolotl may leave the processes out of its sum")
+        return TrainerSetup(
+            launch=launch,
+            program=program,
+            settings=settings,
+            layout=launch.layout,
+            doubt=doubt,
+            data_paths=dataset_paths(settings),
+            setting_names={
+                *_DEFAULTS,
+                *_MODEL_SPLITS,
+                *_OTHER_NAMES,
+                ACCUMULATION,
+                "max_steps",
+                "save_steps",
+                "eval_steps",
+            },
+        )
 
-    def read_settings(self) -> Settings:
-        self.launch, settings = read_command(self.launch)
-        return settings
-
-    def setting_names(self) -> Collection[str]:
-        return {*_DEFAULTS, *_MODEL_SPLITS, *_OTHER_NAMES, ACCUMULATION, "max_steps", "save_steps", "eval_steps"}
-
-    def data_paths(self, settings: Settings) -> Sequence[Value]:
-        return dataset_paths(settings)
-
-    def defaults(self, era: Era) -> dict[str, object]:
-        return super().defaults(era) | _DEFAULTS
+    def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
+        return super().defaults(inputs, era) | _DEFAULTS
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         for key, since in _ADDED.items():
@@ -128,7 +127,7 @@ class Axolotl(Trainer):
             group = plan.add("group_size", plan.settings.number("trl.num_generations"))
             plan.add("prompts_per_step", plan["samples_per_step"] / group, "prompts a step")
 
-    def data_parallel_size(self, plan: Plan, era: Era) -> Value:
+    def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         groups, settings = plan["world_size"], plan.settings
         for key in _MODEL_SPLITS:
             if key in settings and (size := settings.number(key, key)).number not in (0, 1):
@@ -141,42 +140,46 @@ class Axolotl(Trainer):
         """One process spreads the model over its GPUs, and not the batch."""
         return Value(1, Origin.DEFAULT)
 
-    def packing(self, settings: Settings) -> Value | None:
+    def packing(self, inputs: Inputs) -> Value | None:
+        settings = inputs.settings
         is_packed = "sample_packing" in settings and settings.switch("sample_packing") is not False
         return settings.get("sample_packing") if is_packed else None
 
-    def streaming(self, settings: Settings) -> Value | None:
+    def streaming(self, inputs: Inputs) -> Value | None:
+        settings = inputs.settings
         pretraining = settings.get("pretraining_dataset")
-        return pretraining if is_on(pretraining) else super().streaming(settings)
+        return pretraining if is_on(pretraining) else super().streaming(inputs)
 
     def expected_rows(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         settings = plan.settings
-        if self.packing(settings) is not None or settings.gaps:
+        if self.packing(inputs) is not None or settings.gaps:
             return super().expected_rows(plan, inputs, era)
         if settings.switch("dataset_exact_deduplication"):
             plan.row_filter = settings.get("dataset_exact_deduplication")
-        elif self._long is None and settings.text("excess_length_strategy") not in ("truncate", "raise"):
+        elif _LONG not in inputs.logged and settings.text("excess_length_strategy") not in ("truncate", "raise"):
             plan.row_filter = settings.get("sequence_len")
         rows = loaded_rows(settings, inputs.rows.of("rows"))
-        rows = less_held_out(rows if self._long is None else rows - self._long, settings.number("val_set_size"))
-        return rows if self._untrainable is None else rows - self._untrainable
+        if _LONG in inputs.logged:
+            rows -= inputs.logged[_LONG]
+        rows = less_held_out(rows, settings.number("val_set_size"))
+        return rows - inputs.logged[_UNTRAINABLE] if _UNTRAINABLE in inputs.logged else rows
 
-    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
-        if self.packing(plan.settings) is not None:
+    def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
+        if self.packing(inputs) is not None:
             # The sampler packs, so even a log's count of examples is one of rows.
             return Value.unknown("the rows' lengths in tokens")
         if not _samples_groups(plan.settings):
-            return super().batches(plan, rows, era)
+            return super().batches(plan, inputs, rows, era)
         if era.before("axolotl", "0.10") or plan["prompts_per_step"].integer is None:
             return Value.unknown("a log")
         reuses = plan.settings.number("trl.num_iterations", "iterations")
         return rows // plan["prompts_per_step"] * plan["grad_accumulation_steps"] * reuses
 
-    def add_steps(self, plan: Plan, era: Era) -> None:
-        super().add_steps(plan, era)
+    def add_steps(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        super().add_steps(plan, inputs, era)
         settings = plan.settings
         is_preference = is_on(settings.get("rl"))
-        if self.streaming(settings) is not None or self.packing(settings) is not None or _samples_groups(settings):
+        if self.streaming(inputs) is not None or self.packing(inputs) is not None or _samples_groups(settings):
             return
         if not is_preference and era.within("axolotl", "0.9", "0.10"):
             return
@@ -210,34 +213,34 @@ class Axolotl(Trainer):
         elif settings.text("save_strategy") == "epoch":
             plan.add("steps_per_checkpoint", plan["steps_per_epoch"])
 
-    def observe(self, observed: Observed) -> None:
-        super().observe(observed)
-        log = observed.log
-        if Trainer.micro_batch_key in observed.settings:
-            observed.settings[self.micro_batch_key] = observed.settings.pop(Trainer.micro_batch_key)
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        super().read_log(notes, setup)
+        log = notes.log
+        if Trainer.micro_batch_key in notes.settings:
+            notes.settings[self.micro_batch_key] = notes.settings.pop(Trainer.micro_batch_key)
         # A test set's line comes after the training set's.
-        if hit := log.first("axolotl.long"):
-            self._long = hit.number("number").of("too long")
-        if hit := log.first("axolotl.untrainable"):
-            self._untrainable = hit.number("number").of("without labels")
-        if (hit := log.last("axolotl.total")) and not observed["total_steps"].known:
+        if hit := log.first(_LONG):
+            notes.facts[_LONG] = hit.number("number").of("too long")
+        if hit := log.first(_UNTRAINABLE):
+            notes.facts[_UNTRAINABLE] = hit.number("number").of("without labels")
+        if (hit := log.last("axolotl.total")) and not notes["total_steps"].known:
             # The line gives the lesser of axolotl's own sum and max_steps, and Trainer may run to max_steps.
-            logged, limit = hit.number("number"), self.settings.number("max_steps").number
+            logged, limit = hit.number("number"), setup.settings.number("max_steps").number
             if not limit or (logged.number or 0) >= limit:
-                observed.put("total_steps", logged)
+                notes.put("total_steps", logged)
 
-    def review(self, reading: Reading) -> Iterator[Finding]:
+    def warnings(self, reading: Reading) -> Iterator[Finding]:
         plan, settings = reading.plan, reading.plan.settings
         yield from warmup_outlasts_run(reading)
         yield from step_limit(reading, self.epochs_key)
-        packing = self.packing(settings)
+        packing = self.packing(reading.inputs)
         if packing is not None and not plan["total_steps"].known and (reading.observed or reading.inputs.rows.known):
             message = "sample_packing joins rows into blocks of sequence_len tokens, so the rows cannot give the steps"
             yield ROWS_ARE_PACKED.finding(message, locate(packing))
-        if self._long is not None:
+        if (long := reading.inputs.logged.get(_LONG)) is not None:
             yield SURPRISING_COUNT.finding(
-                f"{self._long} rows do not fit sequence_len, and axolotl drops them whole",
-                [*locate(settings.get("sequence_len")), Location(self._long.spans[0])],
+                f"{long} rows do not fit sequence_len, and axolotl drops them whole",
+                [*locate(settings.get("sequence_len")), Location(long.spans[0])],
                 ["raise sequence_len, or set excess_length_strategy: truncate"],
                 subject="sequence_len",
             )

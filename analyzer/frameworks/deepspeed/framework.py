@@ -6,6 +6,7 @@ From deepspeed/runtime/config.py (`_set_batch_related_parameters`, `_batch_asser
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
 from analyzer.findings import Example, Rule, Severity
 from analyzer.launch.model import Launch
@@ -14,8 +15,9 @@ from analyzer.planning.configs import read_config
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import MISSING_SETTING, failure, require_positive, spelt_out
 from analyzer.planning.framework import Framework, Match
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.settings.documents import flatten
 from analyzer.settings.flags import read_flags
@@ -64,7 +66,7 @@ def _check_complete(plan: Plan, has_size: bool) -> None:
         message = f'only Trainer and accelerate fill in "auto", so DeepSpeed has no number for {autos[0].key}'
         signatures = ["'str' and 'int'", "non-int of type 'str'"]
         plan.failures.append(
-            failure(MISSING_SETTING, message, autos, signatures, help=["write the numbers"])._replace(values=())
+            failure(MISSING_SETTING, message, autos, signatures, help=["write the numbers"], suggest=False)
         )
     elif not has_size:
         message = f"DeepSpeed's config needs {BATCH} or {MICRO_BATCH}"
@@ -78,57 +80,60 @@ def _config_path(launch: Launch) -> Value | None:
     return next((path for path in paths if path is not None and (isinstance(path.data, str) or not path.known)), None)
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _DeepSpeedSetup(Setup):
+    splits_model: bool
+    # False for a script with a batch flag of its own, which it may write into the config before DeepSpeed sees it.
+    is_config_final: bool
+    # Whether DeepSpeed reads the file itself, so that nothing fills in what the file lacks.
+    reads_file: bool
+
+
 class DeepSpeed(Framework):
-    name = "deepspeed"
-    title = "DeepSpeed"
-    micro_batch_key = MICRO_BATCH
-    accumulation_key = ACCUMULATION
-
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
-        path = _config_path(launch)
-        config = read_config(Value.unknown("a DeepSpeed config") if path is None else path, launch.workspace)
-        self.settings = Settings({} if config.document is None else flatten(config.document), config.gaps)
-        # A file that is not valid JSON is no failure here: DeepSpeed reads Hjson, which allows more.
-        flags = read_flags(launch.arguments, {}).settings().given
-        names = (*flags, *self.settings.given, *(entry.names if entry else ()))
-        self._splits_model = any(re.search(_SPLITS_MODEL, name) for name in names if "data_parallel" not in name)
-        # A script with a batch flag of its own may write that into the config before DeepSpeed sees it.
-        self._is_config_final = not any("batch" in flag or "accumulation" in flag for flag in flags)
-        starts = [call for call in entry.calls if call.name == "initialize"] if entry else []
-        # Only then does DeepSpeed read the file itself.
-        self._reads_file = bool(starts) and launch.launcher != "accelerate" and config.document is not None
-        self._reads_file &= all(
-            "args" in call.keywords and not {"config", "config_params"} & {*call.keywords} for call in starts
-        )
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         is_inference = re.match("eval|infer|generat", launch.program.text.rpartition("/")[2])
         return Match.NO if is_inference or _config_path(launch) is None else Match.POSSIBLE
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         return Match.POSSIBLE if logged_identity(log) else Match.NO
 
-    def setting_names(self) -> tuple[str, ...]:
-        return BATCH, MICRO_BATCH, ACCUMULATION
+    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+        path = _config_path(launch)
+        # A file that is not valid JSON is no failure here: DeepSpeed reads Hjson, which allows more.
+        config = read_config(Value.unknown("a DeepSpeed config") if path is None else path, launch.workspace)
+        settings = Settings({} if config.document is None else flatten(config.document), config.gaps)
+        flags = read_flags(launch.arguments, {}).settings().given
+        names = (*flags, *settings.given, *(program.names if program else ()))
+        starts = [call.keywords for call in program.calls if call.name == "initialize"] if program else []
+        passes_path = all("args" in given and given.keys().isdisjoint(("config", "config_params")) for given in starts)
+        return _DeepSpeedSetup(
+            launch=launch,
+            program=program,
+            settings=settings,
+            layout=launch.layout,
+            setting_names=(BATCH, MICRO_BATCH, ACCUMULATION),
+            micro_batch_key=MICRO_BATCH,
+            accumulation_key=ACCUMULATION,
+            splits_model=any(re.search(_SPLITS_MODEL, name) for name in names if "data_parallel" not in name),
+            is_config_final=not any("batch" in flag or "accumulation" in flag for flag in flags),
+            reads_file=bool(starts) and passes_path and launch.launcher != "accelerate" and config.document is not None,
+        )
 
-    def observe(self, observed: Observed) -> None:
-        if numbers := logged_identity(observed.log):
-            observed.settings |= zip((BATCH, MICRO_BATCH, ACCUMULATION), numbers[:3], strict=True)
-            observed.put("world_size", numbers[3])
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        if numbers := logged_identity(notes.log):
+            notes.settings |= zip((BATCH, MICRO_BATCH, ACCUMULATION), numbers[:3], strict=True)
+            notes.put("world_size", numbers[3])
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
-        settings = inputs.settings.with_defaults({})
+        setup, settings = _DeepSpeedSetup.of(inputs.setup), inputs.settings.with_defaults({})
         plan = Plan(settings)
         processes = plan.add("world_size", inputs.layout.world_size)
-        groups = Value.unknown("the model-parallel size") if self._splits_model else processes
+        groups = Value.unknown("the model-parallel size") if setup.splits_model else processes
         groups = plan.add("data_parallel_size", groups)
         units = {BATCH: "samples", MICRO_BATCH: "a device", ACCUMULATION: "accumulation"}
         batch, micro, passes = (require_positive(plan, settings.number(key, unit)) for key, unit in units.items())
         has_batch, has_micro, has_passes = (settings.is_set(key) is not False for key in units)
-        if self._reads_file and self._is_config_final:
+        if setup.reads_file and setup.is_config_final:
             _check_complete(plan, has_batch or has_micro)
         if not has_passes:
             passes = at_least(batch // micro // groups, 1) if has_batch and has_micro else Value(1, Origin.DEFAULT)
@@ -140,5 +145,5 @@ class DeepSpeed(Framework):
         plan.add("prompts_per_step", samples)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
         if has_batch:
-            check_identity(plan, batch, micro, passes, groups, self._is_config_final)
+            check_identity(plan, batch, micro, passes, groups, setup.is_config_final)
         return plan

@@ -6,15 +6,16 @@ From `get_batch_iterator` in preference_datasets.py, `slice_and_move_batch_for_d
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from analyzer.findings import Finding
 from analyzer.frameworks.dpo_reference import config as hydra
 from analyzer.frameworks.dpo_reference.log import OWN_PATTERNS, PATTERNS, in_steps, read_log
-from analyzer.frameworks.dpo_reference.seed import PYTHON, SEED_REFUSED, interpreter_failures, seed_failure
-from analyzer.frameworks.dpo_reference.warnings import overrun_help, review, stray_settings
+from analyzer.frameworks.dpo_reference.seed import SEED_REFUSED, has_stock_seeding, interpreter_failures, seed_failure
+from analyzer.frameworks.dpo_reference.warnings import dpo_warnings, overrun_help, stray_settings
 from analyzer.launch.model import Launch, Layout
-from analyzer.logs.model import Log
+from analyzer.logs.model import Crash, Log
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import (
     BATCH_NOT_DIVISIBLE,
@@ -24,11 +25,14 @@ from analyzer.planning.errors import (
     require_positive,
     spelt_out,
 )
-from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.framework import Framework, Match, Reading, log_has
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Doubt, Setup
 from analyzer.python.entry import EntryScript
 from analyzer.settings.hydra.arguments import only_reports
+from analyzer.settings.hydra.config import Config
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value, at_least, ceil, smallest
 
@@ -41,68 +45,78 @@ _COUNTING_KEYS = ("n_epochs", "n_examples", "batch_size", "gradient_accumulation
 _ONE = Value(1, Origin.DEFAULT)
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _DpoSetup(Setup):
+    config: Config
+    has_stock_seeding: bool
+
+
 class DpoReference(Framework):
-    name = "dpo-reference"
-    title = "Reference DPO trainer"
-    packages = (PYTHON,)
     log_patterns = PATTERNS
-    accumulation_key = "gradient_accumulation_steps"
 
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
-        self._config = config = hydra.read_settings(launch)
-        self.settings = config.settings
-        self.findings += (*config.findings, *stray_settings(config))
-        has_all_overrides = not any(HOLE in word.text.partition("=")[0] for word in launch.arguments)
-        self.failures += config.failures or hydra.config_failures(config, has_all_overrides)
-        # FSDPTrainer starts a rank for each GPU that it sees.
-        gpus = launch.layout.visible_gpus
-        self.layout = Layout.of(_ONE, gpus, gpus, distributed=False)
-        self._is_sft = str(hydra.chosen(config, "loss")) == "sft"
-        if config.absent and hydra.foreign_keys(config):
-            self.doubt = "the launch has keys that the stock trainer lacks, and a copy may count in its own way"
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         words = [word.text for word in launch.arguments]
-        if launch.launcher != "python" or only_reports(launch.arguments):
+        if (launch.has_command and launch.launcher != "python") or only_reports(launch.arguments):
             return Match.NO
         if entry:
             is_trainer = {"hydra", "trainers"} <= entry.imports and "worker_main" in entry.names
             return Match.CERTAIN if is_trainer else Match.NO
         own_words = sum(word.startswith(_OWN_WORDS) or word in _TRAINERS for word in words)
         is_alike = own_words >= 2 or hydra.has_own_config(launch)
-        return Match.LIKELY if is_alike and "train" in launch.program.text.rpartition("/")[2] else Match.NO
+        is_named = launch.is_excerpt or "train" in launch.program.text.rpartition("/")[2]
+        return Match.LIKELY if is_alike and is_named else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
-        return Match.LIKELY if any(log.all(pattern.name) for pattern in OWN_PATTERNS) else Match.NO
+    def recognise_log(self, log: Log) -> Match:
+        return Match.LIKELY if log_has(log, OWN_PATTERNS) else Match.NO
 
-    def setting_names(self) -> Collection[str]:
-        return hydra.KEYS | self._config.file_keys
+    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+        config = hydra.read_settings(launch)
+        has_all_overrides = not any(HOLE in word.text.partition("=")[0] for word in launch.arguments)
+        # FSDPTrainer starts a rank for each GPU that it sees.
+        gpus = launch.layout.visible_gpus
+        doubt = Doubt(
+            "the launch has keys that the stock trainer lacks, and a copy may count in its own way",
+            covers_failures=True,
+        )
+        return _DpoSetup(
+            launch=launch,
+            program=program,
+            settings=config.settings,
+            layout=Layout.of(_ONE, gpus, gpus, distributed=False),
+            failures=tuple(config.failures or hydra.config_failures(config, has_all_overrides)),
+            findings=(*config.findings, *stray_settings(config)),
+            doubt=doubt if config.absent and hydra.foreign_keys(config) else None,
+            setting_names=hydra.KEYS | config.file_keys,
+            accumulation_key="gradient_accumulation_steps",
+            config=config,
+            has_stock_seeding=has_stock_seeding(launch),
+        )
 
-    def observe(self, observed: Observed) -> None:
-        read_log(observed)
-        if not observed["last_step"].known:
-            batch = self.settings.with_defaults(hydra.DEFAULTS).number("batch_size")
-            observed.put("last_step", in_steps(observed["samples_seen"], batch))
-        for crash in observed.crashes:
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        read_log(notes)
+        config = _DpoSetup.of(setup).config
+        if not notes["last_step"].known:
+            batch = setup.settings.with_defaults(hydra.DEFAULTS).number("batch_size")
+            notes.put("last_step", in_steps(notes["samples_seen"], batch))
+        for crash in notes.crashes:
             if SEED_REFUSED in crash.message:
-                self.failures.append(seed_failure())
-            refused = (key for key in hydra.foreign_keys(self._config) if f"override '{key}'" in crash.message)
-            self.failures += (hydra.lacking_key(self._config, key) for key in refused if self._config.absent)
+                notes.failures.append(seed_failure())
+            refused = (key for key in hydra.foreign_keys(config) if f"override '{key}'" in crash.message)
+            notes.failures += (hydra.lacking_key(config, key) for key in refused if config.absent)
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings.with_defaults(hydra.DEFAULTS))
-        unit = "prompts" if self._is_sft else "pairs"
+        setup = _DpoSetup.of(inputs.setup)
+        config = setup.config
+        unit = "prompts" if str(hydra.chosen(config, "loss")) == "sft" else "pairs"
         trainer = plan.settings.get("trainer")
         is_sharded = "FSDP" in str(trainer)
         world = plan.add("world_size", inputs.layout.world_size if is_sharded or not trainer.known else _ONE)
         plan.add("data_parallel_size", world)
         batch = _add_batch(plan, world, unit)
         _add_schedule(plan, plan.add_rows(inputs, inputs.rows.of(unit)), batch)
-        model = hydra.chosen(self._config, "model")
-        is_blank = str(model) == "blank_model" or "model.block_name" in self._config.file_keys
+        model = hydra.chosen(config, "model")
+        is_blank = str(model) == "blank_model" or "model.block_name" in config.file_keys
         if is_sharded and is_blank and plan.settings.is_set("model.block_name") is False:
             message = "FSDPTrainer needs model.block_name"
             values = (trainer, *([model] if model.spans else []), plan.settings.get("model.block_name"))
@@ -110,9 +124,8 @@ class DpoReference(Framework):
             plan.failures.append(
                 failure(MISSING_SETTING, message, values, ["must specify model.block_name"], help=help)
             )
-        plan.failures += interpreter_failures(self.launch, era)
-        if self.doubt:
-            plan.failures = [found._replace(certain=False) for found in plan.failures]
+        if setup.has_stock_seeding:
+            plan.failures += interpreter_failures(setup.launch, era)
         return plan
 
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
@@ -126,14 +139,14 @@ class DpoReference(Framework):
             planned, logged = plan.settings.get(key), observed.settings[key]
             if planned.known and planned.origin is not Origin.OBSERVED and planned.data != logged.data:
                 # A copy whose config is not at hand may have other defaults.
-                is_read = key in plan.settings or key in self._config.file_keys
+                is_read = key in plan.settings or bool(planned.spans)
                 yield Comparison(key, planned, logged, False, key, certain=is_read)
 
-    def review(self, reading: Reading) -> Iterable[Finding]:
-        return review(reading, self.layout.visible_gpus)
+    def warnings(self, reading: Reading) -> Iterable[Finding]:
+        return dpo_warnings(reading)
 
-    def mismatch_help(self, reading: Reading) -> Iterable[str]:
-        return overrun_help(reading)
+    def explain(self, reading: Reading, problem: Crash | Comparison) -> Iterable[str]:
+        return overrun_help(reading) if isinstance(problem, Comparison) else ()
 
 
 def _add_batch(plan: Plan, world: Value, unit: str) -> Value:

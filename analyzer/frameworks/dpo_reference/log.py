@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from analyzer.frameworks.dpo_reference.config import DEFAULTS
 from analyzer.logs.model import LogPattern, Stage
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.values import Origin, Value, parse_number
 
 _DUMP = LogPattern("dpo-reference.dump", "exp_name: ", r"^exp_name: ", Stage.START, following=60)
@@ -35,31 +35,29 @@ OWN_PATTERNS = (
 PATTERNS = (*OWN_PATTERNS, _DUMP, _CHECKPOINT)
 
 
-def read_log(observed: Observed) -> None:
-    log = observed.log
+def read_log(notes: LogNotes) -> None:
+    log = notes.log
     dump = log.last(_DUMP.name)
     for line in dump.following if dump else ():
         key, _, text = line.text.strip("\r\n").partition(": ")
         # The trainer has rounded eval_every by the time that it prints it.
         if key in DEFAULTS and key != "eval_every":
             data = None if text == "null" else text if key == "trainer" else parse_number(text)
-            observed.settings[key] = Value(data, Origin.OBSERVED, (line.span,))
+            notes.settings[key] = Value(data, Origin.OBSERVED, (line.span,))
     if end := log.last(_END.name):
-        observed.settings.setdefault(
-            "n_epochs" if end.groups["unit"] == "epochs" else "n_examples", end.number("limit")
-        )
+        notes.settings.setdefault("n_epochs" if end.groups["unit"] == "epochs" else "n_examples", end.number("limit"))
     counted = [hit for hit in log.all(_STATS.name) if hit.number("updates").number]
     if counted and (batch := (counted[0].number("examples") / counted[0].number("updates")).integer):
-        observed.settings.setdefault("batch_size", Value(batch, Origin.OBSERVED, (counted[0].span,)))
-    size = observed.settings.get("batch_size", Value.unknown())
+        notes.settings.setdefault("batch_size", Value(batch, Origin.OBSERVED, (counted[0].span,)))
+    size = notes.settings.get("batch_size", Value.unknown())
     if steps := [*log.all(_STATS.name), *log.all(_SKIPPED.name)]:
         last = max(steps, key=lambda hit: hit.position)
-        observed.put("samples_seen", last.number("examples"))
+        notes.put("samples_seen", last.number("examples"))
         updates = last.number("updates")
-        observed.put("last_step", updates if updates.known else in_steps(last.number("examples"), size))
+        notes.put("last_step", updates if updates.known else in_steps(last.number("examples"), size))
     if saved := log.last(_CHECKPOINT.name):
         step = in_steps(saved.number("examples"), size)
-        observed.checkpoint = step if step.known else None
+        notes.checkpoint = step if step.known else None
 
 
 def in_steps(examples: Value, batch: Value) -> Value:

@@ -17,7 +17,7 @@ from analyzer.planning.warnings import (
     warmup_outlasts_run,
 )
 from analyzer.settings.hydra.config import Config
-from analyzer.values import Value, counted
+from analyzer.values import counted
 
 
 def stray_settings(config: Config) -> Iterator[Finding]:
@@ -36,8 +36,8 @@ def stray_settings(config: Config) -> Iterator[Finding]:
             yield SURPRISING_COUNT.finding(message, locate(datasets), help, subject="datasets")
 
 
-def review(reading: Reading, gpus: Value) -> Iterator[Finding]:
-    plan = reading.plan
+def dpo_warnings(reading: Reading) -> Iterator[Finding]:
+    plan, gpus = reading.plan, reading.inputs.layout.visible_gpus
     yield from _dropped_pairs(reading)
     trainer = plan.settings.get("trainer")
     if trainer.data == "BasicTrainer" and (gpus.number or 0) > 1:

@@ -11,7 +11,7 @@ from analyzer.planning.configs import read_config
 from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
 from analyzer.python.entry import EntryScript
 from analyzer.settings.documents import entries, flatten
-from analyzer.settings.flags import Arity, Flags, read_flags
+from analyzer.settings.flags import Arity, Flag, Flags, read_flags
 from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value
 
@@ -26,6 +26,8 @@ _SETS_DEFAULTS = frozenset({"trainer_defaults", "default_config_files", "set_def
 
 
 def _flags(launch: Launch) -> Flags:
+    if recipe := launch.recipe:
+        return Flags((Flag("config", recipe, (recipe,), known=True),), (), ())
     return read_flags(launch.arguments, {}, aliases={"c": "config"}, others=Arity.ONE)
 
 
@@ -55,7 +57,7 @@ def read_settings(launch: Launch, entry: EntryScript | None) -> tuple[Settings, 
     """Flags and files apply from left to right."""
     flags = _flags(launch)
     settings = Settings(gaps=hidden_flags(flags))
-    if not fits(launch, entry):
+    if not launch.has_settings_only and not fits(launch, entry):
         return Settings(gaps=(f"the Trainer that {launch.program.text} makes",)), []
     failures = check_whole_numbers(flags, (NODES, STEPS))
     if entry and not _SETS_DEFAULTS.isdisjoint(entry.names):

@@ -64,8 +64,7 @@ def _differ(first: Value, second: Value) -> bool:
 
 
 def _conflict(message: str, values: list[Value], sign: str, advice: str) -> Failure:
-    found = failure(SETTINGS_CONFLICT, message, values, [sign], help=[advice], subject=sign)
-    return found._replace(values=())
+    return failure(SETTINGS_CONFLICT, message, values, [sign], help=[advice], subject=sign, suggest=False)
 
 
 def missing_tasks(plan: Plan, launch: Launch) -> Iterator[Finding]:

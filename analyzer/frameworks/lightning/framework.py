@@ -6,21 +6,23 @@ trainer/connectors/data_connector.py, and loops/fit_loop.py, 1.9 and 2.6.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from analyzer.findings import Finding, Location, Severity, locate, locate_all
+from analyzer.findings import Failure, Finding, Location, Severity, locate, locate_all
 from analyzer.frameworks.lightning import arguments
 from analyzer.frameworks.lightning.arguments import ACCUMULATION, BATCH, DEVICES, EPOCHS, NODES, STEPS, is_share
 from analyzer.frameworks.lightning.cluster import check_cluster, missing_tasks
 from analyzer.frameworks.lightning.log import BAR_LABEL, BAR_TOTAL, PATTERNS, observe_lightning, refused_batches
 from analyzer.launch.devices import check_enough
 from analyzer.launch.model import Launch, Layout
-from analyzer.logs.model import Bar, Log
-from analyzer.planning.eras import Era, Package
+from analyzer.logs.model import Log
+from analyzer.planning.eras import Era
 from analyzer.planning.errors import SETTINGS_CONFLICT, failure, require_positive
 from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT
 from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
@@ -28,71 +30,56 @@ from analyzer.values import Origin, Value, ceil, floor, smallest
 
 _LIMIT, _VALIDATION = "trainer.limit_train_batches", "trainer.val_check_interval"
 _DEFAULTS = {DEVICES: "auto", NODES: 1, ACCUMULATION: 1, STEPS: -1, "trainer.check_val_every_n_epoch": 1}
+_REFUSED_BATCHES = "lightning.refused_batches"
 _FALLBACK_EPOCHS = 1000
 _SPLITS = frozenset({"random_split", "train_test_split", "Subset"})
 _OWN_LOADING = frozenset({"drop_last", "sampler", "batch_sampler", "IterableDataset", "automatic_optimization"})
 
 
 class Lightning(Framework):
-    name = "lightning"
-    title = "Lightning"
-    # The same code is released under both names.
-    packages = tuple(Package(name, "1.9", "2.6", usual="2.1") for name in ("lightning", "pytorch-lightning"))
     log_patterns = PATTERNS
     bar_label = BAR_LABEL
     bar_spans_run = False
-    bare_command = ("python", "main.py", "fit")
-    recipe_command = (*bare_command, "--config")
-    accumulation_key = ACCUMULATION
-    layout_keys: Mapping[str, str] = {"nodes": NODES, "gpus_per_node": DEVICES}
 
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
-        self.settings, self.failures = arguments.read_settings(launch, entry)
-        self._logged_batches: Value | None = None
-        has_own = BATCH not in self.settings and "model.batch_size" in self.settings
-        self.micro_batch_key = "model.batch_size" if has_own else BATCH
-        if entry and (own := sorted(_OWN_LOADING & entry.names)):
-            self.doubt = f"{entry.path} uses {own[0]}, and may count in its own way"
-        if launch.launcher == "python":
-            self._lay_out()
-
-    def _lay_out(self) -> None:
-        settings, visible = self.settings.with_defaults(_DEFAULTS), self.layout.visible_gpus
-        self.layout = Layout.of(settings.number(NODES), arguments.device_count(settings, visible), visible)
-        # Under Slurm each task may be shown only its own GPU.
-        if self.launch.job is None and settings.text("trainer.accelerator") != "cpu":
-            checked = check_enough(self.launch._replace(layout=self.layout), f"--{DEVICES} {{}}")
-            self.failures += (
-                one._replace(signatures=("But your machine only has",))
-                for one in checked.failures[len(self.launch.failures) :]
-            )
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         if not arguments.fits(launch, entry):
             return Match.NO
         return Match.CERTAIN if entry and "LightningCLI" in entry.names else Match.LIKELY
 
-    @classmethod
-    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+    def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         return Match.LIKELY if arguments.is_recipe(recipe) else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         return (
             Match.LIKELY if any("` in Lightning" in one.message for one in log.crashes) else super().recognise_log(log)
         )
 
-    def setting_names(self) -> Collection[str]:
-        return EPOCHS, _LIMIT, _VALIDATION
+    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+        settings, failures = arguments.read_settings(launch, program)
+        layout = launch.layout
+        if launch.launcher == "python" or launch.has_settings_only:
+            layout, too_many = _own_layout(launch, settings.with_defaults(_DEFAULTS))
+            failures += too_many
+        own = sorted(_OWN_LOADING & program.names) if program else []
+        return Setup(
+            launch=launch,
+            program=program,
+            settings=settings,
+            layout=layout,
+            failures=tuple(failures),
+            doubt=Doubt(f"{program.path} uses {own[0]}, and may count in its own way") if program and own else None,
+            setting_names=(EPOCHS, _LIMIT, _VALIDATION),
+            micro_batch_key="model.batch_size" if BATCH not in settings and "model.batch_size" in settings else BATCH,
+            accumulation_key=ACCUMULATION,
+            layout_keys={"nodes": NODES, "gpus_per_node": DEVICES},
+        )
 
     def _is_before(self, era: Era, release: str) -> bool:
         return any(era.before(package.name, release) for package in self.packages)
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings.with_defaults(_DEFAULTS))
-        settings = plan.settings
+        settings, entry = plan.settings, inputs.setup.program
         devices = plan.add(
             "devices", arguments.device_count(settings, inputs.layout.visible_gpus), unit="devices", show=False
         )
@@ -101,49 +88,50 @@ class Lightning(Framework):
         world = plan.add("world_size", world if world.known else inputs.layout.world_size, unit="processes", show=True)
         plan.add("data_parallel_size", world)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
-        size = plan.add("micro_batch_size", require_positive(plan, settings.number(self.micro_batch_key, "a device")))
+        size = plan.add(
+            "micro_batch_size", require_positive(plan, settings.number(inputs.setup.micro_batch_key, "a device"))
+        )
         passes = plan.add("grad_accumulation_steps", require_positive(plan, settings.number(ACCUMULATION)))
         plan.add("prompts_per_step", plan.add("samples_per_step", world * size * passes))
         rows = plan.add_rows(inputs, inputs.rows.of("rows"))
-        if self.entry is None or not _SPLITS.isdisjoint(self.entry.names):
+        if entry is None or not _SPLITS.isdisjoint(entry.names):
             plan.row_filter = Value(True, Origin.ASSUMED, key="a split in the data module")
         batches = plan.add("batches_per_epoch", _batches(plan, rows), "batches an epoch", "batches")
         per_epoch = plan.add("steps_per_epoch", batches if passes.data == 1 else ceil(batches / passes), unit="steps")
         plan.add("total_steps", _total(settings, per_epoch), unit="steps", show=True)
         if not self._is_before(era, "2.1"):
-            plan.failures += check_cluster(plan, self.launch)
-        _check_validation(plan, batches if self._logged_batches is None else self._logged_batches)
+            plan.failures += check_cluster(plan, inputs.launch)
+        _check_validation(plan, inputs.logged.get(_REFUSED_BATCHES, batches))
         return plan
 
-    def review(self, reading: Reading) -> Iterator[Finding]:
-        yield from missing_tasks(reading.plan, self.launch)
+    def warnings(self, reading: Reading) -> Iterator[Finding]:
+        launch, entry = reading.setup.launch, reading.setup.program
+        yield from missing_tasks(reading.plan, launch)
         yield from _limits(reading.plan)
         total = reading.plan["total_steps"]
         # The entry script may give the trainer limits of its own.
-        has_own = self.entry is not None and "trainer_defaults" in self.entry.names
+        has_own = entry is not None and "trainer_defaults" in entry.names
         if not has_own and any(leaf.key == EPOCHS and leaf.origin is Origin.DEFAULT for leaf in total.leaves()):
             yield SURPRISING_COUNT.finding(
                 f"nothing limits the steps or the epochs, so Lightning trains for {_FALLBACK_EPOCHS} epochs",
-                [Location(self.launch.program.span)],
+                [Location(launch.program.span)],
                 [f"set --{EPOCHS} or --{STEPS}"],
                 subject=EPOCHS,
             )
         passes, observed = reading.plan["grad_accumulation_steps"], reading.observed
         if observed and (passes.number or 1) > 1 and observed.trained and reading.agrees:
             message = f"the bar counts one process's batches, and {passes} of them make a step"
-            if _is_step_limited(self.settings):
+            if _is_step_limited(reading.inputs.settings):
                 message += "; its total counts steps, so it runs past 100%"
             yield SURPRISING_COUNT.finding(message, locate_all(passes, observed["last_step"]), subject="bar")
 
-    def read_bar(self, bar: Bar, observed: Observed) -> None:
-        """`observe` reads it, since the bars of earlier epochs may be needed."""
-
-    def observe(self, observed: Observed) -> None:
-        settings = self.settings.with_defaults(_DEFAULTS)
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        settings = setup.settings.with_defaults(_DEFAULTS)
         passes = settings.number(ACCUMULATION).integer
-        self._logged_batches = refused_batches(observed.crashes)
-        bars = self.training_bars(observed.log)
-        observe_lightning(observed, bars, passes if passes and passes > 0 else None, _is_step_limited(settings))
+        if (batches := refused_batches(notes.crashes)) is not None:
+            notes.facts[_REFUSED_BATCHES] = batches
+        bars = self.training_bars(notes.log)
+        observe_lightning(notes, bars, passes if passes and passes > 0 else None, _is_step_limited(settings))
 
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
         planned, logged = plan["batches_per_epoch"], observed[BAR_TOTAL]
@@ -153,6 +141,17 @@ class Lightning(Framework):
         planned, logged = plan["total_steps"], observed["last_step"]
         if observed.finished and planned.known and logged.known and planned.data == logged.data:
             yield Comparison("total_steps", planned, logged, True, "total steps")
+
+
+def _own_layout(launch: Launch, settings: Settings) -> tuple[Layout, list[Failure]]:
+    """The processes that Lightning starts by itself, and a failure if the GPUs are too few for them."""
+    visible = launch.layout.visible_gpus
+    layout = Layout.of(settings.number(NODES), arguments.device_count(settings, visible), visible)
+    # Under Slurm each task may be shown only its own GPU.
+    if launch.job is not None or settings.text("trainer.accelerator") == "cpu":
+        return layout, []
+    checked = check_enough(launch._replace(layout=layout, failures=()), f"--{DEVICES} {{}}")
+    return layout, [one._replace(signatures=("But your machine only has",)) for one in checked.failures]
 
 
 def _is_step_limited(settings: Settings) -> bool:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 from analyzer.logs.model import Bar, Crash, LogPattern, Stage
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.values import Origin, Value
 
 BAR_LABEL = r"Epoch (\d{1,9})"
@@ -31,13 +31,13 @@ PATTERNS = (
 )
 
 
-def observe_lightning(observed: Observed, bars: Sequence[Bar], passes: int | None, is_step_limited: bool) -> None:
+def observe_lightning(notes: LogNotes, bars: Sequence[Bar], passes: int | None, is_step_limited: bool) -> None:
     """With a step limit and no epochs, a bar's total may be the steps that are left."""
-    log = observed.log
+    log = notes.log
     if hit := log.last("lightning.resumed"):
-        observed.resumed_at = hit.number("number")
+        notes.resumed_at = hit.number("number")
     if hit := log.last("lightning.saved"):
-        observed.checkpoint = hit.number("number")
+        notes.checkpoint = hit.number("number")
     if bars and (label := re.fullmatch(BAR_LABEL, bars[-1].label)):
         bar = bars[-1]
         epoch, done, total = int(label[1]), bar.value(bar.last), bar.total
@@ -45,25 +45,25 @@ def observe_lightning(observed: Observed, bars: Sequence[Bar], passes: int | Non
             earlier = [one.last for one in bars if one.label != bar.label]
             total = max(earlier, default=None)
         if passes and bar.seconds_per_unit:
-            observed.seconds_per_step = bar.seconds_per_unit * passes
-        _put_progress(observed, epoch, done, total, passes)
+            notes.seconds_per_step = bar.seconds_per_unit * passes
+        _put_progress(notes, epoch, done, total, passes)
     elif hit := log.last(_RICH_BAR):
         total = None if is_step_limited else hit.number("batches").integer
-        _put_progress(observed, hit.number("epoch").integer or 0, hit.number("done"), total, passes)
+        _put_progress(notes, hit.number("epoch").integer or 0, hit.number("done"), total, passes)
     if hit := log.last(_STOPPED):
-        observed.settings[f"trainer.{hit.groups['limit']}"] = hit.number("number")
+        notes.settings[f"trainer.{hit.groups['limit']}"] = hit.number("number")
         if hit.groups["limit"] == "max_steps":
-            observed.put("last_step", hit.number("number"))
+            notes.put("last_step", hit.number("number"))
 
 
-def _put_progress(observed: Observed, epoch: int, done: Value, batches: int | None, passes: int | None) -> None:
+def _put_progress(notes: LogNotes, epoch: int, done: Value, batches: int | None, passes: int | None) -> None:
     if batches:
-        observed.put(BAR_TOTAL, Value(batches, Origin.OBSERVED, done.spans))
+        notes.put(BAR_TOTAL, Value(batches, Origin.OBSERVED, done.spans))
     if not passes or done.integer is None or (epoch and not batches):
         return
     per_epoch = -(-(batches or 0) // passes)
     steps = epoch * per_epoch + (per_epoch if done.integer == batches else done.integer // passes)
-    observed.put("last_step", Value(steps, Origin.OBSERVED, done.spans))
+    notes.put("last_step", Value(steps, Origin.OBSERVED, done.spans))
 
 
 def refused_batches(crashes: Sequence[Crash]) -> Value | None:

@@ -143,9 +143,7 @@ class CommandLine:
                 message = "llamafactory 0.9.5 cannot read a JSON config"
                 signatures = ["object has no attribute 'read'"]
                 help = ["rename it to end in .yaml: JSON is valid YAML"]
-                yield failure(INVALID_VALUE, message, [path.value(key="config")], signatures, help=help)._replace(
-                    values=()
-                )
+                yield failure(INVALID_VALUE, message, [path.value(key="config")], signatures, help=help, suggest=False)
             return
         rate = self.settings.given.get("learning_rate")
         match = re.fullmatch(r"(\d+)([eE]-\d+)", rate.data) if rate is not None and isinstance(rate.data, str) else None
@@ -155,4 +153,4 @@ class CommandLine:
 
 def _text_rate(rate: Value, mended: str) -> Failure:
     message = f"YAML reads learning_rate {rate} as text, since it has no decimal point: write {mended}"
-    return failure(INVALID_VALUE, message, [rate], ["instances of 'float' and 'str'"])._replace(values=())
+    return failure(INVALID_VALUE, message, [rate], ["instances of 'float' and 'str'"], suggest=False)

@@ -51,8 +51,9 @@ def check_data(plan: Plan, era: Era) -> None:
             asking[:1],
             ["specify dataset for evaluation", "make sure eval_dataset be provided"],
             help=["set val_size or eval_dataset"],
+            suggest=False,
         )
-        plan.failures.append(found._replace(values=()))
+        plan.failures.append(found)
 
 
 def check_stage(plan: Plan, era: Era) -> None:
@@ -83,8 +84,9 @@ def check_launch(plan: Plan, layout: Layout, is_through_cli: bool, program: Valu
                 ["Please launch distributed training with"],
                 help=["start it with llamafactory-cli train or torchrun, or leave one GPU visible"],
                 subject="launcher",
+                suggest=False,
             )
-            plan.failures.append(found._replace(values=()))
+            plan.failures.append(found)
         elif is_on(settings.get("deepspeed")):
             plan.failures.append(deepspeed_alone(settings.get("deepspeed"), visible, is_through_cli))
     for key in ("use_galore", "use_apollo"):
@@ -93,7 +95,7 @@ def check_launch(plan: Plan, layout: Layout, is_through_cli: bool, program: Valu
 
 def deepspeed_alone(deepspeed: Value, visible: Value, is_through_cli: bool) -> Failure:
     starter = "llamafactory-cli does not start for one GPU" if is_through_cli else "plain Python does not start"
-    found = failure(
+    return failure(
         SETTINGS_CONFLICT,
         f"DeepSpeed needs torchrun, which {starter}",
         [deepspeed, visible],
@@ -101,5 +103,5 @@ def deepspeed_alone(deepspeed: Value, visible: Value, is_through_cli: bool) -> F
         help=["put FORCE_TORCHRUN=1 before the command" if is_through_cli else "start it with torchrun"],
         subject="launcher",
         premises=("that FORCE_TORCHRUN is not set outside the script",) if is_through_cli else (),
+        suggest=False,
     )
-    return found._replace(values=())

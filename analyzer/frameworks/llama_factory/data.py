@@ -68,8 +68,9 @@ class Datasets:
                     [f"Undefined dataset {name}"],
                     help=help or ["add one that gives its file_name"],
                     certain=False,
+                    suggest=False,
                 )
-                self.failures.append(found._replace(values=()))
+                self.failures.append(found)
 
     def paths(self) -> list[Value]:
         return [one.path for one in self.each if one.size is None]

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from analyzer.findings import Finding, Location, Severity, listed, locate
-from analyzer.frameworks.llama_factory import checks, launcher
+from analyzer.frameworks.llama_factory import COMMANDS, checks, launcher
 from analyzer.frameworks.llama_factory.arguments import CommandLine, config_word
 from analyzer.frameworks.llama_factory.data import Datasets
 from analyzer.frameworks.llama_factory.keys import PACKAGE, key_table
-from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
+from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.recognition import setting_keys
-from analyzer.launch.model import Basis, Launch
+from analyzer.frameworks.trainer.setup import TrainerSetup
+from analyzer.launch.model import Launch
 from analyzer.logs.model import Log, LogPattern, Stage
-from analyzer.planning.eras import Era, Package
+from analyzer.planning.eras import Era
 from analyzer.planning.errors import MISSING_SETTING
 from analyzer.planning.framework import Match, Reading
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.warnings import SURPRISING_COUNT
 from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
@@ -36,8 +39,8 @@ _TRANSFORMERS = (
 )
 _OWN_KEYS = frozenset({"stage", "finetuning_type", "cutoff_len", "template", "lora_target"})
 _CLI_MODULE = "llamafactory.cli"
-# The entry script of the releases before 0.7, whose checks were others.
 _OLD_ENTRY = "train_bash.py"
+_INVALID_ROWS = "llama-factory.invalid"
 _PATTERNS = (
     LogPattern("llama-factory.line", "llamafactory.", r"llamafactory\.(?:cli|launcher|hparams|data|model|train)\b"),
     LogPattern("llama-factory.tasks", " distributed tasks at", r"Initializing (?:\d+ )?distributed tasks at"),
@@ -47,7 +50,7 @@ _PATTERNS = (
         r"Process rank: \d+, world size: (?P<world_size>\d+), device",
         implies=("llamafactory>=0.9.2",),
     ),
-    LogPattern("llama-factory.invalid", "Dropped invalid example"),
+    LogPattern(_INVALID_ROWS, "Dropped invalid example"),
     LogPattern("llama-factory.resumed", "Change `output_dir` or use `overwrite_output_dir`"),
     LogPattern("llama-factory.ppo", "Total training steps", r" Total training steps = (?P<total_steps>\d[\d,]*)"),
     LogPattern(
@@ -60,7 +63,12 @@ _PATTERNS = (
 
 
 def _through_cli(launch: Launch) -> bool:
-    return launch.launcher in launcher.COMMANDS or launch.program.text == _CLI_MODULE
+    return launch.launcher in COMMANDS or launch.program.text == _CLI_MODULE
+
+
+def _starts_itself(launch: Launch) -> bool:
+    """Whether `llamafactory-cli` decides on the processes. Settings alone are taken to be for that command."""
+    return _through_cli(launch) or launch.has_settings_only
 
 
 def _words(launch: Launch) -> Sequence[Word]:
@@ -75,27 +83,23 @@ def _only_evaluates(settings: Settings) -> bool:
     return settings.switch("do_train") is False and any(map(settings.switch, ("do_eval", "do_predict")))
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _FactorySetup(TrainerSetup):
+    command: CommandLine
+    datasets: Datasets
+    # Whether it runs the entry script of the releases before 0.7, whose checks were others.
+    is_old: bool
+
+
 class LlamaFactory(Trainer):
-    name = "llama-factory"
-    title = "LLaMA-Factory"
-    packages = (Package(PACKAGE, "0.8.3", "0.9.5", usual="0.9"), TRANSFORMERS)
     log_patterns = (*Trainer.log_patterns, *_PATTERNS)
-    bare_command = recipe_command = ("llamafactory-cli", "train")
 
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
-        if self._command.foreign:
-            self.doubt = (
-                f"stock LLaMA-Factory lacks {listed(self._command.foreign, most=3)}; a fork may count otherwise"
-            )
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         if _through_cli(launch):
             # USE_V1 chooses another trainer, with other settings.
             if [word.text for word in launch.arguments[:1]] != ["train"] or launcher.is_enabled(launch, "USE_V1"):
                 return Match.NO
-        elif not cls._is_entry(launch, entry):
+        elif not self._is_entry(launch, entry):
             return Match.NO
         return Match.NO if _only_evaluates(CommandLine(launch, _words(launch), False).settings) else Match.CERTAIN
 
@@ -107,54 +111,56 @@ class LlamaFactory(Trainer):
             _has_own_keys(keys := setting_keys(launch)) and "dataset" in keys and not (entry and entry.parser)
         )
 
-    @classmethod
-    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+    def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         trains = not recipe.keys().isdisjoint(("do_train", "dataset")) and not _only_evaluates(Settings(recipe))
         return Match.CERTAIN if trains and _has_own_keys(recipe) else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         is_in_traceback = any("llamafactory/" in frame for crash in log.crashes for frame in crash.frames)
         is_refused = any("FORCE_TORCHRUN" in one.message or "llamafactory-cli" in one.message for one in log.crashes)
         # Other trainers print the PPO banner's line too.
         has_lines = any(log.all(pattern.name) for pattern in _PATTERNS if pattern.name != "llama-factory.ppo")
         return Match.LIKELY if is_in_traceback or is_refused or has_lines else Match.NO
 
-    def read_settings(self) -> Settings:
-        launch = self.launch
-        self._is_old = os.path.basename(launch.program.text) == _OLD_ENTRY
-        is_stock = _through_cli(launch) or launch.program.text.endswith(("src/train.py", "llamafactory/launcher.py"))
-        self._command = CommandLine(launch, _words(launch), is_stock)
-        settings = self._command.settings
-        self.parsing = None if self._is_old else self._command.parsing
-        self._datasets = Datasets(settings, launch.workspace)
-        self._invalid_rows: Value | None = None
-        self.failures += [*self._command.unreadable, *self._datasets.failures]
-        self.findings += self._command.findings
-        if _through_cli(launch):
-            self.launch = launcher.start(launch, settings)
-        return settings
+    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+        is_old = os.path.basename(launch.program.text) == _OLD_ENTRY
+        is_stock = _starts_itself(launch) or launch.program.text.endswith(("src/train.py", "llamafactory/launcher.py"))
+        command = CommandLine(launch, _words(launch), is_stock)
+        datasets = Datasets(command.settings, launch.workspace)
+        if _starts_itself(launch):
+            launch = launcher.start(launch, command.settings)
+        doubt = Doubt(f"stock LLaMA-Factory lacks {listed(command.foreign, most=3)}; a fork may count otherwise")
+        return _FactorySetup(
+            launch=launch,
+            program=program,
+            settings=command.settings,
+            layout=launch.layout,
+            failures=(*command.unreadable, *datasets.failures),
+            findings=tuple(command.findings),
+            doubt=doubt if command.foreign else None,
+            data_paths=datasets.paths(),
+            setting_names=key_table().histories,
+            parsing=None if is_old else command.parsing,
+            command=command,
+            datasets=datasets,
+            is_old=is_old,
+        )
 
-    def setting_names(self) -> Collection[str]:
-        return key_table().histories
-
-    def data_paths(self, settings: Settings) -> Sequence[Value]:
-        return self._datasets.paths()
-
-    def defaults(self, era: Era) -> dict[str, object]:
-        return super().defaults(era) | _DEFAULTS
+    def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
+        return super().defaults(inputs, era) | _DEFAULTS
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
-        if self._is_old:
+        setup = _FactorySetup.of(inputs.setup)
+        if setup.is_old:
             return super().plan(inputs, era)
         accepted = next((ends for since, *ends in _TRANSFORMERS if era.since(PACKAGE, since)), ["4.41"])
         era.requires("transformers", *accepted)
         plan = super().plan(inputs, era)
-        plan.failures[:] = map(launcher.with_megatron_advice, (*self._command.failures(era), *plan.failures))
+        plan.failures[:] = map(launcher.with_megatron_advice, (*setup.command.failures(era), *plan.failures))
         checks.check_data(plan, era)
         checks.check_stage(plan, era)
-        checks.check_launch(plan, inputs.layout, _through_cli(self.launch), self.launch.program.value())
-        if self._command.is_forked:
+        checks.check_launch(plan, inputs.layout, _starts_itself(setup.launch), setup.launch.program.value())
+        if setup.command.is_forked:
             plan.failures = [failure._replace(certain=False) for failure in plan.failures]
         return plan
 
@@ -168,18 +174,19 @@ class LlamaFactory(Trainer):
             plan.add("prompts_per_step", step)
             plan.add("updates_per_step", buffers * plan.settings.number("ppo_epochs", "ppo_epochs"))
 
-    def data_parallel_size(self, plan: Plan, era: Era) -> Value:
+    def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         settings = plan.settings
         sizes = (settings.number(key) for key in settings.given if key.endswith(("parallel_size", "_cp_size")))
-        if launcher.uses_megatron(self.launch) or any(size.number != 1 for size in sizes):
+        if launcher.uses_megatron(inputs.launch) or any(size.number != 1 for size in sizes):
             return Value.unknown("the data-parallel size of a model that is split over GPUs")
-        return super().data_parallel_size(plan, era)
+        return super().data_parallel_size(plan, inputs, era)
 
     def device_copies(self, inputs: Inputs) -> Value:
         """It refuses DataParallel."""
-        return super().device_copies(inputs) if self._is_old else Value(1, Origin.DEFAULT)
+        return super().device_copies(inputs) if _FactorySetup.of(inputs.setup).is_old else Value(1, Origin.DEFAULT)
 
-    def packing(self, settings: Settings) -> Value | None:
+    def packing(self, inputs: Inputs) -> Value | None:
+        settings = inputs.settings.with_defaults(_DEFAULTS)
         stage = settings.get("stage")
         if stage.data not in ("pt", "sft"):
             return None
@@ -187,40 +194,40 @@ class LlamaFactory(Trainer):
             return settings.get("neat_packing")
         if stage.data == "pt" and not settings.is_set("packing"):
             return stage.but(key="stage pt")
-        return super().packing(settings)
+        return super().packing(inputs)
 
     def expected_rows(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
-        if self.packing(plan.settings) is not None or plan.settings.gaps:
+        if self.packing(inputs) is not None or plan.settings.gaps:
             return super().expected_rows(plan, inputs, era)
-        plan.row_filter = self._invalid_rows
-        return self._datasets.training_rows(plan.settings, inputs.rows)
+        plan.row_filter = inputs.logged.get(_INVALID_ROWS)
+        return _FactorySetup.of(inputs.setup).datasets.training_rows(plan.settings, inputs.rows)
 
-    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+    def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
         """PPO's loader hands out whole steps."""
-        return Value.unknown() if _is_ppo(plan) else super().batches(plan, rows, era)
+        return Value.unknown() if _is_ppo(plan) else super().batches(plan, inputs, rows, era)
 
     def steps_per_epoch(self, plan: Plan, era: Era) -> Value:
         if not _is_ppo(plan):
             return super().steps_per_epoch(plan, era)
         return plan["train_rows"] // plan["samples_per_step"]
 
-    def observe(self, observed: Observed) -> None:
-        super().observe(observed)
-        log = observed.log
-        if log.all("llama-factory.ppo") and observed["world_size"].spans == observed["samples_per_step"].spans:
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        super().read_log(notes, setup)
+        log = notes.log
+        if log.all("llama-factory.ppo") and notes["world_size"].spans == notes["samples_per_step"].spans:
             # PPO's total batch holds the buffer too, so it does not give the processes.
-            observed.quantities.pop("world_size", None)
-        if hit := log.last("llama-factory.invalid"):
-            self._invalid_rows = Value(True, Origin.OBSERVED, (hit.span,), "the check for invalid examples")
-        if self.layout.distributed is None and any(checks.NEEDS_TORCHRUN in one.message for one in observed.crashes):
+            notes.quantities.pop("world_size", None)
+        if hit := log.last(_INVALID_ROWS):
+            notes.facts[_INVALID_ROWS] = Value(True, Origin.OBSERVED, (hit.span,), "the check for invalid examples")
+        if setup.layout.distributed is None and any(checks.NEEDS_TORCHRUN in one.message for one in notes.crashes):
             # Only the log shows that there was one GPU.
-            self.failures.append(checks.deepspeed_alone(self.settings.get("deepspeed"), Value.unknown(), True))
+            notes.failures.append(checks.deepspeed_alone(setup.settings.get("deepspeed"), Value.unknown(), True))
 
-    def review(self, reading: Reading) -> Iterator[Finding]:
-        settings = reading.plan.settings
+    def warnings(self, reading: Reading) -> Iterator[Finding]:
+        settings, launch = reading.plan.settings, reading.setup.launch
         has_trained = reading.observed is not None and reading.observed.trained is not None
-        if settings.switch("do_train") is False and self.launch.basis is not Basis.FRAGMENT and not has_trained:
-            place = config_word(_words(self.launch)) or self.launch.program
+        if settings.switch("do_train") is False and not launch.is_excerpt and not has_trained:
+            place = config_word(_words(launch)) or launch.program
             yield MISSING_SETTING.finding(
                 "without do_train, LLaMA-Factory loads the model and the data, and ends without training",
                 locate(settings.get("do_train")) or [Location(place.span)],
@@ -228,8 +235,8 @@ class LlamaFactory(Trainer):
                 Severity.WARNING,
                 "do_train",
             )
-        yield from self._datasets.capped(reading, self.packing(settings) is not None)
-        yield from super().review(reading)
+        yield from _FactorySetup.of(reading.setup).datasets.capped(reading, self.packing(reading.inputs) is not None)
+        yield from super().warnings(reading)
         if reading.observed and (hit := reading.observed.log.last("llama-factory.resumed")):
             yield SURPRISING_COUNT.finding(
                 "output_dir held a checkpoint, so the run resumed from it and did not start at step 0",

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from analyzer.findings import Failure, Finding, Location, locate
 from analyzer.launch import torchrun
-from analyzer.launch.model import Basis, Launch, Layout
+from analyzer.launch.model import Launch, Layout
 from analyzer.launch.options import OPTION_IGNORED, positive
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
-COMMANDS = ("llamafactory-cli", "lmf")
 _OPTIONS = ("nnodes", "nproc_per_node", "node_rank", "master_addr", "master_port")
 
 
@@ -39,13 +38,11 @@ def start(launch: Launch, settings: Settings) -> Launch:
     flags = Settings({key: environment[key.upper()].value() for key in _OPTIONS if key.upper() in environment})
     is_forced = uses_megatron(launch) or is_enabled(launch, "FORCE_TORCHRUN")
     if is_forced is False:
-        if is_enabled(launch, "USE_RAY") is not False or (
-            launch.basis is Basis.RECIPE and "ray_num_workers" in settings
-        ):
+        if is_enabled(launch, "USE_RAY") is not False or (launch.recipe and "ray_num_workers" in settings):
             workers = positive(settings.with_defaults({"ray_num_workers": 1}).get("ray_num_workers"))
             return launch._replace(layout=Layout.total(workers, Value.unknown("Ray's nodes"), visible))
         if visible.data in (0, 1) or is_enabled(launch, "USE_KT"):
-            single = Layout.single(visible)._replace(distributed=None if launch.basis is not Basis.SCRIPT else False)
+            single = Layout.single(visible)._replace(distributed=False if launch.has_command else None)
             return launch._replace(layout=single).noting(*_ignored(launch, flags))
     is_sure = is_forced or (visible.integer or 0) > 1 or (flags.number("nproc_per_node").number or 0) > 1
     if "nproc_per_node" not in flags:
@@ -63,7 +60,7 @@ def _ignored(launch: Launch, flags: Settings) -> Iterator[Finding]:
     for key in ("nnodes", "nproc_per_node"):
         if ((count := flags.number(key)).number or 0) > 1:
             yield OPTION_IGNORED.finding(
-                f"{key.upper()} is ignored: with one GPU in sight, {launch.launcher} trains alone in one process",
+                f"{key.upper()} is ignored: with one GPU in sight, llamafactory-cli trains alone in one process",
                 [*locate(count, "ignored"), *locate(launch.layout.visible_gpus)],
                 ["set FORCE_TORCHRUN=1" if key == "nnodes" else f"make {count} GPUs visible"],
                 subject=key,

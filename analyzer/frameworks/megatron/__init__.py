@@ -1,1 +1,16 @@
 """Megatron-LM, and the model that ms-swift's `megatron` commands reuse."""
+
+from analyzer.planning.declaration import Declaration
+from analyzer.planning.eras import Package
+
+CORE = "megatron-core"
+DECLARATIONS = (
+    Declaration(
+        "megatron",
+        "Megatron-LM",
+        "megatron.framework:Megatron",
+        hints="--micro-batch-size --train-iters --train-samples pretrain_gpt",
+        packages=(Package(CORE, "0.4", "0.19"),),
+        log_lines=(r"iteration +\d+/ *\d", r"\w+ \.{8,} \S"),
+    ),
+)

@@ -22,11 +22,6 @@ DEFAULTS = {
     "lr_warmup_samples": 0,
 }
 LIMITS = ("train_iters", "train_samples")
-# Flags that only Megatron-DeepSpeed and its descendants have.
-FORK_FLAGS = frozenset(
-    "deepspeed deepspeed_config zero_stage train_tokens lr_decay_tokens lr_warmup_tokens no_pipeline_parallel "  # noqa: SIM905
-    "ds_sequence_parallel_size deepspeed_activation_checkpointing".split()
-)
 _OWN_FLAGS = frozenset(
     "micro_batch_size global_batch_size train_iters train_samples tensor_model_parallel_size rampup_batch_size "  # noqa: SIM905
     "pipeline_model_parallel_size max_position_embeddings lr_decay_style num_attention_heads".split()
@@ -55,15 +50,15 @@ def is_stock_program(launch: Launch) -> bool:
     return bool(re.fullmatch(_STOCK_PROGRAM, _program(launch)))
 
 
-def trains(launch: Launch, flags: Flags) -> bool:
+def trains(launch: Launch, flags: Flags, is_stock: bool) -> bool:
     """Text generation and the checkpoint tools take the same flags."""
     keys = {flag.key for flag in flags.flags if "_" not in flag.spelling}
     name = _program(launch)
     if re.search(_TOOL, name) or not keys.isdisjoint(_FOREIGN_FLAGS):
         return False
     own = keys & _OWN_FLAGS
-    if is_stock_program(launch):
+    if is_stock:
         return bool(own or flags.opaque)
     # Hand-written loops share the names of the two batch sizes.
     is_megatron = len(own) > 1 and not own <= {"micro_batch_size", "global_batch_size"}
-    return is_megatron and ("train" in name or not keys.isdisjoint(LIMITS))
+    return is_megatron and ("train" in name or launch.is_excerpt or not keys.isdisjoint(LIMITS))

@@ -46,7 +46,7 @@ def flag(key: str) -> str:
 
 
 def _conflict(message: str, values: list[Value], *signatures: str, help: str = "") -> Failure:
-    return failure(SETTINGS_CONFLICT, message, values, signatures, help=filter(None, [help]))._replace(values=())
+    return failure(SETTINGS_CONFLICT, message, values, signatures, help=filter(None, [help]), suggest=False)
 
 
 def _is_on(settings: Settings, key: str) -> bool:

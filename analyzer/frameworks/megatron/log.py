@@ -11,6 +11,7 @@ from analyzer.frameworks.megatron.steps import DECREASE, PIPELINE, TENSOR
 from analyzer.logs import model
 from analyzer.logs.model import LogPattern
 from analyzer.planning.eras import Era
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Plan
 from analyzer.values import Origin, Value, derived, parse_number
@@ -55,28 +56,28 @@ PATTERNS = (
 )
 
 
-def observe_megatron(observed: Observed) -> None:
-    log = observed.log
+def observe_megatron(notes: LogNotes) -> None:
+    log = notes.log
     for key in _DUMPED:
         if hit := log.last(f"megatron.dump.{key}"):
             numbers = [
                 Value(int(text), Origin.OBSERVED, (hit.span,)) for text in re.findall(r"\d{1,18}", hit.groups["value"])
             ]
             data = numbers if key == RAMP and numbers else numbers[0].data if numbers else None
-            observed.settings[key] = Value(data, Origin.OBSERVED, (hit.span,))
+            notes.settings[key] = Value(data, Origin.OBSERVED, (hit.span,))
     for key, name in ((DECREASE, "megatron.rounded"), (SCHEDULE, "megatron.schedule")):
         if hit := log.last(name):
-            observed.settings[key] = Value(hit.groups.get("value", True), Origin.OBSERVED, (hit.span,))
+            notes.settings[key] = Value(hit.groups.get("value", True), Origin.OBSERVED, (hit.span,))
     if saved := log.last("megatron.saved"):
-        observed.checkpoint = saved.number("number")
+        notes.checkpoint = saved.number("number")
     if loaded := log.last("megatron.loaded"):
-        observed.resumed_at = loaded.number("number")
+        notes.resumed_at = loaded.number("number")
     if hit := log.last(ITERATION):
         if batch := re.search(r"global batch size: +(\d{1,18})", hit.text):
-            observed.put("samples_per_step", Value(int(batch[1]), Origin.OBSERVED, (hit.span,)))
+            notes.put("samples_per_step", Value(int(batch[1]), Origin.OBSERVED, (hit.span,)))
         pace = re.search(r"per iteration \((m?)s\): (\S+)", hit.text)
         if pace and (time := parse_number(pace[2])):
-            observed.seconds_per_step = time / _MILLISECONDS if pace[1] else time
+            notes.seconds_per_step = time / _MILLISECONDS if pace[1] else time
 
 
 def compare_megatron(plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:

@@ -11,11 +11,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from analyzer.frameworks.megatron import CORE
 from analyzer.planning.eras import Era
 from analyzer.settings.store import Settings, as_number
 from analyzer.values import MAX_NUMBER, Value
 
-CORE = "megatron-core"
 RAMP, SCHEDULE = "rampup_batch_size", "step_batch_size_schedule"
 # Published ramps have a few hundred. With more, the step count is reported as unknown.
 MAX_STAGES = 20_000

@@ -17,7 +17,7 @@ from analyzer.planning.warnings import (
 )
 
 
-def review_megatron(reading: Reading) -> Iterator[Finding]:
+def megatron_warnings(reading: Reading) -> Iterator[Finding]:
     if not reading.plan.failures:
         yield from warmup_outlasts_run(reading)
     for check in (_ramp, _rounded_batch, _cut_sizes, _flat_tail, _early_exit, _consumed_samples):

@@ -6,13 +6,15 @@ at 93367c0, the last commit before that function.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from analyzer.findings import Finding
+from analyzer.frameworks.openchatkit import PROGRAM
 from analyzer.frameworks.openchatkit.arguments import DEFAULTS, KINDS, read_arguments, refusals
 from analyzer.frameworks.openchatkit.log import NO_KEY, OLD_INTERVAL, OLD_TOTAL, OWN_PATTERNS, PATTERNS, read_log
 from analyzer.frameworks.openchatkit.ranks import rank_failures
-from analyzer.frameworks.openchatkit.warnings import FEWEST_STEPS, review
+from analyzer.frameworks.openchatkit.warnings import FEWEST_STEPS, openchatkit_warnings
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era, Fork
@@ -24,67 +26,71 @@ from analyzer.planning.errors import (
     require_positive,
     spelt_out,
 )
-from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.framework import Framework, Match, Reading, log_has
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.values import Origin, Value, at_least, ceil, smallest
 
-_PROGRAM = "dist_clm_train"
 # The project has no releases, and the log's wording is all that tells the older code apart.
 _BEFORE_FIX = Fork("before-step-fix", "as it was before its step fix of July 2023", sure=True)
 _UPLOAD_REQUIRED = "required: --checkpoint-upload-prefix"
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _KitSetup(Setup):
+    # False where an unknown word may hold more flags.
+    has_all_flags: bool
+
+
 class OpenChatKit(Framework):
-    name = "openchatkit"
-    title = "OpenChatKit"
     dashed_flags = True
     log_patterns = PATTERNS
-    bare_command = ("python", f"{_PROGRAM}.py")
-    micro_batch_key = "micro_batch_size"
 
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
-        flags = read_arguments(launch)
-        self.settings = flags.settings()
-        if flags.opaque and "world_size" not in self.settings:
-            # The scripts keep nearly all their flags in one variable.
-            self.settings.gaps = tuple(need for word in flags.opaque for need in word.needs) or ("the other flags",)
-        world = self.settings.with_defaults(DEFAULTS).number("world_size", "processes")
-        self.layout = Layout(world, Value(1, Origin.DEFAULT), world, launch.layout.visible_gpus, None)
-        self.failures += (*refusals(flags, entry), *rank_failures(launch, world))
-        self._has_all_flags = not flags.opaque
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         is_help = any(word.text in ("-h", "--help") for word in launch.arguments)
-        return Match.CERTAIN if _PROGRAM in launch.program.text and not is_help else Match.NO
+        return Match.CERTAIN if PROGRAM in launch.program.text and not is_help else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
-        has_own_line = any(log.all(pattern.name) for pattern in OWN_PATTERNS)
-        is_in_traceback = any(_PROGRAM in frame for crash in log.crashes for frame in crash.frames)
+    def recognise_log(self, log: Log) -> Match:
+        has_own_line = log_has(log, OWN_PATTERNS)
+        is_in_traceback = any(PROGRAM in frame for crash in log.crashes for frame in crash.frames)
         has_old_lines = log.all(OLD_TOTAL.name) and log.all(OLD_INTERVAL.name)
         return Match.LIKELY if has_own_line or is_in_traceback or has_old_lines else Match.NO
 
-    def forks(self, observed: Observed | None) -> Sequence[Fork]:
+    def forks(self, setup: Setup, observed: Observed | None) -> Sequence[Fork]:
         is_old = observed and (observed.log.all(OLD_TOTAL.name) or observed.log.all(OLD_INTERVAL.name))
         return (_BEFORE_FIX,) if is_old else ()
 
-    def setting_names(self) -> Collection[str]:
-        return KINDS.keys()
+    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+        flags = read_arguments(launch)
+        settings = flags.settings()
+        if flags.opaque and "world_size" not in settings:
+            # The scripts keep nearly all their flags in one variable.
+            settings.gaps = tuple(need for word in flags.opaque for need in word.needs) or ("the other flags",)
+        world = settings.with_defaults(DEFAULTS).number("world_size", "processes")
+        return _KitSetup(
+            launch=launch,
+            program=program,
+            settings=settings,
+            layout=Layout(world, Value(1, Origin.DEFAULT), world, launch.layout.visible_gpus, None),
+            failures=(*refusals(flags, program), *rank_failures(launch, world)),
+            setting_names=KINDS.keys(),
+            micro_batch_key="micro_batch_size",
+            has_all_flags=not flags.opaque,
+        )
 
-    def observe(self, observed: Observed) -> None:
-        read_log(observed)
-        if any(_UPLOAD_REQUIRED in crash.message for crash in observed.crashes):
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        read_log(notes)
+        if any(_UPLOAD_REQUIRED in crash.message for crash in notes.crashes):
             message = "this checkout needs --checkpoint-upload-prefix, as all did from 11 to 26 July 2023"
             help = ["update the checkout, or give the flag and S3 keys"]
-            self.failures.append(failure(MISSING_SETTING, message, (), [_UPLOAD_REQUIRED], help=help))
-        if hit := observed.log.last(NO_KEY.name):
+            notes.failures.append(failure(MISSING_SETTING, message, (), [_UPLOAD_REQUIRED], help=help))
+        if hit := notes.log.last(NO_KEY.name):
             message = f"this checkout needs {hit.groups['name']}, as all did from 11 to 26 July 2023"
             help = ["update the checkout, or export the S3 keys"]
-            self.failures.append(failure(MISSING_SETTING, message, (), [hit.text], help=help, subject="S3 keys"))
+            notes.failures.append(failure(MISSING_SETTING, message, (), [hit.text], help=help, subject="S3 keys"))
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings.with_defaults(DEFAULTS))
@@ -95,7 +101,9 @@ class OpenChatKit(Framework):
             message = "the data is a stream with no length, so the run needs --total-steps or --nepochs"
             absent = [settings.get("total_steps"), settings.get("nepochs")]
             plan.failures.append(
-                failure(MISSING_SETTING, message, absent, ["has no len()"], certain=self._has_all_flags)
+                failure(
+                    MISSING_SETTING, message, absent, ["has no len()"], certain=_KitSetup.of(inputs.setup).has_all_flags
+                )
             )
         by_epochs = settings.is_set("total_steps") is False
         step = plan.add("tokens_per_step", samples * length, "tokens a step", "tokens a step", show=by_epochs)
@@ -119,8 +127,8 @@ class OpenChatKit(Framework):
             if (asked.number or 0) > 0 and length.integer and ceil(total / asked).number != length.number:
                 yield Comparison(asked.key, asked, length.but(data=ceil(total / length).integer), False, label)
 
-    def review(self, reading: Reading) -> Iterator[Finding]:
-        return review(reading, self.launch.command.workspace)
+    def warnings(self, reading: Reading) -> Iterator[Finding]:
+        return openchatkit_warnings(reading)
 
 
 def _add_batch(plan: Plan, world: Value) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from analyzer.logs.model import Crash, Death, LogPattern, Stage
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.values import Origin, Value
 
 STEPS = LogPattern(
@@ -34,29 +34,29 @@ OWN_PATTERNS = (STEPS, _MICRO_BATCHES, _ACCUMULATION, _ITERATION)
 PATTERNS = (*OWN_PATTERNS, OLD_TOTAL, OLD_INTERVAL, NO_KEY, _FRESH, _CHECKPOINT, _FINISHED)
 
 
-def read_log(observed: Observed) -> None:
-    log = observed.log
+def read_log(notes: LogNotes) -> None:
+    log = notes.log
     if hit := log.last(_MICRO_BATCHES.name):
-        observed.put("micro_batches", hit.number("count"))
+        notes.put("micro_batches", hit.number("count"))
     if hit := log.last(_ACCUMULATION.name):
-        observed.settings["gradient_accumulate_step"] = hit.number("count")
+        notes.settings["gradient_accumulate_step"] = hit.number("count")
     if hit := log.last(NO_KEY.name):
         # It exits with no traceback.
-        observed.crashes = [*observed.crashes, Crash(Death.EXCEPTION, hit.text, hit.span, hit.position)]
+        notes.crashes = [*notes.crashes, Crash(Death.EXCEPTION, hit.text, hit.span, hit.position)]
     iterations = log.all(_ITERATION.name)
     # The count is that of the whole log, earlier attempts included.
     is_only_attempt = all(log.counts.get(start.name, 0) <= len(log.all(start.name)) for start in (STEPS, OLD_TOTAL))
     steps = log.counts.get(_ITERATION.name, 0) if is_only_attempt else len(iterations)
     if saved := log.last(_CHECKPOINT.name):
-        observed.checkpoint = saved.number("step")
-        observed.put("last_step", observed.checkpoint)
+        notes.checkpoint = saved.number("step")
+        notes.put("last_step", notes.checkpoint)
         # A resumed run counts on from its checkpoint without a word.
-        reached = (observed.checkpoint.integer or 0) + sum(hit.position > saved.position for hit in iterations)
+        reached = (notes.checkpoint.integer or 0) + sum(hit.position > saved.position for hit in iterations)
         is_whole = is_only_attempt and log.all(_MICRO_BATCHES.name) and not log.all(_FRESH.name)
         # Another rank's line may come before rank 0 has reported the step.
         if is_whole and iterations and reached > steps + 1:
-            observed.resumed_at = Value(reached - steps, Origin.OBSERVED, (saved.span,))
+            notes.resumed_at = Value(reached - steps, Origin.OBSERVED, (saved.span,))
         steps = max(steps, reached)
     if iterations:
-        observed.put("last_step", Value(steps, Origin.OBSERVED, (iterations[-1].span,)))
-        observed.seconds_per_step = float(iterations[-1].number("seconds").number or 0) or None
+        notes.put("last_step", Value(steps, Origin.OBSERVED, (iterations[-1].span,)))
+        notes.seconds_per_step = float(iterations[-1].number("seconds").number or 0) or None

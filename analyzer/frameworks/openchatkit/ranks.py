@@ -8,7 +8,7 @@ from itertools import islice
 
 from analyzer.findings import Example, Failure, Location, Rule, Severity, listed, locate
 from analyzer.frameworks.openchatkit.arguments import DEFAULTS, read_arguments
-from analyzer.launch.model import Basis, Launch
+from analyzer.launch.model import Launch
 from analyzer.values import Origin, Value, counted
 
 _RANKS = (
@@ -33,7 +33,7 @@ def rank_failures(launch: Launch, world: Value) -> Iterator[Failure]:
     settings = [read_arguments(member).settings().with_defaults(DEFAULTS) for member in members]
     ranks = [one.number("rank") for one in settings]
     is_plain = all(member.command.branches == launch.command.branches for member in members)
-    if launch.basis is not Basis.SCRIPT or world.integer is None or not is_plain:
+    if not launch.has_command or world.integer is None or not is_plain:
         return
     if any(rank.integer is None or rank.origin is Origin.ASSUMED for rank in ranks):
         return

@@ -17,11 +17,11 @@ FEWEST_STEPS = 10
 _DEPTH_KEYS = ("num_hidden_layers", "num_layers", "n_layer")
 
 
-def review(reading: Reading, workspace: Workspace) -> Iterator[Finding]:
+def openchatkit_warnings(reading: Reading) -> Iterator[Finding]:
     yield from _length(reading)
     yield from _checkpoints(reading)
     yield from _accumulation(reading)
-    yield from _lost_layers(reading.plan.settings, workspace)
+    yield from _lost_layers(reading.plan.settings, reading.setup.launch.workspace)
     yield from warmup_outlasts_run(reading)
 
 

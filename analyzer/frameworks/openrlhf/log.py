@@ -7,7 +7,7 @@ import re
 from analyzer.frameworks.openrlhf.names import OPENRLHF, Flags
 from analyzer.frameworks.openrlhf.steps import BAR_COUNTS_PROMPTS
 from analyzer.logs.model import Bar, Log, LogPattern, Stage
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.releases import Clue, Strength
 from analyzer.values import Origin, Value
 
@@ -31,51 +31,51 @@ def _numbers(bar: Bar, label: str) -> list[int]:
     return [int(number) for match in re.finditer(label, bar.label) for number in match.groups()]
 
 
-def read_dump(observed: Observed) -> None:
+def read_dump(notes: LogNotes) -> None:
     """The driver's parsed flags, under their names before 0.10.2."""
-    if hit := observed.log.last(DUMP.name):
+    if hit := notes.log.last(DUMP.name):
         for key, number in re.findall(_DUMPED, hit.text):
-            observed.settings[key] = Value(int(number), Origin.OBSERVED, (hit.span,))
+            notes.settings[key] = Value(int(number), Origin.OBSERVED, (hit.span,))
 
 
-def read_epoch_bar(bar: Bar, observed: Observed, flags: Flags) -> None:
+def read_epoch_bar(bar: Bar, notes: LogNotes, flags: Flags) -> None:
     """It counts one rank's micro batches in one epoch. `flags` hold a plan made with the log's process count."""
     passes = flags.plan["grad_accumulation_steps"].integer
     if bar.total is None:
         return
-    observed.put("bar_length", bar.value(bar.total))
+    notes.put("bar_length", bar.value(bar.total))
     # A resumed run's bars leave out what was done before.
-    if "load_checkpoint" in flags and _numbers(bars(observed.log, EPOCH_BAR)[0], EPOCH_BAR) != [0]:
+    if "load_checkpoint" in flags and _numbers(bars(notes.log, EPOCH_BAR)[0], EPOCH_BAR) != [0]:
         return
-    for outer in bars(observed.log, "Train epoch")[-1:]:
+    for outer in bars(notes.log, "Train epoch")[-1:]:
         if outer.total:
-            observed.settings[flags.spelling.key("max_epochs")] = outer.value(outer.total)
+            notes.settings[flags.spelling.key("max_epochs")] = outer.value(outer.total)
     if passes:
-        observed.put("steps_per_epoch", bar.value(bar.total // passes))
-        observed.put("last_step", bar.value((_numbers(bar, EPOCH_BAR)[0] * bar.total + bar.last) // passes))
-        observed.seconds_per_step = bar.seconds_per_unit and bar.seconds_per_unit * passes
+        notes.put("steps_per_epoch", bar.value(bar.total // passes))
+        notes.put("last_step", bar.value((_numbers(bar, EPOCH_BAR)[0] * bar.total + bar.last) // passes))
+        notes.seconds_per_step = bar.seconds_per_unit and bar.seconds_per_unit * passes
 
 
-def read_episode_bar(bar: Bar, observed: Observed, flags: Flags) -> None:
+def read_episode_bar(bar: Bar, notes: LogNotes, flags: Flags) -> None:
     episode, episodes = _numbers(bar, EPISODE_BAR)
-    observed.settings[flags.spelling.key("num_episodes")] = bar.value(episodes)
-    for inner in bars(observed.log, _PASS_BAR)[-1:]:
-        observed.settings[flags.spelling.key("max_epochs")] = inner.value(_numbers(inner, _PASS_BAR)[0])
+    notes.settings[flags.spelling.key("num_episodes")] = bar.value(episodes)
+    for inner in bars(notes.log, _PASS_BAR)[-1:]:
+        notes.settings[flags.spelling.key("max_epochs")] = inner.value(_numbers(inner, _PASS_BAR)[0])
     if bar.total is None:
         return
-    observed.put("bar_length", bar.value(bar.total))
+    notes.put("bar_length", bar.value(bar.total))
     prompts = flags.plan["prompts_per_step"].integer
-    counts_prompts = _counts_prompts(bar, episode, prompts, observed["last_step"].integer, flags)
+    counts_prompts = _counts_prompts(bar, episode, prompts, notes["last_step"].integer, flags)
     if counts_prompts is None:
         return
     releases = f"{OPENRLHF}{'>=' if counts_prompts else '<'}{BAR_COUNTS_PROMPTS}"
-    observed.clues.append(Clue.parse(releases, Strength.LOG_WORDING, bar.span))
+    notes.clues.append(Clue.parse(releases, Strength.LOG_WORDING, bar.span))
     units = prompts if counts_prompts else 1
-    observed.put("train_rows" if counts_prompts else "steps_per_epoch", bar.value(bar.total))
+    notes.put("train_rows" if counts_prompts else "steps_per_epoch", bar.value(bar.total))
     if units and "dynamic_filtering" not in flags:
-        observed.seconds_per_step = bar.seconds_per_unit and bar.seconds_per_unit * units
-        if not observed["last_step"].known:
-            observed.put("last_step", bar.value((episode - 1) * (bar.total // units) + bar.last // units))
+        notes.seconds_per_step = bar.seconds_per_unit and bar.seconds_per_unit * units
+        if not notes["last_step"].known:
+            notes.put("last_step", bar.value((episode - 1) * (bar.total // units) + bar.last // units))
 
 
 def _counts_prompts(bar: Bar, episode: int, prompts: int | None, step: int | None, flags: Flags) -> bool | None:

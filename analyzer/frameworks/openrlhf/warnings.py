@@ -12,11 +12,11 @@ from analyzer.planning.framework import Reading
 from analyzer.planning.warnings import BATCH_COUNTS_COMPLETIONS, SURPRISING_COUNT, rows_capped
 from analyzer.source import Span
 
-# Examples cap their data far above this, and a cap for a scenario run is below it.
+# Examples cap their data far above this, and a cap for a trial run is below it.
 _LARGEST_TRIAL = 10_000
 
 
-def review(reading: Reading, flags: Flags, program: Span) -> Iterator[Finding]:
+def openrlhf_warnings(reading: Reading, flags: Flags, program: Span) -> Iterator[Finding]:
     plan = reading.plan
     yield from _cap(reading, flags, program)
     if plan["steps_per_epoch"].data == 0:

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from analyzer.findings import Failure, Finding, Location, locate
+from analyzer.frameworks.swift import COMMANDS, METHODS
 from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
 from analyzer.launch import torchrun
-from analyzer.launch.model import Basis, Launch, Layout
+from analyzer.launch.model import Launch, Layout
 from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
 from analyzer.settings.flags import Arity, Flags, is_flag, read_flags
@@ -19,8 +20,6 @@ from analyzer.values import Origin, Value, parse_number
 
 PROCESSES = "NPROC_PER_NODE"
 _VARIABLES = (PROCESSES, "NNODES", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT")
-_COMMANDS = ("swift", "megatron")
-_METHODS = ("sft", "pt", "rlhf")
 _ENTRY = r"(?:^|[/.])swift[/.]cli[/.](_megatron[/.])?(sft|pt|rlhf)(?:\.py)?$"
 WHOLE_NUMBERS = frozenset(
     "per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps max_steps max_epochs "  # noqa: SIM905
@@ -51,8 +50,10 @@ class Command(NamedTuple):
 def route(launch: Launch) -> Route | None:
     """None for a command that does not train."""
     words = launch.arguments
-    if launch.launcher in _COMMANDS:
-        is_training = bool(words) and words[0].text in _METHODS and not {"-h", "--help"} & {w.text for w in words}
+    if launch.has_settings_only:
+        return Route(False, "sft", words)
+    if launch.launcher in COMMANDS:
+        is_training = bool(words) and words[0].text in METHODS and not {"-h", "--help"} & {w.text for w in words}
         return Route(launch.launcher == "megatron", words[0].text, words[1:]) if is_training else None
     match = re.search(_ENTRY, launch.program.text)
     return Route(bool(match[1]), match[2], words) if match else None
@@ -88,7 +89,7 @@ def read_command(launch: Launch) -> Command:
         settings.put(key, value)
     if is_appended:
         launch = launch.noting(*_beaten_flags(dict(given), recipe))
-    if launch.launcher in _COMMANDS:
+    if launch.launcher in COMMANDS or launch.has_settings_only:
         launch = _started(launch, settings, variables if isinstance(variables, dict) else {})
     elif launch.launcher == "python" and launch.layout.world_size.data == 1:
         launch = launch.noting(*_bypassed_count(launch))
@@ -129,9 +130,9 @@ def _started(launch: Launch, settings: Settings, preset: Mapping[str, Value]) ->
         return torchrun.configure(
             launch._replace(takes_variables=True), Settings({name.lower(): value for name, value in variables.items()})
         )
-    if launch.basis is not Basis.SCRIPT and visible.known:
+    if not launch.has_command and visible.known:
         return launch._replace(layout=Layout.of(Value(1, Origin.DEFAULT), visible, visible))
-    if launch.basis is not Basis.SCRIPT or (settings.gaps and recipe_path(launch.arguments[1:]) is not None):
+    if not launch.has_command or (settings.gaps and recipe_path(launch.arguments[1:]) is not None):
         return launch._replace(layout=Layout.unknown(PROCESSES)._replace(visible_gpus=visible))
     return launch.assuming(f"that {PROCESSES} is not set outside the script").noting(*_unseen_count(launch))
 

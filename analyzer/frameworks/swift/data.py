@@ -8,9 +8,8 @@ from functools import reduce
 from operator import add
 
 from analyzer.findings import Finding, Location, locate
-from analyzer.frameworks.swift.parsing import SWIFT
+from analyzer.frameworks.swift import SWIFT
 from analyzer.frameworks.trainer.schedule import strategy
-from analyzer.launch.model import Launch
 from analyzer.planning.eras import Era
 from analyzer.planning.framework import Reading
 from analyzer.planning.plan import Inputs, Plan
@@ -77,7 +76,7 @@ def _less_validation(settings: Settings, taken: Value, distinct: Value) -> Value
     return taken - at_least(floor(distinct * ratio.of("for validation")), 1)
 
 
-def review_repeats(reading: Reading) -> Iterator[Finding]:
+def repeat_notes(reading: Reading) -> Iterator[Finding]:
     datasets, rows = _datasets(reading.plan.settings), reading.inputs.rows
     sample = _sample(datasets[0]) if len(datasets) == 1 else None
     if sample is not None and rows.number and rows.number < (sample.number or 0):
@@ -88,13 +87,13 @@ def review_repeats(reading: Reading) -> Iterator[Finding]:
         )
 
 
-def review_split(reading: Reading, launch: Launch) -> Iterator[Finding]:
+def split_notes(reading: Reading) -> Iterator[Finding]:
     plan = reading.plan
     ratio = split_ratio(plan.settings)
     if ratio.number and ratio.origin is Origin.DEFAULT and plan["expected_rows"].known:
         yield SURPRISING_COUNT.finding(
             f"before {SWIFT} 3.6, 1% of the data goes to validation, which leaves {plan['expected_rows']} rows",
-            locate(plan.settings.get("dataset"))[:1] or [Location(launch.program.span)],
+            locate(plan.settings.get("dataset"))[:1] or [Location(reading.setup.launch.program.span)],
             [f"--{SPLIT} 0 trains on all of it"],
             subject=SPLIT,
         )

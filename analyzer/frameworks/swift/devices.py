@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from analyzer.frameworks.swift import SWIFT
 from analyzer.frameworks.swift.command import PROCESSES
-from analyzer.frameworks.swift.parsing import SWIFT
 from analyzer.launch.model import Launch, Layout
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import SETTINGS_CONFLICT, failure, require_divisible
@@ -14,7 +14,8 @@ from analyzer.values import Value, counted
 def check_devices(plan: Plan, launch: Launch, layout: Layout, era: Era) -> None:
     """ms-swift shares the visible GPUs out among a node's processes, and spreads each model over its share."""
     settings, visible, processes = plan.settings, layout.visible_gpus.of("visible GPUs"), layout.gpus_per_node
-    if launch.launcher != "swift" or "SWIFT_SINGLE_DEVICE_MODE" in launch.command.environment:
+    is_own_command = launch.launcher == "swift" or launch.has_settings_only
+    if not is_own_command or "SWIFT_SINGLE_DEVICE_MODE" in launch.command.environment:
         return
     if not visible.integer or not processes.integer or visible.integer <= processes.integer:
         return
@@ -26,7 +27,7 @@ def check_devices(plan: Plan, launch: Launch, layout: Layout, era: Era) -> None:
     if not require_divisible(plan, visible, processes.of("processes"), ["n_gpu: "], subject="devices", help=help):
         return
     share = plan.add("gpus_a_process", visible / processes, unit="GPUs", show=False)
-    refusing = [settings.get(key) for key in ("deepspeed", *engines[:is_sampling]) if key in settings]
+    refusing = [settings.get(key) for key in ("deepspeed", *(engines[:1] if is_sampling else ())) if key in settings]
     for setting in [one for one in refusing if one.known and one.data][:1]:
         name = "DeepSpeed" if setting.key == "deepspeed" else "GRPO with vLLM"
         count = f"there {'is' if processes.data == 1 else 'are'} {counted(processes, 'processes')} for {visible} GPUs"
@@ -34,7 +35,14 @@ def check_devices(plan: Plan, launch: Launch, layout: Layout, era: Era) -> None:
         values: list[Value] = [processes, visible, setting]
         signatures = ["is not compatible with `device_map`"]
         found = failure(
-            SETTINGS_CONFLICT, message, values, signatures, help=help, subject="device_map", premises=launch.premises
+            SETTINGS_CONFLICT,
+            message,
+            values,
+            signatures,
+            help=help,
+            subject="device_map",
+            premises=launch.premises,
+            suggest=False,
         )
         unseen = [one.locations[0] for one in launch.findings if one.subject == PROCESSES]
-        plan.failures.append(found._replace(values=(), finding=found.finding.extended(unseen)))
+        plan.failures.append(found._replace(finding=found.finding.extended(unseen)))

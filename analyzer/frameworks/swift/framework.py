@@ -5,25 +5,27 @@ From swift/trainers/{arguments,mixin}.py and `BatchSamplerShard`, 3.0 to 4.6.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from analyzer.findings import Finding, Location, Severity, locate, locate_all
-from analyzer.frameworks.swift import data
+from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import PROCESSES, is_recipe, read_command, route
 from analyzer.frameworks.swift.devices import check_devices
 from analyzer.frameworks.swift.log import BAR_LABEL, PATTERNS, is_swift, observe_swift
-from analyzer.frameworks.swift.parsing import PACKAGE, SWIFT, Parsing, setting_names
-from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
+from analyzer.frameworks.swift.parsing import Parsing, setting_names
+from analyzer.frameworks.trainer.framework import Trainer
+from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
-from analyzer.planning.eras import Era, Package
+from analyzer.planning.eras import Era
 from analyzer.planning.framework import Match, Reading
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.planning.warnings import RUN_ENDS_SHORT, SURPRISING_COUNT, logged_total
 from analyzer.python.entry import EntryScript
-from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil
 
 SEQUENCE = "sequence_parallel_size"
@@ -42,47 +44,46 @@ _DEFAULTS = {
 }
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _SwiftSetup(TrainerSetup):
+    own_parsing: Parsing
+
+
 class Swift(Trainer):
-    name = SWIFT
-    title = SWIFT
-    packages: ClassVar[tuple[Package, ...]] = (PACKAGE, TRANSFORMERS)
     log_patterns = (*Trainer.log_patterns, *PATTERNS)
     bar_label = BAR_LABEL
-    bare_command: ClassVar[tuple[str, ...]] = ("swift", "sft")
-    recipe_command: ClassVar[tuple[str, ...]] = ("swift", "sft")
 
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         found = route(launch)
         return Match.CERTAIN if found and not found.is_megatron else Match.NO
 
-    @classmethod
-    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+    def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         return Match.LIKELY if is_recipe(recipe) else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         return Match.CERTAIN if is_swift(log) else Match.NO
 
-    def read_settings(self) -> Settings:
-        command = read_command(self.launch)
-        self.launch, self._parsing = command.launch, Parsing(command)
-        self.failures += command.failures
-        if self._parsing.is_of_version_2:
-            command.settings.gaps += ("the defaults of ms-swift 2, which is not modelled",)
-        return command.settings
+    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+        command = read_command(launch)
+        parsing, settings = Parsing(command), command.settings
+        if parsing.is_of_version_2:
+            settings.gaps += ("the defaults of ms-swift 2, which is not modelled",)
+        return _SwiftSetup(
+            launch=command.launch,
+            program=program,
+            settings=settings,
+            layout=command.launch.layout,
+            failures=command.failures,
+            data_paths=data.whole_datasets(settings),
+            setting_names=setting_names(),
+            own_parsing=parsing,
+        )
 
-    def setting_names(self) -> Collection[str]:
-        return setting_names()
-
-    def data_paths(self, settings: Settings) -> Sequence[Value]:
-        return data.whole_datasets(settings)
-
-    def defaults(self, era: Era) -> dict[str, object]:
-        return super().defaults(era) | _DEFAULTS | {data.SPLIT: lambda: data.default_split(era)}
+    def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
+        return super().defaults(inputs, era) | _DEFAULTS | {data.SPLIT: lambda: data.default_split(era)}
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
-        plan.failures += self._parsing.failures(era)
+        plan.failures += _SwiftSetup.of(inputs.setup).own_parsing.failures(era)
         settings = plan.settings
         settings.defaults = {
             **settings.defaults,
@@ -90,7 +91,7 @@ class Swift(Trainer):
             "eval_strategy": lambda: settings.get("save_strategy"),
             "eval_steps": lambda: settings.get("save_steps"),
         }
-        check_devices(plan, self.launch, inputs.layout, era)
+        check_devices(plan, inputs.launch, inputs.layout, era)
         super().add_batch(plan, inputs, era)
         if (passes := settings.defaulted.get(self.accumulation_key)) is not None and passes.operands:
             plan.shown.insert(0, "grad_accumulation_steps")
@@ -101,8 +102,8 @@ class Swift(Trainer):
         size = plan.settings.number(self.micro_batch_key, "a device")
         return ceil(Value(_USUAL_BATCH, Origin.DERIVED, unit="by default") / (plan["world_size"] * size))
 
-    def data_parallel_size(self, plan: Plan, era: Era) -> Value:
-        groups = super().data_parallel_size(plan, era)
+    def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
+        groups = super().data_parallel_size(plan, inputs, era)
         for key, unit in ((SEQUENCE, "sharing a sequence"), ("deepspeed_autotp_size", "sharing a model")):
             if key in plan.settings and (size := plan.settings.number(key, unit)).number not in (0, 1):
                 groups = groups // size
@@ -115,9 +116,9 @@ class Swift(Trainer):
     def expected_rows(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         return data.expected_rows(plan, inputs)
 
-    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+    def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
         settings, groups = plan.settings, plan["data_parallel_size"]
-        found = route(self.launch)
+        found = route(inputs.launch)
         method = settings.text("rlhf_type") or ("dpo" if found and found.method == "rlhf" else None)
         if method == "ppo":
             return Value.unknown("the length of PPO's own loop")
@@ -125,18 +126,18 @@ class Swift(Trainer):
         is_split = SEQUENCE in settings and settings.number(SEQUENCE).number != 1
         is_even = groups.data == 1 or (rows / groups).integer is not None
         if is_even or is_split or settings.switch("dataloader_drop_last") or not since or era.before(SWIFT, since):
-            return super().batches(plan, rows, era)
+            return super().batches(plan, inputs, rows, era)
         return ceil((rows // groups) / plan["micro_batch_size"])
 
-    def review(self, reading: Reading) -> Iterator[Finding]:
+    def warnings(self, reading: Reading) -> Iterator[Finding]:
         yield from self._hidden_factors(reading)
-        yield from data.review_split(reading, self.launch)
-        yield from data.review_repeats(reading)
+        yield from data.split_notes(reading)
+        yield from data.repeat_notes(reading)
         yield from _early_stop(reading)
-        yield from super().review(reading)
+        yield from super().warnings(reading)
 
     def _hidden_factors(self, reading: Reading) -> Iterator[Finding]:
-        plan, program = reading.plan, self.launch.program.span
+        plan, program = reading.plan, reading.setup.launch.program.span
         passes, share = plan["grad_accumulation_steps"], plan["gpus_a_process"]
         if self.accumulation_key not in plan.settings and passes.operands and (passes.number or 1) > 1:
             yield SURPRISING_COUNT.finding(
@@ -150,7 +151,7 @@ class Swift(Trainer):
                 [*locate(size), *logged_total(reading)],
                 subject=SEQUENCE,
             )
-        if share.known and plan["world_size"].data == 1 and not self.launch.findings:
+        if share.known and plan["world_size"].data == 1 and not reading.setup.launch.findings:
             yield SURPRISING_COUNT.finding(
                 f"one process spreads the model over the {share} GPUs, so they do not multiply the batch",
                 locate_all(share),
@@ -158,9 +159,9 @@ class Swift(Trainer):
                 subject="device_map",
             )
 
-    def observe(self, observed: Observed) -> None:
-        super().observe(observed)
-        observe_swift(observed, self.settings)
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        super().read_log(notes, setup)
+        observe_swift(notes, setup.settings)
 
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
         # ms-swift reads the rate itself, so the rate says nothing of the release of transformers.

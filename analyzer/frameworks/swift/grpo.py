@@ -7,16 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from analyzer.frameworks.swift import data
+from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import read_command
 from analyzer.frameworks.swift.framework import SEQUENCE, Swift
 from analyzer.frameworks.swift.log import COMMAND, RECORD
-from analyzer.frameworks.swift.parsing import SWIFT
 from analyzer.frameworks.trl.grpo import GroupSampling
 from analyzer.frameworks.trl.grpo_checks import require_groups
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
-from analyzer.planning.eras import Era, Package
+from analyzer.planning.eras import Era
 from analyzer.planning.errors import INVALID_VALUE, SETTINGS_CONFLICT, failure, require_divisible, spelt_out
 from analyzer.planning.framework import Match
 from analyzer.planning.plan import Inputs, Plan
@@ -27,29 +26,21 @@ _SIGNATURES = ("train batch size (", "divisible by num_generations (")
 
 
 class SwiftGrpo(Swift, GroupSampling):
-    title = "ms-swift GRPO"
-    packages = (*Swift.packages, Package("trl", "0.15", "1.20"))
-    bare_command = ("swift", "rlhf", "--rlhf_type", "grpo")
-    recipe_command = ("swift", "rlhf")
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         match = super().recognise(launch, entry)
         return match if match and read_command(launch).settings.text("rlhf_type") == "grpo" else Match.NO
 
-    @classmethod
-    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+    def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         return super().recognise_recipe(recipe) if recipe.get("rlhf_type", Value("")).data == "grpo" else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         texts = [hit.text for hit in (log.last(COMMAND), log.last(RECORD)) if hit]
         is_grpo = any(sign in text for text in texts for sign in ("--rlhf_type grpo", "reward_std"))
         return super().recognise_log(log) if is_grpo else Match.NO
 
-    def defaults(self, era: Era) -> dict[str, object]:
+    def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
         own = {"num_generations": 8, "num_iterations": 1, "dataloader_drop_last": lambda: era.since(SWIFT, "3.3.1")}
-        return super().defaults(era) | own
+        return super().defaults(inputs, era) | own
 
     def default_accumulation(self, plan: Plan, era: Era) -> Value:
         return Value(1, Origin.DEFAULT) if era.since(SWIFT, "3.7") else super().default_accumulation(plan, era)
@@ -83,10 +74,10 @@ class SwiftGrpo(Swift, GroupSampling):
             why = "in evaluation a prompt's completions must fit in one pass; --eval_strategy no turns it off"
             require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
 
-    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+    def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
         if SEQUENCE in plan.settings and plan.settings.number(SEQUENCE).number != 1:
             return Value.unknown("the length of GRPO's sampler under sequence parallelism")
-        return super().batches(plan, rows, era)
+        return super().batches(plan, inputs, rows, era)
 
 
 def _check_generation_batch(plan: Plan, at_once: Value) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from analyzer.logs.model import Log, LogPattern, Stage
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.releases import Clue, Strength
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
@@ -38,30 +38,30 @@ def is_swift(log: Log) -> bool:
     return has_frames or any(log.all(pattern.name) for pattern in PATTERNS)
 
 
-def observe_swift(observed: Observed, settings: Settings) -> None:
-    log = observed.log
+def observe_swift(notes: LogNotes, settings: Settings) -> None:
+    log = notes.log
     if hit := log.last("swift.version"):
-        observed.clues.append(Clue.parse(f"ms-swift=={hit.groups['version']}", Strength.LOG_VERSION, hit.span))
-    for crash in [crash for crash in observed.crashes if "global train batch size (" in crash.message][:1]:
-        observed.clues.append(Clue.parse("ms-swift<3.4", Strength.LOG_WORDING, crash.span))
+        notes.clues.append(Clue.parse(f"ms-swift=={hit.groups['version']}", Strength.LOG_VERSION, hit.span))
+    for crash in [crash for crash in notes.crashes if "global train batch size (" in crash.message][:1]:
+        notes.clues.append(Clue.parse("ms-swift<3.4", Strength.LOG_WORDING, crash.span))
     if hit := log.last(COMMAND):
         for key, number in re.findall(rf"--({_ECHOED})[ =](\d{{1,9}})(?![\w.])", hit.text):
-            observed.settings[key] = Value(int(number), Origin.OBSERVED, (hit.span,))
+            notes.settings[key] = Value(int(number), Origin.OBSERVED, (hit.span,))
     if hit := log.last("swift.accumulation"):
-        observed.put("grad_accumulation_steps", hit.number("number"))
+        notes.put("grad_accumulation_steps", hit.number("number"))
     # The count is printed before the rows are packed.
     is_packed = "packing" in settings and settings.switch("packing") is not False
     if (hit := log.last("swift.rows")) and not is_packed:
         for line in hit.following:
             if match := re.search(r"num_rows: (\d{1,15})", line.text):
-                observed.put("train_rows", Value(int(match[1]), Origin.OBSERVED, (line.span,)))
+                notes.put("train_rows", Value(int(match[1]), Origin.OBSERVED, (line.span,)))
         # Older releases print the count before the long rows are dropped.
         later = (one for one in log.all("swift.filtered") if one.position > hit.position)
-        if (kept := next(later, None)) and kept.number("before").number == observed["train_rows"].number:
-            observed.put("train_rows", kept.number("after"))
+        if (kept := next(later, None)) and kept.number("before").number == notes["train_rows"].number:
+            notes.put("train_rows", kept.number("after"))
     if hit := log.last("swift.done"):
-        observed.checkpoint = hit.number("number")
+        notes.checkpoint = hit.number("number")
     # A bar is not redrawn at every step.
     hit = log.last(RECORD) or log.last(ITERATION)
-    if hit and (hit.number("last_step").number or 0) > (observed["last_step"].number or 0):
-        observed.put("last_step", hit.number("last_step"))
+    if hit and (hit.number("last_step").number or 0) > (notes["last_step"].number or 0):
+        notes.put("last_step", hit.number("last_step"))

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Failure, Finding, Location, locate
+from analyzer.frameworks.torchtune import COMMAND
 from analyzer.launch import torchrun
 from analyzer.launch.copies import plain_layout
-from analyzer.launch.model import Basis, Launch, Layout
+from analyzer.launch.model import Launch, Layout
 from analyzer.planning.configs import read_config
 from analyzer.planning.errors import INVALID_VALUE, MISSING_SETTING, SETTINGS_CONFLICT, lacking_setting
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
@@ -20,7 +21,6 @@ from analyzer.shell.model import Word
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value
 
-COMMAND = "tune"
 STEP_KEYS = ("batch_size", "gradient_accumulation_steps", "epochs", "max_steps_per_epoch")
 # The fine-tuning recipes, which all count alike. Each name ends in `_single_device` or `_distributed`.
 _METHODS = (
@@ -56,14 +56,14 @@ def is_stock(recipe: str) -> bool:
 
 def start(launch: Launch) -> Launch:
     """The launch with the recipe as its program. Any word before the recipe means torchrun."""
+    if launch.has_settings_only:
+        # The recipe is not known: it is taken to use every GPU, unless the config's name says otherwise.
+        visible, one = launch.layout.visible_gpus, Value(1, Origin.DEFAULT)
+        is_single = any(_SINGLE in word.text for word in launch.arguments)
+        return launch._replace(layout=Layout.of(one, one if is_single else visible, visible, None))
     if launch.launcher != COMMAND:
         return launch
     words = launch.arguments[1:]
-    if launch.basis is not Basis.SCRIPT:
-        # The recipe is not known: it is taken to use every GPU, unless the config's name says otherwise.
-        visible, one = launch.layout.visible_gpus, Value(1, Origin.DEFAULT)
-        is_single = any(_SINGLE in word.text for word in words)
-        return launch._replace(arguments=words, layout=Layout.of(one, one if is_single else visible, visible, None))
     if not words:
         return launch
     if is_flag(words[0]) or (words[0].text == HOLE and words[1:] and not is_flag(words[1])):
@@ -91,9 +91,9 @@ def start(launch: Launch) -> Launch:
 
 def read_settings(launch: Launch) -> tuple[Launch, Settings]:
     """The config under its overrides, and the launch with what is wrong in them."""
-    words = list(launch.arguments)
+    words = [] if launch.recipe else list(launch.arguments)
     at = next((index for index, word in enumerate(words[:-1]) if word.text == "--config"), None)
-    path = Value.unknown("the config")
+    path = launch.recipe.value(key="config") if launch.recipe else Value.unknown("the config")
     if at is not None:
         path = words[at + 1].value(key="config")
         del words[at : at + 2]
@@ -108,7 +108,7 @@ def read_settings(launch: Launch) -> tuple[Launch, Settings]:
     removals = [word for word in words if word.text.startswith("~")]
     settings = read_dot_list([*nulled, *removals], config.document, launch.command.environment, config.gaps)
     launch = launch.failing(*config.failures)
-    if launch.basis is Basis.SCRIPT and is_stock(recipe_name(launch)) and not launch.command.defects:
+    if is_stock(recipe_name(launch)) and not launch.command.defects:
         launch = launch.failing(*_refusals(launch, words, at is not None)).noting(*_unread(overrides, settings))
     return launch, settings
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from analyzer.findings import Finding, Severity, locate, locate_all
-from analyzer.frameworks.torchtune.command import COMMAND, STEP_KEYS, is_stock, read_settings, recipe_name, start
+from analyzer.frameworks.torchtune import COMMAND
+from analyzer.frameworks.torchtune.command import STEP_KEYS, is_stock, read_settings, recipe_name, start
 from analyzer.frameworks.torchtune.log import BAR_LABEL, CONFIG, PATTERNS, read_config_dump, read_epoch_bar
-from analyzer.launch.model import Basis, Launch
+from analyzer.launch.model import Launch
 from analyzer.logs.model import Bar, Log
-from analyzer.planning.eras import Era, Package
+from analyzer.planning.eras import Era
 from analyzer.planning.errors import (
     MISSING_SETTING,
     SETTINGS_CONFLICT,
@@ -21,8 +22,9 @@ from analyzer.planning.errors import (
     require_positive,
 )
 from analyzer.planning.framework import Framework, Match, Reading
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.splits import sliced
 from analyzer.planning.warnings import ROWS_ARE_PACKED, SURPRISING_COUNT, warmup_outlasts_run
 from analyzer.python.entry import EntryScript
@@ -31,6 +33,7 @@ from analyzer.settings.documents import entries
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil, smallest
 
+_ACCUMULATION = "gradient_accumulation_steps"
 _TENSOR_PARALLEL = "tensor_parallel_dim"
 _MODEL_SPLITS = (_TENSOR_PARALLEL, "context_parallel_dim")
 _PLAN_KEYS = ("tensor_parallel_plan", "tensor_parallel_plan._component_")
@@ -41,27 +44,11 @@ _OTHER_RECIPES = "generate|eval|quantize|ppo|grpo"
 
 
 class Torchtune(Framework):
-    name = title = "torchtune"
-    packages = (Package("torchtune", "0.3.1", "0.6.1", usual="0.4"),)
     log_patterns = PATTERNS
     bar_label = BAR_LABEL
     bar_spans_run = False
-    bare_command = (COMMAND, "run")
-    recipe_command = (COMMAND, "run", "--config")
-    micro_batch_key = "batch_size"
-    accumulation_key = "gradient_accumulation_steps"
 
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
-        self.launch, self.settings = read_settings(start(launch))
-        self.layout = self.launch.layout
-        # Empty where the command is not known.
-        self._recipe = recipe_name(self.launch) if launch.basis is Basis.SCRIPT else ""
-        if self._recipe and not is_stock(self._recipe):
-            self.doubt = "this recipe is not one of torchtune's own, and may count in its own way"
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         words = [word.text for word in launch.arguments]
         if launch.launcher == COMMAND:
             is_run = words[:1] == ["run"] and len(words) > 1 and words[1] not in ("-h", "--help")
@@ -70,35 +57,43 @@ class Torchtune(Framework):
         is_other = re.search(_OTHER_RECIPES, recipe_name(launch))
         return Match.CERTAIN if is_recipe and not is_other and "--config" in words else Match.NO
 
-    @classmethod
-    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+    def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         has_parts = any(str(entries(part).get("_component_")).startswith("torchtune.") for part in recipe.values())
         is_tuning = "epochs" in recipe and "batch_size" in recipe and not any("grpo" in key for key in recipe)
         return Match.CERTAIN if has_parts and is_tuning else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         has_bar = any(re.fullmatch(BAR_LABEL, bar.label) for bar in log.bars)
         is_in_traceback = any("torchtune/config/_parse" in frame for crash in log.crashes for frame in crash.frames)
         metrics = log.last("torchtune.metrics")
         has_metrics = metrics is not None and "tokens_per_second_per_gpu" in metrics.text
         return Match.LIKELY if has_bar or is_in_traceback or has_metrics or log.all(CONFIG) else Match.NO
 
-    def setting_names(self) -> Collection[str]:
-        return (*STEP_KEYS, *_MODEL_SPLITS, "optimizer_in_bwd", "clip_grad_norm", "dataset.packed")
-
-    def data_paths(self, settings: Settings) -> Sequence[Value]:
-        files = settings.get("dataset.data_files")
-        return files.data if isinstance(files.data, list) else [files] if isinstance(files.data, str) else []
+    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+        launch, settings = read_settings(start(launch))
+        recipe, files = recipe_name(launch), settings.get("dataset.data_files")
+        doubt = Doubt("this recipe is not one of torchtune's own, and may count in its own way")
+        return Setup(
+            launch=launch,
+            program=program,
+            settings=settings,
+            layout=launch.layout,
+            doubt=doubt if recipe and not is_stock(recipe) else None,
+            data_paths=files.data if isinstance(files.data, list) else [files] if isinstance(files.data, str) else [],
+            setting_names=(*STEP_KEYS, *_MODEL_SPLITS, "optimizer_in_bwd", "clip_grad_norm", "dataset.packed"),
+            micro_batch_key="batch_size",
+            accumulation_key=_ACCUMULATION,
+        )
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings.with_defaults(dict.fromkeys(_MODEL_SPLITS, 1)))
-        settings = plan.settings
+        # The name is empty where the command is not known.
+        settings, recipe = plan.settings, recipe_name(inputs.launch)
         plan.add("world_size", inputs.layout.world_size)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
-        groups = plan.add("data_parallel_size", self._data_parallel_size(plan, era))
+        groups = plan.add("data_parallel_size", self._data_parallel_size(plan, recipe, era))
         size = require_positive(plan, settings.number("batch_size", "a device"), ["should be a positive integer"])
-        passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), ["by zero"])
+        passes = require_positive(plan, settings.number(_ACCUMULATION, "accumulation"), ["by zero"])
         size, passes = plan.add("micro_batch_size", size), plan.add("grad_accumulation_steps", passes)
         plan.add("prompts_per_step", plan.add("samples_per_step", groups * size * passes))
         rows = plan.add_rows(inputs, _rows(plan, inputs.rows.of("rows")))
@@ -114,12 +109,12 @@ class Torchtune(Framework):
             plan.add("steps_per_checkpoint", per_epoch)
         if "lr_scheduler.num_warmup_steps" in settings:
             plan.add("warmup_steps", settings.number("lr_scheduler.num_warmup_steps", "steps"))
-        self._check_optimizer(plan, era)
+        self._check_optimizer(plan, recipe, era)
         return plan
 
-    def _data_parallel_size(self, plan: Plan, era: Era) -> Value:
+    def _data_parallel_size(self, plan: Plan, recipe: str, era: Era) -> Value:
         groups, settings = plan["world_size"], plan.settings
-        is_full = self._recipe in ("full_finetune_distributed", "")
+        is_full = recipe in ("full_finetune_distributed", "")
         # Another recipe splits the model only in code newer than 0.6, or of the user's own.
         keys = [key for key in _MODEL_SPLITS if key in settings or (is_full and key == _TENSOR_PARALLEL)]
         for size in (settings.number(key, key) for key in keys):
@@ -135,14 +130,12 @@ class Torchtune(Framework):
             groups = groups // size
         return groups
 
-    def _check_optimizer(self, plan: Plan, era: Era) -> None:
+    def _check_optimizer(self, plan: Plan, recipe: str, era: Era) -> None:
         settings, passes = plan.settings, plan["grad_accumulation_steps"]
-        is_full = (
-            self._recipe in _FULL_RECIPES if self._recipe else "lora" not in str(settings.get("model._component_"))
-        )
+        is_full = recipe in _FULL_RECIPES if recipe else "lora" not in str(settings.get("model._component_"))
         if not is_full or not settings.switch("optimizer_in_bwd"):
             return
-        if era.before("torchtune", "0.4") and self._recipe != "full_finetune_single_device":
+        if era.before("torchtune", "0.4") and recipe != "full_finetune_single_device":
             return
         if (passes.number or 0) > 1:
             found = failure(
@@ -162,27 +155,26 @@ class Torchtune(Framework):
             bar for bar in log.bars[-1:] if not bar.label and bar.last == 0 and bar.unit == "it"
         ]
 
-    def read_bar(self, bar: Bar, observed: Observed) -> None:
-        read_epoch_bar(bar, observed)
-
-    def observe(self, observed: Observed) -> None:
-        if not (hit := observed.log.last(CONFIG)):
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        if notes.bar:
+            read_epoch_bar(notes.bar, notes)
+        if not (hit := notes.log.last(CONFIG)):
             return
-        observed.settings |= read_config_dump(hit)
+        notes.settings |= read_config_dump(hit)
         is_before_0_3 = any("_component_: torchtune.utils." in line.text for line in hit.following)
-        if is_before_0_3 and observed.settings.get(self.accumulation_key, Value(0)).data != 1:
+        if is_before_0_3 and notes.settings.get(_ACCUMULATION, Value(0)).data != 1:
             # The bar of 0.1 counts batches and that of 0.2 steps, and the log does not tell them apart.
             for name in ("steps_per_epoch", "last_step"):
-                observed.quantities.pop(name, None)
+                notes.quantities.pop(name, None)
         # The dump's keys are sorted, so one that reaches the tokenizer has shown all that it has of these.
-        if self.settings.gaps and any(line.text == "tokenizer:" for line in hit.following):
+        if setup.settings.gaps and any(line.text == "tokenizer:" for line in hit.following):
             absent = {_TENSOR_PARALLEL: 1, "dataset.packed": False}
             defaults = {key: Value(data, Origin.OBSERVED, (hit.span,), key) for key, data in absent.items()}
-            observed.settings = defaults | observed.settings
+            notes.settings = defaults | notes.settings
         if hit.groups["recipe"].endswith("SingleDevice"):
-            observed.put("world_size", Value(1, Origin.OBSERVED, (hit.span,)))
+            notes.put("world_size", Value(1, Origin.OBSERVED, (hit.span,)))
 
-    def review(self, reading: Reading) -> Iterator[Finding]:
+    def warnings(self, reading: Reading) -> Iterator[Finding]:
         plan, observed = reading.plan, reading.observed
         settings, whole = plan.settings, plan["uncapped_steps"]
         yield from warmup_outlasts_run(reading)
@@ -239,12 +231,14 @@ def _check_tensor_parallel(plan: Plan, size: Value, era: Era) -> None:
     settings = plan.settings
     if all(settings.is_set(key) is False for key in _PLAN_KEYS):
         message = f"tensor_parallel_dim {size} needs a tensor_parallel_plan"
-        found = failure(MISSING_SETTING, message, [size], ["Tensor Parallel plan needs to be provided"])
-        plan.failures.append(found._replace(values=()))
+        found = failure(MISSING_SETTING, message, [size], ["Tensor Parallel plan needs to be provided"], suggest=False)
+        plan.failures.append(found)
     # The main branch allows it, but 0.7 was never released, so only evidence of a checkout counts.
     if settings.switch("optimizer.fused") and era.allowed["torchtune"].low < release("0.7"):
         values = settings.get("optimizer.fused"), size
         message = "tensor parallelism cannot use a fused optimizer"
         help = ["set optimizer.fused to False"]
-        found = failure(SETTINGS_CONFLICT, message, values, ["incompatible with fused optimizer"], help=help)
-        plan.failures.append(found._replace(values=()))
+        found = failure(
+            SETTINGS_CONFLICT, message, values, ["incompatible with fused optimizer"], help=help, suggest=False
+        )
+        plan.failures.append(found)

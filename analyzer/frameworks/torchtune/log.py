@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from analyzer.logs.model import Bar, Hit, LogPattern, Stage
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.values import Origin, Value, parse_number
 
 CONFIG = "torchtune.config"
@@ -43,13 +43,13 @@ def read_config_dump(hit: Hit) -> dict[str, Value]:
     return settings
 
 
-def read_epoch_bar(bar: Bar, observed: Observed) -> None:
+def read_epoch_bar(bar: Bar, notes: LogNotes) -> None:
     if bar.total is not None:
-        observed.put("steps_per_epoch", bar.value(bar.total))
+        notes.put("steps_per_epoch", bar.value(bar.total))
     if label := re.fullmatch(BAR_LABEL, bar.label):
         # The count is drawn before the label is, so the label may be a step behind.
         step, counted = int(label[2]), (int(label[1]) - 1) * (bar.total or 0) + bar.last
-        observed.put("last_step", bar.value(counted if counted == step + 1 else step))
-    observed.seconds_per_step = bar.seconds_per_unit
+        notes.put("last_step", bar.value(counted if counted == step + 1 else step))
+    notes.seconds_per_step = bar.seconds_per_unit
     if label and label[1] == "1":
-        observed.elapsed_seconds = bar.elapsed_seconds
+        notes.elapsed_seconds = bar.elapsed_seconds

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from analyzer.frameworks.trainer import unsloth
-from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
+from analyzer.frameworks.trainer.records import RECORD, SUMMARY, last_records, summary_total
+from analyzer.launch.model import Layout
 from analyzer.logs.model import Bar, Death, Log, LogPattern, Stage
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.values import Origin, Value, parse_number
 
+# The facts that the plan takes from a log: streamed data, texts joined into blocks, and Unsloth's banner.
+STREAMED, GROUPED, UNSLOTH = "streamed", "grouped", "unsloth"
 _NUMBER = r" = \**(?P<{}>\d[\d,]*)"
 # For data that has no length, the banner gives the largest integer as the epochs.
 _ENDLESS_DIGITS = 19
@@ -125,32 +128,49 @@ def dumped_settings(log: Log) -> dict[str, Value]:
     return {key: Value(number, Origin.OBSERVED, (span,)) for key, number, span in numbers if number is not None}
 
 
-def observe_trainer(observed: Observed) -> None:
-    log = observed.log
+def observe_trainer(notes: LogNotes) -> None:
+    log = notes.log
     # Evaluation has a banner too, with its own `Num examples`.
     anchor = log.last("trainer.epochs") or log.last("trainer.total")
     start = log.last("trainer.start")
     counts = [hit for hit in log.all("trainer.examples") if (hit.position < anchor.position if anchor else start)]
     if counts and endless_epochs(log) is None:
         after_start = [hit for hit in counts if start and hit.position > start.position]
-        observed.put("train_rows", (after_start[0] if after_start else counts[-1]).number("number"))
+        notes.put("train_rows", (after_start[0] if after_start else counts[-1]).number("number"))
     for key in ("per_device_train_batch_size", "gradient_accumulation_steps"):
         if (value := logged_number(log, key)).known:
-            observed.settings[key] = value
-    observed.settings |= unsloth.logged_settings(log)
-    observed.put("micro_batch_size", logged_number(log, "per_device_train_batch_size"))
-    observed.put("grad_accumulation_steps", logged_number(log, "gradient_accumulation_steps"))
+            notes.settings[key] = value
+    notes.settings |= unsloth.logged_settings(log)
+    notes.records = last_records(log)
+    facts = {STREAMED: endless_epochs(log), GROUPED: grouping(log), UNSLOTH: unsloth.banner(log)}
+    notes.facts |= {name: value for name, value in facts.items() if value is not None}
+    notes.put("micro_batch_size", logged_number(log, "per_device_train_batch_size"))
+    notes.put("grad_accumulation_steps", logged_number(log, "gradient_accumulation_steps"))
     if (resumed := logged_number(log, "resumed")).known:
-        observed.resumed_at = resumed
+        notes.resumed_at = resumed
     if (saved := logged_number(log, "saved")).known:
-        observed.checkpoint = saved
+        notes.checkpoint = saved
     if log.all("trainer.state") and (step := logged_number(log, "state.global_step")).known:
-        observed.put("total_steps", logged_number(log, "state.max_steps"))
-        observed.put("last_step", step)
-        observed.checkpoint, observed.trained = step, step.spans[0] if step.number else None
+        notes.put("total_steps", logged_number(log, "state.max_steps"))
+        notes.put("last_step", step)
+        notes.checkpoint, notes.trained = step, step.spans[0] if step.number else None
 
 
 def endless_epochs(log: Log) -> Value | None:
     hit = log.last("trainer.epochs")
     is_endless = hit is not None and len(hit.groups["number"].replace(",", "")) >= _ENDLESS_DIGITS
     return Value(True, Origin.OBSERVED, (hit.span,)) if hit and is_endless else None
+
+
+def observe_ranks(notes: LogNotes, layout: Layout) -> None:
+    """The banner's total batch is the batch per device × gradient accumulation × the ranks."""
+    size, accumulation = (
+        notes.settings.get(key, Value.unknown())
+        for key in ("per_device_train_batch_size", "gradient_accumulation_steps")
+    )
+    if count := (notes["samples_per_step"] / size / accumulation).integer:
+        ranks = notes["samples_per_step"].but(data=count)
+        if layout.distributed is False:
+            notes.put("visible_gpus", ranks)
+        elif not layout.world_size.known and not notes["world_size"].known:
+            notes.put("world_size", ranks)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from analyzer.frameworks.trainer.records import Record
 from analyzer.planning.framework import Reading
+from analyzer.planning.observed import Comparison
 
 
-def mismatch_leads(reading: Reading, records: Sequence[Record]) -> Iterator[str]:
+def mismatch_leads(reading: Reading, headline: Comparison) -> Iterator[str]:
     plan, observed = reading.plan, reading.observed
     if observed is None:
         return
-    epoch, step = records[-1].epoch if records else None, observed["last_step"]
+    epoch, step = observed.records[-1].epoch if observed.records else None, observed["last_step"]
     planned = (step / plan["steps_per_epoch"]).number
-    headline = next(one for one in reading.comparisons if one.decisive and not one.agrees)
     if epoch and planned and headline.name == "steps_per_epoch" and not headline.logged.known:
         yield f"near step {step} the log is at epoch {epoch.number:g}, and the plan at {float(planned):.2f}"
     if (copies := plan["device_copies"].number or 1) > 1:

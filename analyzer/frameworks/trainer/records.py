@@ -9,12 +9,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from analyzer.frameworks.trainer.schedule import interval, strategy, warmup_steps
-from analyzer.logs.model import Hit
+from analyzer.logs.model import Hit, Log
 from analyzer.planning.eras import Era
-from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.observed import Comparison, Figure, Observed, Record
 from analyzer.planning.plan import Plan
 from analyzer.source import Span
 from analyzer.values import Origin, Value, parse_number
@@ -24,18 +23,6 @@ RECORD, SUMMARY = "trainer.record", "trainer.summary"
 _TAIL = 30
 # A skipped fp16 step holds the schedule back, and an epoch's last step may be short.
 _SLACK = 0.02
-
-
-class Figure(NamedTuple):
-    number: float
-    # Half of the last printed digit.
-    error: float
-
-
-class Record(NamedTuple):
-    rate: Figure | None
-    epoch: Figure | None
-    span: Span
 
 
 def _figure(text: str, key: str, decimals: int | None = None) -> Figure | None:
@@ -53,9 +40,9 @@ def _figure(text: str, key: str, decimals: int | None = None) -> Figure | None:
     return Figure(number, number * 1e-12 if digits > 8 else min(5e-9, number * 0.05))
 
 
-def last_records(observed: Observed) -> list[Record]:
+def last_records(log: Log) -> list[Record]:
     """Ranks that print the same record give one."""
-    hits = {hit.text[hit.text.find("{") :]: hit for hit in observed.log.all(RECORD)[-_TAIL:]}
+    hits = {hit.text[hit.text.find("{") :]: hit for hit in log.all(RECORD)[-_TAIL:]}
     return [Record(_figure(text, "learning_rate"), _figure(text, "epoch", 2), hit.span) for text, hit in hits.items()]
 
 
@@ -76,8 +63,8 @@ def summary_total(hit: Hit) -> Value:
     return Value.between(low, high, Origin.OBSERVED, (hit.span,)) if low <= high else Value.unknown()
 
 
-def compare_records(plan: Plan, observed: Observed, records: Sequence[Record], era: Era) -> Iterator[Comparison]:
-    settings = plan.settings
+def compare_records(plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
+    settings, records = plan.settings, observed.records
     total = observed["total_steps"] if observed["total_steps"].known else plan["total_steps"]
     every = interval(settings, "logging", total).integer if strategy(settings, "logging").data == "steps" else None
     if settings.switch("logging_first_step") is not False:
@@ -193,6 +180,6 @@ def _rate_hint(plan: Plan, record: Record, step: int, total: Value, era: Era) ->
 
     is_next, is_own = (abs(rate_at(done) - rate.number) <= rate.error + peak * 1e-12 for done in (step, step - 1))
     if is_next != is_own:
-        planned = Value(rate_at(step - era.since("transformers", "4.51")), Origin.DERIVED)
+        planned = Value(rate_at(step - 1 if era.since("transformers", "4.51") else step), Origin.DERIVED)
         logged = Value(rate.number, Origin.OBSERVED, (record.span,))
         yield Comparison("logged rate", planned, logged, is_own == era.since("transformers", "4.51"), decisive=False)

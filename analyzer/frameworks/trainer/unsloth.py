@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from analyzer.logs.model import Log, LogPattern, Stage
+from analyzer.planning.setup import Doubt
 from analyzer.settings.store import Settings
-from analyzer.values import Value
+from analyzer.values import Origin, Value
 
-DOUBT = "Unsloth changes the trainer, and may count in its own way"
+DOUBT = Doubt("Unsloth changes the trainer, and may count in its own way")
 _BATCH, _ACCUMULATION = "per_device_train_batch_size", "gradient_accumulation_steps"
 _START = LogPattern("trainer.unsloth.start", "Unsloth - 2x faster free finetuning", stage=Stage.START)
 _SETTINGS = LogPattern(
@@ -26,8 +27,9 @@ PATTERNS = (
 )
 
 
-def is_in_log(log: Log) -> bool:
-    return bool(log.all(_START.name))
+def banner(log: Log) -> Value | None:
+    hit = log.last(_START.name)
+    return Value(True, Origin.OBSERVED, (hit.span,)) if hit else None
 
 
 def logged_settings(log: Log) -> dict[str, Value]:

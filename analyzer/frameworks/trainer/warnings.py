@@ -24,7 +24,7 @@ from analyzer.values import Value, ceil, show
 NOTICEABLE = 0.02
 
 
-def review_trainer(reading: Reading) -> Iterator[Finding]:
+def trainer_warnings(reading: Reading) -> Iterator[Finding]:
     if reading.plan.settings.text("lr_scheduler_type") != "constant":
         yield from warmup_outlasts_run(reading)
     for check in (step_limit, _warmup, _intervals, _data_parallel, _dropped_batches, _weights_only, _banner):

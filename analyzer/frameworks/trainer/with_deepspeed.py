@@ -17,7 +17,7 @@ from analyzer.logs.model import Crash
 from analyzer.planning.configs import read_config
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import SETTINGS_CONFLICT, TRAIN, failure, require_divisible
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Plan
 from analyzer.settings.documents import flatten
 from analyzer.settings.flags import read_flags
@@ -73,13 +73,13 @@ def read_deepspeed(launch: Launch, settings: Settings) -> Iterator[Failure]:
     yield from config.failures
 
 
-def observe_processes(observed: Observed, settings: Settings) -> None:
+def observe_processes(notes: LogNotes, settings: Settings) -> None:
     """Trainer's refusal of a fixed batch prints its own product, which gives the process count."""
     share = settings.number("per_device_train_batch_size") * settings.number(ACCUMULATION)
-    for crash in observed.crashes:
+    for crash in notes.crashes:
         match = re.search(r"train_batch_size \(calculated\)=(\d{1,9})", crash.message)
         if match and share.integer and int(match[1]) % share.integer == 0:
-            observed.put("world_size", Value(int(match[1]) // share.integer, Origin.OBSERVED, (crash.span,)))
+            notes.put("world_size", Value(int(match[1]) // share.integer, Origin.OBSERVED, (crash.span,)))
 
 
 def logged_disagreement(crash: Crash, launch: Launch) -> Iterator[Failure]:
@@ -95,7 +95,8 @@ def logged_disagreement(crash: Crash, launch: Launch) -> Iterator[Failure]:
             [config[key] for key, _, _ in named],
             _SIGNATURES,
             help=[f'write "auto" for {listed(key for key, _, _ in named)} in the config'],
-        )._replace(values=())
+            suggest=False,
+        )
 
 
 def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
@@ -139,8 +140,10 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
         both = settings.get("save_only_model"), resume
         # The checkpoint may be from a run that saved everything.
         signatures = ["find a valid checkpoint"]
-        found = failure(SETTINGS_CONFLICT, message, both, signatures, help=help, subject="resume", certain=False)
-        plan.failures.append(found._replace(values=()))
+        found = failure(
+            SETTINGS_CONFLICT, message, both, signatures, help=help, subject="resume", certain=False, suggest=False
+        )
+        plan.failures.append(found)
 
 
 def _precisions(settings: Settings) -> Iterator[tuple[Value, Value]]:

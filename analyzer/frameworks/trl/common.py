@@ -8,11 +8,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from analyzer.findings import Failure
 from analyzer.frameworks.trainer.arguments import recipe_path
-from analyzer.frameworks.trainer.framework import TRANSFORMERS, Trainer
+from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.recognition import (
     LOOP_SETTINGS,
     counts_episodes,
@@ -21,10 +22,11 @@ from analyzer.frameworks.trainer.recognition import (
     uses_config,
 )
 from analyzer.frameworks.trainer.records import RECORD
+from analyzer.frameworks.trainer.setup import TrainerSetup, parse
 from analyzer.frameworks.trainer.unsloth import rewritten_settings
-from analyzer.launch.model import Basis, Launch
+from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
-from analyzer.planning.eras import Era, Package
+from analyzer.planning.eras import Era
 from analyzer.planning.errors import SETTINGS_CONFLICT, failure
 from analyzer.planning.framework import Match
 from analyzer.planning.plan import Inputs, Plan
@@ -40,7 +42,6 @@ _NEEDS_TRANSFORMERS = (("0.18", "4.50"), ("0.19", "4.51"), ("0.20", "4.53"), ("0
 
 
 class TrlTrainer(Trainer):
-    packages = (Package("trl", "0.14", "1.20", usual="0.15"), TRANSFORMERS)
     companions = ("ScriptArguments", "ModelConfig", "DatasetMixtureConfig")
     # The `trl` subcommand, which is also what an entry script's name holds.
     method: ClassVar[str]
@@ -49,73 +50,70 @@ class TrlTrainer(Trainer):
     own_settings: ClassVar[frozenset[str]]
     own_metrics: ClassVar[tuple[str, ...]]
 
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         if launch.launcher == "trl":
-            return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == [cls.method] else Match.NO
-        if entry and f"{cls.method.upper()}Trainer" in entry.names and uses_config(entry, Trainer.configs):
-            return Match.CERTAIN if f"trl.{cls.method.upper()}Trainer" in entry.imports else Match.NO
-        is_used = uses_config(entry, cls.configs[:1])
+            return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == [self.method] else Match.NO
+        if entry and f"{self.method.upper()}Trainer" in entry.names and uses_config(entry, Trainer.configs):
+            return Match.CERTAIN if f"trl.{self.method.upper()}Trainer" in entry.imports else Match.NO
+        is_used = uses_config(entry, self.configs[:1])
         if is_used is not None:
             return Match.CERTAIN if is_used else Match.NO
         keys = setting_keys(launch)
         if counts_episodes(launch):
             return Match.NO
-        if has_trainer_settings(launch, keys) and not keys.isdisjoint(cls.own_settings):
+        if has_trainer_settings(launch, keys) and not keys.isdisjoint(self.own_settings):
             return Match.LIKELY
         name = os.path.basename(launch.program.text).lower()
-        is_named = cls.method in name and "online" not in name
+        is_named = self.method in name and "online" not in name
         is_unread = recipe_path(launch.arguments) is not None and keys <= {"config"}
         # `key=value` after a config is OmegaConf's form, which TRL does not take.
         is_unread &= not any(re.match(r"\w[\w.]*=", word.text) for word in launch.arguments)
         return Match.POSSIBLE if is_named and (is_unread or has_trainer_settings(launch, keys)) else Match.NO
 
-    @classmethod
-    def recognise_recipe(cls, recipe: Mapping[str, Value]) -> Match:
+    def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         is_trl = "model_name_or_path" in recipe and "stage" not in recipe and "per_device_train_batch_size" in recipe
-        if is_trl and not recipe.keys().isdisjoint(cls.own_settings):
+        if is_trl and not recipe.keys().isdisjoint(self.own_settings):
             return Match.LIKELY
         is_plain = is_trl and LOOP_SETTINGS.isdisjoint(recipe) and not any("reward" in key for key in recipe)
-        return Match.POSSIBLE if is_plain and cls.method == ("dpo" if "beta" in recipe else "sft") else Match.NO
+        return Match.POSSIBLE if is_plain and self.method == ("dpo" if "beta" in recipe else "sft") else Match.NO
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         record = log.last(RECORD)
         texts = [record.text if record else "", *(frame for crash in log.crashes for frame in crash.frames)]
-        marks = (*cls.own_metrics, f"trl/trainer/{cls.method}_")
+        marks = (*self.own_metrics, f"trl/trainer/{self.method}_")
         return Match.POSSIBLE if any(mark in text for mark in marks for text in texts) else Match.NO
 
-    def read_settings(self) -> Settings:
-        if self.launch.launcher != "trl":
-            return super().read_settings()
+    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+        if launch.launcher != "trl" and not launch.recipe:
+            return super().read_command(launch, program)
         from analyzer.launch import accelerate
 
-        settings = self._parse(self.launch.arguments[1:])
-        own = self.setting_names()
+        words = launch.arguments if launch.recipe else launch.arguments[1:]
+        setup = parse(launch, words, program, self.configs, self.companions)
+        settings, own = setup.settings, setup.setting_names
         options = Settings(
             {key: value for key, value in settings.given.items() if key in accelerate.FLAGS and key not in own},
             settings.gaps,
         )
         if "accelerate_config" in settings:
             options.put("config_file", settings.get("accelerate_config"))
-        assert self.parsing
         # A recipe alone may be for an entry script, to which these keys mean nothing.
-        for key, value in options.given.items() if self.launch.basis is Basis.SCRIPT else ():
-            self.parsing.need("trl", "0.18" if self.method == "sft" else "0.29", f"--{key}", value)
-        self.launch = accelerate.configure(self.launch, _with_preset(options))
-        return settings
+        if setup.parsing and launch.has_command:
+            for key, value in options.given.items():
+                setup.parsing.need("trl", "0.18" if self.method == "sft" else "0.29", f"--{key}", value)
+        launch = accelerate.configure(setup.launch, _with_preset(options))
+        return replace(setup, launch=launch, layout=launch.layout)
 
-    def allow_for_unsloth(self) -> None:
-        super().allow_for_unsloth()
+    def replaced_by_unsloth(self, settings: Settings) -> Mapping[str, Value]:
         is_grouped = "num_generations" in self.own_settings
-        group = self.settings.with_defaults({"num_generations": 8}).number("num_generations") if is_grouped else None
-        self.settings = self.settings.changed(dict(rewritten_settings(self.settings, group)))
+        group = settings.with_defaults({"num_generations": 8}).number("num_generations") if is_grouped else None
+        return dict(rewritten_settings(settings, group))
 
-    def defaults(self, era: Era) -> dict[str, object]:
+    def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
         def is_bf16() -> bool:
-            return era.since("trl", "0.19") and not self.settings.switch("fp16")
+            return era.since("trl", "0.19") and not inputs.settings.switch("fp16")
 
-        return super().defaults(era) | {
+        return super().defaults(inputs, era) | {
             "learning_rate": self.learning_rate,
             "logging_steps": lambda: 10 if era.since("trl", "0.19") else 500,
             "bf16": is_bf16,
@@ -126,7 +124,7 @@ class TrlTrainer(Trainer):
             if era.ranges["transformers"].high <= release(transformers):
                 era.requires("trl", before=trl)
         plan = super().plan(inputs, era)
-        if self.launch.basis is Basis.RECIPE:
+        if inputs.launch.recipe:
             plan.failures = [one._replace(certain=False) if _rests_on_count(one) else one for one in plan.failures]
         return plan
 
@@ -136,8 +134,10 @@ class TrlTrainer(Trainer):
         if (copies.number or 1) > 1 and era.since("trl", "1.15"):
             message = f"from trl 1.15, one plain process may not see {copies} GPUs"
             help = ["start it with torchrun or accelerate launch, or leave one GPU visible"]
-            found = failure(SETTINGS_CONFLICT, message, [copies], ["nn.DataParallel"], help=help, certain=False)
-            plan.failures.append(found._replace(values=()))
+            found = failure(
+                SETTINGS_CONFLICT, message, [copies], ["nn.DataParallel"], help=help, certain=False, suggest=False
+            )
+            plan.failures.append(found)
 
 
 def _rests_on_count(found: Failure) -> bool:

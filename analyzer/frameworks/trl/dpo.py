@@ -7,12 +7,9 @@ from analyzer.frameworks.trl.common import TrlTrainer
 
 
 class Dpo(TrlTrainer):
-    name = "trl-dpo"
-    title = "TRL DPO"
     method = "dpo"
     # Older scripts give DPOTrainer plain TrainingArguments.
     configs = ("DPOConfig", *Trainer.configs)
-    recipe_command = ("trl", "dpo", "--config")
     samples = "pairs"
     learning_rate = 1e-6
     own_settings = frozenset({"precompute_ref_log_probs", "rpo_alpha", "reference_free", "f_divergence_type"})

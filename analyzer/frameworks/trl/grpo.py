@@ -9,25 +9,23 @@ from collections.abc import Iterator, Sequence
 
 from analyzer.findings import Finding
 from analyzer.frameworks.trainer.framework import Trainer
-from analyzer.frameworks.trainer.records import RECORD
 from analyzer.frameworks.trl import grpo_checks
 from analyzer.frameworks.trl.common import TrlTrainer
+from analyzer.frameworks.trl.forks import grpo_forks
 from analyzer.frameworks.trl.grpo_log import OWN_CLASS, observe_grpo, refusal_in
-from analyzer.frameworks.trl.grpo_warnings import review_grpo
-from analyzer.launch.model import Basis, Launch
+from analyzer.frameworks.trl.grpo_warnings import grpo_warnings
+from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era, Fork
 from analyzer.planning.errors import TOO_FEW_ROWS, failure, require_positive, spelt_out
 from analyzer.planning.framework import Match, Reading
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Observed
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.releases import release
 from analyzer.values import Value
-
-_COUNTS_PROMPTS = Fork("r1-v", "a fork that counts prompts, as R1-V does")
-_OLDEST = Fork("prompts", "trl 0.14, or a fork that counts prompts")
-_FORK_FOLDERS = ("r1-v", "open-r1-multimodal", "vlm-r1")
 
 
 class GroupSampling(Trainer):
@@ -75,7 +73,7 @@ class GroupSampling(Trainer):
         plan.add("generation_batch", at_once * passes, "completions sampled at once", "completions", show=is_apart)
         plan.add("generation_passes", passes)
 
-    def batches(self, plan: Plan, rows: Value, era: Era) -> Value:
+    def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
         if self._counts_prompts(era):
             return self.whole_batches(plan, rows)
         group, iterations = plan["group_size"], plan.settings.number("num_iterations", "iterations")
@@ -92,62 +90,33 @@ class GroupSampling(Trainer):
             return self.whole_batches(plan, rows * group * iterations)
         return (rows // prompts) * plan["generation_passes"] * iterations
 
-    def review(self, reading: Reading) -> Iterator[Finding]:
-        yield from review_grpo(reading, self.launch, self._counts_prompts(reading.era))
-        yield from super().review(reading)
+    def warnings(self, reading: Reading) -> Iterator[Finding]:
+        yield from grpo_warnings(reading, self._counts_prompts(reading.era))
+        yield from super().warnings(reading)
 
 
 class Grpo(GroupSampling, TrlTrainer):
-    name = "trl-grpo"
-    title = "TRL GRPO"
     method = "grpo"
     configs = ("GRPOConfig",)
-    recipe_command = ("trl", "grpo", "--config")
     log_patterns = (*TrlTrainer.log_patterns, OWN_CLASS)
     learning_rate = 1e-6
     own_settings = frozenset({"num_generations", "num_iterations", "steps_per_generation", "generation_batch_size"})
     own_metrics = ("'reward_std'", "'completions/mean_length'", "'completion_length'")
 
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         """A project's own copy of the trainer and its config extends Trainer's classes, and not TRL's."""
         copied = [one.bases for one in (entry.classes if entry else ()) if "GRPO" in one.name]
         is_copy = all(any(base in bases for bases in copied) for base in ("Trainer", "TrainingArguments"))
         return Match.CERTAIN if is_copy else super().recognise(launch, entry)
 
-    @classmethod
-    def recognise_log(cls, log: Log) -> Match:
+    def recognise_log(self, log: Log) -> Match:
         return Match.POSSIBLE if refusal_in(log) else super().recognise_log(log)
 
-    def forks(self, observed: Observed | None) -> Sequence[Fork]:
-        own = [
-            one for one in (self.entry.classes if self.entry else ()) if "GRPO" in one.name and "Trainer" in one.bases
-        ]
-        if own := [one for one in own if "GRPOTrainer" not in one.bases]:
-            # Without a sampler of its own, nothing repeats a prompt in the loader.
-            return [_COUNTS_PROMPTS._replace(sure=not any("_get_train_sampler" in one.methods for one in own))]
-        if self.entry and "GRPOTrainer" in self.entry.names:
-            return ()
-        environment = self.launch.command.environment
-        signs = (
-            "max_pixels" in self.settings or "min_pixels" in self.settings,
-            any(folder in self.launch.program.text.lower() for folder in _FORK_FOLDERS),
-            "DEBUG_MODE" in environment and "LOG_PATH" in environment,
-            observed and observed.log.all(OWN_CLASS.name),
-        )
-        return [_COUNTS_PROMPTS] if any(signs) else ()
+    def forks(self, setup: Setup, observed: Observed | None) -> Sequence[Fork]:
+        return grpo_forks(setup, observed)
 
-    def upgrade_caveat(self, era: Era) -> str:
-        uses_server = self.settings.switch("use_vllm") and self.settings.text("vllm_mode") != "colocate"
-        is_early = "trl" in era.ranges and era.ranges["trl"].low < release("1.0")
-        return "once a vLLM server runs (`trl vllm-serve`)" if uses_server and is_early else ""
-
-    def last_resorts(self, observed: Observed) -> Sequence[Fork]:
-        record = observed.log.last(RECORD)
-        return [_OLDEST] if record is None or "'completion_length'" in record.text else ()
-
-    def defaults(self, era: Era) -> dict[str, object]:
-        return super().defaults(era) | {
+    def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
+        return super().defaults(inputs, era) | {
             "num_generations": 8,
             "num_iterations": 1,
             "per_device_train_batch_size": lambda: 8 if era.since("trl", "0.15") else 1,
@@ -162,8 +131,11 @@ class Grpo(GroupSampling, TrlTrainer):
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         super().add_batch(plan, inputs, era)
         if not era.fork:
-            grpo_checks.check_options(plan, inputs, self.streaming(plan.settings), era)
+            grpo_checks.check_options(plan, inputs, self.streaming(inputs), era)
+        uses_server = inputs.settings.switch("use_vllm") and inputs.settings.text("vllm_mode") != "colocate"
+        if uses_server and release("0.16") <= era.ranges["trl"].low < release("1.0"):
+            plan.prerequisite = "once a vLLM server runs (`trl vllm-serve`)"
 
-    def observe(self, observed: Observed) -> None:
-        super().observe(observed)
-        observe_grpo(observed, is_alone=self.launch.basis is Basis.LOG)
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        super().read_log(notes, setup)
+        observe_grpo(notes, is_alone=setup.launch.is_unseen)

@@ -6,7 +6,7 @@ import re
 
 from analyzer.frameworks.trainer.records import RECORD
 from analyzer.logs.model import Crash, Log, LogPattern
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.releases import Clue, Strength
 from analyzer.values import Origin, Value
 
@@ -38,19 +38,19 @@ def refusal_in(log: Log) -> tuple[Crash, dict[str, str], str] | None:
     return None
 
 
-def observe_grpo(observed: Observed, is_alone: bool) -> None:
-    if record := observed.log.last(RECORD):
+def observe_grpo(notes: LogNotes, is_alone: bool) -> None:
+    if record := notes.log.last(RECORD):
         implied = (releases for key, releases in _METRICS.items() if key in record.text)
-        observed.clues += (Clue.parse(releases, Strength.LOG_WORDING, record.span) for releases in implied)
-    if not (refusal := refusal_in(observed.log)):
+        notes.clues += (Clue.parse(releases, Strength.LOG_WORDING, record.span) for releases in implied)
+    if not (refusal := refusal_in(notes.log)):
         return
     crash, numbers, releases = refusal
-    observed.clues.append(Clue.parse(releases, Strength.LOG_WORDING, crash.span))
+    notes.clues.append(Clue.parse(releases, Strength.LOG_WORDING, crash.span))
     values = {key: Value(int(number), Origin.OBSERVED, (crash.span,)) for key, number in numbers.items()}
-    observed.put("world_size", values.pop("world_size", Value.unknown()))
+    notes.put("world_size", values.pop("world_size", Value.unknown()))
     if is_alone:
         # The message's third factor stands for whichever of these made it.
         values = dict.fromkeys(("generation_batch_size", "steps_per_generation"), Value(None, Origin.OBSERVED)) | values
     else:
         values.pop("generation_batch_size", None)
-    observed.settings |= values
+    notes.settings |= values

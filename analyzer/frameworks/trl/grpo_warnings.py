@@ -6,13 +6,12 @@ from collections.abc import Iterator
 
 from analyzer.findings import Finding, Location, Severity, locate
 from analyzer.frameworks.trainer.warnings import NOTICEABLE
-from analyzer.launch.model import Launch
 from analyzer.planning.framework import Reading
 from analyzer.planning.warnings import BATCH_COUNTS_COMPLETIONS, RUN_ENDS_SHORT, known_total, logged_total
 from analyzer.values import ceil, counted
 
 
-def review_grpo(reading: Reading, launch: Launch, counts_prompts: bool) -> Iterator[Finding]:
+def grpo_warnings(reading: Reading, counts_prompts: bool) -> Iterator[Finding]:
     plan = reading.plan
     group, samples, prompts = plan["group_size"], plan["samples_per_step"], plan["prompts_per_step"]
     if not group.known:
@@ -20,7 +19,9 @@ def review_grpo(reading: Reading, launch: Launch, counts_prompts: bool) -> Itera
     is_within = samples.number is not None and samples.number >= (group.number or 0)
     places = f"{group} of a step's {samples} places" if is_within else f"{counted(group, 'places')} in the batches"
     label = f"each prompt is sampled {group} times" if counts_prompts else f"each prompt takes {places}"
-    locations = locate(group, label) or [Location(launch.program.span, f"num_generations is {group} by default")]
+    locations = locate(group, label) or [
+        Location(reading.setup.launch.program.span, f"num_generations is {group} by default")
+    ]
     if counts_prompts:
         message = f"here the batch size counts prompts, so a forward pass holds {plan['micro_batch_size']} completions"
         help = ["stock TRL counts completions from 0.15 on"]

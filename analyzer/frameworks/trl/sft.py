@@ -7,12 +7,9 @@ from analyzer.frameworks.trl.common import TrlTrainer
 
 
 class Sft(TrlTrainer):
-    name = "trl-sft"
-    title = "TRL SFT"
     method = "sft"
     # Older scripts give SFTTrainer plain TrainingArguments.
     configs = ("SFTConfig", *Trainer.configs)
-    recipe_command = ("trl", "sft", "--config")
     learning_rate = 2e-5
     own_settings = frozenset(
         {"dataset_text_field", "assistant_only_loss", "completion_only_loss", "packing", "eval_packing"}

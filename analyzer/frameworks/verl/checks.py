@@ -121,8 +121,8 @@ def _micro_batch_keys(step: Step) -> Iterator[Failure]:
     if both := [(old, new) for old, new in doubled if settings.get(new).key == new]:
         message = f"verl refuses {listed(old for old, _ in both)} beside the same key with _per_gpu"
         values = [settings.get(key) for pair in both for key in pair]
-        found = failure(SETTINGS_CONFLICT, message, values, ("You have set both",), subject="micro batch")
-        yield found._replace(finding=found.finding.extended(help=["keep only the key with _per_gpu"]), values=())
+        signatures, help = ("You have set both",), ["keep only the key with _per_gpu"]
+        yield failure(SETTINGS_CONFLICT, message, values, signatures, help=help, subject="micro batch", suggest=False)
     elif doubled:
         old, new = doubled[0]
         message = f"from verl 0.5 {new} copies {old}, and verl then refuses to have both"

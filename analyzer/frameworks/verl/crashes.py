@@ -142,8 +142,8 @@ def shown_failures(crash: Crash, settings: Settings) -> Iterator[Failure]:
             message = error.message.format(*match.groups())
             help = [error.help.format(*match.groups(), multiples=_multiples(*numbers) if numbers else "")]
             values = [settings.get(key) for key in error.keys if key in settings]
-            # With no values, no suggestion is searched for: the plan cannot tell whether one would work.
-            yield failure(error.rule, message, values, [match[0]], help=help, subject="log")._replace(values=())
+            # The plan did not foresee this failure, so it cannot tell whether other numbers would work.
+            yield failure(error.rule, message, values, [match[0]], help=help, subject="log", suggest=False)
 
 
 def _multiples(whole: int, part: int) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 
 from analyzer.findings import Finding, locate
 from analyzer.frameworks.verl import log, names
@@ -16,12 +16,11 @@ from analyzer.planning.eras import Era
 from analyzer.planning.errors import SETTINGS_CONFLICT, failure, require_divisible
 from analyzer.planning.framework import Framework, Match, Reading
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.planning.warnings import BATCH_COUNTS_COMPLETIONS
 from analyzer.python.entry import EntryScript
 from analyzer.settings.documents import read_yaml
 from analyzer.settings.hydra.dotlist import read_dot_list
-from analyzer.settings.store import Settings
-from analyzer.values import Value
 
 _BATCH, _LOADER_BATCH = "data.rollout_batch_size", "data.mini_rollout_batch_size"
 _MINI_BATCH = "worker.actor.global_batch_size"
@@ -50,28 +49,31 @@ _BAR = "Running step"
 
 
 class EasyR1(Framework):
-    name = "verl"
-    title = "EasyR1"
     log_patterns = (log.TOTAL, LogPattern("easyr1.step", "Start generating batch..."))
     bar_label = _BAR
-    micro_batch_key = _MICRO_BATCH
-    layout_keys = {"nodes": names.NODES, "gpus_per_node": names.GPUS}  # noqa: RUF012
 
-    def __init__(self, launch: Launch, entry: EntryScript | None) -> None:
-        super().__init__(launch, entry)
+    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+        return Match.CERTAIN if module_of(launch).endswith("verl.trainer.main") else Match.NO
+
+    def recognise_log(self, seen: Log) -> Match:
+        return Match.CERTAIN if seen.all("easyr1.step") or any(bar.label == _BAR for bar in seen.bars) else Match.NO
+
+    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
         paths = [word.text.removeprefix("config=") for word in launch.arguments if word.text.startswith("config=")]
         source = launch.workspace.read(paths[-1]) if paths else None
         gaps = ("the file that config= names",) if paths and source is None else ()
         document = read_yaml(source) if source else None
-        self.settings = read_dot_list(launch.arguments, document, launch.command.environment, gaps)
-
-    @classmethod
-    def recognise(cls, launch: Launch, entry: EntryScript | None) -> Match:
-        return Match.CERTAIN if module_of(launch).endswith("verl.trainer.main") else Match.NO
-
-    @classmethod
-    def recognise_log(cls, seen: Log) -> Match:
-        return Match.CERTAIN if seen.all("easyr1.step") or any(bar.label == _BAR for bar in seen.bars) else Match.NO
+        settings = read_dot_list(launch.arguments, document, launch.command.environment, gaps)
+        return Setup(
+            launch=launch,
+            program=program,
+            settings=settings,
+            layout=launch.layout,
+            data_paths=listed_paths(settings, "data.train_files"),
+            setting_names=_DEFAULTS.keys(),
+            micro_batch_key=_MICRO_BATCH,
+            layout_keys={"nodes": names.NODES, "gpus_per_node": names.GPUS},
+        )
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         """`RayPPOTrainer.__init__` in trainer/ray_trainer.py, and `_init_dist_mesh` in workers/fsdp_workers.py."""
@@ -108,7 +110,7 @@ class EasyR1(Framework):
         add_steps(plan, rows, prompts, "trainer.max_steps")
         return plan
 
-    def review(self, reading: Reading) -> Iterable[Finding]:
+    def warnings(self, reading: Reading) -> Iterable[Finding]:
         group, sequences = reading.plan["group_size"], reading.plan["samples_per_step"]
         if sequences.known and group.data != 1:
             message = (
@@ -116,10 +118,4 @@ class EasyR1(Framework):
             )
             help = ["rollout_batch_size and global_batch_size count prompts, and the micro batch counts sequences"]
             yield BATCH_COUNTS_COMPLETIONS.finding(message, locate(group), help)
-        yield from never_saves(reading, self.launch)
-
-    def setting_names(self) -> Collection[str]:
-        return _DEFAULTS.keys()
-
-    def data_paths(self, settings: Settings) -> Sequence[Value]:
-        return listed_paths(settings, "data.train_files")
+        yield from never_saves(reading)

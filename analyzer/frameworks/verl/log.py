@@ -6,7 +6,7 @@ import re
 
 from analyzer.frameworks.verl import names
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
-from analyzer.planning.observed import Observed
+from analyzer.planning.log_notes import LogNotes
 from analyzer.values import Origin, Value
 
 _NUMBER = r"\d{1,15}"
@@ -104,52 +104,52 @@ def dataset_sizes(log: Log) -> tuple[Value, Value]:
     return (hits[0].number("rows"), hits[-1].number("rows")) if hits else (Value.unknown(), Value.unknown())
 
 
-def observe_common(observed: Observed, batch: Value, filters: bool) -> None:
+def observe_common(notes: LogNotes, batch: Value, filters: bool) -> None:
     """`batch` is the loader's, and `filters` says that the script has long prompts dropped."""
-    log = observed.log
+    log = notes.log
     if hit := log.last(_OVERRIDES.name):
         from analyzer.frameworks.verl.dump import read_overrides
 
-        observed.settings |= read_overrides(hit)
+        notes.settings |= read_overrides(hit)
     if hit := log.last(_SAVED.name):
-        observed.checkpoint = hit.number("step")
+        notes.checkpoint = hit.number("step")
     hits = _training_set(log)
-    if not hits or observed["train_rows"].known:
+    if not hits or notes["train_rows"].known:
         return
     # An excerpt may hold only the validation set's lines, or lack the filter's.
-    rows, steps = hits[-1].number("rows"), observed["steps_per_epoch"]
+    rows, steps = hits[-1].number("rows"), notes["steps_per_epoch"]
     is_whole = len(hits) < len(log.all(_ROWS.name)) + len(log.all(_CAPPED_ROWS.name))
     is_final = not filters or "filtered" in hits[-1].groups
     if (is_whole and is_final) or ((rows // batch).number == steps.number if steps.known and batch.known else is_final):
-        observed.put("train_rows", rows)
+        notes.put("train_rows", rows)
 
 
-def observe_ppo(observed: Observed, has_script: bool) -> None:
-    log = observed.log
+def observe_ppo(notes: LogNotes, has_script: bool) -> None:
+    log = notes.log
     # Ray starts the ranks, so a process count that anything else prints is that of a rollout engine.
-    observed.quantities.pop("world_size", None)
+    notes.quantities.pop("world_size", None)
     for pattern in _DUMPS:
         if hit := log.last(pattern.name):
             from analyzer.frameworks.verl.dump import read_dump
 
-            observed.settings |= read_dump(hit)
-    nodes, gpus = (observed.settings.get(key, Value.unknown()) for key in (names.NODES, names.GPUS))
+            notes.settings |= read_dump(hit)
+    nodes, gpus = (notes.settings.get(key, Value.unknown()) for key in (names.NODES, names.GPUS))
     if nodes.integer and gpus.integer:
-        observed.put("world_size", Value(nodes.integer * gpus.integer, Origin.OBSERVED, nodes.spans + gpus.spans))
+        notes.put("world_size", Value(nodes.integer * gpus.integer, Origin.OBSERVED, nodes.spans + gpus.spans))
     if hit := log.last(_RESUME.name):
-        observed.resumed_at = hit.number("step")
+        notes.resumed_at = hit.number("step")
     # In DAPO up to 0.5 the bar also counts the batches that are generated again. A run ends before its bar moves on.
     record = log.last(RECORD.name)
-    if record and (log.all(REGENERATING.name) or record.number("last_step").number == observed["total_steps"].number):
-        observed.put("last_step", record.number("last_step"))
+    if record and (log.all(REGENERATING.name) or record.number("last_step").number == notes["total_steps"].number):
+        notes.put("last_step", record.number("last_step"))
     if not has_script:
-        _read_errors(observed)
+        _read_errors(notes)
 
 
-def _read_errors(observed: Observed) -> None:
-    for crash in observed.crashes:
+def _read_errors(notes: LogNotes) -> None:
+    for crash in notes.crashes:
         for pattern, keys in _ERROR_NUMBERS.items():
             if match := re.search(pattern, crash.message):
                 for key, text in zip(keys, match.groups(), strict=True):
-                    found = observed.quantities if key == "world_size" else observed.settings
+                    found = notes.quantities if key == "world_size" else notes.settings
                     found.setdefault(key, Value(int(text), Origin.OBSERVED, (crash.span,)))

@@ -1,9 +1,7 @@
-"""The package, and the keys that several modules need."""
+"""The keys that several modules need."""
 
-from analyzer.planning.eras import Package
-
-VERL = "verl"
-PACKAGE = Package(VERL, oldest="0.1", newest="0.9.1", usual="0.2")
+from analyzer.frameworks.verl import PACKAGE as PACKAGE
+from analyzer.frameworks.verl import VERL as VERL
 
 ACTOR = "actor_rollout_ref.actor"
 MODEL = "actor_rollout_ref.model"

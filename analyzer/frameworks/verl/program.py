@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from analyzer.findings import Absence, Failure, Finding, listed
 from analyzer.frameworks.verl.checkout import has_own_config_path, locate_program
 from analyzer.frameworks.verl.keys import Defaults, Table, releases_between
-from analyzer.frameworks.verl.names import PACKAGE, VERL
+from analyzer.frameworks.verl.names import VERL
 from analyzer.frameworks.verl.unknown_keys import Refusals, removal_help
 from analyzer.launch.model import Launch
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import lacking_setting
-from analyzer.planning.framework import Framework, Reading
-from analyzer.planning.observed import Observed
+from analyzer.planning.framework import Framework, Reading, log_has
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.settings.hydra.config import Config, Program, read_hydra
 from analyzer.settings.hydra.faults import OVERRIDE_REFUSED
 from analyzer.settings.store import Settings
-from analyzer.values import Value
+from analyzer.values import Origin, Value
 
+# Noted where a log shows that Hydra accepted the overrides.
+_PAST_HYDRA = "verl.past_hydra"
 _MOST_CITED, _MOST_ADVISED = 8, 3
 
 
@@ -55,93 +59,116 @@ def listed_paths(settings: Settings, key: str) -> Sequence[Value]:
     return paths.data if isinstance(paths.data, list) else [paths]
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class VerlSetup(Setup):
+    kind: Entry
+    config: Config
+    table: Table
+    # What trains the model, such as `fsdp` or `megatron`. Empty if it is not modelled.
+    backend: str
+    refusals: Refusals
+    # For a config at hand: the releases whose keys come nearest to its own, and those that it may be.
+    likest: tuple[tuple[str, str], tuple[str, str]] | None
+    # Code whose config has keys that no release has was changed, and its checks may have been too.
+    is_changed_copy: bool
+
+    @property
+    def has_tree(self) -> bool:
+        """Whether all of the program's config files are at hand."""
+        return not self.config.absent
+
+
+class Backend(NamedTuple):
+    name: str
+    table: Table
+    # Whether the table lists the chosen config's keys, or only comes nearest.
+    is_described: bool
+
+
+def read_program(
+    launch: Launch, entry: EntryScript | None, kind: Entry, program: Program, choose: Callable[[Config], Backend]
+) -> VerlSetup:
+    program = locate_program(launch, program, kind.is_stock)
+    config = read_hydra((*launch.injected, *launch.arguments), launch.command, program)
+    settings, has_tree = config.settings, not config.absent
+    backend, table, is_described = choose(config)
+    if not kind.is_stock and not has_tree:
+        settings.gaps = settings.gaps or (f"the config of {module_of(launch)}",)
+    if config.name in config.absent and has_own_config_path(launch):
+        settings.gaps = settings.gaps or (f"{config.name}.yaml",)
+    checks_keys = is_described and not has_tree and not settings.gaps
+    likest = table.likest(config.file_keys) if has_tree and is_described else None
+    is_changed_copy = bool(program.folder and likest and any(not table.history(key) for key in config.file_keys))
+    # A fork's scripts often outlive the state of the fork that they ran on.
+    failures = (
+        one._replace(certain=False) if is_changed_copy and one.finding.rule is OVERRIDE_REFUSED else one
+        for one in _with_lacking_keys_joined(config.failures)
+    )
+    return VerlSetup(
+        launch=launch,
+        program=entry,
+        settings=settings,
+        layout=launch.layout,
+        failures=tuple(failures),
+        findings=tuple(config.findings),
+        data_paths=listed_paths(settings, "data.train_files"),
+        setting_names={*table.keys, *config.file_keys},
+        kind=kind,
+        config=config,
+        table=table,
+        backend=backend,
+        refusals=Refusals(table, config.overrides if checks_keys else (), config.file_keys),
+        likest=likest,
+        is_changed_copy=is_changed_copy,
+    )
+
+
 class VerlProgram(Framework):
-    packages = (PACKAGE,)
-
-    def __init__(self, launch: Launch, entry: EntryScript | None, kind: Entry, program: Program) -> None:
-        super().__init__(launch, entry)
-        self.kind = kind
-        program = locate_program(launch, program, kind.is_stock)
-        self.config = config = read_hydra((*launch.injected, *launch.arguments), launch.command, program)
-        self.settings = config.settings
-        self.findings += config.findings
-        self.table, is_described = self.choose_table(config)
-        self.has_tree = not config.absent
-        if not kind.is_stock and not self.has_tree:
-            self.settings.gaps = self.settings.gaps or (f"the config of {module_of(launch)}",)
-        if config.name in config.absent and has_own_config_path(launch):
-            self.settings.gaps = self.settings.gaps or (f"{config.name}.yaml",)
-        checks_keys = is_described and not self.has_tree and not self.settings.gaps
-        self._refusals = Refusals(self.table, config.overrides if checks_keys else (), config.file_keys)
-        self._likest = self.table.likest(config.file_keys) if self.has_tree and is_described else None
-        # Code whose config has keys that no release has was changed, and its checks may have been too.
-        self._is_changed_copy = bool(
-            program.folder and self._likest and any(not self.table.history(key) for key in config.file_keys)
-        )
-        for failure in _with_lacking_keys_joined(config.failures):
-            # A fork's scripts often outlive the state of the fork that they ran on.
-            is_doubted = self._is_changed_copy and failure.finding.rule is OVERRIDE_REFUSED
-            self.failures.append(failure._replace(certain=False) if is_doubted else failure)
-        self._got_past_hydra = False
-
-    @abstractmethod
-    def choose_table(self, config: Config) -> tuple[Table, bool]:
-        """The table for the chosen config, and whether it lists that config's keys or only comes nearest."""
-
     @abstractmethod
     def fill(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         """Adds the sums, and the checks that follow Hydra's."""
 
-    def modelled_era(self, era: Era) -> Era:
+    def modelled_era(self, setup: VerlSetup, era: Era) -> Era:
         """The era whose rules hold."""
-        if not self._likest:
+        if not setup.likest:
             return era
-        nearest, possible = self._likest
+        nearest, possible = setup.likest
         # The files at hand are those that run. A checkout's version number may be months out of date.
         if era.allowed[VERL].meet(releases_between(*nearest)).is_empty:
             return Era({VERL: releases_between(*nearest)})
-        era.requires(VERL, *(nearest if self._is_changed_copy else possible))
+        era.requires(VERL, *(nearest if setup.is_changed_copy else possible))
         return era
 
-    def is_release_known(self, era: Era) -> bool:
-        return self.table.is_one_release(era.allowed[VERL]) and not self._got_past_hydra
+    def is_release_known(self, inputs: Inputs, era: Era) -> bool:
+        return VerlSetup.of(inputs.setup).table.is_one_release(era.allowed[VERL]) and _PAST_HYDRA not in inputs.logged
 
-    def refusals(self, era: Era) -> list[Failure]:
+    def refusals(self, inputs: Inputs, era: Era) -> list[Failure]:
         """What stops the launch before verl's own code runs."""
-        is_known = self.is_release_known(era)
-        found = self._refusals.failures(era, is_known)
-        if self._got_past_hydra:
+        setup, is_known = VerlSetup.of(inputs.setup), self.is_release_known(inputs, era)
+        kind, found = setup.kind, setup.refusals.failures(era, is_known)
+        if _PAST_HYDRA in inputs.logged:
             # They still say which era is likeliest, unless they hold in all.
-            found = [
-                failure for failure in found if failure.absence and not self.table.is_one_release(era.allowed[VERL])
-            ]
-        if self.has_tree or not self.kind.is_stock:
+            found = [one for one in found if one.absence and not setup.table.is_one_release(era.allowed[VERL])]
+        if setup.has_tree or not kind.is_stock:
             return found
-        if self.kind.since and era.before(VERL, self.kind.since):
-            return [self._no_module(f"is new in verl {self.kind.since}", Absence.TOO_NEW, is_known)]
-        if self.kind.before and era.since(VERL, self.kind.before):
-            return [self._no_module(f"was removed in verl {self.kind.before}", Absence.REMOVED, is_known)]
+        if kind.since and era.before(VERL, kind.since):
+            return [_no_module(setup, f"is new in verl {kind.since}", Absence.TOO_NEW, is_known)]
+        if kind.before and era.since(VERL, kind.before):
+            return [_no_module(setup, f"was removed in verl {kind.before}", Absence.REMOVED, is_known)]
         return found
 
-    def _no_module(self, why: str, absence: Absence, certain: bool) -> Failure:
-        program = self.launch.program
-        help = [f"{self.kind.successor} took its place, with other keys"] if absence is Absence.REMOVED else []
-        signatures = (f"No module named {program.text}",)
-        return lacking_setting(
-            program.text, program.value(), why, signatures, absence=absence, certain=certain, help=help
-        )
-
     def plan(self, inputs: Inputs, era: Era) -> Plan:
-        era = self.modelled_era(era)
-        refusals = self.refusals(era)
+        setup = VerlSetup.of(inputs.setup)
+        era = self.modelled_era(setup, era)
+        refusals = self.refusals(inputs, era)
         if any(failure.absence is Absence.TOO_NEW for failure in refusals):
             # Releases that are too old for the command need not be told apart.
             era = era.copy()
-        plan = Plan(inputs.settings.with_defaults(Defaults(self.table, era)))
+        plan = Plan(inputs.settings.with_defaults(Defaults(setup.table, era)))
         self.fill(plan, inputs, era)
         # Keys that no release has are a sign of a fork, whose checks may differ.
-        is_forked = self._is_changed_copy or not all(near for _, near in self._refusals.strangers)
-        is_stock = self.kind.is_stock and not is_forked
+        is_forked = setup.is_changed_copy or not all(near for _, near in setup.refusals.strangers)
+        is_stock = setup.kind.is_stock and not is_forked
         plan.failures = [*refusals, *(self._placed(failure, is_stock) for failure in plan.failures)]
         return plan
 
@@ -152,20 +179,21 @@ class VerlProgram(Framework):
         finding = failure.finding._replace(locations=tuple(locations))
         return failure._replace(finding=finding, certain=failure.certain and is_stock)
 
-    def observe(self, observed: Observed) -> None:
-        lines = (pattern.name for pattern in self.log_patterns)
-        self._got_past_hydra = not any("Could not " in crash.message for crash in observed.crashes) and (
-            observed.bar is not None or any(observed.log.all(name) for name in lines)
-        )
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        is_refused = any("Could not " in crash.message for crash in notes.crashes)
+        if not is_refused and (notes.bar or log_has(notes.log, self.log_patterns)):
+            notes.facts[_PAST_HYDRA] = Value(True, Origin.OBSERVED, (notes.log.span,))
 
-    def review(self, reading: Reading) -> Iterable[Finding]:
-        return () if reading.era.fork else self._refusals.idle_additions(reading.era)
+    def warnings(self, reading: Reading) -> Iterable[Finding]:
+        return () if reading.era.fork else VerlSetup.of(reading.setup).refusals.idle_additions(reading.era)
 
-    def setting_names(self) -> Collection[str]:
-        return {*self.table.keys, *self.config.file_keys}
 
-    def data_paths(self, settings: Settings) -> Sequence[Value]:
-        return listed_paths(settings, "data.train_files")
+def _no_module(setup: VerlSetup, why: str, absence: Absence, certain: bool) -> Failure:
+    program = setup.launch.program
+    name = program.text or "the trainer that takes these keys"
+    help = [f"{setup.kind.successor} took its place, with other keys"] if absence is Absence.REMOVED else []
+    signatures = (f"No module named {name}",)
+    return lacking_setting(name, program.value(), why, signatures, absence=absence, certain=certain, help=help)
 
 
 def _with_lacking_keys_joined(failures: Sequence[Failure]) -> list[Failure]:

@@ -26,7 +26,8 @@ def add_step(step: Step) -> None:
     plan.add("micro_batch_size", micro_batch, "sequences a pass", show=actor.is_dynamic is False)
     plan.add("grad_accumulation_steps", passes, show=actor.is_dynamic is False)
     if step.sequences.number and actor.update_size.number:
-        plan.uneven_splits = actor.is_share_rounded + (step.sequences.number % actor.update_size.number != 0)
+        has_short_update = step.sequences.number % actor.update_size.number != 0
+        plan.uneven_splits = [actor.is_share_rounded, has_short_update].count(True)
     if actor.is_dynamic:
         plan.add("tokens_per_pass", token_budget(actor), "tokens a pass, at most", show=True)
     if critic := step.critic:

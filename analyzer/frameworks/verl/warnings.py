@@ -11,7 +11,6 @@ from analyzer.frameworks.verl.checks import leaves_remainder
 from analyzer.frameworks.verl.log import dataset_sizes
 from analyzer.frameworks.verl.names import ACTOR, VERL
 from analyzer.frameworks.verl.rules import GROUP_OF_ONE, UNEVEN_UPDATES
-from analyzer.launch.model import Basis, Launch
 from analyzer.planning.errors import spelt_out
 from analyzer.planning.framework import Reading
 from analyzer.planning.warnings import (
@@ -38,7 +37,7 @@ _MOVED_REWARD_KEYS = {
 }
 
 
-def review_step(step: Step, program: Span) -> Iterator[Finding]:
+def step_warnings(step: Step, program: Span) -> Iterator[Finding]:
     yield from _group(step, program)
     yield from _uneven(step)
     yield from _generated_batch(step)
@@ -166,10 +165,10 @@ def _is_on(settings: Settings, key: str) -> bool:
     return is_given and settings.switch(key) is not False and settings.text(key) != "naive"
 
 
-def never_saves(reading: Reading, launch: Launch) -> Iterator[Finding]:
+def never_saves(reading: Reading) -> Iterator[Finding]:
     """`fit` in trainer/ppo/ray_trainer.py saves at the last step too, but only if the interval is positive."""
-    interval = reading.plan.settings.number(names.SAVE_INTERVAL)
-    is_excerpt = launch.basis is not Basis.SCRIPT and names.SAVE_INTERVAL not in reading.plan.settings
+    interval, launch = reading.plan.settings.number(names.SAVE_INTERVAL), reading.setup.launch
+    is_excerpt = not launch.has_command and names.SAVE_INTERVAL not in reading.plan.settings
     total = known_total(reading)
     is_short = total.number is not None and total.number <= _SMOKE_TEST_STEPS
     is_trial = is_short or reading.plan.settings.switch("trainer.val_only")
@@ -183,7 +182,7 @@ def never_saves(reading: Reading, launch: Launch) -> Iterator[Finding]:
         )
 
 
-def review_log(reading: Reading) -> Iterator[Finding]:
+def log_warnings(reading: Reading) -> Iterator[Finding]:
     observed, settings = reading.observed, reading.plan.settings
     if observed is None:
         return
