@@ -87,7 +87,7 @@ def _starts(prediction: Prediction, fails: bool, stops: Sequence[Finding], has_s
     if prediction.trained:
         return Starts.YES
     setup = prediction.setup
-    is_partial = setup.launch.is_excerpt or bool(setup.settings.gaps)
+    is_partial = setup.launch.is_excerpt or bool(setup.settings.gaps or setup.launch.command.unread)
     is_doubted = bool(stops) or has_skipped or bool(prediction.observed and prediction.observed.crashes)
     return Starts.UNKNOWN if is_partial or is_doubted or not prediction.framework.name else Starts.YES
 

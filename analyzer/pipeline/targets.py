@@ -15,10 +15,11 @@ from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
 from analyzer.findings import Finding, Location
 from analyzer.frameworks.registry import COMMANDS
+from analyzer.launch.checks.words import missing_scripts
 from analyzer.launch.devices import visible_gpus
 from analyzer.launch.launches import read_launches
 from analyzer.launch.model import Basis, Launch, Layout
-from analyzer.launch.slurm import Header, read_header
+from analyzer.launch.slurm import Header, job_variables, read_header
 from analyzer.pipeline.pins import read_pins
 from analyzer.python.entry import EntryScript
 from analyzer.releases import Range
@@ -90,7 +91,13 @@ def read_script(source: Source, files: Files, resolver: FactResolver) -> Target:
         found = candidates[index]
         recognition = _recognise(found.launch, found.entry, own) if own.framework else found.recognition
         candidates[index] = found._replace(facts=own, recognition=recognition)
-    findings = [*header.findings, *script.findings, *notes, *(failure.finding for failure in script.failures)]
+    findings = [
+        *header.findings,
+        *script.findings,
+        *missing_scripts(script),
+        *notes,
+        *(failure.finding for failure in script.failures),
+    ]
     return Target(source.path, script, candidates, findings)
 
 
@@ -132,6 +139,7 @@ def _evaluate(source: Source, files: Files, header: Header, facts: Facts) -> Scr
         clean_env=bool(facts.clean_env),
         scheduler=header.variables,
         gpus=facts.gpus,
+        job_variables=job_variables,
     )
 
 
