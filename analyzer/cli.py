@@ -59,6 +59,7 @@ _COUNT = click.IntRange(1, MAX_COUNT)
 )
 @click.option("--base", metavar="REF", help="Compare with a git revision: what changes, and only new findings.")
 @click.option("--changed", is_flag=True, help="The paths are changed files: check the launches that use them.")
+@click.option("--compare", is_flag=True, help="The two paths are two runs, of any kinds: say what differs.")
 @click.option("--runs", is_flag=True, help="Read the records of runs under the folders given.")
 @click.option("--quiet", is_flag=True, help="Report only errors, warnings and what could not be checked.")
 @click.option("--ignore", multiple=True, metavar="RULE", help="Leave out a rule's findings.")
@@ -85,6 +86,7 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
         raise InputError("Give a launch script, a log or both, as in: analyze train.sh train.log")
     if given["isolated"] and given["config"]:
         raise InputError("--isolated reads no settings file, so it cannot go with --config.")
+    given["changed"] = given["changed"] and bool(paths)
     request = Request(
         paths or [os.curdir],
         _facts(given, script_arguments),
@@ -92,11 +94,10 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
         given["isolated"],
         reads_runs=given["runs"],
         shows_settings=given["show_settings"],
-        is_compared=given["base"] is not None,
     )
     files = Context(DiskFiles(), sys.stdin.buffer if sys.stdin else None)
     with ProgressBar() as progress:
-        analysis = masked(_analyze(request, files, given["base"], given["changed"] and bool(paths), progress))
+        analysis = masked(_analyze(request, files, given, progress))
     if given["quiet"]:
         analysis = analysis._replace(
             findings=[
@@ -106,7 +107,8 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
             ]
         )
     complaints = [*analysis.problems, *analysis.faults]
-    is_idle = not analysis.findings and (given["quiet"] or (complaints and not analysis.runs))
+    has_news = bool(analysis.findings) or bool(analysis.difference and analysis.difference.needs_attention)
+    is_idle = not has_news and (given["quiet"] or (complaints and not analysis.runs))
     # A program that reads the report needs one, however little it holds.
     is_silent = is_idle and given["form"] not in ("json", "sarif", "github")
     used = files.used.union(path for run in analysis.runs for path in run.data)
@@ -116,7 +118,14 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
     return exit_status(analysis, given["fail_on"])
 
 
-def _analyze(request: Request, files: Context, base: str | None, are_changed: bool, progress: Progress) -> Analysis:
+def _analyze(request: Request, files: Context, given: dict[str, Any], progress: Progress) -> Analysis:
+    base, are_changed = given["base"], given["changed"]
+    if given["compare"]:
+        from analyzer.diff.compare import compare
+
+        if base is not None or are_changed or request.facts.changes:
+            raise InputError("--compare takes two paths as they are, so it cannot go with --base, --changed or --set.")
+        return compare(request, files, progress)
     if base is None and not are_changed:
         return analyze(request, files, progress)
     from analyzer.diff.analysis import analyze_changed, analyze_since

@@ -8,7 +8,8 @@ from analyzer import __version__
 from analyzer.findings import Fix
 from analyzer.planning.plan import QUANTITIES
 from analyzer.report.common import Options
-from analyzer.result.model import Analysis, Difference, Reported
+from analyzer.report.difference_json import difference_json
+from analyzer.result.model import Analysis, Reported
 from analyzer.result.run import Figure, RunResult, Setting
 from analyzer.source import HOLE, Span
 from analyzer.values import Origin
@@ -26,7 +27,7 @@ def render(analysis: Analysis, options: Options) -> str:
         "runs": [_run(index, run, options) for index, run in enumerate(analysis.runs)],
         "findings": [_finding(reported) for reported in analysis.findings],
         "problems": [*analysis.problems, *analysis.faults],
-        **({"base": _difference(analysis.difference)} if analysis.difference else {}),
+        **(difference_json(analysis.difference, _finding) if analysis.difference else {}),
     }
     # With indentation, json leaves its C encoder, which is several times slower on hundreds of runs.
     indent = 2 if len(analysis.runs) <= 10 else None
@@ -61,27 +62,6 @@ def _finding(reported: Reported) -> Json:
 def _fix(fix: Fix) -> Json:
     edits = [_place(span) | {"text": text} for span, text in fix.edits]
     return {"description": fix.description, "safe": fix.is_safe, "edits": edits}
-
-
-def _difference(difference: Difference) -> Json:
-    runs = [
-        {
-            "path": change.span.path,
-            "line": change.span.line,
-            "status": change.status,
-            "changes": {
-                row.name: {"before": row.before or None, "after": row.after or None, "ratio": row.ratio}
-                for row in change.rows
-            },
-        }
-        for change in difference.runs
-    ]
-    return {
-        "ref": difference.base,
-        "runs": runs,
-        "old_findings": [_finding(reported) for reported in difference.old],
-        "fixed_findings": [_finding(reported._replace(run=None)) for reported in difference.fixed],
-    }
 
 
 def _run(index: int, run: RunResult, options: Options) -> Json:

@@ -51,10 +51,6 @@ class RunChange(NamedTuple):
     # Those that change the plan come first.
     settings: tuple[SettingChange, ...] = ()
 
-    @property
-    def rows(self) -> tuple[PlanChange, ...]:
-        return self.plan
-
 
 class Difference(NamedTuple):
     """What has changed since a git revision, or what differs between two paths."""
@@ -70,10 +66,6 @@ class Difference(NamedTuple):
     ignored: Sequence[Reported] = ()
     # One sentence for each thing that could not be compared.
     not_compared: Sequence[str] = ()
-
-    @property
-    def base(self) -> str:
-        return self.before
 
     @property
     def needs_attention(self) -> bool:

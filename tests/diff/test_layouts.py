@@ -74,7 +74,7 @@ def test_a_changed_submodule_that_is_not_checked_out_is_said(top, command):
     Repository(top.path / "configs").commit({"ds.json": ACCUMULATION(1)})
     top.commit({})
     top.git(*SUBMODULE, "deinit", "-f", "configs")
-    out = command("--base", "HEAD~", folder=top.path).out
+    out = command("--base", "HEAD~", "--quiet", folder=top.path).out
     assert "The submodule configs has changed, but it is not checked out." in out
 
 

@@ -76,7 +76,7 @@ def test_an_error_that_is_only_out_of_sight_is_not_fixed(report, after):
 
 
 def test_a_launch_that_vanished_is_said(report):
-    assert "this launch is no longer found" in report({"a.sh": TRAIN}, {"a.sh": f"exit 0\n{TRAIN}"})[1]
+    assert "this launch is no longer found" in report({"a.sh": TRAIN}, {"a.sh": f"exit 0\n{TRAIN}"}, "--quiet")[1]
 
 
 def test_a_named_path_that_the_change_deletes_is_no_error(report):
