@@ -89,6 +89,11 @@ class Bar(NamedTuple):
     # The position of the redraw that first showed `last`. tqdm draws a bar once more after a crash.
     advanced: int = 0
 
+    @property
+    def may_count_steps(self) -> bool:
+        """Whether it is labelled as training bars are, or not at all. Loading and tokenizing label theirs."""
+        return not self.nested and (not self.label or self.label.lower().startswith(("train", "epoch", "step")))
+
     def value(self, number: int) -> Value:
         return Value(number, Origin.OBSERVED, (self.span,))
 

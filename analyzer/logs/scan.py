@@ -11,7 +11,7 @@ from analyzer.logs.errors import gradients
 from analyzer.logs.errors.crashes import CrashReader
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
 from analyzer.logs.progress.bars import BarReader
-from analyzer.logs.reader.blocks import Block
+from analyzer.logs.reader.blocks import Block, Relocate
 from analyzer.logs.reader.cleaning import compiled
 from analyzer.logs.reader.json_lines import console_text
 from analyzer.logs.reader.matches import HitReader
@@ -24,12 +24,19 @@ BATCH_BLOCKS = 16
 
 
 def scan(
-    path: str, stream: BinaryIO, patterns: Sequence[LogPattern], progress: Callable[[int], None] | None = None
+    path: str,
+    stream: BinaryIO,
+    patterns: Sequence[LogPattern],
+    progress: Callable[[int], None] | None = None,
+    relocate: Relocate | None = None,
 ) -> Log:
-    """Raises InputError for an empty or a binary file. `progress` is told how many bytes have been read in all."""
+    """Raises InputError for an empty or a binary file. `progress` is told how many bytes have been read in all.
+
+    `relocate` maps a span to the user's file, where the text was taken out of another file such as a notebook.
+    """
     source = LogStream(path, stream, progress)
     chunks = console_text(source.chunks())
-    block: Block | None = Block(path, next(chunks, b""), chunks)
+    block: Block | None = Block(path, next(chunks, b""), chunks, relocate)
     while block and not block.data.strip():
         block = block.next
     if block is None:
@@ -87,8 +94,7 @@ class _Scanner:
         finishes = _positions(hits, self._patterns, Stage.FINISH)
         bars = self._bars.bars(starts + self._crashes.positions(), steps + finishes)
         # Ranks prepare their data in turn, so a labelled bar may lie between two ranks' copies of one error.
-        training = [bar for bar in bars if not bar.nested and bar.label.lower().startswith(("train", "epoch", "step"))]
-        training += [bar for bar in bars if not bar.nested and not bar.label]
+        training = [bar for bar in bars if bar.may_count_steps]
         crashes = self._crashes.crashes(
             starts + [bar.start for bar in training], steps + [bar.advanced for bar in training], not cut_short
         )

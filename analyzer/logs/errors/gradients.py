@@ -26,6 +26,9 @@ def first_lasting_nan(hits: Mapping[str, Sequence[Hit]]) -> Hit | None:
     records = in_order(hits, PATTERNS)
     healthy = [hit.position for hit in records if "broken" not in hit.groups]
     broken = [hit for hit in records if hit.position > max(healthy, default=-1)]
-    enough = _IN_A_ROW_AFTER_HEALTHY if healthy else _IN_A_ROW_FROM_START
     # Ranks that print the same record count once.
-    return broken[0] if len({hit.text for hit in broken}) >= enough else None
+    return broken[0] if is_lasting(len({hit.text for hit in broken}), bool(healthy)) else None
+
+
+def is_lasting(in_a_row: int, was_healthy: bool) -> bool:
+    return in_a_row >= (_IN_A_ROW_AFTER_HEALTHY if was_healthy else _IN_A_ROW_FROM_START)

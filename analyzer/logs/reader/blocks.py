@@ -6,7 +6,7 @@ A line here is what lies between two line ends, of which `\\r` is one: each redr
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import accumulate
@@ -21,12 +21,23 @@ MAX_LOOKAHEAD_BYTES = 2**20
 _BYTES_A_COST = 1000
 _STRIDE = 16 * 2**10
 
+Relocate = Callable[[Span], Span]
+
 
 class Block:
-    def __init__(self, path: str, data: bytes, later: Iterator[bytes], position: int = 0, line: int = 1) -> None:
+    def __init__(
+        self,
+        path: str,
+        data: bytes,
+        later: Iterator[bytes],
+        relocate: Relocate | None,
+        position: int = 0,
+        line: int = 1,
+    ) -> None:
         self.path = path
         self.data = data
         self.position = position
+        self.relocate = relocate
         self._later = later
         # The offsets at which a line end that a terminal had put in was taken out.
         self.joins: Sequence[int] = ()
@@ -37,14 +48,15 @@ class Block:
     @cached_property
     def next(self) -> Block | None:
         data = next(self._later, None)
-        return Block(self.path, data, self._later, self.position + len(self.data), self._lines[-1]) if data else None
+        position = self.position + len(self.data)
+        return Block(self.path, data, self._later, self.relocate, position, self._lines[-1]) if data else None
 
     def rejoined(self) -> Block:
         """With the lines that a terminal has cut made whole, if this is the last block."""
         data, joins = (self.data, []) if self.next else unwrapped(self.data)
         if not joins:
             return self
-        block = Block(self.path, data, self._later, self.position, self._lines[0])
+        block = Block(self.path, data, self._later, self.relocate, self.position, self._lines[0])
         block.joins = joins
         return block
 
@@ -114,7 +126,8 @@ class RawLine:
                 break
             line, row_start = line + 1, cut
         columns = first - row_start + 1, min(last, row_end) - row_start + 1
-        return Span(self.block.path, line, columns[0], line, columns[1], self.raw[row_start:row_end])
+        span = Span(self.block.path, line, columns[0], line, columns[1], self.raw[row_start:row_end])
+        return self.block.relocate(span) if self.block.relocate else span
 
     @property
     def is_last(self) -> bool:

@@ -1,0 +1,1 @@
+"""The folders and structured files that runs leave behind, read into records."""
