@@ -22,8 +22,8 @@ from analyzer.config.options import (
 )
 from analyzer.context import Context
 from analyzer.errors import InputError
-from analyzer.files import DiskFiles
-from analyzer.findings import Severity
+from analyzer.files import DiskFiles, Files
+from analyzer.findings import Finding, Severity
 from analyzer.inputs.guard import describe_fault
 from analyzer.pipeline.analysis import analyze
 from analyzer.pipeline.masking import masked
@@ -32,7 +32,7 @@ from analyzer.report.common import Options, inert
 from analyzer.report.output import print_report, save_report
 from analyzer.report.progress import ProgressBar
 from analyzer.result.model import Analysis
-from analyzer.result.status import BAD_INPUT, CLEAN, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
+from analyzer.result.status import BAD_INPUT, CLEAN, FINDINGS, INTERRUPTED, OUR_FAULT, THRESHOLDS, exit_status
 
 FORMATS = ("text", "concise", "json", "sarif", "github", "markdown")
 _COUNT = click.IntRange(1, MAX_COUNT)
@@ -48,6 +48,10 @@ _COUNT = click.IntRange(1, MAX_COUNT)
 @click.option("--gpus", type=_COUNT, metavar="N", help="GPUs visible on a node, where the script does not say.")
 @click.option("--framework", default="", metavar="NAME", help="Override detection.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="What if this setting were different?")
+@click.option("--keep-batch", is_flag=True, help="With --set: also change what keeps the effective batch size.")
+@click.option("--fix", is_flag=True, help="Write the safe edits, and those of --set, into the files.")
+@click.option("--unsafe-fixes", is_flag=True, help="With --fix or --diff: also edits that change a hyperparameter.")
+@click.option("--diff", is_flag=True, help="Print the edits as a patch, and write nothing.")
 @click.option("--show-plan", is_flag=True, help="Print every run's plan, also for many scripts.")
 @click.option("--show-settings", is_flag=True, help="List the merged settings, each with its origin.")
 @click.option(
@@ -80,13 +84,10 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
     if given["explain"]:
         from analyzer.report.manual import explain
 
-        _send(explain(given["explain"]), given)
+        _send(explain(given["explain"]).encode(), given)
         return CLEAN
-    if not paths and given["base"] is None:
-        raise InputError("Give a launch script, a log or both, as in: analyze train.sh train.log")
-    if given["isolated"] and given["config"]:
-        raise InputError("--isolated reads no settings file, so it cannot go with --config.")
     given["changed"] = given["changed"] and bool(paths)
+    _check_usage(paths, given)
     request = Request(
         paths or [os.curdir],
         _facts(given, script_arguments),
@@ -96,42 +97,83 @@ def command(script_arguments: Sequence[str] | None, /, paths: Sequence[str], **g
         shows_settings=given["show_settings"],
     )
     files = Context(DiskFiles(), sys.stdin.buffer if sys.stdin else None)
+    if given["fix"] or given["diff"] or request.facts.changes:
+        return _edit(request, files, given)
     with ProgressBar() as progress:
-        analysis = masked(_analyze(request, files, given, progress))
-    if given["quiet"]:
-        analysis = analysis._replace(
-            findings=[
-                one
-                for one in analysis.findings
-                if one.finding.severity > Severity.NOTE or one.finding.rule.marks_unchecked
-            ]
+        analysis = _analyze(request, files, given, progress)
+    return _report(analysis, request, files, given)
+
+
+def _check_usage(paths: Sequence[str], given: dict[str, Any]) -> None:
+    is_change = given["base"] is not None or given["changed"]
+    if not paths and given["base"] is None:
+        raise InputError("Give a launch script, a log or both, as in: analyze train.sh train.log")
+    if given["isolated"] and given["config"]:
+        raise InputError("--isolated reads no settings file, so it cannot go with --config.")
+    if given["compare"] and (is_change or given["changes"] or given["fix"] or given["diff"]):
+        raise InputError(
+            "--compare takes two paths as they are, so it cannot go with --base, --changed, --set or edits."
         )
+    if given["changes"] and is_change:
+        raise InputError("--set asks about one launch, so it cannot go with --base or --changed.")
+    if given["keep_batch"] and not given["changes"]:
+        raise InputError("--keep-batch needs a change to make up for, as in: --set world_size=6 --keep-batch")
+
+
+def _edit(request: Request, files: Context, given: dict[str, Any]) -> int:
+    """A what-if, a patch, or edits to the files. All three are first made in a draft."""
+    from analyzer.pipeline.editing import Editing
+
+    with ProgressBar() as progress:
+        editing = Editing(request, files, lambda request, files: _analyze(request, files, given, progress), progress)
+        if given["fix"] or given["diff"]:
+            editing.fix(allows_unsafe=given["unsafe_fixes"])
+    if given["diff"]:
+        patch, remarks = editing.patch()
+        _send(patch, given, request.paths, files.used)
+    else:
+        remarks = editing.write() if given["fix"] else []
+    mask = Masker(editing.analysis.credentials)
+    for remark in remarks:
+        _complain(mask(remark))
+    if given["diff"]:
+        for complaint in (*editing.analysis.problems, *editing.analysis.faults):
+            _complain(mask(complaint))
+        return exit_status(editing.analysis, given["fail_on"]) or (FINDINGS if editing.fixed else CLEAN)
+    return _report(editing.analysis, request, files, given)
+
+
+def _report(analysis: Analysis, request: Request, files: Context, given: dict[str, Any]) -> int:
+    used = files.used.union(path for run in analysis.runs for path in run.data)
+    analysis = masked(analysis)
+    if given["quiet"]:
+        analysis = analysis._replace(findings=[one for one in analysis.findings if _is_shown_quietly(one.finding)])
     complaints = [*analysis.problems, *analysis.faults]
     has_news = bool(analysis.findings) or bool(analysis.difference and analysis.difference.needs_attention)
     is_idle = not has_news and (given["quiet"] or (complaints and not analysis.runs))
     # A program that reads the report needs one, however little it holds.
     is_silent = is_idle and given["form"] not in ("json", "sarif", "github")
-    used = files.used.union(path for run in analysis.runs for path in run.data)
-    _send("" if is_silent else _render(analysis, given), given, paths, used)
+    report = "" if is_silent else _render(analysis, given)
+    _send(report.encode(errors="replace"), given, request.paths, used)
     for complaint in complaints:
         _complain(complaint)
     return exit_status(analysis, given["fail_on"])
 
 
-def _analyze(request: Request, files: Context, given: dict[str, Any], progress: Progress) -> Analysis:
+def _is_shown_quietly(finding: Finding) -> bool:
+    return finding.severity > Severity.NOTE or finding.rule.marks_unchecked
+
+
+def _analyze(request: Request, files: Files, given: dict[str, Any], progress: Progress) -> Analysis:
     base, are_changed = given["base"], given["changed"]
     if given["compare"]:
         from analyzer.diff.compare import compare
 
-        if base is not None or are_changed or request.facts.changes:
-            raise InputError("--compare takes two paths as they are, so it cannot go with --base, --changed or --set.")
         return compare(request, files, progress)
     if base is None and not are_changed:
         return analyze(request, files, progress)
     from analyzer.diff.analysis import analyze_changed, analyze_since
 
-    if request.facts.changes:
-        raise InputError("--set asks about one launch, so it cannot go with --base or --changed.")
     if base is None:
         return analyze_changed(request, files, progress)
     return analyze_since(base, request, files, progress, are_changed)
@@ -148,6 +190,7 @@ def _facts(given: dict[str, Any], script_arguments: Sequence[str] | None) -> Fac
         framework=read_framework(given["framework"]),
         ignore=tuple(read_ignore(name) for names in given["ignore"] for name in names.split(",")),
         changes=read_changes(given["changes"]),
+        keeps_batch=given["keep_batch"],
         arguments=script_arguments,
     )
 
@@ -168,7 +211,7 @@ def _render(analysis: Analysis, given: dict[str, Any]) -> str:
     return render(analysis, options)
 
 
-def _send(report: str, given: dict[str, Any], paths: Sequence[str] = (), used: Iterable[str] = ()) -> None:
+def _send(report: bytes, given: dict[str, Any], paths: Sequence[str] = (), used: Iterable[str] = ()) -> None:
     if given["output"] is None:
         print_report(report)
     else:

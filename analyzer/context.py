@@ -30,6 +30,9 @@ class Context(Files):
     def list_folder(self, path: str) -> list[str]:
         return self._tree.list_folder(path)
 
+    def check_folder(self, path: str) -> None:
+        self._tree.check_folder(path)
+
     def size(self, path: str) -> int:
         return self._tree.size(path)
 

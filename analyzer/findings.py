@@ -51,6 +51,13 @@ class Fix(NamedTuple):
     is_safe: bool
 
 
+class Suggested(NamedTuple):
+    """New values for some settings, with which the launch starts. They become a Fix once all launches are known."""
+
+    description: str
+    changes: tuple[tuple[Value, int], ...]
+
+
 class Rule(NamedTuple):
     """A kind of finding, with its documentation. It is a module-level constant beside the check that raises it."""
 
@@ -87,6 +94,7 @@ class Finding(NamedTuple):
     subject: str = ""
     # Alternatives, best first.
     fixes: tuple[Fix, ...] = ()
+    suggested: tuple[Suggested, ...] = ()
 
     def extended(self, locations: Iterable[Location] = (), help: Iterable[str] = ()) -> Finding:
         return self._replace(locations=(*self.locations, *locations), help=(*self.help, *help))

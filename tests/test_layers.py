@@ -18,6 +18,7 @@ LAYERS = [
     "frameworks",
     "engine",
     "diagnosis",
+    "edits",
     "result",
     "config",
     "inputs",

@@ -32,6 +32,7 @@ class Facts(NamedTuple):
     ignore: tuple[Ignore, ...] = ()
     # From --set.
     changes: Mapping[str, Value] = {}
+    keeps_batch: bool = False
     # None where no `--` was given.
     arguments: Sequence[str] | None = None
 

@@ -22,10 +22,8 @@ def change(inputs: Inputs, changes: Mapping[str, Value]) -> Inputs:
         layout = layout._replace(visible_gpus=changes[VISIBLE_GPUS])
     if any(key in changes for key in LAYOUT_KEYS):
         keys = inputs.setup.layout_keys
-        nodes, per_node = layout.nodes, layout.gpus_per_node
-        if keys:
-            nodes, per_node = (inputs.settings.number(keys[name]) for name in ("nodes", "gpus_per_node"))
-        spread = _spread(nodes, per_node, changes)
+        nodes, per_node = nodes_and_gpus(inputs)
+        spread = spread_over_nodes(nodes, per_node, changes)
         if keys:
             settings |= {keys[name]: value for name, value in spread.items()}
         else:
@@ -34,7 +32,14 @@ def change(inputs: Inputs, changes: Mapping[str, Value]) -> Inputs:
     return inputs._replace(setup=replace(inputs.setup, settings=changed, layout=layout))
 
 
-def _spread(nodes: Value, per_node: Value, changes: Mapping[str, Value]) -> dict[str, Value]:
+def nodes_and_gpus(inputs: Inputs) -> tuple[Value, Value]:
+    """The nodes, and the GPUs that train on each, whether a launcher or the framework's own settings decide them."""
+    if keys := inputs.setup.layout_keys:
+        return inputs.settings.number(keys["nodes"]), inputs.settings.number(keys["gpus_per_node"])
+    return inputs.layout.nodes, inputs.layout.gpus_per_node
+
+
+def spread_over_nodes(nodes: Value, per_node: Value, changes: Mapping[str, Value]) -> dict[str, Value]:
     """The new `nodes` and `gpus_per_node`. A new world size fills nodes like the present ones where it can."""
     spread = {key: changes[key] for key in ("nodes", "gpus_per_node") if key in changes}
     if "world_size" not in changes or not (world := changes["world_size"].integer):

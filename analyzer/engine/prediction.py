@@ -79,7 +79,7 @@ class Prediction:
     ) -> None:
         self.framework = framework
         self.observed = observed
-        self.inputs = _completed(inputs, observed) if observed else inputs
+        self.inputs = completed_by_log(inputs, observed) if observed else inputs
         self.clues = [*clues, *(observed.clues if observed else ())]
         self._is_command_partial = _is_partial(inputs.launch)
         # The scenarios of stock code come first, newest first.
@@ -208,7 +208,7 @@ def _shows(crash: Crash, sign: str) -> bool:
     return "".join(sign.split()) in "".join(f"{crash.message} {' '.join(crash.frames[-2:])}".split())
 
 
-def _completed(inputs: Inputs, observed: Observed) -> Inputs:
+def completed_by_log(inputs: Inputs, observed: Observed) -> Inputs:
     """The inputs, with the log's values in place of those that are unknown."""
     settings, layout = inputs.settings.changed(observed.replaced_settings), inputs.layout
     missing = {

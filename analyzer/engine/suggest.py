@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -19,13 +19,13 @@ _REACH = 16
 _LARGEST_FACTORED = 10**7
 
 
-class Edit(NamedTuple):
+class Change(NamedTuple):
     setting: Value
     to: int
 
 
 class Suggestion(NamedTuple):
-    edits: tuple[Edit, ...]
+    edits: tuple[Change, ...]
     plan: Plan
 
 
@@ -63,26 +63,11 @@ def smaller_pass(prediction: Prediction) -> Suggestion | None:
         return None
     passes = accumulation.integer or 1
     for size in reversed(divisors(micro.integer * passes)):
-        edits = [Edit(micro, size)]
+        edits = [Change(micro, size)]
         if accumulation.integer:
-            edits.append(Edit(accumulation, micro.integer * passes // size))
+            edits.append(Change(accumulation, micro.integer * passes // size))
         if size < micro.integer and (found := _tried(prediction, None, *edits)) and keeps_batch(before, found.plan):
             return found
-    return None
-
-
-def rebalanced(prediction: Prediction, before: Plan) -> Suggestion | None:
-    """The accumulation, and if need be the micro batch, that give a changed run the batch that it had before."""
-    after = prediction.leading.plan
-    micro, accumulation = (after.settings.number(key) for key in _batch_keys(prediction))
-    share = (micro * accumulation * before["samples_per_step"] / after["samples_per_step"]).integer
-    for size in reversed(divisors(share or 0)):
-        if share and size <= (micro.integer or 0):
-            edits = [
-                Edit(value, to) for value, to in ((micro, size), (accumulation, share // size)) if value.data != to
-            ]
-            if (found := _tried(prediction, None, *edits)) and keeps_batch(before, found.plan):
-                return found
     return None
 
 
@@ -133,7 +118,7 @@ def _changes(suggestion: Suggestion) -> set[tuple[str, int]]:
     return {(edit.setting.key, edit.to) for edit in suggestion.edits}
 
 
-def _is_layout(prediction: Prediction, key: str) -> bool:
+def is_layout(prediction: Prediction, key: str) -> bool:
     return key in LAYOUT_KEYS or key in prediction.setup.layout_keys.values()
 
 
@@ -167,8 +152,8 @@ def _single_edits(prediction: Prediction, failure: Failure, setting: Value, numb
     below = sorted((value for value in candidates if 0 < value < present), reverse=True)
     above = sorted(value for value in candidates if value > max(present, 0))
     # More GPUs than the launch has are no edit.
-    for side in (below,) if _is_layout(prediction, setting.key) else (below, above):
-        if found := next(filter(None, (_tried(prediction, failure, Edit(setting, value)) for value in side)), None):
+    for side in (below,) if is_layout(prediction, setting.key) else (below, above):
+        if found := next(filter(None, (_tried(prediction, failure, Change(setting, value)) for value in side)), None):
             yield found
 
 
@@ -177,12 +162,12 @@ def _trades(prediction: Prediction, failure: Failure, blamed: Mapping[str, Value
     micro_key, accumulation_key = _batch_keys(prediction)
     accumulation = prediction.leading.plan.settings.number(accumulation_key)
     for key, setting in blamed.items():
-        if accumulation.integer and setting.integer and (key == micro_key or _is_layout(prediction, key)):
+        if accumulation.integer and setting.integer and (key == micro_key or is_layout(prediction, key)):
             share = setting.integer * accumulation.integer
             below = [value for value in reversed(divisors(share)) if value < setting.integer]
             above = [value for value in divisors(share) if value > setting.integer and key == micro_key]
             for side in (below, above):
-                edits = ((Edit(setting, value), Edit(accumulation, share // value)) for value in side)
+                edits = ((Change(setting, value), Change(accumulation, share // value)) for value in side)
                 yield from islice(filter(None, (_tried(prediction, failure, *pair) for pair in edits)), 1)
 
 
@@ -191,21 +176,26 @@ def _pairs(prediction: Prediction, failure: Failure, blamed: Mapping[str, Value]
     settings = prediction.leading.plan.settings
     factors = [settings.number(key) for key in _batch_keys(prediction) if key]
     for setting, factor in product(blamed.values(), factors):
-        if setting.integer and factor.integer and factor.key != setting.key and not _is_layout(prediction, setting.key):
-            pair = Edit(setting, 2 * setting.integer), Edit(factor, 2 * factor.integer)
+        if setting.integer and factor.integer and factor.key != setting.key and not is_layout(prediction, setting.key):
+            pair = Change(setting, 2 * setting.integer), Change(factor, 2 * factor.integer)
             yield from filter(None, [_tried(prediction, failure, *pair)])
 
 
-def _tried(prediction: Prediction, failure: Failure | None, *edits: Edit) -> Suggestion | None:
+def plans_with(prediction: Prediction, changes: Iterable[tuple[Value, int]]) -> list[Plan]:
+    """The plans with these settings changed, in the leading era, which the new values may split further."""
+    values = {setting.key: setting.but(data=new, operands=(), origin=Origin.GIVEN) for setting, new in changes}
+    return [scenario.plan for scenario in prediction.within(prediction.leading, change(prediction.inputs, values))]
+
+
+def _tried(prediction: Prediction, failure: Failure | None, *edits: Change) -> Suggestion | None:
     """The edited run, if it starts wherever the leading era reaches, other causes aside."""
-    changes = {edit.setting.key: edit.setting.but(data=edit.to, operands=(), origin=Origin.GIVEN) for edit in edits}
-    inputs = change(prediction.inputs, changes)
+    changes = {edit.setting.key for edit in edits}
     unrelated = {
         identity(other)
         for other in prediction.leading.plan.failures
-        if failure is None or (other is not failure and not variables(*other.values).keys() & changes.keys())
+        if failure is None or (other is not failure and not variables(*other.values).keys() & changes)
     }
-    plans = [scenario.plan for scenario in prediction.within(prediction.leading, inputs)]
+    plans = plans_with(prediction, edits)
     before = prediction.leading.plan
     if len(plans[0].skipped) > len(before.skipped) or plans[0].uneven_splits > before.uneven_splits:
         return None

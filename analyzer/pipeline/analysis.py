@@ -12,7 +12,7 @@ from analyzer.config.model import Facts, Progress, Request
 from analyzer.config.resolve import FactResolver, named_configs
 from analyzer.context import Context
 from analyzer.diagnosis.model import Run
-from analyzer.errors import InputError, did_you_mean
+from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.findings import Finding
 from analyzer.frameworks.registry import COMMANDS
@@ -33,6 +33,7 @@ from analyzer.source import Source
 
 # A script with such words and no run may have lost its run to a defect, such as an open quote.
 _LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|verl\.|train\w*\.py|_batch_size"
+_LAUNCH_WORDS += r"|(?:train|finetune)\w*\.(?:sh|slurm|sbatch)"
 
 
 # A further check of each script, such as one that needs a git revision.
@@ -43,15 +44,21 @@ def analyze(
     request: Request, files: Files, progress: Progress = lambda *_: None, check: Check = lambda _: ()
 ) -> Analysis:
     """Raises InputError for wrong usage. A file that cannot be used is one of the result's problems."""
-    return _Analyzer(request, Context(files), progress, check).run()
+    analyzer = Analyzer(request, files, progress, check)
+    return analyzer.conclude(analyzer.judge())
 
 
 def _command_line(command: Command) -> CommandLine:
     return CommandLine(command.span, tuple(word.text if word.known else None for word in command.words))
 
 
-class _Analyzer:
-    def __init__(self, request: Request, files: Files, progress: Progress, check: Check) -> None:
+class Analyzer:
+    """`judge` gives the runs, which a what-if may then replace, and `conclude` makes the result of them."""
+
+    def __init__(
+        self, request: Request, tree: Files, progress: Progress = lambda *_: None, check: Check = lambda _: ()
+    ) -> None:
+        files = Context(tree)
         self._check = check
         configs = Configs(request, files)
         self._guard = Guard()
@@ -59,15 +66,19 @@ class _Analyzer:
         self._resolver = FactResolver(request.facts, configs, files, self._inputs.discovered)
         self._ignores = Ignores(self._resolver)
         self._request = request
-        self._changes = request.facts.changes
         self._files = files
         self._progress = progress
         # Each with the facts that it was judged by.
         self._runs: list[Run] = []
         self._facts: list[Facts] = []
         self._found: list[tuple[Finding, int | None]] = []
+        self._targets: list[Target] = []
+        # The absolute paths of the configs that the scripts name.
+        self._named: set[str] = set()
+        # For each input, the commands that start Python, whether they train or not.
+        self.launches: dict[str, list[Command]] = {}
 
-    def run(self) -> Analysis:
+    def judge(self) -> Sequence[Run]:
         inputs, guard = self._inputs, self._guard
         targets = [*self._read(inputs.scripts, read_script), *self._read(inputs.fragments, read_fragment)]
         launches = (one.launch for target in targets for one in target.candidates)
@@ -80,20 +91,26 @@ class _Analyzer:
                 self._progress("runs", index, len(judged))
             with guard(target.path):
                 self._judge(target, logs)
-        if self._changes:
-            self._apply_changes()
-        for index, (run, facts) in enumerate(zip(self._runs, self._facts, strict=True)):
-            with guard(run.launch.workspace.script):
-                self._runs[index] = self._ignores.sift_run(run, facts)
+        self._targets, self._named = targets, named
+        for target in targets:
+            commands = (one for one in target.script.commands if is_launch(one, COMMANDS))
+            self.launches.setdefault(target.path, []).extend(commands)
+        return self._runs
+
+    def conclude(self, runs: Sequence[Run]) -> Analysis:
+        inputs, guard, targets, self._runs = self._inputs, self._guard, self._targets, list(runs)
+        for index, (run, facts) in enumerate(zip(runs, self._facts, strict=True)):
+            with guard(path := run.launch.workspace.script):
+                self._runs[index] = self._ignores.sift_run(self._with_fixes(run, path), facts)
                 self._found += ((finding, index) for finding in self._runs[index].findings)
         if not guard.problems and not guard.faults:
-            seen = named.union(os.path.abspath(path) for path, _ in inputs.kinds)
+            seen = self._named.union(os.path.abspath(path) for path, _ in inputs.kinds)
             self._found += ((note, None) for note in self._ignores.idle(seen))
         commands = [one for target in targets for one in target.script.commands]
         used = {target.path for target in targets}
         return Analysis(
             inputs=[(path, kind) for path, kind in inputs.kinds if path in used or path not in inputs.discovered],
-            commands=[_command_line(one) for one in commands if is_launch(one, COMMANDS)],
+            commands=[_command_line(one) for launches in self.launches.values() for one in launches],
             runs=[result_of(run, self._request) for run in self._runs],
             findings=collect(self._found),
             problems=[*dict.fromkeys(guard.problems)],
@@ -101,6 +118,13 @@ class _Analyzer:
             faults=guard.faults,
             ignored=collect((finding, None) for finding in self._ignores.silenced),
         )
+
+    def _with_fixes(self, run: Run, path: str) -> Run:
+        if not any(finding.suggested for finding in run.findings):
+            return run
+        from analyzer.edits.suggested import with_fixes
+
+        return with_fixes(run, self.launches.get(path, ()))
 
     def _read(self, sources: Sequence[Source], read: Callable[[Source, Files, FactResolver], Target]) -> list[Target]:
         targets = []
@@ -171,19 +195,3 @@ class _Analyzer:
 
     def _report_bytes(self, log: LogFile, done: int) -> None:
         self._progress(log.path, done, log.size)
-
-    def _apply_changes(self) -> None:
-        from analyzer.diagnosis.what_if import accepted_keys, what_if
-
-        changes = self._changes
-        accepted = [accepted_keys(run.prediction) for run in self._runs]
-        every = set().union(*accepted)
-        for key in changes.keys() - every:
-            whose = self._runs[0].prediction.framework.title if self._runs else "any run here"
-            endings = {name for name in every if name.endswith(f".{key}")}
-            raise InputError(
-                f"--set {key}: {whose} has no such setting.{did_you_mean(key, endings or every, 0.6 * (not endings))}"
-            )
-        for index, (run, keys) in enumerate(zip(self._runs, accepted, strict=True)):
-            if own := {key: value for key, value in changes.items() if key in keys}:
-                self._runs[index] = what_if(run, own)

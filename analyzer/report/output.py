@@ -13,11 +13,11 @@ from analyzer.writing import write_file
 MARKDOWN_TITLE = "### analyze: "
 
 
-def print_report(report: str) -> None:
+def print_report(report: bytes) -> None:
     if sys.stdout is None:
         raise InputError("The report cannot be written: standard output is closed.")
     try:
-        sys.stdout.buffer.write(report.encode(errors="replace"))
+        sys.stdout.buffer.write(report)
         sys.stdout.buffer.flush()
     except OSError as error:
         # What is left in the buffer must not fail again at exit.
@@ -27,11 +27,11 @@ def print_report(report: str) -> None:
             raise InputError(f"The report cannot be written: {reason_of(error)}.") from error
 
 
-def save_report(report: str, path: str, given: Iterable[str], used: Iterable[str]) -> None:
+def save_report(report: bytes, path: str, given: Iterable[str], used: Iterable[str]) -> None:
     """Refuses to write over a file that was `given` to the analysis, or that it `used`."""
     if os.path.isfile(path) and (_is_among(path, given) or (_is_among(path, used) and not _is_report(path))):
         raise InputError(f"--output {path} would overwrite one of the files being analyzed.")
-    write_file(path, report.encode(errors="replace"))
+    write_file(path, report)
 
 
 def _is_among(path: str, others: Iterable[str]) -> bool:

@@ -1,0 +1,72 @@
+"""An analysis whose edits are gathered in a draft, to be reported, printed as a patch or written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from analyzer.config.model import Progress, Request
+from analyzer.edits.draft import Draft
+from analyzer.edits.patch import patch_of
+from analyzer.files import Files
+from analyzer.findings import Finding, listed
+from analyzer.pipeline.fixing import fix, without_logs
+from analyzer.pipeline.secrets import Masker
+from analyzer.pipeline.what_if import analyze_with_changes
+from analyzer.result.model import Analysis
+from analyzer.values import counted
+from analyzer.writing import write_file
+
+
+class Editing:
+    """`analysis` is always that of the files as the draft has them."""
+
+    def __init__(
+        self, request: Request, files: Files, analyze: Callable[[Request, Files], Analysis], progress: Progress
+    ) -> None:
+        self._request = request
+        self._analyze = analyze
+        self._draft = Draft(files)
+        self._unwritten: Sequence[str] = ()
+        self.fixed: Sequence[Finding] = ()
+        if request.facts.changes:
+            self.analysis, self._draft, self._unwritten = analyze_with_changes(request, self._draft, progress)
+        else:
+            self.analysis = analyze(request, self._draft)
+        self._advice = [line for run in self.analysis.runs if run.what_if for line in run.what_if.advice]
+
+    def fix(self, allows_unsafe: bool) -> None:
+        request = without_logs(self._request, self.analysis)
+        self._draft, self.fixed = fix(request, self._draft, self.analysis, allows_unsafe)
+        if self.fixed:
+            credentials = self.analysis.credentials
+            self.analysis = self._analyze(request, self._draft)
+            self.analysis = self.analysis._replace(credentials=credentials | self.analysis.credentials)
+
+    def patch(self) -> tuple[bytes, list[str]]:
+        """The patch, and sentences on what it does and lacks."""
+        mask = Masker(self.analysis.credentials)
+        patches = {file.path: patch_of(file, lambda line: mask(line) != line) for file in self._draft.changes()}
+        remarks = [*dict.fromkeys(self._advice), *self._unwritten, *self._outcome("would be", [*patches])]
+        remarks += (
+            f"{path} is left out of the patch, which would show a credential. --fix edits it."
+            for path, patch in patches.items()
+            if patch is None
+        )
+        return b"".join(filter(None, patches.values())), remarks
+
+    def write(self) -> list[str]:
+        """Returns sentences on what was written and what was not."""
+        changes = [*self._draft.changes()]
+        for file in changes:
+            write_file(file.path, file.after)
+        return [
+            *self._unwritten,
+            *self._outcome("was" if len(changes) == 1 else "were", [file.path for file in changes]),
+        ]
+
+    def _outcome(self, verb: str, paths: Sequence[str]) -> Iterator[str]:
+        if paths:
+            purpose = f", to fix {counted(len(self.fixed), 'findings')}" if self.fixed else ""
+            yield f"{listed(paths)} {verb} edited{purpose}."
+        elif self.fixed:
+            yield "Nothing can be written, since the text came through a pipe."

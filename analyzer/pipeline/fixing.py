@@ -1,0 +1,124 @@
+"""Makes the findings' fixes in a draft, and keeps each only if analyzing again shows that it worked."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from analyzer.config.model import Request
+from analyzer.edits.draft import Draft
+from analyzer.findings import Finding, Fix, Severity
+from analyzer.pipeline.analysis import analyze
+from analyzer.releases import Clue, Strength
+from analyzer.result.model import Analysis, Reported
+from analyzer.result.run import RunResult
+
+# Each fix removes a finding, but may bring a warning to light that has a fix of its own.
+MAX_FIXES_OF_A_FILE = 200
+
+
+class Fixed(NamedTuple):
+    draft: Draft
+    # The findings that are gone.
+    findings: Sequence[Finding]
+
+
+def without_logs(request: Request, analysis: Analysis) -> Request:
+    """A log is of the launch as it was, so for the edited one it tells only the releases."""
+    logs = {path for path, kind in analysis.inputs if kind == "log"}
+    logged = [run for run in analysis.runs if run.logs]
+    versions = logged[0].versions if len(logged) == 1 else {}
+    clues = (Clue.parse(name + releases, Strength.LOG_VERSION) for name, releases in versions.items())
+    facts = request.facts._replace(versions=(*request.facts.versions, *clues))
+    return request._replace(paths=[path for path in request.paths if path not in logs], facts=facts)
+
+
+def fix(request: Request, draft: Draft, analysis: Analysis, allows_unsafe: bool) -> Fixed:
+    """`analysis` is that of the request on the draft."""
+    gone: list[Finding] = []
+    for scope in dict.fromkeys(_scopes(analysis, allows_unsafe)):
+        named = [path for path in scope if path in request.paths]
+        narrowed = request._replace(paths=named, found=[path for path in scope if path not in named])
+        before = analyze(narrowed, draft)
+        for _ in range(MAX_FIXES_OF_A_FILE):
+            if (step := _next_fix(narrowed, draft, before, allows_unsafe)) is None:
+                break
+            draft, before = step.draft, step.analysis
+            gone.append(step.finding)
+    return Fixed(draft, gone)
+
+
+def _allowed(finding: Finding, allows_unsafe: bool) -> list[Fix]:
+    return sorted((one for one in finding.fixes if one.is_safe or allows_unsafe), key=lambda one: not one.is_safe)
+
+
+def _scopes(analysis: Analysis, allows_unsafe: bool) -> Iterator[tuple[str, ...]]:
+    """For each finding that has a fix, the inputs that the fix can affect. Only those are analyzed again."""
+    inputs = {path for path, _ in analysis.inputs}
+    for reported in analysis.findings:
+        edited = {edit.span.path for one in _allowed(reported.finding, allows_unsafe) for edit in one.edits}
+        if not edited:
+            continue
+        scope = (edited & inputs) | {run.path for run in analysis.runs if _reads(run, edited)}
+        if reported.run is not None:
+            scope.add(analysis.runs[reported.run].path)
+        yield tuple(sorted(scope or inputs))
+
+
+def _reads(run: RunResult, paths: set[str]) -> bool:
+    names = tuple(map(os.path.basename, paths))
+    spans = (run.span, *(span for figure in run.plan.values() for span in figure.spans))
+    return any(span.path in paths for span in spans) or any(word.endswith(names) for word in run.words)
+
+
+class _Step(NamedTuple):
+    draft: Draft
+    analysis: Analysis
+    finding: Finding
+
+
+def _next_fix(request: Request, draft: Draft, before: Analysis, allows_unsafe: bool) -> _Step | None:
+    candidates = [(one, reported) for reported in before.findings for one in _allowed(reported.finding, allows_unsafe)]
+    # A mended command may no longer need its hyperparameters changed.
+    for one, reported in sorted(candidates, key=lambda pair: not pair[0].is_safe):
+        if (edited := draft.edited(one.edits)) is not None:
+            after = analyze(request, edited)
+            if _is_mended(reported.finding, before, after) and (one.is_safe or _spares_others(reported, before, after)):
+                return _Step(edited, after, reported.finding)
+    return None
+
+
+def _kind(finding: Finding) -> tuple[str, str, str]:
+    return finding.rule.name, finding.subject, finding.locations[0].span.path
+
+
+def _is_mended(finding: Finding, before: Analysis, after: Analysis) -> bool:
+    """Whether the finding is gone, and neither an error has come nor a launch been lost."""
+
+    def places(analysis: Analysis) -> int:
+        # A warning that several launches share is reported once, with each line.
+        return sum(len(one.finding.locations) for one in analysis.findings if _kind(one.finding) == _kind(finding))
+
+    def errors(analysis: Analysis) -> Counter[tuple[str, str, str]]:
+        return Counter(_kind(one.finding) for one in analysis.findings if one.finding.severity is Severity.ERROR)
+
+    is_whole = len(after.runs) >= len(before.runs) and len(after.problems) <= len(before.problems) and not after.faults
+    is_gone = places(after) < places(before)
+    if finding.severity is Severity.ERROR:
+        is_gone &= errors(after)[_kind(finding)] < errors(before)[_kind(finding)]
+    return is_whole and is_gone and not errors(after) - errors(before)
+
+
+def _spares_others(reported: Reported, before: Analysis, after: Analysis) -> bool:
+    """Whether every launch that did not have this finding still has the same command and plan."""
+    kind = _kind(reported.finding)
+    return all(
+        kind in map(_kind, old.findings) or (old.words == new.words and _numbers(old) == _numbers(new))
+        for old, new in zip(before.runs, after.runs, strict=False)
+    )
+
+
+def _numbers(run: RunResult) -> list[object]:
+    return [figure.number for figure in run.plan.values()]
