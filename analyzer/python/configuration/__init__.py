@@ -1,0 +1,1 @@
+"""Models of the libraries that read a command line or a config file."""

@@ -1,0 +1,272 @@
+"""Definitions of functions and classes, and calls of the project's own functions."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from analyzer.python.interpreter import expressions
+from analyzer.python.interpreter.paths import OutOfSteps, PathEnded
+from analyzer.python.limits import MAX_CALL_DEPTH, MAX_STEPS
+from analyzer.python.runtime.classes import Class, Instance, Super
+from analyzer.python.runtime.containers import Dict, Sequence
+from analyzer.python.runtime.events import GivenUp
+from analyzer.python.runtime.functions import Descriptor, Function, FunctionNode, Scope
+from analyzer.python.runtime.heap import ABSENT, Snapshot, Variables
+from analyzer.python.runtime.merging import merge
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, name_of
+from analyzer.python.terms import NONE
+from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+# How often a function may be among its own callers.
+_MOST_RECURSION = 8
+_CHANGING_NAME = re.compile(r"update|merge|set|init|modify|override|adjust|load|parse|process|config|fill|apply|add")
+
+
+def evaluate_call(m: Machine, node: ast.Call) -> Thing:
+    callee = m.evaluate(node.func)
+    args, is_open = expressions.spread(m, node.args)
+    keywords: dict[str, Thing] = {}
+    for keyword in node.keywords:
+        thing = m.evaluate(keyword.value)
+        if keyword.arg:
+            keywords[keyword.arg] = thing
+        elif mapping := m.as_dict(thing):
+            exact = mapping.is_exact
+            is_open = is_open or mapping.opened_by is not None
+            for key, content in mapping.pairs(m).items():
+                is_doubtful = not exact and mapping.has(m, key) is None
+                keywords[str(key)] = merge(m.unknown(), content, m.unknown()) if is_doubtful else content
+        else:
+            is_open = True
+    m.node = node
+    if name_of(callee) == "super":
+        return _super(m, args)
+    return m.call(callee, Call(tuple(args), keywords, is_open))
+
+
+def _super(m: Machine, args: list[Thing]) -> Thing:
+    if len(args) == 2 and isinstance(args[0], Class):
+        return Super(args[0], args[1])
+    function = m.scope.function
+    if function and function.owner and function.parameters:
+        return Super(function.owner, expressions.look_up(m, m.scope, function.parameters[0].arg))
+    return Unknown()
+
+
+def define(m: Machine, node: FunctionNode) -> Function:
+    arguments = node.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    written = [
+        *zip(positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ]
+    return Function(node, m.scope, {name.arg: m.evaluate(default) for name, default in written if default})
+
+
+def define_named(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    function = define(m, node)
+    function.owner = m.scope.defines
+    m.assign(ast.Name(node.name), _decorated(m, function, node.decorator_list))
+
+
+def define_class(m: Machine, node: ast.ClassDef) -> None:
+    bases = [m.evaluate(base) for base in node.bases]
+    m.spend(sum(len(base.lineage) for base in bases if isinstance(base, Class)) // 10)
+    m.node = node
+    cls = Class(node.name, bases, m.here)
+    cls.body = Scope(m.scope.module, m.scope.code, cls.attributes.entries, _enclosing(m.scope), defines=cls)
+    m.inside(cls.body, lambda: m.execute(node.body))
+    for base in cls.foreign_bases:
+        if finish := m.libraries.function(f"{name_of(base)}.__init_subclass__"):
+            finish(m, Call((cls,)))
+    m.assign(ast.Name(node.name), _decorated(m, cls, node.decorator_list))
+
+
+def _enclosing(scope: Scope) -> Scope | None:
+    """The scope whose variables a function that is defined in `scope` sees. A class's are not among them."""
+    return scope.parent if scope.is_class else None if scope is scope.module.scope else scope
+
+
+def _decorated(m: Machine, thing: Thing, decorators: list[ast.expr]) -> Thing:
+    for node in reversed(decorators):
+        decorator = m.evaluate(node)
+        m.node = node
+        if isinstance(decorator, Unknown) and not m.libraries.function(decorator.name):
+            # Most leave what they decorate as it is. One from a library that is not known may supply arguments.
+            function = thing.function if isinstance(thing, Descriptor) else thing
+            if not decorator.is_library:
+                for one in [function] if not isinstance(function, Class) else function.attributes.entries.values():
+                    if isinstance(one, Function):
+                        one.is_wrapped = True
+        else:
+            thing = m.call(decorator, Call((thing,)))
+    return thing
+
+
+def call_function(m: Machine, function: Function, call: Call) -> Thing:
+    if function.scope.code.is_generator(function.node):
+        return Generator(function, call)
+    return run(m, function, call)
+
+
+def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = None) -> Thing:
+    if len(m.active) >= MAX_CALL_DEPTH or m.active.count(function) >= (2 if m.conditions else _MOST_RECURSION):
+        return _give_up(m, function, call, None)
+    variables = _bind(m, function, call)
+    if variables is None:
+        m.fail("TypeError", f"{function.name}() does not take these arguments")
+        return _give_up(m, function, call, None)
+    home = function.scope
+    scope = Scope(home.module, home.code, variables, _enclosing(home), function, on_yield=on_yield)
+    outer = (m.scope, m.node, m.returning, m.callers, m.step_limit)
+    conditions, jumps, start = m.conditions, len(m.jumps), m.heap.snapshot()
+    m.callers = (*m.callers, m.here)
+    m.scope, m.returning = scope, m.target()
+    m.step_limit -= max(m.step_limit - m.steps, 0) // (5 if m.active else 50)
+    m.active.append(function)
+    body = function.node.body
+    try:
+        return m.reach(m.returning, lambda: m.execute(body) if isinstance(body, list) else m.evaluate(body))
+    except (OutOfSteps, RecursionError):
+        m.conditions = conditions
+        del m.jumps[jumps:]
+    finally:
+        m.active.pop()
+        m.scope, m.node, m.returning, m.callers, m.step_limit = outer
+    if m.step_limit > MAX_STEPS // 10 and m.steps > MAX_STEPS // 2:
+        m.note_gap(f"{function.name}() was followed only in part: the limit is {MAX_STEPS:,} steps")
+    return _give_up(m, function, call, start)
+
+
+def _give_up(m: Machine, function: Function, call: Call, start: Snapshot | None) -> Thing:
+    """What the function has changed so far, and the attributes that its module assigns anywhere, become unknown."""
+    reason = Value.unknown(f"what {function.name}() does, which is past the limit on steps or depth")
+    m.risks += 1
+    if start:
+        m.heap.join(m.heap.changes(start), lambda before, now: _blurred(reason, before, now))
+    is_method = function.owner is not None and bool(call.args)
+    assigned = function.scope.code.assigned_names
+    for index, thing in enumerate(call.things):
+        holder = thing.attributes if isinstance(thing, Instance) else thing
+        if isinstance(holder, Dict):
+            for name in [name for name, one in holder.entries.items() if name in assigned and isinstance(one, Value)]:
+                m.store(holder.entries, name, reason)
+            if not (is_method and index and holder.source is not None) or function.name != "__init__":
+                m.store(holder.state, "open", reason)
+        elif isinstance(thing, Sequence):
+            m.forget([thing], reason)
+    for name in function.scope.code.global_names:
+        m.store(function.scope.module.scope.variables, name, reason)
+    m.record(GivenUp(function.name))
+    return Unknown(reason=reason.needs[0])
+
+
+def _blurred(reason: Value, before: object, now: object) -> object:
+    return reason if isinstance(now, Value) and before is not ABSENT else merge(reason, before, now)
+
+
+def forget_if_changed_by_name(m: Machine, callee: Unknown, call: Call) -> None:
+    """A method of an object that was lost track of is most often a model's or a logger's, and changes no settings."""
+    if "." not in callee.name or _CHANGING_NAME.search(callee.last_name):
+        m.forget(list(call.things))
+
+
+def _bind(m: Machine, function: Function, call: Call) -> Variables | None:
+    """None where Python would raise a TypeError."""
+    arguments = function.node.args
+    positional = [one.arg for one in (*arguments.posonlyargs, *arguments.args)]
+    variables = Variables(zip(positional, call.args, strict=False))
+    names = [one.arg for one in function.parameters]
+    extra = Dict(opened_by=m.unknown() if call.is_open else None)
+    for name, thing in call.keywords.items():
+        if name in variables:
+            return None
+        (variables if name in names else extra.entries)[name] = thing
+    if (extra.entries and not arguments.kwarg) or (len(call.args) > len(positional) and not arguments.vararg):
+        return None
+    for name in names:
+        if name not in variables:
+            if call.is_open or function.is_wrapped:
+                variables[name] = Unknown(reason=f"the argument {name} of {function.name}()")
+            elif name in function.defaults:
+                variables[name] = function.defaults[name]
+            else:
+                return None
+    if arguments.vararg:
+        variables[arguments.vararg.arg] = Sequence(call.args[len(positional) :], "tuple", call.is_open)
+    if arguments.kwarg:
+        variables[arguments.kwarg.arg] = extra
+    return variables
+
+
+def in_this_frame(m: Machine, visit: Visit) -> Visit:
+    """Makes a loop's body callable from inside the generator that feeds it."""
+    frame = (m.scope, m.returning, m.breaking, m.continuing, m.callers, m.handlers)
+
+    def resumed(thing: Thing) -> None:
+        other = (m.scope, m.returning, m.breaking, m.continuing, m.callers, m.handlers)
+        node = m.node
+        m.scope, m.returning, m.breaking, m.continuing, m.callers, m.handlers = frame
+        try:
+            visit(thing)
+        finally:
+            m.scope, m.returning, m.breaking, m.continuing, m.callers, m.handlers = other
+            m.node = node
+
+    return resumed
+
+
+class Generator(Object):
+    """Its body is evaluated when something iterates over it, with the consumer's body at each `yield`."""
+
+    type_name = "generator"
+
+    def __init__(self, function: Function, call: Call) -> None:
+        self.function = function
+        self.arguments = call
+        self.state = Variables()
+
+    def iterate(self, m: Machine, visit: Visit) -> None:
+        if "started" in self.state:
+            super().iterate(m, visit)
+        else:
+            m.store(self.state, "started", NONE)
+            run(m, self.function, self.arguments, visit)
+
+    def elements(self, m: Machine) -> list[Thing] | None:
+        return collect(m, self).elements(m)
+
+    def enter(self, m: Machine, body: Visit) -> None:
+        """As a `contextmanager`."""
+        entered: list[Thing] = []
+
+        def enter_once(thing: Thing) -> None:
+            entered.append(thing)
+            body(thing)
+
+        if _yields_once(self.function):
+            run(m, self.function, self.arguments, enter_once)
+        if not entered:
+            body(Unknown())
+
+
+def _yields_once(function: Function) -> bool:
+    return sum(isinstance(node, ast.Yield) for node in ast.walk(function.node)) == 1
+
+
+def collect(m: Machine, iterable: Object, change: Callable[[Thing], Thing] = lambda thing: thing) -> Sequence:
+    """The list of what iterating gives."""
+    found = Sequence()
+    try:
+        iterable.iterate(m, in_this_frame(m, lambda thing: found.extend(m, [change(thing)])))
+    except PathEnded:
+        if m.handlers:
+            raise
+        found.extend(m, None)
+    return found

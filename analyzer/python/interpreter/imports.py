@@ -1,0 +1,311 @@
+"""The project's own modules. Each is evaluated when a name in it is first needed."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from analyzer.errors import InputError
+from analyzer.files import Workspace
+from analyzer.python.interpreter.paths import OutOfSteps, PathEnded
+from analyzer.python.libraries import is_well_known, never_followed
+from analyzer.python.limits import MAX_MODULES, MAX_STEPS, MAX_TOTAL_LENGTH
+from analyzer.python.runtime.containers import Dict
+from analyzer.python.runtime.functions import Scope
+from analyzer.python.runtime.heap import Slots
+from analyzer.python.runtime.objects import Object, Thing, Unknown
+from analyzer.python.sources import Code, Unparsable, parse
+from analyzer.python.terms import TRUE, constant
+from analyzer.source import HOLE
+from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+
+class Module(Object):
+    """`stem` is its path without `.py` or `/__init__.py`. A package without an `__init__.py` has no `path`."""
+
+    type_name = "module"
+    is_unique = True
+    scope: Scope
+
+    def __init__(self, name: str, stem: str, path: str | None) -> None:
+        self.name = name
+        self.stem = stem
+        self.path = path
+        self.attributes = Dict({"__name__": constant(name), "__file__": constant(os.path.abspath(path or stem))})
+        self.attributes.names_settings = True
+        # It is as old as the program, whenever it is evaluated.
+        self.attributes.entries.born = -id(self)
+        self.is_loaded = path is None
+        # The modules outside the project from which it imports `*`.
+        self.stars: list[str] = []
+
+    def attribute(self, m: Machine, name: str) -> Thing:
+        m.imports.load(self)
+        if name == "__dict__":
+            return self.attributes
+        if name in self.attributes.entries and not _is_being_resolved(self.attributes.entries[name]):
+            return m.read(self.attributes.entries, name)
+        return m.imports.at(os.path.join(self.stem, name), f"{self.name}.{name}") or self._unknown(m, name)
+
+    def has_attribute(self, m: Machine, name: str) -> Value:
+        m.imports.load(self)
+        return TRUE if name in self.attributes.entries else m.unknown()
+
+    def set_attribute(self, m: Machine, name: str, content: Thing) -> None:
+        m.imports.load(self)
+        self.attributes.put(m, name, content)
+
+    def look_up(self, m: Machine, name: str) -> Thing:
+        """A name that its code uses."""
+        if name in self.attributes.entries:
+            return m.read(self.attributes.entries, name)
+        return (
+            m.imports.external(name)
+            if hasattr(builtins, name) or m.libraries.function(name)
+            else self._unknown(m, name)
+        )
+
+    def _unknown(self, m: Machine, name: str) -> Thing:
+        for star in reversed(self.stars):
+            if m.libraries.function(f"{star}.{name}") or len(self.stars) == 1:
+                return m.attribute(m.imports.external(star), name)
+        return self.member(name)
+
+    def _new_member(self, name: str) -> Unknown:
+        return Unknown(f"{self.name}.{name}", owner=self, reason=f"{name} in {self.path or self.stem}")
+
+
+class Lazy(Object):
+    """`from module import name`, until the name is used."""
+
+    def __init__(self, module: Module, name: str) -> None:
+        self.module = module
+        self.name = name
+        self.thing: Thing | None = None
+        self.is_resolving = False
+
+    def resolve(self, m: Machine) -> Thing:
+        if self.thing is None:
+            self.is_resolving = True
+            try:
+                self.thing = self.module.attribute(m, self.name)
+            finally:
+                self.is_resolving = False
+        return self.thing
+
+
+def _is_being_resolved(content: object) -> bool:
+    return isinstance(content, Lazy) and content.is_resolving
+
+
+class Imports:
+    def __init__(self, m: Machine, code: Code) -> None:
+        self._m = m
+        self._files = m.invocation.workspace.files
+        path = code.source.path
+        self.main = Module("__main__", os.path.splitext(path)[0], path)
+        self.main.scope = Scope(self.main, code, self.main.attributes.entries)
+        self.main.is_loaded = True
+        # Every dotted name that the evaluated modules import, with its prefixes.
+        self.names: set[str] = set()
+        self.loaded: list[Module] = [self.main]
+        # Folders that the program adds to `sys.path`.
+        self.added_roots: list[str] = []
+        self._modules: dict[str, Module | None] = {}
+        self._externals: dict[str, Unknown] = {}
+        self._waiting: dict[Module, None] = {}
+        # The times at which imported modules were evaluated: what was made then, other modules may add to.
+        self._periods: list[tuple[int, int]] = []
+        self._literals: set[int] = set()
+        self._is_completing = False
+        self.is_incomplete = False
+
+    @cached_property
+    def _roots(self) -> list[str]:
+        """Python's own search path, and then where an installed project would have its packages."""
+        invocation, path = self._m.invocation, self.main.path or ""
+        depth = invocation.module.count(".") + (1 if invocation.module and path.endswith("__main__.py") else 0)
+        top = os.path.normpath(os.path.join(os.path.dirname(path), *[os.pardir] * depth))
+        named = invocation.environment["PYTHONPATH"].text.split(":") if "PYTHONPATH" in invocation.environment else []
+        found = (invocation.workspace.find_folder(one) for one in named if one and HOLE not in one)
+        folders = dict.fromkeys((top, *filter(None, found), *Workspace(self._files, path).folders()))
+        return [*folders, *filter(self._files.is_folder, (os.path.join(folder, "src") for folder in folders))]
+
+    def external(self, dotted: str) -> Thing:
+        top, *rest = dotted.split(".")
+        if top not in self._externals:
+            is_known = is_well_known(top) or hasattr(builtins, top)
+            self._externals[top] = Unknown(top, is_library=is_known, reason="" if is_known else f"the module {top}")
+        thing: Thing = self._externals[top]
+        for name in rest:
+            thing = self._m.attribute(thing, name)
+        return thing
+
+    def at(self, stem: str, name: str) -> Module | None:
+        stem = os.path.normpath(stem)
+        if stem not in self._modules:
+            path = self._files.cached(("python module", stem), lambda: self._file(stem))
+            self._modules[stem] = None if path is None else Module(name, stem, path or None)
+        return self._modules[stem]
+
+    def _file(self, stem: str) -> str | None:
+        """Empty for a folder without an `__init__.py`."""
+        path = next(filter(self._files.is_file, (os.path.join(stem, "__init__.py"), f"{stem}.py")), None)
+        return os.path.normpath(path) if path else "" if self._files.is_folder(stem) else None
+
+    def find(self, dotted: str, level: int = 0) -> Module | None:
+        """One of the project's modules."""
+        parts = dotted.split(".") if dotted else []
+        if level:
+            home = os.path.dirname(self._m.scope.code.source.path)
+            return self.at(os.path.join(home or os.curdir, *[os.pardir] * (level - 1), *parts), dotted)
+        if not parts or parts[0] in sys.stdlib_module_names or never_followed(parts[0]):
+            return None
+        found = [
+            one for root in (*self.added_roots, *self._roots) if (one := self.at(os.path.join(root, *parts), dotted))
+        ]
+        # A folder of data named `datasets` does not hide the library.
+        is_library = is_well_known(parts[0])
+        return next((one for one in found if one.path), None if is_library or not found else found[0])
+
+    def holds(self, package: str) -> bool:
+        """Whether the project has its own copy of a package."""
+        return any((one := self.at(os.path.join(root, package), package)) and one.path for root in self._roots)
+
+    def module(self, dotted: str) -> Thing:
+        """What `importlib.import_module` gives."""
+        return self.find(dotted) or self.external(dotted)
+
+    def execute(self, node: ast.Import | ast.ImportFrom) -> None:
+        m = self._m
+        for alias in node.names:
+            dotted = alias.name if isinstance(node, ast.Import) else node.module or ""
+            level = node.level if isinstance(node, ast.ImportFrom) else 0
+            module = self.find(dotted, level)
+            if module:
+                self._waiting[module] = None
+            elif dotted.partition(".")[0] not in sys.stdlib_module_names:
+                # It may not be installed.
+                m.risks += 1
+            if not level:
+                parts = f"{dotted}.{alias.name}".split(".") if isinstance(node, ast.ImportFrom) else dotted.split(".")
+                self.names.update(".".join(parts[: end + 1]) for end in range(len(parts)))
+            if isinstance(node, ast.Import):
+                name = dotted if alias.asname else dotted.partition(".")[0]
+                thing = (self.find(name) if module else None) or self.external(name)
+                m.assign(ast.Name(alias.asname or name), thing)
+            elif alias.name == "*":
+                self._import_all(module, dotted)
+            else:
+                m.assign(ast.Name(alias.asname or alias.name), self._member(module, dotted, alias.name, level))
+
+    def _member(self, module: Module | None, dotted: str, name: str, level: int) -> Thing:
+        if module is None:
+            return Unknown(name, reason=f"the module .{dotted}") if level else self.external(f"{dotted}.{name}")
+        if inner := self.at(os.path.join(module.stem, name), f"{module.name}.{name}"):
+            self._waiting[inner] = None
+        lazy = Lazy(module, name)
+        # Two paths can be merged only by what the names stand for.
+        return lazy.resolve(self._m) if self._m.handlers and self._m.scope.function else lazy
+
+    def _import_all(self, module: Module | None, dotted: str) -> None:
+        m, into = self._m, self._m.scope.module
+        if module is None:
+            into.stars.append(dotted)
+            return
+        self.load(module)
+        into.stars += module.stars
+        entries = module.attributes.entries
+        listed = m.elements(m.read(entries, "__all__")) if "__all__" in entries else None
+        names = {getattr(one, "data", None) for one in listed or ()}
+        m.spend(len(entries) // 20)
+        for name, content in list(entries.items()):
+            if name in names if listed else not str(name).startswith("_"):
+                m.store(into.attributes.entries, name, content)
+
+    def load(self, module: Module) -> None:
+        if module.is_loaded or module.path is None:
+            return
+        module.is_loaded = True
+        if code := self._read(module.path):
+            module.scope = Scope(module, code, module.attributes.entries)
+            self.loaded.append(module)
+            self._run(module)
+        else:
+            self.is_incomplete = True
+
+    def _read(self, path: str) -> Code | None:
+        length = sum(len(one.scope.code.source.text) for one in self.loaded)
+        if len(self.loaded) >= MAX_MODULES or length > MAX_TOTAL_LENGTH:
+            if not self._is_completing:
+                self._m.note_gap(
+                    f"some modules were not read: the limit is {MAX_MODULES} or {MAX_TOTAL_LENGTH:,} characters"
+                )
+            return None
+        try:
+            return parse(self._files.read(path), self._files)
+        except (InputError, Unparsable) as error:
+            self._m.note_gap(str(error).rstrip("."))
+            return None
+
+    def _run(self, module: Module) -> None:
+        """As if at the start of the program: no branch that is open now undoes it."""
+        m = self._m
+        names = ("conditions", "loops", "contexts", "guards", "handlers", "jumps", "carried", "risks", "heap")
+        outer = {name: getattr(m, name) for name in (*names, "stops", "requirements")}
+        is_sure, start = m.is_sure and not m.handlers and not self._is_completing, Slots().born
+        m.conditions, m.loops, m.contexts, m.guards, m.handlers = (), (), (), (), ()
+        m.jumps, m.carried, m.heap = [], frozenset(), type(m.heap)()
+        if not is_sure:
+            m.stops, m.requirements = [], []
+        try:
+            with m.allowance(MAX_STEPS // 4):
+                m.inside(module.scope, lambda: m.reach(m.end, lambda: m.execute(module.scope.code.tree.body)))
+        except (PathEnded, OutOfSteps, RecursionError):
+            self.is_incomplete = True
+        finally:
+            self._periods.append((start, Slots().born))
+            for name, content in outer.items():
+                setattr(m, name, content)
+
+    def note_literal(self, entries: Slots) -> None:
+        if entries:
+            self._literals.add(entries.born)
+
+    def complete(self, slots: Slots, only_if_filled_later: bool = False) -> bool:
+        """Evaluates the modules that are imported and not yet used, if they may add to this registry.
+
+        Returns whether any was.
+        """
+        if self._is_completing or not any(start < slots.born < end for start, end in self._periods):
+            return False
+        if only_if_filled_later and slots.born in self._literals:
+            return False
+        count, self._is_completing = len(self.loaded), True
+        try:
+            with self._m.allowance(MAX_STEPS // 3):
+                while self._waiting:
+                    module = next(iter(self._waiting))
+                    del self._waiting[module]
+                    self._load_with_packages(module)
+        finally:
+            self._is_completing = False
+        return len(self.loaded) > count
+
+    def _load_with_packages(self, module: Module) -> None:
+        package = self.at(os.path.dirname(module.stem) or os.curdir, module.name.rpartition(".")[0])
+        if package and package.path and not package.is_loaded and "." in module.name:
+            self._load_with_packages(package)
+        self.load(module)
+
+    def may_lack_entries(self, slots: Slots) -> bool:
+        """Whether this is a registry to which a module that could not be evaluated may add."""
+        is_shared = any(start < slots.born < end for start, end in self._periods)
+        return is_shared and (self.is_incomplete or self._is_completing) and slots.born not in self._literals

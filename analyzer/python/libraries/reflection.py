@@ -1,0 +1,261 @@
+"""Attributes by name, types, copies, wrappers of functions, and code that is given as a text."""
+
+from __future__ import annotations
+
+import ast
+import os
+import warnings
+from typing import TYPE_CHECKING
+
+from analyzer.python.interpreter.imports import Module
+from analyzer.python.libraries import FunctionModel, Models
+from analyzer.python.libraries.pure import pure
+from analyzer.python.libraries.system import FileText
+from analyzer.python.runtime.classes import Class, Instance, namespace
+from analyzer.python.runtime.containers import Container, Dict, NotKnown, Sequence
+from analyzer.python.runtime.functions import Descriptor, Function, Partial, Scope
+from analyzer.python.runtime.merging import Choice, Maybe
+from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, name_of, scalar
+from analyzer.python.sources import Unparsable, parse
+from analyzer.python.terms import FALSE, NONE, TRUE, constant, either, term
+from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+MODELS = Models()
+_BUILTIN_TYPES = {"int": int, "float": float, "str": str, "bool": bool, "list": list, "tuple": tuple, "dict": dict}
+_BUILTIN_TYPES |= {"set": set, "NoneType": type(None), "bytes": bytes, "type": type, "range": range}
+_ABSTRACT = {
+    **dict.fromkeys(("Mapping", "MutableMapping", "Dict"), ("dict",)),
+    "Sequence": ("list", "tuple", "str"),
+    "List": ("list",),
+    "Iterable": ("list", "tuple", "str", "dict", "set"),
+    **dict.fromkeys(("Number", "Real"), ("int", "float", "bool")),
+    "int": ("int", "bool"),
+}
+
+
+@MODELS.function("getattr")
+def _getattr(m: Machine, call: Call) -> Thing | None:
+    thing, name = call.get(0), call.text(1)
+    if name is None:
+        if isinstance(thing, Instance):
+            thing.attributes.was_listed = True
+        return None
+    if len(call.args) < 3:
+        return m.attribute(thing, name)
+    return m.fork(m.has_attribute(thing, name), lambda: m.attribute(thing, name), lambda: call.args[2])
+
+
+@MODELS.function("hasattr")
+def _hasattr(m: Machine, call: Call) -> Thing | None:
+    name = call.text(1)
+    return None if name is None else m.has_attribute(call.get(0), name)
+
+
+@MODELS.function("setattr")
+def _setattr(m: Machine, call: Call) -> Thing:
+    thing = call.get(0)
+    if (name := call.text(1)) is not None:
+        m.as_object(thing).set_attribute(m, name, call.get(2))
+    elif isinstance(thing, Instance | Class | Module):
+        thing.attributes.forget(m, Value.unknown(f"the attribute that {m.here.path}:{m.here.line} sets"))
+    else:
+        m.forget([thing])
+    return NONE
+
+
+@MODELS.function("delattr")
+def _delattr(m: Machine, call: Call) -> Thing:
+    thing, name = call.get(0), call.text(1)
+    if isinstance(thing, Instance) and name is not None:
+        thing.attributes.remove(m, name)
+    else:
+        m.forget([thing])
+    return NONE
+
+
+MODELS.function("globals")(lambda m, call: m.scope.module.attributes)
+
+
+@MODELS.function("locals", "vars")
+def _variables(m: Machine, call: Call) -> Thing:
+    if call.args:
+        return m.attribute(call.args[0], "__dict__")
+    return m.scope.module.attributes if m.scope is m.scope.module.scope else Dict(m.scope.variables)
+
+
+@MODELS.function("type")
+def _type(m: Machine, call: Call) -> Thing | None:
+    thing = call.get(0)
+    if isinstance(thing, Instance):
+        return thing.cls
+    name = m.as_object(thing).type_name
+    return m.imports.external(name) if name in _BUILTIN_TYPES and len(call.args) == 1 else None
+
+
+@MODELS.function("callable")
+def _callable(m: Machine, call: Call) -> Thing | None:
+    thing = call.get(0)
+    if isinstance(thing, Function | Class | Partial | Native):
+        return TRUE
+    return FALSE if isinstance(thing, Container) or (isinstance(thing, Value) and thing.known) else None
+
+
+@MODELS.function("isinstance")
+def _isinstance(m: Machine, call: Call) -> Thing:
+    kinds, result = call.get(1), FALSE
+    for kind in kinds.content.known if isinstance(kinds, Sequence) else (kinds,):
+        result = either(result, is_instance(m, call.get(0), kind))
+    return m.unknown() if isinstance(kinds, Sequence) and kinds.content.is_open else result
+
+
+def is_instance(m: Machine, thing: Thing, kind: Thing) -> Value:
+    if isinstance(thing, Choice):
+        return scalar(thing.each(m, lambda one: is_instance(m, one, kind)))
+    wanted = name_of(kind).rpartition(".")[2]
+    if isinstance(thing, Instance):
+        names = [name_of(base).rpartition(".")[2] for base in thing.cls.foreign_bases]
+        if kind in thing.cls.lineage or (wanted and wanted in (*names, thing.cls.name, "object")):
+            return TRUE
+        is_plain = all(name in _BUILTIN_TYPES for name in names) and wanted not in _ABSTRACT
+        return FALSE if isinstance(kind, Class) or (wanted and (is_plain or _is_scalar_type(wanted))) else m.unknown()
+    own = m.as_object(thing).type_name.rpartition(".")[2]
+    if isinstance(thing, Unknown) and thing.is_instance and _is_scalar_type(wanted):
+        return FALSE
+    if not own or not (wanted or isinstance(kind, Class)):
+        return m.unknown()
+    matches = own in _ABSTRACT.get(wanted, (wanted,)) or wanted == "object" or wanted in getattr(thing, "also_is", ())
+    if matches or own in _BUILTIN_TYPES or isinstance(kind, Class) or wanted in _BUILTIN_TYPES or own == "function":
+        return term(matches, "isinstance", *([thing] if isinstance(thing, Value) else []))
+    return m.unknown()
+
+
+def _is_scalar_type(name: str) -> bool:
+    return name in ("int", "float", "bool", "str")
+
+
+@MODELS.function("issubclass")
+def _issubclass(m: Machine, call: Call) -> Thing | None:
+    cls, kind = call.get(0), call.get(1)
+    if isinstance(cls, Class) and (kind in cls.lineage or isinstance(kind, Class)):
+        return constant(kind in cls.lineage)
+    return None
+
+
+def _descriptor(kind: str) -> FunctionModel:
+    return lambda m, call: Descriptor(kind, call.get(0), call.args[1] if len(call.args) > 1 else None)
+
+
+MODELS.functions |= {kind: _descriptor(kind) for kind in ("staticmethod", "classmethod", "property")}
+MODELS.functions["functools.cached_property"] = _descriptor("property")
+MODELS.function("functools.partial")(lambda m, call: Partial(call.get(0), call.rest()))
+MODELS.function("functools.wraps")(lambda m, call: Native(lambda m, inner: inner.get(0)))
+MODELS.function("typing.cast")(lambda m, call: call.get(1))
+MODELS.constant("typing.TYPE_CHECKING")(lambda m: FALSE)
+
+
+@MODELS.function("types.SimpleNamespace")
+def make_namespace(m: Machine, call: Call) -> Thing:
+    return namespace(Dict(call.keywords, m.unknown() if call.is_open else None))
+
+
+def copy_of(m: Machine, thing: Thing, copies: dict[int, Thing] | None) -> Thing:
+    """A deep copy, or without `copies` a shallow one."""
+    if copies is not None and id(thing) in copies:
+        return copies[id(thing)]
+    m.spend()
+    made: Object
+    if isinstance(thing, Choice):
+        return thing.each(m, lambda one: copy_of(m, one, copies))
+    if isinstance(thing, Sequence):
+        known, is_open = thing.content
+        return Sequence((one if copies is None else copy_of(m, one, copies) for one in known), thing.type_name, is_open)
+    if isinstance(thing, Dict):
+        was_listed = thing.was_listed
+        made = filled = thing.copy(m)
+        thing.was_listed = was_listed
+    elif isinstance(thing, Instance) and not thing.is_unique:
+        made = Instance(thing.cls, filled := thing.attributes.copy(m))
+        made.state.update(
+            {key: copy_of(m, one, copies) for key, one in thing.state.items() if not isinstance(one, Maybe)}
+        )
+    else:
+        return thing
+    if copies is not None:
+        copies[id(thing)] = made
+        for key, content in list(filled.entries.items()):
+            if isinstance(content, Object):
+                filled.entries[key] = copy_of(m, content, copies)
+    return made
+
+
+MODELS.function("copy.copy")(lambda m, call: copy_of(m, call.get(0), None))
+MODELS.function("copy.deepcopy")(lambda m, call: copy_of(m, call.get(0), {}))
+
+
+@MODELS.function("importlib.import_module")
+def _import_module(m: Machine, call: Call) -> Thing | None:
+    name = call.text(0, "name")
+    if name is None or not name.replace(".", "_").replace("-", "_").isidentifier():
+        m.imports.is_incomplete = True
+        return Unknown(reason=f"the module that {m.here.path}:{m.here.line} imports")
+    dotted = name.lstrip(".")
+    module = m.imports.find(dotted, len(name) - len(dotted)) or m.imports.external(dotted)
+    if isinstance(module, Module):
+        m.imports.load(module)
+    else:
+        m.risks += 1
+    return module
+
+
+def _literal(text: str) -> object:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.literal_eval(text)
+    except (RecursionError, MemoryError) as error:
+        raise NotKnown from error
+
+
+MODELS.functions["ast.literal_eval"] = pure(_literal, "literal")
+
+
+@MODELS.function("eval")
+def _eval(m: Machine, call: Call) -> Thing | None:
+    text = call.text(0)
+    if text is not None and text.isidentifier() and text not in ("True", "False", "None"):
+        return m.evaluate(ast.Name(text))
+    try:
+        _literal(text or "")
+    except (ValueError, SyntaxError, TypeError, NotKnown):
+        return Unknown(reason=f"the code that {m.here.path}:{m.here.line} evaluates")
+    return pure(_literal, "literal")(m, Call(call.args[:1]))
+
+
+MODELS.function("compile")(lambda m, call: call.get(0))
+
+
+@MODELS.function("exec")
+def _exec(m: Machine, call: Call) -> Thing:
+    """The code of a file is followed, as nanoGPT's configurator needs."""
+    text, into = call.get(0), m.as_dict(call.args[-1]) if len(call.args) > 1 else m.scope.module.attributes
+    try:
+        if not isinstance(text, FileText) or into is None or len(m.callers) > 20:
+            raise Unparsable
+        code = parse(text.source, m.invocation.workspace.files)
+    except Unparsable:
+        (into or m.scope.module.attributes).forget(m, Value.unknown(f"the code that {m.here.path}:{m.here.line} runs"))
+        return NONE
+    callers, module = m.callers, m.scope.module
+    m.callers = (*callers, m.here)
+    if into is not module.attributes:
+        module = Module(os.path.basename(code.source.path), code.source.path, None)
+        module.attributes = into
+        module.scope = Scope(module, code, into.entries)
+    try:
+        m.inside(Scope(module, code, into.entries), lambda: m.execute(code.tree.body))
+    finally:
+        m.callers = callers
+    return NONE

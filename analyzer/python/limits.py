@@ -1,0 +1,20 @@
+"""How much of a project's Python is followed. What lies past a limit is unknown."""
+
+# Statements and calls, for one launch. One call may use four fifths of those that are left.
+MAX_STEPS = 60_000
+# For building a network, which seldom decides anything about the run.
+MAX_NETWORK_STEPS = 1_500
+MAX_CALL_DEPTH = 30
+MAX_MODULES = 120
+# A syntax tree takes up to 300 times the memory of its text.
+MAX_MODULE_LENGTH = 500_000
+MAX_TOTAL_LENGTH = 2_000_000
+# A longer loop is evaluated once, with its index as a symbol.
+MAX_UNROLLED = 1_000
+MAX_ITEMS = 5_000
+MAX_TEXT_LENGTH = 20_000
+MAX_INTEGER_BITS = 256
+# The operations in the sum that a value remembers.
+MAX_TERM_SIZE = 150
+# The objects that one variable may stand for after branches on unknown conditions.
+MAX_ALTERNATIVES = 4

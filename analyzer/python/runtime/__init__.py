@@ -1,0 +1,1 @@
+"""The objects that stand for Python's own, and the state of an evaluation."""

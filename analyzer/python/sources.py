@@ -1,0 +1,120 @@
+"""Python files as syntax trees. Each text is parsed once, however many launches import it."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from functools import cached_property
+
+from analyzer.errors import InputError
+from analyzer.files import Files, Workspace
+from analyzer.python.limits import MAX_MODULE_LENGTH, MAX_TOTAL_LENGTH
+from analyzer.shell.model import Word
+from analyzer.source import Source, Span
+from analyzer.values import Value
+
+
+class Unparsable(Exception):
+    """Its text says why, as in "train.py is not valid Python 3.10"."""
+
+
+class Code:
+    def __init__(self, source: Source, tree: ast.Module) -> None:
+        self.source = source
+        self.tree = tree
+        self.constants: dict[ast.AST, Value] = {}
+        self._spans: dict[ast.AST, Span] = {}
+        self._generators: dict[ast.AST, bool] = {}
+
+    @cached_property
+    def assigned_names(self) -> frozenset[str]:
+        """The attributes and keys that it seems to assign, other than those of `self`."""
+        pattern = r"""(?:(?<!\bself)\.(\w{1,80})|\[["'](\w{1,80})["']\]) ?[-+*/]{0,2}=(?!=)"""
+        return frozenset(attribute or key for attribute, key in re.findall(pattern, self.source.text))
+
+    @cached_property
+    def global_names(self) -> frozenset[str]:
+        lists = re.findall(r"(?m)^[ \t]+global ([\w, ]+)", self.source.text)
+        return frozenset(name.strip() for names in lists for name in names.split(","))
+
+    def is_generator(self, function: ast.AST) -> bool:
+        if function not in self._generators:
+            first, last = getattr(function, "lineno", 1), getattr(function, "end_lineno", None)
+            may_yield = any("yield" in line for line in self.source.lines[first - 1 : last])
+            self._generators[function] = may_yield and _yields(function)
+        return self._generators[function]
+
+    def span(self, node: ast.AST) -> Span:
+        """A node's place, cut at the end of its first line."""
+        if node not in self._spans:
+            self._spans[node] = self._locate(node)
+        return self._spans[node]
+
+    def _locate(self, node: ast.AST) -> Span:
+        lines = self.source.lines
+        number = min(getattr(node, "lineno", 1), len(lines))
+        line = lines[number - 1].rstrip()
+        start = getattr(node, "col_offset", 0)
+        end = getattr(node, "end_col_offset", None) if getattr(node, "end_lineno", 0) == number else None
+        if not line.isascii():
+            # Python counts columns in bytes.
+            data = line.encode(errors="replace")
+            start, end = (len(data[:offset].decode(errors="replace")) for offset in (start, end))
+        offset = self.source.offset(number - 1)
+        return self.source.span(offset + start, offset + (len(line) if end is None else min(end, len(line))))
+
+
+def entry_source(program: Word, is_module: bool, workspace: Workspace) -> Source | None:
+    """What `python program` or `python -m program` would run, if it is at hand."""
+    stem = program.text.replace(".", "/")
+    modules = (f"{root}{stem}{ending}" for root in ("", "src/") for ending in ("/__main__.py", ".py"))
+    try:
+        return next(filter(None, map(workspace.read, modules if is_module else [program.text])), None)
+    except InputError:
+        return None
+
+
+def parse(source: Source, files: Files) -> Code:
+    """Raises Unparsable."""
+    parsed: dict[tuple[object, str], Code | str] = files.cached("python", dict)
+    # A script may write one file several times, and a notebook's cells have the notebook's path.
+    key = (source.path if type(source) is Source and source.first_line == 1 else source, source.text)
+    outcome = parsed.pop(key, None)
+    if outcome is None:
+        outcome = _parse(source)
+        while sum(len(text) for _, text in parsed) > MAX_TOTAL_LENGTH:
+            del parsed[next(iter(parsed))]
+    parsed[key] = outcome
+    if isinstance(outcome, str):
+        raise Unparsable(outcome)
+    return outcome
+
+
+def _parse(source: Source) -> Code | str:
+    if len(source.text) > MAX_MODULE_LENGTH:
+        return f"{source.path} is longer than {MAX_MODULE_LENGTH:,} characters, the limit for a Python file"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return Code(source, ast.parse(source.text))
+    except SyntaxError as error:
+        return f"{source.path}:{error.lineno or 1} could not be parsed as Python ({error.msg})"
+    except (ValueError, RecursionError, MemoryError):
+        return f"{source.path} could not be parsed as Python"
+
+
+def _yields(function: ast.AST) -> bool:
+    pending = list(ast.iter_child_nodes(function))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef | ast.Call):
+            pending += ast.iter_child_nodes(node)
+    return False
+
+
+def last_name(node: ast.AST | None) -> str:
+    """`c` for `c` and for `a.b.c`, and nothing for any other expression."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
