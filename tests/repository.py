@@ -70,6 +70,9 @@ class Repository:
                 path.symlink_to(content)
             elif content is not None:
                 path.write_bytes(content if isinstance(content, bytes) else content.encode())
+            elif not any(path.parent.iterdir()):
+                # As git does.
+                path.parent.rmdir()
         return self.path
 
     def commit(self, files):

@@ -13,6 +13,7 @@ from analyzer.data.formats import FORMATS, format_of
 from analyzer.diff.name_search import NameSearch
 from analyzer.diff.watched_files import WatchedFiles
 from analyzer.files import Files
+from analyzer.frameworks.registry import PACKAGE_NAMES
 from analyzer.inputs.discovery import may_launch, text_of
 from analyzer.inputs.kinds import RECIPE_ENDINGS
 from analyzer.pipeline.analysis import Check, analyze
@@ -86,7 +87,7 @@ class Project:
 
     def _pinned_by(self, pins: Collection[str], paths: Collection[str], naming: Collection[str]) -> Iterator[str]:
         """Those that lie below one of the pin files or name one, and have a run whose package is named there."""
-        packages = _framework_packages() if pins else set()
+        packages = set(map(package_name, PACKAGE_NAMES))
         named = {path: packages & _package_names(text_of(path, self._files)) for path in pins}
         folders = tuple(os.path.join(os.path.dirname(path), "") for path in pins if named[path])
         if not folders:
@@ -102,12 +103,6 @@ class Project:
         if not counts_rows:
             facts = facts._replace(dataset_size=facts.dataset_size or _MANY_ROWS)
         return self._request._replace(paths=(), found=[*map(os.path.relpath, paths)], facts=facts, is_compared=False)
-
-
-def _framework_packages() -> set[str]:
-    from analyzer.engine.recognise import all_frameworks
-
-    return {package_name(package.name) for framework in all_frameworks() for package in framework.packages}
 
 
 def _package_names(text: str) -> set[str]:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 from analyzer.config.model import Progress, Request
 from analyzer.diff.difference import run_change
+from analyzer.diff.named_configs import is_config
 from analyzer.diff.setting_changes import setting_changes
 from analyzer.diff.side import ComparedRun, Side, analyze_side, paired
 from analyzer.errors import InputError
 from analyzer.files import Files
-from analyzer.findings import listed
+from analyzer.findings import Severity, listed
 from analyzer.inputs.load import STANDARD_INPUT
+from analyzer.launch.checks.arguments import named_values
 from analyzer.pipeline.collect import collect
 from analyzer.pipeline.secrets import Masker
 from analyzer.result.model import Analysis, Difference
@@ -46,23 +48,35 @@ def _side(path: str, request: Request, files: Files, progress: Progress) -> Side
 
 def _not_compared(old: ComparedRun, new: ComparedRun, old_path: str, new_path: str) -> Iterator[str]:
     found = setting_changes(old, new, ())
-    for run, path in ((old, old_path), (new, new_path)):
-        if run.result.gaps and not run.result.logs:
-            yield f"{path} takes settings from {listed(run.result.gaps)}, which could not be read."
-    if not found.compared:
-        yield "No setting is known on both sides."
-    elif found.one_sided:
-        yield f"Only one side shows {counted(len(found.one_sided), 'settings')}: {listed(found.one_sided, most=6)}."
+    unread = {old_path: _unread(old), new_path: _unread(new)}
+    for sources in filter(None, dict.fromkeys(unread.values())):
+        paths = listed(path for path, own in unread.items() if own == sources)
+        yield f"any settings that come from {listed(sources)}, for {paths}."
+    if found.one_sided or not found.compared:
+        names = f"{listed(found.one_sided, most=6)}, which only one side shows. " if found.one_sided else ""
+        yield f"{names}Both sides show {counted(found.compared or 'no', 'settings')}."
+
+
+def _unread(run: ComparedRun) -> tuple[str, ...]:
+    """Where a launch may take further settings from."""
+    if run.result.logs:
+        return ()
+    read = {config.key for config in run.configs}
+    missing = (text for name, text, _ in named_values(run.words) if is_config(name, text) and name not in read)
+    return tuple(dict.fromkeys((*missing, *run.result.gaps)))
 
 
 def _joined(first: Analysis, second: Analysis) -> Analysis:
+    """Of the findings, it keeps those that bear on the comparison: errors, and what could not be read."""
     found = [(one.finding, one.run) for one in first.findings]
     found += ((one.finding, None if one.run is None else one.run + len(first.runs)) for one in second.findings)
     return second._replace(
         inputs=[*first.inputs, *second.inputs],
         commands=[*first.commands, *second.commands],
         runs=[*first.runs, *second.runs],
-        findings=collect(found),
+        findings=collect(
+            (one, run) for one, run in found if one.severity is Severity.ERROR or one.rule.marks_unchecked
+        ),
         problems=[*first.problems, *second.problems],
         faults=[*first.faults, *second.faults],
         credentials=first.credentials | second.credentials,

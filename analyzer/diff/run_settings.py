@@ -14,6 +14,7 @@ from analyzer.shell.model import Word
 from analyzer.source import HOLE, Span
 from analyzer.values import Origin, show
 
+_NUMBERS_OR_SWITCH = r"(?i)-?\d{1,9}(?:\.\d{1,9})?(?:e-?\d\d?)?(?:,\d{1,3})*|true|false|on|off|yes|no|"
 _OVERRIDE = r"[+~]*([A-Za-z_][\w.@/-]*)="
 
 
@@ -23,6 +24,8 @@ class Entry(NamedTuple):
     origin: Origin = Origin.DECLARED
     # Whether it only names a config whose own entries are compared.
     names_read_config: bool = False
+    # Whether the text is compared but never shown.
+    is_private: bool = False
 
 
 def settings_of(run: ComparedRun) -> dict[str, Entry]:
@@ -36,8 +39,14 @@ def settings_of(run: ComparedRun) -> dict[str, Entry]:
         if name not in result.settings and not _is_among(entry, entries):
             entries[name] = entry
     read = {config.key.replace("-", "_") for config in run.configs}
+    config_spans = {
+        entry.spans[:1]
+        for name, entry in entries.items()
+        if (name in read or (name.startswith("argument ") and "" in read)) and is_config("", entry.text)
+    }
+    # By place and not by name, since a framework may note under a second key that it has read the file.
     for name, entry in entries.items():
-        if (name in read or (name.startswith("argument ") and "" in read)) and is_config("", entry.text):
+        if entry.spans and entry.spans[:1] in config_spans:
             entries[name] = entry._replace(names_read_config=True)
     for config in run.configs:
         entries = dict(_unread_entries(config, run)) | entries
@@ -53,6 +62,16 @@ def launcher_settings_of(run: ComparedRun) -> dict[str, Entry]:
         entries[name] = entries[name]._replace(names_read_config=True)
     program = next((_text([word]) for word in run.words if word.text == result.program), result.program)
     return {"launcher": Entry(result.launcher), "entry script": Entry(program), **entries}
+
+
+def environment_of(run: ComparedRun) -> dict[str, Entry]:
+    """The exported variables, less those that only make up the command. Any text in them may be a credential."""
+    expanded = {name for word in run.words for name in word.variables}
+    return {
+        f"${name}": Entry(_text([word]), (word.span,), is_private=not re.fullmatch(_NUMBERS_OR_SWITCH, word.text))
+        for name, word in run.environment.items()
+        if name not in expanded and word.text != HOLE
+    }
 
 
 def _entries(settings: Mapping[str, Setting], written: Mapping[str, Entry]) -> dict[str, Entry]:
@@ -97,16 +116,16 @@ def _grouped(words: Sequence[Word]) -> list[list[Word]]:
     groups: list[list[Word]] = []
     for word in words:
         takes_values = bool(groups) and is_flag(groups[-1][0]) and "=" not in groups[-1][0].text
-        # The first word after a flag is its value even if it looks like an override, unless more of those follow.
         is_override = bool(re.match(_OVERRIDE, word.text))
-        if takes_values and not is_flag(word) and not (is_override and _takes_no_override(groups[-1])):
+        if takes_values and not is_flag(word) and not (is_override and _ends_at_override(groups[-1])):
             groups[-1].append(word)
         else:
             groups.append([word])
     return groups
 
 
-def _takes_no_override(group: Sequence[Word]) -> bool:
+def _ends_at_override(group: Sequence[Word]) -> bool:
+    """A flag's first value may look like an override, unless the flag is known to introduce overrides."""
     return len(group) > 1 or group[0].text in ("--opts", "--options", "--cfg-options", "--set", "-m", "--multirun")
 
 
@@ -116,10 +135,10 @@ def _text(words: Sequence[Word]) -> str:
 
 def _with_variables(text: str, needs: Sequence[str]) -> str:
     """Puts each unknown part's variable in its place, where it is clear which one that is."""
-    names = [need.removeprefix("$") for need in needs]
-    if len(names) == text.count(HOLE) and all(re.fullmatch(r"\w+", name) for name in names):
-        for name in names:
-            text = text.replace(HOLE, f"${{{name}}}", 1)
+    if len(needs) == text.count(HOLE):
+        for need in needs:
+            is_variable = re.fullmatch(r"\$?\w+", need)
+            text = text.replace(HOLE, f"${{{need.removeprefix('$')}}}" if is_variable else f"<{need}>", 1)
     return text.replace(HOLE, "…")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from analyzer.diff.plan_changes import figure_of
-from analyzer.diff.run_settings import Entry, launcher_settings_of, settings_of
+from analyzer.diff.run_settings import Entry, environment_of, launcher_settings_of, settings_of
 from analyzer.diff.side import ComparedRun
 from analyzer.findings import Severity
 from analyzer.pipeline.secrets import Masker, is_credential
@@ -54,7 +54,7 @@ def setting_changes(old: ComparedRun, new: ComparedRun, plan: Sequence[PlanChang
         changes_plan = any(span.overlaps(other) for span in spans for other in plan_spans)
         changes.append(SettingChange(name, _shown(name, first), _shown(name, second), changes_plan))
     changes += _version_changes(old.result, new.result)
-    changes.sort(key=lambda change: not change.changes_plan)
+    changes.sort(key=lambda change: (not change.changes_plan, None in (change.before, change.after)))
     return SettingChanges(tuple(changes), len(names) - len(one_sided), one_sided)
 
 
@@ -65,14 +65,15 @@ def _all_entries(old: ComparedRun, new: ComparedRun) -> tuple[dict[str, Entry], 
         for entries, run in ((before, old), (after, new)):
             for name, entry in launcher_settings_of(run).items():
                 entries[f"launcher.{name}" if name in taken else name] = entry
+            entries |= environment_of(run)
     return before, after
 
 
 def _is_left_out(name: str, before: Entry | None, after: Entry | None) -> bool:
     entries = [entry for entry in (before, after) if entry]
-    if _PER_RUN.search(name.lower()) or all(entry.names_read_config for entry in entries):
+    if _PER_RUN.search(name.lower().removeprefix("$")) or all(entry.names_read_config for entry in entries):
         return True
-    return any(is_credential(name, entry.text) for entry in entries)
+    return any(is_credential(name.removeprefix("$"), entry.text) for entry in entries)
 
 
 def _is_stated(entry: Entry | None) -> bool:
@@ -124,6 +125,8 @@ def _as_logged(text: str) -> list[object]:
 def _shown(name: str, entry: Entry | None) -> SettingValue | None:
     if entry is None:
         return None
+    if entry.is_private:
+        return SettingValue("(hidden)")
     # With its name in front, a credential within the value is masked as it is in any other report.
     text = Masker()(f"{name}={entry.text}")[len(name) + 1 :]
     return SettingValue(text, is_default=entry.origin is Origin.DEFAULT)

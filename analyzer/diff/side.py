@@ -23,9 +23,10 @@ _NEIGHBOURS = 32
 
 class ComparedRun(NamedTuple):
     result: RunResult
-    # Its command, and the configs that the command names.
+    # Its command, the configs that the command names, and the variables that the script exports to it.
     words: Sequence[Word] = ()
     configs: Sequence[NamedConfig] = ()
+    environment: Mapping[str, Word] = {}
 
 
 class Side(NamedTuple):
@@ -57,12 +58,11 @@ class LaunchKey(NamedTuple):
 
 
 def analyze_side(request: Request, files: Files, progress: Progress, check: Check = lambda _: ()) -> Side:
-    commands: dict[LaunchKey, tuple[Sequence[Word], Sequence[NamedConfig]]] = {}
+    commands: dict[LaunchKey, tuple[Sequence[Word], Sequence[NamedConfig], Mapping[str, Word]]] = {}
 
     def read_configs(target: Target) -> Iterable[Finding]:
         for command in (candidate.launch.command for candidate in target.candidates if candidate.is_run):
-            key = LaunchKey.of_command(command)
-            commands[key] = command.words, configs_named_in(key.words, command.workspace)
+            commands[LaunchKey.of_command(command)] = command.words, configs_named_in(command), command.environment
         return check(target)
 
     analysis = analyze(request._replace(is_compared=True), files, progress, read_configs)

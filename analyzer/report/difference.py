@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from analyzer.findings import Severity, listed
 from analyzer.report.common import tally, worst_first
-from analyzer.report.excerpts import write_finding
+from analyzer.report.excerpts import place_name, write_finding
 from analyzer.report.page import Page, cells
 from analyzer.result.model import Analysis, Difference, PlanChange, Reported, RunChange, SettingChange, SettingValue
 from analyzer.values import counted, show
@@ -40,7 +40,7 @@ def is_fatal(change: PlanChange) -> bool:
 
 def one_per_line(group: Sequence[RunChange]) -> list[RunChange]:
     """The passes of a loop share a line."""
-    return list({(change.span.path, change.span.line): change for change in group}.values())
+    return list({place_name(change.span): change for change in group}.values())
 
 
 def caption(group: Sequence[RunChange], difference: Difference) -> str:
@@ -55,8 +55,8 @@ def caption(group: Sequence[RunChange], difference: Difference) -> str:
 
 def shown_plan(change: RunChange) -> list[PlanChange]:
     """The data's name is not repeated where a setting shows it."""
-    values = {(one.before and one.before.text, one.after and one.after.text) for one in change.settings}
-    return [one for one in change.plan if one.name != "data" or (one.before, one.after) not in values]
+    values = {value.text for one in change.settings for value in (one.before, one.after) if value}
+    return [one for one in change.plan if one.name != "data" or values.isdisjoint((one.before, one.after))]
 
 
 def transition(change: PlanChange) -> str:
@@ -107,19 +107,17 @@ def headline(analysis: Analysis, difference: Difference) -> str:
 def verdict(analysis: Analysis, difference: Difference) -> str:
     if difference.after is None:
         return headline(analysis, difference) or "no run changed, and nothing new was found"
-    settings = {one.name for change in difference.runs for one in change.settings}
-    statuses = [change.status for change in difference.runs]
-    parts = []
-    if settings:
-        parts.append("1 setting differs" if len(settings) == 1 else f"{len(settings)} settings differ")
-    if any(change.plan for change in difference.runs if change.status == "changed"):
-        parts.append("so does the plan" if settings else "the plan differs")
-    elif settings:
-        parts.append("no known figure of the plan does")
-    if lone := len(statuses) - statuses.count("changed"):
-        parts.append(f"{counted(lone, 'runs')} {'is' if lone == 1 else 'are'} on one side only")
-    nothing = "no difference in what could be compared" if difference.not_compared else "same settings and same plan"
-    return listed(parts) or nothing
+    count = len({one.name for change in difference.runs for one in change.settings})
+    shared = [change for change in difference.runs if change.status == "changed"]
+    settings = "1 setting differs" if count == 1 else f"{count} settings differ"
+    if any(change.plan for change in shared):
+        answer = f"{settings}, and so does the plan" if count else "the plan differs"
+    elif count:
+        answer = f"{settings}, with no known effect on the batch size or the steps"
+    else:
+        answer = "no difference in what both sides show" if difference.not_compared else "no setting differs"
+    lone = len(difference.runs) - len(shared)
+    return f"{answer}; {counted(lone, 'runs')} on one side only" if lone else answer
 
 
 def old_findings(difference: Difference) -> str:
@@ -129,22 +127,23 @@ def old_findings(difference: Difference) -> str:
 
 def write_difference(page: Page, analysis: Analysis, difference: Difference) -> None:
     if difference.after is not None:
-        page.paragraph([], f"{difference.before} → {difference.after}: {verdict(analysis, difference)}.", "bold")
+        page.paragraph([], f"{difference.before} → {difference.after}", "dim")
+        answer = verdict(analysis, difference)
+        page.paragraph([], f"{answer[0].upper()}{answer[1:]}.", "bold")
     for group in alike(difference.runs):
         if difference.after is None or len(analysis.runs) > 2:
             page.gap()
-            lines = (f"{change.span.path}:{change.span.line}" for change in one_per_line(group))
+            lines = (place_name(change.span) for change in one_per_line(group))
             page.paragraph([], listed(lines, most=4), "bold")
             page.paragraph([], caption(group, difference), "dim")
         _write_tables(page, group[0])
-    shown = analysis.findings if difference.after is None else serious(analysis.findings)
-    for reported in worst_first(shown):
+    for reported in worst_first(analysis.findings):
         page.gap()
         write_finding(page, reported.finding)
     page.gap()
     for reported in serious(difference.ignored):
         span, finding = reported.finding.locations[0].span, reported.finding
-        page.paragraph([("Now ignored: ", "bold")], f"{span.path}:{span.line} {finding.rule.name}: {finding.message}")
+        page.paragraph([("Now ignored: ", "bold")], f"{place_name(span)} {finding.rule.name}: {finding.message}")
     for sentence in difference.not_compared:
         page.paragraph([("Not compared: ", "bold")], sentence)
     if difference.after is None:
@@ -154,26 +153,38 @@ def write_difference(page: Page, analysis: Analysis, difference: Difference) -> 
 
 
 def _write_tables(page: Page, change: RunChange) -> None:
-    plan = shown_plan(change)
-    # One very long name must not push all values to the right.
-    widths = [cells(label) for label in (*(one.name for one in change.settings), *(one.label for one in plan))]
-    width = max((width for width in widths if width <= page.width * 0.6), default=0)
-
-    def lead(label: str) -> str:
-        return f"  {label}{' ' * max(0, width - cells(label))}  "
-
     if change.settings:
         page.gap()
+    widths = (cells(one.name) for one in change.settings)
+    # A few very long names must not push all values to the right.
+    width = max((width for width in widths if width <= page.width * 0.6), default=0)
     for setting in change.settings:
-        text = " → ".join(map(_value, clipped(setting)))
-        page.paragraph([lead(setting.name)], text, "bold" if setting.changes_plan else "", indent=width + 4)
+        _write_setting(page, setting, width)
+    plan = shown_plan(change)
     if plan:
         page.gap()
     if plan and change.settings:
-        page.line(("  effect on the plan:", "dim"))
+        page.line(("  Effect on the plan:", "dim"))
+    width = max((cells(one.label) for one in plan), default=0)
     for one in plan:
         remark = "  (--dataset-size gives the count)" if one.ratio else ""
-        page.line(lead(one.label), (transition(one), "bold red" if is_fatal(one) else "bold"), (remark, "dim"))
+        style = "bold red" if is_fatal(one) else "bold"
+        page.line(f"  {one.label:{width}}  ", (transition(one), style), (remark, "dim"))
+
+
+def _write_setting(page: Page, setting: SettingChange, width: int) -> None:
+    before, after = map(_value, clipped(setting))
+    lead = f"  {setting.name}{' ' * (width - cells(setting.name))}  "
+    style = "bold" if setting.changes_plan else ""
+    if cells(f"{lead}{before} → {after}") <= page.width:
+        page.line(lead, (f"{before} → {after}", style))
+        return
+    page.line(f"  {setting.name}")
+    if cells(f"      {before} → {after}") <= page.width:
+        page.line("      ", (f"{before} → {after}", style))
+    else:
+        page.paragraph(["        "], before, style)
+        page.paragraph(["      → "], after, style)
 
 
 def _value(value: SettingValue | None) -> str:

@@ -24,7 +24,9 @@ from analyzer.report.difference import (
     verdict,
 )
 from analyzer.report.escaping import code, prose
+from analyzer.report.excerpts import place_name
 from analyzer.report.markdown_fixes import fix_blocks, fix_count
+from analyzer.report.output import MARKDOWN_TITLE
 from analyzer.result.model import Analysis, Difference, PlanChange, RunChange, SettingChange, SettingValue
 from analyzer.source import Span
 from analyzer.values import counted
@@ -65,7 +67,7 @@ class Document:
         shown_tables = _fitting(tables, room := room - _size(shown_worst))
         shown_remarks = _fitting(remarks, room := room - _size(shown_tables))
         shown_notes = _fitting(notes, room - _size(shown_remarks))
-        blocks = [f"### analyze: {self._title()}", *shown_tables[:_MOST_UNFOLDED]]
+        blocks = [MARKDOWN_TITLE + self._title(), *shown_tables[:_MOST_UNFOLDED]]
         blocks += _folded(shown_tables[_MOST_UNFOLDED:], "more tables")
         if difference and any(one.ratio for change in difference.runs for one in change.plan):
             blocks.append("<sub>≈ is a ratio. For step counts, give `dataset-size` in `analyze.toml`.</sub>")
@@ -102,7 +104,7 @@ class Document:
         return paths + verdict(self._analysis, difference)
 
     def _place(self, span: Span) -> str:
-        name, address = code(f"{span.path}:{span.line}"), self._link(span)
+        name, address = code(place_name(span)), self._link(span)
         return f"[{name}]({address})" if address else name
 
     def _change_tables(self, difference: Difference) -> list[str]:
@@ -113,7 +115,7 @@ class Document:
         change = group[0]
         spans = (one.span for one in one_per_line(group))
         is_gone = change.status == "removed"
-        names = (code(f"{span.path}:{span.line}") if is_gone else self._place(span) for span in spans)
+        names = (code(place_name(span)) if is_gone else self._place(span) for span in spans)
         title = f"{listed(names, most=6)} · {prose(caption(group, difference))}"
         rows = [_setting_row(one) for one in change.settings]
         plan = [_plan_row(one) for one in shown_plan(change)]
@@ -152,7 +154,7 @@ class Document:
         blocks = [f"{heading} at {self._place(first.span)}", prose(shortened(finding.message, _LONGEST_MESSAGE))]
         if line := inert(first.span.text).strip():
             # With its number in front, no line can close the fence or begin a workflow command.
-            blocks.append(f"```text\n{first.span.line} │ {shortened(line, _LONGEST_LINE)}\n```")
+            blocks.append(f"```text\n{first.span.cell_line or first.span.line} │ {shortened(line, _LONGEST_LINE)}\n```")
         items = [prose(shortened(help, _LONGEST_MESSAGE)) for help in finding.help]
         if related := [self._place(span) + (label and f" ({prose(shortened(label))})") for span, label in others]:
             items.append(f"see {', '.join(related)}")

@@ -31,6 +31,7 @@ def removed(report):
         (f"bash setup.sh; {TRAIN}", "setup.sh", "warning"),
         (f"python make.py --output ds.json; {TRAIN} --deepspeed ds.json", "ds.json", "warning"),
         (f"cd $WORK; {TRAIN} --deepspeed ds.json", "ds.json", "warning"),
+        (f"source env.sh; {TRAIN}", "env.sh", "warning"),
         (f"rm -f old.json; {TRAIN}", "old.json", None),
         (f"echo '{DEEPSPEED}' > ds.json; {TRAIN} --deepspeed ds.json", "ds.json", None),
         (TRAIN, "out/.gitkeep", None),
@@ -58,10 +59,18 @@ def test_a_rename_names_the_new_path_and_stops_the_launch(tmp_path, command, opt
     repository.git("mv", "conf/ds.json", "conf/zero2.json")
     result = command(*options, "--format", "json", folder=tmp_path)
     report = json.loads(result.out)
-    (finding,) = (one for one in report["findings"] if one["severity"] == "error")
+    (finding,) = (one for one in report["findings"] if "ds.json" in one["message"])
     assert (result.status, report["runs"][0]["starts"]) == (1, "no")
     assert "renames conf/ds.json to conf/zero2.json" in finding["message"]
     assert [one["line"] for one in finding["locations"]] == [2, 1]
+    assert [(edit["line"], edit["text"]) for edit in finding["fixes"][0]["edits"]] == [(1, "conf/zero2.json")]
+
+
+def test_a_config_that_git_now_ignores_is_only_a_warning(tmp_path, command):
+    repository = Repository(tmp_path, {"a.sh": f"{TRAIN} --config own.yaml", "own.yaml": "a: 1"})
+    repository.commit({"own.yaml": None, "own.example.yaml": "a: 1", ".gitignore": "own.yaml"})
+    result = command("--base", "HEAD~", "--format", "json", folder=tmp_path)
+    assert removed(json.loads(result.out)) == [("warning", "a.sh", 1)]
 
 
 def test_it_can_be_ignored(since):

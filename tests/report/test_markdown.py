@@ -1,11 +1,16 @@
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from analyzer.diagnosis.change_rules import NAMED_FILE_REMOVED
+from analyzer.findings import Edit, Fix, Location
 from analyzer.report.escaping import prose
-from tests.rendering import outside_code, table_rows
-from tests.repository import BROKEN, HALVED, VERL, Repository
+from analyzer.report.markdown_fixes import fix_blocks
+from analyzer.source import Span
+from tests.rendering import outside_code, table_rows, to_html
+from tests.repository import BROKEN, HALVED, TRAIN, VERL, Repository
 
 _PIECES = [
     *"`*_~[]()<>|\\#!$&-+=.:'\" \n\r",
@@ -41,3 +46,27 @@ def test_runs_that_change_alike_share_a_table(tmp_path, command):
     out = command("--base", "HEAD", "--format", "markdown", folder=tmp_path).out
     assert "`a.sh:2` and `b.sh:2`" in out
     assert table_rows(out).count("total steps ≈ ×2") == 1
+
+
+def test_a_fix_is_counted_and_shown_as_a_diff(tmp_path, command):
+    repository = Repository(tmp_path, {"a.sh": f"DS=ds.json # ```\n{TRAIN} --deepspeed $DS\n", "ds.json": "{}"})
+    repository.git("mv", "ds.json", "zero2.json")
+    out = command("--base", "HEAD", "--format", "markdown", folder=tmp_path).out
+    assert "```diff\n@@ a.sh:1 @@\n-DS=ds.json # ```\n+DS=zero2.json # ```\n```" in out
+    assert "1 finding can be fixed with <code>analyze --base HEAD --fix</code>." in to_html(out)
+
+
+@pytest.mark.parametrize(
+    ("span", "text", "lines"),
+    [
+        (Span("a.sh", 3, 5, 3, 6, "ab \\ "), "", ["-ab \\·", "+ab \\"]),
+        (Span("a.sh", 3, 1, 4, 1, "# gone"), "", ["-# gone"]),
+        (Span("a.sh", 3, 1, 3, 1, "b"), "# a\n", ["-b", "+# a", "+b"]),
+    ],
+)
+def test_edits_as_a_diff(span, text, lines):
+    finding = NAMED_FILE_REMOVED.finding("x", [Location(span)], fixes=[Fix("mend it", (Edit(span, text),), False)])
+    assert [*fix_blocks(finding)] == [
+        "**Possible fix:** mend it",
+        "\n".join(["```diff", "@@ a.sh:3 @@", *lines, "```"]),
+    ]
