@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from analyzer.diagnosis.wording import name_edits, name_effects, name_eras, setting_name
@@ -9,7 +10,7 @@ from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.engine.suggest import identity, lifting_era, suggest
 from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule, Severity, listed
 from analyzer.planning.eras import describe
-from analyzer.planning.errors import GRPO, UNKNOWN_SETTING
+from analyzer.planning.errors import GRPO, INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.releases import Range
 from analyzer.values import Origin
 
@@ -21,6 +22,11 @@ FAILURE_OVERRULED = Rule(
     "next launch of this script on stock code will stop.",
     fires=Example(f"{GRPO} --num_generations 8", log="  2%|▏    | 2/100 [00:10<08:10,  5.00s/it]"),
     quiet=Example(f"{GRPO} --num_generations 3", log="  2%|▏    | 2/100 [00:10<08:10,  5.00s/it]"),
+)
+
+_PLACEHOLDER = (
+    r"<[A-Za-z][\w ./-]{0,60}>|(?<![$\w])\{\{? ?[A-Za-z_]\w{0,60} ?\}\}?|\.\.\.|\?\?\?"
+    r"|(?i:(?<![\w$/{-])(?:your[_-][\w-]+|to_?be_?filled|fill_?(?:me|in)\w*|(?:change|replace)_?me|todo|tbd|x{3,})(?![\w/]))"
 )
 
 Judged = tuple[Failure, Finding]
@@ -45,12 +51,15 @@ def judge_failures(prediction: Prediction, fixed: Sequence[Failure]) -> list[Jud
         sure = [failure for failure in failures if failure.certain][:1]
     errors = {identity(failure) for failure in (*shown, *sure)}
     judged = [(failure, _finding(prediction, failure, identity(failure) in errors, always)) for failure in failures]
-    return _with_absences_joined(judged)
+    return _with_absences_joined(_with_placeholders_joined(prediction, judged))
 
 
 def other_eras(prediction: Prediction) -> Iterator[Finding]:
     """What would stop a launch that starts in the leading era: a warning for newer releases, a note for older."""
-    if prediction.trained or (prediction.observed and prediction.observed.crashes) or prediction.leading.cannot_start:
+    observed = prediction.observed
+    # A log that got this far shows the release that is in use, and what others would do is beside the point.
+    has_started = observed and (observed.trained or observed.crashes or observed.bar or observed.settings)
+    if has_started or prediction.leading.cannot_start:
         return
     known = set(map(identity, prediction.leading.plan.failures))
     stock = [scenario for scenario in prediction.scenarios if not scenario.era.fork]
@@ -182,6 +191,31 @@ def _remedies(prediction: Prediction, failure: Failure) -> Iterator[str]:
         package = next(package for package in prediction.framework.packages if package.name == name)
         releases = describe(package, Range(scenario.era.ranges[name].low))
         yield f"{releases} starts this launch {scenario.plan.prerequisite or 'as it is'}"
+
+
+def _with_placeholders_joined(prediction: Prediction, judged: list[Judged]) -> list[Judged]:
+    """A template's blanks are filled in before anyone runs it, so all that they cause is one warning."""
+    blanks = [None if prediction.crash_showing(failure) else _placeholder(finding) for failure, finding in judged]
+    found = [(failure, blank) for (failure, _), blank in zip(judged, blanks, strict=True) if blank]
+    if not found:
+        return judged
+    names = list(dict.fromkeys(f"`{text}`" for _, (text, _) in found))
+    finding = INVALID_VALUE.finding(
+        f"fill in the placeholder{'s' if names[1:] else ''} {listed(names)} before the launch",
+        dict.fromkeys(location for _, (_, location) in found),
+        severity=Severity.WARNING,
+        subject="placeholder",
+    )
+    return [(found[0][0], finding), *(pair for pair, blank in zip(judged, blanks, strict=True) if not blank)]
+
+
+def _placeholder(finding: Finding) -> tuple[str, Location] | None:
+    """One that the finding quotes and points at."""
+    for location in finding.locations:
+        for match in re.finditer(_PLACEHOLDER, location.span.text):
+            if match[0] in finding.message:
+                return match[0], Location(location.span)
+    return None
 
 
 def _with_absences_joined(judged: list[Judged]) -> list[Judged]:

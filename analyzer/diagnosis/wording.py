@@ -13,7 +13,7 @@ from analyzer.planning.eras import Package, describe
 from analyzer.planning.plan import Plan
 from analyzer.releases import Range
 from analyzer.source import Span
-from analyzer.values import Origin, Value, counted
+from analyzer.values import Origin, Value
 
 _LAYOUT_NAMES = {
     "world_size": "the process count",
@@ -87,14 +87,13 @@ def name_effects(before: Plan, after: Plan) -> str:
     for name in names:
         old, new = before[name], after[name]
         if new.range:
-            label = after.label(name)
-            was = f" (was {old})" if (old.integer or old.bounds) and old.range != new.range else ""
-            effects.append(f"{'still ' if old.range == new.range else ''}{counted(new, label)}{was}")
+            was = f" (was {old})" if old.integer or old.bounds else ""
+            effects.append(f"{after.label(name)} {f'still {new}' if old.range == new.range else f'{new}{was}'}")
     ratio = (before["prompts_per_step"] / after["prompts_per_step"]).of("")
     if not after["total_steps"].range and before["prompts_per_step"].integer and ratio.number not in (None, 1):
         effects.append(f"total steps ≈ ×{ratio}")
     if enlarges_pass(before, after):
-        effects.append(f"a larger forward pass ({after['micro_batch_size']}, was {before['micro_batch_size']})")
+        effects.append(f"more memory ({after['micro_batch_size']} per device, was {before['micro_batch_size']})")
     return ", ".join(effects)
 
 

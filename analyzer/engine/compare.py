@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from analyzer.planning.eras import Era
 from analyzer.planning.framework import Framework
 from analyzer.planning.observed import Comparison, Observed
-from analyzer.planning.plan import Plan
+from analyzer.planning.plan import QUANTITIES, Plan
 from analyzer.settings.store import as_number
 from analyzer.values import Origin, Value
 
@@ -45,11 +45,17 @@ def _settings(plan: Plan, observed: Observed) -> Iterator[Comparison]:
             continue
         # An entry script may set what the launch leaves at its default.
         certain = key in plan.settings
+        # A fork has defaults of its own. Ours are held against the log only where a sum rests on them.
+        decisive = certain or bool(planned.spans) or _is_in_sums(plan, key)
         if isinstance(logged.data, bool):
             if (switch := plan.settings.switch(key)) is not None and switch != logged.data:
-                yield Comparison(key, planned, logged, False, key, certain=certain)
+                yield Comparison(key, planned, logged, False, key, decisive, certain)
         elif (planned := as_number(planned)).known and (logged := as_number(logged)).known:
-            yield Comparison(key, planned, logged, _are_equal(planned, logged), key, certain=certain)
+            yield Comparison(key, planned, logged, _are_equal(planned, logged), key, decisive, certain)
+
+
+def _is_in_sums(plan: Plan, key: str) -> bool:
+    return any(leaf.key == key for name in QUANTITIES for leaf in plan[name].leaves())
 
 
 def _are_equal(planned: Value, logged: Value) -> bool:

@@ -216,6 +216,10 @@ def completed_by_log(inputs: Inputs, observed: Observed) -> Inputs:
         for key, value in observed.settings.items()
         if (not settings.given[key].known if key in settings else settings.gaps)
     }
+    is_one_by_default = layout.distributed is False and layout.world_size.origin is Origin.DEFAULT
+    if is_one_by_default and observed.log.highest_rank.number:
+        # The log has other ranks, so something that the script does not show started them.
+        layout = Layout.unknown("the number of processes")._replace(visible_gpus=layout.visible_gpus)
     if not layout.world_size.known and observed["world_size"].known:
         world = observed["world_size"].of("processes")
         is_spread = (world / layout.nodes).integer is not None and layout.nodes.data != 1

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from analyzer.frameworks.registry import BY_NAME, COMMANDS, REGISTRY, load
 from analyzer.frameworks.unrecognised import LONE_LOG, UNRECOGNISED
-from analyzer.launch.model import Launch
+from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Log
 from analyzer.planning.framework import Framework, Match
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Value
+
+_WORKER_MODULES = ("ray", "submitit", "accelerate.notebook_launcher")
 
 
 class Recognition(NamedTuple):
@@ -83,7 +85,7 @@ def read_setup(
     stray = {word.span for defect in launch.command.defects for word in defect.stray if not word.text.strip()}
     launch = launch._replace(arguments=tuple(word for word in launch.arguments if word.span not in stray))
     framework = _reconsider(recognition, logs) if logs else recognition.framework
-    setup = framework.read(launch, entry)
+    setup = framework.read(_with_own_workers(launch, entry), entry)
     if launch.is_unseen:
         settings = _with_gaps(setup.settings, ("the launch script",))
         return framework, replace(setup, settings=settings, layout=launch.layout, failures=(), findings=())
@@ -93,6 +95,16 @@ def read_setup(
     if launch.is_excerpt:
         setup = replace(setup, doubt=Doubt("an excerpt may leave out the setting that explains it"))
     return framework, setup
+
+
+def _with_own_workers(launch: Launch, entry: EntryScript | None) -> Launch:
+    """A driver under Ray, or a program that spawns, starts its own workers: it is not known to train in one process."""
+    is_driver = any("ray" in wrapper.name.split() for wrapper in launch.command.wrappers)
+    spawns = entry and (not entry.imports.isdisjoint(_WORKER_MODULES) or {"spawn", "nprocs"} <= entry.names)
+    if launch.layout.distributed is not False or launch.launcher != "python" or not (is_driver or spawns):
+        return launch
+    layout = Layout.unknown("the number of workers that the program starts")
+    return launch._replace(layout=layout._replace(visible_gpus=launch.layout.visible_gpus))
 
 
 def _with_gaps(settings: Settings, gaps: tuple[str, ...]) -> Settings:

@@ -13,6 +13,7 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
+from analyzer.values import Value
 
 
 class Unrecognised(Framework):
@@ -24,7 +25,10 @@ class Unrecognised(Framework):
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings)
-        plan.add("world_size", inputs.layout.world_size, show=True)
+        processes = inputs.layout.world_size
+        if inputs.layout.distributed is False and inputs.setup.program is None:
+            processes = Value.unknown("the entry script, which may start processes of its own")
+        plan.add("world_size", processes, "processes", show=True)
         return plan
 
 

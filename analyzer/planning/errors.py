@@ -37,7 +37,7 @@ TOO_FEW_ROWS = Rule(
 
 
 def spelt_out(value: Value) -> str:
-    """`48 completions (3 processes × 16 a device)`, or `8 generations` for a plain setting."""
+    """`48 completions (3 GPUs × 16 per device)`, or `8 generations` for a plain setting."""
     formula = value.formula()
     return f"{value.with_unit()} ({formula})" if formula and formula != value.with_unit() else value.with_unit()
 

@@ -19,17 +19,17 @@ class Quantity(NamedTuple):
 
 # The quantities of the JSON report. A plan may hold others, for its own sums and comparisons.
 QUANTITIES = {
-    "world_size": Quantity("processes", "processes"),
-    "data_parallel_size": Quantity("data-parallel groups", "groups"),
-    "micro_batch_size": Quantity("samples a pass", "a device"),
-    "grad_accumulation_steps": Quantity("passes an update", "accumulation"),
-    "samples_per_step": Quantity("samples a step", "a step"),
-    "prompts_per_step": Quantity("rows a step", "rows a step"),
-    "updates_per_step": Quantity("updates a step", "updates"),
+    "world_size": Quantity("GPUs", "GPUs"),
+    "data_parallel_size": Quantity("data-parallel size", "data-parallel groups"),
+    "micro_batch_size": Quantity("batch size per device", "per device"),
+    "grad_accumulation_steps": Quantity("gradient accumulation", "gradient accumulation"),
+    "samples_per_step": Quantity("effective batch size", "per step"),
+    "prompts_per_step": Quantity("rows per step", "rows per step"),
+    "updates_per_step": Quantity("optimizer updates per step", "updates"),
     "train_rows": Quantity("training rows", "rows"),
-    "steps_per_epoch": Quantity("steps an epoch", "steps an epoch"),
+    "steps_per_epoch": Quantity("steps per epoch", "steps per epoch"),
     "total_steps": Quantity("total steps", "steps"),
-    "steps_per_checkpoint": Quantity("steps a checkpoint", "steps a checkpoint"),
+    "steps_per_checkpoint": Quantity("steps per checkpoint", "steps per checkpoint"),
 }
 # Only a log has these.
 PROGRESS = {"last_step": Quantity("last step", "steps"), "samples_seen": Quantity("samples seen", "samples")}
@@ -37,7 +37,7 @@ PROGRESS = {"last_step": Quantity("last step", "steps"), "samples_seen": Quantit
 OPTIONAL = {
     "warmup_steps": Quantity("warm-up steps", "warm-up steps"),
     # The samples that share a prompt.
-    "group_size": Quantity("samples a prompt", "generations"),
+    "group_size": Quantity("generations per prompt", "generations"),
     # The GPUs of a node that do not train, such as one that serves vLLM.
     "reserved_gpus": Quantity("GPUs kept from training", "GPUs"),
 }
@@ -84,7 +84,7 @@ class Plan:
         self.skipped: list[Skipped] = []
         # A setting, or a default, under which rows may be dropped: a log with fewer steps is then no error.
         self.row_filter: Value | None = None
-        # Whether a rank gets the samples of all its passes in one piece, or each pass is dealt to the ranks in turn.
+        # Whether a GPU gets its samples for a whole step in one piece, and not one forward pass at a time.
         self.deals_whole_shares = True
         # How many splits leave a remainder that the framework lets pass. No suggestion adds one.
         self.uneven_splits = 0
@@ -94,7 +94,7 @@ class Plan:
     def add(self, name: str, value: Value, label: str = "", unit: str = "", *, show: bool | None = None) -> Value:
         """Records a quantity, and returns it as later sums should print it.
 
-        `label` is the framework's own word for it, as in "completions a step". Unless `show` says otherwise, it is
+        `label` is the framework's own word for it, as in "sequences per step". Unless `show` says otherwise, it is
         printed if it was worked out here.
         """
         usual = _ALL.get(name, Quantity(name.replace("_", " "), value.unit))
@@ -109,6 +109,10 @@ class Plan:
 
     def label(self, name: str) -> str:
         return self.labels.get(name) or (_ALL[name].label if name in _ALL else name.replace("_", " "))
+
+    def add_gpus(self, processes: Value, *, show: bool | None = None) -> Value:
+        """Records `world_size`. In a framework's run each process has a GPU, so sums count GPUs."""
+        return self.add("world_size", processes, unit="GPUs", show=show)
 
     def add_rows(self, inputs: Inputs, expected: Value) -> Value:
         """Records `train_rows`: the log's if it gives them, else what the settings leave of the data."""

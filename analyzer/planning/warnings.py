@@ -43,7 +43,8 @@ ROWS_CAPPED = Rule(
     Severity.WARNING,
     "A cap on the rows leaves data out of training",
     "Example configs cap the rows so that a demonstration ends soon. Copied to real data, the cap silently drops "
-    "every row past it. There is no finding where the rows are known to be fewer than the cap.",
+    "every row past it. It is a warning where the data is known to have more rows than the cap, or the log trains on "
+    "just the cap. Where the rows are not known it is a note.",
     fires=Example(_CAPPED, "--dataset-size 20000"),
     quiet=Example(_CAPPED, "--dataset-size 800"),
 )
@@ -60,7 +61,8 @@ NO_CHECKPOINT = Rule(
     "no-checkpoint",
     Severity.WARNING,
     "The run leaves nothing to resume from",
-    "It saves no checkpoint, even at its end, or saves only the weights although it is meant to be resumed.",
+    "It saves no checkpoint, even at its end, or saves only the weights although it is meant to be resumed. Saving "
+    "that is turned off on purpose is a note, unless the run is known to be long.",
     fires=Example(f"{TRAIN} --save_only_model --resume_from_checkpoint out/checkpoint-500"),
     quiet=Example(f"{TRAIN} --save_only_model"),
 )
@@ -85,16 +87,18 @@ def logged_total(reading: Reading, label: str = "") -> list[Location]:
     return locate(reading.observed["total_steps"], label) if reading.observed else []
 
 
-def rows_capped(cap: Value, rows: Value, data: str = "the data") -> Iterator[Finding]:
-    """`rows` are those of `data` before the cap, and may be unknown."""
+def rows_capped(cap: Value, rows: Value, data: str = "the data", is_reached: bool = False) -> Iterator[Finding]:
+    """`rows` are those of `data` before the cap, if known. `is_reached` says that a log shows the cap at work."""
     if cap.number is None or (rows.range and rows.range[1] <= cap.number):
         return
+    help = [f"remove {cap.key} to train on every row"]
     if rows.number is None:
         message = f"{cap.key} keeps only the first {cap} rows of {data}, however many there are"
     else:
         message = f"{cap.key} keeps only {cap} of the {rows} rows of {data}"
-    help = [f"remove {cap.key} to train on every row"]
-    yield ROWS_CAPPED.finding(message, locate(cap, "the other rows are dropped"), help, subject=cap.key)
+    # The cap was written on purpose, so it is a warning only where the numbers show the loss.
+    severity = Severity.WARNING if rows.known or is_reached else Severity.NOTE
+    yield ROWS_CAPPED.finding(message, locate(cap, "the other rows are dropped"), help, severity, cap.key)
 
 
 def warmup_outlasts_run(reading: Reading) -> Iterator[Finding]:

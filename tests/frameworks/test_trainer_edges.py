@@ -123,7 +123,7 @@ def test_accumulation_given_to_accelerate_alone_does_nothing(analyze):
     [(TRAINS, 1, ["tasks-train-alone"]), (f"import os\nos.environ['RANK'] = rank\n{TRAINS}", None, [])],
 )
 def test_sruns_copies(analyze, entry, processes, rules):
-    report = analyze(f"#SBATCH --ntasks=4\nsrun python train.py {FLAGS}", files={"train.py": entry})
+    report = analyze(f"#!/bin/bash\n#SBATCH --ntasks=4\nsrun python train.py {FLAGS}", files={"train.py": entry})
     assert (report.plan("world_size"), report.rules()) == (processes, rules)
 
 

@@ -21,7 +21,7 @@ O^O/ \_/ \    Batch size per device = 8 | Gradient accumulation steps = 4
 """
 
 
-@pytest.mark.parametrize(("batch", "completions"), [(1, None), (8, 32)])
+@pytest.mark.parametrize(("batch", "completions"), [(1, 32), (2, None), (8, 32)])
 def test_a_batch_that_holds_no_whole_groups_is_raised_and_not_refused(analyze, batch, completions):
     report = analyze(SCRIPT, files={"run.py": GRPO.format(batch)})
     assert (report.rules("error"), report.plan("samples_per_step")) == ([], completions)

@@ -125,7 +125,7 @@ class Axolotl(Trainer):
         super().add_batch(plan, inputs, era)
         if _samples_groups(plan.settings):
             group = plan.add("group_size", plan.settings.number("trl.num_generations"))
-            plan.add("prompts_per_step", plan["samples_per_step"] / group, "prompts a step")
+            plan.add("prompts_per_step", plan["samples_per_step"] / group, "prompts per step")
 
     def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         groups, settings = plan["world_size"], plan.settings
@@ -247,7 +247,7 @@ class Axolotl(Trainer):
         batch, size = settings.number("batch_size"), settings.number(self.micro_batch_key)
         if batch.number and size.number and batch.number > size.number and ACCUMULATION not in settings:
             yield SETTING_HAS_NO_EFFECT.finding(
-                f"batch_size {batch} only shortens the run: the accumulation stays 1, so a device takes {size} a step",
+                f"batch_size {batch} only shortens the run: gradient accumulation stays 1, with {size} per device",
                 [*locate(batch), *locate(size)],
                 [f"replace it by {ACCUMULATION}: {batch // size}"],
                 subject="batch_size",

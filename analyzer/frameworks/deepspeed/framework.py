@@ -29,7 +29,7 @@ _CONFIG = '{{"train_batch_size": {}, "train_micro_batch_size_per_gpu": 4, "gradi
 DEEPSPEED_BATCH = Rule(
     "deepspeed-batch-identity",
     Severity.ERROR,
-    "DeepSpeed's batch is not the micro batch × accumulation × processes",
+    "DeepSpeed's batch size is not the micro batch size × gradient accumulation × GPUs",
     "DeepSpeed asserts this product after the model has loaded. A config with fixed numbers fits only the GPU count "
     "for which it was written.",
     fires=Example(_LOOP, files={"ds.json": _CONFIG.format(32)}),
@@ -127,10 +127,10 @@ class DeepSpeed(Framework):
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         setup, settings = _DeepSpeedSetup.of(inputs.setup), inputs.settings.with_defaults({})
         plan = Plan(settings)
-        processes = plan.add("world_size", inputs.layout.world_size)
+        processes = plan.add_gpus(inputs.layout.world_size)
         groups = Value.unknown("the model-parallel size") if setup.splits_model else processes
         groups = plan.add("data_parallel_size", groups)
-        units = {BATCH: "samples", MICRO_BATCH: "a device", ACCUMULATION: "accumulation"}
+        units = {BATCH: "samples", MICRO_BATCH: "per device", ACCUMULATION: "gradient accumulation"}
         batch, micro, passes = (require_positive(plan, settings.number(key, unit)) for key, unit in units.items())
         has_batch, has_micro, has_passes = (settings.is_set(key) is not False for key in units)
         if setup.reads_file and setup.is_config_final:

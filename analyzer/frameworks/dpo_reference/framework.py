@@ -111,7 +111,7 @@ class DpoReference(Framework):
         unit = "prompts" if str(hydra.chosen(config, "loss")) == "sft" else "pairs"
         trainer = plan.settings.get("trainer")
         is_sharded = "FSDP" in str(trainer)
-        world = plan.add("world_size", inputs.layout.world_size if is_sharded or not trainer.known else _ONE)
+        world = plan.add_gpus(inputs.layout.world_size if is_sharded or not trainer.known else _ONE)
         plan.add("data_parallel_size", world)
         batch = _add_batch(plan, world, unit)
         _add_schedule(plan, plan.add_rows(inputs, inputs.rows.of(unit)), batch)
@@ -152,14 +152,14 @@ class DpoReference(Framework):
 def _add_batch(plan: Plan, world: Value, unit: str) -> Value:
     settings = plan.settings
     batch = require_positive(plan, settings.number("batch_size", unit))
-    passes = require_positive(plan, settings.number("gradient_accumulation_steps", "accumulation"))
+    passes = require_positive(plan, settings.number("gradient_accumulation_steps", "gradient accumulation"))
     passes = plan.add("grad_accumulation_steps", passes)
     slices = (passes * world).of("slices")
-    micro = plan.add("micro_batch_size", batch // (passes * world), f"{unit} a pass")
+    micro = plan.add("micro_batch_size", batch // (passes * world))
     trained = micro * passes * world
     is_whole = trained.number in (None, batch.number)
-    plan.add("prompts_per_step", batch, f"{unit} used up a step", show=not is_whole)
-    plan.add("samples_per_step", batch if is_whole else trained, f"{unit} trained a step", show=not is_whole)
+    plan.add("prompts_per_step", batch, f"{unit} consumed per step", show=not is_whole)
+    plan.add("samples_per_step", batch if is_whole else trained, show=not is_whole)
     plan.add("updates_per_step", _ONE)
     if not world.known and (batch // passes).data == 0:
         # More GPUs only make the slices smaller.

@@ -51,8 +51,8 @@ def dpo_warnings(reading: Reading) -> Iterator[Finding]:
     if plan["steps_per_epoch"].data == 0:
         ending = "loops for ever" if plan.settings.is_set("n_epochs") is False else "saves the untrained model"
         message = f"{rows.with_unit()} do not fill one batch of {batch}, so the run makes no step and {ending}"
-        places = locate_all(batch, rows, plan.settings.get("n_epochs"))
-        yield TOO_FEW_ROWS.finding(message, places, severity=Severity.WARNING)
+        locations = locate_all(batch, rows, plan.settings.get("n_epochs"))
+        yield TOO_FEW_ROWS.finding(message, locations, severity=Severity.WARNING)
     else:
         yield from _losing_limit(reading)
     yield from _more_than_the_data(reading)

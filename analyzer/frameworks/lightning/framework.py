@@ -85,18 +85,18 @@ class Lightning(Framework):
         )
         nodes = plan.add("nodes", settings.number(NODES, "nodes"))
         world = devices if nodes.data == 1 else devices * nodes
-        world = plan.add("world_size", world if world.known else inputs.layout.world_size, unit="processes", show=True)
+        world = plan.add_gpus(world if world.known else inputs.layout.world_size, show=True)
         plan.add("data_parallel_size", world)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
         size = plan.add(
-            "micro_batch_size", require_positive(plan, settings.number(inputs.setup.micro_batch_key, "a device"))
+            "micro_batch_size", require_positive(plan, settings.number(inputs.setup.micro_batch_key, "per device"))
         )
         passes = plan.add("grad_accumulation_steps", require_positive(plan, settings.number(ACCUMULATION)))
         plan.add("prompts_per_step", plan.add("samples_per_step", world * size * passes))
         rows = plan.add_rows(inputs, inputs.rows.of("rows"))
         if entry is None or not _SPLITS.isdisjoint(entry.names):
             plan.row_filter = Value(True, Origin.ASSUMED, key="a split in the data module")
-        batches = plan.add("batches_per_epoch", _batches(plan, rows), "batches an epoch", "batches")
+        batches = plan.add("batches_per_epoch", _batches(plan, rows), "batches per epoch", "batches")
         per_epoch = plan.add("steps_per_epoch", batches if passes.data == 1 else ceil(batches / passes), unit="steps")
         plan.add("total_steps", _total(settings, per_epoch), unit="steps", show=True)
         if not self._is_before(era, "2.1"):
@@ -120,7 +120,7 @@ class Lightning(Framework):
             )
         passes, observed = reading.plan["grad_accumulation_steps"], reading.observed
         if observed and (passes.number or 1) > 1 and observed.trained and reading.agrees:
-            message = f"the bar counts one process's batches, and {passes} of them make a step"
+            message = f"the bar counts one GPU's batches, and with gradient accumulation {passes} of them make a step"
             if _is_step_limited(reading.inputs.settings):
                 message += "; its total counts steps, so it runs past 100%"
             yield SURPRISING_COUNT.finding(message, locate_all(passes, observed["last_step"]), subject="bar")
@@ -137,7 +137,7 @@ class Lightning(Framework):
         planned, logged = plan["batches_per_epoch"], observed[BAR_TOTAL]
         # Up to 1.9 the bar counts the validation batches too.
         if planned.known and logged.known and not self._is_before(era, "2.0"):
-            yield Comparison("batches_per_epoch", planned, logged, planned.data == logged.data, "batches an epoch")
+            yield Comparison("batches_per_epoch", planned, logged, planned.data == logged.data, "batches per epoch")
         planned, logged = plan["total_steps"], observed["last_step"]
         if observed.finished and planned.known and logged.known and planned.data == logged.data:
             yield Comparison("total_steps", planned, logged, True, "total steps")
@@ -193,7 +193,7 @@ def _check_validation(plan: Plan, batches: Value) -> None:
     if not interval.known or is_share(interval) or settings.number("trainer.limit_val_batches").number == 0:
         return
     if plan.can_check(SETTINGS_CONFLICT, batches) and (interval.number or 0) > (batches.number or 0):
-        message = f"validation is due every {interval.with_unit()}, and an epoch has only {batches} on each process"
+        message = f"validation is due every {interval.with_unit()}, and an epoch has only {batches} per GPU"
         help = ["to count batches across epochs, set --trainer.check_val_every_n_epoch null"]
         signatures = ["to the number of the training batches"]
         plan.failures.append(failure(SETTINGS_CONFLICT, message, [interval, batches], signatures, help=help))
@@ -204,7 +204,7 @@ def _limits(plan: Plan) -> Iterator[Finding]:
     limit, steps, epochs = settings.number(_LIMIT), settings.number(STEPS), settings.number(EPOCHS)
     if limit.data == 1 and not is_share(limit):
         yield SURPRISING_COUNT.finding(
-            "a limit of 1 is one batch an epoch", locate(limit), ["write 1.0 for all of them"], subject=_LIMIT
+            "a limit of 1 is one batch per epoch", locate(limit), ["write 1.0 for all of them"], subject=_LIMIT
         )
     length = (plan["steps_per_epoch"] * epochs).number
     if length and steps.number and min(length, steps.number) > 0 and length != steps.number:

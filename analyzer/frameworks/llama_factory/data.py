@@ -117,7 +117,9 @@ class Datasets:
         is_whole = not is_packed and uncapped.known and trained.number == uncapped.number
         if not is_below and not is_nominal and not is_whole and not _fits(rows, cap):
             is_one = len(self.each) < 2
-            yield from rows_capped(cap, rows if is_one else Value.unknown(), "the data" if is_one else "each dataset")
+            data, size = ("the data", rows) if is_one else ("each dataset", Value.unknown())
+            is_reached = not is_packed and bool(trained.range) and reading.observed is not None
+            yield from rows_capped(cap, size, data, is_reached)
 
 
 def _fits(rows: Value, cap: Value) -> bool:

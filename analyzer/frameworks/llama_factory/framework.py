@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.recognition import setting_keys
 from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.launch.model import Launch
-from analyzer.logs.model import Log, LogPattern, Stage
+from analyzer.logs.model import Hit, Log, LogPattern, Stage
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import MISSING_SETTING
 from analyzer.planning.framework import Match, Reading
@@ -40,6 +41,7 @@ _TRANSFORMERS = (
 _OWN_KEYS = frozenset({"stage", "finetuning_type", "cutoff_len", "template", "lora_target"})
 _CLI_MODULE = "llamafactory.cli"
 _OLD_ENTRY = "train_bash.py"
+_NEAR_THE_END = 0.9
 _INVALID_ROWS = "llama-factory.invalid"
 _PATTERNS = (
     LogPattern("llama-factory.line", "llamafactory.", r"llamafactory\.(?:cli|launcher|hparams|data|model|train)\b"),
@@ -217,6 +219,8 @@ class LlamaFactory(Trainer):
         if log.all("llama-factory.ppo") and notes["world_size"].spans == notes["samples_per_step"].spans:
             # PPO's total batch holds the buffer too, so it does not give the processes.
             notes.quantities.pop("world_size", None)
+        if (hit := log.last("llama-factory.record")) and _closes_run(hit):
+            notes.finished = hit.span
         if hit := log.last(_INVALID_ROWS):
             notes.facts[_INVALID_ROWS] = Value(True, Origin.OBSERVED, (hit.span,), "the check for invalid examples")
         if setup.layout.distributed is None and any(checks.NEEDS_TORCHRUN in one.message for one in notes.crashes):
@@ -244,6 +248,13 @@ class LlamaFactory(Trainer):
                 ["to start afresh, choose another output_dir or set overwrite_output_dir"],
                 subject="resumed",
             )
+
+
+def _closes_run(record: Hit) -> bool:
+    """The record of Trainer's summary has an epoch and no metric. So may one of evaluation, but not that late."""
+    has_metric = re.search(r'"(?:\w*loss|reward|lr|learning_rate)": (?!null)', record.text)
+    share = (record.number("last_step") / record.number("total_steps")).number or 0
+    return '"epoch": ' in record.text and not has_metric and share >= _NEAR_THE_END
 
 
 def _is_ppo(plan: Plan) -> bool:

@@ -95,7 +95,7 @@ class Megatron(Framework):
         if setup.copy:
             era.requires(CORE, *setup.copy)
         plan = Plan(inputs.settings.with_defaults(self.defaults(era)))
-        plan.add("world_size", inputs.layout.world_size)
+        plan.add_gpus(inputs.layout.world_size)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
         steps.add_groups(plan, era)
         steps.add_batch(plan, era)

@@ -110,6 +110,6 @@ def explain_refusal(message: str) -> Iterator[str]:
     if at_once := micro * groups:
         below = batch // at_once * at_once
         nearest = listed(filter(None, (below, below + at_once)), "or")
-        yield f"a pass takes {at_once} samples, so try a global batch of {nearest}"
+        yield f"micro batch size × data-parallel size is {at_once}, so try a global batch size of {nearest}"
         if sizes := [size for size in range(1, min(micro, _MOST_TRIED)) if batch % (size * groups) == 0]:
             yield f"a micro batch of {sizes[-1]} keeps the global batch at {batch}"

@@ -43,7 +43,9 @@ def add_groups(plan: Plan, era: Era) -> None:
         encoder = settings.number(_ENCODER_TENSOR, "encoder tensor") if own else tensor
         copy += encoder * settings.number(_ENCODER_STAGES, "encoder pipeline") * context
     why = "the processes must make whole copies of the model"
-    fits = require_divisible(plan, world, copy.of("GPUs a model copy"), _WORLD_SIGNATURES, subject="model", help=[why])
+    fits = require_divisible(
+        plan, world, copy.of("GPUs per model copy"), _WORLD_SIGNATURES, subject="model", help=[why]
+    )
     groups = world / copy if fits else Value.unknown("parallel sizes that fit the processes")
     plan.add("data_parallel_size", groups, unit="data-parallel groups", show=copy.data != 1)
     if fits and settings.number("expert_model_parallel_size").number not in (None, 1) and era.fork is None:
@@ -56,7 +58,7 @@ def _check_experts(plan: Plan, era: Era) -> None:
     if since(era, "0.10"):
         own = settings.number("expert_tensor_parallel_size", "expert tensor")
         tensor = plan[TENSOR] if settings.is_set("expert_tensor_parallel_size") is False else own
-        whole, part = plan["world_size"], (tensor * experts * plan[PIPELINE]).of("GPUs a set of experts")
+        whole, part = plan["world_size"], (tensor * experts * plan[PIPELINE]).of("GPUs per set of experts")
     else:
         whole, part = plan["data_parallel_size"], experts
     require_divisible(plan, whole, part, ["is not divisible by expert_"], subject="experts")
@@ -64,8 +66,8 @@ def _check_experts(plan: Plan, era: Era) -> None:
 
 def add_batch(plan: Plan, era: Era) -> None:
     settings = plan.settings
-    micro = require_positive(plan, settings.number("micro_batch_size", "a device"), ["args.micro_batch_size > 0"])
-    at_once = (plan.add("micro_batch_size", micro) * plan["data_parallel_size"]).of("samples a pass")
+    micro = require_positive(plan, settings.number("micro_batch_size", "per device"), ["args.micro_batch_size > 0"])
+    at_once = (plan.add("micro_batch_size", micro) * plan["data_parallel_size"]).of("samples per forward pass")
     plan.quantities["pass_batch"] = at_once
     grows = growth(settings, era)
     if grows is not None and grows.key == SCHEDULE:
@@ -75,15 +77,15 @@ def add_batch(plan: Plan, era: Era) -> None:
         batch = at_once.but(whole=False)
     else:
         batch = require_positive(plan, settings.number("global_batch_size"), ["args.global_batch_size > 0"])
-    plan.quantities["global_batch"] = whole = batch.of("samples a step")
+    plan.quantities["global_batch"] = whole = batch.of("samples per step")
     if DECREASE in settings and settings.switch(DECREASE) and at_once.number and (whole // at_once).number:
         batch = (whole // at_once) * at_once
     elif grows is None and not plan.failures:
-        why = "the global batch must be a whole number of passes of all data-parallel groups"
+        why = "the global batch must be a multiple of the micro batch size × the data-parallel size"
         if not require_divisible(plan, whole, at_once, _BATCH_SIGNATURES, subject="global batch", help=[why]):
             at_once = Value.unknown("a global batch that divides")
-    label = "samples a step" if grows is None else "samples a step, at full size"
-    step = plan.add("samples_per_step", batch, label, "a step", show=True)
+    label = "effective batch size" if grows is None else "final effective batch size"
+    step = plan.add("samples_per_step", batch, label, "per step", show=True)
     plan.add("prompts_per_step", step)
     passes = step / at_once
     plan.add("grad_accumulation_steps", passes if passes.integer or not passes.known else Value.unknown())
@@ -97,9 +99,9 @@ def _check_evaluation_batch(plan: Plan, era: Era) -> None:
     if plan.failures or not any(key in settings for key in (batch, micro, DECREASE)) or not since(era, "0.18"):
         return
     whole = settings.number(batch) if batch in settings else plan["global_batch"]
-    size = settings.number(micro, "a device") if micro in settings else plan["micro_batch_size"]
+    size = settings.number(micro, "per device") if micro in settings else plan["micro_batch_size"]
     help = ["from 0.18 the evaluation batch must divide too, and is never rounded: set --eval-global-batch-size"]
-    at_once = (size * plan["data_parallel_size"]).of("samples a pass")
+    at_once = (size * plan["data_parallel_size"]).of("samples per forward pass")
     require_divisible(plan, whole.of("evaluation samples"), at_once, _BATCH_SIGNATURES[1:], subject=batch, help=help)
 
 

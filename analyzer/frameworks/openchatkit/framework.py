@@ -95,7 +95,7 @@ class OpenChatKit(Framework):
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         plan = Plan(inputs.settings.with_defaults(DEFAULTS))
         samples = _add_batch(plan, inputs.layout.world_size)
-        length = require_positive(plan, plan.settings.number("seq_length", "tokens a sequence"))
+        length = require_positive(plan, plan.settings.number("seq_length", "tokens per sequence"))
         settings = plan.settings
         if settings.is_set("total_steps") is False and settings.is_set("nepochs") is False:
             message = "the data is a stream with no length, so the run needs --total-steps or --nepochs"
@@ -106,9 +106,9 @@ class OpenChatKit(Framework):
                 )
             )
         by_epochs = settings.is_set("total_steps") is False
-        step = plan.add("tokens_per_step", samples * length, "tokens a step", "tokens a step", show=by_epochs)
+        step = plan.add("tokens_per_step", samples * length, "tokens per step", "tokens per step", show=by_epochs)
         (_add_old_schedule if era.fork else _add_schedule)(plan, inputs.tokens.of("tokens"), step)
-        passes = settings.number("gradient_accumulate_step", "steps an update")
+        passes = settings.number("gradient_accumulate_step", "steps per update")
         plan.add("warmup_steps", settings.number("warmup_steps") * passes, show=False)
         return plan
 
@@ -135,20 +135,20 @@ def _add_batch(plan: Plan, world: Value) -> Value:
     def size(key: str, unit: str) -> Value:
         return require_positive(plan, plan.settings.number(key, unit), ["ZeroDivisionError"])
 
-    world = plan.add("world_size", world)
+    world = plan.add_gpus(world)
     pipelines = plan.add("data_parallel_size", size("data_group_size", "pipelines"), "pipelines")
     needed = (pipelines * size("pipeline_group_size", "stages")).of("processes")
     if plan.can_check(SETTINGS_CONFLICT, world, needed) and world.number != needed.number:
         message = f"--world-size is {world}, but the groups make {spelt_out(needed)}"
         signatures = ["assert args.world_size == args.data_group_size"]
         plan.failures.append(failure(SETTINGS_CONFLICT, message, (world, needed), signatures, subject="groups"))
-    batch = size("batch_size", "sequences a pipeline")
-    micro = plan.add("micro_batch_size", size("micro_batch_size", "a micro batch"), "sequences a pass")
-    samples = plan.add("samples_per_step", pipelines * batch, "sequences a step", "sequences")
+    batch = size("batch_size", "sequences per pipeline")
+    micro = plan.add("micro_batch_size", size("micro_batch_size", "per micro batch"), "micro batch size")
+    samples = plan.add("samples_per_step", pipelines * batch, "sequences per step", "sequences")
     is_whole = require_divisible(plan, batch, micro, ["args.batch_size % args.micro_batch_size"], subject="micro batch")
     micro_batches = batch / micro if is_whole else Value.unknown()
-    micro_batches = plan.add("micro_batches", micro_batches, "micro batches a step", "micro batches")
-    passes = size("gradient_accumulate_step", "steps an update")
+    micro_batches = plan.add("micro_batches", micro_batches, "micro batches per step", "micro batches")
+    passes = size("gradient_accumulate_step", "steps per update")
     plan.add("grad_accumulation_steps", micro_batches * passes, show=False)
     plan.add("updates_per_step", Value(1, Origin.DERIVED) / passes, show=passes.known and passes.data != 1)
     return samples
@@ -162,7 +162,7 @@ def _add_schedule(plan: Plan, tokens: Value, step: Value) -> None:
         epochs = require_positive(plan, epochs, ["ZeroDivisionError"])
     epoch = ceil(tokens / step)
     if settings.is_set("total_steps") is False:
-        epoch = plan.add("steps_per_pass", epoch, "steps a pass over the data", "steps")
+        epoch = plan.add("steps_per_pass", epoch, "steps per pass over the data", "steps")
         asked = epoch * epochs
     else:
         asked = settings.number("total_steps", "steps")

@@ -50,15 +50,15 @@ def rank_failures(launch: Launch, world: Value) -> Iterator[Failure]:
             f"--world-size is {world}, but the script starts {counted(len(numbers), 'ranks')}: "
             f"they wait five minutes for rank {listed(missing)}, and time out"
         )
-        places = [*(at for rank in twice[:1] for at in locate(rank, "started twice")), *locate(world)]
-        places += locate(settings[0].get("dist_url"), "no other machine can join")
-        found = _failure(message, places, f"start a process with --rank {listed(missing)}", launch)
+        locations = [*(at for rank in twice[:1] for at in locate(rank, "started twice")), *locate(world)]
+        locations += locate(settings[0].get("dist_url"), "no other machine can join")
+        found = _failure(message, locations, f"start a process with --rank {listed(missing)}", launch)
         yield found._replace(premises=("that no other script starts it",))
     elif blocking and len(members) == len(numbers):
         message = "this rank is not put in the background, so it waits for ranks that start only after it"
         yield _failure(message, [Location(blocking[0].program.span)], "end the command with &", launch)
 
 
-def _failure(message: str, places: list[Location], help: str, launch: Launch) -> Failure:
-    finding = RANK_NEVER_STARTED.finding(message, places or [Location(launch.program.span)], [help], subject="rank")
+def _failure(message: str, locations: list[Location], help: str, launch: Launch) -> Failure:
+    finding = RANK_NEVER_STARTED.finding(message, locations or [Location(launch.program.span)], [help], subject="rank")
     return Failure(finding, _SIGNATURES)

@@ -68,21 +68,21 @@ def _checkpoints(reading: Reading) -> Iterator[Finding]:
 
 
 def _accumulation(reading: Reading) -> Iterator[Finding]:
-    passes, total = reading.plan.settings.number("gradient_accumulate_step", "steps an update"), known_total(reading)
+    passes, total = reading.plan.settings.number("gradient_accumulate_step", "steps per update"), known_total(reading)
     if not passes.integer or passes.integer <= 1:
         return
-    help = [f"the schedule moves once an update, so the warm-up lasts {passes} times as long and decay is cut short"]
+    help = [f"the schedule moves once per update, so the warm-up lasts {passes} times as long and decay is cut short"]
     updates = f", {total // passes} times in all" if total.integer else ""
     if total.integer and (unused := total.integer % passes.integer):
         help.append(f"the last {unused} of the {total} steps reach no update")
-    message = f"accumulation leaves the step count as it is: the optimizer updates once in {passes} steps{updates}"
+    message = f"gradient accumulation does not change the steps: the optimizer updates once in {passes} steps{updates}"
     yield SURPRISING_COUNT.finding(message, locate(passes), help, subject="accumulation")
 
 
 def _lost_layers(settings: Settings, workspace: Workspace) -> Iterator[Finding]:
     """Each stage takes the next --num-layers, in training/modules/dist_gpt_pp_module.py."""
     stages = settings.number("pipeline_group_size", "stages")
-    held = (stages * settings.number("num_layers", "a stage")).of("layers")
+    held = (stages * settings.number("num_layers", "per stage")).of("layers")
     depth = _depth(settings.text("model_name"), workspace)
     if held.number and depth.number and held.number < depth.number:
         yield SETTINGS_CONFLICT.finding(
@@ -109,7 +109,7 @@ def _depth(model: str | None, workspace: Workspace) -> Value:
 
 def _overridden(loser: Value, winner: Value, what: str) -> Finding:
     lost, won = (f"--{value.key.replace('_', '-')} {value}" for value in (loser, winner))
-    places = [*locate(loser, "loses"), *locate_all(winner)]
+    locations = [*locate(loser, "loses"), *locate_all(winner)]
     return SETTING_HAS_NO_EFFECT.finding(
-        f"{won} decides {what}, and {lost} does not", places, (), Severity.NOTE, loser.key
+        f"{won} decides {what}, and {lost} does not", locations, (), Severity.NOTE, loser.key
     )

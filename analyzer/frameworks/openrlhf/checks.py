@@ -62,7 +62,7 @@ def _sampling(flags: Flags, era: Era) -> Iterator[Failure]:
             message = f"dynamic filtering needs {flags.flag('n_samples_per_prompt')} above 1"
             yield failure(SETTINGS_CONFLICT, message, (group, filtering), ["greater than 1 when using dynamic"])
     samples, groups = plan["samples_per_step"], plan["data_parallel_size"]
-    batches = (samples // flags.size("micro_rollout_batch_size", "a rollout batch")).of("batches")
+    batches = (samples // flags.size("micro_rollout_batch_size", "per rollout batch")).of("batches")
     if batches.number is not None and batches.number < (groups.number or 0) and era.since(OPENRLHF, "0.7.2"):
         message = f"a rollout makes {spelt_out(batches)}, too few for the actor's {groups.with_unit()}"
         signatures = ["The number of sample batches must be greater"]
@@ -83,7 +83,7 @@ def _sharing(flags: Flags, era: Era, has_critic: bool) -> Iterator[Failure]:
                 yield found
     actors, engines = flags.plan["world_size"], flags.number("vllm_num_engines", "engines")
     if shares_all and "async_train" not in flags and engines.number:
-        serving = (engines * flags.size("vllm_tensor_parallel_size", "GPUs an engine")).of("GPUs")
+        serving = (engines * flags.size("vllm_tensor_parallel_size", "GPUs per engine")).of("GPUs")
         if actors.known and serving.known and actors.number != serving.number and era.since(OPENRLHF, "0.5.9"):
             message = f"colocated vLLM must cover the actor's {actors} GPUs exactly, but takes {spelt_out(serving)}"
             signatures = ["must be equal to vllm_num_engines * vllm_tensor_parallel_size"]

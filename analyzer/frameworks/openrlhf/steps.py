@@ -29,7 +29,7 @@ def data_groups(flags: Flags, processes: Value) -> Value:
     )
     if ring.data == tensor.data == 1:
         return processes
-    shard = (ring * tensor).of("GPUs a replica")
+    shard = (ring * tensor).of("GPUs per replica")
     is_whole = require_divisible(flags.plan, processes, shard, ["Mesh should not be"], subject="replica")
     return processes / shard if is_whole else Value.unknown()
 
@@ -37,7 +37,7 @@ def data_groups(flags: Flags, processes: Value) -> Value:
 def add_batch(flags: Flags, processes: Value, unit: str) -> Value:
     """Returns the samples of an update."""
     plan = flags.plan
-    processes = plan.add("world_size", processes, unit="processes")
+    processes = plan.add_gpus(processes)
     groups = data_groups(flags, processes)
     groups = plan.add("data_parallel_size", groups, unit="" if groups is processes else "groups")
     batch = flags.size("train_batch_size", unit)
@@ -46,15 +46,19 @@ def add_batch(flags: Flags, processes: Value, unit: str) -> Value:
         plan.add("micro_batch_size", varying)
         plan.add("grad_accumulation_steps", varying)
         return batch
-    micro = plan.add("micro_batch_size", flags.size("micro_train_batch_size", "a device"))
+    micro = plan.add("micro_batch_size", flags.size("micro_train_batch_size", "per device"))
     is_whole = require_whole_passes(flags, batch, micro * groups, "batch")
     plan.add("grad_accumulation_steps", batch / (micro * groups) if is_whole else Value.unknown())
     return batch
 
 
 def require_whole_passes(flags: Flags, batch: Value, one_pass: Value, subject: str) -> bool:
-    help = [f"{flags.flag('train_batch_size')} must be a whole number of passes on all GPUs, or DeepSpeed stops"]
-    return require_divisible(flags.plan, batch, one_pass.of("a pass"), IDENTITY_SIGNATURES, subject=subject, help=help)
+    help = [
+        f"{flags.flag('train_batch_size')} must be a multiple of the micro batch size × the GPUs, or DeepSpeed stops"
+    ]
+    return require_divisible(
+        flags.plan, batch, one_pass.of("per forward pass"), IDENTITY_SIGNATURES, subject=subject, help=help
+    )
 
 
 def _add_rows(flags: Flags, inputs: Inputs, unit: str) -> Value:
@@ -81,15 +85,15 @@ def add_epochs(flags: Flags, inputs: Inputs, era: Era) -> None:
     """SFT, DPO and the like, where a step is an update."""
     plan, program = flags.plan, flags.spelling.program
     unit = "pairs" if program in ("dpo", "rm") else "rows"
-    batch = plan.add("samples_per_step", add_batch(flags, inputs.layout.world_size, unit), f"{unit} a step", show=True)
+    batch = plan.add("samples_per_step", add_batch(flags, inputs.layout.world_size, unit), show=True)
     plan.add("prompts_per_step", batch)
     plan.add("updates_per_step", Value(1, Origin.DEFAULT))
     rows = _add_rows(flags, inputs, unit)
     plan.row_filter = flags.get("max_len")
     one_pass = plan["micro_batch_size"] * plan["data_parallel_size"]
-    bar = plan.add("bar_length", rows // one_pass, "micro batches an epoch", "micro batches")
+    bar = plan.add("bar_length", rows // one_pass, "micro batches per epoch", "micro batches")
     epochs = flags.size("max_epochs", "epochs")
-    total = plan.add("steps_per_epoch", rows // batch.of("a step")) * epochs
+    total = plan.add("steps_per_epoch", rows // batch.of("per step")) * epochs
     carried = bar * epochs // plan["grad_accumulation_steps"]
     if program == "sft" and carried.known and carried.number != total.number and era.since(OPENRLHF, "0.11.2"):
         total = carried
@@ -100,17 +104,17 @@ def add_epochs(flags: Flags, inputs: Inputs, era: Era) -> None:
 def add_rollouts(flags: Flags, inputs: Inputs, era: Era) -> None:
     """PPO and its relatives, where a step is a rollout."""
     plan = flags.plan
-    prompts = plan.add("prompts_per_step", flags.size("rollout_batch_size", "prompts"), "prompts a step", show=True)
-    group = plan.add("group_size", flags.size("n_samples_per_prompt", "a prompt"))
-    samples = plan.add("samples_per_step", prompts * group, "sequences a step", "sequences")
+    prompts = plan.add("prompts_per_step", flags.size("rollout_batch_size", "prompts"), "prompts per step", show=True)
+    group = plan.add("group_size", flags.size("n_samples_per_prompt", "per prompt"))
+    samples = plan.add("samples_per_step", prompts * group, "sequences per step", "sequences")
     processes = flags.gpus("actor") if flags.spelling.program == "ppo_ray" else inputs.layout.world_size
     batch = add_batch(flags, processes, "sequences")
-    plan.add("updates_per_step", samples / batch.of("an update") * flags.size("max_epochs", "epochs"))
+    plan.add("updates_per_step", samples / batch.of("per update") * flags.size("max_epochs", "epochs"))
     rows = _add_rows(flags, inputs, "prompts")
-    rollouts = rows / prompts.of("a step")
+    rollouts = rows / prompts.of("per step")
     trains_remainder = rollouts.known and rollouts.integer is None and era.since(OPENRLHF, "0.11")
-    episode = ceil(rollouts) if trains_remainder else rows // prompts.of("a step")
-    episode = plan.add("steps_per_epoch", episode, "steps an episode", "steps")
+    episode = ceil(rollouts) if trains_remainder else rows // prompts.of("per step")
+    episode = plan.add("steps_per_epoch", episode, "steps per episode", "steps")
     plan.add("total_steps", episode * flags.size("num_episodes", "episodes"))
     _add_checkpoints(flags)
 

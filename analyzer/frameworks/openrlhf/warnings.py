@@ -29,7 +29,7 @@ def openrlhf_warnings(reading: Reading, flags: Flags, program: Span) -> Iterator
     passes = plan["grad_accumulation_steps"]
     if reading.observed and (bar := reading.observed["bar_length"]).known and passes.data != 1:
         steps = reading.observed["steps_per_epoch"]
-        ending = f": at {passes} an update, they make {steps} steps" if steps.known else ", not steps"
+        ending = f": with gradient accumulation {passes}, they make {steps} steps" if steps.known else ", not steps"
         message = f"the bar's {bar} counts one GPU's micro batches in one epoch{ending}"
         yield SURPRISING_COUNT.finding(message, [*locate(bar), *locate(flags.get("train_batch_size"))], subject="bar")
 

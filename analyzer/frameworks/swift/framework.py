@@ -99,7 +99,7 @@ class Swift(Trainer):
     def default_accumulation(self, plan: Plan, era: Era) -> Value:
         if era.within(SWIFT, "3.0", "3.2.2"):
             return Value(1, Origin.DEFAULT)
-        size = plan.settings.number(self.micro_batch_key, "a device")
+        size = plan.settings.number(self.micro_batch_key, "per device")
         return ceil(Value(_USUAL_BATCH, Origin.DERIVED, unit="by default") / (plan["world_size"] * size))
 
     def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
@@ -141,13 +141,14 @@ class Swift(Trainer):
         passes, share = plan["grad_accumulation_steps"], plan["gpus_a_process"]
         if self.accumulation_key not in plan.settings and passes.operands and (passes.number or 1) > 1:
             yield SURPRISING_COUNT.finding(
-                f"ms-swift sets the accumulation to {passes}, so that a step has at least {_USUAL_BATCH} samples",
-                [Location(program, "no accumulation is given"), *locate(plan["micro_batch_size"])],
+                f"ms-swift sets gradient accumulation to {passes}, "
+                f"for an effective batch size of at least {_USUAL_BATCH}",
+                [Location(program, "gradient accumulation is not set"), *locate(plan["micro_batch_size"])],
                 subject=self.accumulation_key,
             )
         if plan["data_parallel_size"].operands and (size := plan.settings.number(SEQUENCE)).number not in (None, 1):
             yield SURPRISING_COUNT.finding(
-                f"{size} processes share each sequence, so an epoch takes {size} times as many steps",
+                f"{size} GPUs share each sequence, so an epoch takes {size} times as many steps",
                 [*locate(size), *logged_total(reading)],
                 subject=SEQUENCE,
             )

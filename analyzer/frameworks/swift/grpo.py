@@ -61,7 +61,7 @@ class SwiftGrpo(Swift, GroupSampling):
             message = "before ms-swift 4.4, num_generations must be at least 2"
             plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_SIGNATURES]))
         if era.before(SWIFT, "3.4"):
-            why = "a prompt's completions must fit in one pass of all processes: accumulation counts only from 3.4"
+            why = "a group must fit in GPUs × batch per device: gradient accumulation counts only from 3.4"
             require_groups(plan, at_once.of("completions"), group, _SIGNATURES, "generations", why)
         else:
             if settings.is_set("generation_batch_size") and era.since(SWIFT, "4.2"):
@@ -70,8 +70,8 @@ class SwiftGrpo(Swift, GroupSampling):
         if data.evaluates(settings):
             if settings.is_set("num_generations_eval"):
                 group = settings.number("num_generations_eval", "generations")
-            batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "a device")).of("completions")
-            why = "in evaluation a prompt's completions must fit in one pass; --eval_strategy no turns it off"
+            batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
+            why = "in evaluation a prompt's completions must fit in GPUs × batch per device; --eval_strategy no turns it off"
             require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
 
     def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
@@ -85,7 +85,7 @@ def _check_generation_batch(plan: Plan, at_once: Value) -> None:
     expected = (at_once * passes).of("completions")
     if not passes.known:
         signs = ["must be divisible by the global batch size"]
-        require_divisible(plan, batch, at_once.of("a pass"), signs, subject="generation batch")
+        require_divisible(plan, batch, at_once.of("per forward pass"), signs, subject="generation batch")
     elif expected.known and batch.known and expected.data != batch.data:
         message = f"generation_batch_size is {batch}, and steps_per_generation makes it {spelt_out(expected)}"
         help = ["remove one: each follows from the other"]

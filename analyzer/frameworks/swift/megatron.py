@@ -93,9 +93,9 @@ class SwiftMegatron(Megatron):
         samples = rows if plan["pass_batch"].data == 1 else (rows // plan["pass_batch"]) * plan["pass_batch"]
         if settings.text("rlhf_type") == "grpo":
             group = plan.add("group_size", settings.number("num_generations", "generations"))
-            plan.add("prompts_per_step", plan["samples_per_step"] / group, "prompts a step", "prompts")
+            plan.add("prompts_per_step", plan["samples_per_step"] / group, "prompts per step", "prompts")
             samples *= group
-        samples = plan.add("epoch_samples", samples, "samples an epoch", "samples", show=samples.known)
+        samples = plan.add("epoch_samples", samples, "samples per epoch", "samples", show=samples.known)
         per_epoch = plan.add("steps_per_epoch", samples // batch, show=False)
         epochs, limit = _epochs(settings), settings.number("train_iters", "iterations")
         has_epochs = epochs.key in settings or bool(settings.gaps and not limit.known)

@@ -136,7 +136,9 @@ def _unread(overrides: Sequence[Word], settings: Settings) -> Iterator[Finding]:
         key = word.text.partition("=")[0]
         if key in STEP_KEYS or key in settings.overridden or "." in key:
             continue
-        if meant := [_BORROWED[key]] if key in _BORROWED else nearest_names(key, STEP_KEYS, cutoff=0.88):
+        meant = [_BORROWED[key]] if key in _BORROWED else nearest_names(key, STEP_KEYS, cutoff=0.88)
+        # Nothing is lost where the key that was meant has that value already.
+        if meant and str(settings.get(meant[0])) != str(settings.get(key)):
             yield SETTING_HAS_NO_EFFECT.finding(
                 f"the recipe never reads {key}, and torchtune accepts any key without a word",
                 locate(word.value()),

@@ -89,17 +89,17 @@ class Torchtune(Framework):
         plan = Plan(inputs.settings.with_defaults(dict.fromkeys(_MODEL_SPLITS, 1)))
         # The name is empty where the command is not known.
         settings, recipe = plan.settings, recipe_name(inputs.launch)
-        plan.add("world_size", inputs.layout.world_size)
+        plan.add_gpus(inputs.layout.world_size)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
         groups = plan.add("data_parallel_size", self._data_parallel_size(plan, recipe, era))
-        size = require_positive(plan, settings.number("batch_size", "a device"), ["should be a positive integer"])
-        passes = require_positive(plan, settings.number(_ACCUMULATION, "accumulation"), ["by zero"])
+        size = require_positive(plan, settings.number("batch_size", "per device"), ["should be a positive integer"])
+        passes = require_positive(plan, settings.number(_ACCUMULATION, "gradient accumulation"), ["by zero"])
         size, passes = plan.add("micro_batch_size", size), plan.add("grad_accumulation_steps", passes)
         plan.add("prompts_per_step", plan.add("samples_per_step", groups * size * passes))
         rows = plan.add_rows(inputs, _rows(plan, inputs.rows.of("rows")))
         # The sampler pads the ranks' shares to one length; the loader and the loop then drop what is left over.
         share = rows if groups.number == 1 else ceil(rows / groups)
-        per_epoch = plan.add("batches_per_epoch", share // size, "batches an epoch", "batches") // passes
+        per_epoch = plan.add("batches_per_epoch", share // size, "batches per epoch", "batches") // passes
         plan.quantities["uncapped_steps"] = per_epoch
         if settings.is_set("max_steps_per_epoch") is not False:
             per_epoch = smallest(per_epoch, settings.number("max_steps_per_epoch", "max_steps_per_epoch"))
@@ -140,10 +140,10 @@ class Torchtune(Framework):
         if (passes.number or 0) > 1:
             found = failure(
                 SETTINGS_CONFLICT,
-                f"optimizer_in_bwd updates in every backward pass, so it cannot accumulate {passes} of them",
+                f"optimizer_in_bwd updates in every backward pass, so gradient accumulation cannot be {passes}",
                 [passes, settings.get("optimizer_in_bwd")],
                 ["Gradient accumulation is not supported with optimizer in bwd"],
-                help=["set optimizer_in_bwd to False to keep the accumulation"],
+                help=["set optimizer_in_bwd to False to keep gradient accumulation"],
             )
             plan.failures.append(found)
         if era.since("torchtune", "0.4"):
@@ -181,10 +181,10 @@ class Torchtune(Framework):
         if whole.number == 0:
             passes = plan["grad_accumulation_steps"]
             yield TOO_FEW_ROWS.finding(
-                f"a device gets {plan['batches_per_epoch'].with_unit()} an epoch and an update needs {passes}, so "
-                "the model is saved untrained",
+                f"the model is saved untrained: each GPU gets {plan['batches_per_epoch'].with_unit()} per epoch, and "
+                f"gradient accumulation is {passes}",
                 locate_all(passes, plan["micro_batch_size"]),
-                [f"a step takes {plan['samples_per_step']} rows, and there are {plan['train_rows']}"],
+                [f"the effective batch size is {plan['samples_per_step']}, and there are {plan['train_rows']} rows"],
                 Severity.WARNING,
             )
         cap = settings.number("max_steps_per_epoch")

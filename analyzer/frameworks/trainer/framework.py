@@ -27,6 +27,7 @@ from analyzer.frameworks.trainer.log import (
 from analyzer.frameworks.trainer.recognition import (
     counts_episodes,
     has_trainer_settings,
+    only_truncates,
     skips_trainer,
     uses_config,
 )
@@ -45,7 +46,6 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.warnings import rows_capped
 from analyzer.python.entry import EntryScript
-from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, at_least, ceil, smallest
 
 _DEFAULTS = {
@@ -116,7 +116,7 @@ class Trainer(Framework):
             setup, doubt=doubt, micro_batch_key=self.micro_batch_key, accumulation_key=self.accumulation_key
         )
         if program and "unsloth" in program.imports:
-            settings = setup.settings.changed(self.replaced_by_unsloth(setup.settings))
+            settings = setup.settings.changed(self.replaced_by_unsloth(setup))
             setup = replace(setup, settings=settings, has_unsloth=True, doubt=unsloth.DOUBT)
         if setup.parsing and not setup.has_deepspeed and launch.job and launch.job.under_srun:
             from analyzer.frameworks.trainer.under_srun import lone_copies
@@ -129,7 +129,7 @@ class Trainer(Framework):
         """A framework with a command line of its own overrides this."""
         return parse(launch, launch.arguments, program, self.configs, self.companions)
 
-    def replaced_by_unsloth(self, settings: Settings) -> Mapping[str, Value]:
+    def replaced_by_unsloth(self, setup: Setup) -> Mapping[str, Value]:
         return {}
 
     def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
@@ -140,13 +140,13 @@ class Trainer(Framework):
         setup = TrainerSetup.of(inputs.setup)
         if setup.parsing:
             plan.failures += setup.parsing.failures(era)
-        plan.add("world_size", inputs.layout.world_size)
+        plan.add_gpus(inputs.layout.world_size)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
         self.add_batch(plan, inputs, era)
         rows = plan.add_rows(inputs, self.expected_rows(plan, inputs, era))
         if self.streaming(inputs) is not None:
             rows = plan.add("train_rows", Value.unknown("data with a length"))
-        plan.add("batches_per_epoch", self.batches(plan, inputs, rows, era), "batches an epoch", "batches")
+        plan.add("batches_per_epoch", self.batches(plan, inputs, rows, era), "batches per epoch", "batches")
         self.add_steps(plan, inputs, era)
         self.add_schedule(plan, era)
         if setup.has_deepspeed:
@@ -166,22 +166,22 @@ class Trainer(Framework):
             at_once * passes if groups.number == plan["world_size"].number else Value.unknown()
         )
         if (is_split := settings.switch("split_batches")) is not False and "split_batches" in settings:
-            at_once = size.of("a batch") if is_split else settings.number("split_batches")
+            at_once = size.of("per batch") if is_split else settings.number("split_batches")
             require_divisible(
                 plan, at_once, groups, ["round multiple of the number of processes"], subject="split_batches"
             )
             size = at_once / groups
         plan.add("micro_batch_size", size, show=False)
-        plan.add("loader_batch", at_once, unit="a batch", show=False)
-        step = plan.add("samples_per_step", at_once * passes, f"{self.samples} a step")
+        plan.add("loader_batch", at_once, unit="per batch", show=False)
+        step = plan.add("samples_per_step", at_once * passes, unit=f"{self.samples} per step")
         plan.add("prompts_per_step", step)
 
     def batch_settings(self, plan: Plan) -> tuple[Value, Value]:
-        """The batch of a device and the accumulation."""
+        """The batch size per device and the gradient accumulation."""
         settings = plan.settings
         signatures = ["should be a positive integer", "by zero", "train batch size ("]
-        size = require_positive(plan, settings.number(self.micro_batch_key, "a device"), signatures)
-        passes = require_positive(plan, settings.number(self.accumulation_key, "accumulation"), signatures)
+        size = require_positive(plan, settings.number(self.micro_batch_key, "per device"), signatures)
+        passes = require_positive(plan, settings.number(self.accumulation_key, "gradient accumulation"), signatures)
         if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size"):
             size = Value.unknown("the batch that auto_find_batch_size settles on", spans=size.spans, unit=size.unit)
         return size, plan.add("grad_accumulation_steps", passes, show=False)
@@ -211,7 +211,7 @@ class Trainer(Framework):
     def packing(self, inputs: Inputs) -> Value | None:
         settings = inputs.settings
         """The setting under which rows are joined into blocks, or may be."""
-        if "block_size" in settings:
+        if "block_size" in settings and not only_truncates(inputs.setup.program):
             return settings.get("block_size")
         is_packed = "packing" in settings and settings.switch("packing") is not False
         return settings.get("packing") if is_packed else inputs.logged.get(GROUPED)
@@ -323,7 +323,7 @@ class Trainer(Framework):
         observe_trainer(notes)
         if UNSLOTH in notes.facts:
             notes.doubt = unsloth.DOUBT
-            notes.replaced_settings |= self.replaced_by_unsloth(setup.settings)
+            notes.replaced_settings |= self.replaced_by_unsloth(setup)
         if notes.crashes:
             from analyzer.frameworks.trainer.with_deepspeed import logged_disagreement, observe_processes
 
@@ -337,7 +337,9 @@ class Trainer(Framework):
         if (logged := observed["samples_per_step"]).known:
             planned = plan["banner_batch"]
             agrees = planned.number in (None, logged.number)
-            yield Comparison("samples_per_step", planned, logged, agrees, "the total batch", decisive=planned.known)
+            yield Comparison(
+                "samples_per_step", planned, logged, agrees, "effective batch size", decisive=planned.known
+            )
         if (logged := observed["micro_batch_size"]).known:
             # It prints the setting, which is compared as one, and not what a pass holds.
             yield Comparison("micro_batch_size", plan["micro_batch_size"], logged, True, decisive=False)

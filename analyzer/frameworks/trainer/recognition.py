@@ -91,3 +91,13 @@ def own_loader(entry: EntryScript | None) -> str:
         if any(base.endswith("Trainer") for base in own.bases) and (methods := sorted(own.methods & _LOADER_METHODS)):
             return f"{own.name} has its own {methods[0]}, and may count in its own way"
     return ""
+
+
+def only_truncates(entry: EntryScript | None) -> bool:
+    """Whether the entry script limits a row's length, and shows no sign of joining rows into blocks."""
+    if entry is None or entry.names.isdisjoint(("max_seq_length", "max_length", "truncation")):
+        return False
+    joins = (
+        r"(?i)group|concat|chain|chunk|pack|ConstantLength|TextDataset|overflow|^map$|(?:get|build|load|make)_\w*data"
+    )
+    return not any(re.search(joins, name) for name in entry.names - {"load_dataset"})

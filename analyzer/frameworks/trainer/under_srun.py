@@ -40,6 +40,6 @@ def lone_copies(launch: Launch, entry: EntryScript | None) -> tuple[Layout, list
     finding = TASKS_TRAIN_ALONE.finding(
         f"srun starts {tasks} copies of the program, and each trains alone{unless}",
         [Location(command.span, "runs in every task"), *locate(tasks)],
-        ["ask for one task a node, and start the program with `srun torchrun`"],
+        ["ask for one task per node, and start the program with `srun torchrun`"],
     )
     return Layout.single(layout.visible_gpus) if entry else layout, [finding]

@@ -37,12 +37,17 @@ def logged_settings(log: Log) -> dict[str, Value]:
     return {key: hit.number(key) for key in (_BATCH, _ACCUMULATION)} if hit else {}
 
 
-def rewritten_settings(settings: Settings, group: Value | None) -> Iterator[tuple[str, Value]]:
+def rewritten_settings(settings: Settings, group: Value | None, gpus: Value) -> Iterator[tuple[str, Value]]:
     """Those of a TRL config that Unsloth may replace. Whether it does depends on its release and on import order."""
     for key in (_BATCH, _ACCUMULATION):
         if key not in settings:
             yield key, Value.unknown(f"Unsloth's default for {key}", key=key)
     batch = settings.number(_BATCH)
-    if group is not None and batch.integer and group.integer and batch.integer % group.integer:
+    if group is None or not batch.integer or not group.integer or batch.integer % group.integer == 0:
+        return
+    # Older releases test the batch per device, and newer ones the effective batch size.
+    if ((batch * settings.number(_ACCUMULATION) * gpus).integer or 0) % group.integer:
+        yield _BATCH, group.but(key=_BATCH, origin=Origin.DERIVED)
+    else:
         need = "the batch that Unsloth settles on (it may raise it to num_generations)"
         yield _BATCH, Value.unknown(need, spans=batch.spans, key=_BATCH)

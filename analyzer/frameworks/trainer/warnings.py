@@ -141,8 +141,8 @@ def _dropped_batches(reading: Reading) -> Iterator[Finding]:
     used = (plan["steps_per_epoch"] * passes).number
     if used and batches.number and used < batches.number * (1 - NOTICEABLE) and not _has_limit(reading):
         yield RUN_ENDS_SHORT.finding(
-            f"an epoch has {batches} batches and counts {plan['steps_per_epoch']} steps of {passes}, so the run ends "
-            f"after {round(100 * used / batches.number)}% of its epochs",
+            f"the run ends after {round(100 * used / batches.number)}% of its epochs: {batches} batches per epoch ÷ "
+            f"{passes} gradient accumulation is rounded down to {plan['steps_per_epoch']} steps",
             [*locate_all(passes), *logged_total(reading)],
             ["transformers 4.52 and newer count the last, shorter step"],
             Severity.NOTE,
@@ -156,7 +156,7 @@ def _banner(reading: Reading) -> Iterator[Finding]:
         return
     rows, batch, total = (
         observed["train_rows"].of("rows"),
-        observed["samples_per_step"].of("a step"),
+        observed["samples_per_step"].of("per step"),
         observed["total_steps"],
     )
     usual = ceil(rows / batch) * logged_number(observed.log, "epochs").of("epochs")

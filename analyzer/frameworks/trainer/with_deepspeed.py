@@ -102,8 +102,8 @@ def logged_disagreement(crash: Crash, launch: Launch) -> Iterator[Failure]:
 def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
     settings = plan.settings
     processes = plan["world_size"]
-    micro = settings.number(micro_batch_key, "a device")
-    passes = settings.number(ACCUMULATION, "accumulation")
+    micro = settings.number(micro_batch_key, "per device")
+    passes = settings.number(ACCUMULATION, "gradient accumulation")
     batch = (processes * micro * passes).of("")
     ours = {key: settings.number(twin) for key, twin in _TWINS.items() if PREFIX + key in settings}
     ours |= {MICRO_BATCH: micro, BATCH: batch, "scheduler.params.total_num_steps": plan["total_steps"]}
@@ -125,7 +125,7 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
         plan.failures.append(_disagreement(differing))
     elif not processes.known and (fixed := settings.given.get(PREFIX + BATCH, Value("auto"))).integer:
         # No count of processes can make up such a batch.
-        share = (micro * passes).of("a process")
+        share = (micro * passes).of("per GPU")
         require_divisible(plan, fixed.of("for DeepSpeed"), share, _SIGNATURES, subject="deepspeed")
     elif PREFIX + "file" in settings and PREFIX + ACCUMULATION not in settings and PREFIX + BATCH in settings:
         _check_absent_accumulation(plan, batch, micro, passes)
@@ -189,7 +189,7 @@ def _check_absent_accumulation(plan: Plan, batch: Value, micro: Value, passes: V
     if PREFIX + MICRO_BATCH not in plan.settings or passes.number in (None, 1):
         return
     before = len(plan.failures)
-    check_identity(plan, batch, micro, Value(1, Origin.DERIVED, unit="accumulation"), plan["world_size"])
+    check_identity(plan, batch, micro, Value(1, Origin.DERIVED, unit="gradient accumulation"), plan["world_size"])
     help = [f'the config has no {ACCUMULATION}, so DeepSpeed takes 1: add it as "auto"']
     plan.failures[before:] = [
         found._replace(finding=found.finding.extended(help=help)) for found in plan.failures[before:]

@@ -30,6 +30,7 @@ from analyzer.planning.eras import Era
 from analyzer.planning.errors import SETTINGS_CONFLICT, failure
 from analyzer.planning.framework import Match
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.releases import release
 from analyzer.settings.store import Settings
@@ -104,10 +105,11 @@ class TrlTrainer(Trainer):
         launch = accelerate.configure(setup.launch, _with_preset(options))
         return replace(setup, launch=launch, layout=launch.layout)
 
-    def replaced_by_unsloth(self, settings: Settings) -> Mapping[str, Value]:
+    def replaced_by_unsloth(self, setup: Setup) -> Mapping[str, Value]:
+        settings = setup.settings
         is_grouped = "num_generations" in self.own_settings
         group = settings.with_defaults({"num_generations": 8}).number("num_generations") if is_grouped else None
-        return dict(rewritten_settings(settings, group))
+        return dict(rewritten_settings(settings, group, setup.layout.world_size))
 
     def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
         def is_bf16() -> bool:

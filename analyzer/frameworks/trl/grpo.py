@@ -35,17 +35,19 @@ class GroupSampling(Trainer):
         settings = plan.settings
         size, passes = self.batch_settings(plan)
         processes = plan.add("data_parallel_size", plan["world_size"])
-        group = plan.add("group_size", require_positive(plan, settings.number("num_generations", "generations")))
+        group = plan.add(
+            "group_size", require_positive(plan, settings.number("num_generations", "generations per prompt"))
+        )
         at_once = processes * size
-        plan.add("loader_batch", at_once, unit="a batch", show=False)
+        plan.add("loader_batch", at_once, unit="per batch", show=False)
         plan.quantities["banner_batch"] = at_once * passes
         if self._counts_prompts(era):
-            prompts = plan.add("prompts_per_step", at_once * passes, "prompts a step", "prompts")
-            plan.add("samples_per_step", prompts * group, "completions a step", "completions")
+            prompts = plan.add("prompts_per_step", at_once * passes, "prompts per step", "prompts per step")
+            plan.add("samples_per_step", prompts * group, unit="completions")
             plan.add("micro_batch_size", size * group, show=False)
         else:
-            step = plan.add("samples_per_step", at_once * passes, "completions a step", "completions")
-            plan.add("prompts_per_step", step / group, "prompts a step", "prompts")
+            step = plan.add("samples_per_step", at_once * passes, unit="completions")
+            plan.add("prompts_per_step", step / group, "prompts per step", "prompts per step")
             plan.add("micro_batch_size", size)
             self._add_generation_batch(plan, at_once, era)
             self.check_groups(plan, at_once, era)

@@ -39,7 +39,7 @@ def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
     if era.before("trl", "0.17"):
         # These releases override a sampler hook whose signature changed in transformers 4.52.
         era.requires("transformers", since="4.46", before="4.52")
-        why = "a prompt's completions must fit in one pass of all processes: accumulation counts only from trl 0.17"
+        why = "a group must fit in GPUs × batch per device: gradient accumulation counts only from trl 0.17"
         require_groups(plan, at_once.of("completions"), group, _TRAIN_SIGNATURES, "generations", why)
         if era.since("transformers", "4.52"):
             message = "GRPO in trl 0.15 and 0.16 does not run on transformers 4.52 or newer"
@@ -55,8 +55,8 @@ def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
     if strategy(settings, "eval").data not in ("no", None) and not era.within("trl", "0.20", "0.22"):
         if settings.is_set("num_generations_eval"):
             group = settings.number("num_generations_eval", "generations")
-        batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "a device")).of("completions")
-        why = "evaluation has no accumulation, so a prompt's completions must fit in one pass"
+        batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
+        why = "evaluation has no gradient accumulation, so a prompt's completions must fit in GPUs × batch per device"
         require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
 
 
@@ -68,7 +68,7 @@ def _check_generation_batch(plan: Plan, at_once: Value, era: Era) -> None:
         add_conflict(plan, message, both, "can not be both configured", "remove one: each follows from the other")
         return
     # Through 0.19.0, a misplaced bracket leaves the processes out of this check.
-    part = at_once.of("a pass") if era.since("trl", "0.19.1") else plan["micro_batch_size"]
+    part = at_once.of("per forward pass") if era.since("trl", "0.19.1") else plan["micro_batch_size"]
     require_divisible(plan, batch, part, ["must be divisible by the global batch size"], subject="generation batch")
 
 

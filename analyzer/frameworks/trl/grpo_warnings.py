@@ -16,9 +16,7 @@ def grpo_warnings(reading: Reading, counts_prompts: bool) -> Iterator[Finding]:
     group, samples, prompts = plan["group_size"], plan["samples_per_step"], plan["prompts_per_step"]
     if not group.known:
         return
-    is_within = samples.number is not None and samples.number >= (group.number or 0)
-    places = f"{group} of a step's {samples} places" if is_within else f"{counted(group, 'places')} in the batches"
-    label = f"each prompt is sampled {group} times" if counts_prompts else f"each prompt takes {places}"
+    label = f"{group} completions per prompt"
     locations = locate(group, label) or [
         Location(reading.setup.launch.program.span, f"num_generations is {group} by default")
     ]
@@ -29,7 +27,9 @@ def grpo_warnings(reading: Reading, counts_prompts: bool) -> Iterator[Finding]:
         message = f"the batch size counts completions, {group} for each prompt"
         if prompts.integer:
             factors = f"{counted(prompts, 'prompts')} × {counted(group, 'generations')}"
-            message = f"a step's {samples} completions are {factors}" if group.number != 1 else message
+            message = (
+                f"the effective batch size of {samples} counts completions: {factors}" if group.number != 1 else message
+            )
         elif prompts.known:
             message += f", so a step of {samples} holds only part of some prompts' completions"
         message, help = _against_usual_sum(reading) or message, []

@@ -25,6 +25,9 @@ class Loop(NamedTuple):
     is_own: bool = False
     # A checkout from between 0.3 and 0.4 may already do without the reference model.
     has_kl_switch: bool = False
+    # A checkout's own source may lack these.
+    has_advantages: bool = True
+    refuses_cuda_graphs: bool = True
 
 
 def rounded_down(value: Value) -> Value:
@@ -42,11 +45,11 @@ class Step:
     def __init__(self, plan: Plan, inputs: Inputs, era: Era, loop: Loop, backend: str) -> None:
         self.plan, self.settings, self.era, self.loop, self.backend = plan, plan.settings, era, loop, backend
         settings = self.settings
-        self.nodes, self.gpus_per_node = size(plan, names.NODES, "nodes"), size(plan, names.GPUS, "GPUs a node")
+        self.nodes, self.gpus_per_node = size(plan, names.NODES, "nodes"), size(plan, names.GPUS, "GPUs per node")
         world = self.gpus_per_node.of("GPUs") if self.nodes.data == 1 else self.nodes * self.gpus_per_node
         if not world.known and inputs.layout.world_size.origin is Origin.OBSERVED:
             world = inputs.layout.world_size
-        self.world = plan.add("world_size", world, "GPUs", "GPUs", show=True)
+        self.world = plan.add_gpus(world, show=True)
         self.batch = size(plan, names.BATCH, "prompts")
         self.group = size(plan, names.GROUP, "rollouts")
         self.agents = next((size(plan, key, "repeats") for key in names.REPEATS if key in settings), None)
@@ -153,7 +156,7 @@ class Role:
         if self.step.backend != MEGATRON:
             return self.sequence_parallel
         layers = self._megatron("tensor_model", "tensor-parallel") * self._megatron("pipeline_model", "pipeline stages")
-        return (layers * self.sequence_parallel).of("GPUs a model")
+        return (layers * self.sequence_parallel).of("GPUs per model copy")
 
     @cached_property
     def groups(self) -> Value:
@@ -186,14 +189,14 @@ class Role:
     def micro_batch(self) -> Value:
         """The sequences of a static forward pass on one rank (`__init__` of the workers, 0.1 to 0.7)."""
         if not self.is_global:
-            return size(self.step.plan, self.micro_key, "sequences a pass")
+            return size(self.step.plan, self.micro_key, "per device")
         share = rounded_down(self.global_micro_batch / self.ranks)
         # TinyZero's workers/fsdp_workers.py multiplies the micro batches by n too.
-        return (share * self.step.group if self.step.is_early and self.key != CRITIC else share).of("sequences a pass")
+        return (share * self.step.group if self.step.is_early and self.key != CRITIC else share).of("per device")
 
     @cached_property
     def step_share(self) -> Value:
-        return (self.step.sequences / self.ranks).of("sequences a rank")
+        return (self.step.sequences / self.ranks).of("sequences per GPU")
 
 
 class Learner(Role):
@@ -205,7 +208,7 @@ class Learner(Role):
 
     @cached_property
     def mini_batch(self) -> Value:
-        return size(self.step.plan, f"{self.key}.ppo_mini_batch_size", "prompts an update")
+        return size(self.step.plan, f"{self.key}.ppo_mini_batch_size", "prompts per update")
 
     @cached_property
     def update_size(self) -> Value:
@@ -213,18 +216,18 @@ class Learner(Role):
         step = self.step
         first = "0.4" if self.key == CRITIC else "0.3" if step.backend == MEGATRON else ""
         counts_prompts = not first or step.group.data == 1 or step.since(first)
-        return (self.mini_batch * step.group if counts_prompts else self.mini_batch).of("sequences an update")
+        return (self.mini_batch * step.group if counts_prompts else self.mini_batch).of("sequences per update")
 
     @cached_property
     def share(self) -> Value:
         """A rank's sequences in an update. Up to 0.7 a remainder is dropped; the early forks divide first."""
         step = self.step
         if step.is_early and self.key == ACTOR:
-            return (rounded_down(self.mini_batch / self.ranks) * step.group).of("sequences a rank")
+            return (rounded_down(self.mini_batch / self.ranks) * step.group).of("sequences per GPU")
         share = rounded_down(self.update_size / self.ranks)
         if not share.known and self.key == ACTOR and names.LOGGED_SHARE in step.settings:
             share = step.settings.get(names.LOGGED_SHARE).but(key="")
-        return share.of("sequences a rank")
+        return share.of("sequences per GPU")
 
     @property
     def is_share_rounded(self) -> bool:

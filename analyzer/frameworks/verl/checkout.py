@@ -37,3 +37,9 @@ def has_own_config_path(launch: Launch) -> bool:
     """Whether `--config-path` leads away from verl's own configs."""
     given = Arguments(launch.arguments).option("config_path")
     return given is not None and not re.fullmatch(r"(\./|.*trainer/)?config/?", given.text)
+
+
+def source_lacks(launch: Launch, folder: str | None, path: str, text: str) -> bool:
+    """Whether a file of the checkout, by its path from the program's folder, is at hand and lacks a text."""
+    files, path = launch.workspace.files, os.path.normpath(os.path.join(folder or "", path))
+    return folder is not None and files.is_file(path) and text not in files.read(path).text

@@ -77,7 +77,7 @@ def _given(step: Step, *keys: str) -> list[Value]:
 
 def _check_batch(step: Step) -> None:
     actor = step.actor
-    sequences, signatures = (step.batch * step.group).of("sequences a step"), ("real_train_batch_size",)
+    sequences, signatures = (step.batch * step.group).of("sequences per step"), ("real_train_batch_size",)
     is_megatron = step.backend == MEGATRON and step.since("0.4")
     if not is_megatron and not leaves_remainder(sequences, step.world):
         return
@@ -88,7 +88,7 @@ def _check_batch(step: Step) -> None:
         return
     divides(step, step.world, actor.model_parallel, ("must be divisible by model_parallel_size",), "model parallel")
     if step.settings.is_set(actor.micro_key) is not False:
-        smallest = (actor.ranks * step.settings.number(actor.micro_key, "sequences a pass")).of("sequences")
+        smallest = (actor.ranks * step.settings.number(actor.micro_key, "per device")).of("sequences")
         divides(step, sequences, smallest, signatures, "batch")
     elif actor.is_dynamic or actor.is_global:
         message = f"on Megatron verl needs {actor.micro_key}, even beside dynamic batching or the older key"

@@ -95,7 +95,7 @@ _ERRORS = (
     _Error(
         rf"Got max_token_len={_N} and max_seq_len={_N}",
         TOKEN_BUDGET_TOO_SMALL,
-        "a pass takes at most {0} tokens, and a sequence has {1}",
+        "a forward pass takes at most {0} tokens, and a sequence has {1}",
         "raise ppo_max_token_len_per_gpu and log_prob_max_token_len_per_gpu, so that a pass holds {1} tokens",
         (f"{names.ACTOR}.ppo_max_token_len_per_gpu", "data.max_response_length"),
     ),

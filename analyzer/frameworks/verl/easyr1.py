@@ -78,25 +78,25 @@ class EasyR1(Framework):
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         """`RayPPOTrainer.__init__` in trainer/ray_trainer.py, and `_init_dist_mesh` in workers/fsdp_workers.py."""
         plan = Plan(settings := inputs.settings.with_defaults(_DEFAULTS))
-        world = size(plan, names.NODES, "nodes") * size(plan, names.GPUS, "GPUs a node")
-        world = plan.add("world_size", world, "GPUs", "GPUs")
+        world = size(plan, names.NODES, "nodes") * size(plan, names.GPUS, "GPUs per node")
+        world = plan.add_gpus(world)
         groups = rounded_down(world / size(plan, "worker.actor.ulysses_size", "sequence-parallel"))
         groups = plan.add("data_parallel_size", groups, show=groups.number != world.number)
-        prompts = plan.add("prompts_per_step", size(plan, _BATCH, "prompts"), "prompts a step", show=True)
-        group = plan.add("group_size", size(plan, _GROUP, "rollouts"), "rollouts a prompt")
-        plan.add("samples_per_step", prompts * group, "sequences a step", "sequences")
-        mini, micro = size(plan, _MINI_BATCH, "prompts an update"), size(plan, _MICRO_BATCH, "sequences a pass")
+        prompts = plan.add("prompts_per_step", size(plan, _BATCH, "prompts"), "prompts per step", show=True)
+        group = plan.add("group_size", size(plan, _GROUP, "rollouts"), "rollouts per prompt")
+        plan.add("samples_per_step", prompts * group, "sequences per step", "sequences")
+        mini, micro = size(plan, _MINI_BATCH, "prompts per update"), size(plan, _MICRO_BATCH, "per device")
         plan.add("updates_per_step", prompts / mini * size(plan, "worker.actor.ppo_epochs", "PPO epochs"))
         share = rounded_down(mini * group / groups)
-        share = plan.add("samples_per_rank", share, "a rank's share of an update", "sequences a rank")
+        share = plan.add("samples_per_rank", share, "sequences per GPU per update", "sequences per GPU")
         if settings.switch("worker.actor.dynamic_batching") is False:
-            plan.add("grad_accumulation_steps", share / plan.add("micro_batch_size", micro, "sequences a pass"))
+            plan.add("grad_accumulation_steps", share / plan.add("micro_batch_size", micro))
 
         require_divisible(plan, prompts, mini, ("divisible by actor global batch size",), subject="mini batches")
         if group.data == 1 and (estimator := settings.get(names.ESTIMATOR)).data in ("grpo", "rloo"):
             message = f"{estimator} needs more than one rollout of each prompt"
             plan.failures.append(failure(SETTINGS_CONFLICT, message, (group, estimator), ("worker.rollout.n > 1",)))
-        loaded = size(plan, _LOADER_BATCH, "prompts a load") if settings.is_set(_LOADER_BATCH) else prompts
+        loaded = size(plan, _LOADER_BATCH, "prompts per load") if settings.is_set(_LOADER_BATCH) else prompts
         require_divisible(plan, loaded, world, ("only support equal chunk",), subject="generation")
         require_divisible(plan, share, micro, ("must be divisible by the micro batch size",), subject="passes")
         engine = size(plan, "worker.rollout.tensor_parallel_size", "tensor-parallel rollout GPUs")

@@ -138,10 +138,15 @@ def observe_ppo(notes: LogNotes, has_script: bool) -> None:
         notes.put("world_size", Value(nodes.integer * gpus.integer, Origin.OBSERVED, nodes.spans + gpus.spans))
     if hit := log.last(_RESUME.name):
         notes.resumed_at = hit.number("step")
-    # In DAPO up to 0.5 the bar also counts the batches that are generated again. A run ends before its bar moves on.
-    record = log.last(RECORD.name)
-    if record and (log.all(REGENERATING.name) or record.number("last_step").number == notes["total_steps"].number):
-        notes.put("last_step", record.number("last_step"))
+    if record := log.last(RECORD.name):
+        step = record.number("last_step")
+        # Ray may stop passing the bar on, and a run ends before its bar moves.
+        is_ahead = (step.number or 0) > (notes["last_step"].number or 0) and (
+            not notes.bar or record.position > notes.bar.advanced
+        )
+        # In DAPO up to 0.5 the bar also counts the batches that are generated again.
+        if is_ahead or log.all(REGENERATING.name) or step.number == notes["total_steps"].number:
+            notes.put("last_step", step)
     if not has_script:
         _read_errors(notes)
 

@@ -29,4 +29,4 @@ STEPS = "trainer.total_training_steps"
 SAVE_INTERVAL = "trainer.save_freq"
 
 # No key of verl's: the sequences of a rank's mini batch, where an error in a log gives that number.
-LOGGED_SHARE = "sequences a rank"
+LOGGED_SHARE = "sequences per GPU"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from analyzer.findings import Absence, Failure, Finding
 from analyzer.frameworks.verl import crashes, log, names, steps, warnings, workers
 from analyzer.frameworks.verl.batch import FSDP, MEGATRON, Loop, Step
+from analyzer.frameworks.verl.checkout import locate_program, source_lacks
 from analyzer.frameworks.verl.checks import validate
 from analyzer.frameworks.verl.forks import verl_forks
 from analyzer.frameworks.verl.keys import Defaults, Table, load_table
@@ -91,14 +92,14 @@ def _backend(is_dapo: bool, config: Config) -> Backend:
     return Backend(name, _table(name == MEGATRON, is_dapo), bool(name))
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _PpoSetup(VerlSetup):
+    loop: Loop
+
+
 def _loop(inputs: Inputs) -> Loop:
-    setup = VerlSetup.of(inputs.setup)
-    return Loop(
-        is_dapo=setup.kind is _DAPO or _LOGGED_DAPO in inputs.logged,
-        is_sync=setup.kind is _SYNC,
-        is_own=not setup.kind.is_stock,
-        has_kl_switch="algorithm.use_kl_in_reward" in setup.config.file_keys,
-    )
+    loop = _PpoSetup.of(inputs.setup).loop
+    return loop._replace(is_dapo=True) if _LOGGED_DAPO in inputs.logged else loop
 
 
 def _step(plan: Plan, inputs: Inputs, era: Era) -> Step:
@@ -137,9 +138,17 @@ class Ppo(VerlProgram):
         described = ("ppo_trainer", "ppo_megatron_trainer", *(("dapo_megatron_trainer",) if kind is _DAPO else ()))
         hydra = Program(None, "config", kind.config_name, Defaults(_table(False, kind is _DAPO)), (_ENGINE,), described)
         setup = read_program(launch, program, kind, hydra, partial(_backend, kind is _DAPO))
-        return replace(
-            setup, micro_batch_key=names.MICRO_BATCH, layout_keys={"nodes": names.NODES, "gpus_per_node": names.GPUS}
+        lacks = partial(source_lacks, launch, locate_program(launch, hydra, kind.is_stock).folder)
+        loop = Loop(
+            is_dapo=kind is _DAPO,
+            is_sync=kind is _SYNC,
+            is_own=not kind.is_stock,
+            has_kl_switch="algorithm.use_kl_in_reward" in setup.config.file_keys,
+            has_advantages=not lacks("ppo/ray_trainer.py", "compute_advantage"),
+            refuses_cuda_graphs=not lacks("../workers/rollout/vllm_rollout/vllm_rollout_spmd.py", "disable CUDA graph"),
         )
+        layout_keys = {"nodes": names.NODES, "gpus_per_node": names.GPUS}
+        return _PpoSetup(**vars(replace(setup, micro_batch_key=names.MICRO_BATCH, layout_keys=layout_keys)), loop=loop)
 
     def forks(self, setup: Setup, observed: Observed | None) -> Sequence[Fork]:
         return verl_forks(VerlSetup.of(setup), observed)

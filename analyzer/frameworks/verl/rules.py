@@ -36,7 +36,7 @@ UNEVEN_UPDATES = Rule(
     Severity.WARNING,
     "A batch does not split evenly, and the run goes on regardless",
     "Where verl does not check a split, it rounds. A step then ends in a short update, has more updates than its "
-    "sizes suggest, or scales its loss for another number of passes than it makes.",
+    "sizes suggest, or scales its loss for another number of forward passes than it makes.",
     fires=_example("actor_rollout_ref.rollout.n=4 data.train_batch_size=640"),
     quiet=_example("actor_rollout_ref.rollout.n=4 data.train_batch_size=512"),
 )

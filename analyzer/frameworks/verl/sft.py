@@ -115,8 +115,8 @@ class Sft(VerlProgram):
     def fill(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         setup, world = VerlSetup.of(inputs.setup), inputs.layout.world_size
         if setup.kind is _RAY:
-            world = size(plan, "trainer.nnodes", "nodes") * size(plan, "trainer.n_gpus_per_node", "GPUs a node")
-        world = plan.add("world_size", world, show=True)
+            world = size(plan, "trainer.nnodes", "nodes") * size(plan, "trainer.n_gpus_per_node", "GPUs per node")
+        world = plan.add_gpus(world, show=True)
         parallel = self._model_parallel(setup, plan)
         groups = world if parallel.data == 1 else rounded_down(world / parallel)
         if parallel.data != 1:
@@ -127,14 +127,14 @@ class Sft(VerlProgram):
             require_divisible(plan, world, parallel, signatures, subject="model parallel", certain=is_certain)
         groups = plan.add("data_parallel_size", groups, unit="" if groups is world else "groups")
         batch = size(plan, BATCH, "sequences")
-        share = rounded_down(batch / groups).of("sequences a rank")
+        share = rounded_down(batch / groups).of("sequences per GPU")
         is_even = True
         if not _has_engine(setup.kind):
             signatures = ("is not divisible by dp size", "train_batch_size % dp_size")
             is_even = require_divisible(plan, batch, groups, signatures, subject="batch")
         elif share.known and share.operation == "floor":
             batch = (share * groups).of("sequences")
-        plan.add("samples_per_step", batch, "sequences a step", show=True)
+        plan.add("samples_per_step", batch, show=True)
         plan.add("prompts_per_step", batch, show=False)
         plan.add("updates_per_step", Value(1))
         self._add_passes(setup, plan, era, share, groups, is_even)
@@ -156,7 +156,7 @@ class Sft(VerlProgram):
         product = sizes[0] if sizes else Value.unknown("the engine's parallel sizes")
         for factor in sizes[1:]:
             product = product * factor
-        return product.of("GPUs a model") if sizes[1:] else product
+        return product.of("GPUs per model copy") if sizes[1:] else product
 
     def _add_passes(self, setup: VerlSetup, plan: Plan, era: Era, share: Value, groups: Value, is_even: bool) -> None:
         if _has_engine(setup.kind) and plan.settings.switch("data.use_dynamic_bsz") is not False:
@@ -164,10 +164,10 @@ class Sft(VerlProgram):
                 plan.add(name, Value.unknown("the sequences' lengths"))
             return
         if era.before(VERL, "0.2"):
-            micro = (size(plan, _GLOBAL_MICRO_BATCH, "on all GPUs") / groups).of("sequences a pass")
+            micro = (size(plan, _GLOBAL_MICRO_BATCH, "on all GPUs") / groups).of("per device")
         else:
-            micro = size(plan, _MICRO_BATCH, "sequences a pass")
-        plan.add("micro_batch_size", micro, "sequences a pass")
+            micro = size(plan, _MICRO_BATCH, "per device")
+        plan.add("micro_batch_size", micro)
         plan.add("grad_accumulation_steps", share / micro)
         if is_even and not (_has_engine(setup.kind) and era.before(VERL, "0.8")):
             signatures = ("micro_batch_size_per_gpu == 0", "data size must be divisible by force_group_size")
@@ -195,15 +195,17 @@ class Sft(VerlProgram):
     def warnings(self, reading: Reading) -> Iterable[Finding]:
         yield from super().warnings(reading)
         plan, settings = reading.plan, reading.plan.settings
-        if _GLOBAL_MICRO_BATCH in settings and settings.is_set(_GLOBAL_MICRO_BATCH) and reading.era.since(VERL, "0.2"):
-            places = locate(settings.get(_GLOBAL_MICRO_BATCH))
+        ignored = settings.number(_GLOBAL_MICRO_BATCH)
+        is_other = ignored.number != plan["micro_batch_size"].number
+        if _GLOBAL_MICRO_BATCH in settings and ignored.known and is_other and reading.era.since(VERL, "0.2"):
+            locations = locate(settings.get(_GLOBAL_MICRO_BATCH))
             message = f"from verl 0.2 on {_GLOBAL_MICRO_BATCH} is ignored"
             yield SETTING_HAS_NO_EFFECT.finding(
-                message, places, [f"set {_MICRO_BATCH}, which is 4 by default"], subject=_GLOBAL_MICRO_BATCH
+                message, locations, [f"set {_MICRO_BATCH}, which is 4 by default"], subject=_GLOBAL_MICRO_BATCH
             )
         batch, trained = settings.number(BATCH), plan["samples_per_step"]
         if trained.known and trained.number != batch.number:
-            message = f"a batch of {batch} does not split over the ranks, so a step has {spelt_out(trained)}"
+            message = f"a batch of {batch} does not split over the GPUs, so a step has {spelt_out(trained)}"
             yield UNEVEN_UPDATES.finding(message, locate(trained), subject="batch")
         yield from competing_limits(reading)
         yield from warmup_outlasts_run(reading)

@@ -14,30 +14,30 @@ def add_step(step: Step) -> None:
     is_split = actor.groups is not step.world
     plan.add("data_parallel_size", actor.groups, unit="groups", show=is_split)
     if step.filters_groups is False:
-        plan.add("prompts_per_step", step.prompts, "prompts a step", "prompts", show=True)
+        plan.add("prompts_per_step", step.prompts, "prompts per step", "prompts", show=True)
     else:
-        plan.add("prompts_per_step", Value.unknown("how many groups the filter keeps"), "prompts a step")
-    plan.add("group_size", step.rollouts, "rollouts a prompt", show=False)
-    plan.add("samples_per_step", step.sequences, "sequences a step", show=True)
-    plan.add("samples_per_update", actor.update_size, "sequences an update", show=True)
+        plan.add("prompts_per_step", Value.unknown("how many groups the filter keeps"), "prompts per step")
+    plan.add("group_size", step.rollouts, "rollouts per prompt", show=False)
+    plan.add("samples_per_step", step.sequences, "sequences per step", show=True)
+    plan.add("samples_per_update", actor.update_size, "effective batch size", show=True)
     plan.add("updates_per_step", actor.updates, show=True)
-    plan.add("samples_per_rank", actor.share, "a rank's share of an update", show=True)
+    plan.add("samples_per_rank", actor.share, "sequences per GPU per update", show=True)
     micro_batch, passes = _passes(actor)
-    plan.add("micro_batch_size", micro_batch, "sequences a pass", show=actor.is_dynamic is False)
+    plan.add("micro_batch_size", micro_batch, show=actor.is_dynamic is False)
     plan.add("grad_accumulation_steps", passes, show=actor.is_dynamic is False)
     if step.sequences.number and actor.update_size.number:
         has_short_update = step.sequences.number % actor.update_size.number != 0
         plan.uneven_splits = [actor.is_share_rounded, has_short_update].count(True)
     if actor.is_dynamic:
-        plan.add("tokens_per_pass", token_budget(actor), "tokens a pass, at most", show=True)
+        plan.add("tokens_per_pass", token_budget(actor), "most tokens per forward pass", show=True)
     if critic := step.critic:
-        plan.add("critic_updates_per_step", critic.updates, "critic's updates a step", "updates", show=True)
+        plan.add("critic_updates_per_step", critic.updates, "critic updates per step", "updates", show=True)
         passes = _passes(critic)[1]
-        plan.add("critic_accumulation_steps", passes, "critic's passes an update", "passes", show=passes.known)
+        plan.add("critic_accumulation_steps", passes, "critic gradient accumulation", "passes", show=passes.known)
     for role in step.scorers:
         if role.is_dynamic is False and role.micro_batch.known:
             passes = rounded_up(role.step_share / role.micro_batch)
-            label = "log-prob passes a step" if role.key == names.ROLLOUT else "reference's passes a step"
+            label = "log-prob passes per step" if role.key == names.ROLLOUT else "reference passes per step"
             plan.add(f"{role.name}_passes_per_step", passes, label, "passes", show=passes.known)
 
 
@@ -50,7 +50,7 @@ def _passes(role: Learner) -> tuple[Value, Value]:
 
 
 def token_budget(role: Role) -> Value:
-    budget, parallel = role.step.settings.number(role.budget_key, "tokens a GPU"), role.sequence_parallel
+    budget, parallel = role.step.settings.number(role.budget_key, "tokens per GPU"), role.sequence_parallel
     return budget if parallel.data == 1 else (budget * parallel).of("tokens")
 
 

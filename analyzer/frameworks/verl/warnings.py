@@ -54,7 +54,7 @@ def _group(step: Step, program: Span) -> Iterator[Finding]:
     group, actor = step.rollouts, step.actor
     estimator = step.settings.get(names.ESTIMATOR)
     # A loop of one's own may form its groups in another way.
-    if group.data == 1 and estimator.data in _GROUP_ESTIMATORS and not step.loop.is_own:
+    if group.data == 1 and estimator.data in _GROUP_ESTIMATORS and not step.loop.is_own and step.loop.has_advantages:
         yield GROUP_OF_ONE.finding(
             f"{estimator} compares the rollouts of a prompt, and each prompt gets only one",
             [*_lines(step.group, program, f"{names.GROUP} is 1"), *locate(estimator)],
@@ -73,12 +73,12 @@ def _group(step: Step, program: Span) -> Iterator[Finding]:
         help.append("this code multiplies ppo_micro_batch_size by n too, so a larger n enlarges the forward pass")
     elif actor.is_dynamic is False and actor.micro_batch.known and actor.share.known and not actor.is_global:
         help.append(
-            f"ppo_micro_batch_size_per_gpu counts sequences on one GPU: {actor.micro_batch} has to divide a rank's "
+            f"ppo_micro_batch_size_per_gpu counts sequences on one GPU: {actor.micro_batch} has to divide each GPU's "
             f"{actor.share} sequences"
         )
     if step.agents is None:
         help.append("a larger n makes a step longer, and changes neither the steps nor the updates")
-    yield BATCH_COUNTS_COMPLETIONS.finding(message, _lines(group, program, f"{group} rollouts a prompt"), help)
+    yield BATCH_COUNTS_COMPLETIONS.finding(message, _lines(group, program, f"{group} rollouts per prompt"), help)
 
 
 def _uneven(step: Step) -> Iterator[Finding]:
@@ -88,7 +88,7 @@ def _uneven(step: Step) -> Iterator[Finding]:
     if actor.is_share_rounded:
         message = (
             f"{spelt_out(actor.update_size)} do not split over {actor.ranks.with_unit()}: verl rounds each share down "
-            f"to {actor.share}, which makes {actor.updates} updates a step"
+            f"to {actor.share}, which makes {actor.updates} optimizer updates per step"
         )
         yield UNEVEN_UPDATES.finding(message, locate_all(actor.update_size, actor.ranks), subject="share")
     elif (step.sequences.number or 0) < (actor.update_size.number or 0):
@@ -99,7 +99,7 @@ def _uneven(step: Step) -> Iterator[Finding]:
     elif step.agents is None and leaves_remainder(step.sequences, actor.update_size):
         rest = (step.prompts.integer or 0) % (actor.mini_batch.integer or 1)
         ending = "is padded with dummies" if step.is_v1 else "is a short one"
-        message = f"{step.prompts.with_unit()} are no whole number of mini batches of {actor.mini_batch}"
+        message = f"{step.prompts.with_unit()} are not a multiple of the mini batch size {actor.mini_batch}"
         message += f", so each step's last update {ending}, with {rest} prompts"
         yield UNEVEN_UPDATES.finding(message, locate_all(actor.mini_batch, step.prompts), subject="mini batch")
     share, micro = actor.share, actor.micro_batch if actor.is_dynamic is False else Value.unknown()
@@ -110,31 +110,33 @@ def _uneven(step: Step) -> Iterator[Finding]:
         and step.backend == FSDP
         and not step.since("0.4")
     ):
-        message = f"a rank's {spelt_out(share)} are no whole number of passes of {micro}, and the loss is scaled for "
-        message += f"{share // micro} of them"
+        message = f"{spelt_out(share)} is not a multiple of the micro batch size {micro}, and the loss is scaled for "
+        message += f"{share // micro} forward passes"
         yield UNEVEN_UPDATES.finding(message, locate_all(micro, share), subject="passes")
 
 
 def _generated_batch(step: Step) -> Iterator[Finding]:
     loader, batch = step.loader_batch, step.batch
-    places = locate_all(loader, step.settings.get(names.FILTER_GROUPS)) if step.filters_groups else locate(loader)
+    locations = locate_all(loader, step.settings.get(names.FILTER_GROUPS)) if step.filters_groups else locate(loader)
     help = []
     if step.filters_groups:
         help.append("a step generates further batches until enough groups pass the filter, so the run may end sooner")
     if loader.known and batch.known and loader.number != batch.number:
         trained = f"trains on {batch} of them" if step.filters_groups else f"trains on all of them, not on {batch}"
         message = f"the loader takes gen_batch_size, so steps are counted in {loader.with_unit()}; a step {trained}"
-        yield SURPRISING_COUNT.finding(message, places, help, subject=names.GENERATED_BATCH)
+        yield SURPRISING_COUNT.finding(message, locations, help, subject=names.GENERATED_BATCH)
     elif help:
-        yield SURPRISING_COUNT.finding("the total steps are an upper bound", places, help, subject=names.FILTER_GROUPS)
+        yield SURPRISING_COUNT.finding(
+            "the total steps are an upper bound", locations, help, subject=names.FILTER_GROUPS
+        )
 
 
 def _idle_settings(step: Step) -> Iterator[Finding]:
     settings, actor = step.settings, step.actor
     if actor.is_dynamic and _is_on(settings, actor.micro_key) and step.backend == FSDP:
         message = f"dynamic batching sizes each pass by {actor.budget_key}, and not by the micro batch size"
-        places = locate_all(settings.get(actor.micro_key), settings.get(f"{ACTOR}.use_dynamic_bsz"))
-        yield SETTING_HAS_NO_EFFECT.finding(message, places, severity=Severity.NOTE, subject=actor.micro_key)
+        locations = locate_all(settings.get(actor.micro_key), settings.get(f"{ACTOR}.use_dynamic_bsz"))
+        yield SETTING_HAS_NO_EFFECT.finding(message, locations, severity=Severity.NOTE, subject=actor.micro_key)
 
     penalty, switch = "algorithm.kl_ctrl.kl_coef", "algorithm.use_kl_in_reward"
     if (
@@ -155,6 +157,7 @@ def _idle_settings(step: Step) -> Iterator[Finding]:
             f"verl 0.9 accepts but ignores {listed(moved)}, and so computes other rewards",
             locate_all(*map(settings.get, moved)),
             [f"from 0.7.1 on, write {listed(_MOVED_REWARD_KEYS[old] for old in moved)}"],
+            Severity.WARNING if step.era.allowed[VERL].low >= release("0.9") else Severity.NOTE,
             subject="reward",
         )
 
@@ -173,12 +176,14 @@ def never_saves(reading: Reading) -> Iterator[Finding]:
     is_short = total.number is not None and total.number <= _SMOKE_TEST_STEPS
     is_trial = is_short or reading.plan.settings.switch("trainer.val_only")
     if interval.number is not None and interval.number <= 0 and not is_excerpt and not is_trial:
-        how = "" if names.SAVE_INTERVAL in reading.plan.settings else " by default"
+        is_written = names.SAVE_INTERVAL in reading.plan.settings
+        how = "" if is_written else " by default"
         yield NO_CHECKPOINT.finding(
             f"{names.SAVE_INTERVAL} is {interval}{how}, so verl saves nothing, not even after "
             f"{f'the last of {total} steps' if total.known else 'the last step'}",
             _lines(interval, launch.program.span),
             [f"set {names.SAVE_INTERVAL} to the number of steps between checkpoints"],
+            Severity.NOTE if is_written and not total.known else Severity.WARNING,
         )
 
 
@@ -188,10 +193,10 @@ def log_warnings(reading: Reading) -> Iterator[Finding]:
         return
     before, after = dataset_sizes(observed.log)
     if not reading.inputs.rows.known and before.number and after.number and after.number < before.number:
-        places = locate(reading.plan.row_filter, "drops rows") if reading.plan.row_filter is not None else []
+        locations = locate(reading.plan.row_filter, "drops rows") if reading.plan.row_filter is not None else []
         message = f"{before - after} of {before} rows are dropped, so an epoch has {after}"
-        help = ["prompts longer than data.max_prompt_length are filtered out"] if places else []
-        yield SURPRISING_COUNT.finding(message, [*places, *locate(after)], help, subject="rows")
+        help = ["prompts longer than data.max_prompt_length are filtered out"] if locations else []
+        yield SURPRISING_COUNT.finding(message, [*locations, *locate(after)], help, subject="rows")
     start = observed.resumed_at
     if start is not None and "trainer.resume_mode" not in settings and settings.text("trainer.resume_mode") == "auto":
         yield SURPRISING_COUNT.finding(

@@ -73,7 +73,9 @@ def _check_share(step: Step, role: Learner) -> None:
             "ppo_mini_batch_size % self.config",
             "data size must be divisible by force_group_size",
         ]
-        help = f"the {role.name}'s micro batch counts sequences on one GPU, and must divide a rank's share of an update"
+        help = (
+            f"the {role.name}'s micro batch counts sequences on one GPU, and must divide each GPU's share of an update"
+        )
         help += ", even under dynamic batching" if role.is_dynamic else ""
         divides(step, role.share, role.micro_batch, signatures, f"{role.name}'s passes", help, edit=role.micro_batch)
 
@@ -93,7 +95,7 @@ def _check_rollout_size(step: Step) -> None:
     engine = size(plan, names.ROLLOUT_PARALLEL, "tensor-parallel rollout GPUs")
     for name, unit in (("data", "data-parallel"), ("pipeline_model", "pipeline stages")):
         if (key := f"{ROLLOUT}.{name}_parallel_size") in settings:
-            engine = (engine * size(plan, key, unit)).of("GPUs a rollout engine")
+            engine = (engine * size(plan, key, unit)).of("GPUs per rollout engine")
     signatures = ("is not divisible by infer_",)
     require_divisible(
         plan, step.world, engine, signatures, subject="rollout", certain=step.backend == FSDP or step.since("0.4")
@@ -123,7 +125,12 @@ def _rollout_options(step: Step) -> Iterator[Failure]:
 
     eager, freeing = f"{ROLLOUT}.enforce_eager", f"{ROLLOUT}.free_cache_engine"
     uses_graphs = eager in settings and settings.switch(eager) is False and settings.switch(freeing)
-    if uses_graphs and not step.since("0.5") and settings.text(name) in ("vllm", "sglang"):
+    if (
+        uses_graphs
+        and step.loop.refuses_cuda_graphs
+        and not step.since("0.5")
+        and settings.text(name) in ("vllm", "sglang")
+    ):
         message = f"CUDA graphs (enforce_eager=False) need {freeing}=False"
         yield failure(SETTINGS_CONFLICT, message, (settings.get(eager), settings.get(freeing)), ("disable CUDA graph",))
 
@@ -134,7 +141,7 @@ def _rollout_options(step: Step) -> Iterator[Failure]:
     if is_short and settings.text(name) == "vllm" and step.within("0.3", "0.7") and settings.text(mode) == "sync":
         yield failure(
             TOKEN_BUDGET_TOO_SMALL,
-            f"vLLM takes {limit} tokens a batch, and verl refuses fewer than a sequence's {spelt_out(length)}",
+            f"vLLM takes {limit} tokens per batch, and verl refuses fewer than a sequence's {spelt_out(length)}",
             (limit, length),
             ("max_num_batched_tokens is smaller than max_model_len",),
             help=[f"set {limit.key} to {length} or more, or {chunking}=False"],
@@ -159,7 +166,7 @@ def check_first_step(step: Step) -> None:
         share, micro = scorer.step_share, scorer.micro_batch if scorer.is_dynamic is False else Value.unknown()
         if micro.number and share.integer and share.integer % micro.number and _scores_whole_passes(step):
             signatures = ("data size must be divisible by force_group_size",)
-            advice = f"from verl 0.8 on, {scorer.micro_key} must divide a rank's share of the step"
+            advice = f"from verl 0.8 on, {scorer.micro_key} must divide each GPU's share of the step"
             divides(step, share, micro, signatures, f"{scorer.name}'s passes", advice, edit=micro)
 
 
@@ -202,7 +209,7 @@ def _token_budgets(step: Step) -> Iterator[Failure]:
         keys = dict.fromkeys(next(budget.leaves()).key for budget in short)
         yield failure(
             TOKEN_BUDGET_TOO_SMALL,
-            f"a pass takes at most {spelt_out(short[0])}, and {reach} {spelt_out(length)}",
+            f"a forward pass takes at most {spelt_out(short[0])}, and {reach} {spelt_out(length)}",
             (*short, length),
             ("max_token_len must be greater than the sequence length",),
             help=[f"raise {' and '.join(keys)}"],

@@ -1,0 +1,49 @@
+"""What was written on purpose is a warning only where the numbers show the harm. The logs are composed."""
+
+import pytest
+
+TRAIN = "torchrun --nproc_per_node 2 train.py --output_dir out --per_device_train_batch_size"
+VERL = "python3 -m verl.trainer.main_ppo actor_rollout_ref.actor.use_dynamic_bsz=True trainer.total_epochs=5"
+RANK_14 = '[rank14]: Traceback (most recent call last):\n[rank14]:   File "train.py", line 9\n[rank14]: KeyError: 1\n'
+
+
+@pytest.mark.parametrize(("options", "severity"), [([], "note"), (["--dataset-size", 5000], "warning")])
+def test_a_cap(analyze, options, severity):
+    assert analyze(f"{TRAIN} 4 --max_train_samples 80", *options).finding("rows-capped")["severity"] == severity
+
+
+@pytest.mark.parametrize(("options", "severity"), [([], "note"), (["--dataset-size", 50000], "warning")])
+def test_saving_turned_off(analyze, options, severity):
+    assert analyze(f"{VERL} trainer.save_freq=-1", *options).finding("no-checkpoint")["severity"] == severity
+
+
+@pytest.mark.parametrize(("size", "is_reported"), [(4, False), (64, True)])
+def test_an_ignored_value_that_equals_the_one_in_force(analyze, size, is_reported):
+    script = f"torchrun --nproc_per_node 2 -m verl.trainer.fsdp_sft_trainer data.micro_batch_size={size}"
+    assert ("setting-has-no-effect" in analyze(script, "--with", "verl==0.4.0").rules()) == is_reported
+
+
+def test_placeholders_are_one_warning(analyze):
+    report = analyze(f"{VERL} trainer.save_freq=5 trainer.nnodes=TO_BE_FILLED trainer.n_gpus_per_node=xxx")
+    (warning,) = (one for one in report["findings"] if one["severity"] != "note")
+    assert warning["severity"] == "warning"
+    assert "TO_BE_FILLED" in warning["message"]
+    assert "xxx" in warning["message"]
+
+
+@pytest.mark.parametrize(
+    ("script", "files", "log"),
+    [
+        ("ray job submit -- python train.py --output_dir o --per_device_train_batch_size 4", {}, None),
+        ("python train.py --lr 1 --epochs 2", {}, None),
+        ("python train.py --lr 1 --epochs 2", {"train.py": "import torch\ntorch.mp.spawn(run, nprocs=n)\n"}, None),
+        ("python train.py --output_dir o --per_device_train_batch_size 4", {}, RANK_14),
+    ],
+)
+def test_processes_that_the_script_does_not_show_are_unknown(analyze, script, files, log):
+    assert analyze(script, files=files, log=log).plan("world_size") is None
+
+
+def test_a_script_read_in_part_is_not_said_to_start(analyze):
+    assert analyze(f"{TRAIN} 4").run["starts"] == "yes"
+    assert analyze(f"source ./absent.sh\n{TRAIN} 4").run["starts"] != "yes"
