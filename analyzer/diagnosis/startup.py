@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from analyzer.diagnosis.wording import name_edits, name_effects, name_eras, setting_name
 from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.engine.suggest import identity, lifting_era, suggest
-from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule, Severity, listed
+from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule, Severity, Suggested, listed
 from analyzer.planning.eras import describe
 from analyzer.planning.errors import GRPO, INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.releases import Range
@@ -149,7 +149,7 @@ def _finding(prediction: Prediction, failure: Failure, is_error: bool, always: s
     finding = _located(prediction, failure)._replace(severity=Severity.ERROR if is_error else Severity.WARNING)
     is_fixed = identity(failure) in always
     if not is_fixed:
-        finding = finding.extended(help=_remedies(prediction, failure))
+        finding = _with_remedies(prediction, failure, finding)
     if crash := prediction.crash_showing(failure):
         return finding.extended([Location(crash.span, "the run stopped here")])
     if is_error:
@@ -180,17 +180,20 @@ def _assumed(failure: Failure) -> list[str]:
     return ["that no variable or argument replaces the script's defaults"] if is_assumed else []
 
 
-def _remedies(prediction: Prediction, failure: Failure) -> Iterator[str]:
+def _with_remedies(prediction: Prediction, failure: Failure, finding: Finding) -> Finding:
     if failure.absence or not failure.values:
-        return
+        return finding
+    help, suggested = [], []
     for suggestion in suggest(prediction, failure):
-        effects = name_effects(prediction.leading.plan, suggestion.plan)
-        yield f"try {name_edits(prediction, suggestion)}{': ' if effects else ''}{effects}"
+        edits, effects = name_edits(prediction, suggestion), name_effects(prediction.leading.plan, suggestion.plan)
+        help.append(f"try {edits}: {effects}" if effects else f"try {edits}")
+        suggested.append(Suggested(f"change {edits}", suggestion.edits))
     if lifted := lifting_era(prediction, failure):
         name, scenario = lifted
         package = next(package for package in prediction.framework.packages if package.name == name)
         releases = describe(package, Range(scenario.era.ranges[name].low))
-        yield f"{releases} starts this launch {scenario.plan.prerequisite or 'as it is'}"
+        help.append(f"{releases} starts this launch {scenario.plan.prerequisite or 'as it is'}")
+    return finding.extended(help=help)._replace(suggested=tuple(suggested))
 
 
 def _with_placeholders_joined(prediction: Prediction, judged: list[Judged]) -> list[Judged]:

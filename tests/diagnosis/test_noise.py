@@ -2,6 +2,8 @@
 
 import pytest
 
+from analyzer.shell.limits import UNREADABLE_SYNTAX
+
 TRAIN = "torchrun --nproc_per_node 2 train.py --output_dir out --per_device_train_batch_size"
 VERL = "python3 -m verl.trainer.main_ppo actor_rollout_ref.actor.use_dynamic_bsz=True trainer.total_epochs=5"
 RANK_14 = '[rank14]: Traceback (most recent call last):\n[rank14]:   File "train.py", line 9\n[rank14]: KeyError: 1\n'
@@ -46,4 +48,4 @@ def test_processes_that_the_script_does_not_show_are_unknown(analyze, script, fi
 
 def test_a_script_read_in_part_is_not_said_to_start(analyze):
     assert analyze(f"{TRAIN} 4").run["starts"] == "yes"
-    assert analyze(f"source ./absent.sh\n{TRAIN} 4").run["starts"] != "yes"
+    assert analyze(f"{UNREADABLE_SYNTAX.fires.script}\n{TRAIN} 4")["runs"][-1]["starts"] != "yes"

@@ -71,7 +71,7 @@ class SwiftGrpo(Swift, GroupSampling):
             if settings.is_set("num_generations_eval"):
                 group = settings.number("num_generations_eval", "generations")
             batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
-            why = "in evaluation a prompt's completions must fit in GPUs × batch per device; --eval_strategy no turns it off"
+            why = "in evaluation a group must fit in GPUs × batch per device; --eval_strategy no turns it off"
             require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
 
     def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
