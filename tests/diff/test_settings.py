@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.rendering import table_rows
-from tests.repository import BROKEN, HALVED, RECIPE, TRAIN, VERL, Repository
+from tests.repository import BROKEN, GRPO, HALVED, RECIPE, TRAIN, VERL, Repository
 
 OWN_LOOP = "torchrun --nproc_per_node 2 main.py"
 LOG = """\
@@ -111,7 +111,7 @@ def test_a_config_that_is_not_at_hand_has_not_lost_its_settings(compare):
 
 
 def test_versions_are_compared(compare):
-    script = "# analyze: with=trl=={}\ntorchrun --nproc_per_node 8 -m trl.scripts.grpo --output_dir o".format
+    script = ("# analyze: with=trl=={}\n" + GRPO + " 3").format
     assert ("trl", "0.15.2", "0.17.0") in table(
         compare({"a.sh": script("0.15.2"), "b.sh": script("0.17.0")})["settings"]
     )
