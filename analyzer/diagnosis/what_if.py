@@ -111,6 +111,8 @@ def _layout_advice(run: Run, prediction: Prediction) -> Iterator[str]:
         return
     if nodes != run.prediction.inputs.layout.nodes.integer:
         yield f"for {counted(nodes, 'nodes')}: {layout_flags(run.launch, nodes, per_node)}"
+        if nodes > 1 and run.launch.job is None and run.launch.launcher != "deepspeed":
+            yield "start the script on each node, with that node's NODE_RANK and the first node's MASTER_ADDR"
     if spare := old["reserved_gpus"].integer:
         kept = counted(spare, "GPUs")
         if per_node <= (run.prediction.inputs.layout.gpus_per_node.integer or 0) or per_node % USUAL_NODE:

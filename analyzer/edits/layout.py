@@ -86,7 +86,7 @@ class Move:
 
     def _set(self, get: Callable[[Run], Value], count: int, otherwise: Iterable[Edit] = ()) -> None:
         value = get(self._run)
-        is_one_node = self._size.nodes == self._before.prediction.inputs.layout.nodes.data == 1
+        is_one_node = self._size.nodes == self._run.prediction.inputs.layout.nodes.data == 1
         terms = rewrites_of_terms(value, count, self._shared) if is_one_node else ()
         edits = chain(terms, rewrites(value, count, self._shared), otherwise)
         self._editor.reach(self._index, edits, lambda run: _count(get(run)) == count)
@@ -107,7 +107,7 @@ class Move:
         for key, count in wanted.items():
             if key in asked and _count(asked.get(key)) is not None:
                 self._set(lambda run, key=key: _job_options(run).get(key), count)  # type: ignore[misc]
-        if asked.given and "nodes" not in asked and size.nodes > 1:
+        if asked.given and "nodes" not in asked and self._run.prediction.inputs.layout.nodes.data != size.nodes:
             first = next(iter(asked.given.values())).spans[0]
             line = Edit(first._replace(column=1, end_line=first.line, end_column=1), f"#SBATCH --nodes={size.nodes}\n")
             self._set(lambda run: _job_options(run).get("nodes"), size.nodes, [line])

@@ -132,8 +132,7 @@ class _Changer:
         before = with_logged_rows(self._before[index]).plan
         if not before["samples_per_step"].known:
             needs = listed(before["samples_per_step"].needs) or "a known framework or training loop"
-            self._kept[index].append(f"the effective batch size cannot be kept, since it is not known without {needs}")
-            return
+            raise InputError(f"--keep-batch: the present effective batch size of {self._path} needs {needs}.")
         prediction = changed_prediction(self._before[index], self.editor.runs[index], self._unwritten[index])
         kept = keep_batch(prediction, before, fixed=self._changes[index])
         self._kept[index].append(describe_kept(before, prediction, kept))

@@ -57,7 +57,10 @@ def write_plan(page: Page, run: RunResult) -> None:
         if figure.range or (name == "samples_per_step" and figure.has_known_term and not is_log_alone)
     ]
     if run.counted_rows:
-        rows.insert(0, _Row("rows in the data", str(run.counted_rows), f"counted in {listed(run.data, most=3)}"))
+        source = _source(run.counted_rows.origin, run.counted_rows.written_at)
+        if run.counted_rows.origin is Origin.COUNTED or (run.data and not run.counted_rows.written_at):
+            source = f"counted in {listed(run.data, most=3)}"
+        rows.insert(0, _Row("rows in the data", str(run.counted_rows), source))
     unknown = [name for name, figure in sums.items() if not figure.range]
     logged = [
         name for name in run.observed if not plan[name].range and (is_log_alone or name in (*unknown, "samples_seen"))
