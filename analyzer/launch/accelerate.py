@@ -50,6 +50,13 @@ _SYNTAX = Syntax(
     unmistakable=("num_processes", "num_machines", "main_process_port", "main_process_ip"),
     abbreviations=False,
     families=tuple(_SECTIONS),
+    package="accelerate",
+    removed={
+        **dict.fromkeys(("fp16", "use_mps_device"), "0.23"),
+        **dict.fromkeys(("use_tp", "tp_size"), "1.7"),
+        "ipex": "1.10.1",
+        **dict.fromkeys(("use_xpu", "mpirun_ccl"), "1.13"),
+    },
 )
 # In the order in which accelerate tries them.
 _TYPE_FLAGS = {
@@ -87,7 +94,7 @@ def configure(launch: Launch, flags: Settings) -> Launch:
     if options.text("gpu_ids") != "all" and "gpu_ids" in options and options.is_set("gpu_ids") is not False:
         visible = count_devices(options.get("gpu_ids"))
     launch = launch._replace(options=options, layout=Layout.single(visible))
-    launch = launch.failing(*checks.refusals(launch, flags, config)).noting(*checks.lost_sharding(flags, config))
+    launch = launch.failing(*checks.refused_options(launch, flags, config)).noting(*checks.lost_sharding(flags, config))
     return _lay_out(launch)
 
 

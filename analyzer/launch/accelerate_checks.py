@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import reduce
 
 from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate, locate_all
+from analyzer.launch.checks.arguments import respelling
 from analyzer.launch.configs import config_failure
 from analyzer.launch.model import Launch
 from analyzer.launch.options import OPTION_IGNORED, refusal
@@ -31,7 +32,7 @@ _SET_BY_DEEPSPEED_FILE = (
 )
 
 
-def refusals(launch: Launch, flags: Settings, config: Settings | None) -> Iterator[Failure]:
+def refused_options(launch: Launch, flags: Settings, config: Settings | None) -> Iterator[Failure]:
     """The checks of `_validate_launch_command`, and of the DeepSpeed plugin."""
     options = launch.options
     kinds = [flags.get(key) for key in _EXCLUSIVE if key in flags and flags.switch(key)]
@@ -47,8 +48,50 @@ def refusals(launch: Launch, flags: Settings, config: Settings | None) -> Iterat
             "remove --multi_gpu to run on one GPU",
             "at least 2 processes",
         )
-    if config is None or options.gaps:
-        return
+    yield from _zero_counts(options)
+    if "use_parallelism_config" in flags and "use_fsdp" not in flags and not flags.gaps:
+        message = "accelerate takes --use_parallelism_config only together with --use_fsdp"
+        yield refusal(message, [flags.get("use_parallelism_config")], "add --use_fsdp", "You cannot use `--use_paral")
+    if config is not None and not options.gaps:
+        yield from _refused_with_config(launch, flags, config)
+        yield from _refused_config_values(options, flags, config)
+
+
+def _zero_counts(options: Settings) -> Iterator[Failure]:
+    """With `distributed_type: NO`, accelerate never looks at them."""
+    zeros = [count for key in ("num_processes", "num_machines") if (count := options.number(key)).data == 0]
+    if zeros and zeros[0].spans and options.text("distributed_type") not in ("NO", "MULTI_CPU", "XLA", None):
+        message = f"{listed(count.key for count in zeros)} {'is' if len(zeros) == 1 else 'are'} 0, so no process starts"
+        yield refusal(
+            message, zeros, "ask for at least one GPU and one machine", "ZeroDivisionError", "local_world_size"
+        )
+
+
+def _refused_config_values(options: Settings, flags: Settings, config: Settings) -> Iterator[Failure]:
+    gpu_ids, precision = config.get("gpu_ids"), config.get("mixed_precision")
+    if "gpu_ids" not in flags and type(gpu_ids.data) is int:
+        message = f"YAML reads gpu_ids as the number {gpu_ids}, and accelerate needs a text"
+        failure = config_failure(message, [gpu_ids], f"write '{gpu_ids}' in quotes", "has no attribute 'split'")
+        fixes = tuple(respelling(gpu_ids.spans, f" {gpu_ids}", f" '{gpu_ids}'", is_safe=True))
+        yield failure._replace(finding=failure.finding._replace(fixes=fixes))
+    is_text = "mixed_precision" not in flags and isinstance(precision.data, str)
+    if is_text and precision.data.lower() not in ("no", "fp16", "bf16", "fp8"):
+        message = f"accelerate has no mixed_precision `{precision}`"
+        yield config_failure(message, [precision], "write 'no', fp16, bf16 or fp8", "Unknown mixed_precision mode")
+    synced, lean = (
+        options.get(f"fsdp_config.fsdp_{key}") for key in ("sync_module_states", "cpu_ram_efficient_loading")
+    )
+    if options.text("distributed_type") == "FSDP" and synced.data is False and lean.data is True:
+        yield config_failure(
+            "fsdp_cpu_ram_efficient_loading needs fsdp_sync_module_states, which is off",
+            [synced, lean],
+            "set fsdp_sync_module_states to true",
+            "When using `--fsdp_cpu_ram_efficient_loading`",
+        )
+
+
+def _refused_with_config(launch: Launch, flags: Settings, config: Settings) -> Iterator[Failure]:
+    options = launch.options
     kind = options.get("distributed_type")
     one_id = "gpu_ids" in options and options.text("gpu_ids") != "all" and launch.layout.visible_gpus.data == 1
     if one_id and options.is_set("gpu_ids") and kind.data == "MULTI_GPU" and options.number("num_machines").data == 1:

@@ -108,10 +108,11 @@ def _crowded(launch: Launch, job: Job) -> Finding | None:
         return None
     each = layout.gpus_per_node
     total = f", which makes {each * tasks} processes where {each} are meant" if (each.integer or 0) > 1 else ""
+    remedy = f"--ntasks={job.nodes}" if "ntasks" in job.asked and job.nodes.known else "--ntasks-per-node=1"
     return LAUNCHER_PER_TASK.finding(
         f"srun starts the launcher {tasks} times on each node{total}",
-        [*locate(job.tasks_per_node, f"{tasks} tasks a node"), Location(launch.command.span, "runs in every task")],
-        ["ask for one task a node, with --ntasks-per-node=1: the launcher starts the processes"],
+        [*locate(job.tasks_per_node, f"{tasks} tasks per node"), Location(launch.command.span, "runs in every task")],
+        [f"ask for one task per node, with {remedy}: the launcher starts the processes"],
     )
 
 
@@ -178,7 +179,7 @@ def _without_srun(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding |
     submitted_apart = allocated == 1 and rendezvous.rank is not None and rendezvous.rank.origin is not Origin.DEFAULT
     if nodes.range[0] > 1 and not submitted_apart:
         message = f"the launcher waits for {nodes} nodes, but without srun only the job's first node starts it"
-        advice = "put srun before the command, with one task a node"
+        advice = "put srun before the command, with one task per node"
     elif nodes.data == 1 and allocated is not None and allocated > 1 and not job.reaches_other_nodes:
         message = f"the job holds {allocated} nodes, but without srun only the first one trains"
         advice = f"put srun before the command and give it {rendezvous.nodes_flag} {allocated}, or ask for one node"

@@ -31,6 +31,8 @@ def plain_layout(launch: Launch) -> Layout:
         return _mpi_layout(mpirun.options, visible)
     if any(wrapper.name == HOLE for wrapper in launch.command.wrappers):
         return _undecided(visible, "the command that stands before the program")
+    if any(wrapper.name == "ray job submit" for wrapper in launch.command.wrappers):
+        return _undecided(visible, "the workers that the program asks Ray for")
     if "WORLD_SIZE" in environment and environment.keys() & {"RANK", "LOCAL_RANK"}:
         world_size = positive(environment["WORLD_SIZE"].value())
         nodes = Value(1, Origin.DEFAULT) if world_size.data == 1 else Value.unknown("the nodes of the other ranks")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 from analyzer.findings import Failure, listed, locate
@@ -17,7 +17,7 @@ from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value, counted
 
-# From deepspeed/launcher/runner.py, 0.9 to 0.19.
+# From deepspeed/launcher/runner.py, 0.9 to 0.20.
 _SYNTAX = Syntax(
     "deepspeed",
     arities(
@@ -48,10 +48,19 @@ def read(launch: Launch, words: Sequence[Word], on_node: Value) -> Launch:
     if "no_local_rank" not in flags and not flags.gaps:
         launch = launch._replace(injected=(Word("--local_rank=0", launch.command.span),))
     launch = lay_out(launch._replace(options=flags.with_defaults({"master_port": 29500})), flags, on_node)
+    launch = launch.failing(*_missing_companions(flags))
     if "hostfile" in flags or launch.layout.nodes.data != 1:
         return launch
     launch = check_enough(launch, "--num_gpus {}")
     return check_cluster(launch, Rendezvous("--hostfile and --num_nodes", "--node_rank", None))
+
+
+def _missing_companions(flags: Settings) -> Iterator[Failure]:
+    """The options that deepspeed takes only together with another."""
+    needed = (("no_ssh", "node_rank", "--node_rank is not set"), ("elastic_training", "master_addr", "Master Addr is"))
+    for key, companion, signature in needed:
+        if key in flags and companion not in flags and not flags.gaps:
+            yield refusal(f"--{key} needs --{companion}", [flags.get(key)], f"add --{companion}", signature)
 
 
 def lay_out(launch: Launch, flags: Settings, on_node: Value) -> Launch:
@@ -158,7 +167,7 @@ def _filtered(
     for part in str(spec).split("@"):
         host, colon, slots = part.partition(":")
         if colon and not re.fullmatch(r"\d{1,4}(,\d{1,4})*", slots):
-            return launch, None
+            return launch.failing(*_unreadable_slots(spec, slots)), None
         ids = sorted(set(slots.split(","))) if colon else []
         if hosts is not None and (failure := _check_part(spec, host, ids, hosts, named)):
             launch, hosts = launch.failing(failure), None
@@ -166,15 +175,30 @@ def _filtered(
     if spec.key == "exclude":
         return launch, None if hosts is None else _without(hosts, chosen)
     if bare := [host for host, slots_given in chosen.items() if slots_given is None]:
-        is_dropped = launch.has_since("deepspeed", "0.15.2")
+        is_dropped = _drops_bare_hosts(launch)
         if is_dropped is False:
             return launch, hosts and {host: hosts[host] if count is None else count for host, count in chosen.items()}
-        message = f"since 0.15.2, DeepSpeed leaves out a host that --include names without slots: {listed(bare)}"
+        message = (
+            f"from 0.15.2 to 0.19.6, DeepSpeed leaves out a host that --include names without slots: {listed(bare)}"
+        )
         advice = f"write its slots, as in {bare[0]}:0,1,2,3"
         launch = launch.noting(OPTION_IGNORED.finding(message, locate(spec), [advice], subject="include"))
         if is_dropped is None:
             return launch, None
     return launch, {host: count for host, count in chosen.items() if count is not None} or None
+
+
+def _unreadable_slots(spec: Value, slots: str) -> Iterator[Failure]:
+    if re.search(r"^,|,,|,$|\d-\d|^$", slots):
+        message = f"deepspeed cannot read `{slots}` in --{spec.key} as a list of GPUs"
+        yield refusal(message, [spec], "write each GPU's number, as in localhost:0,1,2,3", "invalid literal for int")
+
+
+def _drops_bare_hosts(launch: Launch) -> bool | None:
+    has_fault, has_cure = (launch.has_since("deepspeed", release) for release in ("0.15.2", "0.19.7"))
+    if has_fault is False or has_cure:
+        return False
+    return True if has_fault and has_cure is False else None
 
 
 def _without(hosts: dict[str, Value], excluded: dict[str, Value | None]) -> dict[str, Value] | None:

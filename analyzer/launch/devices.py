@@ -9,6 +9,7 @@ from analyzer.errors import nearest_names
 from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, locate
 from analyzer.launch.model import Launch
 from analyzer.shell.model import Command, Word
+from analyzer.shell.tools.gpus import gpu_ids
 from analyzer.values import Value, counted
 
 TOO_FEW_GPUS = Rule(
@@ -38,14 +39,7 @@ _CPU_ARGUMENTS = r"--(use|no)[_-](cpu|cuda)\b(?![ =](?i:false|0|no)\b)|--cpu(?![
 
 
 def device_ids(devices: Value) -> list[str] | None:
-    """The entries of a list such as `0,1`. None if it is unknown, or so odd that drivers differ on it."""
-    if not devices.known:
-        return None
-    ids = [part.strip() for part in str(devices).rstrip(", \r").split(",")]
-    if ids in ([""], ["-1"]):
-        return []
-    usual = all(re.fullmatch(r"\d{1,4}|(GPU|MIG)-\S+", part) for part in ids)
-    return ids if usual and len(set(ids)) == len(ids) else None
+    return gpu_ids(str(devices)) if devices.known else None
 
 
 def count_devices(devices: Value) -> Value:

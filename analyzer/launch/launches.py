@@ -32,6 +32,8 @@ _MODULES = {
     "accelerate.commands.accelerate_cli": "accelerate",
     "deepspeed.launcher.runner": "deepspeed",
 }
+_SEPARATORS = ("&&", ";")
+_NO_SUBMITTERS = ("git", "grep", "rm", "pkill", "pgrep", "getopt")
 _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
 
 
@@ -39,7 +41,9 @@ def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     """Whether it is Python, a launcher, or one of the frameworks' own commands."""
     name = program_name(command.words[0].text) if command.words else ""
     is_named = name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name))
-    return is_named or _hides_starter(command.words) or _hides_program(command.words)
+    if is_named or _hides_starter(command.words) or _hides_program(command.words):
+        return True
+    return name not in _NO_SUBMITTERS and _submitted_command(command, command.words[1:], own_commands) is not None
 
 
 def _hides_program(words: Sequence[Word]) -> bool:
@@ -94,6 +98,8 @@ def _read(
     if _hides_program(command.words) and not any(word.text.endswith(".py") for word in command.words):
         return launch._replace(launcher="python", layout=Layout.unknown(*first.needs))
     if name not in _COMMANDS and name not in own_commands:
+        if HOLE not in name and not _PYTHON.fullmatch(name):
+            return _submitted(launch, own_commands)
         python = _through_python(launch)
         if python is None:
             return None
@@ -107,18 +113,24 @@ def _read(
 
 def _submitted(launch: Launch, own_commands: Collection[str]) -> Launch | None:
     """The launch that a script such as `submit.py --gpus 8 -- torchrun ...` sends to other machines."""
-    texts = [word.text for word in launch.arguments]
-    if "--" not in texts:
-        return None
-    for start in range(texts.index("--") + 1, len(texts)):
-        command = launch.command._replace(words=launch.arguments[start:], environment={}, unexported={}, wrappers=())
-        if texts[start - 1] in ("--", "&&", ";") and is_launch(command, own_commands):
-            inner = _read(command, Header(), own_commands, None, any_release)
-            # A submitter may rewrite the launcher's options, so neither they nor their checks are known to hold.
-            unknown = Layout.unknown(f"the layout that {launch.program.text} gives it")
-            return inner and inner._replace(
-                command=launch.command, layout=unknown, failures=launch.failures, findings=()
-            )
+    command = _submitted_command(launch.command, launch.arguments, own_commands)
+    inner = command and _read(command, Header(), own_commands, None, any_release)
+    # A submitter may rewrite the launcher's options, so neither they nor their checks are known to hold.
+    unknown = Layout.unknown(f"the layout that {launch.program.text} gives it")
+    return inner and inner._replace(command=launch.command, layout=unknown, failures=launch.failures, findings=())
+
+
+def _submitted_command(outer: Command, words: Sequence[Word], own_commands: Collection[str]) -> Command | None:
+    """The first launch after `--`, which may follow other commands and assignments."""
+    texts = [word.text for word in words]
+    is_at_start = True
+    for start in range(texts.index("--") + 1, len(texts)) if "--" in texts else ():
+        name = program_name(texts[start])
+        if is_at_start and (name in _COMMANDS or name in own_commands or _PYTHON.fullmatch(name)):
+            end = next((index for index in range(start, len(texts)) if texts[index] in _SEPARATORS), len(texts))
+            return outer._replace(words=tuple(words[start:end]), environment={}, unexported={}, wrappers=())
+        is_prefix = is_at_start and bool(re.fullmatch(r"uv|run|env|\w+=.*", texts[start]))
+        is_at_start = is_prefix or texts[start] in (*_SEPARATORS, "--")
     return None
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from analyzer.errors import InputError, nearest_names
 from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate_all
+from analyzer.launch.checks.arguments import respelling
 from analyzer.launch.model import Launch
 from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
 from analyzer.settings.store import Settings, as_number
@@ -65,6 +66,9 @@ class Syntax(NamedTuple):
     dashes: bool = True
     # Prefixes of flags that come and go with releases.
     families: tuple[str, ...] = ()
+    # The launcher's package, and for each flag that it has dropped, the first release known to lack it.
+    package: str = ""
+    removed: Mapping[str, str] = {}
 
 
 def arities(values: str, switches: str) -> dict[str, Arity]:
@@ -91,6 +95,7 @@ def refusal(message: str, values: Sequence[Value], advice: str, *signatures: str
 
 def split_command(launch: Launch, words: Sequence[Word], syntax: Syntax) -> tuple[Launch, Settings]:
     """The launch with its program and arguments, and the launcher's flags."""
+    words = _with_switches_apart(words, syntax)
     cut = _find_program(words, syntax)
     own = _read(words[:cut], syntax)
     flags = own.settings()
@@ -101,8 +106,32 @@ def split_command(launch: Launch, words: Sequence[Word], syntax: Syntax) -> tupl
     # What a defect does to the command is the defect's to report.
     if not launch.command.defects:
         refused = [failure for flag in own.flags if (failure := _check_flag(flag, syntax))]
+        refused += _removed_flags(launch, flags, syntax)
         launch = launch.failing(*(refused[:1] or _check_program(launch, flags, syntax)))
     return launch.noting(*_repeats(flags, syntax)), flags
+
+
+def _with_switches_apart(words: Sequence[Word], syntax: Syntax) -> Sequence[Word]:
+    """argparse reads `-qm` as `-q -m`."""
+    letters = "".join(
+        name for name, key in syntax.aliases.items() if len(name) == 1 and syntax.flags[key] is Arity.SWITCH
+    )
+    for index, word in enumerate(words[: _find_program(words, syntax)]):
+        if re.fullmatch(f"-[{letters}]{{2,}}", word.text):
+            return [
+                *words[:index],
+                *(word._replace(text=f"-{letter}") for letter in word.text[1:]),
+                *words[index + 1 :],
+            ]
+    return words
+
+
+def _removed_flags(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[Failure]:
+    for key, release in syntax.removed.items():
+        if key in flags and (is_gone := launch.has_since(syntax.package, release)) is not False:
+            message = f"{syntax.title} has no option --{key} in {release} and later"
+            advice = f"write --mixed_precision {key}" if key == "fp16" else "remove it"
+            yield refusal(message, [flags.get(key)], advice, "unrecognized arguments")._replace(certain=bool(is_gone))
 
 
 def _read(words: Sequence[Word], syntax: Syntax) -> Flags:
@@ -150,7 +179,9 @@ def _check_flag(flag: Flag, syntax: Syntax) -> Failure | None:
     misspelt = not spelling.startswith("--") and len(spelling) > 2
     if misspelt or ("-" in spelling[2:] and ("_" in spelling or not syntax.dashes)):
         message = f"{syntax.title} has no option {spelling}"
-        return refusal(message, place, f"write --{flag.key}", "unrecognized arguments")
+        failure = refusal(message, place, f"write --{flag.key}", "unrecognized arguments")
+        fixes = tuple(respelling([flag.word.span], spelling, f"--{flag.key}", is_safe=True))
+        return failure._replace(finding=failure.finding._replace(fixes=fixes))
     if syntax.flags[flag.key] is Arity.SWITCH:
         message, sign = f"{spelling} takes no value", "ignored explicit argument"
         return refusal(message, place, f"write {spelling} alone", sign) if flag.words else None
@@ -197,6 +228,10 @@ def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[
         )
     if flags.gaps:
         return
+    if "module" in flags and "no_python" in flags:
+        both = [flags.get("module"), flags.get("no_python")]
+        message = f"{syntax.title} does not take --module and --no_python together"
+        yield refusal(message, both, "keep one of them", "cannot be used together", "use both the '--no")
     if re.fullmatch(r"python[\d.]*", program.text) and "no_python" not in flags:
         message = f"{syntax.title} starts Python itself, and takes `{program.text}` for the script's name"
         yield refusal(message, [program.value()], f"remove `{program.text}`", "can't open file", "No module named")

@@ -24,7 +24,7 @@ PORT_IN_USE = Rule(
     Severity.WARNING,
     "Two launches run at once on the same port",
     "A launcher listens on port 29500 unless it is told otherwise. A second one on the same machine stops with "
-    "`Address already in use`, or joins the first one's run.",
+    "`Address already in use`, or joins the first one's run. From torch 2.12, torchrun on one node finds a free port.",
     fires=Example(_TWO_RUNS.format("")),
     quiet=Example(_TWO_RUNS.format("--master_port 29501 ")),
 )
@@ -204,7 +204,12 @@ def _port(launch: Launch) -> Value | None:
     if "standalone" in options or "rdzv_endpoint" in options or options.text("rdzv_backend") not in (None, "static"):
         return None
     port = options.number("main_process_port" if launch.launcher == "accelerate" else "master_port")
-    return port if port.integer else None
+    return port if port.integer and not _finds_free_port(launch, port) else None
+
+
+def _finds_free_port(launch: Launch, port: Value) -> bool | None:
+    """From torch 2.12, torchrun on one node takes a free port unless it is given one."""
+    return launch.launcher == "torchrun" and port.origin is Origin.DEFAULT and launch.has_since("torch", "2.12")
 
 
 def _check_ports(runs: list[Launch]) -> list[Launch]:
@@ -227,9 +232,11 @@ def _sharing_port(run: Launch, port: Value, holder: Launch) -> Launch:
     places = locate(port) or [Location(run.command.span, f"port {port} by default")]
     if not holder.command.span.shares_line(run.command.span):
         places.append(Location(holder.command.span, "still running"))
+    remark = ", which only newer releases of accelerate get round" if moves_on else ""
+    if _finds_free_port(run, port) is None:
+        remark = ", unless torch is 2.12 or later, which takes a free port"
     finding = PORT_IN_USE.finding(
-        f"this launch wants port {port} while an earlier one still holds it"
-        + (", which only newer releases of accelerate get round" if moves_on else ""),
+        f"this launch wants port {port} while an earlier one still holds it{remark}",
         places,
         [f"give each launch its own {flag}"],
         Severity.NOTE if moves_on else None,

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from analyzer.findings import Example, Finding, Location, Rule, Severity, listed
+from analyzer.launch.checks.directives import refused_directives
 from analyzer.launch.model import Job
 from analyzer.settings.flags import Arity, read_flags
 from analyzer.settings.store import Settings, as_number
@@ -30,8 +31,7 @@ _ALIASES = _SHORT | {"tasks_per_node": "ntasks_per_node", "tasks": "ntasks"}
 _OPTIONS = dict.fromkeys(
     (*_SHORT.values(), "ntasks_per_node", "ntasks_per_gpu", "gres", "gpus_per_node", "gpus_per_task"), Arity.ONE
 ) | {"exclusive": Arity.SWITCH}
-# The options that ask for GPUs, each with a pattern for what stands before `[type:]count`.
-_GPU_OPTIONS = {"gpus_per_node": "", "gres": "(?:.*,)?gpu:", "gpus_per_task": "", "gpus": ""}
+_GPU_OPTIONS = ("gpus_per_node", "gres", "gpus_per_task", "gpus")
 
 
 class Header(NamedTuple):
@@ -55,8 +55,9 @@ def read_header(source: Source, command_line: Sequence[Word] = ()) -> Header:
     late = [source.line_span(index) for index in directives if index > start]
     # A script that writes or submits another holds that one's directives.
     own = late and not re.search(r"\bsbatch\b|<<", body) and source.text.find("#!/", 3) < 0
-    findings = (_ignored(late, source.line_span(start)),) if own else ()
+    findings: tuple[Finding, ...] = (_ignored(late, source.line_span(start)),) if own else ()
     words = [word for index in directives if index < start for word in _directive_words(source, index)]
+    findings += tuple(refused_directives(words, body))
     words += command_line
     if not words:
         return Header(findings=findings)
@@ -115,7 +116,9 @@ def _variables(options: Settings) -> Iterator[tuple[str, Word]]:
         "SLURM_JOB_NAME": options.get("job_name"),
     }
     for key in ("ntasks_per_node", "cpus_per_task", "gpus", "gpus_per_node", "gpus_per_task"):
-        decided[f"SLURM_{key.upper()}"] = _count(options, key)
+        # The GPU options are passed on as they are written, with their type.
+        is_typed = key.startswith("gpus") and ":" in str(options.get(key))
+        decided[f"SLURM_{key.upper()}"] = options.get(key) if is_typed else _count(options, key)
     for names, value in decided.items():
         spans = [span for leaf in value.leaves() for span in leaf.spans]
         if value.data is not None and spans:
@@ -137,14 +140,23 @@ def _gpus_on_node(options: Settings) -> Value:
     if "exclusive" in options:
         return unknown
     one_node = _count(options, "nodes").data == 1
-    for key, prefix in _GPU_OPTIONS.items():
+    for key in _GPU_OPTIONS:
         value = options.get(key)
-        if match := re.fullmatch(prefix + r"(?:[^:,]+:)?(\d{1,6})(?:,(?!.*gpu)[a-z]+:\w+[KMGT])?", str(value)):
-            count = Value(int(match[1]), value.origin, value.spans)
+        if (gpus := _gpus_asked(str(value), key)) is not None:
+            count = Value(gpus, value.origin, value.spans)
             if key == "gpus_per_task":
                 count = count * _spread(options)[2]
             return count if count.known and (key != "gpus" or one_node) else unknown
     return unknown
+
+
+def _gpus_asked(request: str, key: str) -> int | None:
+    """The sum of a list of `[type:]count`. In `--gres`, only the entries that start with `gpu:` count."""
+    entries = request.split(",")
+    if key == "gres":
+        entries = [entry.removeprefix("gpu:") for entry in entries if entry.startswith("gpu")]
+    counts = [re.fullmatch(r"(?:[^:]+:)?(\d{1,6})", entry) for entry in entries]
+    return sum(int(count[1]) for count in counts if count) if counts and all(counts) else None
 
 
 def _spread(options: Settings) -> tuple[Value, Value, Value]:
@@ -194,10 +206,13 @@ def _step_options(header: Header, own: Settings | None) -> Settings:
         return job
     if own.gaps:
         return own
-    replaced = _GPU_OPTIONS if own.given.keys() & _GPU_OPTIONS.keys() else ()
+    replaced = _GPU_OPTIONS if own.given.keys() & _GPU_OPTIONS else ()
     given = {key: value for key, value in job.given.items() if key not in replaced}
     if "nodelist" in own and "nodes" not in own:
         given["nodes"] = Value.unknown("the nodes that srun is given")
+    if _keeps_job_tasks(job, own):
+        own = Settings({key: value for key, value in own.given.items() if key != "ntasks_per_node"})
+        given.pop("ntasks_per_node", None)
     if own.given.keys() & {"nodes", "nodelist", "ntasks_per_node"} and "ntasks" in given:
         given["ntasks"] = Value.unknown("srun --ntasks")
         if "ntasks_per_node" in own:
@@ -209,6 +224,14 @@ def _step_options(header: Header, own: Settings | None) -> Settings:
         # The nodes are asked for outside the script.
         given["nodes"] = Value.unknown("#SBATCH --nodes")
     return Settings(given | own.given, job.gaps)
+
+
+def _keeps_job_tasks(job: Settings, own: Settings) -> bool:
+    """srun inherits the job's `--ntasks`, and drops its own `--ntasks-per-node` if that many tasks do not fit in it."""
+    if "ntasks_per_node" not in own or own.given.keys() & {"nodes", "nodelist", "ntasks"}:
+        return False
+    tasks, room = _count(job, "ntasks").integer, (_count(job, "nodes") * _count(own, "ntasks_per_node")).integer
+    return tasks is not None and room is not None and tasks > room
 
 
 def read_job(command: Command, header: Header) -> tuple[Job | None, Value]:
@@ -223,7 +246,7 @@ def read_job(command: Command, header: Header) -> tuple[Job | None, Value]:
     job = Job(
         nodes.of("nodes"),
         tasks.of("tasks"),
-        per_node.of("tasks a node"),
+        per_node.of("tasks per node"),
         _seconds(options.get("time")),
         under_srun=srun is not None,
         outputs=tuple(output for output in outputs if output and HOLE not in output),
@@ -232,5 +255,5 @@ def read_job(command: Command, header: Header) -> tuple[Job | None, Value]:
         asked=frozenset(options.given),
     )
     # A step that asks for no GPUs of its own may use all that the job has on the node.
-    asks = own is not None and own.given.keys() & _GPU_OPTIONS.keys()
+    asks = own is not None and own.given.keys() & _GPU_OPTIONS
     return job, _gpus_on_node(options if asks else header.options or options).of("GPUs")

@@ -31,11 +31,15 @@ _SYNTAX = Syntax(
     values={
         **integers("node_rank master_port max_restarts"),
         "nnodes": (r"0*[1-9]\d*(:\d+)?", "a number of nodes, or a range such as 1:4"),
+        **dict.fromkeys(("tee", "redirects"), (r"[0-3]|\d+:[0-3](,\d+:[0-3])*", "0 to 3, or a list such as 0:1,1:2")),
+        "local_ranks_filter": (r"|\d+(, *\d+)*", "a list of ranks such as 0,1"),
+        "start_method": ("spawn|fork|forkserver", "spawn, fork or forkserver"),
         "nproc_per_node": (r"0*[1-9]\d*|auto|[a-z]pu", "a number of processes, `gpu` or `auto`"),
     },
     unmistakable=("nproc_per_node", "nnodes", "rdzv_backend", "rdzv_endpoint", "rdzv_id"),
 )
 _LEGACY_SYNTAX = _SYNTAX._replace(title="torch.distributed.launch", flags=FLAGS | {"use_env": Arity.SWITCH})
+MAX_PORT = 65535
 _DEFAULTS = {"nnodes": 1, "nproc_per_node": 1, "node_rank": 0, "rdzv_backend": "static", "master_port": 29500}
 
 
@@ -73,6 +77,11 @@ def configure(launch: Launch, flags: Settings) -> Launch:
     layout = Layout.of(_nodes(options), _processes(options, visible), visible)
     fix = "NPROC_PER_NODE={}" if launch.takes_variables else "--nproc_per_node {}"
     launch = check_enough(launch._replace(layout=layout, options=options), fix)
+    if (ends := re.fullmatch(r"(\d{1,9}):(\d{1,9})", str(options.get("nnodes")))) and int(ends[1]) > int(ends[2]):
+        message = f"--nnodes asks for at least {ends[1]} nodes and at most {ends[2]}"
+        launch = launch.failing(
+            refusal(message, [options.get("nnodes")], "write the smaller number first", "min_nodes")
+        )
     standalone = "standalone" in options and options.switch("standalone")
     if standalone and (layout.nodes.integer or 0) > 1:
         return launch.noting(
@@ -83,6 +92,10 @@ def configure(launch: Launch, flags: Settings) -> Launch:
             )
         )
     static = not standalone and options.text("rdzv_backend") == "static"
+    port = options.number("master_port")
+    if static and "rdzv_endpoint" not in options and not options.gaps and (port.integer or 0) > MAX_PORT:
+        message, advice = f"the port {port} is above {MAX_PORT}, the highest that there is", "use one such as 29500"
+        launch = launch.failing(refusal(message, [port], advice, "port number of the rendezvous endpoint"))
     names = ("NNODES", "NODE_RANK") if launch.takes_variables else ("--nnodes", "--node_rank")
     return check_cluster(launch, Rendezvous(*names, options.number("node_rank") if static else None))
 

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from analyzer.files import Workspace
 from analyzer.repository import Repository
 
+MAX_NAMESAKES = 200
+_RESPELT = "a file there is spelt with other capitals or punctuation"
 # Many projects have a file of such a name, so to find one elsewhere says little.
 _COMMON_NAME = r"(?:train|main|run|config|default|base|test|eval|data|finetune|sft|args|env|setup|__init__)\.\w+"
 
@@ -47,7 +49,9 @@ class PathSearch:
         bases = ["."] if os.path.isabs(path) else self._likely_bases()
         wanted = {base: self.repository.relative(self.repository.absolute(os.path.join(base, path))) for base in bases}
         wanted = {base: target for base, target in wanted.items() if not target.startswith("..")}
-        if not wanted or self._works_from_another_folder(path):
+        if not wanted:
+            return self._respelt_on_cluster(path) if is_code and os.path.isabs(path) else None
+        if self._works_from_another_folder(path):
             return None
         finders = (self._moved, self._misspelt, self._absent) if is_code else (self._moved,)
         for find in finders:
@@ -66,8 +70,7 @@ class PathSearch:
 
     def _fit(self, base: str) -> int:
         """How many of the command's paths lead to a file from this folder."""
-        is_file = self.workspace.files.is_file
-        return sum(is_file(self.repository.absolute(os.path.join(base, path))) for path in self.other_paths)
+        return sum(self._leads_to_file(base, path) for path in self.other_paths)
 
     def _likely_bases(self) -> list[str]:
         fits = {base: self._fit(base) for base in self.bases}
@@ -75,21 +78,45 @@ class PathSearch:
 
     def _works_from_another_folder(self, path: str) -> bool:
         """Scripts are often meant to be started, or copied, somewhere else than they lie."""
-        tail = re.sub(r"^(?:\.\./)+", "", os.path.normpath(path))
         if os.path.isabs(path) or os.path.isabs(self.workspace.cwd):
             return False
         best_fit = max(map(self._fit, self.bases), default=0)
-        if tail != os.path.normpath(path):
-            return bool(self.repository.ending_in(tail))
-        return any(self._fit(found.removesuffix(tail)) >= best_fit for found in self.repository.ending_in(tail))
+        starts = {start for other in (path, *self.other_paths) for start in self._starts_for(other)}
+        return any(self._leads_to_file(start, path) and self._fit(start) >= best_fit for start in starts)
+
+    def _starts_for(self, path: str) -> list[str]:
+        """The folders from which a path leads to a file. A made-up folder stands for each `..`."""
+        whole = os.path.normpath(path)
+        tail = re.sub(r"^(?:\.\./)+", "", whole)
+        below = "_/" * whole.removesuffix(tail).count("/")
+        return [found.removesuffix(tail) + below for found in self.repository.ending_in(tail)[:MAX_NAMESAKES]]
+
+    def _leads_to_file(self, start: str, path: str) -> bool:
+        return self.workspace.files.is_file(self.repository.absolute(os.path.join(start, path)))
+
+    def _respelt_on_cluster(self, path: str) -> Evidence | None:
+        """For a path outside the repository whose last folder is here too, with a file that is spelt almost so."""
+        parts = path.split("/")
+        for start in range(1, len(parts) - 1):
+            if twins := self._respellings("/".join(parts[start:])):
+                return Evidence(_RESPELT, tuple("/".join([*parts[:start], twin]) for twin in twins))
+        return None
+
+    def _respellings(self, target: str) -> list[str]:
+        """The files that differ from this one only in letter case, or in the punctuation of the name."""
+        in_any_case = [
+            other for other in self.repository.named(os.path.basename(target)) if other.lower() == target.lower()
+        ]
+        beside = [other for other in self._siblings(target) if _letters(other) == _letters(target)]
+        return [other for other in in_any_case or beside if other != target]
 
     def _moved(self, base: str, target: str, is_code: bool) -> Evidence | None:
         name = os.path.basename(target)
         script = self.repository.relative(self.workspace.script)
         written = os.path.relpath(target, base)
-        others = self.repository.named(name)
-        if same := [other for other in others if other.lower() == target.lower()]:
-            return Evidence("the repository spells it in another letter case", tuple(same), len(same) == 1)
+        others = self.repository.named(name)[:MAX_NAMESAKES]
+        if twins := self._respellings(target):
+            return Evidence(_RESPELT, tuple(twins), len(twins) == 1)
         top_folder = os.path.join(base, written.partition("/")[0])
         has_top_folder = self.workspace.files.is_folder(self.repository.absolute(top_folder))
         is_common = bool(re.fullmatch(_COMMON_NAME, name))
@@ -124,6 +151,10 @@ class PathSearch:
         has_own_folder = (os.path.dirname(target) or ".") != base
         others = [other for other in self._siblings(target) if _stem(other) != "__init__"]
         return Evidence("its folder is there, with other files of that kind") if has_own_folder and others else None
+
+
+def _letters(path: str) -> str:
+    return re.sub(r"[-_.]", "", path.lower())
 
 
 def _stem(path: str) -> str:

@@ -38,36 +38,36 @@ _OUTPUT_NAME = (
 _PLACEHOLDER = r"(?i)path[/_-]?to|your|xxx|\.\.\./|(?<![a-z])my[_-]|todo|placeholder"
 # Under these, paths are those of another machine or of a container.
 _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
-_CHANGES_FOLDER = r"--(?:chdir|working-dir|container-workdir|pwd|cwd|directory|workdir)|-[CD]$"
 
 
 def missing_files(command: Command, earlier: Sequence[Command] = ()) -> Iterator[Failure]:
     """`earlier` are the commands before this one, which may make files."""
-    if not _runs_elsewhere(command):
+    if not any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
         yield from missing_paths(named_values(command.words), command.workspace, earlier)
 
 
-def _runs_elsewhere(command: Command) -> bool:
-    options = (word.text for wrapper in command.wrappers for word in wrapper.options)
-    is_moved = any(re.match(_CHANGES_FOLDER, option) and not re.search(r"=\./?$", option) for option in options)
-    return is_moved or any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers)
-
-
 def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: Sequence[Command]) -> Iterator[Failure]:
-    paths = [one for one in arguments if re.fullmatch(_PATH, one.text) or "hostfile" in one.name][:MAX_PATHS]
+    named = [one for one in arguments if re.fullmatch(_PATH, one.text) or "hostfile" in one.name][:MAX_PATHS]
+    paths = [_from_working_folder(one, workspace) for one in named]
     missing = [one for one in paths if _is_missing(one, workspace, earlier)]
     if not missing or HOLE in workspace.cwd:
         return
     search = PathSearch(workspace, [one.text for one in paths if not os.path.isabs(one.text)])
     for argument in missing:
-        path = argument.text
-        if os.path.isabs(path) and not workspace.cwd and any("pwd" in span.text.lower() for span in argument.spans):
-            # `$PWD/x` depends on the working folder just as `x` does.
-            path = search.repository.relative(path)
-        evidence = search.evidence(path, _is_code_or_config(argument))
+        evidence = search.evidence(argument.text, _is_code_or_config(argument))
         if evidence and not _is_made_elsewhere(argument.text, search.repository):
-            shown = search.repository.relative(path) if os.path.isabs(path) else path
+            # The report is the same wherever the repository is checked out.
+            shown = argument.text.removeprefix(f"{search.repository.root}/")
             yield missing_failure(argument._replace(text=shown), evidence)
+
+
+def _from_working_folder(argument: Argument, workspace: Workspace) -> Argument:
+    """`$PWD/x` as `x`, since both depend on the folder that the script is started in."""
+    if workspace.cwd or not any(re.search(r"(?<!&& )\bpwd\b", span.text, re.I) for span in argument.spans):
+        return argument
+    starts = (f"{folder}/" for folder in (os.getcwd(), Repository.around(workspace).root))
+    start = next((start for start in starts if argument.text.startswith(start)), "")
+    return argument._replace(text=argument.text.removeprefix(start))
 
 
 def _is_code_or_config(argument: Argument) -> bool:

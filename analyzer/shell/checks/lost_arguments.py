@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
-from analyzer.findings import Example, Finding, Location, Rule, Severity, listed
+from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity, listed
 from analyzer.shell.checks.stray_arguments import INTACT, STRAY_ARGUMENT, damaged_words
 from analyzer.shell.expansion.expand import expand_words
 from analyzer.shell.model import Defect, Word
@@ -12,7 +13,7 @@ from analyzer.shell.programs import is_launcher, program_name
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.syntax.continuations import ARGUMENT, broken_backslash
 from analyzer.shell.syntax.nodes import Simple
-from analyzer.shell.text import Field
+from analyzer.shell.text import Code, Field, Stretch
 from analyzer.source import HOLE, Span
 
 COMMAND_CUT = Rule(
@@ -39,9 +40,9 @@ WINDOWS_LINE_ENDS = Rule(
 _DELETE_BLANK = "delete all that follows the backslash on this line; a comment can stand above the command"
 
 
-def attach_slips(shell: Shell, node: Simple, fields: list[Field], since: int) -> None:
+def attach_defects(shell: Shell, node: Simple, fields: list[Field], since: int) -> None:
     """Gives a statement's defects to the last Python or launcher command that it has run."""
-    lost = [_lost_words(shell, orphan) for orphan in node.lost]
+    lost = [_lost_words(shell, line) for line in node.lost]
     wraps_lost_launch = any(is_launcher(word.text) for words in lost for word in words)
     for index in reversed(range(since, len(shell.commands))):
         command = shell.commands[index]
@@ -60,12 +61,12 @@ def attach_slips(shell: Shell, node: Simple, fields: list[Field], since: int) ->
             return
 
 
-def _lost_words(shell: Shell, orphan: Simple) -> list[Word]:
+def _lost_words(shell: Shell, line: Simple) -> list[Word]:
     state, count = shell.state, len(shell.commands)
     shell.state = shell.snapshot()
     try:
-        end = broken_backslash(orphan)
-        words = [word for word in (*orphan.assignments, *orphan.words) if not end or word.start < end.start]
+        end = broken_backslash(line)
+        words = [word for word in (*line.assignments, *line.words) if not end or word.start < end.start]
         return [field.word() for field in expand_words(shell, words)]
     finally:
         shell.state = state
@@ -81,16 +82,16 @@ def _find_defects(
     stray = tuple(field.word() for field in received if backslash and field.written.start >= backslash.start)
     words = [field.word() for field in received]
     if returns := [word for word in words if word.text.endswith("\r") and word.span.text.endswith("\r")]:
-        finding = shell.windows_files.setdefault(returns[0].span.path, _windows_finding(returns[0], missing, program))
-        return [Defect(finding, missing, stray)]
+        if (path := returns[0].span.path) not in shell.windows_files:
+            shell.windows_files[path] = _windows_finding(returns[0], missing, program, node.at.code)
+        return [Defect(shell.windows_files[path], missing, stray)]
     defects = []
     if missing:
         defects.append(Defect(_cut_finding(node, missing, stray, program), missing, stray))
     elif stray and backslash:
         message = f"the blank after this backslash makes bash pass {program} {_stray_names(stray)}"
-        finding = STRAY_ARGUMENT.finding(
-            message, [Location(backslash.span)], ["delete the backslash and all that follows it"]
-        )
+        fix = Fix("delete the backslash", (Edit(backslash.part(0, 1).span, ""),), is_safe=True)
+        finding = STRAY_ARGUMENT.finding(message, [Location(backslash.span)], [fix.description], fixes=[fix])
         defects.append(Defect(finding, (), stray))
     damaged = [field for field in received if not backslash or field.written.start < backslash.start]
     return [*defects, *damaged_words(damaged, program)]
@@ -106,53 +107,84 @@ def _stray_names(stray: tuple[Word, ...]) -> str:
     return "a blank as an argument" if len(stray) == 1 and not stray[0].text.strip() else "the comment as arguments"
 
 
-def _cause(node: Simple, orphan: Simple) -> tuple[Span, str, str]:
-    """Where a command ends too early, why, and the remedy."""
-    previous, following, code = node.at, orphan.at, node.at.code
-    if backslash := broken_backslash(node):
-        return (
-            backslash.span,
-            f"a {'comment' if '#' in backslash.text else 'blank'} after this backslash",
-            _DELETE_BLANK,
-        )
-    gap = re.compile(r"((?:[ \t]*\\\n)*)[ \t]*(#[^\n]*)?").match(code.text, previous.end, following.start)
-    if gap and gap[1] and gap[2]:
-        remedy = "delete the line or move it above the command; a comment cannot stand among continued lines"
-        return code.span(*gap.span(2)), "this comment", remedy
-    if gap and gap[1]:
-        return code.span(gap.end(1) - 2, gap.end(1) - 1), "the empty line after this one", "delete the empty line"
+class _Cut(NamedTuple):
+    """Where a command ends too early."""
+
+    span: Span
+    cause: str
+    remedy: str
+    # These make the command go on. A comment is kept, on a line of its own above the command.
+    edits: tuple[Edit, ...]
+    comments: tuple[str, ...] = ()
+
+
+def _find_cut(node: Simple, following: Simple) -> _Cut:
+    previous, code = node.at, node.at.code
+    backslash = broken_backslash(node)
+    end = backslash.start if backslash else previous.end
+    next_line = code.text.rfind("\n", 0, following.at.start) + 1
+    between = Stretch(code, end, next_line)
+    is_spaced = code.text[end - 1 : end].isspace()
+    edits = (Edit(between.span, "\\\n" if is_spaced else " \\\n"),)
+    comments = tuple(comment.rstrip() for comment in re.findall(r"#[^\n]*", between.text))
+    if backslash:
+        cause = f"a {'comment' if '#' in backslash.text else 'blank'} after this backslash"
+        return _Cut(backslash.span, cause, _DELETE_BLANK, edits, comments)
+    gap = re.compile(r"((?:[ \t]*\\\n)*)[ \t]*(#[^\n]*)?").match(code.text, previous.end, following.at.start)
     if gap and gap[2]:
-        return (
-            code.span(*gap.span(2)),
-            "this comment",
-            "move the comment above the command, and end the line with ` \\`",
-        )
-    start = max(previous.start, code.text.rfind("\n", 0, previous.end) + 1)
-    line = code.text[start : previous.end]
-    return code.span(previous.end - len(line.lstrip()), previous.end), "a missing backslash", "end this line with ` \\`"
+        among = "delete the line or move it above the command; a comment cannot stand among continued lines"
+        remedy = among if gap[1] else "move the comment above the command, and end the line with ` \\`"
+        return _Cut(code.span(*gap.span(2)), "this comment", remedy, edits, comments)
+    if gap and gap[1]:
+        span = code.span(gap.end(1) - 2, gap.end(1) - 1)
+        return _Cut(span, "the empty line after this one", "delete the empty line", edits, comments)
+    line = code.text[max(previous.start, code.text.rfind("\n", 0, previous.end) + 1) : previous.end]
+    span = code.span(previous.end - len(line.lstrip()), previous.end)
+    return _Cut(span, "a missing backslash", "end this line with ` \\`", edits, comments)
+
+
+def _mending(node: Simple, cuts: list[_Cut]) -> list[Fix]:
+    """One fix for all of a command's cuts, since a single one that is left still loses arguments."""
+    code, start = node.at.code, node.at.start
+    line_start = code.text.rfind("\n", 0, start) + 1
+    indent = code.text[line_start:start]
+    comments = "".join(f"{indent}{comment}\n" for cut in cuts for comment in cut.comments)
+    is_continued = code.text[:line_start].endswith("\\\n")
+    is_diverted = any(statement.redirects for statement in (node, *node.lost[:-1]))
+    if not code.is_file or (comments and (indent.strip() or is_continued)):
+        return []
+    edits = [Edit(code.span(line_start, line_start), comments)] if comments else []
+    description = "let the command go on" + (", and move the comments above it" if comments else "")
+    # Lines after a redirect, or after an empty line without a backslash, may have been left behind on purpose.
+    is_parted = any(cut.cause == "a missing backslash" and cut.edits[0].span.end_line > cut.span.line for cut in cuts)
+    return [
+        Fix(description, (*edits, *(edit for cut in cuts for edit in cut.edits)), not is_diverted and not is_parted)
+    ]
 
 
 def _cut_finding(node: Simple, missing: tuple[Word, ...], stray: tuple[Word, ...], program: str) -> Finding:
-    statements = [node, *node.lost[:5]]
-    (span, cause, remedy), *others = map(_cause, statements, statements[1:])
-    names = _names(missing)
-    message = f"{cause} ends the command, so {program} never gets {listed(names)}"
+    statements = [node, *node.lost]
+    cuts = list(map(_find_cut, statements, statements[1:]))
+    first, names = cuts[0], _names(missing)
+    message = f"{first.cause} ends the command, so {program} never gets {listed(names)}"
     if stray:
         message += f", and gets {_stray_names(stray)}"
     locations = [
-        Location(span, "the command ends here"),
+        Location(first.span, "the command ends here"),
         Location(next(iter(node.lost[0].assignments or node.lost[0].words)).span, "bash reads this as a new command"),
-        *(Location(other, "it would end here too") for other, _, _ in others),
+        *(Location(other.span, "it would end here too") for other in cuts[1:5]),
     ]
-    return COMMAND_CUT.finding(message, locations, [remedy], subject=names[0])
+    return COMMAND_CUT.finding(message, locations, [first.remedy], subject=names[0], fixes=_mending(node, cuts))
 
 
-def _windows_finding(word: Word, missing: tuple[Word, ...], program: str) -> Finding:
+def _windows_finding(word: Word, missing: tuple[Word, ...], program: str, code: Code) -> Finding:
     effect = f"never gets {listed(_names(missing))}" if missing else "gets a carriage return in its arguments"
     locations = [Location(word.span, "this line ends in a carriage return")]
     locations += [Location(first.span, "bash reads this as a new command") for first in missing[:1]]
+    edits = tuple(Edit(code.span(*found.span()), "") for found in re.finditer(r"\r(?=\n)", code.text))
     return WINDOWS_LINE_ENDS.finding(
         f"the script has Windows line ends (CRLF), so {program} {effect}",
         locations,
         [f"save it with Unix line ends (LF), for example with `sed -i 's/\\r$//' {word.span.path}`"],
+        fixes=[Fix("save it with Unix line ends", edits, is_safe=True)] if code.is_file else [],
     )

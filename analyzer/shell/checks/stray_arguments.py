@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from analyzer.findings import Example, Finding, Location, Rule, Severity
+from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
 from analyzer.shell.model import Defect, Word
 from analyzer.shell.text import Field
-from analyzer.source import HOLE
+from analyzer.source import HOLE, Span
 
 INTACT = Example("python train.py \\\n  --learning_rate 2e-5 \\\n  --num_train_epochs 1\n")
 
@@ -30,6 +30,7 @@ PASTED_CHARACTER = Rule(
     fires=Example("python train.py \\\n  –learning_rate 2e-5\n"),
     quiet=INTACT,
 )
+_PLAIN_CHARACTERS = str.maketrans("\xa0“”‘’", " \"\"''")
 
 
 def damaged_words(fields: list[Field], program: str) -> list[Defect]:
@@ -51,11 +52,13 @@ def _joined(field: Field, program: str) -> Finding | None:
     joint = re.search(r"(?<![=/_.,-])\\\n(?=--[A-Za-z]|[+\w]+\.[\w.]+=)", field.written.text)
     if not joint or not field.alone:
         return None
+    backslash = field.written.part(joint.start(), joint.start() + 1)
     return STRAY_ARGUMENT.finding(
         f"this backslash joins two arguments, so {program} gets `{field.text.replace(HOLE, '…')}` as one",
         [Location(field.written.part(0, joint.start() + 1).span)],
         ["put a blank before the backslash"],
         subject="joined",
+        fixes=[Fix("put a blank before the backslash", (Edit(backslash.span, " \\"),), is_safe=True)],
     )
 
 
@@ -87,4 +90,14 @@ def _pasted(word: Word, written: str, program: str) -> Finding | None:
         remedy, severity = "write straight quotes", Severity.WARNING
     else:
         return None
-    return PASTED_CHARACTER.finding(message, [Location(word.span)], [remedy], severity, subject)
+    return PASTED_CHARACTER.finding(message, [Location(word.span)], [remedy], severity, subject, _retyping(word.span))
+
+
+def _retyping(span: Span) -> list[Fix]:
+    """The line with plain characters, since the rest of it was pasted from the same place."""
+    plain = span.text.rstrip("\r").translate(_PLAIN_CHARACTERS)
+    plain = re.sub(r"(?<!\S)(?:[–—]-?|-[–—])(?=[A-Za-z])", "--", plain)
+    line = span._replace(column=1, end_line=span.line, end_column=len(span.text.rstrip("\r")) + 1)
+    # A lone curly quote may be an apostrophe.
+    is_safe = plain.count("'") % 2 == plain.count('"') % 2 == 0
+    return [Fix("type the line with plain characters", (Edit(line, plain),), is_safe)]

@@ -58,5 +58,5 @@ def searches_that_end_the_script(outline: Outline) -> Iterator[Finding]:
 
 def _stops_on_failure(outline: Outline, position: int) -> bool:
     """Whether the last `set` before this position that names `-e` turns it on."""
-    signs = re.findall(r"(?m)^[ \t]*set +([-+])(?:[a-z]*e|o +errexit)", outline.text[:position])
+    signs = re.findall(r"(?m)^[ \t]*set +(?:[-+]\w+ +)*?([-+])(?:[a-z]*e|o +errexit)", outline.text[:position])
     return signs[-1:] == ["-"]

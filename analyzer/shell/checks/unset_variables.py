@@ -67,6 +67,25 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
             )
 
 
+def defaults_without_hyphen(shell: Shell, outline: Outline) -> Iterator[Finding]:
+    """`${PORT:29500}`, which cuts a variable that the script has not set, where `${PORT:-29500}` was meant."""
+    for code in outline.reaching_code:
+        for match, at in outline.find(r"""\$\{([A-Za-z_]\w*|[1-9]): *(["']?[\w/.][^:{}$]*)\}""", code):
+            name, default = match.groups()
+            is_set = any(one.name == name and one.at.end <= at.start for one in outline.assignments)
+            is_input = name.isdecimal() or is_set_outside(name) or name in outline.names_set
+            is_offset = default in outline.names_set or (is_input and bool(re.fullmatch(r"[1-9]\d?", default)))
+            if not is_set and not is_offset and name not in shell.given and not re.search(r"[ +]", default):
+                fix = Fix(f"write ${{{name}:-{default}}}", (Edit(at.span, f"${{{name}:-{default}}}"),), is_safe=True)
+                yield VARIABLE_NEVER_SET.finding(
+                    f"without a hyphen {at.text} is a part of ${name} and no default, so it is empty when that is unset",
+                    [Location(at.span)],
+                    [fix.description],
+                    subject=name,
+                    fixes=[fix],
+                )
+
+
 def _unset_uses(shell: Shell, outline: Outline) -> dict[str, Stretch]:
     """The first use of each variable that reaches a launch, and that is neither set, given nor tested."""
     names = outline.reaching - outline.names_set - shell.given

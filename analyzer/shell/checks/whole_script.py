@@ -5,9 +5,10 @@ from __future__ import annotations
 from analyzer.findings import Finding
 from analyzer.shell.checks.interpreter_line import wrong_interpreter
 from analyzer.shell.checks.outline import Outline
+from analyzer.shell.checks.quotes import lost_quotes
 from analyzer.shell.checks.script_arguments import ignored_arguments, wrong_arguments
 from analyzer.shell.checks.substitutions import searches_that_end_the_script, sums_run_as_commands
-from analyzer.shell.checks.unset_variables import unset_variables
+from analyzer.shell.checks.unset_variables import defaults_without_hyphen, unset_variables
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.text import Code
 
@@ -15,12 +16,16 @@ from analyzer.shell.text import Code
 def check_script(shell: Shell, code: Code) -> list[Finding]:
     """Only what changes or stops a training launch is reported. Other mistakes are a shell linter's business."""
     outline = Outline(code, shell.commands)
-    if not outline.launches or shell.refused_files:
+    if shell.refused_files:
         return []
+    # After a lost quote, the rest is not read as it was meant.
+    if (quotes := list(lost_quotes(outline))) or not outline.launches:
+        return quotes
     bad_sums = [finding for finding in shell.bad_sums.values() if outline.reaches_launch(finding.locations[0].span)]
     findings = [*bad_sums, *sums_run_as_commands(outline), *searches_that_end_the_script(outline)]
     # What an excerpt or an unread part leaves out may set or use any variable.
     if not shell.is_excerpt and not shell.unread:
-        findings += [*unset_variables(shell, outline), *wrong_arguments(outline), *wrong_interpreter(outline)]
+        findings += [*unset_variables(shell, outline), *defaults_without_hyphen(shell, outline)]
+        findings += [*wrong_arguments(outline), *wrong_interpreter(outline)]
         findings += [] if shell.sourced else ignored_arguments(outline)
     return findings

@@ -41,9 +41,9 @@ def run_simple(shell: Shell, node: Simple) -> None:
     with redirected(shell, node.redirects, lasting) if node.redirects else nullcontext():
         _run_fields(shell, node, fields)
     if len(shell.commands) > count and (node.lost or _SUSPECT.search(node.at.text) or any(map(_is_suspect, fields))):
-        from analyzer.shell.checks.lost_arguments import attach_slips
+        from analyzer.shell.checks.lost_arguments import attach_defects
 
-        attach_slips(shell, node, fields, count)
+        attach_defects(shell, node, fields, count)
 
 
 def _is_suspect(field: Field) -> bool:

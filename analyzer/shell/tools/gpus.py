@@ -8,9 +8,18 @@ from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.text import Field, Piece, Text, string, used_at
 from analyzer.source import HOLE
 
-# What a hole needs that stands for the rest of one line, so that lines can still be counted.
+# Marks an unknown part that stays within its line, so that nvidia-smi's lines can still be counted.
 GPU_DETAILS = "the GPUs' details"
 _TORCH_COUNT = r"\s*import torch\s*[;\n]\s*print\(\s*torch\.cuda\.device_count\(\)\s*\)\s*;?\s*"
+
+
+def gpu_ids(listing: str) -> list[str] | None:
+    """The entries of a list such as `0,1`. None if it is unknown, or so odd that drivers differ on it."""
+    ids = [part.strip() for part in listing.rstrip(", \r").split(",")]
+    if ids in ([""], ["-1"]):
+        return []
+    is_usual = HOLE not in listing and all(re.fullmatch(r"\d{1,4}|(GPU|MIG)-\S+", part) for part in ids)
+    return ids if is_usual and len(set(ids)) == len(ids) else None
 
 
 def program_output(shell: Shell, name: str, fields: list[Field], site: Piece) -> Text:
@@ -32,8 +41,8 @@ def _visible_gpus(shell: Shell, site: Piece) -> Piece:
     variable = shell.state.variables.get(name)
     if variable and "x" in variable.flags and not variable.absent and (value := variable.items.get(0)):
         devices = used_at(site, value, name, variable.assignment)
-        count = site.saying(str(len(re.findall(r"(?:^|,) *\w", string(devices)))), devices)
-        return count.unknown() if HOLE in string(devices) else count
+        ids = gpu_ids(string(devices))
+        return site.saying("", devices).unknown() if ids is None else site.saying(str(len(ids)), devices)
     return site.unknown("--gpus") if shell.gpus is None else site.saying(str(shell.gpus))
 
 

@@ -1,0 +1,79 @@
+"""Quotes that were lost, where the script is still valid bash."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
+from analyzer.shell.checks.outline import Outline
+from analyzer.shell.programs import is_launcher
+from analyzer.shell.text import Stretch
+
+LOST_QUOTE = Rule(
+    "lost-quote",
+    Severity.WARNING,
+    "A lost quote changes which commands run",
+    "`bash -c` takes one word as its command, so without quotes the program gets no arguments. A quote without its"
+    " partner pairs up with the next one, and the lines between them become text that never runs.",
+    fires=Example("srun bash -c torchrun --nproc_per_node 2 train.py\n"),
+    quiet=Example("srun bash -c 'torchrun --nproc_per_node 2 train.py'\n"),
+)
+
+_QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
+_MENTIONS_LAUNCH = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s|train\w*\.py|\.train\w*|main_ppo"
+
+
+def lost_quotes(outline: Outline) -> Iterator[Finding]:
+    """The launch itself may be what the quotes swallow, so a mention of one is enough."""
+    if not outline.launches and not re.search(_MENTIONS_LAUNCH, outline.text):
+        return
+    for statement in outline.statements:
+        words = statement.node.words
+        swallowing = (_swallowing_quote(word) for word in (*statement.node.assignments, *words) if "\n" in word.text)
+        if finding := _unquoted_command(words) or next(filter(None, swallowing), None):
+            # From here on, quotes may pair up wrongly.
+            yield finding
+            return
+
+
+def _unquoted_command(words: list[Stretch]) -> Finding | None:
+    texts = [word.text for word in words]
+    for index in range(1, len(words)):
+        if texts[index] != "-c" or texts[index - 1].rpartition("/")[2] not in ("bash", "sh"):
+            continue
+        command = words[index + 1 :]
+        if not command and index > 1 and re.match(r"\s*(?:\\\s*)*(?:&&|;)", _after(words[index])):
+            message = "`bash -c` has no command after it, so it fails"
+            return LOST_QUOTE.finding(message, [Location(words[index].span)], ["put the whole command in quotes"])
+        if len(command) > 1 and is_launcher(command[0].text):
+            whole = Stretch(command[0].code, command[0].start, command[-1].end)
+            fix = Fix("put the whole command in quotes", (Edit(whole.span, f'"{whole.text}"'),), is_safe=True)
+            return LOST_QUOTE.finding(
+                f"`bash -c` runs only the first word, so {command[0].text} gets none of its arguments",
+                [Location(command[0].span)],
+                [fix.description],
+                fixes=[] if re.search(r"""["']|\[@\]|\$@""", whole.text) else [fix],
+            )
+    return None
+
+
+def _after(word: Stretch) -> str:
+    return word.code.text[word.end : word.end + 200]
+
+
+def _swallowing_quote(word: Stretch) -> Finding | None:
+    """A text of several lines that starts like the end of one, and ends like the start of another."""
+    for quoted in re.finditer(_QUOTED, word.text, re.S) if not re.search(r"\$\(|`|<<|=\(", word.text) else ():
+        before, after = word.text[: quoted.start()][-1:], word.text[quoted.end() :][:1]
+        starts_as_end = bool(re.match(r"[\w}/]", before)) and quoted[0][1].isspace()
+        ends_as_start = bool(re.match(r"[\w$/.]", after)) and quoted[0][-2] in " ="
+        is_left_open = before in ("", "=") and bool(re.match(r".\S+ \\\n", quoted[0]))
+        if "\n" in quoted[0] and ends_as_start and (starts_as_end or is_left_open):
+            opening, closing = word.part(quoted.start(), quoted.start() + 1), word.part(quoted.end() - 1, quoted.end())
+            return LOST_QUOTE.finding(
+                f"this quote has no partner, so all up to line {closing.span.line} is read as one text",
+                [Location(opening.span, "opens a text"), Location(closing.span, "closes it")],
+                ["add the missing quote, or remove this one"],
+            )
+    return None
