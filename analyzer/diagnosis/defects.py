@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from analyzer.diagnosis.startup import Judged
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import Failure, Finding, Location, Severity
+from analyzer.launch.checks.flag_typos import MISTYPED_FLAG
 from analyzer.logs.model import Crash, Death
+from analyzer.shell.checks.syntax_errors import SYNTAX_ERROR
 from analyzer.shell.model import Defect
 from analyzer.values import Origin, Value
 
 # How argparse, HfArgumentParser and Hydra refuse a word that is no argument.
-_REFUSALS = (
+_PARSER_ERRORS = (
     "not used by the",
     "unrecognized arguments",
     "LexerNoViableAlt",
@@ -27,7 +29,7 @@ class DefectEffects:
         self.explained: list[Crash] = []
         self.stops_launch = False
         # The failures that no defect causes.
-        self.others = list(judged)
+        self.others = _without_echoes(judged)
         for defect in prediction.setup.launch.command.defects:
             self.findings.append(self._joined(prediction, defect))
 
@@ -54,6 +56,24 @@ class DefectEffects:
         return finding
 
 
+def _without_echoes(judged: Sequence[Judged]) -> list[Judged]:
+    """Drops what only follows from a mistyped flag or from a syntax error."""
+    if stops := [pair for pair in judged if pair[1].rule is SYNTAX_ERROR]:
+        return stops
+    typos = {
+        finding.locations[0].span: (failure, finding) for failure, finding in judged if finding.rule is MISTYPED_FLAG
+    }
+    kept = []
+    for failure, finding in judged:
+        place = next((span for span in typos for at in finding.locations[:1] if at.span.overlaps(span)), None)
+        if place is None or (finding.rule is not MISTYPED_FLAG and "; " in finding.message):
+            kept.append((failure, finding))
+        elif finding.severity > typos[place][1].severity:
+            # The parser is known to refuse the word, so the typo is an error.
+            typos[place] = failure, typos[place][1]._replace(severity=finding.severity)
+    return [*typos.values(), *kept]
+
+
 def _lost_names(defect: Defect) -> set[str]:
     names = (word.text.partition("=")[0] for word in defect.lost if word.text.startswith("-") or "=" in word.text)
     return {name.lstrip("-+~").replace("-", "_") for name in names} - {""}
@@ -75,6 +95,6 @@ def _is_caused(crash: Crash, defect: Defect, lost: set[str], trained: bool) -> b
         return names_lost or bool(defect.stray)
     if crash.kind is not Death.EXCEPTION or trained:
         return False
-    is_refusal = any(refusal in crash.message for refusal in _REFUSALS)
+    is_rejected = any(error in crash.message for error in _PARSER_ERRORS)
     is_missed = any(word in crash.message.lower() for word in ("required", "missing", "must"))
-    return (names_lost and is_missed) or (bool(defect.stray) and is_refusal)
+    return (names_lost and is_missed) or (bool(defect.stray) and is_rejected)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import Example, Finding, Location, Rule, Severity, listed, locate
+from analyzer.launch.model import Launch
 from analyzer.planning.errors import TRAIN
 from analyzer.settings.store import as_number
 from analyzer.shell.model import Word
@@ -15,8 +18,8 @@ SETTING_REPEATED = Rule(
     "setting-repeated",
     Severity.WARNING,
     "A setting is given twice, and the last one wins",
-    "Parsers take the last of repeated flags or overrides without a word. It is a warning where the setting changes "
-    "the plan, and otherwise a note.",
+    "Parsers take the last of repeated flags or overrides without a word. It is a warning where both stand in one "
+    "written-out command or list, and a note where the command overrides an array or a variable.",
     fires=Example(f"{TRAIN} --gradient_accumulation_steps 16 \\\n  --gradient_accumulation_steps 2"),
     quiet=Example(f"{TRAIN} --gradient_accumulation_steps 16"),
 )
@@ -28,9 +31,32 @@ VARIABLE_NEVER_PASSED = Rule(
     fires=Example(f"MAX_STEPS=100\n{TRAIN}"),
     quiet=Example(f"MAX_STEPS=100\n{TRAIN} --max_steps $MAX_STEPS"),
 )
+# A line that ends an array, a quoted text or a here-document, or that starts another.
+_LIST_END = r"""(?m)^\s*(?:[)"']|EOF|fi|done|else)\n|(?<!\\)\n\s*(?:export |local )?\w+\+?=[("'$]|\+=|\)\n"""
+
+
+class _Repeat(NamedTuple):
+    lost: Value
+    kept: Value
 
 
 def repeated_settings(prediction: Prediction) -> Iterator[Finding]:
+    by_severity: dict[Severity, list[_Repeat]] = {}
+    for repeat in _repeats(prediction):
+        is_slip = _are_in_one_list(repeat, prediction.setup.launch) and _last_one_wins(repeat, prediction)
+        by_severity.setdefault(Severity.WARNING if is_slip else Severity.NOTE, []).append(repeat)
+    for severity, repeats in by_severity.items():
+        changes = listed((f"{kept.key} is {kept}, not {lost}" for lost, kept in repeats), most=4)
+        yield SETTING_REPEATED.finding(
+            f"a repeated setting takes its last value: {changes}",
+            [at for lost, kept in repeats for at in (*locate(lost, "ignored")[:1], *locate(kept, "used"))],
+            ["remove the one that is not meant"] if severity is Severity.WARNING else [],
+            severity,
+            repeats[0].kept.key,
+        )
+
+
+def _repeats(prediction: Prediction) -> Iterator[_Repeat]:
     """A flag that overrides a config file is meant to, and so is an argument given to the script."""
     settings = prediction.setup.settings
     lines = {(word.span.path, word.span.line) for word in prediction.setup.launch.arguments}
@@ -38,23 +64,31 @@ def repeated_settings(prediction: Prediction) -> Iterator[Finding]:
     def is_on_command(value: Value) -> bool:
         return value.origin is not Origin.GIVEN and any((span.path, span.line) in lines for span in value.spans[:1])
 
-    pairs = [
-        (loser, settings.given[key])
-        for key, losers in settings.overridden.items()
-        for loser in losers[-1:]
-        if key in settings and is_on_command(loser) and is_on_command(settings.given[key])
-        if _differ(loser, settings.given[key]) and not _is_passed_in(settings.given[key])
-    ]
-    planned = {leaf.key for value in prediction.leading.plan.quantities.values() for leaf in value.leaves()}
-    for matters in (True, False):
-        if group := [(loser, winner) for loser, winner in pairs if (winner.key in planned) == matters]:
-            changes = listed((f"{winner.key} is {winner}, not {loser}" for loser, winner in group), most=4)
-            yield SETTING_REPEATED.finding(
-                f"a repeated setting takes its last value: {changes}",
-                [at for loser, winner in group for at in (*locate(loser, "loses")[:1], *locate(winner, "wins"))],
-                severity=Severity.WARNING if matters else Severity.NOTE,
-                subject=group[0][1].key,
-            )
+    for key, earlier in settings.overridden.items():
+        if key in settings and earlier:
+            lost, kept = earlier[-1], settings.given[key]
+            if is_on_command(lost) and is_on_command(kept) and _differ(lost, kept) and not _is_passed_in(kept):
+                yield _Repeat(lost, kept)
+
+
+def _are_in_one_list(repeat: _Repeat, launch: Launch) -> bool:
+    """Whether both are written in one command, array or text. To override a shared list from outside it is usual."""
+    first, last = repeat.lost.spans[0], repeat.kept.spans[0]
+    if first.path != last.path or first.line > last.line:
+        return False
+    statement = launch.command.statement
+    if first.path == statement.path and statement.line <= first.line and last.line <= statement.end_line:
+        return True
+    lines = launch.workspace.files.text_of(first.path).split("\n")[first.line - 1 : last.line]
+    return not re.search(_LIST_END, "\n".join(line.rstrip() for line in lines))
+
+
+def _last_one_wins(repeat: _Repeat, prediction: Prediction) -> bool:
+    """A parser that is not known may collect the values of a repeated flag. That is rare for two numbers."""
+    if prediction.framework.name not in ("", "own-loop"):
+        return True
+    is_scalar = (as_number(value).known or str(value).lower() in ("true", "false") for value in repeat)
+    return all(is_scalar) and len(prediction.setup.settings.overridden[repeat.kept.key]) == 1
 
 
 def _differ(first: Value, second: Value) -> bool:

@@ -11,27 +11,18 @@ from analyzer.launch.configs import read_accelerate_config
 from analyzer.launch.copies import plain_layout
 from analyzer.launch.devices import check_enough, count_devices
 from analyzer.launch.model import Launch, Layout
-from analyzer.launch.options import Syntax, arities, integers, positive, split_command
+from analyzer.launch.options import positive, read_syntax, split_command
+from analyzer.settings.flags import Arity
 from analyzer.settings.store import Settings, as_number
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value
 
-# From accelerate/commands/launch.py, 0.20 to 1.16.
+# The flags that stand for keys under `deepspeed_config`.
 _DEEPSPEED_FLAGS = (
     "deepspeed_config_file zero_stage offload_optimizer_device offload_param_device offload_optimizer_nvme_path "
     "offload_param_nvme_path gradient_accumulation_steps gradient_clipping zero3_init_flag zero3_save_16bit_model "
     "deepspeed_hostfile deepspeed_exclusion_filter deepspeed_inclusion_filter deepspeed_multinode_launcher "
     "deepspeed_moe_layer_cls_names"
-)
-FLAGS = arities(
-    "config_file mixed_precision num_processes num_machines num_cpu_threads_per_process dynamo_backend dynamo_mode "
-    "gpu_ids machine_rank main_process_ip main_process_port tee log_dir role rdzv_backend rdzv_conf max_restarts "
-    "monitor_interval vm env main_training_function aws_access_key_id aws_secret_access_key mpirun_hostfile "
-    f"mpirun_ccl tp_size {_DEEPSPEED_FLAGS}",
-    switches="cpu multi_gpu tpu use_deepspeed use_fsdp use_megatron_lm use_parallelism_config use_tp use_xpu ipex "
-    "same_network module no_python debug quiet enable_cpu_affinity downcast_bf16 tpu_cluster no_tpu_cluster "
-    "tpu_use_sudo dynamo_use_fullgraph dynamo_use_dynamic dynamo_use_regional_compilation fp16 use_mps_device "
-    "fp8_use_autocast_during_eval",
 )
 _SECTIONS = {
     "fsdp_": "fsdp_config",
@@ -39,24 +30,17 @@ _SECTIONS = {
     "parallelism_config_": "parallelism_config",
     "fp8_": "fp8_config",
 }
-_SYNTAX = Syntax(
+_TABLE = read_syntax(
+    "accelerate",
+    "accelerate",
     "accelerate launch",
-    FLAGS,
-    aliases={"m": "module", "q": "quiet", "t": "tee"},
-    values={
-        **integers("num_processes num_machines machine_rank main_process_port zero_stage gradient_accumulation_steps"),
-        "mixed_precision": ("no|fp16|bf16|fp8", "no, fp16, bf16 or fp8"),
-    },
-    unmistakable=("num_processes", "num_machines", "main_process_port", "main_process_ip"),
-    abbreviations=False,
-    families=tuple(_SECTIONS),
-    package="accelerate",
-    removed={
-        **dict.fromkeys(("fp16", "use_mps_device"), "0.23"),
-        **dict.fromkeys(("use_tp", "tp_size"), "1.7"),
-        "ipex": "1.10.1",
-        **dict.fromkeys(("use_xpu", "mpirun_ccl"), "1.13"),
-    },
+    ("num_processes", "num_machines", "main_process_port", "main_process_ip"),
+)
+# Switches that had gone by the table's oldest release.
+_OLDEST = dict.fromkeys(("fp16", "use_mps_device"), "0.23")
+FLAGS = {**_TABLE.flags, **dict.fromkeys(_OLDEST, Arity.SWITCH)}
+_SYNTAX = _TABLE._replace(
+    flags=FLAGS, removed={**_TABLE.removed, **_OLDEST}, abbreviations=False, families=tuple(_SECTIONS)
 )
 # In the order in which accelerate tries them.
 _TYPE_FLAGS = {

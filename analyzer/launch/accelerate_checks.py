@@ -10,7 +10,7 @@ from analyzer.findings import Example, Failure, Finding, Location, Rule, Severit
 from analyzer.launch.checks.arguments import respelling
 from analyzer.launch.configs import config_failure
 from analyzer.launch.model import Launch
-from analyzer.launch.options import OPTION_IGNORED, refusal
+from analyzer.launch.options import OPTION_IGNORED, launcher_error
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, counted
 
@@ -39,10 +39,10 @@ def refused_options(launch: Launch, flags: Settings, config: Settings | None) ->
     if len(kinds) > 1:
         message = f"accelerate takes only one of {listed(f'--{kind.key}' for kind in kinds)}"
         advice = "keep one; --use_deepspeed and --use_fsdp run on several GPUs without --multi_gpu"
-        yield refusal(message, kinds, advice, "You can only use one of")
+        yield launcher_error(message, kinds, advice, "You can only use one of")
     processes = flags.number("num_processes")
     if "multi_gpu" in flags and processes.integer is not None and processes.integer < 2:
-        yield refusal(
+        yield launcher_error(
             f"--multi_gpu needs at least 2 processes, and --num_processes is {processes}",
             [flags.get("multi_gpu"), processes],
             "remove --multi_gpu to run on one GPU",
@@ -51,7 +51,9 @@ def refused_options(launch: Launch, flags: Settings, config: Settings | None) ->
     yield from _zero_counts(options)
     if "use_parallelism_config" in flags and "use_fsdp" not in flags and not flags.gaps:
         message = "accelerate takes --use_parallelism_config only together with --use_fsdp"
-        yield refusal(message, [flags.get("use_parallelism_config")], "add --use_fsdp", "You cannot use `--use_paral")
+        yield launcher_error(
+            message, [flags.get("use_parallelism_config")], "add --use_fsdp", "You cannot use `--use_paral"
+        )
     if config is not None and not options.gaps:
         yield from _refused_with_config(launch, flags, config)
         yield from _refused_config_values(options, flags, config)
@@ -62,7 +64,7 @@ def _zero_counts(options: Settings) -> Iterator[Failure]:
     zeros = [count for key in ("num_processes", "num_machines") if (count := options.number(key)).data == 0]
     if zeros and zeros[0].spans and options.text("distributed_type") not in ("NO", "MULTI_CPU", "XLA", None):
         message = f"{listed(count.key for count in zeros)} {'is' if len(zeros) == 1 else 'are'} 0, so no process starts"
-        yield refusal(
+        yield launcher_error(
             message, zeros, "ask for at least one GPU and one machine", "ZeroDivisionError", "local_world_size"
         )
 
@@ -95,7 +97,7 @@ def _refused_with_config(launch: Launch, flags: Settings, config: Settings) -> I
     kind = options.get("distributed_type")
     one_id = "gpu_ids" in options and options.text("gpu_ids") != "all" and launch.layout.visible_gpus.data == 1
     if one_id and options.is_set("gpu_ids") and kind.data == "MULTI_GPU" and options.number("num_machines").data == 1:
-        yield refusal(
+        yield launcher_error(
             f"a multi-GPU launch needs at least two GPU ids, and gpu_ids is {options.get('gpu_ids')}",
             [options.get("gpu_ids"), kind],
             "list two or more, or use `distributed_type: 'NO'` for one GPU",

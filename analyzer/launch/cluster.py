@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.launch.model import Job, Launch
-from analyzer.launch.options import refusal
+from analyzer.launch.options import launcher_error
 from analyzer.launch.slurm import find_srun
 from analyzer.shell.model import Command, Wrapper
 from analyzer.source import HOLE
@@ -86,7 +86,7 @@ def _check_gpu_variable(launch: Launch, job: Job) -> Launch:
     if not any(re.search(r"\$\{?SLURM_GPUS_PER_NODE(?![\w:-])", at.span.text) for at in locate(processes)):
         return launch
     message = "Slurm sets SLURM_GPUS_PER_NODE for --gpus-per-node and not for --gres, so it is empty here"
-    found = refusal(
+    found = launcher_error(
         message, [processes], "use $SLURM_GPUS_ON_NODE", "expected one argument", "Unsupported nproc_per_node"
     )
     return launch.failing(found._replace(certain=False))

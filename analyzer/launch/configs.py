@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from analyzer.errors import InputError, nearest_names
+from analyzer.errors import InputError
 from analyzer.findings import Example, Failure, Rule, Severity, listed
 from analyzer.launch.model import Launch
-from analyzer.launch.options import refusal
+from analyzer.launch.options import launcher_error
 from analyzer.settings.documents import MalformedDocument, entries, flatten, read_document
 from analyzer.settings.store import Settings
+from analyzer.settings.tables import load_table
+from analyzer.settings.typos import suggestions
 from analyzer.source import HOLE, Source
 from analyzer.values import Origin, Value
 
@@ -25,19 +27,13 @@ BAD_CONFIG = Rule(
     quiet=Example(_ACCELERATE, files={"ddp.yaml": "distributed_type: MULTI_GPU\nnum_processes: 4\n"}),
 )
 
-# From ClusterConfig in accelerate/commands/config/config_args.py, with the keys of older releases.
-_KEYS = (
-    "compute_environment distributed_type mixed_precision use_cpu debug num_processes machine_rank num_machines "
-    "gpu_ids main_process_ip main_process_port rdzv_backend same_network main_training_function enable_cpu_affinity "
-    "fp8_config deepspeed_config fsdp_config parallelism_config megatron_lm_config mpirun_config downcast_bf16 "
-    "tpu_name tpu_zone tpu_use_cluster tpu_use_sudo command_file commands tpu_vm tpu_env dynamo_config fp16 "
-    "dynamo_backend ipex_config xpu_config tp_config"
-)
+# Keys of older releases, which accelerate converts or drops before it checks the rest.
+_OLD_KEYS = ("fp16", "dynamo_backend", "xpu_config")
 _TYPES = r"NO|MULTI_[A-Z]+|DEEPSPEED|FSDP|XLA|TPU|TP|MPS|MEGATRON_LM"
 
 
 def config_failure(message: str, values: list[Value], advice: str, *signatures: str) -> Failure:
-    return refusal(message, values, advice, *signatures, rule=BAD_CONFIG)
+    return launcher_error(message, values, advice, *signatures, rule=BAD_CONFIG)
 
 
 def _read(launch: Launch, path: Value) -> Source | None:
@@ -59,7 +55,7 @@ def read_accelerate_config(launch: Launch, path: Value) -> tuple[Settings, list[
     if source is None:
         return unread, []
     try:
-        document = read_document(source)
+        document = read_document(source, launch.workspace.files)
     except MalformedDocument as error:
         message = f"{source.path} is not valid {error.language}: {error.cause}"
         signatures = ("yaml.scanner", "yaml.parser", "yaml.composer", "JSONDecodeError")
@@ -91,9 +87,9 @@ def _check_keys(source: Source, config: dict[str, Value], path: Value) -> Iterat
         advice = "write NO, MULTI_GPU, DEEPSPEED or FSDP, in capitals"
         message = f"`{kind}` is not one of accelerate's distributed types"
         yield config_failure(message, [kind.but(key="distributed_type")], advice, "is not a valid DistributedType")
-    known = set(_KEYS.split())
+    known = {*load_table("launch/schemas/accelerate.json").schema("accelerate", "config").settings, *_OLD_KEYS}
     if extra := [key for key in config if key not in known]:
-        nearest = nearest_names(extra[0], known, cutoff=0.8)
+        nearest = suggestions(extra[0], known)
         yield config_failure(
             f"accelerate refuses a config with {listed(f'`{key}`' for key in extra)} at its top level",
             [config[key].but(key=key) for key in extra],

@@ -12,26 +12,12 @@ from analyzer.launch.cluster import Rendezvous, check_cluster
 from analyzer.launch.configs import needs_of, read_hostfile
 from analyzer.launch.devices import GPU_LIST_IGNORED, VARIABLE, check_enough, count_devices, device_ids
 from analyzer.launch.model import Launch, Layout
-from analyzer.launch.options import OPTION_IGNORED, Syntax, arities, integers, positive, refusal, split_command
+from analyzer.launch.options import OPTION_IGNORED, launcher_error, positive, read_syntax, split_command
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value, counted
 
-# From deepspeed/launcher/runner.py, 0.9 to 0.20.
-_SYNTAX = Syntax(
-    "deepspeed",
-    arities(
-        "hostfile include exclude num_nodes num_gpus master_addr master_port launcher launcher_args autotuning "
-        "min_elastic_nodes max_elastic_nodes enable_each_rank_log bind_core_list ssh_port node_rank venv_script "
-        "log_level",
-        switches="module no_python no_local_rank no_ssh_check force_multi save_pid elastic_training "
-        "bind_cores_to_rank no_ssh quiet",
-    ),
-    aliases={"H": "hostfile", "i": "include", "e": "exclude", "q": "quiet", "num_accelerators": "num_gpus"},
-    values=integers("num_nodes num_gpus master_port node_rank ssh_port"),
-    unmistakable=("hostfile",),
-    dashes=False,
-)
+_SYNTAX = read_syntax("deepspeed", "deepspeed", "deepspeed", ("hostfile",))._replace(dashes=False)
 _NO_HOSTFILE = "no hostfile at /job/hostfile"
 _CONFLICT = "Cannot specify num_nodes/gpus with include/exclude"
 # Longer sums are printed as their total.
@@ -60,7 +46,7 @@ def _missing_companions(flags: Settings) -> Iterator[Failure]:
     needed = (("no_ssh", "node_rank", "--node_rank is not set"), ("elastic_training", "master_addr", "Master Addr is"))
     for key, companion, signature in needed:
         if key in flags and companion not in flags and not flags.gaps:
-            yield refusal(f"--{key} needs --{companion}", [flags.get(key)], f"add --{companion}", signature)
+            yield launcher_error(f"--{key} needs --{companion}", [flags.get(key)], f"add --{companion}", signature)
 
 
 def lay_out(launch: Launch, flags: Settings, on_node: Value) -> Launch:
@@ -70,7 +56,7 @@ def lay_out(launch: Launch, flags: Settings, on_node: Value) -> Launch:
     if filters and len(given := [value for value in (*filters, *counts) if value.known]) > 1 and filters[0].known:
         message = f"deepspeed does not take {listed(f'--{value.key}' for value in given)} together"
         advice = f"keep only --{filters[0].key}, which decides the nodes and the GPUs"
-        launch = launch.failing(refusal(message, given, advice, _CONFLICT, "mutually exclusive"))
+        launch = launch.failing(launcher_error(message, given, advice, _CONFLICT, "mutually exclusive"))
     hosts: dict[str, Value] | None = None
     needs = flags.gaps
     if "hostfile" in flags:
@@ -113,7 +99,7 @@ def _sum_slots(slots_of: list[tuple[str, Value]], nodes: Value, per_node: Value 
 
 def _no_other_nodes(nodes: Value) -> Failure:
     """Not certain, since asking for other nodes is itself a sign that the cluster has a default hostfile."""
-    return refusal(
+    return launcher_error(
         f"--num_nodes is {nodes}, but no hostfile names the other nodes",
         [nodes],
         "add --hostfile with a line `HOST slots=N` for each node, unless the cluster provides /job/hostfile",
@@ -132,7 +118,7 @@ def _local_slots(launch: Launch, flags: Settings, on_node: Value, filtered: bool
         return _discarding(launch, flags, devices), on_node
     if nodes.data == 1 and devices.known:
         message = f"deepspeed turns {VARIABLE} into --include, which it does not take beside --num_nodes"
-        launch = launch.failing(refusal(message, [nodes, devices], "remove --num_nodes 1", _CONFLICT))
+        launch = launch.failing(launcher_error(message, [nodes, devices], "remove --num_nodes 1", _CONFLICT))
     return launch, launch.layout.visible_gpus
 
 
@@ -191,7 +177,9 @@ def _filtered(
 def _unreadable_slots(spec: Value, slots: str) -> Iterator[Failure]:
     if re.search(r"^,|,,|,$|\d-\d|^$", slots):
         message = f"deepspeed cannot read `{slots}` in --{spec.key} as a list of GPUs"
-        yield refusal(message, [spec], "write each GPU's number, as in localhost:0,1,2,3", "invalid literal for int")
+        yield launcher_error(
+            message, [spec], "write each GPU's number, as in localhost:0,1,2,3", "invalid literal for int"
+        )
 
 
 def _drops_bare_hosts(launch: Launch) -> bool | None:
@@ -215,7 +203,7 @@ def _check_part(spec: Value, host: str, ids: list[str], hosts: dict[str, Value],
             if named
             else "write localhost or add --hostfile, unless the cluster provides /job/hostfile"
         )
-        failure = refusal(f"--{spec.key} names {host}, which {where}", [spec], advice, "not found in hostfile")
+        failure = launcher_error(f"--{spec.key} names {host}, which {where}", [spec], advice, "not found in hostfile")
         return failure._replace(certain=named)
     slots = hosts[host]
     beyond = [index for index in ids if slots.integer is not None and int(index) >= slots.integer]
@@ -223,4 +211,4 @@ def _check_part(spec: Value, host: str, ids: list[str], hosts: dict[str, Value],
     if not beyond or not named:
         return None
     message = f"--{spec.key} names slot {beyond[0]} of {host}, which has {counted(slots, 'slots')}"
-    return refusal(message, [spec, slots], f"slots are numbered from 0 to {slots - 1}", "No slot")
+    return launcher_error(message, [spec, slots], f"slots are numbered from 0 to {slots - 1}", "No slot")

@@ -6,12 +6,15 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from analyzer.errors import InputError, nearest_names
+from analyzer.errors import InputError
 from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed, locate_all
 from analyzer.launch.checks.arguments import respelling
 from analyzer.launch.model import Launch
 from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
+from analyzer.settings.schema import Kind
 from analyzer.settings.store import Settings, as_number
+from analyzer.settings.tables import load_table
+from analyzer.settings.typos import suggestions
 from analyzer.shell.model import Word
 from analyzer.source import HOLE
 from analyzer.values import Value
@@ -66,17 +69,30 @@ class Syntax(NamedTuple):
     dashes: bool = True
     # Prefixes of flags that come and go with releases.
     families: tuple[str, ...] = ()
-    # The launcher's package, and for each flag that it has dropped, the first release known to lack it.
+    # The launcher's package, and the releases of it that dropped and that added flags.
     package: str = ""
     removed: Mapping[str, str] = {}
+    added: Mapping[str, str] = {}
 
 
-def arities(values: str, switches: str) -> dict[str, Arity]:
-    return dict.fromkeys(values.split(), Arity.ONE) | dict.fromkeys(switches.split(), Arity.SWITCH)
+def read_syntax(package: str, table: str, title: str, unmistakable: Collection[str]) -> Syntax:
+    """A launcher's options, from the table that is generated from its releases."""
+    schema = load_table(f"launch/schemas/{table}.json").schema(title, "launcher")
+    newest = [declarations[-1] for declarations in schema.settings.values()]
+    flags = {one.name: {0: Arity.SWITCH, "?": Arity.OPTIONAL}.get(one.nargs, Arity.ONE) for one in newest}
+    aliases = {key: one.name for one in newest for key in map(_key_of, one.spellings) if key != one.name}
+    # A value is checked only where all releases ask the same of it.
+    steady = [one for one in newest if len({(old.kind, old.choices) for old in schema.settings[one.name]}) == 1]
+    values = {one.name: (r"[-+]?\d+", "a whole number") for one in steady if one.kind is Kind.INT}
+    for one in (one for one in steady if one.choices):
+        values[one.name] = "|".join(map(re.escape, one.choices)), listed(one.choices, "or")
+    removed = {one.name: one.removed for one in newest if one.removed}
+    added = {name: declarations[0].added for name, declarations in schema.settings.items() if declarations[0].added}
+    return Syntax(title, flags, aliases, values, unmistakable, package=package, removed=removed, added=added)
 
 
-def integers(keys: str) -> dict[str, tuple[str, str]]:
-    return dict.fromkeys(keys.split(), (r"[-+]?\d+", "a whole number"))
+def _key_of(spelling: str) -> str:
+    return spelling.lstrip("-").replace("-", "_")
 
 
 def positive(value: Value) -> Value:
@@ -86,7 +102,9 @@ def positive(value: Value) -> Value:
     return count if usable else Value.unknown("a count above 0", spans=count.spans, key=count.key)
 
 
-def refusal(message: str, values: Sequence[Value], advice: str, *signatures: str, rule: Rule = BAD_OPTION) -> Failure:
+def launcher_error(
+    message: str, values: Sequence[Value], advice: str, *signatures: str, rule: Rule = BAD_OPTION
+) -> Failure:
     """A launcher stops because of these values, of which the first is the one to edit."""
     return Failure(
         rule.finding(message, locate_all(*values), [advice], subject=values[0].key), signatures, tuple(values)
@@ -106,7 +124,7 @@ def split_command(launch: Launch, words: Sequence[Word], syntax: Syntax) -> tupl
     # What a defect does to the command is the defect's to report.
     if not launch.command.defects:
         refused = [failure for flag in own.flags if (failure := _check_flag(flag, syntax))]
-        refused += _removed_flags(launch, flags, syntax)
+        refused += _absent_in_release(launch, flags, syntax)
         launch = launch.failing(*(refused[:1] or _check_program(launch, flags, syntax)))
     return launch.noting(*_repeats(flags, syntax)), flags
 
@@ -126,12 +144,17 @@ def _with_switches_apart(words: Sequence[Word], syntax: Syntax) -> Sequence[Word
     return words
 
 
-def _removed_flags(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[Failure]:
-    for key, release in syntax.removed.items():
-        if key in flags and (is_gone := launch.has_since(syntax.package, release)) is not False:
-            message = f"{syntax.title} has no option --{key} in {release} and later"
+def _absent_in_release(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[Failure]:
+    """The flags that the installed release has dropped or may have, and those that it is known not to have yet."""
+    for key, value in flags.given.items():
+        removed, added = syntax.removed.get(key), syntax.added.get(key)
+        if removed and (is_gone := launch.has_since(syntax.package, removed)) is not False:
+            message = f"{syntax.title} has no option --{key} in {removed} and later"
             advice = f"write --mixed_precision {key}" if key == "fp16" else "remove it"
-            yield refusal(message, [flags.get(key)], advice, "unrecognized arguments")._replace(certain=bool(is_gone))
+            yield launcher_error(message, [value], advice, "unrecognized arguments")._replace(certain=bool(is_gone))
+        elif added and launch.has_since(syntax.package, added) is False:
+            message, advice = f"{syntax.title} has no option --{key} before {added}", f"upgrade {syntax.package}"
+            yield launcher_error(message, [value], advice, "unrecognized arguments")._replace(certain=False)
 
 
 def _read(words: Sequence[Word], syntax: Syntax) -> Flags:
@@ -179,15 +202,17 @@ def _check_flag(flag: Flag, syntax: Syntax) -> Failure | None:
     misspelt = not spelling.startswith("--") and len(spelling) > 2
     if misspelt or ("-" in spelling[2:] and ("_" in spelling or not syntax.dashes)):
         message = f"{syntax.title} has no option {spelling}"
-        failure = refusal(message, place, f"write --{flag.key}", "unrecognized arguments")
+        failure = launcher_error(message, place, f"write --{flag.key}", "unrecognized arguments")
         fixes = tuple(respelling([flag.word.span], spelling, f"--{flag.key}", is_safe=True))
         return failure._replace(finding=failure.finding._replace(fixes=fixes))
     if syntax.flags[flag.key] is Arity.SWITCH:
         message, sign = f"{spelling} takes no value", "ignored explicit argument"
-        return refusal(message, place, f"write {spelling} alone", sign) if flag.words else None
+        return launcher_error(message, place, f"write {spelling} alone", sign) if flag.words else None
+    if not flag.words and syntax.flags[flag.key] is Arity.OPTIONAL:
+        return None
     if not flag.words:
         advice = "give it one; if a variable stands there, it is empty"
-        return refusal(f"{spelling} has no value", place, advice, "expected one argument")
+        return launcher_error(f"{spelling} has no value", place, advice, "expected one argument")
     pattern, meaning = syntax.values.get(flag.key, ("", ""))
     word = flag.words[0]
     if pattern and word.known and not re.fullmatch(pattern, word.text.strip()):
@@ -196,16 +221,16 @@ def _check_flag(flag: Flag, syntax: Syntax) -> Failure | None:
             advice = "no shell expands this variable; under srun, put the command inside `bash -c '...'`"
         signatures = ("invalid int value", "invalid choice", "invalid literal for int", "Unsupported nproc_per_node")
         message = f"{spelling} is `{word.text}`, and {syntax.title} needs {meaning}"
-        return refusal(message, place, advice, *signatures)
+        return launcher_error(message, place, advice, *signatures)
     return None
 
 
 def _unknown_flag(flag: Flag, syntax: Syntax) -> Failure:
     longer = [key for key in syntax.flags if syntax.abbreviations and key.startswith(flag.key)]
     synonyms = [key for group in _SYNONYMS if flag.key in group for key in group if key in syntax.flags]
-    meant = longer or synonyms or nearest_names(flag.key, set(syntax.flags), cutoff=0.8)
+    meant = longer or synonyms or suggestions(flag.key, syntax.flags)
     advice = "remove it, or move it after the program's name if it is the program's"
-    failure = refusal(
+    failure = launcher_error(
         f"{syntax.title} has no option {flag.spelling}",
         [flag.value()],
         f"did you mean {listed((f'--{key}' for key in meant), 'or')}?" if meant else advice,
@@ -219,7 +244,7 @@ def _unknown_flag(flag: Flag, syntax: Syntax) -> Failure:
 def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[Failure]:
     program = launch.program
     if program.text.lstrip().startswith("--"):
-        yield refusal(
+        yield launcher_error(
             f"{syntax.title} takes `{' '.join(program.text.split())}` for the program, since it is one word",
             [program.value()],
             "leave out the quotes around the options, or keep them in an array",
@@ -231,10 +256,12 @@ def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[
     if "module" in flags and "no_python" in flags:
         both = [flags.get("module"), flags.get("no_python")]
         message = f"{syntax.title} does not take --module and --no_python together"
-        yield refusal(message, both, "keep one of them", "cannot be used together", "use both the '--no")
+        yield launcher_error(message, both, "keep one of them", "cannot be used together", "use both the '--no")
     if re.fullmatch(r"python[\d.]*", program.text) and "no_python" not in flags:
         message = f"{syntax.title} starts Python itself, and takes `{program.text}` for the script's name"
-        yield refusal(message, [program.value()], f"remove `{program.text}`", "can't open file", "No module named")
+        yield launcher_error(
+            message, [program.value()], f"remove `{program.text}`", "can't open file", "No module named"
+        )
     for word in filter(is_flag, launch.arguments):
         spelling = word.text.partition("=")[0]
         key = spelling[2:].replace("-", "_")

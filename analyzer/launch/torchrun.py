@@ -10,33 +10,25 @@ from analyzer.findings import Failure, locate, locate_all
 from analyzer.launch.cluster import NODES_DIFFER, Rendezvous, check_cluster
 from analyzer.launch.devices import check_enough
 from analyzer.launch.model import Launch, Layout
-from analyzer.launch.options import Syntax, arities, integers, positive, refusal, split_command
+from analyzer.launch.options import launcher_error, positive, read_syntax, split_command
 from analyzer.settings.flags import Arity
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Value
 
-# From torch/distributed/run.py, 1.13 to 2.14.
-FLAGS = arities(
-    "nnodes nproc_per_node node_rank master_addr master_port rdzv_backend rdzv_endpoint rdzv_id rdzv_conf role "
-    "max_restarts monitor_interval start_method log_dir redirects tee local_addr local_ranks_filter logs_specs "
-    "event_log_handler numa_binding signals_to_handle duplicate_stdout_filters duplicate_stderr_filters "
-    "shutdown_timeout log_line_prefix_template print_completion",
-    switches="standalone module no_python run_path virtual_local_rank",
+_TABLE = read_syntax(
+    "torch", "torchrun", "torchrun", ("nproc_per_node", "nnodes", "rdzv_backend", "rdzv_endpoint", "rdzv_id")
 )
-_SYNTAX = Syntax(
-    "torchrun",
-    FLAGS,
-    aliases={"m": "module", "r": "redirects", "t": "tee"},
+FLAGS = {key: arity for key, arity in _TABLE.flags.items() if key != "help"}
+# These are texts to argparse, and torchrun reads them itself.
+_SYNTAX = _TABLE._replace(
     values={
-        **integers("node_rank master_port max_restarts"),
+        **_TABLE.values,
         "nnodes": (r"0*[1-9]\d*(:\d+)?", "a number of nodes, or a range such as 1:4"),
-        **dict.fromkeys(("tee", "redirects"), (r"[0-3]|\d+:[0-3](,\d+:[0-3])*", "0 to 3, or a list such as 0:1,1:2")),
-        "local_ranks_filter": (r"|\d+(, *\d+)*", "a list of ranks such as 0,1"),
-        "start_method": ("spawn|fork|forkserver", "spawn, fork or forkserver"),
         "nproc_per_node": (r"0*[1-9]\d*|auto|[a-z]pu", "a number of processes, `gpu` or `auto`"),
-    },
-    unmistakable=("nproc_per_node", "nnodes", "rdzv_backend", "rdzv_endpoint", "rdzv_id"),
+        "local_ranks_filter": (r"|\d+(, *\d+)*", "a list of ranks such as 0,1"),
+        **dict.fromkeys(("tee", "redirects"), (r"[0-3]|\d+:[0-3](,\d+:[0-3])*", "0 to 3, or a list such as 0:1,1:2")),
+    }
 )
 _LEGACY_SYNTAX = _SYNTAX._replace(title="torch.distributed.launch", flags=FLAGS | {"use_env": Arity.SWITCH})
 MAX_PORT = 65535
@@ -63,7 +55,7 @@ def _ambiguous(words: Sequence[Word]) -> Failure | None:
             message = f"torchrun takes {name} for an abbreviation, and cannot tell --{longer[0]} from its other options"
             advice = f"write --{longer[0]} in full, or give the program's flag a longer name"
             # Newer Pythons are more lenient.
-            return refusal(message, [word.value(key=name)], advice, "ambiguous option")._replace(certain=False)
+            return launcher_error(message, [word.value(key=name)], advice, "ambiguous option")._replace(certain=False)
     return None
 
 
@@ -80,7 +72,7 @@ def configure(launch: Launch, flags: Settings) -> Launch:
     if (ends := re.fullmatch(r"(\d{1,9}):(\d{1,9})", str(options.get("nnodes")))) and int(ends[1]) > int(ends[2]):
         message = f"--nnodes asks for at least {ends[1]} nodes and at most {ends[2]}"
         launch = launch.failing(
-            refusal(message, [options.get("nnodes")], "write the smaller number first", "min_nodes")
+            launcher_error(message, [options.get("nnodes")], "write the smaller number first", "min_nodes")
         )
     standalone = "standalone" in options and options.switch("standalone")
     if standalone and (layout.nodes.integer or 0) > 1:
@@ -95,7 +87,7 @@ def configure(launch: Launch, flags: Settings) -> Launch:
     port = options.number("master_port")
     if static and "rdzv_endpoint" not in options and not options.gaps and (port.integer or 0) > MAX_PORT:
         message, advice = f"the port {port} is above {MAX_PORT}, the highest that there is", "use one such as 29500"
-        launch = launch.failing(refusal(message, [port], advice, "port number of the rendezvous endpoint"))
+        launch = launch.failing(launcher_error(message, [port], advice, "port number of the rendezvous endpoint"))
     names = ("NNODES", "NODE_RANK") if launch.takes_variables else ("--nnodes", "--node_rank")
     return check_cluster(launch, Rendezvous(*names, options.number("node_rank") if static else None))
 

@@ -7,7 +7,7 @@ from analyzer.shell.model import Command
 from analyzer.source import HOLE
 
 _LAUNCHERS = lazy_pattern(
-    r"python[\d.]*|\S+\.py|torchrun|accelerate|deepspeed|swift|megatron|llamafactory-cli|lmf|trl|tune|axolotl"
+    r"python[\d.]*|\S+\.py|torchrun|accelerate|deepspeed(?:\.pt)?|swift|megatron|llamafactory-cli|lmf|trl|tune|axolotl"
     r"|colossalai|composer|litgpt|fabric|xtuner"
 )
 

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from analyzer.findings import Finding
 from analyzer.launch.checks.arguments import Argument, named_values
+from analyzer.launch.checks.assumed_files import assumed_files
 from analyzer.launch.checks.flag_typos import mistyped_flags
 from analyzer.launch.checks.json_values import malformed_json
 from analyzer.launch.checks.modules import missing_modules
@@ -26,7 +27,7 @@ def check_words(launch: Launch, commands: Sequence[Command]) -> Launch:
     arguments = list(named_values(launch.arguments))
     if launch.is_module:
         arguments.append(Argument("module", launch.program.text, (launch.program.span, *launch.program.trail)))
-    return launch.failing(
+    return launch.noting(*(file.note for file in assumed_files(command))).failing(
         *missing_files(command, _before(command, commands)),
         *missing_modules(arguments, launch.workspace),
         *malformed_json(command),

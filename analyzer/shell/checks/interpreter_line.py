@@ -29,9 +29,11 @@ def wrong_interpreter(outline: Outline) -> Iterator[Finding]:
     replace = Fix(f"write {_BASH}", (Edit(first.span, _BASH),), is_safe=True)
     is_job = bool(re.match(r"(?:[ \t\r]*(?:#.*)?\n)*?#SBATCH\s", code.text))
     locations, fixes = [Location(first.span)], [replace]
-    if is_job and not first.text.startswith("#!"):
+    # A job with no such line at all is more likely a snippet, or is meant for `bash job.sh`.
+    misplaced = re.search(r"(?m)^[ #!]*[#!][ #!]*/(?:usr/)?bin/(?:env )?bash", code.text.partition("#SBATCH")[0])
+    if is_job and misplaced and not first.text.startswith("#!"):
         message = "sbatch refuses a script whose very first line does not start with `#!`"
-        if not re.match(r"[#! ]+/?(?:usr/)?bin/", first.text):
+        if misplaced.start():
             fixes = [Fix(f"add {_BASH}", (Edit(first.part(0, 0).span, f"{_BASH}\n"),), is_safe=True)]
     elif re.fullmatch(r"#! *(?:\S*/|/usr/bin/env +)python[\d.]*", first.text):
         message = "the first line gives this shell script to Python"

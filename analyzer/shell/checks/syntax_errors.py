@@ -30,14 +30,14 @@ def is_bash(text: str) -> bool:
     return not re.match(_OTHER_INTERPRETER, text) and not re.search(_TEMPLATE_MARKS, text)
 
 
-def report_refusal(shell: Shell, node: Refused) -> None:
-    code, refusal = node.at.code, node.refusal
+def report_syntax_error(shell: Shell, node: Refused) -> None:
+    code, fault = node.at.code, node.fault
     span = node.at.span
-    line_before = code.text[: refusal.start].rpartition("\n")[0].rpartition("\n")[2]
+    line_before = code.text[: fault.start].rpartition("\n")[0].rpartition("\n")[2]
     lines = line_before + span.text if line_before.rstrip().endswith("\\") else span.text
     if shell.is_excerpt or not is_bash(code.text) or re.search(_PLACEHOLDER, lines):
         return
-    cause, locations = refusal.cause, [Location(span)]
+    cause, locations = fault.cause, [Location(span)]
     if lone := _lone_quote(node):
         cause = "this quote has no partner, so the later ones pair up wrongly"
         locations = [Location(lone.span, "opens a text"), Location(span, "bash gives up here")]
@@ -52,10 +52,10 @@ def report_refusal(shell: Shell, node: Refused) -> None:
 
 def _lone_quote(node: Refused) -> Stretch | None:
     """The first quote that is closed, lines later, by what looks like the opening of another text."""
-    code, refusal = node.at.code, node.refusal
+    code, fault = node.at.code, node.fault
     pieces = re.compile(r"""\\.|(?<!\S)#[^\n]*|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.S)
-    for piece in pieces.finditer(code.text, refusal.command_start):
-        if piece.start() >= refusal.start:
+    for piece in pieces.finditer(code.text, fault.command_start):
+        if piece.start() >= fault.start:
             break
         is_multiline_text = piece[0][0] in "\"'" and "\n" in piece[0]
         if is_multiline_text and re.match(r"[ =(]\S[\w$/.{-]", code.text[piece.end() - 2 : piece.end() + 1]):

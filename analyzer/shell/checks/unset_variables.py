@@ -78,7 +78,7 @@ def defaults_without_hyphen(shell: Shell, outline: Outline) -> Iterator[Finding]
             if not is_set and not is_offset and name not in shell.given and not re.search(r"[ +]", default):
                 fix = Fix(f"write ${{{name}:-{default}}}", (Edit(at.span, f"${{{name}:-{default}}}"),), is_safe=True)
                 yield VARIABLE_NEVER_SET.finding(
-                    f"without a hyphen {at.text} is a part of ${name} and no default, so it is empty when that is unset",
+                    f"{at.text} lacks the hyphen of a default, so it is empty when ${name} is not set",
                     [Location(at.span)],
                     [fix.description],
                     subject=name,

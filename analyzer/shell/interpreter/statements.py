@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from analyzer.findings import Location
-from analyzer.shell.checks.syntax_errors import report_refusal
+from analyzer.shell.checks.syntax_errors import report_syntax_error
 from analyzer.shell.expansion.fatal_errors import stop_on_failure
 from analyzer.shell.interpreter.branching import run_case, run_chain, run_if
 from analyzer.shell.interpreter.loops import run_for, run_while
@@ -127,5 +127,5 @@ _RUNNERS: dict[type, Callable[[Shell, Any], None]] = {
     nodes.While: run_while,
     nodes.Function: _define,
     Unreadable: _skip,
-    nodes.Refused: report_refusal,
+    nodes.Refused: report_syntax_error,
 }

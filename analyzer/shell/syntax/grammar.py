@@ -26,7 +26,7 @@ _LIST_ENDS = frozenset(["then", "elif", "else", "fi", "do", "done", "esac", "}",
 _UNFOLLOWED = r"\bcoproc\b|\bexpand_aliases\b|\btime +(?:-p|!|case|until|select|\[\[)"
 
 
-class Refusal(NamedTuple):
+class SyntaxFault(NamedTuple):
     """Why bash refuses a script. All numbers are offsets into its text."""
 
     cause: str
@@ -41,7 +41,7 @@ class _RefusedError(Exception):
         self.cause, self.token = cause, token
 
 
-def find_refusal(text: str, scanned: Sequence[Token]) -> Refusal | None:
+def find_syntax_fault(text: str, scanned: Sequence[Token]) -> SyntaxFault | None:
     """`scanned` are the text's tokens, with an "unreadable" one where something is left open."""
     if re.search(_UNFOLLOWED, text):
         return None
@@ -49,10 +49,10 @@ def find_refusal(text: str, scanned: Sequence[Token]) -> Refusal | None:
     try:
         checker.script()
     except _RefusedError as error:
-        refusal: Refusal | None = Refusal(error.cause, error.token.start, error.token.end, checker.command_start)
+        fault: SyntaxFault | None = SyntaxFault(error.cause, error.token.start, error.token.end, checker.command_start)
         if checker.token.kind == "unreadable":
-            refusal = _left_open(text, checker.command_start)
-        return None if refusal and _is_in_sum(text, refusal.start) else refusal
+            fault = _left_open(text, checker.command_start)
+        return None if fault and _is_in_sum(text, fault.start) else fault
     except LimitError:
         pass
     return None
@@ -64,14 +64,14 @@ def _is_in_sum(text: str, position: int) -> bool:
     return before.rfind("((") > before.rfind("))")
 
 
-def _left_open(text: str, command_start: int) -> Refusal | None:
+def _left_open(text: str, command_start: int) -> SyntaxFault | None:
     try:
         for _ in tokens(text):
             pass
     except UnclosedError as error:
         opener = text[error.start : error.end]
         cause = "this quote is never closed" if opener in "\"'`" else f"this `{opener}` is never closed"
-        return Refusal(cause, error.start, error.end, command_start)
+        return SyntaxFault(cause, error.start, error.end, command_start)
     except LimitError:
         pass
     return None

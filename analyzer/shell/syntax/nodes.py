@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from analyzer.shell.lazy import lazy_pattern
-from analyzer.shell.syntax.grammar import Refusal
+from analyzer.shell.syntax.grammar import SyntaxFault
 from analyzer.shell.text import Stretch
 
 ASSIGNMENT = lazy_pattern(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[((?:[^][]|\[[^][]*\])*)\])?(\+?)=")
@@ -108,7 +108,7 @@ class Refused(NamedTuple):
     """Stands before the top-level command at which bash gives up with a syntax error."""
 
     at: Stretch
-    refusal: Refusal
+    fault: SyntaxFault
 
 
 Node = (

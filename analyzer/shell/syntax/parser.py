@@ -18,7 +18,7 @@ import tree_sitter
 from analyzer.shell.limits import MAX_SCRIPT_LENGTH, MAX_UNREADABLE, LimitError, check_nesting
 from analyzer.shell.syntax import nodes
 from analyzer.shell.syntax.continuations import link_lost_lines
-from analyzer.shell.syntax.grammar import find_refusal
+from analyzer.shell.syntax.grammar import find_syntax_fault
 from analyzer.shell.syntax.lexer import CLOSERS, Token, UnclosedError, tokens
 from analyzer.shell.syntax.nodes import ASSIGNMENT, Block, Node, Redirect, Simple, Unreadable
 from analyzer.shell.text import Code, Stretch
@@ -104,9 +104,9 @@ class _Reader:
             return Block(Stretch(self.code, 0, 0), [])
         root = _parser().parse(_outline(self.tokens)).root_node
         block = self.block(root, [root] if root.is_error else root.children, 0)
-        if self.code.is_file and (refusal := find_refusal(self.code.text, self.tokens)):
-            index = sum(statement.at.end <= refusal.command_start for statement in block.statements)
-            block.statements.insert(index, nodes.Refused(Stretch(self.code, refusal.start, refusal.end), refusal))
+        if self.code.is_file and (fault := find_syntax_fault(self.code.text, self.tokens)):
+            index = sum(statement.at.end <= fault.command_start for statement in block.statements)
+            block.statements.insert(index, nodes.Refused(Stretch(self.code, fault.start, fault.end), fault))
         return block
 
     def cells(self, tree: _Tree) -> slice:
