@@ -94,9 +94,12 @@ class Source:
         return self.line_span(line_index).line
 
     def relocated(self, span: Span) -> Span:
-        """The place in the file of a span that counts the lines and columns of this text alone."""
-        start = self.offset(span.line - 1, span.column - 1)
-        return self.span(start, max(start, self.offset(span.end_line - 1, span.end_column - 1)))
+        """The place in the file of a span on one line, which was counted in the lines of this text alone."""
+        index = min(span.line, len(self.lines)) - 1
+        place = self.line_span(index)
+        if place.text != self.lines[index]:
+            return place
+        return span._replace(line=place.line, end_line=place.line, cell=place.cell, cell_line=place.cell_line)
 
     def part(self, start: int, end: int, text: str | None = None) -> Part:
         """A stretch of this text, or another text that stands for that stretch."""

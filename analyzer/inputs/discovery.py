@@ -1,49 +1,45 @@
-"""Searching a folder for scripts and recipes."""
+"""Searching a folder for the files that may launch training."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
 
 from analyzer.config.lookup import Configs, is_root
 from analyzer.errors import InputError
 from analyzer.files import Files
-from analyzer.inputs.kinds import RECIPE_ENDINGS, SCRIPT_ENDINGS
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from analyzer.frameworks.registry import RECIPE_KEYS
+from analyzer.gitignore import Rules, is_ignored, rules_in
+from analyzer.inputs.embedded import signs
+from analyzer.inputs.kinds import Kind, kind_by_name
 
 # Every framework's recipes have one of these at the top level, and other YAML seldom has.
-_RECIPE_KEY = (
-    r"""\n["']?(?:\w*batch_size|model_name_or_path|base_model|num_train_epochs|gradient_accumulation_steps"""
-    r"""|learning_rate|trainer|train_type|tuner_type)["']?[ \t]*:"""
-)
-# Each with the absolute folder that its patterns start from, outermost first.
-_Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]
+_RECIPE_KEY = rf"""\n["']?(?:{"|".join(RECIPE_KEYS)})["']?[ \t]*:"""
 
 
-def discover(folder: str, files: Files, configs: Configs) -> Iterator[str]:
+def discover(
+    folder: str, files: Files, configs: Configs, on_unreadable: Callable[[InputError], None] = lambda _: None
+) -> Iterator[str]:
     """Leaves out hidden folders, environments, links to folders, and what git ignores or the settings exclude."""
     pending = [(folder, _inherited_rules(folder, files))]
     while pending:
         folder, rules = pending.pop()
-        names = files.list_folder(folder)
+        names = _listing(folder, files, on_unreadable)
         if "pyvenv.cfg" in names or "conda-meta" in names:
             continue
         whole = os.path.abspath(folder)
-        rules = (*(() if ".git" in names else rules), *_own_rules(whole, files))
+        # A nested repository starts afresh.
+        rules = (*(() if ".git" in names else rules), *rules_in(whole, files))
         inner = []
         for name in names:
             path = os.path.normpath(os.path.join(folder, name))
             is_folder = files.is_folder(path)
-            if is_folder and (name.startswith(".") or name == "node_modules" or os.path.islink(path)):
+            if not (_is_searched_folder(path) if is_folder else _searched_kind(name)):
                 continue
-            if not is_folder and not name.lower().endswith(SCRIPT_ENDINGS + RECIPE_ENDINGS):
+            if is_ignored(os.path.join(whole, name + "/" if is_folder else name), rules):
                 continue
-            if _is_ignored(os.path.join(whole, name) + "/" * is_folder, rules) or configs.excludes(path, is_folder):
+            if configs.excludes(path, is_folder):
                 continue
             if is_folder:
                 inner.append((path, rules))
@@ -52,48 +48,69 @@ def discover(folder: str, files: Files, configs: Configs) -> Iterator[str]:
         pending += reversed(inner)
 
 
+def _listing(folder: str, files: Files, on_unreadable: Callable[[InputError], None]) -> list[str]:
+    names = files.list_folder(folder)
+    if not names:
+        try:
+            files.check_folder(folder)
+        except InputError as error:
+            on_unreadable(error)
+    return names
+
+
+def _is_searched_folder(path: str) -> bool:
+    name = os.path.basename(path)
+    return not name.startswith(".") and name != "node_modules" and not os.path.islink(path)
+
+
+def _searched_kind(path: str) -> Kind | None:
+    """Python and JSON are read only through the launches that name them, and logs only when they are asked for."""
+    kind = kind_by_name(path)
+    return None if kind in (Kind.LOG, Kind.PYTHON) or path.lower().endswith(".json") else kind
+
+
 def may_launch(path: str, files: Files) -> bool:
-    """Whether it is a script, or looks like a recipe. Nothing is parsed, since most YAML files are no recipes."""
-    if path.lower().endswith(SCRIPT_ENDINGS):
-        return files.is_file(path)
-    return path.lower().endswith(RECIPE_ENDINGS) and bool(re.search(_RECIPE_KEY, "\n" + text_of(path, files)))
+    """Whether it is a script, or shows signs of a training launch. Nothing is parsed, since most files have none."""
+    kind = _searched_kind(path)
+    if kind is None or not files.is_file(path):
+        return False
+    if kind is Kind.SCRIPT:
+        return True
+    if kind is Kind.NOTEBOOK:
+        return _notebook_may_launch(path, files)
+    text = files.text_of(path)
+    if kind is Kind.RECIPE and re.search(_RECIPE_KEY, "\n" + text):
+        return True
+    if kind is Kind.RECIPE:
+        return signs.is_job_file(text) and signs.mentions_training(text)
+    if kind is Kind.MAKEFILE:
+        # The launcher may stand in a variable, apart from its arguments.
+        return signs.mentions_launcher(text) and signs.mentions_training(text)
+    return signs.has_launch(text) and signs.mentions_training(text)
+
+
+def _notebook_may_launch(path: str, files: Files) -> bool:
+    from analyzer.inputs.embedded.notebook.cells import read_saved
+
+    try:
+        with files.open(path) as stream:
+            # Most of a large notebook is pictures, which need not be searched.
+            text = re.sub(r'"image/\w+": *"[^"]*"', "", read_saved(path, b"", stream).text)
+    except InputError:
+        return False
+    return signs.has_training_code(text) or (signs.has_launch(text) and signs.mentions_training(text))
 
 
 def text_of(path: str, files: Files) -> str:
-    """Nothing, if it is no readable text."""
-    try:
-        return files.read(path).text if files.is_file(path) else ""
-    except InputError:
-        return ""
+    return files.text_of(path)
 
 
-def _inherited_rules(folder: str, files: Files) -> _Rules:
+def _inherited_rules(folder: str, files: Files) -> Rules:
     """From the folders above, within the repository. Rules that hide the folder itself yield to the user's wish."""
     chain = [os.path.abspath(folder)]
     while not is_root(chain[0], files):
         chain.insert(0, os.path.dirname(chain[0]))
     if os.path.dirname(chain[0]) == chain[0]:
         return ()
-    rules = tuple(rule for parent in chain[:-1] for rule in _own_rules(parent, files))
-    return () if _is_ignored(chain[-1] + "/", rules) else rules
-
-
-def _own_rules(folder: str, files: Files) -> _Rules:
-    text = "\n".join(text_of(os.path.join(folder, name), files) for name in (".git/info/exclude", ".gitignore"))
-    lines = [line for line in text.splitlines() if line and not line.startswith("#")]
-    if not lines:
-        return ()
-    from pathspec import GitIgnoreSpec
-
-    patterns = GitIgnoreSpec([])
-    for line in lines:
-        # Git too passes over a pattern that is not valid.
-        with suppress(ValueError, re.error):
-            patterns += GitIgnoreSpec.from_lines([line])
-    return ((folder, patterns),)
-
-
-def _is_ignored(path: str, rules: _Rules) -> bool:
-    """The nearest file that has a say decides."""
-    verdicts = (patterns.check_file(path[len(folder) + 1 :]).include for folder, patterns in reversed(rules))
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+    rules = tuple(rule for parent in chain[:-1] for rule in rules_in(parent, files))
+    return () if is_ignored(chain[-1] + "/", rules) else rules

@@ -1,20 +1,22 @@
-"""Scripts, recipes and fragments to the launches in them, each with its framework."""
+"""Scripts, recipes and bare arguments to the launches in them, each with its framework."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from analyzer.config.model import Facts
 from analyzer.config.resolve import FactResolver
 from analyzer.engine.recognise import Recognition, choose, recognise_launch, recognise_recipe
-from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
-from analyzer.findings import Finding, Location
+from analyzer.findings import Finding, Location, Severity
 from analyzer.frameworks.registry import COMMANDS
+from analyzer.inputs.embedded.model import Embedded
+from analyzer.inputs.load import LogFile
 from analyzer.launch.checks.words import missing_scripts
 from analyzer.launch.devices import visible_gpus
 from analyzer.launch.launches import read_launches
@@ -47,10 +49,14 @@ class Candidate(NamedTuple):
     stated_rows: Value | None = None
     # Why the launch may not be the one that ran. What is predicted from it is then a warning at most.
     doubt: str = ""
+    # Whether it trains, where the file that holds it says more than the launch does.
+    trains: bool | None = None
 
     @property
     def is_run(self) -> bool:
         launch = self.launch
+        if self.trains is not None:
+            return self.trains
         if self.recognition.match or launch.launcher in _LAUNCHERS or not launch.has_command:
             return True
         names = " ".join(word.text.partition("=")[0] for word in launch.arguments)
@@ -65,21 +71,42 @@ class Target(NamedTuple):
     candidates: Sequence[Candidate]
     # About the script as a whole.
     findings: Sequence[Finding] = ()
+    # Logs that the same file holds, as a notebook's outputs.
+    logs: Sequence[LogFile] = ()
+    most_severe: Severity = Severity.ERROR
+    # Places in sentences, which may have been misread.
+    unsure_places: Sequence[Span] = ()
+
+    def tempered(self, findings: Iterable[Finding]) -> list[Finding]:
+        """The findings of this target or its runs, no more severe than their grounds allow."""
+        return [one._replace(severity=min(one.severity, self._limit_for(one))) for one in findings]
+
+    def _limit_for(self, finding: Finding) -> Severity:
+        is_unsure = any(location.span in self.unsure_places for location in finding.locations)
+        return Severity.WARNING if is_unsure else self.most_severe
 
 
-def read_script(source: Source, files: Files, resolver: FactResolver) -> Target:
+def read_script(
+    source: Source,
+    files: Files,
+    resolver: FactResolver,
+    embedded: Embedded | None = None,
+    given: Mapping[str, Source] = {},
+) -> Target:
+    """`embedded` is for a text that was taken out of another file. `given` are the user's other files, by base name."""
     header = read_header(source)
     facts = resolver.of_script(source)
-    script = _evaluate(source, files, header, facts)
+    shell = _Shell(source, files, header, embedded, _stand_ins(source, files, given))
+    script = shell.evaluate(facts)
     # Which files it sources is known only now, and their directives may describe the shell too.
     sourced = dict.fromkeys(command.span.path for command in script.commands)
     if (fuller := resolver.of_script(source, sourced)) != facts:
-        script = _evaluate(source, files, header, facts := fuller)
-    launches = _launches(script, header, facts)
+        script = shell.evaluate(facts := fuller)
+    launches = shell.launches(script, facts)
     if not launches and facts.arguments is None and not facts.clean_env and re.search(r"\$\{?1\b", source.text):
         # The script may pick its launch by its first argument, and then each of them counts.
-        script = _evaluate(source, files, header, facts._replace(arguments=[HOLE]))
-        launches = _launches(script, header, facts)
+        script = shell.evaluate(facts._replace(arguments=[HOLE]))
+        launches = shell.launches(script, facts)
     launches, notes = _within_limits(launches)
     candidates = [_candidate(launch, facts) for launch in launches]
     # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
@@ -117,42 +144,60 @@ def _within_limits(launches: list[Launch]) -> tuple[list[Launch], list[Finding]]
     return kept, [LIMIT_REACHED.finding(message, [Location(span)], subject="launches") for span in left[:1]]
 
 
-def _launches(script: Script, header: Header, facts: Facts) -> list[Launch]:
-    def installed(package: str) -> Range:
-        given = [clue for clue in facts.versions if clue.package == package]
-        # Conda has another name for torch.
-        names = [package, "pytorch"] if package == "torch" else [package]
-        clues = given or read_pins(script.commands, script.commands[-1].workspace, names)
-        return reduce(Range.meet, (clue.releases for clue in clues), Range())
+def _stand_ins(source: Source, files: Files, given: Mapping[str, Source]) -> dict[str, Source]:
+    """A config that is given beside a script is the one that the script names by a path on another machine."""
+    if not given:
+        return {}
+    from analyzer.inputs.embedded.text import under_their_names
 
-    return read_launches(script.commands, header, COMMANDS, _gpus(facts), installed)
-
-
-def _evaluate(source: Source, files: Files, header: Header, facts: Facts) -> Script:
-    from analyzer.shell.script import evaluate
-
-    return evaluate(
-        source,
-        files,
-        arguments=facts.arguments,
-        environment=facts.environment,
-        clean_env=bool(facts.clean_env),
-        scheduler=header.variables,
-        gpus=facts.gpus,
-        job_variables=job_variables,
-    )
+    workspace = Workspace(files, source.path)
+    return {name: text for name, text in under_their_names(source.text, given).items() if not workspace.find(name)}
 
 
-def read_recipe(source: Source, files: Files, resolver: FactResolver, is_wanted: bool) -> Target | None:
-    """None if it is no recipe of a framework that one drives. One that was only found may also be a template."""
+class _Shell(NamedTuple):
+    """A script and its surroundings, which may be evaluated under several sets of facts."""
+
+    source: Source
+    files: Files
+    header: Header
+    embedded: Embedded | None
+    stand_ins: Mapping[str, Source]
+
+    def evaluate(self, facts: Facts) -> Script:
+        from analyzer.shell.script import evaluate
+
+        around, gpus = self.embedded or Embedded(self.source), _gpus(facts, self.embedded)
+        return evaluate(
+            self.source,
+            self.files,
+            arguments=facts.arguments,
+            environment=facts.environment,
+            clean_env=bool(facts.clean_env),
+            scheduler={**around.environment, **self.header.variables},
+            gpus=None if gpus is None else gpus.integer,
+            written={**self.stand_ins, **around.written},
+            is_excerpt=self.embedded is not None,
+            job_variables=job_variables,
+        )
+
+    def launches(self, script: Script, facts: Facts) -> list[Launch]:
+        def installed(package: str) -> Range:
+            given = [clue for clue in facts.versions if clue.package == package]
+            # Conda has another name for torch.
+            names = [package, "pytorch"] if package == "torch" else [package]
+            clues = given or read_pins(script.commands, script.commands[-1].workspace, names)
+            return reduce(Range.meet, (clue.releases for clue in clues), Range())
+
+        return read_launches(script.commands, self.header, COMMANDS, _gpus(facts, self.embedded), installed)
+
+
+def read_recipe(
+    source: Source, files: Files, resolver: FactResolver, embedded: Embedded | None = None
+) -> Target | None:
+    """None if it is no recipe of a framework that one drives. Raises InputError if it is not valid YAML or JSON."""
     from analyzer.settings.documents import entries, read_document
 
-    try:
-        recipe = entries(read_document(source))
-    except InputError:
-        if is_wanted:
-            raise
-        return None
+    recipe = entries(read_document(source))
     facts = resolver.of_recipe(source)
     if facts.framework:
         recognition = choose(facts.framework, lambda framework: framework.recognise_recipe(recipe))
@@ -161,24 +206,33 @@ def read_recipe(source: Source, files: Files, resolver: FactResolver, is_wanted:
     if not recognition.framework.declaration.recipe_keys:
         return None
     span = source.line_span(next((index for index, line in enumerate(source.lines) if line.strip()), 0))
-    workspace = Workspace(files, source.path, written={source.path: source})
-    launch = _without_command([Word(source.path, span)], span, workspace, facts, Basis.RECIPE)
+    # Frameworks tell a recipe from other arguments by its name, which a pasted one lacks.
+    name = source.path if source.path.lower().endswith((".yaml", ".yml", ".json")) else "recipe.yaml"
+    written = {**(embedded.written if embedded else {}), os.path.normpath(name): source}
+    workspace = Workspace(files, source.path, written=written)
+    launch = _without_command([Word(name, span)], span, workspace, facts, Basis.RECIPE, embedded)
     return Target(source.path, Script(()), [Candidate(launch, None, recognition, facts)])
 
 
-def read_fragment(source: Source, files: Files, resolver: FactResolver) -> Target:
-    """Bare flags or overrides, or the Python that builds a config."""
-    from analyzer.inputs.paste.bare_arguments import fragment_entry, fragment_words
+def is_broken_recipe(source: Source) -> bool:
+    """Whether YAML that cannot be read has a recipe's keys. A template is not meant to be valid yet."""
+    if re.search(r"\{\{|\{%", source.text):
+        return False
+    entries = re.findall(r"(?m)^(\w+):[ \t]*([^\s#]*)", source.text)
+    return bool(recognise_recipe({key: Value(text) for key, text in entries}).framework.declaration.recipe_keys)
 
+
+def read_arguments(embedded: Embedded, files: Files, resolver: FactResolver) -> Target | None:
+    """Flags or overrides with no command, and settings that stand in sentences. None if no framework has them."""
+    from analyzer.inputs.paste.bare_arguments import arguments_of
+
+    source = embedded.source
     facts = resolver.of_recipe(source)
-    entry = fragment_entry(source, files)
-    words = [] if entry else fragment_words(source)
-    span = entry.calls[0].span if entry else words[0].span
-    launch = _without_command(words, span, Workspace(files, source.path), facts, Basis.FRAGMENT)
-    recognition = _recognise(launch, entry, facts)
-    if not recognition.match:
-        raise InputError(f"{source.path} holds settings but no command: say whose they are with --framework.")
-    return Target(source.path, Script(()), [Candidate(launch, entry, recognition, facts)])
+    if not (words := arguments_of(embedded)):
+        return None
+    launch = _without_command(words, words[0].span, Workspace(files, source.path), facts, Basis.FRAGMENT, embedded)
+    recognition = _recognise(launch, None, facts)
+    return Target(source.path, Script(()), [Candidate(launch, None, recognition, facts)]) if recognition.match else None
 
 
 def stand_in(log_path: str, files: Files, resolver: FactResolver) -> Target:
@@ -203,19 +257,35 @@ def _recognise(launch: Launch, entry: EntryScript | None, facts: Facts) -> Recog
     return recognise_launch(launch, entry)
 
 
-def _gpus(facts: Facts) -> Value | None:
-    return None if facts.gpus is None else Value(facts.gpus, Origin.GIVEN, unit="GPUs")
+def _gpus(facts: Facts, embedded: Embedded | None) -> Value | None:
+    """The GPUs on a node. The user's option outranks what the file says."""
+    if facts.gpus is not None:
+        return Value(facts.gpus, Origin.GIVEN, unit="GPUs")
+    return embedded.gpus if embedded else None
 
 
-def _without_command(arguments: Sequence[Word], span: Span, workspace: Workspace, facts: Facts, basis: Basis) -> Launch:
-    """The launcher is not known, so the run is taken to use all the GPUs that the user says it has."""
+def layout_over(gpus: Value, nodes: Value | None) -> Layout:
+    """Where the launcher is not known, a run is taken to use all the GPUs that the user says it has."""
+    if not gpus.known:
+        return Layout.unknown("--gpus")
+    return Layout.of(Value(1, Origin.DEFAULT) if nodes is None else nodes, gpus, gpus)
+
+
+def _without_command(
+    arguments: Sequence[Word],
+    span: Span,
+    workspace: Workspace,
+    facts: Facts,
+    basis: Basis,
+    embedded: Embedded | None = None,
+) -> Launch:
     program = Word("", span)
     environment = {name: Word(text, span) for name, text in facts.environment.items()}
     command = Command((program, *arguments), span, span, workspace, environment)
-    given = _gpus(facts)
-    gpus = visible_gpus(command, Value.unknown("--gpus") if given is None else given)
     if basis is Basis.LOG:
         layout = Layout.unknown("the launch script")
     else:
-        layout = Layout.of(Value(1, Origin.DEFAULT), gpus, gpus) if gpus.known else Layout.unknown("--gpus")
+        on_node = _gpus(facts, embedded)
+        gpus = visible_gpus(command, Value.unknown("--gpus") if on_node is None else on_node)
+        layout = layout_over(gpus, embedded.stated.nodes if embedded else None)
     return Launch(command, "", program, False, tuple(arguments), layout, Settings(), basis=basis)

@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from analyzer.pipeline import analysis
+from analyzer.pipeline import reading
 from tests.repository import RECIPE, TRAIN, Repository
 
 
@@ -56,10 +56,10 @@ def test_a_script_that_launches_nothing_is_not_judged_but_one_that_lost_its_laun
 def test_a_fault_of_ours_in_one_script_does_not_stop_the_others(write, monkeypatch, capfd):
     from analyzer import cli
 
-    def read_script(source, *others, read=analysis.read_script):
-        return 1 // 0 if source.path == "a.sh" else read(source, *others)
+    def read_script(source, *others, read=reading.read_script, **named):
+        return 1 // 0 if source.path == "a.sh" else read(source, *others, **named)
 
-    monkeypatch.setattr(analysis, "read_script", read_script)
+    monkeypatch.setattr(reading, "read_script", read_script)
     monkeypatch.delenv("ANALYZE_TRACEBACK", raising=False)
     monkeypatch.chdir(write({"a.sh": TRAIN, "b.sh": TRAIN}))
     assert cli.run([".", "--format", "json"]) == 3

@@ -14,7 +14,8 @@ SCRIPT = "#!/usr/bin/env bash\n# It's a test\necho 'Num examples = 3'\npython a.
         ("a.sh A.SH a.bash a.slurm a.sbatch a.pbs a.log.sh", Kind.SCRIPT),
         ("a.log A.Log slurm-123.out a.err a.log.gz train.log.1 a.jsonl x/trainer_state.json job.o4711", Kind.LOG),
         ("a.yaml a.YML ds.json", Kind.RECIPE),
-        ("a.txt a.md - logs.d/a", Kind.TEXT),
+        ("a.txt - logs.d/a", Kind.TEXT),
+        ("Makefile x/GNUmakefile train.mk", Kind.MAKEFILE),
     ],
 )
 def test_the_extension_decides(names, kind):

@@ -26,8 +26,12 @@ report_to:
 
 def parts(text):
     """Each part's lines that are not blank, without their indentation."""
-    paste = split_paste(Source("report.md", text))
-    return {name: stripped(part.text) for name, part in paste._asdict().items() if part}
+    return {name: stripped(part.text) for name, part in code_parts(Source("report.md", text)).items()}
+
+
+def code_parts(source):
+    paste = split_paste(source)
+    return {name: part for name in ("script", "arguments", "recipe", "log") if (part := getattr(paste, name))}
 
 
 def stripped(text):
@@ -62,7 +66,7 @@ def test_a_report_is_split_and_keeps_its_places(layout, newline):
         f"It doesn't print what I'd expect:\n\n{log}\n\nShouldn't it say Total optimization steps = 100?\n"
     ).replace("\n", newline)
     assert parts(text) == {"script": stripped(SCRIPT), "recipe": stripped(RECIPE), "log": stripped(LOG)}
-    for part in filter(None, split_paste(Source("report.md", text))):
+    for part in code_parts(Source("report.md", text)).values():
         assert part.path == "report.md"
         for line, original in zip(part.lines, text.split("\n"), strict=True):
             assert original[len(line) - len(line.lstrip()) :].startswith(line.lstrip())
@@ -70,8 +74,7 @@ def test_a_report_is_split_and_keeps_its_places(layout, newline):
 
 @pytest.mark.parametrize(("name", "text"), [("script", SCRIPT), ("log", LOG), ("recipe", RECIPE)])
 def test_a_text_of_one_kind_is_unchanged(name, text):
-    paste = split_paste(Source("a", text))
-    assert {field: part.text for field, part in paste._asdict().items() if part} == {name: text}
+    assert {field: part.text for field, part in code_parts(Source("a", text)).items()} == {name: text}
 
 
 @pytest.mark.parametrize("prompt", ["$ ", "(env) me@box:~/src$ ", "root@box:/src# ", "[me@login1 src]$ ", "!"])
@@ -85,7 +88,7 @@ def test_a_terminal_session(prompt):
 def test_a_command_keeps_its_slips(defect, layout):
     script = f"python train.py \\\n    --a 1 \\\n{defect}\n    --b 2 \\\n    --c 3"
     paste = split_paste(Source("a", f"It's this:\n{LAYOUTS[layout](script)}\nWhy's that?"))
-    assert (paste.script.text.strip("\n"), paste.fragment) == (script, None)
+    assert (paste.script.text.strip("\n"), paste.arguments) == (script, None)
 
 
 def test_blank_lines_after_every_line_are_no_slip():
@@ -105,7 +108,7 @@ def test_blank_lines_after_every_line_are_no_slip():
 @pytest.mark.parametrize("layout", ["bare", "fence", "bash"])
 def test_bare_arguments(fragment, layout):
     text = f"Here's what I set:\n{LAYOUTS[layout](fragment)}\nWhat's the batch?"
-    assert parts(text) == {"fragment": stripped(fragment)}
+    assert parts(text) == {"arguments": stripped(fragment)}
 
 
 @pytest.mark.parametrize(
@@ -141,7 +144,7 @@ def test_a_command_within_a_line(text):
 @pytest.mark.parametrize("layout", ["bare", "fence"])
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("script", "N=4\nNPROC_PER_NODE=$N \\\nswift rlhf \\\n  --rlhf_type grpo"), ("fragment", "data.seed=1\n--bf16")],
+    [("script", "N=4\nNPROC_PER_NODE=$N \\\nswift rlhf \\\n  --rlhf_type grpo"), ("arguments", "data.seed=1\n--bf16")],
 )
 def test_what_follows_a_log_after_a_blank_line(name, text, layout):
     assert parts(LAYOUTS[layout](f"{LOG}\n\n{text}")) == {name: stripped(text), "log": stripped(LOG)}
@@ -190,7 +193,7 @@ LINES = [*f"{SCRIPT}\n{LOG}\n{RECIPE}".split("\n"), "```", "> ", "It's", "A='", 
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.lists(st.sampled_from(LINES) | st.text("`>$# \\'\"-=:a\r")))
 def test_any_text_keeps_its_lines_and_gives_none_to_two_parts(lines):
-    found = [part.lines for part in split_paste(Source("a", "\n".join(lines))) if part]
+    found = [part.lines for part in code_parts(Source("a", "\n".join(lines))).values()]
     assert all(len(part) == max(len(lines), 1) for part in found)
     assert all(sum(bool(line.strip()) for line in row) <= 1 for row in zip(*found, strict=True))
 

@@ -1,4 +1,4 @@
-"""Sorts the lines of one section of a pasted text."""
+"""Decides what each line of one section of a pasted text is: a command, a log line, a setting or a sentence."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from analyzer.inputs.paste import line_patterns
 from analyzer.inputs.paste.markdown import Section, blanked
 from analyzer.inputs.paste.statements import Statements
 
-_SHELLS = ("bash", "sh", "shell", "zsh", "slurm", "sbatch", "shell-script")
+SHELL_LANGUAGES = ("bash", "sh", "shell", "zsh", "slurm", "sbatch", "shell-script", "shellscript")
+_HEADER_STARTS = ("#!/", "#SBATCH", "#PBS")
 # Keys that a recipe has, and that neither a launcher's config nor a report's own headings have.
 RECIPE_KEY = re.compile(
     r"(?m)^\s*(?:model_name_or_path|base_model|finetuning_type|_component_|num_generations|num_(?:train_)?epochs"
@@ -18,52 +19,56 @@ RECIPE_KEY = re.compile(
 )
 
 
-class Part(Enum):
+class LineKind(Enum):
     BLANK = auto()
     COMMENT = auto()
     PROSE = auto()
     SCRIPT = auto()
-    FRAGMENT = auto()
+    # Flags or overrides with no command.
+    ARGUMENTS = auto()
     RECIPE = auto()
+    # Python, and YAML that is no recipe.
+    CODE = auto()
     LOG = auto()
-    # Belongs to the log, if the text has one.
+    # Could be anything. It belongs to the log, if the text has one.
     OUTPUT = auto()
 
 
-class Sorter:
-    """Gives each line of a section to a part."""
+class SectionSorter:
+    """Sorts the lines from top to bottom, since what a line is often depends on the one before."""
 
     def __init__(self, section: Section) -> None:
         self._start, self._lines, self._language = section.start, list(section.lines), section.language
         self._is_fenced = section.language is not None
         self._prompts = {index for index in range(len(self._lines)) if self._drop_prompt(index)}
-        self._looks = [line_patterns.telling(line) for line in self._lines]
+        self._samples = [line_patterns.sample(line) for line in self._lines]
         self._statements = Statements(self._lines)
-        self._has_launch = any(map(line_patterns.is_launch, self._looks))
+        self._has_launch = any(map(line_patterns.is_launch, self._samples))
         self._has_shell = any(
-            line_patterns.is_shell(line) and not line_patterns.is_arguments(line) for line in self._looks
+            line_patterns.is_shell(line) and not line_patterns.is_arguments(line) for line in self._samples
         )
-        self._near_log = _paragraphs_with_log(self._looks)
+        self._near_log = _paragraphs_with_log(self._samples)
         self._has_log = bool(self._near_log)
-        self._is_python = any(map(line_patterns.is_python, self._looks)) and self._is_fenced and not self._has_launch
-        self.has_header = any(line.startswith(("#!/", "#SBATCH", "#PBS")) for line in self._looks)
+        has_python = any(map(line_patterns.is_python, self._samples))
+        self.is_python = has_python and self._is_fenced and not self._has_launch and not self._has_log
+        self.has_header = any(line.startswith(_HEADER_STARTS) for line in self._samples)
         self.launches = False
+        # Each YAML mapping, as its lines by their index in the whole text.
         self.recipes: list[dict[int, str]] = []
-        self.parts: list[Part] = []
-        # The part of the last line that is neither blank nor a comment.
-        self._last = Part.BLANK
-        while (index := len(self.parts)) < len(self._lines):
-            part, end = self._sort(index)
-            self.parts += [part] * (end - index)
-            self.launches |= part is Part.SCRIPT and any(map(line_patterns.is_launch, self._looks[index:end]))
-            self._last = self._last if part in (Part.BLANK, Part.COMMENT) else part
+        self.other_mappings: list[dict[int, str]] = []
+        self.kinds: list[LineKind] = []
+        # The kind of the last line that is neither blank nor a comment.
+        self._previous = LineKind.BLANK
+        self._sort_all()
         self._attach_comments()
-        self._mend_script()
+        self._undo_pasting()
 
-    def taken(self, *parts: Part) -> dict[int, str]:
-        return {self._start + index: line for index, line in enumerate(self._lines) if self.parts[index] in parts}
+    def taken(self, *kinds: LineKind) -> dict[int, str]:
+        """The lines of these kinds, by their index in the whole text."""
+        return {self._start + index: line for index, line in enumerate(self._lines) if self.kinds[index] in kinds}
 
     def _drop_prompt(self, index: int) -> bool:
+        """Blanks out a prompt or a list's bullet, and says whether it was a prompt."""
         line = self._lines[index]
         prompt = line_patterns.PROMPT.match(line)
         bullet = None if prompt or self._is_fenced else re.match(r"\s*[-*] (?=--\w|[\w.+]+=\S+$)", line)
@@ -71,128 +76,154 @@ class Sorter:
             self._lines[index] = blanked(line, *mark.span())
         return bool(prompt)
 
-    def _sort(self, index: int) -> tuple[Part, int]:
-        """The part of what starts at a line, and the index after it."""
-        line = self._looks[index]
-        if not line:
-            return Part.BLANK, index + 1
-        if self._is_python and not self._has_log:
-            return Part.PROSE, len(self._lines)
-        if line.startswith("#") and not line_patterns.is_shell(line):
-            return Part.COMMENT, index + 1
-        if part := self._statement_part(index):
-            return part, self._statements.end(index)
-        if line_patterns.is_log(line) and (self._is_fenced or not line.endswith(("?", "？"))):
-            return Part.LOG, index + 1
-        if line_patterns.is_key(line) or line == "---":
-            return self._mapping(index)
-        if self._last is Part.SCRIPT and self._goes_with_script(line):
-            return Part.SCRIPT, self._statements.end(index)
-        return self._other_part(index), index + 1
+    def _sort_all(self) -> None:
+        while (index := len(self.kinds)) < len(self._lines):
+            kind, end = self._sort(index)
+            self.kinds += [kind] * (end - index)
+            if kind is LineKind.SCRIPT and any(map(line_patterns.is_launch, self._samples[index:end])):
+                self.launches = True
+            if kind not in (LineKind.BLANK, LineKind.COMMENT):
+                self._previous = kind
 
-    def _goes_with_script(self, line: str) -> bool:
+    def _sort(self, index: int) -> tuple[LineKind, int]:
+        """The kind of what starts at a line, and the index after it."""
+        line = self._samples[index]
+        if not line:
+            return LineKind.BLANK, index + 1
+        if self.is_python:
+            return LineKind.CODE, len(self._lines)
+        if line.startswith("#") and not line_patterns.is_shell(line):
+            return LineKind.COMMENT, index + 1
+        if kind := self._kind_of_statement(index):
+            return kind, self._statements.end(index)
+        if line_patterns.is_log(line) and (self._is_fenced or not line.endswith(("?", "？"))):
+            return LineKind.LOG, index + 1
+        if line_patterns.is_key(line) or line == "---":
+            end = self._end_of_mapping(index)
+            return self._take_mapping(index, end), end
+        if self._previous is LineKind.SCRIPT and self._continues_script(line):
+            return LineKind.SCRIPT, self._statements.end(index)
+        return self._prose_or_output(index), index + 1
+
+    def _continues_script(self, line: str) -> bool:
         """Whether a line that could be anything is likelier a command than output or prose."""
         if self._prompts or line_patterns.is_sentence(line):
             return False
         is_plain = line[0].isascii() and not re.search(r"^[A-Z][a-z]|\w[:.]$", line)
         return (self.has_header or not self._has_log) and (self._is_fenced or is_plain)
 
-    def _statement_part(self, index: int) -> Part | None:
-        line = self._looks[index]
-        is_output = self._last in (Part.LOG, Part.OUTPUT) and index not in self._prompts
-        # In a terminal, all up to the next prompt is output. Elsewhere a blank line may end it.
-        may_be_typed = not is_output or not (self._prompts or self._looks[index - 1])
-        if line_patterns.is_launch(line) and not (is_output and self._prompts):
-            return Part.SCRIPT
-        if line_patterns.is_arguments(line) and may_be_typed and not (is_output and line_patterns.is_shell(line)):
-            has_script = self.launches or self._has_launch or self.has_header
-            is_assignment = line_patterns.is_shell(line) and (has_script or self._has_shell)
-            is_script = is_assignment or (has_script and self._last is Part.SCRIPT)
-            return Part.SCRIPT if is_script else Part.FRAGMENT
-        if line_patterns.is_shell(line) and (
-            not is_output or (self._has_launch and (may_be_typed or not self._is_fenced))
-        ):
-            return Part.SCRIPT
-        if line_patterns.is_log(line) or is_output:
+    def _kind_of_statement(self, index: int) -> LineKind | None:
+        """None if no shell statement starts at this line."""
+        if self._previous in (LineKind.LOG, LineKind.OUTPUT) and index not in self._prompts:
+            return self._statement_after_output(index)
+        line = self._samples[index]
+        if line_patterns.is_launch(line):
+            return LineKind.SCRIPT
+        if line_patterns.is_arguments(line):
+            return self._script_or_arguments(line)
+        if line_patterns.is_shell(line):
+            return LineKind.SCRIPT
+        if line_patterns.is_log(line):
             return None
         if line_patterns.is_command(line) and (self._is_fenced or line.endswith("\\")):
             self.launches = True
-            return Part.SCRIPT
-        opens_script = self._last is Part.BLANK and self._language in _SHELLS and self._has_launch
-        is_code = (
-            (index in self._prompts or opens_script)
-            and not line_patterns.is_sentence(line)
-            and not line_patterns.is_key(line)
-        )
-        return Part.SCRIPT if is_code else None
+            return LineKind.SCRIPT
+        opens_script = self._previous is LineKind.BLANK and self._language in SHELL_LANGUAGES and self._has_launch
+        is_code = not line_patterns.is_sentence(line) and not line_patterns.is_key(line)
+        return LineKind.SCRIPT if is_code and (index in self._prompts or opens_script) else None
 
-    def _other_part(self, index: int) -> Part:
-        line = self._looks[index]
+    def _statement_after_output(self, index: int) -> LineKind | None:
+        """In a terminal, all up to the next prompt is output. Elsewhere a blank line may end the output."""
+        line = self._samples[index]
+        is_set_apart = not self._prompts and not self._samples[index - 1]
+        if line_patterns.is_launch(line) and not self._prompts:
+            return LineKind.SCRIPT
+        if line_patterns.is_shell(line):
+            return LineKind.SCRIPT if self._has_launch and (is_set_apart or not self._is_fenced) else None
+        return self._script_or_arguments(line) if is_set_apart and line_patterns.is_arguments(line) else None
+
+    def _script_or_arguments(self, line: str) -> LineKind:
+        """`name=value` may be an assignment or an override, and `--flag` may have been cut off from its command."""
+        has_script = self.launches or self._has_launch or self.has_header
+        is_assignment = line_patterns.is_shell(line) and (has_script or self._has_shell)
+        is_cut_off = has_script and self._previous is LineKind.SCRIPT
+        return LineKind.SCRIPT if is_assignment or is_cut_off else LineKind.ARGUMENTS
+
+    def _prose_or_output(self, index: int) -> LineKind:
+        line = self._samples[index]
         if self._is_fenced:
-            return Part.OUTPUT
+            return LineKind.OUTPUT
+        if line_patterns.is_personal(line) or not self._has_log:
+            return LineKind.PROSE
         # A program prints sentences too, so one that stands among log lines is taken for its own.
-        is_prose = index not in self._near_log and (
-            line_patterns.is_sentence(line) or line.endswith(":") or "`" in line
-        )
-        return Part.PROSE if is_prose or line_patterns.is_personal(line) or not self._has_log else Part.OUTPUT
+        reads_as_prose = line_patterns.is_sentence(line) or line.endswith(":") or "`" in line
+        return LineKind.PROSE if reads_as_prose and index not in self._near_log else LineKind.OUTPUT
 
-    def _mapping(self, start: int) -> tuple[Part, int]:
+    def _end_of_mapping(self, start: int) -> int:
         margin, end = _indent(self._lines[start]), start + 1
         for index in range(start + 1, len(self._lines)):
-            line, indent = self._looks[index], _indent(self._lines[index])
-            if not line or (line.startswith("#") and not line_patterns.is_shell(line)):
+            line, indent = self._samples[index], _indent(self._lines[index])
+            if not line or line in ("...", "…") or (line.startswith("#") and not line_patterns.is_shell(line)):
                 continue
             is_item = line.startswith("- ") and not line.startswith("- [") and not line_patterns.is_sentence(line)
             is_entry = line_patterns.is_key(line) or is_item or line in ("]", "}")
-            if (
-                line_patterns.is_log(line)
-                or line_patterns.is_launch(line)
-                or indent < margin
-                or (indent == margin and not is_entry)
-            ):
+            is_inside = indent > margin or (indent == margin and is_entry)
+            if not is_inside or line_patterns.is_log(line) or line_patterns.is_launch(line):
                 break
             end = index + 1
-        text = "\n".join(self._lines[start:end])
-        is_whole = not self._has_log and (self._is_fenced or end - start > 2)
-        is_dump = self._last is Part.LOG and self._looks[max(start - 2, 0) : start].count("") < 2
-        if RECIPE_KEY.search(text):
-            is_recipe = not (is_dump and "_component_" in text)
-        else:
-            is_recipe = is_whole and "_" in text and "distributed_type:" not in text
-        if not is_recipe:
-            return Part.OUTPUT if self._has_log else Part.PROSE, end
+        return end
+
+    def _take_mapping(self, start: int, end: int) -> LineKind:
+        if not self._is_recipe(start, end):
+            self.other_mappings.append(self._numbered(start, end))
+            if self._has_log:
+                return LineKind.OUTPUT
+            return LineKind.CODE if self._is_fenced or end - start > 2 else LineKind.PROSE
         # The comments above it are its own.
-        while start and self.parts[start - 1] in (Part.COMMENT, Part.BLANK):
+        while start and self.kinds[start - 1] in (LineKind.COMMENT, LineKind.BLANK):
             start -= 1
-        self.parts[start:] = [Part.RECIPE] * (len(self.parts) - start)
-        self.recipes.append({self._start + index: self._lines[index] for index in range(start, end)})
-        return Part.RECIPE, end
+        self.kinds[start:] = [LineKind.RECIPE] * (len(self.kinds) - start)
+        self.recipes.append(self._numbered(start, end))
+        return LineKind.RECIPE
+
+    def _is_recipe(self, start: int, end: int) -> bool:
+        text = "\n".join(self._lines[start:end])
+        if "distributed_type:" in text:
+            return False
+        if RECIPE_KEY.search(text):
+            # torchtune prints its whole recipe into its log.
+            follows_log = self._previous is LineKind.LOG and self._samples[max(start - 2, 0) : start].count("") < 2
+            return not (follows_log and "_component_" in text)
+        return not self._has_log and (self._is_fenced or end - start > 2) and "_" in text
+
+    def _numbered(self, start: int, end: int) -> dict[int, str]:
+        return {self._start + index: self._lines[index] for index in range(start, end)}
 
     def _attach_comments(self) -> None:
         """A comment goes with the script or the arguments that it touches; elsewhere it is a heading."""
-        filled = [index for index, part in enumerate(self.parts) if part is not Part.BLANK]
-        runs = [(part, list(run)) for part, run in groupby(filled, key=self.parts.__getitem__)]
-        for place, (part, run) in enumerate(runs):
+        filled = [index for index, kind in enumerate(self.kinds) if kind is not LineKind.BLANK]
+        runs = [(kind, list(run)) for kind, run in groupby(filled, key=self.kinds.__getitem__)]
+        for place, (kind, run) in enumerate(runs):
             near = [neighbour for neighbour, _ in runs[max(place - 1, 0) : place + 2]]
-            if part is Part.COMMENT:
-                owner = next((owner for owner in (Part.SCRIPT, Part.FRAGMENT) if owner in near), Part.COMMENT)
+            if kind is LineKind.COMMENT:
+                owner = next((owner for owner in (LineKind.SCRIPT, LineKind.ARGUMENTS) if owner in near), kind)
                 for index in run:
-                    self.parts[index] = owner
+                    self.kinds[index] = owner
 
-    def _mend_script(self) -> None:
+    def _undo_pasting(self) -> None:
         """Undoes what pasting did to a script, and keeps the defects that are its own."""
         lines = self._lines
-        script = [index for index, part in enumerate(self.parts) if part is Part.SCRIPT and lines[index].strip()]
+        script = [index for index, kind in enumerate(self.kinds) if kind is LineKind.SCRIPT and lines[index].strip()]
         margin = min((_indent(lines[index]) for index in script), default=0)
         # Directives and the end of a here-document count only at the start of a line.
-        directives = (index for index in script if self._looks[index].startswith(("#!", "#SBATCH", "#PBS")))
+        directives = (index for index in script if self._samples[index].startswith(_HEADER_STARTS))
         for index in (*directives, *self._statements.terminators):
             lines[index] = lines[index][margin:]
         continued = [index for index in script[:-1] if lines[index].endswith("\\")]
-        if len(continued) > 2 and not any(self._looks[index + 1] for index in continued):
+        if len(continued) > 2 and not any(self._samples[index + 1] for index in continued):
             # Every line has gained a blank one, as happens to text copied from a web page.
             for index in continued:
-                lines[index + 1], self.parts[index + 1] = "\\", Part.SCRIPT
+                lines[index + 1], self.kinds[index + 1] = "\\", LineKind.SCRIPT
 
 
 def _paragraphs_with_log(lines: list[str]) -> set[int]:

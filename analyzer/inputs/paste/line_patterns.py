@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
+from analyzer.frameworks.registry import LOG_LINES, TRAINING_COMMANDS
 from analyzer.logs.errors.signatures import HYDRA_OPENINGS, REFUSAL_OPENINGS
 from analyzer.logs.reader.cleaning import clean
 
-# A line is told by its start, and cutting it keeps the time for one line bounded.
-_TELLING_CHARACTERS = 600
+# A line's start shows what it is, and cutting it keeps the time for one line bounded.
+_SAMPLE_CHARACTERS = 600
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _VALUE = r"""(?:"[^"]*"|'[^']*'|\$\((?:[^()]|\([^()]*\))*\)|\$(?!\()|[^\s"'$])"""
 _QUOTED = re.compile(r""""[^"]*"|(?<![A-Za-z])'[^']*'|(?<==)["'].*|\s#.*""")
@@ -18,8 +19,7 @@ _PREFIXES = rf"(?:(?:\w+={_VALUE}*|nohup|time|env|exec|sudo|uv run|setsid|cd \S+
 _LAUNCH = re.compile(
     rf"{_PREFIXES}(?:\S*/)?(?:"
     r"(?:python[\d.]*|torchrun|deepspeed|srun|mpirun|mpiexec|\"?\$\{?\w+\}?\"?)\s+(?:--?\w|\S+\.py\b|\\|\"?\$)"
-    r"|(?:accelerate launch|ray job submit|tune run|(?:llamafactory-cli|lmf|axolotl) train)(?:\s+\S*[-./\\$]|\s+\w+_)"
-    r"|(?:swift|megatron|trl) (?:sft|pt|rlhf|dpo|grpo)\s+[-\\$]|srun \w+ )"
+    rf"|(?:accelerate launch|ray job submit|{'|'.join(TRAINING_COMMANDS)})(?:\s+\S*[-./\\$]|\s+\w+_)|srun \w+ )"
 )
 _SHELL = re.compile(
     rf"#!|#(?:SBATCH|PBS)\b|# ?analyze:|(?:export|local|readonly|declare(?: -\w+)?) \w+(?:=|$)"
@@ -37,14 +37,13 @@ _LOG = re.compile(
     r"|^(?:\S{1,40}: +)?\[(?:rank ?\d|default\d|INFO|WARN|ERROR|DEBUG)|^(?:INFO|WARNING|ERROR|DEBUG|CRITICAL)\b[^=]"
     r"|^(?:\S{1,40}: +)?(?:Traceback \(most|File \"[^\"]+\", line \d)|^[\w.]*(?:Error|Exception|Warning)(?::|$)"
     r"|^\S+: (?:error|line \d+):|^\S+\.py:\d+: |^(?:wandb|slurmstepd|srun|sbatch|bash|usage): \w\S* \S|^\++ [^=]\S* -"
-    r"|^\W*\{['\"](?:loss|eval_\w+|train_\w+|epoch|current_steps)['\"]:|^step:\d+ - |^(?:train|eval) stats after \d"
-    r"|^(?:>> +)?(?:Num (?:examples|Epochs)|Total (?:optimization steps|train batch size)[^=]*"
-    r"|Instantaneous batch size[^=]*|Gradient Accumulation steps) = \d"
-    r"|^(?:Total training steps|Size of train dataloader|dataset len|LOCAL_RANK|GPU available): \w"
-    r"|^iteration +\d+/ *\d|^\w+ \.{8,} \S|^(?:Step|Epoch) \d+ ?[:|/]|^Error executing job|^run sh: "
-    r"|^\w*(?:Arguments|Config)\($|^- `?[\w-]+`? version: \d"
+    r"|^Error executing job|^- `?[\w-]+`? version: \d"
+    # Unsloth's banner, whose drawing may have lost its blanks.
+    r"|^Unsloth: |^==\(\(=+\)\)==|\| (?:Num Epochs|Gradient [Aa]ccumulation steps|Total steps|Total batch size.*) = \d"
+    rf"|^(?:{'|'.join(LOG_LINES)})"
 )
-_KEY = re.compile(r"(?:[a-z_][\w.-]*|<<):(?:\s|$)")
+# A file's name above its text is no key.
+_KEY = re.compile(r"(?!\S+\.(?:ya?ml|json|sh|py):$)(?:[a-z_][\w.-]*|<<):(?:\s|$)")
 _PYTHON = re.compile(r"(?:from [\w.]+ import |import [\w.]+(?:$|,| as )|def \w+\(|class \w+[(:]|\w+ = [\w.]+\()")
 _COMMON_WORDS = re.compile(
     r"(?i)(?<!\S)(?:the|is|are|was|and|but|with|to|of|it|this|that|when|not|for|so|does|means|instead)(?=[ ,.]|$)"
@@ -56,9 +55,9 @@ _PERSONAL = re.compile(
 _CONTRACTION = re.compile(r"[A-Za-z]'(?:s|t|d|m|re|ve|ll)\b(?!')")
 
 
-def telling(line: str) -> str:
-    """The form of a line that the functions below take."""
-    return _COLOUR.sub("", line[:_TELLING_CHARACTERS]).strip()
+def sample(line: str) -> str:
+    """The start of a line, without colours or outer blanks. The functions below take this form."""
+    return _COLOUR.sub("", line[:_SAMPLE_CHARACTERS]).strip()
 
 
 def is_launch(line: str) -> bool:

@@ -1,97 +1,114 @@
-"""Splits a text such as a bug report into its script, its bare arguments, its recipe and its log."""
+"""Splits a text such as a bug report into its script, its bare arguments, its recipe, its log and its sentences."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from analyzer.inputs.paste import line_patterns
-from analyzer.inputs.paste.classify import RECIPE_KEY, Part, Sorter
+from analyzer.inputs.paste.classify import RECIPE_KEY, LineKind, SectionSorter
 from analyzer.inputs.paste.markdown import blanked, sections
-from analyzer.source import Source
+from analyzer.source import Source, Span
 
 # Sorting is slow, and only a log is longer: the lines after these are taken for it.
 MAX_SORTED_LINES = 10_000
 
-# The `=` tells it from the dump of one in a log.
-_CONFIG_CALL = r"= ?(?:\w+\.)?((?:GRPO|SFT|DPO)Config|(?:Seq2Seq)?TrainingArguments)\("
 # A command inside a sentence: between backticks, or after a label.
-_MENTION = re.compile(r"`([^`]+)`|^[^`:：]{1,80}[:：] *([^`]+)$")
+_QUOTED_COMMAND = re.compile(r"`([^`]+)`|^[^`:：]{1,80}[:：] *([^`]+)$")
+_QUOTED_BAR = re.compile(r"\d{1,3}%\|[^|]{0,200}\| *\d+/\d+ \[[^\[\]]{0,200}\]")
+
+# Lines by their index in the whole text.
+Lines = dict[int, str]
 
 
 class Paste(NamedTuple):
     """Each part has the whole text's path, lines and columns; the lines of the other parts are blank in it."""
 
     script: Source | None
-    # Flags or `key=value` overrides with no command, or Python that builds a trainer's config.
-    fragment: Source | None
+    # Flags or `key=value` overrides with no command.
+    arguments: Source | None
     recipe: Source | None
     log: Source | None
+    prose: Source | None
+    # Every YAML mapping, the recipe included, and every block of Python.
+    mappings: Sequence[Lines] = ()
+    python: Sequence[Lines] = ()
 
 
 def split_paste(source: Source) -> Paste:
-    sorters = [Sorter(section) for section in sections("\n".join(source.lines[:MAX_SORTED_LINES]))]
-    scripts = _scripts(sorters)
-    fragment = _merged(sorter.taken(Part.FRAGMENT) for sorter in sorters)
-    if not any(sorter.launches for sorter in sorters):
-        fragment = _config_call(source) or fragment
-    recipes = (recipe for sorter in sorters for recipe in sorter.recipes)
+    sorters = [SectionSorter(section) for section in sections("\n".join(source.lines[:MAX_SORTED_LINES]))]
+    arguments, prose = _taken(sorters, LineKind.ARGUMENTS), _taken(sorters, LineKind.PROSE)
+    recipes = [recipe for sorter in sorters for recipe in sorter.recipes]
     recipe = max(recipes, key=lambda lines: len(RECIPE_KEY.findall("\n".join(lines.values()))), default={})
-    has_log = any(Part.LOG in sorter.parts for sorter in sorters)
-    log = _merged(sorter.taken(Part.LOG, Part.OUTPUT) for sorter in sorters if has_log)
-    if not any(sorter.launches for sorter in sorters):
-        if mentioned := _mentioned_launch(sorters):
-            scripts = scripts | mentioned
-        elif (fragment or recipe or log) and not any(sorter.has_header for sorter in sorters):
-            scripts = {}
-    if log and len(sorters) == 1 and not (scripts or fragment or recipe):
-        prose = sorters[0].taken(Part.PROSE)
+    has_log = any(LineKind.LOG in sorter.kinds for sorter in sorters)
+    log = _taken(sorters, LineKind.LOG, LineKind.OUTPUT) if has_log else _quoted_bars(prose)
+    script = _script(sorters, prose, has_other_parts=bool(arguments or recipe or log))
+    is_only_log = has_log and len(sorters) == 1 and not (script or arguments or recipe)
+    if is_only_log and not any(map(line_patterns.is_personal, prose.values())):
         # With no sign of a person, the sentences are the program's too.
-        log |= {} if any(map(line_patterns.is_personal, prose.values())) else prose
+        log, prose = log | prose, {}
     log |= dict(enumerate(source.lines[MAX_SORTED_LINES:], MAX_SORTED_LINES))
-    return Paste(*(_placed(source, lines) for lines in (scripts, fragment, recipe, log)))
+    return Paste(
+        placed(source, script),
+        placed(source, arguments),
+        placed(source, recipe),
+        placed(source, log),
+        placed(source, prose),
+        mappings=[*recipes, *(mapping for sorter in sorters for mapping in sorter.other_mappings)],
+        python=[sorter.taken(LineKind.CODE) for sorter in sorters if sorter.is_python],
+    )
 
 
-def _scripts(sorters: list[Sorter]) -> dict[int, str]:
-    """Steps such as `sbatch job.sh` are left out before a whole script, whose directives must come first."""
+def _script(sorters: Sequence[SectionSorter], prose: Lines, has_other_parts: bool) -> Lines:
+    # Steps such as `sbatch job.sh` are left out before a whole script, whose directives must come first.
     first = next((index for index, sorter in enumerate(sorters) if sorter.has_header or sorter.launches), 0)
-    kept = sorters[first:] if sorters[first].has_header else sorters
-    return _merged(sorter.taken(Part.SCRIPT) for sorter in kept)
+    script = _taken(sorters[first:] if sorters[first].has_header else sorters, LineKind.SCRIPT)
+    if any(sorter.launches for sorter in sorters):
+        return script
+    if quoted := _quoted_launch(prose):
+        return script | quoted
+    return {} if has_other_parts and not any(sorter.has_header for sorter in sorters) else script
 
 
-def _mentioned_launch(sorters: list[Sorter]) -> dict[int, str]:
+def _quoted_launch(prose: Lines) -> Lines:
     """The longest command that the prose quotes."""
     found: list[tuple[int, str]] = []
-    for index, line in _merged(sorter.taken(Part.PROSE) for sorter in sorters).items():
-        for match in _MENTION.finditer(line):
+    for index, line in prose.items():
+        for match in _QUOTED_COMMAND.finditer(line):
             start, end = match.span(match.lastindex or 0)
-            if line_patterns.is_launch(line_patterns.telling(line[start:end])):
+            if line_patterns.is_launch(line_patterns.sample(line[start:end])):
                 found.append((index, blanked(line[:end], 0, start)))
                 break
     return dict([max(found, key=lambda entry: len(entry[1].strip()))]) if found else {}
 
 
-def _config_call(source: Source) -> dict[int, str]:
-    """The lines of a call such as `GRPOConfig(...)`, bracketed so that Python takes them at any indentation."""
-    if not (opening := re.search(_CONFIG_CALL, source.text)):
-        return {}
-    depth = 0
-    for bracket in re.compile(r"""#.*|"[^"\n]*"|'[^'\n]*'|[()]""").finditer(source.text, opening.end(1)):
-        depth += {"(": 1, ")": -1}.get(bracket[0], 0)
-        if depth == 0:
-            span = source.span(opening.start(1), bracket.end())
-            text = "(".ljust(span.column - 1) + source.text[opening.start(1) : bracket.end()] + ")"
-            return dict(enumerate(text.split("\n"), span.line - source.first_line))
-    return {}
+def _quoted_bars(prose: Lines) -> Lines:
+    bars = ((index, line, _QUOTED_BAR.search(line)) for index, line in prose.items())
+    return {index: blanked(line[: bar.end()], 0, bar.start()) for index, line, bar in bars if bar}
 
 
-def _merged(parts: Iterable[dict[int, str]]) -> dict[int, str]:
-    return {index: line for part in parts for index, line in part.items()}
+def _taken(sorters: Iterable[SectionSorter], *kinds: LineKind) -> Lines:
+    return {index: line for sorter in sorters for index, line in sorter.taken(*kinds).items()}
 
 
-def _placed(source: Source, lines: Mapping[int, str]) -> Source | None:
+def placed(source: Source, lines: Mapping[int, str]) -> Source | None:
+    """A text with these lines at their places, and all others blank. None if they are blank too."""
     if not any(line.strip() for line in lines.values()):
         return None
     text = "\n".join(lines.get(index, "") for index in range(len(source.lines)))
-    return Source(source.path, text, source.first_line)
+    return _Selection(source, text)
+
+
+class _Selection(Source):
+    """Its spans show the user's whole line, with the marks and the sentence that were blanked out."""
+
+    def __init__(self, original: Source, text: str) -> None:
+        super().__init__(original.path, text, original.first_line)
+        self._original = original
+
+    def span(self, start: int, end: int) -> Span:
+        span = super().span(start, end)
+        line = self._original.lines[self.line_index(start)].rstrip("\r")
+        marked = slice(span.column - 1, len(span.text))
+        return span._replace(text=line) if line[marked] == span.text[marked] else span

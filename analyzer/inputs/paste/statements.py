@@ -36,7 +36,7 @@ class Statements:
     def _goes_on(self, index: int) -> bool:
         if not self._lines[index].rstrip().endswith(("\\", "|", "&&")) or index + 1 == len(self._lines):
             return False
-        following = line_patterns.telling(self._lines[index + 1])
+        following = line_patterns.sample(self._lines[index + 1])
         # People leave a backslash on their last line, and write on below it.
         return following.startswith("#") or not (
             line_patterns.is_sentence(following) or line_patterns.is_log(following)

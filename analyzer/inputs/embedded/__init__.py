@@ -1,0 +1,1 @@
+"""Launches that stand inside other files: documents, notebooks, job files and Makefiles."""

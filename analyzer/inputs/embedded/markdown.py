@@ -1,0 +1,115 @@
+"""The launches in a document such as a README. Each code block is a script of its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from analyzer.files import Workspace
+from analyzer.inputs.embedded.model import Embedded
+from analyzer.inputs.embedded.placeholders import with_placeholders_unknown
+from analyzer.inputs.embedded.signs import has_launch, mentions_training
+from analyzer.inputs.embedded.text import as_lines, line_part, with_folders_at_hand
+from analyzer.inputs.paste import line_patterns
+from analyzer.inputs.paste.classify import SHELL_LANGUAGES, LineKind, SectionSorter
+from analyzer.inputs.paste.markdown import Section
+from analyzer.source import Part, Source
+
+_NO_SHELLS = ("yaml", "yml", "json", "diff", "dockerfile", "makefile", "toml", "powershell", "bat", "cmd", "log")
+_ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)=(?:\"[^\"]*\"|'[^']*'|[^\s\"'\\(`])*\s*(?:#.*)?$")
+_MAX_NESTED_BLOCKS = 3
+
+
+class _Block(NamedTuple):
+    lines: list[Part]
+    language: str
+    # How many headings come before it.
+    section: int
+
+
+class _SetUp(NamedTuple):
+    """A line of an earlier block that sets a variable, or with no variable, changes the folder."""
+
+    line: Part
+    variable: str
+    section: int
+    # Whether its block runs a program, and so was written for that program.
+    is_taken: bool
+
+
+def extract(source: Source, workspace: Workspace, is_searched: bool) -> Iterator[Embedded]:
+    """A search leaves out the blocks that show no sign of training, such as a demo's."""
+    set_ups: list[_SetUp] = []
+    for block in _blocks([line_part(source, index) for index in range(len(source.lines))]):
+        lines = _commands(block)
+        text = "\n".join(line.text for line in lines)
+        launches = has_launch(text)
+        if launches and (mentions_training(text) or not is_searched):
+            script = as_lines(source.path, [*_belonging(set_ups, text, block.section), *lines])
+            yield Embedded(with_folders_at_hand(with_placeholders_unknown(script), workspace))
+        set_ups += _set_ups(lines, block.section, launches or bool(re.search(r"(?m)^\s*(?:ba)?sh ", text)))
+
+
+def _blocks(lines: Sequence[Part], depth: int = 0) -> Iterator[_Block]:
+    from markdown_it import MarkdownIt
+
+    # Without HTML, a fence right under <details> is still a fence.
+    parser = MarkdownIt("commonmark", {"html": False}).disable("inline")
+    section = 0
+    for token in parser.parse("\n".join(line.text.replace("\r", " ") for line in lines)):
+        if token.type == "heading_open":
+            section += 1
+        if token.type not in ("fence", "code_block") or token.map is None:
+            continue
+        start = token.map[0] + 1 if token.type == "fence" else token.map[0]
+        contents = token.content.removesuffix("\n").split("\n")
+        own = [_tail(line, len(content)) for line, content in zip(lines[start : token.map[1]], contents, strict=False)]
+        if token.type == "code_block" and "```" in token.content and depth < _MAX_NESTED_BLOCKS:
+            # MkDocs indents the fences in its tabs and notes.
+            yield from (inner._replace(section=section) for inner in _blocks(own, depth + 1))
+        else:
+            yield _Block(own, "".join(re.findall(r"[\w-]+", token.info.lower())[:1]), section)
+
+
+def _tail(line: Part, length: int) -> Part:
+    return line.source.part(max(line.start, line.end - length), line.end)
+
+
+def _commands(block: _Block) -> list[Part]:
+    """The lines that are typed, without their prompts."""
+    if block.language in _NO_SHELLS:
+        return []
+    texts = [line.text for line in block.lines]
+    if block.language in SHELL_LANGUAGES and not any(map(line_patterns.PROMPT.match, texts)):
+        return block.lines
+
+    typed = SectionSorter(Section(0, texts, block.language)).taken(LineKind.SCRIPT)
+    return [_tail(block.lines[index], len(text.lstrip())) for index, text in typed.items()]
+
+
+def _set_ups(lines: Sequence[Part], section: int, is_taken: bool) -> Iterator[_SetUp]:
+    for line in lines:
+        if assignment := _ASSIGNMENT.match(line.text):
+            yield _SetUp(line, assignment[1], section, is_taken)
+        elif re.fullmatch(r"cd \S+\s*", line.text):
+            yield _SetUp(line, "", section, is_taken)
+
+
+def _belonging(set_ups: Sequence[_SetUp], text: str, section: int) -> list[Part]:
+    """A block of set-up alone serves its own section. A variable that was given only one value serves all."""
+    if re.search(r"(?m)^#(?:!|SBATCH)", text):
+        return []
+    values: dict[str, set[str]] = {}
+    for set_up in set_ups:
+        values.setdefault(set_up.variable, set()).add(set_up.line.text.strip())
+    # A default, as in ${GPUS:-8}, or an assignment of its own shows that the block stands alone.
+    used = set(re.findall(r"\$\{?([A-Za-z_]\w*)\b(?!:?[-=]\S*\})", text))
+    used -= set(re.findall(r"\b([A-Za-z_]\w*)=", text))
+    moves_itself = bool(re.search(r"(?m)^\s*cd ", text))
+    return [
+        one.line
+        for one in set_ups
+        if (one.section == section and not one.is_taken and (one.variable or not moves_itself))
+        or (one.variable in used and len(values[one.variable]) == 1)
+    ]

@@ -1,0 +1,36 @@
+"""What a reader is meant to fill in, or an author has left out, is unknown and no mistake."""
+
+from __future__ import annotations
+
+import re
+
+from analyzer.inputs.embedded.text import substituted
+from analyzer.source import HOLE, Source
+
+_PLACEHOLDERS = (
+    # <your path>, but no redirect or here-document.
+    r"\$?(?<!<)<(?![\s(<&])[^<>\n]{0,100}[^\s<>]>",
+    # [OPTIONS] and [--resume FILE], but no test or list.
+    r"(?<=\s)\[(?:[^\W\d]|-)[^\[\]\n,'\"]{0,100}\]",
+    r"(?<==)\[(?:[A-Z][A-Z_]+|\w+(?: \w+)+)\]",
+    # {MODEL} and {{ model }}, but no ${MODEL}.
+    r"\$?\{\{[^{}\n]{1,100}\}\}",
+    r"(?<![$\\])\{[^\W\d][\w /|-]{0,60}\}",
+    # A choice such as `--size {7b,13b}`, and a name in capitals such as `--nproc_per_node NUM_GPUS`.
+    r"(?P<flag>(?<!\S)--?\w[\w.-]{0,60}[ =])(?:\{[\w.,| -]{1,100}\}|[A-Z]+(?:_[A-Z]+)+|[NX]|N?GPUS?|NUM)(?![^\s\\])",
+    r"(?<![\w${/.-])(?i:/?path[/_-]to[/_-]|/?your[/_-])[\w/.-]{0,200}?(?=\.py\b|[^\w/.=-]|$)",
+    r"(?<![\w${-])(?:[xX]{2,}|\*{3,})(?![\w=-])",
+    r"(?P<line>(?m:^[ \t]*(?:\.{3,}|…+)[ \t]*$))",
+    r"(?<![^\s=])(?:\.{3,}|…+)(?![^\s\\])",
+)
+
+
+def with_placeholders_unknown(source: Source) -> Source:
+    def replace(match: re.Match[str]) -> str:
+        text = match.string
+        if match["line"] and re.compile(r"\n[ \t]*(?:--?\w|[\w.+]+\.\w+=)").match(text, match.end()):
+            # It stands for lines in the middle of a command.
+            return f"{HOLE} \\"
+        return (match["flag"] or "") + HOLE
+
+    return substituted(source, "|".join(_PLACEHOLDERS), replace)

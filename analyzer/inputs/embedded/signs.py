@@ -1,0 +1,52 @@
+"""Cheap tests of whether a text is worth parsing. A search of a large repository runs them on every candidate."""
+
+from __future__ import annotations
+
+import re
+
+from analyzer.frameworks.registry import COMMANDS, TRAINING_COMMANDS
+
+# Each starts with a literal, which the regular expression engine finds quickly.
+_LAUNCHES = (
+    r"torchrun\s",
+    r"accelerate launch\s",
+    r"deepspeed +[^\s=]*(?:-\w|\.py|\\|\$)",
+    r"python[\d.]* +(?:\\|-[umW] |[^\s=]+\.py\b|\"?\$)",
+    r"\.py +(?:--|\\)",
+    *(rf"{command}\s" for command in TRAINING_COMMANDS),
+)
+_TRAINING = (
+    r"train(?!ed)|tun(?:e|ing)|sft|[dp]po|grpo|rlhf|epoch|learning.rate|[-_.]lr\b"
+    r"|torchrun|nproc|accelerate launch|deepspeed|main\.py"
+)
+_TRAINING_CODE = r"Trainer\(|TrainingArguments\(|(?:SFT|DPO|GRPO)Config\(|\.backward\("
+
+
+def has_launch(text: str) -> bool:
+    return any(re.search(pattern, text) for pattern in _LAUNCHES)
+
+
+def mentions_training(text: str) -> bool:
+    return bool(re.search(_TRAINING, text.lower()))
+
+
+def mentions_launcher(text: str) -> bool:
+    return any(name in text for name in ("python", "torchrun", "accelerate", "deepspeed", *COMMANDS))
+
+
+def has_training_code(text: str) -> bool:
+    return bool(re.search(_TRAINING_CODE, text))
+
+
+def is_kubernetes_job(text: str) -> bool:
+    kinds = "Job|CronJob|JobSet|Pod|PyTorchJob|TrainJob"
+    return "apiVersion" in text and bool(re.search(rf"(?m)^[ -]*kind: *[\"']?(?:{kinds})\b", text))
+
+
+def is_skypilot_task(text: str) -> bool:
+    keys = set(re.findall(r"(?m)^(run|resources|num_nodes|envs|setup|workdir|file_mounts):", text))
+    return "run" in keys and len(keys) > 1
+
+
+def is_job_file(text: str) -> bool:
+    return is_kubernetes_job(text) or is_skypilot_task(text)
