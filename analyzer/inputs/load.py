@@ -163,7 +163,7 @@ class Inputs:
             raise InputError(f"{shown_name(source.path)} holds no launch command, settings or log lines.")
         self.containers.append(Container(source.path, Kind.TEXT, report.choices, has_log=report.log is not None))
         if report.log:
-            self.logs.append(LogFile.of(report.log)._replace(relocate=None))
+            self.logs.append(LogFile.of(report.log))
         if not report.choices:
             kind = Kind.LOG
         else:

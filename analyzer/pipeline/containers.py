@@ -14,15 +14,19 @@ from analyzer.inputs.embedded.model import Embedded, Form
 from analyzer.inputs.embedded.signs import has_training_code
 from analyzer.inputs.kinds import Kind
 from analyzer.inputs.load import Container, LogFile, shown_name
-from analyzer.pipeline.targets import Candidate, Target, layout_over, read_arguments, read_recipe, read_script
+from analyzer.pipeline.targets import (
+    OTHER_WORK,
+    Candidate,
+    Target,
+    is_training_name,
+    layout_over,
+    read_arguments,
+    read_recipe,
+    read_script,
+)
 from analyzer.source import Source
 
 _DOCUMENTATION = (Kind.DOCUMENT, Kind.NOTEBOOK)
-# Instructions also launch programs that only use a model, and those often take a launcher too.
-_USES_A_MODEL = (
-    r"infer|eval|generat|demo|sampl|(?<![a-z])test|predict|serv|chat|merge|export|convert|bench|process|prep"
-)
-_TRAINS = r"train|fine.?tun|(?<![a-z])(?:sft|dpo|grpo|ppo)(?![a-z])"
 _WHAT_IS_READ = {
     Kind.DOCUMENT: "none of its code blocks launches training",
     Kind.NOTEBOOK: "none of its cells trains, or launches training",
@@ -98,7 +102,7 @@ class ContainerReader:
         if embedded.form is Form.RECIPE:
             target = read_recipe(embedded.source, self._files, self._resolver, embedded)
         elif embedded.form is Form.ARGUMENTS:
-            target = read_arguments(embedded, self._files, self._resolver)
+            target = read_arguments(embedded, self._files, self._resolver, self._has_logs)
         else:
             target = self._shell(embedded)
         if target is None:
@@ -116,11 +120,8 @@ def _with_any_launcher(candidate: Candidate, embedded: Embedded | None = None) -
 
 
 def _trains(candidate: Candidate, embedded: Embedded) -> bool:
-    """Where no framework claims a launch, its program's name decides."""
-    if embedded.form is Form.PYTHON:
+    """Instructions also launch programs that only use a model. Where no framework claims one, its name decides."""
+    program = candidate.launch.program.text
+    if embedded.form is Form.PYTHON or candidate.recognition.match or is_training_name(program):
         return True
-    name = os.path.basename(candidate.launch.program.text).lower()
-    uses_a_model = re.search(_USES_A_MODEL, name) and not re.search(r"(?:^|[._-])train(?:\.py|$)|^train", name)
-    if uses_a_model and not candidate.recognition.match:
-        return False
-    return candidate.is_run or bool(re.search(_TRAINS, name))
+    return candidate.is_run and not re.search(OTHER_WORK, os.path.basename(program).lower())

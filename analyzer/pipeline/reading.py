@@ -31,6 +31,7 @@ NO_LAUNCH = Rule(
 )
 # A script with such words and no run may have lost its run to a defect, such as an open quote.
 _LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|verl\.|train\w*\.py|_batch_size"
+_LAUNCH_WORDS += r"|(?:train|finetune)\w*\.(?:sh|slurm|sbatch)"
 _LAUNCH_LINE = r"(?m)^[^#\n]*?(torchrun\s|torch\.distributed\.(?:run|launch)|accelerate\s+launch|_train_batch_size)"
 
 

@@ -57,7 +57,8 @@ def _not_given(stated: Stated, facts: Facts) -> Stated:
 
 def _needs_gpus(target: Target) -> bool:
     """A plain `python` counts too, since Trainer then spreads each batch over all the GPUs that it sees."""
-    layouts = [one.launch.layout for one in target.candidates]
+    runs = [one for one in target.candidates if one.is_run] or target.candidates
+    layouts = [one.launch.layout for one in runs]
     return any(not one.world_size.known or not (one.distributed or one.visible_gpus.known) for one in layouts)
 
 

@@ -38,6 +38,19 @@ _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
 _TRAINING_WORDS = (r"learning[_-]rate|[-_.]lr\b", r"epoch|batch|episodes|[_-](?:steps|iters)")
 
 
+_TRAINING_NAME = r"(?<![a-z])(?:(?:pre)?train(?!ed)|fine_?tun|(?:sft|dpo|grpo|ppo)(?![a-z]))"
+# Programs that prepare for training or use its result.
+OTHER_WORK = (
+    r"infer|eval|generat|demo|sampl|(?<![a-z])test|predict|serv|chat|merge|export|convert|bench|process|prep|download"
+    r"|data|token|split|plot|visual"
+)
+
+
+def is_training_name(program: str) -> bool:
+    name = os.path.basename(program).lower().removesuffix(".py").rpartition(".")[2]
+    return bool(re.search(_TRAINING_NAME, name)) and (name.startswith("train") or not re.search(OTHER_WORK, name))
+
+
 class Candidate(NamedTuple):
     """A launch that may be a training run."""
 
@@ -60,7 +73,10 @@ class Candidate(NamedTuple):
         if self.recognition.match or launch.launcher in _LAUNCHERS or not launch.has_command:
             return True
         names = " ".join(word.text.partition("=")[0] for word in launch.arguments)
-        return launch.launcher not in COMMANDS and all(re.search(sign, names) for sign in _TRAINING_WORDS)
+        is_named_so = bool(launch.arguments) and is_training_name(launch.program.text)
+        return launch.launcher not in COMMANDS and (
+            is_named_so or all(re.search(sign, names) for sign in _TRAINING_WORDS)
+        )
 
 
 class Target(NamedTuple):
@@ -83,6 +99,8 @@ class Target(NamedTuple):
 
     def _limit_for(self, finding: Finding) -> Severity:
         is_unsure = any(location.span in self.unsure_places for location in finding.locations)
+        # What an excerpt leaves out may be just what the log disagrees with.
+        is_unsure |= finding.rule.name == "log-disagrees" and any(one.doubt for one in self.candidates)
         return Severity.WARNING if is_unsure else self.most_severe
 
 
@@ -222,9 +240,9 @@ def is_broken_recipe(source: Source) -> bool:
     return bool(recognise_recipe({key: Value(text) for key, text in entries}).framework.declaration.recipe_keys)
 
 
-def read_arguments(embedded: Embedded, files: Files, resolver: FactResolver) -> Target | None:
+def read_arguments(embedded: Embedded, files: Files, resolver: FactResolver, has_log: bool) -> Target | None:
     """Flags or overrides with no command, and settings that stand in sentences. None if no framework has them."""
-    from analyzer.inputs.paste.bare_arguments import arguments_of
+    from analyzer.inputs.paste.bare_arguments import arguments_of, unstated
 
     source = embedded.source
     facts = resolver.of_recipe(source)
@@ -232,6 +250,8 @@ def read_arguments(embedded: Embedded, files: Files, resolver: FactResolver) -> 
         return None
     launch = _without_command(words, words[0].span, Workspace(files, source.path), facts, Basis.FRAGMENT, embedded)
     recognition = _recognise(launch, None, facts)
+    if "per_device_train_batch_size" in recognition.framework.declaration.recipe_keys:
+        launch = launch._replace(arguments=(*words, *unstated(words, has_log)))
     return Target(source.path, Script(()), [Candidate(launch, None, recognition, facts)]) if recognition.match else None
 
 

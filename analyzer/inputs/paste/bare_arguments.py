@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from analyzer.inputs.embedded.model import Embedded
-from analyzer.inputs.paste.prose import with_unstated_unknown
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Source
 
@@ -15,12 +15,17 @@ _VARIABLE = r"\$\{[^}]*\}|\$\(+[^)]*\)+|\$[\w@*]+"
 
 def arguments_of(embedded: Embedded) -> list[Word]:
     """The pasted arguments, and the settings that only the sentences give."""
-    pasted = _words(embedded.source)
-    names = {word.text.partition("=")[0].lstrip("+-").replace("-", "_") for word in pasted}
-    stated = [word for word in embedded.stated.settings if word.text.partition("=")[0].lstrip("-") not in names]
-    has_overrides = any("." in name for name in names if name.replace(".", "_").isidentifier())
-    stated = [word for word in stated if not (has_overrides and word.text.startswith("--"))]
-    return with_unstated_unknown([*pasted, *stated])
+    return [*_words(embedded.source), *embedded.stated.settings]
+
+
+def unstated(arguments: Sequence[Word], has_log: bool) -> list[Word]:
+    """Trainer's settings that an excerpt says nothing of, as unknown flags, so that no default stands in for them."""
+    text = " ".join(word.text for word in arguments).replace("-", "_")
+    names = ["per_device_train_batch_size"]
+    names += [] if "max_steps" in text else ["num_train_epochs"]
+    # Whoever accumulates gradients says so, unless the log is meant to say it.
+    names += ["gradient_accumulation_steps"] if has_log else []
+    return [Word(f"--{name}={HOLE}", arguments[0].span, needs=(name,)) for name in names if name not in text]
 
 
 def _words(source: Source) -> list[Word]:
@@ -31,8 +36,4 @@ def _words(source: Source) -> list[Word]:
             needs = tuple(variable.strip("${}") for variable in re.findall(_VARIABLE, token[0]))
             text = re.sub(r""""([^"]*)"|'([^']*)'""", r"\1\2", re.sub(_VARIABLE, HOLE, token[0]))
             words.append(Word(text, source.span(*token.span()), needs=needs))
-    names = [word.text.partition("=")[0] for word in words]
-    if "per_device_train_batch_size" in names and all(re.fullmatch(r"\w+=.*", word.text) for word in words):
-        # Only Trainer has this name, and its settings are flags.
-        return [word._replace(text=f"--{word.text}") for word in words]
     return words

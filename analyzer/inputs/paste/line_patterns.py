@@ -37,7 +37,7 @@ _LOG = re.compile(
     r"|^(?:\S{1,40}: +)?\[(?:rank ?\d|default\d|INFO|WARN|ERROR|DEBUG)|^(?:INFO|WARNING|ERROR|DEBUG|CRITICAL)\b[^=]"
     r"|^(?:\S{1,40}: +)?(?:Traceback \(most|File \"[^\"]+\", line \d)|^[\w.]*(?:Error|Exception|Warning)(?::|$)"
     r"|^\S+: (?:error|line \d+):|^\S+\.py:\d+: |^(?:wandb|slurmstepd|srun|sbatch|bash|usage): \w\S* \S|^\++ [^=]\S* -"
-    r"|^Error executing job|^- `?[\w-]+`? version: \d"
+    r"|^\[ *\d+/\d+ [\d:]+[ ,].*Epoch|^Error executing job|^- `?[\w-]+`? version: \d"
     # Unsloth's banner, whose drawing may have lost its blanks.
     r"|^Unsloth: |^==\(\(=+\)\)==|\| (?:Num Epochs|Gradient [Aa]ccumulation steps|Total steps|Total batch size.*) = \d"
     rf"|^(?:{'|'.join(LOG_LINES)})"
@@ -49,7 +49,7 @@ _COMMON_WORDS = re.compile(
     r"(?i)(?<!\S)(?:the|is|are|was|and|but|with|to|of|it|this|that|when|not|for|so|does|means|instead)(?=[ ,.]|$)"
 )
 _PERSONAL = re.compile(
-    r"(?<!\S)(?:I(?:'[a-z]+)?|[Mm]y) |(?<!: \?\?)[?？]$|[，。我]|：$|^#+ "
+    r"(?<!\S)(?:I(?:'[a-z]+)?|[Mm]y) |(?<!: \?\?)[?？]$|[，。（我]|：$|^#+ "
     r"|^(?i:(?:launch |train(?:ing)? )?(?:command|script)):"
 )
 _CONTRACTION = re.compile(r"[A-Za-z]'(?:s|t|d|m|re|ve|ll)\b(?!')")

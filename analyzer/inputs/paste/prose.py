@@ -30,7 +30,9 @@ _FACTORS = {"": 1, "k": 10**3, "千": 10**3, "w": 10**4, "万": 10**4, "m": 10**
 # Patterns are compiled as ASCII, so that \w and \b stop at a Chinese character.
 _START = r"(?<![\w.,=/*×-])(?<![=/*×>+] )"
 _COUNT = rf"{_START}(?P<number>\d{{1,4}}|{'|'.join(_WORDS)})"
-_LARGE = r"(?P<number>\d{1,3}(?:,\d{3}){1,4}|\d{1,12}(?:\.\d{1,3})?) ?(?P<factor>million|[kmw]\b|[千万])?\+?多?"
+_LARGE = (
+    r"(?P<number>\d{1,3}(?:,\d{3}){1,4}|\d{1,12}(?:\.\d{1,3})?) ?(?P<factor>million|[kmw](?![a-z\d])|[千万])?\+?多?"
+)
 _GPU_MODEL = (
     r"(?:(?:nvidia|tesla|rtx|gtx)[ -]?)*(?:[ahv]\d00|a[1-6]0(?:00)?|h20|[tl]4|l[24]0|[1-5]0[6-9]0|mi\d{3}x?|910b)"
 )
@@ -41,17 +43,23 @@ _ROW_NOUNS = "samples|examples|rows|records|instances|prompts|pairs|images|conve
 _ROWS = (
     rf"{_START}{_LARGE} (?:(?:training|train|data|total|preference|labeled) )?(?:{_ROW_NOUNS})\b",
     rf"(?:dataset|training set|train set|training data)(?:'s)? (?:size|length)(?: is| of|:| ?=) (?:about )?{_LARGE}",
-    rf"{_START}{_LARGE} ?(?:条|个(?=训练样本|样本|数据))",
-    rf"(?:数据量|数据集大小|样本数量?)[是为有：: ]*{_LARGE}",
+    rf"{_START}{_LARGE} ?(?:条|个(?:训练)?(?:样本|数据)|(?<=[kw万千])(?:的)?(?:数据|样本))",
+    rf"(?:数据量|数据集大小|样本数量?)[是为有：: ]*{_LARGE}(?![/\d])",
 )
 _GPUS = (
     rf"{_COUNT}(?:{_TIMES}|[ -]| ?[张块个] ?){_MEMORY} ?{_GPU_MODEL}(?:s|ti)?(?![a-z\d])",
     rf"{_COUNT}(?:{_TIMES}|[ -]| ?[张块个] ?)?(?:\d\d ?gb? )?(?:nvidia )?(?:gpus?\b|(?:graphics )?cards?\b|显?卡)",
     rf"\b{_GPU_MODEL}{_MEMORY}{_TIMES}(?P<number>\d{{1,3}})\b",
+)
+_TRAINING_GPUS = (
     r"\b(?:num_processes|nproc[_-]per[_-]node|num_gpus)`? ?[=: ] ?(?P<number>\d{1,4})\b",
+    rf"{_COUNT} (?:gpus? |cards? )?for training,? and \w+ (?:gpus? |cards? )?for (?:vllm|inference|generation|rollout)",
 )
 _NODES = (rf"{_COUNT}[ -]?(?:nodes?\b|machines?\b|servers?\b|台|个节点|节点|机(?=.卡|\d|多))",)
 _PER_NODE = r"per (?:node|machine)|each|每[台个]|nodes? (?:with|of|[x×*]) "
+# A count of rows is the data's only after a word such as these.
+_DATA_BEFORE = r"ha(?:ve|s)\b|data|train|\bon\b|with|contain|includ|\bof\b|total|us(?:e|ing)|有|数据|共|用|训练|我"
+_FEWEST_ROWS = 50
 # A count beside these words is not that of the training rows.
 _OTHER_ROWS_BEFORE = r"valid|eval|test|every|each|per |batch|step|sees?\b|验证|测试|每"
 _OTHER_ROWS_AFTER = (
@@ -60,15 +68,17 @@ _OTHER_ROWS_AFTER = (
 )
 
 _BATCH, _EPOCHS = "per_device_train_batch_size", "num_train_epochs"
-SETTING_NAMES = (
+_SETTING_NAMES = (
     *(_BATCH, _EPOCHS, "gradient_accumulation_steps", "max_steps", "max_samples"),
     *("num_generations", "num_iterations", "generation_batch_size", "steps_per_generation"),
 )
 _IS = r"[`*\"']*(?: ?[=:：]| ?(?:is set to|set to|to|is|was|of|as|at|设置为|设置成|设为|设成|为|是))? ?[`*\"']*"
 _VALUE = r"(?P<number>-?\d{1,3}(?:,\d{3})+\b|-?\d{1,12}(?:\.\d{1,3})?)(?![\w%]|\.\d| ?[*×/] ?\d)"
 _NAMED_SETTING = (
-    rf"(?<![\w.])(?P<name>{'|'.join(SETTING_NAMES)}|(?:data|trainer|actor_rollout_ref)\.[\w.]+){_IS}{_VALUE}"
+    rf"(?<![\w.])(?P<name>{'|'.join(_SETTING_NAMES)}|(?:data|trainer|actor_rollout_ref)\.[\w.]+){_IS}{_VALUE}"
 )
+# A setting after these words is not yet the run's.
+_PROPOSAL = r"need to|should|have to|try |suggest|是否|建议"
 _DESCRIBED_SETTINGS = {
     _BATCH: (
         rf"per[ _-](?:device|gpu)[ _](?:train(?:ing)?[ _])?batch[ _]?size{_IS}{_VALUE}",
@@ -88,45 +98,35 @@ _DESCRIBED_SETTINGS = {
 class _Mention(NamedTuple):
     number: int | float
     span: Span
+    # The clause up to it, its own words, and what follows.
     before: str
+    words: str
     after: str
 
 
 def read_prose(prose: Source) -> Stated:
     """A fact that the text gives two values of is left unknown."""
-    nodes = list(_mentions(prose, _NODES))
-    gpus = list(_mentions(prose, _GPUS))
+    nodes, gpus = list(_mentions(prose, _NODES)), _gpu_mentions(prose)
     rows = [one for one in _mentions(prose, _ROWS) if _counts_training_rows(one)]
-    candidates = {
-        "rows": _distinct(rows, "rows"),
-        "gpus": _distinct(gpus, "GPUs"),
-        "nodes": _distinct(nodes, "nodes"),
-        **{name: _distinct(mentions, "") for name, mentions in _settings(prose).items()},
-    }
+    settings = {name: _distinct(mentions, "") for name, mentions in _settings(prose).items() if mentions}
+    candidates = {"rows": _distinct(rows, "rows"), "gpus": _distinct(gpus, "GPUs"), "nodes": _distinct(nodes, "nodes")}
     single = {name: values[0] for name, values in candidates.items() if len(values) == 1}
     is_per_node = any(re.search(_PER_NODE, f"{one.before} {one.after}".lower()) for one in gpus)
     if any(one.number > 1 for one in nodes) and not (is_per_node and "nodes" in single):
         # "2 nodes and 8 GPUs" may mean 8 or 16.
         single.pop("gpus", None)
-    settings = [name for name, values in candidates.items() if values and name not in ("rows", "gpus", "nodes")]
     return Stated(
         rows=single.get("rows"),
         gpus=single.get("gpus"),
         nodes=single.get("nodes") if "gpus" in single and is_per_node else None,
-        settings=tuple(_argument(name, candidates[name]) for name in settings),
-        conflicts={name: values for name, values in candidates.items() if len(values) > 1},
+        settings=tuple(_argument(name, values) for name, values in settings.items()),
+        conflicts={name: values for name, values in (candidates | settings).items() if len(values) > 1},
     )
 
 
-def with_unstated_unknown(arguments: list[Word]) -> list[Word]:
-    """A question that leaves out the batch size or the epochs says nothing about them, so no default applies."""
-    text = " ".join(word.text for word in arguments)
-    if not any(f"--{name}" in text for name in SETTING_NAMES):
-        return arguments
-    unstated = [
-        name for name in (_BATCH, _EPOCHS) if name not in text and not (name == _EPOCHS and "max_steps" in text)
-    ]
-    return [*arguments, *(Word(f"--{name}={HOLE}", arguments[0].span, needs=(name,)) for name in unstated)]
+def _gpu_mentions(prose: Source) -> list[_Mention]:
+    """The GPUs that train outrank those that the machine has."""
+    return list(_mentions(prose, _TRAINING_GPUS)) or list(_mentions(prose, _GPUS))
 
 
 def _argument(name: str, values: tuple[Value, ...]) -> Word:
@@ -140,7 +140,8 @@ def _settings(prose: Source) -> dict[str, list[_Mention]]:
     """A setting's own name outranks a description of it."""
     named: dict[str, list[_Mention]] = {}
     for match, mention in _matches(prose, _NAMED_SETTING):
-        named.setdefault(match["name"].lower(), []).append(mention)
+        if not re.search(_PROPOSAL, mention.before.lower()):
+            named.setdefault(match["name"].lower(), []).append(mention)
     if any("." in name for name in named):
         return {name: mentions for name, mentions in named.items() if "." in name}
     described = {name: list(_mentions(prose, patterns)) for name, patterns in _DESCRIBED_SETTINGS.items()}
@@ -148,10 +149,11 @@ def _settings(prose: Source) -> dict[str, list[_Mention]]:
 
 
 def _counts_training_rows(mention: _Mention) -> bool:
-    is_other = re.search(_OTHER_ROWS_BEFORE, mention.before.lower()) or re.match(
-        _OTHER_ROWS_AFTER, mention.after.lower()
-    )
-    return not is_other and isinstance(mention.number, int)
+    before, after = mention.before.lower(), mention.after.lower()
+    if re.search(_OTHER_ROWS_BEFORE, before) or re.match(_OTHER_ROWS_AFTER, after):
+        return False
+    is_data = re.search(_DATA_BEFORE, before + mention.words.lower())
+    return bool(is_data) and isinstance(mention.number, int) and mention.number >= _FEWEST_ROWS
 
 
 def _mentions(prose: Source, patterns: tuple[str, ...]) -> Iterator[_Mention]:
@@ -164,8 +166,8 @@ def _matches(prose: Source, pattern: str) -> Iterator[tuple[re.Match[str], _Ment
         for match in compiled.finditer(line, 0, _MAX_SENTENCE_CHARACTERS):
             start, end = match.span()
             span = prose.span(prose.offset(index, start), prose.offset(index, end))
-            clause = re.split(r"[,.;，。；]|\band\b", line[max(0, start - 30) : start])[-1]
-            yield match, _Mention(_number(match), span, clause, line[end : end + 30])
+            clause = re.split(r"[,.;，。；]|\band\b", line[max(0, start - 40) : start])[-1]
+            yield match, _Mention(_number(match), span, clause, match[0], line[end : end + 30])
 
 
 def _number(match: re.Match[str]) -> int | float:

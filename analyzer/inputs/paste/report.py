@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from analyzer.files import Workspace
 from analyzer.inputs.embedded.model import Embedded, Form, Stated
+from analyzer.inputs.embedded.notebook.bars import NOTEBOOK_BAR, as_tqdm
 from analyzer.inputs.embedded.placeholders import with_placeholders_unknown
 from analyzer.inputs.embedded.python_file import launch_of
 from analyzer.inputs.embedded.signs import has_launch
@@ -16,7 +17,8 @@ from analyzer.inputs.paste.prose import read_prose
 from analyzer.inputs.paste.quoted_python import quoted_script
 from analyzer.inputs.paste.shown_files import Role, ShownFile, by_name, shown_files
 from analyzer.inputs.paste.split import Paste, split_paste
-from analyzer.source import Source
+from analyzer.shell.model import Word
+from analyzer.source import HOLE, Source
 
 _ACCELERATE_CONFIG = "default_config.yaml"
 _EXCERPT = "an excerpt may leave out the setting that explains it"
@@ -30,15 +32,38 @@ class Report(NamedTuple):
 
 def read_report(source: Source, workspace: Workspace) -> Report:
     paste = split_paste(source)
-    stated = read_prose(paste.prose) if paste.prose else Stated()
+    arguments, stated = _arguments_and_stated(source, paste)
     shown = shown_files(source, paste)
     python = quoted_script(source, paste.python)
     command = [_command(paste.script, shown, python, workspace)] if paste.script else []
+    others = _without_command(shown, python)
+    if arguments or stated.settings:
+        others.append(Embedded(arguments or Source(source.path, ""), Form.ARGUMENTS, doubt=_EXCERPT))
     if paste.script and has_launch(paste.script.text):
-        choices = [*command, *_without_command(source, paste, shown, python, stated)]
+        choices = [*command, *others]
     else:
-        choices = [*_without_command(source, paste, shown, python, stated), *command]
-    return Report([choice._replace(stated=stated) for choice in choices], paste.log)
+        choices = [*others, *command]
+    log = paste.log and substituted(paste.log, NOTEBOOK_BAR, as_tqdm)
+    return Report([choice._replace(stated=stated) for choice in choices], log)
+
+
+def _arguments_and_stated(source: Source, paste: Paste) -> tuple[Source | None, Stated]:
+    """The bare arguments, and what the text states besides them."""
+    stated = read_prose(paste.prose) if paste.prose else Stated()
+    arguments, flags = paste.arguments, [word for word in stated.settings if word.text.startswith("--")]
+    stated_text = " ".join(word.text for word in flags)
+    if arguments and "per_device_train_batch_size" in stated_text and not re.search(r"--|\w\.\w+=", arguments.text):
+        # Trainer takes no `name=value`, so these lines only list its settings, as a sentence would.
+        arguments = None
+    pasted = arguments.text if arguments else ""
+    if pasted and "--" not in pasted:
+        stated = stated._replace(settings=tuple(word for word in stated.settings if word not in flags))
+    names = set(re.findall(r"\w[\w.]*", pasted.replace("-", "_").replace("__", " ")))
+    settings = [word for word in stated.settings if word.text.lstrip("-").partition("=")[0] not in names]
+    if flags and "num_generations" not in pasted + stated_text and re.search("GRPO|grpo|reward_std", source.text):
+        settings.append(Word(f"--num_generations={HOLE}", flags[0].span, needs=("num_generations",)))
+    conflicts = {name: values for name, values in stated.conflicts.items() if name not in names}
+    return arguments, stated._replace(settings=tuple(settings), conflicts=conflicts)
 
 
 def _command(script: Source, shown: list[ShownFile], python: Source | None, workspace: Workspace) -> Embedded:
@@ -57,9 +82,7 @@ def _command(script: Source, shown: list[ShownFile], python: Source | None, work
     return Embedded(script, written=written, doubt=doubt)
 
 
-def _without_command(
-    source: Source, paste: Paste, shown: list[ShownFile], python: Source | None, stated: Stated
-) -> list[Embedded]:
+def _without_command(shown: list[ShownFile], python: Source | None) -> list[Embedded]:
     choices = []
     if python:
         launch = launch_of(python, name="train.py")
@@ -71,6 +94,4 @@ def _without_command(
         # Without the model's name it is only the part of a recipe that its author thought of interest.
         is_whole = not recipe.is_shortened and re.search(r"(?m)^\W*(?:model\w*|base_model)\W*:", recipe.text.text)
         choices.append(Embedded(recipe.text, Form.RECIPE, written=files, doubt="" if is_whole else _EXCERPT))
-    if paste.arguments or stated.settings:
-        choices.append(Embedded(paste.arguments or Source(source.path, ""), Form.ARGUMENTS, doubt=_EXCERPT))
     return choices

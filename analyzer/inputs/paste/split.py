@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from analyzer.inputs.embedded.notebook.bars import NOTEBOOK_BAR
 from analyzer.inputs.paste import line_patterns
 from analyzer.inputs.paste.classify import RECIPE_KEY, LineKind, SectionSorter
 from analyzer.inputs.paste.markdown import blanked, sections
@@ -16,7 +17,7 @@ MAX_SORTED_LINES = 10_000
 
 # A command inside a sentence: between backticks, or after a label.
 _QUOTED_COMMAND = re.compile(r"`([^`]+)`|^[^`:：]{1,80}[:：] *([^`]+)$")
-_QUOTED_BAR = re.compile(r"\d{1,3}%\|[^|]{0,200}\| *\d+/\d+ \[[^\[\]]{0,200}\]")
+_QUOTED_BAR = re.compile(rf"\d{{1,3}}%\|[^|]{{0,200}}\| *\d+/\d+ \[[^\[\]]{{0,200}}\]|{NOTEBOOK_BAR}")
 
 # Lines by their index in the whole text.
 Lines = dict[int, str]
@@ -30,6 +31,7 @@ class Paste(NamedTuple):
     arguments: Source | None
     recipe: Source | None
     log: Source | None
+    # The sentences, and the bare settings among them.
     prose: Source | None
     # Every YAML mapping, the recipe included, and every block of Python.
     mappings: Sequence[Lines] = ()
@@ -54,7 +56,7 @@ def split_paste(source: Source) -> Paste:
         placed(source, arguments),
         placed(source, recipe),
         placed(source, log),
-        placed(source, prose),
+        placed(source, prose | arguments | recipe),
         mappings=[*recipes, *(mapping for sorter in sorters for mapping in sorter.other_mappings)],
         python=[sorter.taken(LineKind.CODE) for sorter in sorters if sorter.is_python],
     )

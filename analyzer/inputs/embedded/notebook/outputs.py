@@ -5,14 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from analyzer.inputs.embedded.notebook.bars import NOTEBOOK_BAR, as_tqdm
 from analyzer.inputs.embedded.notebook.cells import Cell, Output
 from analyzer.inputs.embedded.text import as_lines, made_up
 from analyzer.source import Part, Source
 
-# NotebookProgressBar of transformers: `[ 99/250 1:14:31 < 1:56:00, 0.02 it/s, Epoch 0.01/1]`.
-_HTML_BAR = (
-    r"\[ *(?P<step>\d{1,12})/(?P<total>[1-9]\d{0,11}) (?P<elapsed>[\d:]+)(?: < (?P<left>[\d:]+))?[^\]\n]{0,200}\]"
-)
 _TRAIN_OUTPUT = r"TrainOutput\(global_step=(?P<step>\d+),.{0,200}?metrics=(?P<metrics>\{[^{}]*\})"
 _BAR_AT_ZERO = r" 0(?:\.00)?/\S+ \[00:00<\?|\| 0/\? |\b0it \[00:00"
 # What the cells before a run may say about it. Their bars and errors are their own.
@@ -63,17 +60,11 @@ def _widget_lines(text: Source, has_records: bool) -> Iterator[Part]:
 
 
 def _furthest_html_bar(outputs: Sequence[Output]) -> Part | None:
-    """Colab may also keep a stale copy. An evaluation's bar names no epoch."""
-    found = ((one.text, re.search(_HTML_BAR, one.text.text)) for one in outputs if one.kind == "html")
-    bars = [(text, match) for text, match in found if match and "<progress" in text.text and "Epoch" in match[0]]
+    """Colab may also keep a stale copy."""
+    found = ((one.text, re.search(NOTEBOOK_BAR, one.text.text)) for one in outputs if one.kind == "html")
+    bars = [(text, match) for text, match in found if match and "<progress" in text.text]
     if not bars:
         return None
     last_total = bars[-1][1]["total"]
     text, bar = max((one for one in bars if one[1]["total"] == last_total), key=lambda one: int(one[1]["step"]))
-    step, total = int(bar["step"]), int(bar["total"])
-    seconds = sum(int(part or 0) * 60**power for power, part in enumerate(reversed(bar["elapsed"].split(":")[-3:])))
-    elapsed = bar["elapsed"] if seconds else "00:00"
-    rate = f"{seconds / step:.2f}s/it" if seconds and step else "?it/s"
-    left = bar["left"] or ("00:00" if step == total else "?")
-    line = f"{100 * step // total:3}%|          | {step}/{total} [{elapsed}<{left}, {rate}]"
-    return made_up(line, text.part(*bar.span()))
+    return made_up(as_tqdm(bar), text.part(*bar.span()))
