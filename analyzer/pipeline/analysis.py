@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from analyzer.config.lookup import Configs
 from analyzer.config.model import Facts, Progress, Request
-from analyzer.config.resolve import FactResolver, named_configs
+from analyzer.config.resolve import FactResolver
 from analyzer.context import Context
 from analyzer.diagnosis.model import Run
 from analyzer.errors import InputError
@@ -23,13 +22,13 @@ from analyzer.logs.model import Log, LogPattern
 from analyzer.pipeline.collect import collect
 from analyzer.pipeline.ignores import Ignores
 from analyzer.pipeline.pairing import owner_of, run_name
+from analyzer.pipeline.reading import read_targets
 from analyzer.pipeline.results import result_of
 from analyzer.pipeline.runs import judge_all, log_patterns, runs_in
 from analyzer.pipeline.secrets import credentials_of
-from analyzer.pipeline.targets import Target, read_fragment, read_recipe, read_script, stand_in
+from analyzer.pipeline.targets import Target, stand_in
 from analyzer.result.model import Analysis, CommandLine
 from analyzer.shell.model import Command
-from analyzer.source import Source
 
 # A script with such words and no run may have lost its run to a defect, such as an open quote.
 _LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|verl\.|train\w*\.py|_batch_size"
@@ -80,10 +79,7 @@ class Analyzer:
 
     def judge(self) -> Sequence[Run]:
         inputs, guard = self._inputs, self._guard
-        targets = [*self._read(inputs.scripts, read_script), *self._read(inputs.fragments, read_fragment)]
-        launches = (one.launch for target in targets for one in target.candidates)
-        named = {os.path.abspath(path) for launch in launches for path in named_configs(launch)}
-        targets += self._recipes(named, is_alone=not targets)
+        targets, named = read_targets(inputs, self._files, self._resolver, guard, self._progress)
         owned, orphans = self._pair(targets)
         judged = [*zip(targets, owned, strict=True), *orphans]
         for index, (target, logs) in enumerate(judged):
@@ -126,35 +122,8 @@ class Analyzer:
 
         return with_fixes(run, self.launches.get(path, ()))
 
-    def _read(self, sources: Sequence[Source], read: Callable[[Source, Files, FactResolver], Target]) -> list[Target]:
-        targets = []
-        for index, source in enumerate(sources):
-            self._progress("scripts", index, len(sources))
-            with self._guard(source.path):
-                target = read(source, self._files, self._resolver)
-                is_bystander = source.path in self._inputs.discovered and not runs_in(target, has_logs=False)
-                if is_bystander and not re.search(_LAUNCH_WORDS, source.text):
-                    commands = tuple(command._replace(defects=()) for command in target.script.commands)
-                    target = target._replace(findings=(), script=target.script._replace(commands=commands))
-                targets.append(target)
-        return targets
-
-    def _recipes(self, named: set[str], is_alone: bool) -> list[Target]:
-        """A recipe that a script names is judged there, with that script's processes and overrides."""
-        targets = []
-        for source in (one for one in self._inputs.recipes if os.path.abspath(one.path) not in named):
-            is_wanted = source.path not in self._inputs.discovered
-            with self._guard(source.path):
-                if target := read_recipe(source, self._files, self._resolver, is_wanted):
-                    targets.append(target)
-                elif is_wanted and is_alone:
-                    raise InputError(
-                        f"{source.path} is no training recipe: give the script that uses it, or --framework."
-                    )
-        return targets
-
     def _pair(self, targets: Sequence[Target]) -> tuple[list[list[LogFile]], list[tuple[Target, list[LogFile]]]]:
-        owned: list[list[LogFile]] = [[] for _ in targets]
+        owned: list[list[LogFile]] = [list(target.logs) for target in targets]
         alone: dict[str, list[LogFile]] = {}
         takers = [target for target in targets if runs_in(target, has_logs=True)] if self._inputs.logs else []
         for log in self._inputs.logs:
@@ -172,13 +141,14 @@ class Analyzer:
         candidates = runs_in(target, bool(log_files))
         logs = [*self._scan(log_files, log_patterns(candidates))] if log_files else []
         if logs or not log_files or target.path != log_files[0].path or target.script.commands:
-            self._runs += judge_all(target, candidates, logs, self._progress)
+            runs = judge_all(target, candidates, logs, self._progress)
+            self._runs += (run._replace(findings=target.tempered(run.findings)) for run in runs)
             self._facts += (candidate.facts for candidate in candidates)
         judged = {id(launch.command) for one in candidates for launch in (one.launch, *one.launch.peers)}
         others = (one for one in target.script.commands if id(one) not in judged)
         defects = (defect.finding for command in others for defect in command.defects)
         kept = self._ignores.sift(
-            [*target.findings, *defects, *self._check(target)], self._resolver.of_path(target.path)
+            target.tempered([*target.findings, *defects, *self._check(target)]), self._resolver.of_path(target.path)
         )
         self._found += ((finding, None) for finding in kept)
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from analyzer.config.resolve import FactResolver
+from analyzer.engine.recognise import choose
 from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.findings import Severity
@@ -24,6 +25,7 @@ from analyzer.pipeline.targets import (
     read_recipe,
     read_script,
 )
+from analyzer.planning.framework import Match
 from analyzer.source import Source
 
 _DOCUMENTATION = (Kind.DOCUMENT, Kind.NOTEBOOK)
@@ -108,9 +110,17 @@ class ContainerReader:
         if target is None:
             return None
         candidates = [one._replace(doubt=embedded.doubt, stated_rows=embedded.stated.rows) for one in target.candidates]
+        if embedded.stated.is_grpo and embedded.form in (Form.RECIPE, Form.ARGUMENTS):
+            candidates = [_as_grpo(one) for one in candidates]
         if embedded.form is Form.PYTHON_EXCERPT:
             candidates = [_with_any_launcher(one, embedded)._replace(trains=True) for one in candidates]
         return target._replace(candidates=candidates)
+
+
+def _as_grpo(candidate: Candidate) -> Candidate:
+    if candidate.facts.framework or candidate.recognition.framework.name not in ("hf-trainer", "trl-sft"):
+        return candidate
+    return candidate._replace(recognition=choose("trl-grpo", lambda _: Match.POSSIBLE))
 
 
 def _with_any_launcher(candidate: Candidate, embedded: Embedded | None = None) -> Candidate:

@@ -248,10 +248,13 @@ def read_arguments(embedded: Embedded, files: Files, resolver: FactResolver, has
     facts = resolver.of_recipe(source)
     if not (words := arguments_of(embedded)):
         return None
+    text = " ".join(word.text for word in words)
+    if facts.framework.startswith(("hf-", "trl-")) or re.search(
+        "--(?:per_device_train|num_generations|num_train)", text
+    ):
+        words += unstated(words, has_log)
     launch = _without_command(words, words[0].span, Workspace(files, source.path), facts, Basis.FRAGMENT, embedded)
     recognition = _recognise(launch, None, facts)
-    if "per_device_train_batch_size" in recognition.framework.declaration.recipe_keys:
-        launch = launch._replace(arguments=(*words, *unstated(words, has_log)))
     return Target(source.path, Script(()), [Candidate(launch, None, recognition, facts)]) if recognition.match else None
 
 

@@ -33,6 +33,8 @@ class Stated(NamedTuple):
     settings: tuple[Word, ...] = ()
     # Facts of which the text gives two values, by `rows`, `gpus`, `nodes` or the setting's name.
     conflicts: Mapping[str, tuple[Value, ...]] = {}
+    # Whether it speaks of GRPO, whose batch settings have Trainer's names and another meaning.
+    is_grpo: bool = False
 
 
 class Embedded(NamedTuple):

@@ -17,8 +17,7 @@ from analyzer.inputs.paste.prose import read_prose
 from analyzer.inputs.paste.quoted_python import quoted_script
 from analyzer.inputs.paste.shown_files import Role, ShownFile, by_name, shown_files
 from analyzer.inputs.paste.split import Paste, split_paste
-from analyzer.shell.model import Word
-from analyzer.source import HOLE, Source
+from analyzer.source import Source
 
 _ACCELERATE_CONFIG = "default_config.yaml"
 _EXCERPT = "an excerpt may leave out the setting that explains it"
@@ -39,10 +38,8 @@ def read_report(source: Source, workspace: Workspace) -> Report:
     others = _without_command(shown, python)
     if arguments or stated.settings:
         others.append(Embedded(arguments or Source(source.path, ""), Form.ARGUMENTS, doubt=_EXCERPT))
-    if paste.script and has_launch(paste.script.text):
-        choices = [*command, *others]
-    else:
-        choices = [*others, *command]
+    launches = paste.script is not None and has_launch(paste.script.text)
+    choices = [*command, *others] if launches else [*others, *command]
     log = paste.log and substituted(paste.log, NOTEBOOK_BAR, as_tqdm)
     return Report([choice._replace(stated=stated) for choice in choices], log)
 
@@ -60,10 +57,9 @@ def _arguments_and_stated(source: Source, paste: Paste) -> tuple[Source | None, 
         stated = stated._replace(settings=tuple(word for word in stated.settings if word not in flags))
     names = set(re.findall(r"\w[\w.]*", pasted.replace("-", "_").replace("__", " ")))
     settings = [word for word in stated.settings if word.text.lstrip("-").partition("=")[0] not in names]
-    if flags and "num_generations" not in pasted + stated_text and re.search("GRPO|grpo|reward_std", source.text):
-        settings.append(Word(f"--num_generations={HOLE}", flags[0].span, needs=("num_generations",)))
+    is_grpo = bool(re.search("GRPO|grpo|reward_std", source.text))
     conflicts = {name: values for name, values in stated.conflicts.items() if name not in names}
-    return arguments, stated._replace(settings=tuple(settings), conflicts=conflicts)
+    return arguments, stated._replace(settings=tuple(settings), conflicts=conflicts, is_grpo=is_grpo)
 
 
 def _command(script: Source, shown: list[ShownFile], python: Source | None, workspace: Workspace) -> Embedded:
