@@ -12,7 +12,7 @@ import yaml
 ROOT = Path(__file__).parents[1]
 PLACEHOLDER = "OWNER/launch-analyzer"
 
-# With 7680 rows: 15 steps an epoch, and 105 in all.
+# With 7680 rows: 15 steps per epoch, and 105 in all.
 VERL = """\
 #!/bin/bash
 python3 -m verl.trainer.main_ppo \\

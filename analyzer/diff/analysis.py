@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from analyzer.config.lookup import Configs
 from analyzer.config.model import Progress, Request
@@ -20,7 +21,7 @@ from analyzer.files import Files
 from analyzer.findings import listed
 from analyzer.inputs.discovery import discover, may_launch
 from analyzer.inputs.load import STANDARD_INPUT
-from analyzer.pipeline.analysis import analyze
+from analyzer.pipeline.analysis import Check, analyze
 from analyzer.result.model import Analysis
 
 
@@ -55,6 +56,19 @@ def analyze_since(
         if others := [path for path in paths if not repository.holds(path) and Repository.exists_at(path)]:
             raise InputError(f"--base compares one repository at a time, and {others[0]} is in another.")
         return _SinceRevision(repository, base, request, files, progress).run(are_changed)
+
+
+@contextmanager
+def removed_files_check(base: str | None, files: Files) -> Iterator[Check]:
+    """For analyzing a script again after an edit. Outside a repository it finds nothing."""
+    try:
+        repository = Repository(Git.here())
+        changes = repository.changes(repository.revision(base or "HEAD"))
+    except InputError:
+        yield lambda _: ()
+        return
+    with repository:
+        yield RemovedFiles(changes, Revision(changes.before, files), files)
 
 
 class _SinceRevision:

@@ -39,15 +39,14 @@ def settings_of(run: ComparedRun) -> dict[str, Entry]:
         if name not in result.settings and not _is_among(entry, entries):
             entries[name] = entry
     read = {config.key.replace("-", "_") for config in run.configs}
-    config_spans = {
-        entry.spans[:1]
+    naming = {
+        name: entry._replace(names_read_config=True)
         for name, entry in entries.items()
         if (name in read or (name.startswith("argument ") and "" in read)) and is_config("", entry.text)
     }
-    # By place and not by name, since a framework may note under a second key that it has read the file.
-    for name, entry in entries.items():
-        if entry.spans and entry.spans[:1] in config_spans:
-            entries[name] = entry._replace(names_read_config=True)
+    # A framework may note under a second key that it has read the file.
+    spans = {entry.spans[0] for entry in naming.values() if entry.spans}
+    entries = {name: entry for name, entry in entries.items() if spans.isdisjoint(entry.spans[:1])} | naming
     for config in run.configs:
         entries = dict(_unread_entries(config, run)) | entries
     return entries | _entries(result.logged_settings, {})

@@ -42,6 +42,9 @@ def setting_changes(old: ComparedRun, new: ComparedRun, plan: Sequence[PlanChang
     plan_spans = _plan_spans(old.result, new.result, plan)
     changes, one_sided = [], []
     names = [name for name in {**after, **before} if not _is_left_out(name, before.get(name), after.get(name))]
+    if old.result.input is not new.result.input:
+        # Only a script names its configs.
+        names = [name for name in names if not (before.get(name) or after[name]).names_read_config]
     for name in names:
         first, second = before.get(name), after.get(name)
         if first and second:
@@ -71,7 +74,8 @@ def _all_entries(old: ComparedRun, new: ComparedRun) -> tuple[dict[str, Entry], 
 
 def _is_left_out(name: str, before: Entry | None, after: Entry | None) -> bool:
     entries = [entry for entry in (before, after) if entry]
-    if _PER_RUN.search(name.lower().removeprefix("$")) or all(entry.names_read_config for entry in entries):
+    are_read_configs = before and after and before.names_read_config and after.names_read_config
+    if are_read_configs or _PER_RUN.search(name.lower().removeprefix("$")):
         return True
     return any(is_credential(name.removeprefix("$"), entry.text) for entry in entries)
 

@@ -9,6 +9,7 @@ from analyzer.diagnosis.wording import shortened
 from analyzer.findings import Edit, Finding, Fix
 from analyzer.report.common import inert
 from analyzer.report.escaping import prose
+from analyzer.report.excerpts import place_name
 from analyzer.result.model import Reported
 from analyzer.values import counted
 
@@ -21,6 +22,8 @@ _CONTEXT = 60
 def fix_count(findings: Sequence[Reported], command: str) -> str:
     """A sentence on how many findings have a fix, or nothing."""
     fixes = [_best(one.finding) for one in findings if one.finding.fixes]
+    # --fix does not edit notebooks.
+    fixes = [fix for fix in fixes if not any(edit.span.cell for edit in fix.edits)]
     safe = sum(fix.is_safe for fix in fixes)
     sentences = [f"{counted(safe, 'findings')} can be fixed with `{command} --fix`."] if safe else []
     if unsafe := len(fixes) - safe:
@@ -34,12 +37,12 @@ def fix_blocks(finding: Finding) -> Iterator[str]:
         return
     fix = _best(finding)
     yield f"**{'Fix' if fix.is_safe else 'Possible fix'}:** {prose(shortened(fix.description, 1000))}"
-    by_line: dict[tuple[str, int], list[Edit]] = defaultdict(list)
+    by_line: dict[tuple[str, int, int, int], list[Edit]] = defaultdict(list)
     for edit in fix.edits:
-        by_line[edit.span.path, edit.span.line].append(edit)
+        by_line[edit.span.path, edit.span.line, edit.span.cell, edit.span.cell_line].append(edit)
     # A span carries the text of its first line alone, and a diff that lacks an edit would mislead.
     if len(by_line) <= _MOST_LINES and all(map(_is_within_line, fix.edits)):
-        lines = (line for (path, number), edits in sorted(by_line.items()) for line in _hunk(path, number, edits))
+        lines = (line for _, edits in sorted(by_line.items()) for line in _hunk(edits))
         # With a sign in front, no line can close the fence or begin a workflow command.
         yield "\n".join(("```diff", *map(inert, lines), "```"))
 
@@ -54,13 +57,13 @@ def _is_within_line(edit: Edit) -> bool:
     return span.end_line == span.line or (span.end_line == span.line + 1 and span.end_column == 1)
 
 
-def _hunk(path: str, number: int, edits: Sequence[Edit]) -> Iterator[str]:
+def _hunk(edits: Sequence[Edit]) -> Iterator[str]:
     old = new = f"{edits[0].span.text}\n"
     for span, text in sorted(edits, reverse=True):
         end = span.end_column - 1 if span.end_line == span.line else len(old)
         new = new[: span.column - 1] + text + new[end:]
     start = max(0, min(edit.span.column for edit in edits) - _CONTEXT) if len(old) > _LONGEST_LINE else 0
-    yield f"@@ {path}:{number} @@"
+    yield f"@@ {place_name(edits[0].span)} @@"
     for sign, text in (("-", old), ("+", new)):
         visible = f"…{text[start:]}" if start else text
         for line in visible.removesuffix("\n").split("\n") if text else ():

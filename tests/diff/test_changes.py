@@ -167,7 +167,7 @@ def test_a_folder_narrows_the_comparison(since):
 def test_the_text_report_from_a_folder_within(tmp_path, command):
     Repository(tmp_path, {"x/a.sh": VERL}).write({"x/a.sh": HALVED})
     lines = [" ".join(line.split()) for line in command("--base", "main", folder=tmp_path / "x").out.splitlines()]
-    assert {"a.sh:2", "prompts a step 512 → 256"} <= set(lines)
+    assert {"a.sh:2", "prompts per step 512 → 256"} <= set(lines)
     assert any(line.startswith("total steps ≈ ×2") for line in lines)
 
 

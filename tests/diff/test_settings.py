@@ -103,6 +103,14 @@ def test_configs_are_compared_by_content_and_not_by_path(compare, flag, ending, 
     assert table(comparison["settings"]) == [(name or "deepspeed_config.zero_stage", "2", "3")]
 
 
+def test_a_dropped_config_shows_with_its_settings(compare):
+    files = {"a.sh": f"{TRAIN} --deepspeed ds.json", "b.sh": TRAIN, "ds.json": '{"zero_optimization": {"stage": 3}}'}
+    assert sorted(table(compare(files)["settings"])) == [
+        ("deepspeed", "ds.json", None),
+        ("deepspeed.zero_optimization.stage", "3", None),
+    ]
+
+
 def test_a_config_that_is_not_at_hand_has_not_lost_its_settings(compare):
     script = "torchrun --nproc_per_node 2 grpo.py --num_generations 2 --config {}.yaml".format
     comparison = compare({"a.sh": script("a"), "b.sh": script("b"), "a.yaml": RECIPE.format(2)})

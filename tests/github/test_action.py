@@ -19,7 +19,7 @@ def test_one_comment_is_made_updated_and_cleared(pull_request, server):
     job = pull.run()
     (comment,) = server.comments
     assert job.status == 0, job.log
-    assert {"prompts a step 512 → 256", "total steps 105 → 210"} <= set(table_rows(comment["body"]))
+    assert {"prompts per step 512 → 256", "total steps 105 → 210"} <= set(table_rows(comment["body"]))
     assert comment["body"] == MARKER + job.summary
     assert (job.outputs["comment"], job.outputs["comment-url"]) == ("created", comment["html_url"])
     assert (job.outputs["errors"], job.outputs["changed-runs"]) == ("0", "1")
