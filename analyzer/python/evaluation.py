@@ -23,8 +23,11 @@ def run_launch(launch: Launch, models: Mapping[str, FunctionModel] | None = None
         return None
     module = launch.program.text if launch.is_module else ""
     environment = launch.command.environment
+    # torchrun's own parser takes a `--` before the script's arguments for itself.
+    is_marked = launch.launcher == "torchrun" and [word.text for word in launch.arguments[:1]] == ["--"]
+    arguments = launch.arguments[1:] if is_marked else launch.arguments
     invocation = Invocation(
-        launch.program, launch.arguments, environment, launch.layout, launch.workspace, module, launch.injected
+        launch.program, arguments, environment, launch.layout, launch.workspace, module, launch.injected
     )
     return run(invocation, parse(source, launch.workspace.files), models)
 

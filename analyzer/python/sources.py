@@ -65,6 +65,26 @@ class Code:
         return self.source.span(offset + start, offset + (len(line) if end is None else min(end, len(line))))
 
 
+class Snippet(Code):
+    """Code that a program gives to `eval`. All of it has the place of that call."""
+
+    def __init__(self, home: Code, place: Span) -> None:
+        super().__init__(home.source, home.tree)
+        self._place = place
+
+    def span(self, node: ast.AST) -> Span:
+        return self._place
+
+
+def parse_expression(text: str) -> ast.expr | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
 def entry_source(program: Word, is_module: bool, workspace: Workspace) -> Source | None:
     """What `python program` or `python -m program` would run, if it is at hand."""
     stem = program.text.replace(".", "/")

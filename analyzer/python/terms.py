@@ -17,6 +17,7 @@ from analyzer.values import Origin, Value
 NONE = Value(None, Origin.DERIVED)
 TRUE = Value(True, Origin.DERIVED)
 FALSE = Value(False, Origin.DERIVED)
+NOT_FOLLOWED = "not followed"
 _MOST_NEEDS = 3
 
 
@@ -54,6 +55,11 @@ class TooLarge(Exception):
 
 def constant(data: object) -> Value:
     return Value(data, Origin.DERIVED)
+
+
+def not_followed(need: str) -> Value:
+    """What a setting holds after code that is not followed may have changed it."""
+    return Value.unknown(need).but(operation=NOT_FOLLOWED)
 
 
 def _multiply(left: Any, right: Any) -> Any:

@@ -17,7 +17,7 @@ from analyzer.python.runtime.functions import Descriptor, Function, FunctionNode
 from analyzer.python.runtime.heap import ABSENT, Snapshot, Variables
 from analyzer.python.runtime.merging import merge
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, name_of
-from analyzer.python.terms import NONE
+from analyzer.python.terms import NONE, not_followed
 from analyzer.values import Value
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = Non
 
 def _give_up(m: Machine, function: Function, call: Call, start: Snapshot | None) -> Thing:
     """What the function has changed so far, and the attributes that its module assigns anywhere, become unknown."""
-    reason = Value.unknown(f"what {function.name}() does, which is past the limit on steps or depth")
+    reason = not_followed(f"what {function.name}() does, which is past the limit on steps or depth")
     m.risks += 1
     if start:
         m.heap.join(m.heap.changes(start), lambda before, now: _blurred(reason, before, now))
@@ -174,7 +174,7 @@ def _blurred(reason: Value, before: object, now: object) -> object:
 def forget_if_changed_by_name(m: Machine, callee: Unknown, call: Call) -> None:
     """A method of an object that was lost track of is most often a model's or a logger's, and changes no settings."""
     if "." not in callee.name or _CHANGING_NAME.search(callee.last_name):
-        m.forget(list(call.things))
+        m.forget(list(call.things), not_followed(f"what the call at {m.here.path}:{m.here.line} does"))
 
 
 def _bind(m: Machine, function: Function, call: Call) -> Variables | None:

@@ -19,6 +19,7 @@ from analyzer.python.runtime.events import Called, Loop, Requirement, Stop
 from analyzer.python.runtime.functions import Function, Scope
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, scalar
 from analyzer.python.sources import Code
+from analyzer.python.terms import not_followed
 from analyzer.shell.model import Word
 from analyzer.source import Span
 from analyzer.values import Value
@@ -171,7 +172,7 @@ class Machine(Paths):
             if isinstance(thing, Object):
                 thing.escape(self, callee)
         if not callee.is_library and callee.is_imported:
-            self.forget(list(call.things), Value.unknown(f"what {callee.name} does at {here.path}:{here.line}"))
+            self.forget(list(call.things), not_followed(f"what {callee.name} does at {here.path}:{here.line}"))
         elif not callee.is_library:
             calls.forget_if_changed_by_name(self, callee, call)
         return result

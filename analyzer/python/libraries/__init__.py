@@ -36,6 +36,14 @@ _MODULES = {
     "libraries.system": ("", "os", "sys", "pathlib", "io"),
     "libraries.dataclasses": ("dataclasses", "enum", "typing"),
     "configuration.argparse": ("argparse", "deepspeed", "distutils"),
+    "configuration.documents": ("json", "yaml", "toml", "tomli", "tomllib"),
+    "configuration.nodes": ("easydict", "munch", "addict", "box", "ml_collections", "yacs"),
+    "configuration.omegaconf": ("omegaconf",),
+    "configuration.hydra": ("hydra",),
+    "configuration.hf_parser": ("transformers", "trl"),
+    "configuration.trainers": ("transformers", "trl"),
+    "configuration.nested": ("tyro", "draccus", "pyrallis", "simple_parsing", "jsonargparse"),
+    "configuration.functions": ("fire", "click", "typer", "absl", "ml_collections"),
 }
 # These are known by their models and names, also where the project is a checkout of one.
 _NEVER_FOLLOWED = frozenset(
@@ -51,7 +59,20 @@ _WELL_KNOWN = _NEVER_FOLLOWED | {
     *("tiktoken", "webdataset", "xformers", "flash_attn", "packaging", "psutil", "ray", "torch_geometric", "dotenv"),
     *("fairscale", "torchdata", "albumentations", "imageio", "tabulate", "jax", "flax", "optax", "tensorflow", "toml"),
     *("click", "typer", "fire", "tyro", "draccus", "pyrallis", "simple_parsing", "easydict", "typing_extensions"),
-    *("unsloth", "liger_kernel", "torch_npu", "torch_xla", "gym", "gymnasium", "jaxtyping", "beartype", "tomli"),
+    *(
+        "absl",
+        "ml_collections",
+        "yacs",
+        "unsloth",
+        "liger_kernel",
+        "torch_npu",
+        "torch_xla",
+        "gym",
+        "gymnasium",
+        "jaxtyping",
+        "beartype",
+        "tomli",
+    ),
 }
 
 

@@ -223,7 +223,7 @@ class View(Object):
         if self.kind == "keys":
             return key
         plain = to_key(key)
-        content = m.read(self.mapping.entries, plain) if plain in self.mapping.entries else Unknown(owner=self.mapping)
+        content = m.or_unknown(self.mapping.get(m, plain)) if plain in self.mapping.entries else Unknown()
         return content if self.kind == "values" else Sequence((key, content), "tuple")
 
     def elements(self, m: Machine) -> list[Thing] | None:

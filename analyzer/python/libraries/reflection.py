@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from analyzer.python.interpreter.imports import Module
@@ -16,7 +17,7 @@ from analyzer.python.runtime.containers import Container, Dict, NotKnown, Sequen
 from analyzer.python.runtime.functions import Descriptor, Function, Partial, Scope
 from analyzer.python.runtime.merging import Choice, Maybe
 from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, name_of, scalar
-from analyzer.python.sources import Unparsable, parse
+from analyzer.python.sources import Snippet, Unparsable, parse, parse_expression
 from analyzer.python.terms import FALSE, NONE, TRUE, constant, either, term
 from analyzer.values import Value
 
@@ -225,13 +226,15 @@ MODELS.functions["ast.literal_eval"] = pure(_literal, "literal")
 @MODELS.function("eval")
 def _eval(m: Machine, call: Call) -> Thing | None:
     text = call.text(0)
-    if text is not None and text.isidentifier() and text not in ("True", "False", "None"):
-        return m.evaluate(ast.Name(text))
-    try:
-        _literal(text or "")
-    except (ValueError, SyntaxError, TypeError, NotKnown):
+    tree = None if text is None or len(call.args) > 1 else parse_expression(text)
+    if tree is None:
+        m.risks += 1
         return Unknown(reason=f"the code that {m.here.path}:{m.here.line} evaluates")
-    return pure(_literal, "literal")(m, Call(call.args[:1]))
+    m.spend(len(text or "") // 10)
+    # A name in it that the program lacks raises a NameError, which is often caught.
+    m.risks += 1 if any(isinstance(node, ast.Name) for node in ast.walk(tree)) else 0
+    result = m.inside(replace(m.scope, code=Snippet(m.scope.code, m.here)), lambda: m.evaluate(tree))
+    return term(result.data, "eval", call.value(0)) if isinstance(result, Value) and result.known else result
 
 
 MODELS.function("compile")(lambda m, call: call.get(0))

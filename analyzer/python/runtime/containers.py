@@ -10,6 +10,7 @@ from analyzer.python.runtime.heap import ABSENT, Slots
 from analyzer.python.runtime.merging import Items, Maybe, merge
 from analyzer.python.runtime.objects import Native, Object, Thing, Unknown, Visit, integer_of
 from analyzer.python.terms import FALSE, TRUE, Role, Symbol, apply, as_setting, constant, either, term
+from analyzer.source import Span
 from analyzer.values import Value
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Container(Object):
     source: Value | None = None
 
     def attribute(self, m: Machine, name: str) -> Thing:
-        if method := m.libraries.function(f"{self.type_name}.{name}"):
+        if method := m.libraries.function(f"{'dict' if isinstance(self, Dict) else self.type_name}.{name}"):
             return Native(lambda m, call: m.or_unknown(method(m, call.after(self))))
         return Native(lambda m, call: m.forget([self]))
 
@@ -352,17 +353,17 @@ def from_python(data: object, operation: str, *operands: Value) -> Thing:
     return term(data if is_scalar else None, operation, *operands, known=is_scalar)
 
 
-def from_document(document: Value, key: str = "", kind: type[Dict] = Dict) -> Thing:
-    """A config as Python objects. Each value has its dotted key."""
+def from_document(document: Value, key: str = "", kind: type[Dict] = Dict, named_at: tuple[Span, ...] = ()) -> Thing:
+    """A config as Python objects. Each value has its dotted key. `named_at` is where the launch names the file."""
     made: Container
+    prefix = f"{key}." if key else ""
     if isinstance(document.data, dict):
-        prefix = f"{key}." if key else ""
-        made = kind({name: from_document(one, f"{prefix}{name}", kind) for name, one in document.data.items()})
+        made = kind({name: from_document(one, prefix + name, kind, named_at) for name, one in document.data.items()})
     elif isinstance(document.data, list):
-        made = Sequence(from_document(one, f"{key}.{index}", kind) for index, one in enumerate(document.data))
+        made = Sequence(from_document(one, f"{prefix}{n}", kind, named_at) for n, one in enumerate(document.data))
     else:
         return document.but(key=key)
-    made.source = Value("", document.origin, document.spans, key)
+    made.source = Value("", document.origin, (*named_at, *document.spans[:1]), key or "config")
     return made
 
 

@@ -1,0 +1,143 @@
+"""Hydra: `@hydra.main` composes the project's config, and `instantiate` builds what a `_target_` names."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from analyzer.errors import InputError
+from analyzer.python.configuration.commands import Parsed, record_parse, words_of
+from analyzer.python.configuration.omegaconf import Config, as_config
+from analyzer.python.libraries import Models
+from analyzer.python.runtime.containers import Dict, Sequence, from_document
+from analyzer.python.runtime.functions import Function, Partial
+from analyzer.python.runtime.objects import Call, Native, Object, Thing, is_none, text_of
+from analyzer.python.terms import NONE
+from analyzer.settings.checker.verdict import Refusal, Verdict
+from analyzer.settings.documents import flatten
+from analyzer.settings.hydra import config as composing
+from analyzer.settings.hydra.arguments import only_reports
+from analyzer.settings.schema import Schema
+from analyzer.shell.model import Command
+from analyzer.source import HOLE
+from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+MODELS = Models()
+
+
+class Store(Object):
+    """The ConfigStore."""
+
+    def __init__(self, m: Machine) -> None:
+        self.primaries: dict[str | None, Thing] = {}
+
+    def do_store(self, m: Machine, call: Call) -> Thing:
+        if is_none(call.get(2, "group")):
+            self.primaries[call.text(0, "name")] = call.get(1, "node")
+        return NONE
+
+
+MODELS.function("hydra.*.ConfigStore.instance")(lambda m, call: m.state(Store))
+
+
+@MODELS.function("hydra.main")
+def _main(m: Machine, options: Call) -> Thing:
+    def decorate(m: Machine, call: Call) -> Thing:
+        function = call.get(0)
+        home = function.scope.code.source.path if isinstance(function, Function) else m.here.path
+        return Native(lambda m, given: m.call(function, given if given.args else Call((_compose(m, options, home),))))
+
+    return Native(decorate)
+
+
+def _compose(m: Machine, options: Call, home: str) -> Thing:
+    words, invocation = words_of(m, NONE), m.invocation
+    if only_reports(words):
+        m.exit(NONE)
+    path, name = options.value(0, "config_path"), options.value(1, "config_name")
+    folder = os.path.dirname(home) or os.curdir
+    primary = str(name.data or "").removesuffix(".yaml") if name.known else "?"
+    program = composing.Program(
+        folder if path.known else None, str(path.data or os.curdir), primary, resolves_all=False
+    )
+    span = invocation.program.span
+    try:
+        config = composing.read_hydra(
+            words, Command((), span, span, invocation.workspace, invocation.environment), program
+        )
+    except InputError as error:
+        m.note_gap(str(error).rstrip("."))
+        return m.or_unknown(None)
+    settings = config.settings
+    made = as_config(m, from_document(settings.tree, "", Config, (span,)))
+    made.remove(m, "hydra")
+    m.settings.update(flat := flatten(settings.tree))
+    m.spend(len(flat) // 4)
+    stored = m.state(Store).primaries.get(config.name)
+    if stored is not None:
+        given, made = made, as_config(m, stored)
+        made.merge_in(m, given)
+    for part in () if stored is not None and config.absent == [config.name] else settings.open_parts:
+        _open(
+            m, made.select(m, part) if part else made, Value.unknown(*settings.gaps or ["a config that is not at hand"])
+        )
+    if hidden := [word for word in words if word.text.startswith(HOLE)]:
+        _hide(m, made, Value.unknown(*hidden[0].needs), settings.given)
+    # A `${...}` that leads nowhere does no harm until it is read.
+    refusals = [Refusal(one) for one in config.failures if one.certain]
+    schema = Schema(os.path.basename(home), (), is_whole=not settings.open_parts)
+    record_parse(m, Parsed("hydra", schema, Verdict.of([*refusals, *config.findings])))
+    return made
+
+
+def _open(m: Machine, node: Thing | None, reason: Value) -> None:
+    if isinstance(node, Dict):
+        m.store(node.state, "open", reason)
+        for content in list(node.entries.values()):
+            _open(m, content if isinstance(content, Dict) else None, reason)
+
+
+def _hide(m: Machine, node: Dict, reason: Value, given: dict[str, Value]) -> None:
+    """An unknown word may override any key that the command does not give."""
+    m.store(node.state, "open", reason)
+    for name, content in list(node.entries.items()):
+        if isinstance(content, Dict):
+            _hide(m, content, reason, given)
+        elif isinstance(content, Value) and content.key not in given:
+            m.store(node.entries, name, reason.but(key=content.key))
+
+
+@MODELS.function("hydra.*.get_class", "hydra.*.get_method", "hydra.*.get_object")
+def _locate(m: Machine, call: Call) -> Thing | None:
+    module, _, name = (call.text(0, "path") or "").rpartition(".")
+    if not all(part.isidentifier() for part in (*module.split("."), name)):
+        return None
+    return m.attribute(m.imports.module(module), name)
+
+
+@MODELS.function("hydra.*.instantiate", "hydra.*.call")
+def _instantiate(m: Machine, call: Call) -> Thing | None:
+    node = call.get(0, "config")
+    m.spend()
+    if isinstance(node, Sequence) and not node.content.is_open:
+        return Sequence(m.or_unknown(_instantiate(m, Call((one,)))) for one in node.content.known)
+    if not isinstance(node, Dict):
+        return node if isinstance(node, Value) else None
+    given = {**node.pairs(m), **call.keywords}
+    options = {name: given.pop(name) for name in list(given) if str(name).startswith("_") and str(name).endswith("_")}
+    if m.truth(options.get("_recursive_", node)).data is not False:
+        given = {name: _built(m, one) if name not in call.keywords else one for name, one in given.items()}
+    if "_target_" not in options:
+        return Config(given, node.opened_by)
+    target = options["_target_"]
+    callee = m.or_unknown(_locate(m, Call((target,)))) if text_of(target) else target
+    args = call.args[1:] or tuple(m.elements(options.get("_args_", Sequence())) or ())
+    arguments = Call(args, given, call.is_open or node.opened_by is not None)
+    return Partial(callee, arguments) if m.truth(options.get("_partial_", NONE)).data else m.call(callee, arguments)
+
+
+def _built(m: Machine, thing: Thing) -> Thing:
+    return m.or_unknown(_instantiate(m, Call((thing,)))) if isinstance(thing, Dict | Sequence) else thing

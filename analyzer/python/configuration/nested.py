@@ -1,0 +1,207 @@
+"""tyro, draccus, pyrallis, simple-parsing and jsonargparse: flags for nested dataclasses or a function's parameters."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING, NamedTuple
+
+from analyzer.python.configuration.annotations import Annotation, fields_of, read_annotation
+from analyzer.python.configuration.argparse import Parser
+from analyzer.python.configuration.commands import record_parse, words_of
+from analyzer.python.configuration.documents import load, yaml_with_exponents
+from analyzer.python.configuration.options import Option
+from analyzer.python.libraries import FunctionModel, Models
+from analyzer.python.libraries.dataclasses import default_of, is_in_init
+from analyzer.python.libraries.system import read_file
+from analyzer.python.runtime.classes import Class, Field, Instance
+from analyzer.python.runtime.containers import Dict
+from analyzer.python.runtime.functions import Function
+from analyzer.python.runtime.objects import Call, Native, Thing, Unknown, is_none, scalar
+from analyzer.python.terms import NONE, TRUE
+from analyzer.shell.model import Word
+from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+MODELS = Models()
+_DEEPEST = 6
+
+
+class Dialect(NamedTuple):
+    name: str
+    # Whether a bool is a pair of switches, and does not take a word.
+    has_switches: bool = False
+    # Whether a nested field's flag is its name alone.
+    is_flat: bool = False
+    config_flags: tuple[str, ...] = ()
+    # Whether all that it refuses is modelled.
+    is_strict: bool = False
+
+
+TYRO = Dialect("tyro", has_switches=True, is_strict=True)
+DRACCUS = Dialect("draccus", config_flags=("--config_path",), is_strict=True)
+SIMPLE_PARSING = Dialect("simple_parsing", is_flat=True, config_flags=("--config_path",))
+JSONARGPARSE = Dialect("jsonargparse", config_flags=("--config",))
+
+
+class Reading:
+    def __init__(self, m: Machine, dialect: Dialect) -> None:
+        self.m = m
+        self.dialect = dialect
+        self.parser = Parser(m, Call())
+        self.parser.name = dialect.name
+        self.is_whole = dialect.is_strict
+        # The fields whose class a flag may choose.
+        self.unread: set[str] = set()
+
+    def declare(self, target: Class | Function, prefix: str, template: Thing | None) -> None:
+        m = self.m
+        self.is_whole = self.is_whole and not (isinstance(target, Class) and target.foreign_bases)
+        for name, field in fields_of(target).items():
+            m.spend()
+            kind = read_annotation(m, field.scope, field.annotation)
+            default = m.attribute(template, name) if isinstance(template, Instance) else default_of(m, field)
+            if inner := _nested_class(kind, default, prefix):
+                self.declare(inner, f"{prefix}{name}.", default)
+            elif is_in_init(field):
+                self._add(field, prefix, kind, default)
+
+    def _add(self, field: Field, prefix: str, kind: Annotation, default: Thing | None) -> None:
+        m, dest = self.m, prefix + field.name
+        if not kind.scalar and not kind.is_list and isinstance(default, Value) and default.data is not None:
+            kind = Annotation(type(default.data).__name__) if isinstance(field.annotation, ast.Constant) else kind
+        if not kind.scalar:
+            self.is_whole = False
+            self.unread.add(dest)
+        names = [f"--{dest}", *([f"--{field.name}"] if self.dialect.is_flat else [])]
+        option = Option(dest, _both_spellings(names), field.span, converter=_converter(m, kind), choices=kind.choices)
+        option.default, option.is_required = NONE if default is None else default, default is None and bool(kind.scalar)
+        if kind.is_list:
+            option.nargs, option.converter = (
+                "*",
+                option.converter if self.dialect.has_switches else Unknown(is_library=True),
+            )
+        if kind.is_bool and self.dialect.has_switches and isinstance(scalar(option.default).data, bool):
+            option.action = "store_true"
+            negations = _both_spellings([f"--{prefix}no_{field.name}"])
+            self.parser.add(m, Option(dest, negations, field.span, "store_false", default=option.default))
+        elif kind.is_bool:
+            option.nargs, option.const = "?", TRUE
+        self.parser.add(m, option)
+
+    def parse(self, words: list[Word]) -> Dict:
+        m = self.m
+        for flag in self.dialect.config_flags:
+            self.parser.add(m, Option(flag[2:], (flag,), m.here))
+            for word, following in zip(words, [*words[1:], words[-1]] if words else [], strict=True):
+                if word.text.partition("=")[0] == flag:
+                    self.take_file(
+                        word.value(word.text[len(flag) + 1 :], "config")
+                        if "=" in word.text
+                        else following.value(key="config")
+                    )
+        if not self.is_whole:
+            self.parser.forget(m, m.unknown())
+        outcome = self.parser.parse(m, words, True, Dict())
+        record_parse(m, outcome.parsed)
+        chosen = [flag.key for flag in outcome.parsed.flags.flags if not flag.known]
+        for dest in self.unread:
+            if any(key.startswith(f"{dest}.") for key in chosen):
+                outcome.values.put(m, dest, Unknown())
+        if outcome.parsed.flags.positionals:
+            # A subcommand or a positional argument may choose other defaults.
+            given = {flag.key for flag in outcome.parsed.flags.flags}
+            for dest in [dest for dest in outcome.values.entries if dest not in given]:
+                outcome.values.put(m, dest, m.unknown())
+        return outcome.values
+
+    def take_file(self, path: Value) -> None:
+        m = self.m
+        loaded = load(m, read_file(m, path), yaml_with_exponents)
+        entries = _flattened(m, loaded, "") if isinstance(loaded, Dict) else {}
+        self.parser.do_set_defaults(m, Call((), entries, not isinstance(loaded, Dict)))
+        for option, _ in self.parser.declared():
+            option.is_required = False
+            if any(key.startswith(f"{option.dest}.") for key in entries):
+                option.default = Unknown()
+
+    def build(self, target: Class | Function, prefix: str, values: Dict, template: Thing | None) -> Thing:
+        m, keywords = self.m, {}
+        for name, field in fields_of(target).items():
+            dest = prefix + name
+            if dest in values.entries:
+                keywords[name] = m.read(values.entries, dest)
+            elif is_in_init(field):
+                default = m.attribute(template, name) if isinstance(template, Instance) else default_of(m, field)
+                inner = _nested_class(read_annotation(m, field.scope, field.annotation), default, prefix)
+                keywords[name] = self.build(inner, f"{dest}.", values, default) if inner else Unknown()
+        return m.call(target, Call((), keywords))
+
+
+def _nested_class(kind: Annotation, default: Thing | None, prefix: str) -> Class | None:
+    cls = kind.cls
+    if cls is None or not cls.all_fields or cls.foreign_bases or kind.is_optional or prefix.count(".") > _DEEPEST:
+        return None
+    return default.cls if isinstance(default, Instance) and cls in default.cls.lineage else cls
+
+
+def _converter(m: Machine, kind: Annotation) -> Thing:
+    converter = kind.converter(m)
+    if not kind.is_optional:
+        return converter
+    return Native(lambda m, call: NONE if call.text(0) in ("None", "null") else m.call(converter, call))
+
+
+def _both_spellings(names: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(one for name in names for one in (name.replace("_", "-"), name)))
+
+
+def _flattened(m: Machine, mapping: Dict, prefix: str) -> dict[str, Thing]:
+    flat: dict[str, Thing] = {}
+    for name, content in mapping.pairs(m).items():
+        flat |= (
+            _flattened(m, content, f"{prefix}{name}.") if isinstance(content, Dict) else {f"{prefix}{name}": content}
+        )
+    return flat
+
+
+def parse_for(m: Machine, dialect: Dialect, target: Thing, call: Call) -> Thing | None:
+    if not isinstance(target, Function) and not (isinstance(target, Class) and target.all_fields):
+        return None
+    reading, template = Reading(m, dialect), call.get(None, "default")
+    reading.is_whole = reading.is_whole and call.keywords.keys() <= {"args", "default", "description", "config_class"}
+    reading.declare(target, "", template)
+    if not is_none(path := call.value(None, "config_path")):
+        reading.take_file(path)
+    values = reading.parse(words_of(m, call.get(None, "args")))
+    if not is_none(template) and not isinstance(template, Instance):
+        values.forget(m, m.unknown())
+    return reading.build(target, "", values, template)
+
+
+def _parse(dialect: Dialect) -> FunctionModel:
+    return lambda m, call: parse_for(m, dialect, call.get(0, "config_class"), call)
+
+
+MODELS.function("tyro.cli")(_parse(TYRO))
+MODELS.function("draccus.parse", "pyrallis.parse")(_parse(DRACCUS))
+MODELS.function("simple_parsing.parse")(_parse(SIMPLE_PARSING))
+MODELS.function("jsonargparse.CLI", "jsonargparse.auto_cli")(_parse(JSONARGPARSE))
+
+
+@MODELS.function("draccus.wrap", "pyrallis.wrap")
+def _wrap(m: Machine, options: Call) -> Thing:
+    def decorate(m: Machine, call: Call) -> Thing:
+        function = call.get(0)
+        if not isinstance(function, Function) or not function.parameters:
+            return function
+
+        def wrapper(m: Machine, given: Call) -> Thing:
+            cls = read_annotation(m, function.scope, function.parameters[0].annotation).cls
+            config = parse_for(m, DRACCUS, cls, options) if cls else None
+            return m.call(function, given.after(m.or_unknown(config)))
+
+        return Native(wrapper)
+
+    return Native(decorate)

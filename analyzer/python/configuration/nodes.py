@@ -1,0 +1,139 @@
+"""Dicts whose keys are also attributes: EasyDict, ml_collections, yacs and their kin."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING
+
+from analyzer.python.configuration.documents import load, plain_yaml
+from analyzer.python.libraries import Models
+from analyzer.python.libraries.collections import fill
+from analyzer.python.libraries.reflection import copy_of
+from analyzer.python.libraries.system import read_file
+from analyzer.python.runtime.containers import Dict, Sequence
+from analyzer.python.runtime.merging import Maybe, merge
+from analyzer.python.runtime.objects import Call, Native, Thing, scalar, text_of
+from analyzer.python.sources import parse_expression
+from analyzer.python.terms import NONE, TRUE, as_setting, constant
+from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+MODELS = Models()
+
+
+class Node(Dict):
+    also_is: tuple[str, ...] = ("EasyDict", "ConfigDict", "CfgNode", "Munch")
+
+    def blank(self) -> Node:
+        return type(self)()
+
+    def attribute(self, m: Machine, name: str) -> Thing:
+        if method := getattr(self, f"do_{name}", None):
+            return Native(method)
+        if name == "__dict__":
+            return self
+        if hasattr(dict, name) and name not in self.entries:
+            return super().attribute(m, name)
+        found = self.get(m, name)
+        if found is None:
+            return m.fail("AttributeError", f"Missing key {name}", *([] if self.source is None else [self.source]))
+        return found
+
+    def has_attribute(self, m: Machine, name: str) -> Value:
+        return TRUE if hasattr(dict, name) or hasattr(self, f"do_{name}") else self.contains(m, constant(name))
+
+    def set_attribute(self, m: Machine, name: str, content: Thing) -> None:
+        self.put(m, name, content)
+
+    def put(self, m: Machine, key: object, content: Thing) -> None:
+        is_number = isinstance(content, Value) and content.number is not None and bool(content.spans)
+        named = as_setting(content, str(key)) if isinstance(content, Value) and is_number else content
+        super().put(m, key, self.adopted(m, named))
+
+    def adopted(self, m: Machine, content: Thing) -> Thing:
+        """A plain dict inside it becomes a node too."""
+        if type(content) is not Dict:
+            return content
+        m.spend()
+        node = self.blank()
+        node.source = content.source
+        node.update(m, content)
+        return node
+
+    def merge_in(self, m: Machine, other: Dict) -> None:
+        """Nodes are merged, `???` leaves what is there, and anything else replaces it."""
+        m.spend()
+        if other.opened_by is not None:
+            m.forget([self], other.opened_by)
+        self.source = other.source if self.source is None else self.source
+        for key, content in Dict.pairs(other, m).items():
+            old = self.entries.get(key)
+            if isinstance(other.entries[key], Maybe):
+                m.store(self.entries, key, Maybe(m.unknown()) if old is None else merge(m.unknown(), content, old))
+            elif isinstance(old, Node) and isinstance(content, Dict):
+                old.merge_in(m, content)
+            elif text_of(content) != "???" or old is None:
+                self.put(m, key, copy_of(m, content, {}) if isinstance(content, Dict) else content)
+
+    def assign(self, m: Machine, dotted: str, content: Thing) -> None:
+        name, _, rest = dotted.partition(".")
+        if not rest:
+            self.merge_in(m, Dict({name: content}))
+            return
+        if name not in self.entries:
+            self.put(m, name, self.blank())
+        inner = self.entries[name]
+        if isinstance(inner, Node):
+            inner.assign(m, rest, content)
+        else:
+            m.store(self.entries, name, m.unknown())
+
+    def do_to_dict(self, m: Machine, call: Call) -> Thing:
+        return copy_of(m, self, {})
+
+
+@MODELS.function("easydict.EasyDict", "munch.Munch", "munch.munchify", "addict.Dict", "box.Box")
+@MODELS.function("ml_collections.*.ConfigDict")
+def _node(m: Machine, call: Call) -> Thing:
+    return fill(m, Node(), call)
+
+
+class YacsNode(Node):
+    def do_clone(self, m: Machine, call: Call) -> Thing:
+        return copy_of(m, self, {})
+
+    def do_freeze(self, m: Machine, call: Call) -> Thing:
+        return NONE
+
+    do_defrost = do_set_new_allowed = do_freeze
+
+    def do_dump(self, m: Machine, call: Call) -> Thing:
+        return m.unknown()
+
+    def do_merge_from_other_cfg(self, m: Machine, call: Call) -> Thing:
+        self.merge_in(m, m.as_dict(call.get(0)) or Dict(opened_by=scalar(call.get(0))))
+        return NONE
+
+    def do_merge_from_file(self, m: Machine, call: Call) -> Thing:
+        return self.do_merge_from_other_cfg(m, Call((load(m, read_file(m, call.value(0)), plain_yaml),)))
+
+    def put(self, m: Machine, key: object, content: Thing) -> None:
+        """yacs reads a text as a Python literal where it is one."""
+        tree = parse_expression(text_of(content) or "")
+        if isinstance(content, Value) and isinstance(tree, ast.Constant) and isinstance(tree.value, int | float):
+            content = content.but(data=tree.value)
+        super().put(m, key, content)
+
+    def do_merge_from_list(self, m: Machine, call: Call) -> Thing:
+        items = m.elements(call.get(0)) if isinstance(call.get(0), Sequence) else None
+        keys = [text_of(one) for one in (items or [])[::2]]
+        if items is None or None in keys:
+            m.forget([self])
+        for key, content in zip(keys, (items or [])[1::2], strict=False):
+            self.assign(m, key or "", scalar(content).but(key=key or ""))
+        return NONE
+
+
+MODELS.function("yacs.*.CfgNode")(lambda m, call: fill(m, YacsNode(), Call(call.args[:1])))

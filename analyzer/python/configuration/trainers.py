@@ -1,0 +1,142 @@
+"""TrainingArguments and its kin, and the trainers that take them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from analyzer.python.libraries import FunctionModel, Models
+from analyzer.python.runtime.classes import Class, Instance
+from analyzer.python.runtime.containers import Dict
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, name_of
+from analyzer.python.terms import NONE
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+MODELS = Models()
+_METHODS = ("SFT", "DPO", "GRPO", "PPO", "KTO", "ORPO", "CPO", "RLOO", "Reward", "OnlineDPO", "GKD", "PRM", "BCO")
+_CONFIGS = (
+    "transformers.*.TrainingArguments",
+    "transformers.*.Seq2SeqTrainingArguments",
+    *(f"trl.*.{one}Config" for one in _METHODS),
+)
+_TRAINERS = ("transformers.*.Trainer", "transformers.*.Seq2SeqTrainer", *(f"trl.*.{one}Trainer" for one in _METHODS))
+# Each of these also resets the settings that it is not given.
+_SETTERS = ("set_training", "set_evaluate", "set_save", "set_logging", "set_lr_scheduler", "set_dataloader")
+
+
+class ConfigMade(NamedTuple):
+    """The event of making a library's config, or an instance of the project's subclass of one."""
+
+    name: str
+    instance: Instance
+    given: Call
+    is_parsed: bool
+
+
+class TrainerMade(NamedTuple):
+    name: str
+    # The project's subclass, if it is one.
+    cls: Class | None
+    config: Thing
+
+
+class TrainingStarted(NamedTuple):
+    config: Thing
+    attributes: Mapping[object, object]
+
+
+class Parsing:
+    """Whether a parser is making the config that is being made."""
+
+    def __init__(self, m: Machine) -> None:
+        self.call: Call | None = None
+
+
+def note_parsed(m: Machine, cls: Thing, call: Call) -> Thing:
+    """Makes an instance of a dataclass for a parser."""
+    parsing = m.state(Parsing)
+    parsing.call = call
+    try:
+        if isinstance(cls, Unknown) and not m.libraries.function(cls.name):
+            return _instance(cls, call)
+        return m.call(cls, call)
+    finally:
+        parsing.call = None
+
+
+def _instance(base: Thing, call: Call) -> Instance:
+    return Instance(Class(name_of(base).rpartition(".")[2], [base]), Dict(call.keywords))
+
+
+class ConfigBase(Object):
+    """The part of a config that the library defines."""
+
+    def __init__(self, name: str, instance: Instance) -> None:
+        self.type_name = name
+        self.instance = instance
+
+    def attribute(self, m: Machine, name: str) -> Thing:
+        if name in _SETTERS:
+            self.instance.attributes.forget(m, m.unknown())
+        return self.member(name)
+
+
+def _config(dotted: str) -> FunctionModel:
+    def model(m: Machine, call: Call) -> Thing:
+        call = Call((), {**dict(zip(("output_dir",), call.args, strict=False)), **call.keywords}, call.is_open)
+        base = Unknown(dotted, is_library=True)
+        extending = [one for one in m.subclass_instances[-1:] if _extends(one, base.last_name) and "base" in one.state]
+        instance = extending[0] if extending else _instance(base, call)
+        for name, thing in call.keywords.items() if extending else ():
+            instance.attributes.put(m, name, thing)
+        parsed = m.state(Parsing).call
+        m.record(ConfigMade(base.last_name, instance, parsed or call, parsed is not None))
+        part = ConfigBase(dotted, instance)
+        if extending:
+            return part
+        instance.state["base"] = part
+        return instance
+
+    return model
+
+
+def _extends(instance: Instance, name: str) -> bool:
+    return any(name_of(base).rpartition(".")[2] == name for base in instance.cls.foreign_bases)
+
+
+class Trainer(Object):
+    def __init__(self, name: str, config: Thing) -> None:
+        self.type_name = name
+        self.config = config
+
+    def attribute(self, m: Machine, name: str) -> Thing:
+        return self.config if name == "args" and self.config is not NONE else super().attribute(m, name)
+
+    def do_train(self, m: Machine, call: Call) -> Thing:
+        m.record(
+            TrainingStarted(
+                self.config, dict(self.config.attributes.entries) if isinstance(self.config, Instance) else {}
+            )
+        )
+        return m.call_unknown(self.member("train"), call)
+
+
+def _trainer(dotted: str) -> FunctionModel:
+    def model(m: Machine, call: Call) -> Thing:
+        name = dotted.rpartition(".")[2]
+        positional = [
+            one for one in call.args if isinstance(one, Instance) and isinstance(one.state.get("base"), ConfigBase)
+        ]
+        config = call.keywords.get("args", positional[0] if positional else NONE)
+        extending = [one.cls for one in m.subclass_instances[-1:] if _extends(one, name)]
+        m.record(TrainerMade(name, extending[0] if extending else None, config))
+        m.call_unknown(Unknown(dotted, is_library=True), call)
+        return Trainer(dotted, config)
+
+    return model
+
+
+MODELS.functions |= {pattern: _config(pattern.replace(".*", "")) for pattern in _CONFIGS}
+MODELS.functions |= {pattern: _trainer(pattern.replace(".*", "")) for pattern in _TRAINERS}
