@@ -9,10 +9,15 @@ from analyzer.errors import InputError
 
 if TYPE_CHECKING:
     from analyzer.files import Files, Workspace
+    from analyzer.launch.model import Launch
     from analyzer.python.entry import EntryScript
     from analyzer.shell.model import Word
 
 _READ: WeakKeyDictionary[Files, dict[tuple[str, str], EntryScript | None]] = WeakKeyDictionary()
+
+
+def read_program(launch: Launch) -> EntryScript | None:
+    return read_entry(launch.program, launch.is_module, launch.workspace)
 
 
 def read_entry(program: Word, is_module: bool, workspace: Workspace) -> EntryScript | None:

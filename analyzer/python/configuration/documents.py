@@ -92,8 +92,12 @@ def plain_yaml(source: Source) -> Value:
 
 def yaml_with_exponents(source: Source) -> Value:
     """Loaders other than PyYAML's own read `1e-4` as a number."""
-    is_number = lambda value: isinstance(value.data, str) and _EXPONENT.fullmatch(value.data)  # noqa: E731
-    return _changed(read_yaml(source), lambda value: value.but(data=float(value.data)) if is_number(value) else value)
+    return _changed(read_yaml(source), _with_exponent)
+
+
+def _with_exponent(value: Value) -> Value:
+    is_number = isinstance(value.data, str) and _EXPONENT.fullmatch(value.data)
+    return value.but(data=float(value.data.replace("_", ""))) if is_number else value
 
 
 def toml(source: Source) -> Value:

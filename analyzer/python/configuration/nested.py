@@ -112,8 +112,8 @@ class Reading:
         if outcome.parsed.flags.positionals:
             # A subcommand or a positional argument may choose other defaults.
             given = {flag.key for flag in outcome.parsed.flags.flags}
-            for dest in [dest for dest in outcome.values.entries if dest not in given]:
-                outcome.values.put(m, dest, m.unknown())
+            for name in outcome.values.entries.keys() - given:
+                outcome.values.put(m, name, m.unknown())
         return outcome.values
 
     def take_file(self, path: Value) -> None:
