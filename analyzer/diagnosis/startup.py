@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from analyzer.diagnosis.stated_releases import is_ruled_out
 from analyzer.diagnosis.wording import name_edits, name_effects, name_eras, setting_name
 from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.engine.suggest import identity, lifting_era, suggest
@@ -55,7 +56,7 @@ def judge_failures(prediction: Prediction, fixed: Sequence[Failure]) -> list[Jud
 
 
 def other_eras(prediction: Prediction) -> Iterator[Finding]:
-    """What would stop a launch that starts in the leading era: a warning for newer releases, a note for older."""
+    """What would stop a launch that starts in the leading era: a warning for newer releases that it may meet."""
     observed = prediction.observed
     # A log that got this far shows the release that is in use, and what others would do is beside the point.
     has_started = observed and (observed.trained or observed.crashes or observed.bar or observed.settings)
@@ -65,9 +66,14 @@ def other_eras(prediction: Prediction) -> Iterator[Finding]:
     stock = [scenario for scenario in prediction.scenarios if not scenario.era.fork]
     rank = next((index for index, scenario in enumerate(stock) if scenario is prediction.leading), 0)
     newer, older = _new_failures(prediction, stock[:rank], known), _new_failures(prediction, stock[rank + 1 :], known)
+    launch, leading = prediction.setup.launch, prediction.leading.era
+    in_reach = [
+        one for one in stock[:rank] if newer and one.plan.failures and not is_ruled_out(launch, one.era, leading)
+    ]
+    of_newer = Severity.WARNING if _new_failures(prediction, in_reach, known) else Severity.NOTE
     if removed := [failure for failure in reversed(newer) if failure.absence is Absence.REMOVED]:
-        yield _rejected_by_newer(prediction, removed)
-    for failures, severity in ((newer, Severity.WARNING), (older, Severity.NOTE)):
+        yield _rejected_by_newer(prediction, removed)._replace(severity=of_newer)
+    for failures, severity in ((newer, of_newer), (older, Severity.NOTE)):
         for failure in [failure for failure in failures if failure.certain and not failure.absence][:1]:
             eras = name_eras(prediction, _failing(prediction, failure)) or "some releases"
             finding = _located(prediction, failure)

@@ -139,7 +139,9 @@ class Prediction:
         if (doubt := inputs.setup.doubt) and doubt.covers_failures:
             plan.failures = [one._replace(certain=False) for one in plan.failures]
         elif self._is_command_partial:
-            plan.failures = [one._replace(certain=False) if _command_may_mend(one) else one for one in plan.failures]
+            plan.failures = [
+                one._replace(certain=False) if _command_may_mend(one, inputs.launch) else one for one in plan.failures
+            ]
         return Scenario(era, plan, compare(self.framework, plan, self.observed, era) if self.observed else ())
 
     def _shortfall(self, scenario: Scenario) -> Shortfall:
@@ -196,11 +198,11 @@ def _is_partial(launch: Launch) -> bool:
     )
 
 
-def _command_may_mend(failure: Failure) -> bool:
+def _command_may_mend(failure: Failure, launch: Launch) -> bool:
     """Whether it is about a setting that is left out, and that the unseen part of the command may give."""
-    return failure.finding.rule is MISSING_SETTING or any(
-        value.origin is Origin.DEFAULT and value.key for value in failure.values
-    )
+    leaves = (leaf for value in failure.values for leaf in value.leaves())
+    defaults = (*failure.values, *(leaf for leaf in leaves if leaf.key == "gpus_per_node" and launch.recipe))
+    return failure.finding.rule is MISSING_SETTING or any(one.origin is Origin.DEFAULT and one.key for one in defaults)
 
 
 def _shows(crash: Crash, sign: str) -> bool:

@@ -51,7 +51,7 @@ def recognise_launch(launch: Launch, entry: EntryScript | None) -> Recognition:
     names = (*entry.imports, *entry.parsed_classes, *(call.name for call in entry.calls)) if entry else ()
     signature = " ".join((*words, *names)).lower()
     hinted = (
-        load(declaration)
+        load(declaration).for_program(entry)
         for declaration in REGISTRY
         if launch.launcher in declaration.commands
         # What a framework's own command does is for that framework alone to say.

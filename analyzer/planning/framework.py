@@ -70,6 +70,10 @@ class Framework(ABC):
     def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         """NO also for the framework's commands that do not train."""
 
+    def for_program(self, program: EntryScript | None) -> Framework:
+        """The framework as it holds for one program, where that program's own code decides what its log looks like."""
+        return self
+
     def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         return Match.NO
 

@@ -49,3 +49,34 @@ def test_processes_that_the_script_does_not_show_are_unknown(analyze, script, fi
 def test_a_script_read_in_part_is_not_said_to_start(analyze):
     assert analyze(f"{TRAIN} 4").run["starts"] == "yes"
     assert analyze(f"{UNREADABLE_SYNTAX.fires.script}\n{TRAIN} 4")["runs"][-1]["starts"] != "yes"
+
+
+@pytest.mark.parametrize(
+    ("files", "severity"),
+    [
+        ({}, "warning"),
+        ({"README.md": "pip install 'transformers>=4.40'\n"}, "warning"),
+        ({"README.md": "pip install torch transformers==4.43.4\n"}, "note"),
+        ({"setup.sh": "pip install git+https://github.com/huggingface/transformers.git@336dc69d63\n"}, "note"),
+        ({"setup.sh": "# pip install transformers==4.43.4\n"}, "warning"),
+    ],
+)
+def test_releases_that_the_project_does_not_use(analyze, files, severity):
+    report = analyze(f"{TRAIN} 4 --evaluation_strategy no", files=files)
+    assert report.finding("unknown-setting")["severity"] == severity
+
+
+def test_a_recipe_alone_does_not_fail_on_a_process_count_that_its_command_may_change(analyze):
+    recipe = "model_name_or_path: m\nnum_processes: 1\nper_device_train_batch_size: 4\nnum_generations: 6\n"
+    report = analyze(None, "grpo.yaml", files={"grpo.yaml": recipe})
+    assert (report.rules("error"), report.rules("warning")) == ([], ["batch-not-divisible"])
+
+
+def test_a_pin_beside_the_entry_script(analyze):
+    files = {
+        ".git/HEAD": "",
+        "src/train.py": "import transformers\n",
+        "src/setup.py": "deps = ['transformers==4.43.4']\n",
+    }
+    report = analyze(f"{TRAIN} 4 --evaluation_strategy no".replace("train.py", "src/train.py"), files=files)
+    assert report.finding("unknown-setting")["severity"] == "note"

@@ -5,7 +5,7 @@ From trl/trainer/grpo_trainer.py and grpo_config.py, 0.14 to 1.20, and R1-V's tr
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from analyzer.findings import Finding
 from analyzer.frameworks.trainer.framework import Trainer
@@ -110,6 +110,15 @@ class Grpo(GroupSampling, TrlTrainer):
         copied = [one.bases for one in (entry.classes if entry else ()) if "GRPO" in one.name]
         is_copy = all(any(base in bases for bases in copied) for base in ("Trainer", "TrainingArguments"))
         return Match.CERTAIN if is_copy else super().recognise(launch, entry)
+
+    def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
+        """A recipe that leaves num_generations at its default still samples completions, as online DPO's does."""
+        samples = not recipe.keys().isdisjoint(("reward_funcs", "use_vllm"))
+        is_online_dpo = not recipe.keys().isdisjoint(
+            ("reward_model_path", "judge", "missing_eos_penalty", "max_new_tokens")
+        )
+        is_trl = "model_name_or_path" in recipe and "per_device_train_batch_size" in recipe and "stage" not in recipe
+        return Match.LIKELY if is_trl and samples and not is_online_dpo else super().recognise_recipe(recipe)
 
     def recognise_log(self, log: Log) -> Match:
         return Match.POSSIBLE if refusal_in(log) else super().recognise_log(log)
