@@ -36,7 +36,7 @@ def read_config(path: Value, workspace: Workspace) -> Config:
     source = None
     try:
         source = workspace.read(str(path)) if path.known else None
-        document = read_document(source) if source else None
+        document = read_document(source, workspace.files) if source else None
     except MalformedDocument as error:
         if source and HOLE in source.text:
             # What the script fills in may be what makes it valid.
@@ -50,3 +50,16 @@ def read_config(path: Value, workspace: Workspace) -> Config:
         finding = MALFORMED_CONFIG.finding(str(error).removesuffix("."), locate(path), subject=str(path))
         return unread._replace(failures=(Failure(finding, _SIGNATURES, certain=False),))
     return Config(document) if document is not None and isinstance(document.data, dict) else unread
+
+
+def repeated_key_failures(document: Value | None, loader: str) -> list[Failure]:
+    """For a loader that refuses a key written twice, as OmegaConf's and DeepSpeed's do."""
+    from analyzer.settings.documents import repeated_keys
+
+    failures = []
+    for key, value in () if document is None else repeated_keys(document):
+        places = [Location(value.spans[0]), Location(value.spans[1], "first written here")]
+        message = f"{key} is written twice, which {loader} refuses"
+        finding = MALFORMED_CONFIG.finding(message, places, ["keep one of them"], subject=key)
+        failures.append(Failure(finding, (f"found duplicate key {key}", "Duplicate keys in DeepSpeed config")))
+    return failures

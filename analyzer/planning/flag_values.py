@@ -1,72 +1,39 @@
-"""The values that plain argparse refuses, for programs whose flags' kinds are known."""
+"""Flags of programs whose settings are known only in part."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
-from analyzer.findings import Failure, Location
-from analyzer.planning.errors import INVALID_VALUE, UNKNOWN_SETTING, failure
-from analyzer.settings.flags import Arity, Flag, Flags
+from analyzer.findings import Failure
+from analyzer.python.entry import EntryScript
+from analyzer.settings.checker.command import check_command
+from analyzer.settings.flags import Arity, Flags
+from analyzer.settings.schema import Kind, Schema, Setting
 from analyzer.source import HOLE
 
-# A flag's kind is one of these, `int`, `float` or `text`.
-_ARITIES = {"switch": Arity.SWITCH, "list": Arity.MANY}
-_NUMBERS: dict[str, tuple[type[int] | type[float], str]] = {
-    "int": (int, "a whole number"),
-    "float": (float, "a number"),
-}
 UNRECOGNISED = "unrecognized arguments:"
+# A value may be left out of each, so that only the check of the script's own parser objects to one that is.
+_NARGS: dict[Arity, int | str] = {Arity.SWITCH: 0, Arity.ONE: "?", Arity.OPTIONAL: "?", Arity.MANY: "*"}
 
 
-def arity(kind: str) -> Arity:
-    return _ARITIES.get(kind, Arity.ONE)
-
-
-def refused_value(flag: Flag, kind: str) -> Iterator[Failure]:
-    value, text = flag.value(), flag.value().data
-    if kind != "switch" and not flag.words:
-        message, signatures, help = (
-            f"{flag.spelling} needs a value",
-            [f"{flag.spelling}: expected"],
-            "is a variable empty?",
-        )
-    elif kind in _NUMBERS and isinstance(text, str) and not parses(_NUMBERS[kind][0], text):
-        message, signatures = (
-            f"{flag.spelling} takes {_NUMBERS[kind][1]}, not `{text}`",
-            [f"invalid {kind} value: {text!r}"],
-        )
-        help = f"write {int(float(text))}" if re.fullmatch(r"\d{1,9}(\.0*|e\+?\d)", text) else ""
-    else:
-        return
-    yield failure(INVALID_VALUE, message, [value], signatures, help=filter(None, [help]))._replace(values=())
+def own_settings(entry: EntryScript | None, schema: Schema) -> list[Setting]:
+    """The entry script's own flags, to be read beside those of a framework's schema."""
+    flags = entry.own_flags if entry else {}
+    settings = [Setting(key, nargs=_NARGS[flag.arity]) for key, flag in flags.items()]
+    # A name of one letter is a short flag.
+    return [
+        one._replace(spellings=(*schema.spellings(one), f"-{one.name}")) if len(one.name) == 1 else one
+        for one in settings
+    ]
 
 
 def check_whole_numbers(flags: Flags, keys: Collection[str]) -> list[Failure]:
-    """For a program of which only these flags' kinds are known."""
-    return [found for flag in flags.flags if flag.key in keys for found in refused_value(flag, "int")]
+    """For a program of which only these flags' types are known."""
+    given = tuple(flag for flag in flags.flags if flag.key in keys)
+    schema = Schema("", tuple(Setting(flag.key, Kind.INT, spellings=(flag.spelling,)) for flag in given))
+    return check_command(Flags(given, (), ()), schema).failures()
 
 
 def hidden_flags(flags: Flags) -> tuple[str, ...]:
     """What is needed to read the words, such as `$OPTIONS`, that may hold more flags."""
     return tuple(dict.fromkeys(need for word in flags.opaque if word.text == HOLE for need in word.needs))
-
-
-def stray_word(flags: Flags) -> Iterator[Failure]:
-    """The first word that no flag takes. One that follows an unknown word may be its value."""
-    for word in flags.positionals[:1]:
-        if word.known and not flags.opaque:
-            is_truth = word.text.lower() in ("true", "false")
-            help = "a switch takes no value: give it or leave it out" if is_truth else "quote a value that holds blanks"
-            message = f"the argument `{word.text}` belongs to no flag"
-            finding = UNKNOWN_SETTING.finding(message, [Location(word.span)], [help], subject=word.text)
-            yield Failure(finding, (f"{UNRECOGNISED} {word.text}",))
-
-
-def parses(kind: type[int] | type[float], text: str) -> bool:
-    try:
-        kind(text)
-    except ValueError:
-        # A placeholder such as `<steps>` is there to be filled in.
-        return bool(re.search(r"[<{].*[>}]", text))
-    return True

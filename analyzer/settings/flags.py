@@ -69,6 +69,12 @@ class Flags(NamedTuple):
     positionals: tuple[Word, ...]
     # Words that begin with an unknown part and stand where a flag could: they may hold any flags, or none.
     opaque: tuple[Word, ...]
+    # For each positional word that follows a flag, the last flag before it.
+    preceding: Mapping[Word, Flag] = {}
+
+    @property
+    def spellings(self) -> set[str]:
+        return {flag.spelling for flag in self.flags}
 
     def settings(self) -> Settings:
         settings = Settings()
@@ -112,6 +118,7 @@ def split_flags(words: Sequence[Word], identify: Callable[[str], Identity], stop
     flags: list[Flag] = []
     positionals: list[Word] = []
     opaque: list[Word] = []
+    preceding: dict[Word, Flag] = {}
     index = 0
     while index < len(words):
         word = words[index]
@@ -136,7 +143,9 @@ def split_flags(words: Sequence[Word], identify: Callable[[str], Identity], stop
             break
         else:
             positionals.append(word)
-    return Flags(tuple(flags), tuple(positionals), tuple(opaque))
+            if flags:
+                preceding[word] = flags[-1]
+    return Flags(tuple(flags), tuple(positionals), tuple(opaque), preceding)
 
 
 def _resolve(name: str, known: Collection[str], aliases: Mapping[str, str], abbreviations: bool) -> str:

@@ -64,6 +64,12 @@ class Setting(NamedTuple):
         return Range(release(self.added) if self.added else FIRST, release(self.removed) if self.removed else FUTURE)
 
 
+def lifetime(declarations: Sequence[Setting]) -> Range:
+    """From the first release that has any of them to the last."""
+    spans = [setting.releases for setting in declarations]
+    return Range(min(span.low for span in spans), max(span.high for span in spans))
+
+
 def is_in_every_release(declarations: Sequence[Setting]) -> bool:
     """Whether the declarations, oldest first, follow each other without a gap from the first release to the last."""
     reached: dict[str, str] = {}

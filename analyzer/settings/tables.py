@@ -27,7 +27,8 @@ class Table:
         self.releases: list[str] = list(generated["releases"])
         self._separator = Separator(generated["separator"])
         self._groups: Mapping[str, Mapping[str, list[dict[str, Any]]]] = generated["groups"]
-        self.successors: Mapping[str, str] = curated.get("successors", {})
+        # A list where the programs differ, of which each takes the name that it has.
+        self.successors: Mapping[str, str | list[str]] = curated.get("successors", {})
         self.advice: Mapping[str, str] = curated.get("advice", {})
         self.conditions: list[Condition] = [read_condition(one, self.package) for one in curated.get("conditions", ())]
         self._built: dict[str, tuple[Setting, ...]] = {}
@@ -47,6 +48,9 @@ class Table:
 
     def _read(self, settings: Mapping[str, list[dict[str, Any]]]) -> Iterator[Setting]:
         for name, entries in settings.items():
+            successor = self.successors.get(name, "")
+            if isinstance(successor, list):
+                successor = next((other for other in successor if other in settings), "")
             for entry in entries:
                 yield Setting(
                     name,
@@ -59,7 +63,7 @@ class Table:
                     package=self.package,
                     added=entry.get("added", ""),
                     removed=entry.get("removed", ""),
-                    successor=self.successors.get(name, ""),
+                    successor=successor,
                     advice=self.advice.get(name, ""),
                 )
 

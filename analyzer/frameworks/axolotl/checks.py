@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from analyzer.frameworks.axolotl.command import ACCUMULATION
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import MISSING_SETTING, SETTINGS_CONFLICT, failure, is_on, refuse_together
+from analyzer.planning.errors import MISSING_SETTING, SETTINGS_CONFLICT, failure, is_on
 from analyzer.planning.plan import Plan
+from analyzer.settings.checker.keys import check_keys
+from analyzer.settings.checker.verdict import Verdict
+from analyzer.settings.conditions import check_conditions
 from analyzer.settings.store import Settings
+from analyzer.settings.tables import load_table
 
 _BATCH_KEYS = ("micro_batch_size", ACCUMULATION, "batch_size")
-_EXCLUSIVE = (
-    ("warmup_steps", "warmup_ratio", "warmup_steps and warmup_ratio are mutually"),
-    ("save_steps", "saves_per_epoch", "save_steps and saves_per_epoch are mutually"),
-    ("eval_steps", "evals_per_epoch", "eval_steps and evals_per_epoch are mutually"),
-    ("val_set_size", "test_datasets", "should not be used with test_datasets"),
-    ("deepspeed", "fsdp", "deepspeed and fsdp cannot be used together"),
-)
-# Each interval needs its strategy to be `steps`, or unset.
-_INTERVALS = (
-    ("save_steps", "save_strategy", "save_strategy and save_steps mismatch"),
-    ("eval_steps", "eval_strategy", "eval_strategy and eval_steps mismatch"),
-    ("evals_per_epoch", "eval_strategy", "must be empty or set to `steps`"),
-)
+_TABLE = "frameworks/axolotl/schema.json"
+
+
+def check_names(settings: Settings) -> Verdict:
+    """axolotl drops a key that it does not know, so only a near miss of one of its own is reported."""
+    schema = load_table(_TABLE).schema("axolotl", "config").but(ignores_unknown=True)
+    return check_keys(settings.given, schema, check_values=False)
 
 
 def check_config(plan: Plan, era: Era) -> None:
@@ -29,13 +27,7 @@ def check_config(plan: Plan, era: Era) -> None:
     written = Plan(Settings(plan.settings.given, plan.settings.gaps))
     settings = written.settings
     _check_batch(written, era)
-    for first, second, sign in _EXCLUSIVE:
-        refuse_together(written, first, second, sign)
-    for key, strategy_key, sign in _INTERVALS:
-        steps, when = settings.get(key), settings.get(strategy_key)
-        if is_on(steps) and is_on(when) and when.data != "steps":
-            message = f"{key} needs {strategy_key} to be `steps` or unset, not `{when}`"
-            written.failures.append(failure(SETTINGS_CONFLICT, message, [when, steps], [sign], suggest=False))
+    written.failures += check_conditions(load_table(_TABLE).conditions, settings, era)
     held_out = settings.number("val_set_size")
     asking = [value for value in map(settings.get, ("eval_steps", "eval_strategy")) if is_on(value)]
     has_no_data = held_out.number == 0 and settings.is_set("test_datasets") is False
@@ -50,8 +42,6 @@ def check_config(plan: Plan, era: Era) -> None:
 
 def _check_batch(plan: Plan, era: Era) -> None:
     settings = plan.settings
-    help = "remove batch_size: axolotl works it out"
-    refuse_together(plan, "batch_size", ACCUMULATION, "please set only one of gradient_accumulation_steps", help=help)
     values = [settings.get(key) for key in _BATCH_KEYS]
     given = [value for value in values if is_on(value)]
     if len(given) > 1 or not all(value.known for value in values):

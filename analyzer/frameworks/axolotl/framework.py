@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 
 from analyzer.findings import Finding, Location, locate
 from analyzer.frameworks.axolotl import COMMAND
-from analyzer.frameworks.axolotl.checks import check_config
+from analyzer.frameworks.axolotl.checks import check_config, check_names
 from analyzer.frameworks.axolotl.command import ACCUMULATION, MODULE, read_command
 from analyzer.frameworks.axolotl.data import dataset_paths, loaded_rows
 from analyzer.frameworks.trainer.framework import Trainer
@@ -89,6 +89,7 @@ class Axolotl(Trainer):
             program=program,
             settings=settings,
             layout=launch.layout,
+            findings=check_names(settings).findings,
             doubt=doubt,
             data_paths=dataset_paths(settings),
             setting_names={

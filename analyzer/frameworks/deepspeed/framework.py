@@ -9,9 +9,10 @@ import re
 from dataclasses import dataclass
 
 from analyzer.findings import Example, Rule, Severity
+from analyzer.frameworks.deepspeed.keys import check_deepspeed_keys
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
-from analyzer.planning.configs import read_config
+from analyzer.planning.configs import read_config, repeated_key_failures
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import MISSING_SETTING, failure, require_positive, spelt_out
 from analyzer.planning.framework import Framework, Match
@@ -19,6 +20,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
+from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.documents import flatten
 from analyzer.settings.flags import read_flags
 from analyzer.settings.store import Settings
@@ -106,17 +108,25 @@ class DeepSpeed(Framework):
         names = (*flags, *settings.given, *(program.names if program else ()))
         starts = [call.keywords for call in program.calls if call.name == "initialize"] if program else []
         passes_path = all("args" in given and given.keys().isdisjoint(("config", "config_params")) for given in starts)
+        reads_file = bool(starts) and passes_path and launch.launcher != "accelerate" and config.document is not None
+        keys = Verdict() if config.document is None else check_deepspeed_keys(config.document, launch)
+        # A script that loads the file itself may take keys out before DeepSpeed sees them.
+        failures = keys.failures() if reads_file else keys.uncertain().failures()
+        if reads_file:
+            failures += repeated_key_failures(config.document, "DeepSpeed")
         return _DeepSpeedSetup(
             launch=launch,
             program=program,
             settings=settings,
             layout=launch.layout,
+            failures=tuple(failures),
+            findings=keys.findings,
             setting_names=(BATCH, MICRO_BATCH, ACCUMULATION),
             micro_batch_key=MICRO_BATCH,
             accumulation_key=ACCUMULATION,
             splits_model=any(re.search(_SPLITS_MODEL, name) for name in names if "data_parallel" not in name),
             is_config_final=not any("batch" in flag or "accumulation" in flag for flag in flags),
-            reads_file=bool(starts) and passes_path and launch.launcher != "accelerate" and config.document is not None,
+            reads_file=reads_file,
         )
 
     def read_log(self, notes: LogNotes, setup: Setup) -> None:

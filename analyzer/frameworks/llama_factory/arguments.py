@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from analyzer.errors import nearest_names
 from analyzer.findings import Absence, Failure, Finding, locate
-from analyzer.frameworks.llama_factory.keys import PACKAGE, declared_keys, key_table
+from analyzer.frameworks.llama_factory.keys import PACKAGE, project_schema, stock_schema
 from analyzer.frameworks.llama_factory.launcher import is_enabled, uses_megatron
 from analyzer.frameworks.trainer.arguments import Arguments, read_arguments
-from analyzer.frameworks.trainer.parsing import Parsing
+from analyzer.frameworks.trainer.parsing import check_arguments
 from analyzer.launch.model import Launch
-from analyzer.planning.configs import read_config
+from analyzer.planning.configs import read_config, repeated_key_failures
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import INVALID_VALUE, failure, lacking_setting
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
@@ -23,8 +22,6 @@ from analyzer.source import HOLE
 from analyzer.values import Value
 
 _UNUSED = "not used by the HfArgumentParser"
-# A name that is longer or shorter than a known one by more letters than this has another word in it.
-_MOST_SLIPPED = 2
 
 
 def config_word(words: Sequence[Word]) -> Word | None:
@@ -40,43 +37,34 @@ class CommandLine:
         self._is_stock = is_stock
         self._overrides: Sequence[Word] = ()
         self._refusals: list[Failure] = []
+        self._repeated: list[Failure] = []
         self.findings: list[Finding] = []
         is_lenient = is_enabled(launch, "ALLOW_EXTRA_ARGS") is not False
-        table = key_table()
+        schema = project_schema(launch.workspace).but(is_whole=is_stock)
         if self._config is None:
-            arguments = read_arguments(launch, words, None, table, ())
-            written = {flag.key: (flag.spelling, flag.value()) for flag in arguments.flags}
+            arguments = read_arguments(launch, words, None, schema, ())
+            written = [flag.key for flag in arguments.flags.flags]
         else:
             arguments = self._read_file(launch, self._config, words[1:], is_lenient)
-            written = {key: (key, value) for key, value in arguments.recipe.items()}
+            written = list(arguments.recipe)
         self.settings, self.unreadable = arguments.settings, arguments.failures
         if not words:
             self.settings.gaps = ("the command's arguments",)
         # Megatron's adapter and KTransformers bring training arguments of their own.
         is_lenient |= uses_megatron(launch) or "use_kt" in self.settings
-        # Settings that no release has: a defect, or a fork's.
-        self.foreign = {
-            key: named
-            for key, named in written.items()
-            if key.removeprefix("no_") not in table.histories and key not in table.histories and HOLE not in key
-        }
-        # A copy in the project says for itself what it accepts, whatever its version number.
-        self._declared = declared_keys(launch.workspace)
-        self.is_forked = any(key in self._declared for key in self.foreign)
-        unchecked = self._declared | self.foreign.keys()
-        known = arguments._replace(
-            flags=[flag for flag in arguments.flags if flag.key not in unchecked],
-            recipe={key: value for key, value in arguments.recipe.items() if key not in unchecked},
-        )
-        self.parsing = None if is_lenient else Parsing(launch, known, None, table, is_stock)
+        # Settings that no release has: typos, or a fork's.
+        self.foreign = [key for key in written if key not in stock_schema() and HOLE not in key]
+        self.is_forked = any(key in schema for key in self.foreign)
+        self.parsing = None if is_lenient else check_arguments(launch, arguments, None, schema).allowing_forks()
 
     def _read_file(self, launch: Launch, path: Word, rest: Sequence[Word], is_lenient: bool) -> Arguments:
         config = read_config(path.value(key="config"), launch.workspace)
         # A word that is not known may be no file at all, and the flags after it the real settings.
         if path.text == HOLE and any(map(is_flag, rest)):
-            arguments = read_arguments(launch, rest, None, key_table(), ())
+            arguments = read_arguments(launch, rest, None, stock_schema(), ())
             arguments.settings.gaps = config.gaps
             return Arguments(arguments.settings)
+        self._repeated = repeated_key_failures(config.document, "OmegaConf")
         self._overrides = [word for word in rest if "=" in word.text and not is_flag(word)]
         if flags := [word for word in rest if is_flag(word)]:
             self._refuse_flag(flags[0], rest, is_lenient)
@@ -125,17 +113,6 @@ class CommandLine:
             )
         if self._config is not None:
             yield from self._file_failures(self._config, era)
-        for key, (name, value) in self.foreign.items() if self.parsing and self._is_stock else ():
-            if key in self._declared:
-                continue
-            nearest = nearest_names(key, key_table().histories.keys(), cutoff=0.85)[:1]
-            help = [f"did you mean {one}?" for one in nearest] or ["only a fork or a newer release accepts it"]
-            # Forks add settings, and keep the version number. A near miss is a defect all the same.
-            is_slip = any(abs(len(key) - len(one)) <= _MOST_SLIPPED for one in nearest)
-            is_sure = is_slip and era.allowed[PACKAGE].high <= (0, 9, 6)
-            why = "is not a setting of LLaMA-Factory"
-            signatures = (f"'{name}'", f"'{name}=")
-            yield lacking_setting(name, value, why, signatures, absence=None, certain=is_sure, help=help)
 
     def _file_failures(self, path: Word, era: Era) -> Iterator[Failure]:
         if path.text.endswith(".json"):
@@ -145,6 +122,9 @@ class CommandLine:
                 help = ["rename it to end in .yaml: JSON is valid YAML"]
                 yield failure(INVALID_VALUE, message, [path.value(key="config")], signatures, help=help, suggest=False)
             return
+        # Earlier releases load the file with PyYAML, which keeps the last value.
+        if self._repeated and era.since(PACKAGE, "0.9.4"):
+            yield from self._repeated
         rate = self.settings.given.get("learning_rate")
         match = re.fullmatch(r"(\d+)([eE]-\d+)", rate.data) if rate is not None and isinstance(rate.data, str) else None
         if rate is not None and match and era.before(PACKAGE, "0.9.4"):

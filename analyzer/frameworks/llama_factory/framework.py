@@ -11,7 +11,7 @@ from analyzer.findings import Finding, Location, Severity, listed, locate
 from analyzer.frameworks.llama_factory import COMMANDS, checks, launcher
 from analyzer.frameworks.llama_factory.arguments import CommandLine, config_word
 from analyzer.frameworks.llama_factory.data import Datasets
-from analyzer.frameworks.llama_factory.keys import PACKAGE, key_table
+from analyzer.frameworks.llama_factory.keys import PACKAGE, TABLE, stock_schema
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.recognition import setting_keys
 from analyzer.frameworks.trainer.setup import TrainerSetup
@@ -25,7 +25,9 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.warnings import SURPRISING_COUNT
 from analyzer.python.entry import EntryScript
+from analyzer.settings.conditions import check_conditions
 from analyzer.settings.store import Settings
+from analyzer.settings.tables import load_table
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value
 
@@ -141,7 +143,7 @@ class LlamaFactory(Trainer):
             findings=tuple(command.findings),
             doubt=doubt if command.foreign else None,
             data_paths=datasets.paths(),
-            setting_names=key_table().histories,
+            setting_names=stock_schema().settings,
             parsing=None if is_old else command.parsing,
             command=command,
             datasets=datasets,
@@ -159,6 +161,7 @@ class LlamaFactory(Trainer):
         era.requires("transformers", *accepted)
         plan = super().plan(inputs, era)
         plan.failures[:] = map(launcher.with_megatron_advice, (*setup.command.failures(era), *plan.failures))
+        plan.failures += check_conditions(load_table(TABLE).conditions, plan.settings, era)
         checks.check_data(plan, era)
         checks.check_stage(plan, era)
         checks.check_launch(plan, inputs.layout, _starts_itself(setup.launch), setup.launch.program.value())

@@ -8,17 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from analyzer.findings import Absence, Failure
+from analyzer.findings import Failure
 from analyzer.frameworks.megatron.arguments import LIMITS
 from analyzer.frameworks.megatron.stages import RAMP, SCHEDULE, growth, read_ramp, since
-from analyzer.frameworks.megatron.steps import DECREASE, PIPELINE, TENSOR
+from analyzer.frameworks.megatron.steps import PIPELINE, TENSOR
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import (
     INVALID_VALUE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
     failure,
-    lacking_setting,
     require_divisible,
 )
 from analyzer.planning.plan import Plan
@@ -26,12 +25,6 @@ from analyzer.planning.warnings import WARMUP_OUTLASTS_RUN
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil
 
-_RENAMED = {
-    "batch_size": "--micro-batch-size",
-    "warmup": "--lr-warmup-fraction",
-    "model_parallel_size": "--tensor-model-parallel-size",
-}
-_ADDED = {SCHEDULE: "0.18", DECREASE: "0.9"}
 # With any of these, the stages need not have as many layers each.
 _UNEVEN_STAGES = (
     "decoder_first_pipeline_num_layers decoder_last_pipeline_num_layers pipeline_model_parallel_layout "
@@ -54,32 +47,9 @@ def _is_on(settings: Settings, key: str) -> bool:
     return key in settings and bool(settings.is_set(key)) and settings.number(key).number != 0
 
 
-def check_flags(settings: Settings, era: Era, is_stock: bool) -> Iterator[Failure]:
-    """Another entry script than Megatron's own may define flags, or supply defaults."""
-    for key, successor in _RENAMED.items():
-        # Forks of the first releases have these, and no micro batch.
-        if key in settings and (is_stock or "micro_batch_size" in settings):
-            signatures, help = [f"{flag(key)} argument is no longer", f"{flag(key)} is no longer"], [f"use {successor}"]
-            yield lacking_setting(
-                flag(key),
-                settings.get(key),
-                "is no longer valid",
-                signatures,
-                absence=None,
-                certain=is_stock,
-                help=help,
-            )
-    for key, release in _ADDED.items():
-        if _is_on(settings, key) and era.fork is None and not since(era, release):
-            why = f"needs megatron-core {release} or newer"
-            yield lacking_setting(
-                flag(key), settings.get(key), why, [flag(key)], absence=Absence.TOO_NEW, certain=is_stock
-            )
-    if is_stock:
-        yield from _missing(settings)
+def check_required(settings: Settings) -> Iterator[Failure]:
+    """Only for Megatron's own entry scripts: another may supply defaults."""
 
-
-def _missing(settings: Settings) -> Iterator[Failure]:
     def missing(message: str, key: str, sign: str, *causes: Value) -> Failure:
         return failure(MISSING_SETTING, message, [*causes, settings.get(key)], [sign], subject=key)
 

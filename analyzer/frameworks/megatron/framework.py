@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from analyzer.findings import Finding
@@ -17,17 +17,19 @@ from analyzer.frameworks.megatron.log import (
     explain_refusal,
     observe_megatron,
 )
+from analyzer.frameworks.megatron.parsing import check_flags
 from analyzer.frameworks.megatron.warnings import megatron_warnings
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Crash, Log, LogPattern
 from analyzer.planning.eras import Era, Fork
-from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
+from analyzer.planning.flag_values import hidden_flags
 from analyzer.planning.framework import Framework, Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
+from analyzer.settings.checker.verdict import Verdict
 from analyzer.values import Origin, Value
 
 _REFUSALS = ("data parallel size (", "total_model_size", "eval_micro_batch_size")
@@ -42,6 +44,8 @@ class MegatronSetup(Setup):
     is_stock: bool = False
     # The releases that the project's own copy may be, if it has one.
     copy: tuple[str, str] | None
+    # The flags that only some releases take.
+    dated: Verdict = field(default_factory=Verdict)
 
 
 class Megatron(Framework):
@@ -64,9 +68,9 @@ class Megatron(Framework):
         flags = arguments.read_arguments(launch)
         settings = flags.settings()
         settings.gaps = (*hidden_flags(flags), *(need for key, need in _OTHER_SOURCES.items() if key in settings))
-        failures = []
+        copy, parsing = copied_releases(launch.workspace), Verdict()
         if arguments.trains(launch, flags, is_stock):
-            failures = check_whole_numbers(flags, arguments.WHOLE_NUMBERS)
+            parsing = check_flags(launch, flags, is_stock, has_copy=copy is not None)
         else:
             settings.gaps += (f"the settings that {launch.program.text} makes",)
         job = launch.job
@@ -78,10 +82,11 @@ class Megatron(Framework):
             program=program,
             settings=settings,
             layout=launch.layout,
-            failures=tuple(failures),
+            failures=tuple(parsing.failures()),
+            dated=parsing.where(lambda one: one.releases),
             setting_names=arguments.WHOLE_NUMBERS,
             is_stock=is_stock,
-            copy=copied_releases(launch.workspace),
+            copy=copy,
         )
 
     def forks(self, setup: Setup, observed: Observed | None) -> Sequence[Fork]:
@@ -113,7 +118,9 @@ class Megatron(Framework):
     def add_length(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         """Adds the iterations and the checkpoints, with the checks of the flags that give them."""
         settings = plan.settings
-        plan.failures += checks.check_flags(settings, era, MegatronSetup.of(inputs.setup).is_stock and era.fork is None)
+        setup = MegatronSetup.of(inputs.setup)
+        if setup.is_stock and era.fork is None:
+            plan.failures += (*setup.dated.failures(era), *checks.check_required(settings))
         plan.failures += checks.check_units(settings, era)
         steps.add_iterations(plan, era)
         if "save" in settings:

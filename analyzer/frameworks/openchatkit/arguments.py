@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import cache
 
-from analyzer.errors import nearest_names
 from analyzer.findings import Failure
 from analyzer.launch.model import Launch
-from analyzer.planning.errors import lacking_setting
-from analyzer.planning.flag_values import UNRECOGNISED, arity, refused_value, stray_word
+from analyzer.planning.flag_values import own_settings
 from analyzer.python.entry import EntryScript
-from analyzer.settings.flags import Flags, read_flags
+from analyzer.settings.checker.command import check_command, read_command
+from analyzer.settings.flags import Flags
+from analyzer.settings.schema import Schema
+from analyzer.settings.tables import load_table
 
 DEFAULTS = {
     "world_size": 4,
@@ -27,41 +28,22 @@ DEFAULTS = {
     "checkpoint_steps": 0,
     "num_checkpoints": 0,
 }
-_BY_KIND = {
-    "int": "world_size pipeline_group_size data_group_size rank batch_size micro_batch_size gradient_accumulate_step "
-    "seq_length warmup_steps checkpoint_steps num_checkpoints nepochs total_steps train_warmup_steps cuda_id cuda_num "
-    "vocab_extra_ids make_vocab_size_divisible_by embedding_dim num_layers num_heads num_iters hysteresis seed "
-    "evaluation_steps evaluation_num_batch",
-    "float": "lr loss_scale initial_loss_scale min_loss_scale loss_scale_window",
-    "switch": "fp16 use_offload",
-    "list": "train_data valid_data",
-    "text": "use_cuda debug_mem dist_backend dp_backend dist_url tokenizer_type vocab_file optimizer train_log_backend "
-    "project_name pp_mode dp_mode model_name tokenizer_name model_type checkpoint_path task_name load_pretrained_model "
-    "load_checkpoint profiling trace_postfix evaluation_data net_interface job_id checkpoint_upload_prefix event_host "
-    "event_auth_token aws_endpoint_url aws_access_key_id aws_secret_access_key aws_session_token aws_region",
-}
-KINDS = {key: kind for kind, keys in _BY_KIND.items() for key in keys.split()}
+
+
+@cache
+def kit_schema() -> Schema:
+    """Copies of the program add optimizers and modes, so no choices are kept."""
+    schema = load_table("frameworks/openchatkit/schema.json").schema("OpenChatKit", "train")
+    return schema.but(declarations=tuple(setting._replace(choices=()) for setting in schema.declarations))
 
 
 def read_arguments(launch: Launch) -> Flags:
-    return read_flags(launch.arguments, {key: arity(kind) for key, kind in KINDS.items()})
+    return read_command(launch.arguments, kit_schema())
 
 
-def refusals(flags: Flags, entry: EntryScript | None) -> Iterator[Failure]:
+def refusals(flags: Flags, entry: EntryScript | None) -> list[Failure]:
     """Copies of the program add flags, so one that is unknown is sure to fail only where the source shows it."""
-    own = entry.own_flags if entry else {}
-    for flag in flags.flags:
-        if flag.known and "_" not in flag.spelling:
-            yield from refused_value(flag, KINDS[flag.key])
-        elif flag.word.known and (flag.known or flag.key not in own):
-            help = [f"did you mean --{name.replace('_', '-')}?" for name in nearest_names(flag.key, KINDS)[:1]]
-            yield lacking_setting(
-                flag.spelling,
-                flag.value(),
-                "is not a flag of OpenChatKit",
-                [f"{UNRECOGNISED} {flag.spelling}"],
-                absence=None,
-                certain=flag.known or bool(entry and entry.is_closed),
-                help=help,
-            )
-    yield from stray_word(flags)
+    schema = kit_schema()
+    added = {setting.name for setting in own_settings(entry, schema) if setting.name not in schema}
+    verdict = check_command(flags._replace(flags=tuple(one for one in flags.flags if one.key not in added)), schema)
+    return (verdict if entry and entry.is_closed else verdict.allowing_forks()).failures()

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from analyzer.findings import Finding
 from analyzer.frameworks.openchatkit import PROGRAM
-from analyzer.frameworks.openchatkit.arguments import DEFAULTS, KINDS, read_arguments, refusals
+from analyzer.frameworks.openchatkit.arguments import DEFAULTS, kit_schema, read_arguments, refusals
 from analyzer.frameworks.openchatkit.log import NO_KEY, OLD_INTERVAL, OLD_TOTAL, OWN_PATTERNS, PATTERNS, read_log
 from analyzer.frameworks.openchatkit.ranks import rank_failures
 from analyzer.frameworks.openchatkit.warnings import FEWEST_STEPS, openchatkit_warnings
@@ -76,7 +76,7 @@ class OpenChatKit(Framework):
             settings=settings,
             layout=Layout(world, Value(1, Origin.DEFAULT), world, launch.layout.visible_gpus, None),
             failures=(*refusals(flags, program), *rank_failures(launch, world)),
-            setting_names=KINDS.keys(),
+            setting_names=kit_schema().settings,
             micro_batch_key="micro_batch_size",
             has_all_flags=not flags.opaque,
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from analyzer.findings import Finding
 from analyzer.frameworks.deepspeed.framework import logged_identity
 from analyzer.frameworks.openrlhf import OPENRLHF
-from analyzer.frameworks.openrlhf.arguments import Arguments, tables
+from analyzer.frameworks.openrlhf.arguments import Arguments, programs
 from analyzer.frameworks.openrlhf.checks import check_ray, check_sft
 from analyzer.frameworks.openrlhf.log import (
     DUMP,
@@ -46,7 +46,7 @@ _MODULE = r"openrlhf[./]cli[./]train_(\w+)(?:\.py)?$"
 
 def _program(launch: Launch) -> str:
     match = re.search(_MODULE, launch.program.text)
-    return match[1] if match and match[1] in tables() else ""
+    return match[1] if match and match[1] in programs() else ""
 
 
 def _guessed_program(launch: Launch) -> str:
@@ -103,7 +103,7 @@ class OpenRlhf(Framework):
             data_paths=[paths.but(data=path.strip()) for path in paths.data.split(",")]
             if isinstance(paths.data, str)
             else (),
-            setting_names=[key for key in arguments.table if ("." in key) == spelling.is_dotted],
+            setting_names=[key for key in arguments.stock.settings if ("." in key) == spelling.is_dotted],
             micro_batch_key=spelling.key("micro_train_batch_size"),
             layout_keys={size: spelling.key(f"actor_num_{size}") for size in sizes},
             arguments=arguments,
@@ -156,9 +156,7 @@ class OpenRlhf(Framework):
             notes.put("world_size", numbers[3])
         refusals = " ".join(crash.message for crash in notes.crashes if UNRECOGNISED in crash.message).split()
         arguments = _RlhfSetup.of(setup).arguments
-        notes.failures += (
-            arguments.unknown(flag, certain=True) for flag in arguments.foreign if flag.spelling in refusals
-        )
+        notes.failures += (arguments.unknown(flag) for flag in arguments.foreign if flag.spelling in refusals)
 
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
         """The bar's own length decides. The steps that were worked out from it rest on the script's batch sizes."""

@@ -5,50 +5,16 @@ From the `add_argument` calls in openrlhf/cli/, 0.4.6 to 0.11.2.
 
 from __future__ import annotations
 
-from analyzer.planning.eras import Era, Package
+from analyzer.frameworks.openrlhf import OPENRLHF as OPENRLHF
+from analyzer.planning.eras import Era
 from analyzer.planning.errors import require_positive
 from analyzer.planning.plan import Plan
 from analyzer.settings.store import Settings
+from analyzer.settings.tables import load_table
 from analyzer.values import Value
 
-OPENRLHF = "openrlhf"
-PACKAGE = Package(OPENRLHF, "0.4.6", "0.11.2")
-RENAMED_IN = "0.10.2"
+TABLE = "frameworks/openrlhf/schema.json"
 SHAPES = [(role, size) for role in ("actor", "ref", "critic", "reward") for size in ("num_nodes", "num_gpus_per_node")]
-NEW_NAMES = {f"{role}_{size}": f"{role}.{size}" for role, size in SHAPES} | {
-    "train_batch_size": "train.batch_size",
-    "micro_train_batch_size": "train.micro_batch_size",
-    "max_epochs": "train.max_epochs",
-    "max_samples": "data.max_samples",
-    "dataset": "data.dataset",
-    "dataset_probs": "data.dataset_probs",
-    "prompt_data": "data.prompt_dataset",
-    "prompt_data_probs": "data.prompt_probs",
-    "max_len": "data.max_len",
-    "rollout_batch_size": "rollout.batch_size",
-    "micro_rollout_batch_size": "rollout.micro_batch_size",
-    "vllm_generate_batch_size": "rollout.vllm_generate_batch_size",
-    "n_samples_per_prompt": "rollout.n_samples_per_prompt",
-    "num_episodes": "train.num_episodes",
-    "advantage_estimator": "algo.advantage.estimator",
-    "init_kl_coef": "algo.kl.init_coef",
-    "dynamic_filtering": "algo.dynamic_filtering_enable",
-    "remote_rm_url": "reward.remote_url",
-    "agent_func_path": "train.agent_func_path",
-    "vllm_num_engines": "vllm.num_engines",
-    "vllm_tensor_parallel_size": "vllm.tensor_parallel_size",
-    "vllm_enable_sleep": "vllm.enable_sleep",
-    "colocate_all_models": "train.colocate_all",
-    "colocate_actor_ref": "train.colocate_actor_ref",
-    "colocate_critic_reward": "train.colocate_critic_reward",
-    "async_train": "train.async_enable",
-    "use_dynamic_batch": "train.dynamic_batch_enable",
-    "ring_attn_size": "ds.ring_attn_size",
-    "ds_tensor_parallel_size": "ds.tensor_parallel_size",
-    "packing_samples": "ds.packing_samples",
-    "save_steps": "ckpt.save_steps",
-    "load_checkpoint": "ckpt.load_enable",
-}
 SMALLEST_DEFAULT_CAP = 10**6
 _DEFAULTS = {f"{role}_{size}": 1 if size == "num_nodes" else 8 for role, size in SHAPES} | {
     "train_batch_size": 128,
@@ -85,7 +51,7 @@ class Spelling:
         return self.program.startswith("ppo")
 
     def key(self, name: str) -> str:
-        return NEW_NAMES[name] if self.is_dotted else name
+        return str(load_table(TABLE).successors[name]) if self.is_dotted else name
 
     def defaults(self, era: Era) -> dict[str, object]:
         program = self.program

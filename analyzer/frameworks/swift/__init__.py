@@ -12,7 +12,7 @@ _PLAIN = Declaration(
     SWIFT,
     SWIFT,
     "swift.framework:Swift",
-    hints="swift/cli swift.cli",
+    hints="swift/cli swift.cli /swift /megatron",
     packages=(PACKAGE, TRANSFORMERS),
     commands=("swift",),
     subcommands=METHODS,

@@ -11,11 +11,12 @@ from analyzer.frameworks.swift import COMMANDS, METHODS
 from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
 from analyzer.launch import torchrun
 from analyzer.launch.model import Launch, Layout
-from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
+from analyzer.planning.flag_values import hidden_flags
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
-from analyzer.settings.flags import Arity, Flags, is_flag, read_flags
+from analyzer.settings.flags import Arity, is_flag, read_flags
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
+from analyzer.shell.programs import program_name
 from analyzer.values import Origin, Value, parse_number
 
 PROCESSES = "NPROC_PER_NODE"
@@ -40,7 +41,7 @@ class Route(NamedTuple):
 class Command(NamedTuple):
     launch: Launch
     settings: Settings
-    flags: Flags
+    words: tuple[Word, ...]
     # The config file, and its entries less its variables.
     path: Value | None
     recipe: Mapping[str, Value]
@@ -52,9 +53,11 @@ def route(launch: Launch) -> Route | None:
     words = launch.arguments
     if launch.has_settings_only:
         return Route(False, "sft", words)
-    if launch.launcher in COMMANDS:
+    # Under another launcher, as in `torchrun $(which swift) sft`, the command is the program.
+    command = launch.launcher if launch.launcher in COMMANDS or launch.is_module else program_name(launch.program.text)
+    if command in COMMANDS:
         is_training = bool(words) and words[0].text in METHODS and not {"-h", "--help"} & {w.text for w in words}
-        return Route(launch.launcher == "megatron", words[0].text, words[1:]) if is_training else None
+        return Route(command == "megatron", words[0].text, words[1:]) if is_training else None
     match = re.search(_ENTRY, launch.program.text)
     return Route(bool(match[1]), match[2], words) if match else None
 
@@ -75,7 +78,7 @@ def read_command(launch: Launch) -> Command:
     words = found.words if found else ()
     flags = read_flags(words, _PLANNED | _lone_values(words))
     settings = Settings(gaps=hidden_flags(flags) if found else (f"the settings that {launch.program.text} makes",))
-    failures = check_whole_numbers(flags, WHOLE_NUMBERS)
+    failures: list[Failure] = []
     recipe: dict[str, Value] = {}
     if (path := recipe_path(words)) is not None:
         entries, gaps, unread = read_recipe(launch, path)
@@ -93,7 +96,7 @@ def read_command(launch: Launch) -> Command:
         launch = _started(launch, settings, variables if isinstance(variables, dict) else {})
     elif launch.launcher == "python" and launch.layout.world_size.data == 1:
         launch = launch.noting(*_bypassed_count(launch))
-    return Command(launch, settings, flags, path, recipe, tuple(failures))
+    return Command(launch, settings, words, path, recipe, tuple(failures))
 
 
 def _beaten_flags(given: Mapping[str, Value], recipe: Mapping[str, Value]) -> Iterator[Finding]:

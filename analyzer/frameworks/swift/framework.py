@@ -13,7 +13,7 @@ from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import PROCESSES, is_recipe, read_command, route
 from analyzer.frameworks.swift.devices import check_devices
 from analyzer.frameworks.swift.log import BAR_LABEL, PATTERNS, is_swift, observe_swift
-from analyzer.frameworks.swift.parsing import Parsing, setting_names
+from analyzer.frameworks.swift.parsing import Parsing, check_swift, setting_names
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.launch.model import Launch
@@ -65,7 +65,7 @@ class Swift(Trainer):
 
     def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
         command = read_command(launch)
-        parsing, settings = Parsing(command), command.settings
+        parsing, settings = check_swift(command), command.settings
         if parsing.is_of_version_2:
             settings.gaps += ("the defaults of ms-swift 2, which is not modelled",)
         return _SwiftSetup(
@@ -74,6 +74,7 @@ class Swift(Trainer):
             settings=settings,
             layout=command.launch.layout,
             failures=command.failures,
+            findings=parsing.verdict.findings,
             data_paths=data.whole_datasets(settings),
             setting_names=setting_names(),
             own_parsing=parsing,

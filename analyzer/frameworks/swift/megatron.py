@@ -15,7 +15,7 @@ from analyzer.frameworks.megatron.framework import Megatron, MegatronSetup
 from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import is_recipe, read_command, route
 from analyzer.frameworks.swift.log import BAR_LABEL, COMMAND, ITERATION, PATTERNS, is_swift, observe_swift
-from analyzer.frameworks.swift.parsing import Parsing, setting_names
+from analyzer.frameworks.swift.parsing import Parsing, check_swift, setting_names
 from analyzer.frameworks.trl.grpo_warnings import grpo_warnings
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
@@ -37,7 +37,7 @@ _DEFAULTS = {"micro_batch_size": 1, "global_batch_size": 16, "num_generations": 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _SwiftSetup(MegatronSetup):
-    parsing: Parsing
+    own_parsing: Parsing
 
 
 class SwiftMegatron(Megatron):
@@ -72,7 +72,7 @@ class SwiftMegatron(Megatron):
             data_paths=data.whole_datasets(command.settings),
             setting_names=setting_names(),
             copy=copied_releases(launch.workspace),
-            parsing=Parsing(command),
+            own_parsing=check_swift(command),
         )
 
     def forks(self, setup: Setup, observed: Observed | None) -> Sequence[Fork]:
@@ -85,7 +85,7 @@ class SwiftMegatron(Megatron):
 
     def add_length(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         settings, batch = plan.settings, plan["global_batch"]
-        plan.failures += _SwiftSetup.of(inputs.setup).parsing.failures(era)
+        plan.failures += _SwiftSetup.of(inputs.setup).own_parsing.failures(era)
         is_streamed = "streaming" in settings and settings.switch("streaming") is not False
         rows = plan.add_rows(
             inputs, Value.unknown("data with a length") if is_streamed else data.expected_rows(plan, inputs)

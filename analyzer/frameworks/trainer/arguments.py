@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from analyzer.findings import Failure
-from analyzer.frameworks.trainer.flag_table import FlagTable
 from analyzer.launch.model import Launch
 from analyzer.planning.configs import read_config
+from analyzer.planning.flag_values import own_settings
 from analyzer.python.entry import Call, EntryScript, FromFlag
-from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
+from analyzer.settings.checker.command import declarations_of, read_command
+from analyzer.settings.flags import Arity, Flags, is_flag, read_flags
+from analyzer.settings.schema import Schema, Setting
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value
@@ -21,8 +23,7 @@ _RECIPE_ENDINGS = (".yaml", ".yml", ".json")
 class Arguments(NamedTuple):
     settings: Settings
     # What the library's parser is given; nothing where the entry script builds its config itself.
-    flags: Sequence[Flag] = ()
-    positionals: Sequence[Word] = ()
+    flags: Flags = Flags((), (), ())
     recipe: dict[str, Value] = {}  # noqa: RUF012
     failures: Sequence[Failure] = ()
     # Whether every release refuses a key of the recipe that it lacks, as it does a flag.
@@ -51,11 +52,12 @@ def read_recipe(launch: Launch, path: Value) -> tuple[dict[str, Value], tuple[st
 
 
 def read_arguments(
-    launch: Launch, words: Sequence[Word], entry: EntryScript | None, table: FlagTable, configs: Collection[str]
+    launch: Launch, words: Sequence[Word], entry: EntryScript | None, schema: Schema, configs: Collection[str]
 ) -> Arguments:
     """`configs` name the classes that hold the settings, such as GRPOConfig."""
     own = entry.own_flags if entry else {}
-    flags = read_flags(words, table.arities | {name: flag.arity for name, flag in own.items()} | {"config": Arity.ONE})
+    parser = schema.overridden([Setting("config"), *own_settings(entry, schema)])
+    flags = read_command(words, parser)
     if entry and entry.parsed_classes.isdisjoint(configs):
         if calls := [call for call in entry.calls if call.name in configs]:
             settings = _from_calls(calls, entry, flags)
@@ -64,15 +66,13 @@ def read_arguments(
             is_stock = not names.isdisjoint(entry.imports) and "unsloth" not in entry.imports
             is_stock &= all(own.name != calls[0].name for own in entry.classes)
             keywords = dict(settings.given) if is_stock else {}
-            return Arguments(_overwritten(settings, entry, table), keywords=keywords)
+            return Arguments(_overwritten(settings, entry, schema), keywords=keywords)
         if entry.parser:
             # The config is built out of sight, from flags that are the script's own.
             settings = flags.settings()
             settings.gaps = (f"the training arguments that {entry.path} builds",)
             return Arguments(settings)
-    settings = Settings(
-        {key: flag.default for key, flag in own.items() if key in table.histories and flag.default.spans}
-    )
+    settings = Settings({key: flag.default for key, flag in own.items() if key in schema and flag.default.spans})
     recipe: dict[str, Value] = {}
     failures: Sequence[Failure] = ()
     positionals = flags.positionals
@@ -81,11 +81,14 @@ def read_arguments(
         settings.put_all(recipe)
         positionals = tuple(word for word in positionals if word is not words[0])
     for flag in flags.flags:
-        if flag.key.startswith("no_") and flag.key not in table.histories and flag.key[3:] in table.histories:
+        if any(setting.const is False for setting in declarations_of(flag, parser)):
+            settings.put(flag.key, flag.value().but(data=False))
+        elif flag.key.startswith("no_") and flag.key not in schema and flag.key[3:] in schema:
+            # The entry script has declared the field again, as true by default.
             settings.put(flag.key[3:], flag.value().but(data=False))
         else:
             settings.put(flag.key, flag.value())
-    return Arguments(_overwritten(settings, entry, table), flags.flags, positionals, recipe, failures)
+    return Arguments(_overwritten(settings, entry, schema), flags._replace(positionals=positionals), recipe, failures)
 
 
 def _from_calls(calls: Sequence[Call], entry: EntryScript, flags: Flags) -> Settings:
@@ -106,7 +109,7 @@ def _from_calls(calls: Sequence[Call], entry: EntryScript, flags: Flags) -> Sett
     return settings
 
 
-def _overwritten(settings: Settings, entry: EntryScript | None, table: FlagTable) -> Settings:
+def _overwritten(settings: Settings, entry: EntryScript | None, schema: Schema) -> Settings:
     if entry is None:
         return settings
     if entry.overwrites_any:
@@ -116,7 +119,7 @@ def _overwritten(settings: Settings, entry: EntryScript | None, table: FlagTable
             for key, value in settings.given.items()
         }
         return Settings(unknown, (needs,))
-    settings.put_all({key: value for key, value in entry.overwritten.items() if key in table.histories})
+    settings.put_all({key: value for key, value in entry.overwritten.items() if key in schema})
     return settings
 
 

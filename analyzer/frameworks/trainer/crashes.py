@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from analyzer.frameworks.trainer.flag_table import FlagTable
-from analyzer.frameworks.trainer.parsing import DASHES_SINCE, SUCCESSORS
+from analyzer.frameworks.trainer.parsing import DASHES_SINCE
+from analyzer.settings.checker import wording
+from analyzer.settings.schema import Schema
+from analyzer.values import Value
 
 LEFT_OVER = "not used by the HfArgumentParser"
 DEEPSPEED_MISMATCH = "DeepSpeed config values that mismatch"
@@ -18,7 +20,7 @@ _STRAYS = {
 }
 
 
-def explain_refusal(message: str, table: FlagTable) -> Iterator[str]:
+def explain_refusal(message: str, schema: Schema) -> Iterator[str]:
     if DEEPSPEED_MISMATCH in message:
         keys = re.findall(r"- ds ([\w.]+)=", message)
         yield f'write "auto" for {", ".join(keys) or "these"} in the DeepSpeed config, or pass the trainer the same'
@@ -33,16 +35,18 @@ def explain_refusal(message: str, table: FlagTable) -> Iterator[str]:
         elif name == "--local-rank":
             yield f"torch.distributed.launch passes --local-rank, which needs transformers {DASHES_SINCE}: use torchrun"
         elif name.startswith("--"):
-            yield _history(name, key, table)
+            yield _history(name, key, schema)
     if words and not words[0].startswith("-") and words[0] not in _STRAYS:
         yield f"`{words[0]}` follows no flag: quote a value that holds blanks, and look for a variable that is empty"
 
 
-def _history(name: str, key: str, table: FlagTable) -> str:
-    for history in table.histories.get(key, ())[:1]:
-        if history.removed:
-            successor = f"; it is now {SUCCESSORS[key]}" if key in SUCCESSORS else ""
-            return f"{name} was removed in {history.package} {history.removed}{successor}"
-        if history.added:
-            return f"{name} needs {history.package} {history.added} or newer"
+def _history(name: str, key: str, schema: Schema) -> str:
+    declarations, given = schema.settings.get(key, []), wording.Given(key, name, Value(None))
+    # Where several classes declare it, the first is Trainer's own.
+    own = [setting for setting in declarations if setting.package == declarations[0].package]
+    if own and own[-1].removed:
+        finding = wording.removed(given, schema, own[-1]).finding
+        return "; ".join((finding.message, *finding.help))
+    if own and own[0].added:
+        return wording.too_new(given, schema, own[0]).finding.message
     return f"no argument class of the entry script defines {name}: remove it, or add the field"

@@ -13,7 +13,7 @@ from typing import ClassVar
 
 from analyzer.findings import Finding
 from analyzer.frameworks.trainer import unsloth
-from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, flag_table, tabled_classes
+from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, tabled_classes, trainer_schema
 from analyzer.frameworks.trainer.log import (
     GROUPED,
     PATTERNS,
@@ -307,7 +307,7 @@ class Trainer(Framework):
         from analyzer.frameworks.trainer.mismatch import mismatch_leads
 
         if isinstance(problem, Crash):
-            return explain_refusal(problem.message, flag_table(*tabled_classes()))
+            return explain_refusal(problem.message, trainer_schema(*tabled_classes()))
         return mismatch_leads(reading, problem)
 
     def training_bars(self, log: Log) -> Sequence[Bar]:

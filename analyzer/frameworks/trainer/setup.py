@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from analyzer.frameworks.trainer.arguments import nested, read_arguments
-from analyzer.frameworks.trainer.flag_table import flag_table, tabled_classes
-from analyzer.frameworks.trainer.parsing import Parsing
+from analyzer.frameworks.trainer.flag_table import tabled_classes, trainer_schema
+from analyzer.frameworks.trainer.parsing import check_arguments
 from analyzer.frameworks.trainer.recognition import own_loader
 from analyzer.frameworks.trainer.schedule import resumes_from
 from analyzer.launch.model import Launch
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.python.entry import EntryScript
+from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Value
@@ -23,7 +25,7 @@ _DATA_KEYS = ("train_file", "data_path", "train_data_path", "dataset_name", "dat
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class TrainerSetup(Setup):
     # None where the framework has a parser of its own.
-    parsing: Parsing | None = None
+    parsing: Verdict | None = None
     has_deepspeed: bool = False
     has_unsloth: bool = False
 
@@ -36,12 +38,14 @@ def parse(
     if entry and not entry.parsed_classes.isdisjoint(configs):
         classes = tuple(sorted(entry.parsed_classes.intersection(tabled_classes())))
         is_closed = entry.is_closed and len(classes) == len(entry.parsed_classes)
-    table = flag_table(*classes)
-    arguments = read_arguments(launch, words, entry, table, configs)
-    parsing, settings = Parsing(launch, arguments, entry, table, is_closed), arguments.settings
+    schema = trainer_schema(*classes)
+    arguments = read_arguments(launch, words, entry, schema, configs)
+    # Only the script's own parser knows all its flags, and may then be named as what lacks one.
+    checked = schema.but(title=os.path.basename(entry.path)) if entry and is_closed else schema.but(is_whole=False)
+    parsing, settings = check_arguments(launch, arguments, entry, checked), arguments.settings
     if is_closed:
         # A launcher's flag after the script is only doubted while the script might define it.
-        refused = {flag.key for flag in arguments.flags if not flag.known}
+        refused = {flag.key for flag in arguments.flags.flags if not flag.known}
         failures = (one._replace(certain=one.certain or one.finding.subject in refused) for one in launch.failures)
         launch = launch._replace(failures=tuple(failures))
     return TrainerSetup(
@@ -51,7 +55,7 @@ def parse(
         layout=launch.layout,
         failures=tuple(arguments.failures),
         data_paths=[settings.given[key] for key in _DATA_KEYS if key in settings and settings.is_set(key)][:1],
-        setting_names=flag_table(*configs, *companions).histories,
+        setting_names=trainer_schema(*configs, *companions).settings,
         parsing=parsing,
     )
 
@@ -72,8 +76,9 @@ def with_companion_files(setup: TrainerSetup) -> TrainerSetup:
         return replace(setup, settings=settings)
     from analyzer.frameworks.trainer.with_deepspeed import read_deepspeed
 
-    failures = (*setup.failures, *read_deepspeed(launch, settings))
-    return replace(setup, settings=settings, failures=failures, has_deepspeed=True)
+    verdict = read_deepspeed(launch, settings)
+    failures, findings = (*setup.failures, *verdict.failures()), (*setup.findings, *verdict.findings)
+    return replace(setup, settings=settings, failures=failures, findings=findings, has_deepspeed=True)
 
 
 def find_doubt(settings: Settings, entry: EntryScript | None) -> Doubt | None:

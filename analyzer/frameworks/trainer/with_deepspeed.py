@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from analyzer.findings import Example, Failure, Rule, Severity, listed
 from analyzer.frameworks.deepspeed.framework import ACCUMULATION, BATCH, MICRO_BATCH, check_identity
+from analyzer.frameworks.deepspeed.keys import check_deepspeed_keys
 from analyzer.frameworks.trainer.crashes import DEEPSPEED_MISMATCH
 from analyzer.frameworks.trainer.schedule import resumes_from
 from analyzer.launch.model import Launch
@@ -19,6 +20,7 @@ from analyzer.planning.eras import Era
 from analyzer.planning.errors import SETTINGS_CONFLICT, TRAIN, failure, require_divisible
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Plan
+from analyzer.settings.checker.verdict import Refusal, Verdict
 from analyzer.settings.documents import flatten
 from analyzer.settings.flags import read_flags
 from analyzer.settings.store import Settings, as_number
@@ -49,8 +51,11 @@ _TWINS = {
 }
 
 
-def read_deepspeed(launch: Launch, settings: Settings) -> Iterator[Failure]:
-    """Puts the config's values into the settings. The script's own `--deepspeed` outranks the launcher's."""
+def read_deepspeed(launch: Launch, settings: Settings) -> Verdict:
+    """Puts the config's values into the settings, and checks its keys.
+
+    The script's own `--deepspeed` outranks the launcher's.
+    """
     path = settings.given.get("deepspeed")
     is_launchers = path is None or (path.known and not path.data)
     if path is None or is_launchers:
@@ -61,7 +66,7 @@ def read_deepspeed(launch: Launch, settings: Settings) -> Iterator[Failure]:
                 if section + key in launch.options:
                     value = launch.options.get(section + key)
                     settings.put(PREFIX + key, as_number(value) if as_number(value).known else value)
-            return
+            return Verdict()
     config = read_config(path, launch.workspace)
     document = path if isinstance(path.data, dict) else config.document
     if document is not None:
@@ -70,7 +75,8 @@ def read_deepspeed(launch: Launch, settings: Settings) -> Iterator[Failure]:
         if is_launchers and PREFIX + ACCUMULATION not in settings:
             # accelerate fills in 1 before Trainer compares.
             settings.put(PREFIX + ACCUMULATION, path.but(data=1))
-    yield from config.failures
+        return check_deepspeed_keys(document, launch)
+    return Verdict.of(map(Refusal, config.failures))
 
 
 def observe_processes(notes: LogNotes, settings: Settings) -> None:

@@ -33,6 +33,10 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.releases import release
+from analyzer.settings.checker.history import needs_release
+from analyzer.settings.checker.verdict import Verdict
+from analyzer.settings.checker.wording import Given
+from analyzer.settings.schema import Schema
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
@@ -100,8 +104,10 @@ class TrlTrainer(Trainer):
             options.put("config_file", settings.get("accelerate_config"))
         # A recipe alone may be for an entry script, to which these keys mean nothing.
         if setup.parsing and launch.has_command:
-            for key, value in options.given.items():
-                setup.parsing.need("trl", "0.18" if self.method == "sft" else "0.29", f"--{key}", value)
+            since, schema = "0.18" if self.method == "sft" else "0.29", Schema("trl", (), is_whole=False)
+            passed_on = (Given(key, f"--{key}", value) for key, value in options.given.items())
+            refusals = Verdict.of(needs_release(given, schema, "trl", since) for given in passed_on)
+            setup = replace(setup, parsing=setup.parsing.joined(refusals))
         launch = accelerate.configure(setup.launch, _with_preset(options))
         return replace(setup, launch=launch, layout=launch.layout)
 

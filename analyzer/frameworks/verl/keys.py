@@ -1,82 +1,54 @@
-"""The keys and defaults of each release, from the tables that `tools/verl_keys.py` writes."""
+"""The keys and defaults of each of verl's configs, in each release."""
 
 from __future__ import annotations
 
-import json
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Any
 
-from analyzer.frameworks.verl.names import VERL
+from analyzer.frameworks.verl import VERL
 from analyzer.planning.eras import Era
-from analyzer.releases import FUTURE, Range, release
+from analyzer.releases import FUTURE, Range, release, spell
+from analyzer.settings import tables
+from analyzer.settings.schema import Schema, Setting, lifetime
 from analyzer.values import Origin, Value
 
-# `[release, default]` where a key appears or gets another default, and `[release]` where it is removed.
-History = list[list[Any]]
+PATH = "frameworks/verl/schema.json"
 # The first release and the one past the last, which is empty if there is none.
 Ends = tuple[str, str]
 
 
-def _by_key(parents: Mapping[str, Mapping[str, History]]) -> dict[str, History]:
-    return {
-        f"{parent}.{name}" if parent else name: history
-        for parent, names in parents.items()
-        for name, history in names.items()
-    }
-
-
-def state(history: History, version: str) -> list[Any]:
-    """The default in a release, as a list of one; an empty list if the release lacks the key."""
-    return next((change[1:] for change in reversed(history) if release(change[0]) <= release(version)), [])
+def held_in(declarations: Sequence[Setting], version: str) -> bool:
+    return any(setting.releases.low <= release(version) < setting.releases.high for setting in declarations)
 
 
 class Table:
-    def __init__(self, releases: list[str], keys: dict[str, History], fields: dict[str, History]) -> None:
+    """One config. `releases` are those that have it."""
+
+    def __init__(self, releases: list[str], schema: Schema, fields: Schema) -> None:
         self.releases = releases
-        self.keys = keys
+        self.schema = schema
         # What the actor's and the rollout's dataclasses take with a `+`, beyond the config's keys.
         self.fields = fields
-        self._mappings: dict[str, History] = {}
 
     def extended(self, defaults: Mapping[str, object], before: str = "") -> Table:
         """With a recipe's own keys, which it has beside every release, or beside those before one."""
-        removal = [[before]] if before else []
-        own: dict[str, History] = {key: [[self.releases[0], default], *removal] for key, default in defaults.items()}
-        return Table(self.releases, self.keys | own, self.fields)
+        own = (
+            Setting(key, default=Value(default, Origin.DEFAULT), package=VERL, removed=before)
+            for key, default in defaults.items()
+        )
+        return Table(self.releases, self.schema.overridden(own), self.fields)
+
+    def has(self, key: str) -> bool:
+        """Whether any release has this key or section."""
+        return key in self.schema or key in self.schema.sections
+
+    def defaults_in(self, version: str) -> dict[str, Value | None]:
+        return {one.name: one.default for one in self.schema.declarations if held_in([one], version)}
 
     @cached_property
     def _keys_by_release(self) -> list[set[str]]:
-        return [{key for key, history in self.keys.items() if state(history, version)} for version in self.releases]
-
-    @cached_property
-    def _parents(self) -> frozenset[str]:
-        direct = {key.rpartition(".")[0] for key in self.keys}
-        return frozenset(parent.rsplit(".", cut)[0] for parent in direct for cut in range(parent.count(".") + 1))
-
-    def history(self, key: str) -> History:
-        """Of a key or of a mapping that holds keys, whose default is given as `{}`."""
-        own = self.keys.get(key, [])
-        if not key or key not in self._parents:
-            return own
-        if key not in self._mappings:
-            inner = [history for other, history in self.keys.items() if other.startswith(f"{key}.")]
-            self._mappings[key] = [
-                [version, *(state(own, version) or [{}] * any(state(history, version) for history in inner))]
-                for version in self.releases
-            ]
-        return self._mappings[key]
-
-    def relatives(self, key: str) -> list[str]:
-        """The keys that have the same parent or the same name."""
-        parent, _, name = key.rpartition(".")
-        start, end, depth = f"{parent}.", f".{name}", key.count(".")
-        return [
-            other
-            for other in self.keys
-            if other.endswith(end) or (other.startswith(start) and other.count(".") == depth)
-        ]
+        dated = [(setting.name, *setting.releases) for setting in self.schema.declarations]
+        return [{key for key, low, high in dated if low <= at < high} for at in map(release, self.releases)]
 
     def release_of(self, era: Era) -> str:
         """The newest release that an era holds."""
@@ -92,13 +64,15 @@ class Table:
         """The releases whose keys come nearest to these, and all that a config with these keys may belong to."""
         differences = [released ^ keys for released in self._keys_by_release]
         nearest = min(differences, key=len)
+        matching = [index for index, difference in enumerate(differences) if difference == nearest]
+        first, last = matching[0], matching[-1]
         # A checkout lies between two releases, so a neighbour counts if it explains any of what the nearest does not.
-        places = [index for index, difference in enumerate(differences) if difference == nearest]
-        first, last = places[0], places[-1]
-        first -= first > 0 and not nearest <= differences[first - 1]
-        last += last + 1 < len(differences) and not nearest <= differences[last + 1]
+        if first > 0 and not nearest <= differences[first - 1]:
+            first -= 1
+        if last + 1 < len(differences) and not nearest <= differences[last + 1]:
+            last += 1
         names = [*self.releases, ""]
-        return (names[places[0]], names[places[-1] + 1]), (names[first], names[last + 1])
+        return (names[matching[0]], names[matching[-1] + 1]), (names[first], names[last + 1])
 
 
 def releases_between(first: str, beyond: str) -> Range:
@@ -107,9 +81,20 @@ def releases_between(first: str, beyond: str) -> Range:
 
 @cache
 def load_table(name: str) -> Table:
-    with open(os.path.join(os.path.dirname(__file__), "tables", f"{name}.json"), encoding="utf-8") as stream:
-        table = json.load(stream)
-    return Table(table["releases"], _by_key(table["keys"]), _by_key(table["fields"]))
+    """That a whole config came or went is its program's to report, so its keys do not carry those dates."""
+    table = tables.load_table(PATH)
+    declarations = table.declarations(name)
+    life = lifetime(declarations)
+    first, end = spell(life.low), spell(life.high)
+    keys = tuple(
+        one._replace(added="" if one.added == first else one.added, removed="" if one.removed == end else one.removed)
+        if one.added == first or one.removed == end
+        else one
+        for one in declarations
+    )
+    fields = table.schema(VERL, *(group for group in table.groups if group == f"{name} fields"))
+    releases = [version for version in table.releases if life.low <= release(version) < life.high]
+    return Table(releases, Schema(VERL, keys), fields)
 
 
 class Defaults(Mapping[str, object]):
@@ -120,17 +105,13 @@ class Defaults(Mapping[str, object]):
     """
 
     def __init__(self, table: Table, era: Era | None = None) -> None:
-        self._keys = table.keys
+        self._keys = table.schema.settings
         self._era = era
 
     def __getitem__(self, key: str) -> object:
-        history = self._keys[key]
-        default = history[0][1]
-        for version, *later in reversed(history[1:]):
-            if later and (not self._era or self._era.since(VERL, version)):
-                default = later[0]
-                break
-        return [Value(item, Origin.DEFAULT) for item in default] if isinstance(default, list) else default
+        oldest, *later = self._keys[key]
+        setting = next((one for one in reversed(later) if not self._era or self._era.since(VERL, one.added)), oldest)
+        return None if setting.default is None else setting.default.data
 
     def __contains__(self, key: object) -> bool:
         return key in self._keys

@@ -98,7 +98,7 @@ def read_program(
         settings.gaps = settings.gaps or (f"{config.name}.yaml",)
     checks_keys = is_described and not has_tree and not settings.gaps
     likest = table.likest(config.file_keys) if has_tree and is_described else None
-    is_changed_copy = bool(program.folder and likest and any(not table.history(key) for key in config.file_keys))
+    is_changed_copy = bool(program.folder and likest and any(not table.has(key) for key in config.file_keys))
     # A fork's scripts often outlive the state of the fork that they ran on.
     failures = (
         one._replace(certain=False) if is_changed_copy and one.finding.rule is OVERRIDE_REFUSED else one
@@ -112,7 +112,7 @@ def read_program(
         failures=tuple(failures),
         findings=tuple(config.findings),
         data_paths=listed_paths(settings, "data.train_files"),
-        setting_names={*table.keys, *config.file_keys},
+        setting_names={*table.schema.settings, *config.file_keys},
         kind=kind,
         config=config,
         table=table,
@@ -167,7 +167,7 @@ class VerlProgram(Framework):
         plan = Plan(inputs.settings.with_defaults(Defaults(setup.table, era)))
         self.fill(plan, inputs, era)
         # Keys that no release has are a sign of a fork, whose checks may differ.
-        is_forked = setup.is_changed_copy or not all(near for _, near in setup.refusals.strangers)
+        is_forked = setup.is_changed_copy or setup.refusals.has_foreign_keys
         is_stock = setup.kind.is_stock and not is_forked
         plan.failures = [*refusals, *(self._placed(failure, is_stock) for failure in plan.failures)]
         return plan

@@ -7,7 +7,7 @@ from functools import partial
 
 from analyzer.findings import Failure, Finding, Location, locate
 from analyzer.settings.checker import wording
-from analyzer.settings.checker.history import check_declared, check_unknown
+from analyzer.settings.checker.history import check_declared, check_unknown, grouped
 from analyzer.settings.checker.values import objection_to_words
 from analyzer.settings.checker.verdict import Refusal, Verdict
 from analyzer.settings.checker.wording import Given
@@ -41,13 +41,20 @@ def bind_positionals(flags: Flags, schema: Schema) -> tuple[list[tuple[Setting, 
     return bound, words
 
 
-def check_command(flags: Flags, schema: Schema, *, at: Span | None = None, supplied: Collection[str] = ()) -> Verdict:
+def check_command(
+    flags: Flags,
+    schema: Schema,
+    *,
+    at: Span | None = None,
+    supplied: Collection[str] = (),
+    written: Collection[str] = (),
+) -> Verdict:
     """Checks what `read_command` gave.
 
     A missing setting is reported at `at`, the program's name, and not at all without it. `supplied` are the settings
-    that come from elsewhere, such as a recipe.
+    that come from elsewhere, such as a recipe. `written` are the command's other flags, where `flags` holds only some.
     """
-    written = {flag.spelling for flag in flags.flags}
+    written = {*written, *flags.spellings}
     named = [flag for flag in flags.flags if HOLE not in flag.spelling]
     found = [one for flag in named for one in _check_flag(flag, schema, written)]
     # A word that is not known may hold any flags, and the words after it may be their values.
@@ -58,7 +65,7 @@ def check_command(flags: Flags, schema: Schema, *, at: Span | None = None, suppl
         if at and len(named) == len(flags.flags):
             given = {*supplied, *(flag.key for flag in flags.flags if flag.known)}
             found += _check_required(schema, given | {setting.name for setting, words in bound if words}, at)
-    return Verdict.of(found)
+    return Verdict.of(grouped(found))
 
 
 def _identify(schema: Schema, spelling: str) -> Identity:
@@ -109,13 +116,13 @@ def _check_stray(left_over: Sequence[Word], flags: Flags, schema: Schema) -> Ite
     if not left_over or not left_over[0].known or schema.ignores_unknown:
         return
     word = left_over[0]
-    before = [flag for flag in flags.flags if flag.word.span[:3] < word.span[:3]]
+    before = flags.preceding.get(word)
     # Where the list is not whole, a word before the first flag may be a positional argument of the program's own.
     if not before and not schema.is_whole:
         return
-    is_after_switch = bool(before) and not before[-1].words
+    is_after_switch = before is not None and not before.words
     help = "a switch takes no value: give it or leave it out" if is_after_switch else "quote a value that holds blanks"
-    places = [*locate(word.value()), *(Location(flag.word.span, "the flag before it") for flag in before[-1:])]
+    places = locate(word.value()) + ([Location(before.word.span, "the flag before it")] if before else [])
     message = f"the argument `{word.text}` belongs to no flag"
     finding = UNKNOWN_SETTING.finding(message, places, [help], subject=word.text)
     yield Refusal(Failure(finding, wording.refusal_signatures(word.text), certain=schema.is_whole))

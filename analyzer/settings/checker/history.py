@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
 from analyzer.findings import Absence, Finding
-from analyzer.releases import FIRST, FUTURE, Range, spell
+from analyzer.releases import FIRST, FUTURE, Range, release, spell
 from analyzer.settings.checker import wording
 from analyzer.settings.checker.values import Objection
 from analyzer.settings.checker.verdict import Refusal
 from analyzer.settings.checker.wording import Given
+from analyzer.settings.rules import UNKNOWN_SETTING
 from analyzer.settings.schema import Schema, Setting, is_in_every_release
 from analyzer.settings.typos import near_misses, suggestions
 
+_MOST_APART = 3
 Judge = Callable[[Setting], Objection | None]
 
 
@@ -54,7 +56,30 @@ def check_unknown(
         if near:
             yield wording.ignored(given, schema, near)
     elif near or schema.is_whole:
-        yield Refusal(wording.unknown(given, schema, near or suggestions(given.spelling, known), bool(near)))
+        failure = wording.unknown(given, schema, near or suggestions(given.spelling, known), is_typo=bool(near))
+        yield Refusal(failure, is_foreign=not near)
+
+
+def needs_release(given: Given, schema: Schema, package: str, since: str) -> Refusal:
+    """For what older releases refuse although no declaration says so, such as a way to spell flags."""
+    failure = wording.too_new(given, schema, Setting(given.key, package=package, added=since))
+    return Refusal(failure, {package: Range(high=release(since))})
+
+
+def grouped(found: Iterable[Refusal | Finding]) -> Iterator[Refusal | Finding]:
+    """Many settings that one release added or removed are one cause."""
+    groups: dict[object, list[Refusal]] = {}
+    for one in found:
+        if isinstance(one, Refusal) and one.failure.absence and one.failure.finding.rule is UNKNOWN_SETTING:
+            why = one.failure.finding.message.partition(" ")[2]
+            groups.setdefault((why, *one.releases.items()), []).append(one)
+        else:
+            yield one
+    for group in groups.values():
+        if len(group) > _MOST_APART:
+            yield group[0]._replace(failure=wording.together([one.failure for one in group]))
+        else:
+            yield from group
 
 
 def _periods(exact: Sequence[Setting], longer: Sequence[Setting], judge: Judge) -> list[_Period]:

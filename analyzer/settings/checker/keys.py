@@ -7,7 +7,7 @@ from functools import partial
 
 from analyzer.findings import Finding, Location
 from analyzer.settings.checker import wording
-from analyzer.settings.checker.history import check_declared, check_unknown
+from analyzer.settings.checker.history import check_declared, check_unknown, grouped
 from analyzer.settings.checker.values import objection_to_value
 from analyzer.settings.checker.verdict import Refusal, Verdict
 from analyzer.settings.checker.wording import Given
@@ -30,7 +30,7 @@ def check_keys(
     required = (name for name, settings in schema.settings.items() if all(one.is_required for one in settings))
     if at and (absent := [name for name in required if name not in given]):
         found.append(Refusal(wording.missing(absent, schema, [Location(at)], certain=True)))
-    return Verdict.of(found)
+    return Verdict.of(grouped(found))
 
 
 def _leaves(values: Mapping[str, Value], schema: Schema, prefix: str = "") -> Iterator[tuple[str, Value]]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from analyzer.findings import Absence, Finding
 from analyzer.releases import FIRST, Range, spell
-from analyzer.settings.checker.history import check_declared, check_unknown
+from analyzer.settings.checker.history import check_declared, check_unknown, grouped
 from analyzer.settings.checker.verdict import Refusal, Verdict
 from analyzer.settings.checker.wording import Given
 from analyzer.settings.hydra import faults, trees
@@ -28,8 +28,7 @@ def checkable(overrides: Iterable[Override], own: Collection[str]) -> Iterator[O
 
 def check_overrides(overrides: Collection[Override], schema: Schema) -> Verdict:
     """`overrides` come from `checkable`."""
-    written = {override.key for override in overrides}
-    return Verdict.of(one for override in overrides for one in _check(override, schema, written))
+    return Verdict.of(grouped(one for override in overrides for one in _check(override, schema)))
 
 
 def is_declared(key: str, schema: Schema) -> bool:
@@ -38,14 +37,14 @@ def is_declared(key: str, schema: Schema) -> bool:
     return key in schema or key in schema.sections or (name.isdecimal() and parent in schema)
 
 
-def _check(override: Override, schema: Schema, written: Collection[str]) -> Iterator[Refusal | Finding]:
+def _check(override: Override, schema: Schema) -> Iterator[Refusal | Finding]:
     key = override.key
     given = Given(key, key, override.word.value(key=key))
     if not is_declared(key, schema):
         if override.prefix:
-            yield from faults.misspelt_addition(override, schema.settings.keys(), written)
+            yield from faults.misspelt_addition(override, schema.settings.keys())
         else:
-            yield from check_unknown(given, schema, schema.settings.keys(), written)
+            yield from check_unknown(given, schema, schema.settings.keys(), written=())
     elif not override.prefix and (declarations := schema.within(key)):
         yield from check_declared(given, schema, declarations, (), lambda _: None)
     elif override.prefix == ADD and override.value is not None and not isinstance(override.value.data, dict | list):

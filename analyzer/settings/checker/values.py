@@ -51,7 +51,11 @@ def objection_to_value(setting: Setting, value: Value) -> Objection | None:
     if setting.kind in (Kind.INT, Kind.FLOAT) and not isinstance(data, str):
         is_fraction = setting.kind is Kind.INT and data != int(data)
         return _mistyped(setting, str(data)) if is_fraction else None
-    return _objection_to_text(setting, str(value))
+    objection = _objection_to_text(setting, str(value))
+    if objection and data is False and "no" in setting.choices:
+        help = 'YAML reads a bare no as false: write "no", with the quotes'
+        return objection._replace(signatures=("False is not a valid",), help=help, wrong=": no", meant=': "no"')
+    return objection
 
 
 def _objection_to_text(setting: Setting, text: str) -> Objection | None:

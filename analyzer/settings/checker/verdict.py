@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from analyzer.findings import Failure, Finding
@@ -21,6 +21,8 @@ class Refusal(NamedTuple):
     failure: Failure
     # It holds where every one of these packages is in its range. Empty for a refusal of every release.
     releases: Mapping[str, Range] = {}
+    # Whether it is of a name that no release has and that is no typo, such as a fork's.
+    is_foreign: bool = False
 
 
 class Verdict(NamedTuple):
@@ -39,10 +41,22 @@ class Verdict(NamedTuple):
         refusals = sorted((one for verdict in verdicts for one in verdict.refusals), key=_widest_first)
         return Verdict(tuple(refusals), tuple(one for verdict in verdicts for one in verdict.findings))
 
+    def changed(self, change: Callable[[Failure], Failure]) -> Verdict:
+        return self._replace(refusals=tuple(one._replace(failure=change(one.failure)) for one in self.refusals))
+
+    def where(self, keeps: Callable[[Refusal], object]) -> Verdict:
+        """Some of the refusals, and none of the findings."""
+        return Verdict(tuple(filter(keeps, self.refusals)))
+
     def uncertain(self) -> Verdict:
-        """For a program that may be a fork, and take what its stock code refuses."""
-        doubted = (one._replace(failure=one.failure._replace(certain=False)) for one in self.refusals)
-        return self._replace(refusals=tuple(doubted))
+        return self.changed(lambda failure: failure._replace(certain=False))
+
+    def allowing_forks(self) -> Verdict:
+        """For a program that may be a fork, or newer than its table, and so have names that the table lacks."""
+        refusals = (
+            one._replace(failure=_maybe_a_forks(one.failure)) if one.is_foreign else one for one in self.refusals
+        )
+        return self._replace(refusals=tuple(refusals))
 
     def only_in(self, package: str, releases: Range) -> Verdict:
         """For a parser that makes these checks in some releases only."""
@@ -60,7 +74,7 @@ class Verdict(NamedTuple):
         """
         found: list[Failure] = []
         settled: set[str] = set()
-        for failure, releases in self.refusals:
+        for failure, releases, _ in self.refusals:
             if not releases:
                 found.append(failure)
             elif era is None or not releases.keys() <= era.ranges.keys():
@@ -74,6 +88,11 @@ class Verdict(NamedTuple):
             elif all(span.low < era.ranges[package].high <= span.high for package, span in releases.items()):
                 found.append(failure._replace(certain=False))
         return found
+
+
+def _maybe_a_forks(failure: Failure) -> Failure:
+    help = failure.finding.help or ("only a fork or a newer release accepts it",)
+    return failure._replace(finding=failure.finding._replace(help=help), certain=False)
 
 
 def is_within(era: Releases, package: str, span: Range) -> bool:

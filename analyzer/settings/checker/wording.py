@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from analyzer.settings.schema import Schema, Setting
 from analyzer.source import Span
 from analyzer.values import Value
 
+_MOST_NAMED = 3
+
 
 class Given(NamedTuple):
     """A setting as the launch gives it."""
@@ -21,6 +24,8 @@ class Given(NamedTuple):
     spelling: str
     # Its first span starts where the name is written.
     value: Value
+    # Where it comes from, if the user did not write it, as in "which this launcher adds".
+    origin: str = ""
 
     @property
     def is_flag(self) -> bool:
@@ -59,6 +64,22 @@ def removed(given: Given, schema: Schema, setting: Setting) -> Failure:
     return _lacking(given, why, schema, Absence.REMOVED, help, () if setting.advice else rename(given, successor))
 
 
+def together(failures: Sequence[Failure]) -> Failure:
+    """One failure for settings whose messages differ only in the name. Those with help come first."""
+    findings = sorted((failure.finding for failure in failures), key=lambda finding: not finding.help)
+    names = listed((finding.message.partition(" ")[0] for finding in findings), most=_MOST_NAMED + 1)
+    why = re.sub(r"^needs", "need", re.sub(r"^was", "were", findings[0].message.partition(" ")[2]))
+    edits = tuple(edit for finding in findings for fix in finding.fixes[:1] for edit in fix.edits)
+    finding = findings[0]._replace(
+        message=f"{names} {why}",
+        locations=tuple(place for finding in findings[:_MOST_NAMED] for place in finding.locations),
+        help=tuple(line for finding in findings[:_MOST_NAMED] for line in finding.help),
+        fixes=(Fix("write the new names", edits, is_safe=True),) if all(one.fixes for one in findings) else (),
+    )
+    signatures = tuple(signature for failure in failures for signature in failure.signatures)
+    return failures[0]._replace(finding=finding, signatures=signatures)
+
+
 def invalid(given: Given, schema: Schema, objection: Objection, when: str = "") -> Failure:
     """`when` names the releases, as in "from trl 0.20", unless all refuse the value."""
     message = f"{given.spelling} {objection.why}" + (f" ({when})" if when else "")
@@ -90,7 +111,7 @@ def _lacking(
     help: Iterable[str] = (),
     fixes: Iterable[Fix] = (),
 ) -> Failure:
-    message = f"{given.spelling} {why}"
+    message = f"{given.spelling}, {given.origin}, {why}" if given.origin else f"{given.spelling} {why}"
     finding = UNKNOWN_SETTING.finding(message, locate(given.value)[:1], help, subject=given.key, fixes=fixes)
     return Failure(finding, refusal_signatures(given.spelling), (), schema.is_whole, absence)
 
@@ -110,5 +131,5 @@ def replacement(spans: Sequence[Span], old: str, new: str, from_end: bool = Fals
         index = span.text.rfind(old, start, end) if from_end else span.text.find(old, start, end)
         if index >= 0:
             place = span._replace(column=index + 1, end_line=span.line, end_column=index + 1 + len(old))
-            return (Fix(f"write {new} for {old}", (Edit(place, new),), is_safe=True),)
+            return (Fix(f"write {new.lstrip(': ')} for {old.lstrip(': ')}", (Edit(place, new),), is_safe=True),)
     return ()

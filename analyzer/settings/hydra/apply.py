@@ -117,9 +117,9 @@ def _check_deletion(settings: ConfigSettings, override: Override) -> Failure | N
 def misspelt_additions(tree: Value, overrides: Sequence[Override]) -> Iterator[Finding]:
     """`tree` is the config before any override."""
     added = [one for one in overrides if one.prefix in (ADD, FORCE) and trees.select(tree, one.key) is None]
-    keys, written = flatten(tree) if added else {}, {override.key for override in overrides}
+    keys = flatten(tree) if added else {}
     for override in added:
-        yield from faults.misspelt_addition(override, keys.keys(), written)
+        yield from faults.misspelt_addition(override, keys.keys())
 
 
 def check_interpolations(settings: ConfigSettings) -> list[Failure]:

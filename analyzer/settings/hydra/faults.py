@@ -177,17 +177,21 @@ def no_such_key(override: Override, key: str, keys: Collection[str], where: str 
     return failure._replace(finding=failure.finding._replace(fixes=fixes))
 
 
-def misspelt_addition(override: Override, keys: Collection[str], written: Collection[str]) -> Iterator[Finding]:
-    """A `+` gets a misspelt key past Hydra. `written` are the keys of all the overrides."""
+def misspelt_addition(override: Override, keys: Collection[str]) -> Iterator[Finding]:
+    """A `+` gets a misspelt key past Hydra."""
     key = override.key
-    # A mapping that is handed on as keyword arguments takes any keys.
-    if "kwargs" in key or "override" in key:
+    if takes_any_keys(key):
         return
-    if meant := [other for other in near_misses(key, keys) if other not in written]:
+    if meant := near_misses(key, keys):
         message = f"the `+` adds {key} as a new key, and leaves {meant[0]} as it is"
         fixes = replacement([override.word.span], override.prefix + key, f"++{meant[0]}") if len(meant) == 1 else ()
         help = [f"did you mean {meant[0]}?"]
         yield SETTING_HAS_NO_EFFECT.finding(message, at(override.word), help, subject=key, fixes=fixes)
+
+
+def takes_any_keys(key: str) -> bool:
+    """Whether the key lies in a mapping that the program hands on as keyword arguments."""
+    return "kwargs" in key or "override" in key
 
 
 def _given(override: Override) -> Given:

@@ -88,7 +88,7 @@ def test_a_sound_launch_gets_only_the_note_on_rollouts(ppo, release):
         ("algorithm.my_own_penalty=1", []),
         ("algorithm.my_own_penalty=1 rollout.tensor_model_parallel_size=3", ["batch-not-divisible"]),
         ("data.seed=1 +actor.my_option=1", []),
-        ("+own.a=1 own.a=2 +trainer.total_training_steps=10", []),
+        ("+own.a=1 own.a=1 +trainer.total_training_steps=10", []),
     ],
 )
 def test_without_a_release_no_key_is_sure_to_be_refused(ppo, changes, warnings):

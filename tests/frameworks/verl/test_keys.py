@@ -1,11 +1,11 @@
 import pytest
 
-from analyzer.frameworks.verl.keys import load_table, state
+from analyzer.frameworks.verl.keys import load_table
 from analyzer.frameworks.verl.names import PACKAGE
 
 
 def keys_of(version):
-    return {key for key, history in load_table("ppo").keys.items() if state(history, version)}
+    return set(load_table("ppo").defaults_in(version))
 
 
 def test_the_table_covers_the_releases_that_are_modelled():
