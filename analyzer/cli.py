@@ -126,8 +126,13 @@ def _edit(request: Request, files: Context, given: dict[str, Any]) -> int:
 
     with ProgressBar() as progress:
         editing = Editing(request, files, lambda request, files: _analyze(request, files, given, progress), progress)
-        if given["fix"] or given["diff"]:
-            editing.fix(allows_unsafe=given["unsafe_fixes"])
+        if given["base"] is not None or given["changed"]:
+            from analyzer.diff.analysis import removed_files_check
+
+            with removed_files_check(given["base"], files) as check:
+                editing.fix(given["unsafe_fixes"], check)
+        elif given["fix"] or given["diff"]:
+            editing.fix(given["unsafe_fixes"])
     if given["diff"]:
         patch, remarks = editing.patch()
         _send(patch, given, request.paths, files.used)

@@ -21,7 +21,7 @@ WARNS, FAILS = f"{TRAIN} --max_steps 10 --warmup_steps 100", f"{TRAIN} --max_ste
         ({"a.log": ""}, ["a.log"], ["a.log", "empty"]),
         ({"a.sh": b"\x7fELF\0\0\1"}, ["a.sh"], ["a.sh", "binary"]),
         ({"a.log": bytes(range(256)) * 40}, ["a.log"], ["a.log", "binary"]),
-        ({"a.sh": TRAIN.encode("utf-16")}, ["a.sh"], ["a.sh", "UTF-16"]),
+        ({"a.sh": TRAIN.encode("utf-16-le")}, ["a.sh"], ["a.sh", "UTF-16"]),
         ({"a.sh": f"#!/bin/bash\r{TRAIN}\r"}, ["a.sh"], ["a.sh", "carriage returns"]),
         ({"a.sh": "#" * 5_000_000}, ["a.sh"], ["a.sh", "limit"]),
         ({"empty/notes.md": "x"}, ["empty"], ["empty", "no launch script"]),

@@ -73,7 +73,7 @@ def _keys(failure: Failure) -> set[str]:
 
 def describe_kept(before: Plan, prediction: Prediction, kept: Suggestion | None) -> str:
     """What keeps the effective batch size, or comes nearest to it."""
-    batch = f"{before.label('samples_per_step')} {before['samples_per_step']}"
+    batch = f"effective batch size of {before['samples_per_step']}"
     gpus = prediction.leading.plan["world_size"].with_unit()
     if kept is None:
         return f"no batch near the {batch} starts on {gpus}"

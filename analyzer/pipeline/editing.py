@@ -9,6 +9,7 @@ from analyzer.edits.draft import Draft
 from analyzer.edits.patch import patch_of
 from analyzer.files import Files
 from analyzer.findings import Finding, listed
+from analyzer.pipeline.analysis import Check
 from analyzer.pipeline.fixing import fix, without_logs
 from analyzer.pipeline.secrets import Masker
 from analyzer.pipeline.what_if import analyze_with_changes
@@ -34,9 +35,9 @@ class Editing:
             self.analysis = analyze(request, self._draft)
         self._advice = [line for run in self.analysis.runs if run.what_if for line in run.what_if.advice]
 
-    def fix(self, allows_unsafe: bool) -> None:
+    def fix(self, allows_unsafe: bool, check: Check = lambda _: ()) -> None:
         request = without_logs(self._request, self.analysis)
-        self._draft, self.fixed = fix(request, self._draft, self.analysis, allows_unsafe)
+        self._draft, self.fixed = fix(request, self._draft, self.analysis, allows_unsafe, check)
         if self.fixed:
             credentials = self.analysis.credentials
             self.analysis = self._analyze(request, self._draft)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from analyzer.config.model import Request
 from analyzer.edits.draft import Draft
 from analyzer.findings import Finding, Fix, Severity
-from analyzer.pipeline.analysis import analyze
+from analyzer.pipeline.analysis import Check, analyze
 from analyzer.releases import Clue, Strength
 from analyzer.result.model import Analysis, Reported
 from analyzer.result.run import RunResult
 
 # Each fix removes a finding, but may bring a warning to light that has a fix of its own.
 MAX_FIXES_OF_A_FILE = 200
+_MOST_UNCOVERED = 8
+
+Evaluate = Callable[[Draft], Analysis]
 
 
 class Fixed(NamedTuple):
@@ -35,15 +39,16 @@ def without_logs(request: Request, analysis: Analysis) -> Request:
     return request._replace(paths=[path for path in request.paths if path not in logs], facts=facts)
 
 
-def fix(request: Request, draft: Draft, analysis: Analysis, allows_unsafe: bool) -> Fixed:
+def fix(request: Request, draft: Draft, analysis: Analysis, allows_unsafe: bool, check: Check) -> Fixed:
     """`analysis` is that of the request on the draft."""
     gone: list[Finding] = []
     for scope in dict.fromkeys(_scopes(analysis, allows_unsafe)):
         named = [path for path in scope if path in request.paths]
         narrowed = request._replace(paths=named, found=[path for path in scope if path not in named])
-        before = analyze(narrowed, draft)
+        evaluate = partial(analyze, narrowed, check=check)
+        before = evaluate(draft)
         for _ in range(MAX_FIXES_OF_A_FILE):
-            if (step := _next_fix(narrowed, draft, before, allows_unsafe)) is None:
+            if (step := _next_fix(evaluate, draft, before, allows_unsafe)) is None:
                 break
             draft, before = step.draft, step.analysis
             gone.append(step.finding)
@@ -79,15 +84,34 @@ class _Step(NamedTuple):
     finding: Finding
 
 
-def _next_fix(request: Request, draft: Draft, before: Analysis, allows_unsafe: bool) -> _Step | None:
+def _next_fix(evaluate: Evaluate, draft: Draft, before: Analysis, allows_unsafe: bool) -> _Step | None:
     candidates = [(one, reported) for reported in before.findings for one in _allowed(reported.finding, allows_unsafe)]
     # A mended command may no longer need its hyperparameters changed.
     for one, reported in sorted(candidates, key=lambda pair: not pair[0].is_safe):
-        if (edited := draft.edited(one.edits)) is not None:
-            after = analyze(request, edited)
-            if _is_mended(reported.finding, before, after) and (one.is_safe or _spares_others(reported, before, after)):
-                return _Step(edited, after, reported.finding)
+        step = _made(one, reported.finding, evaluate, draft, before)
+        if step is None or not _is_mended(reported.finding, before, step.analysis):
+            continue
+        if one.is_safe or _spares_others(reported, before, step.analysis):
+            return step
     return None
+
+
+def _made(first: Fix, finding: Finding, evaluate: Evaluate, draft: Draft, before: Analysis) -> _Step | None:
+    """The fix, with the safe fixes of the errors that it uncovers, as mended line ends may uncover a cut command."""
+    step, pending = None, [first]
+    for _ in range(_MOST_UNCOVERED):
+        if not pending or (edited := draft.edited(pending[0].edits)) is None:
+            break
+        draft = edited
+        step = _Step(draft, evaluate(draft), finding)
+        new = _errors(step.analysis) - _errors(before)
+        uncovered = (one.finding for one in step.analysis.findings if _kind(one.finding) in new)
+        pending = [one for error in uncovered for one in error.fixes if one.is_safe]
+    return step
+
+
+def _errors(analysis: Analysis) -> Counter[tuple[str, str, str]]:
+    return Counter(_kind(one.finding) for one in analysis.findings if one.finding.severity is Severity.ERROR)
 
 
 def _kind(finding: Finding) -> tuple[str, str, str]:
@@ -101,14 +125,11 @@ def _is_mended(finding: Finding, before: Analysis, after: Analysis) -> bool:
         # A warning that several launches share is reported once, with each line.
         return sum(len(one.finding.locations) for one in analysis.findings if _kind(one.finding) == _kind(finding))
 
-    def errors(analysis: Analysis) -> Counter[tuple[str, str, str]]:
-        return Counter(_kind(one.finding) for one in analysis.findings if one.finding.severity is Severity.ERROR)
-
     is_whole = len(after.runs) >= len(before.runs) and len(after.problems) <= len(before.problems) and not after.faults
     is_gone = places(after) < places(before)
     if finding.severity is Severity.ERROR:
-        is_gone &= errors(after)[_kind(finding)] < errors(before)[_kind(finding)]
-    return is_whole and is_gone and not errors(after) - errors(before)
+        is_gone &= _errors(after)[_kind(finding)] < _errors(before)[_kind(finding)]
+    return is_whole and is_gone and not _errors(after) - _errors(before)
 
 
 def _spares_others(reported: Reported, before: Analysis, after: Analysis) -> bool:

@@ -39,7 +39,7 @@ def test_a_report_with_a_log(sarif):
 
 
 def test_a_clean_report_and_one_with_a_missing_file(write, sarif):
-    folder = write({"a.sh": "echo", "b.sh": f"{GRPO} 3"})
+    folder = write({"a.sh": f"{GRPO} 3", "b.sh": f"{GRPO} 3"})
     assert sarif(folder, "a.sh", "--quiet")["results"] == []
     (invocation,) = sarif(folder, "b.sh", "missing.sh")["invocations"]
     assert not invocation["executionSuccessful"]

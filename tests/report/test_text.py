@@ -86,7 +86,7 @@ def test_the_answer_comes_first_and_a_cause_stands_above_the_sums(write, command
 def test_a_label_stays_by_its_mark_on_a_long_line(write, command):
     script = f"torchrun --nproc_per_node 3 {'x' * 20}/grpo.py --num_generations 8 --per_device_train_batch_size 1"
     lines = command("a.sh", folder=write({"a.sh": "true; " + script})).out.splitlines()
-    assert any(re.search(r"device -{10}", line) for line in lines)
+    assert any(re.search(r"generations per prompt -{10,}", line) for line in lines)
 
 
 @pytest.mark.parametrize("form", ["text", "concise"])
