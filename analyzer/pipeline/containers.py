@@ -11,6 +11,7 @@ from analyzer.engine.recognise import choose
 from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.findings import Severity
+from analyzer.frameworks.registry import COMMANDS
 from analyzer.inputs.embedded.model import Embedded, Form
 from analyzer.inputs.embedded.signs import has_training_code
 from analyzer.inputs.kinds import Kind
@@ -29,6 +30,7 @@ from analyzer.planning.framework import Match
 from analyzer.source import Source
 
 _DOCUMENTATION = (Kind.DOCUMENT, Kind.NOTEBOOK)
+_TRAINING_TITLE = r"train(?!ed)|fine.?tun|训练|微调"
 _WHAT_IS_READ = {
     Kind.DOCUMENT: "none of its code blocks launches training",
     Kind.NOTEBOOK: "none of its cells trains, or launches training",
@@ -130,8 +132,14 @@ def _with_any_launcher(candidate: Candidate, embedded: Embedded | None = None) -
 
 
 def _trains(candidate: Candidate, embedded: Embedded) -> bool:
-    """Instructions also launch programs that only use a model. Where no framework claims one, its name decides."""
+    """Instructions also launch programs that only use a model. Where no framework claims one, names decide."""
     program = candidate.launch.program.text
     if embedded.form is Form.PYTHON or candidate.recognition.match or is_training_name(program):
         return True
-    return candidate.is_run and not re.search(OTHER_WORK, os.path.basename(program).lower())
+    if re.search(OTHER_WORK, os.path.basename(program).lower()) or candidate.launch.launcher in COMMANDS:
+        return False
+    title = embedded.title.lower()
+    says_training, says_other = re.search(_TRAINING_TITLE, title), re.search(OTHER_WORK, title)
+    if says_training and not says_other and os.path.basename(program).startswith(("main", "run")):
+        return True
+    return candidate.is_run and (bool(says_training) or not says_other)

@@ -268,9 +268,9 @@ def stand_in(log_path: str, files: Files, resolver: FactResolver) -> Target:
 def _candidate(launch: Launch, facts: Facts) -> Candidate:
     entry = None
     if launch.launcher not in COMMANDS:
-        from analyzer.python import read_entry
+        from analyzer.python import read_program
 
-        entry = read_entry(launch.program, launch.is_module, launch.workspace)
+        entry = read_program(launch)
     return Candidate(launch, entry, recognise_launch(launch, entry), facts)
 
 

@@ -77,6 +77,11 @@ class Variables:
             return [whole(self.expand(variable.value, depth + 1) if variable.is_recursive else variable.value)]
         if name.startswith("shell "):
             return self._shell_output(inside.source.part(inside.start + len("shell "), inside.end), depth)
+        if choice := re.fullmatch(r"or \$[({](\w+)[)}], *([^,]*)", name):
+            is_set = self.is_set(choice[1])
+            start, end = (choice.start(1) - 2, choice.end(1) + 1) if is_set else choice.span(2)
+            chosen = Excerpt(self._path, [inside.source.part(inside.start + start, inside.start + end)])
+            return [whole(self.expand(chosen, depth + 1))]
         if re.fullmatch(r"[A-Za-z_]\w*", name):
             return [made_up(self._environment.get(name, f"${{{name}}}"), reference)]
         # make's other functions and its automatic variables.

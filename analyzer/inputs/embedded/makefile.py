@@ -91,7 +91,7 @@ class _Makefile:
         if match := _ASSIGNMENT.match(line.text):
             if match["export"]:
                 self._exported.add(match["name"])
-            value = line.part(match.end(), max(match.end(), len(line.text.rstrip())))
+            value = line.part(match.end(), len(line.text))
             self._assign(match["name"], match["operator"], Excerpt(line.path, [value]))
         return match is not None
 
@@ -141,7 +141,9 @@ class _Makefile:
             target = Excerpt(rule.lines[0].path, [made_up(rule.targets[0], rule.lines[0].part(0, 0))])
             variables.defined["@"] = Variable(target, is_recursive=True)
         script = self._recipe(rule.lines)
-        embedded = Embedded(script, environment=self._environment()) if has_launch(script.text) else None
+        embedded = None
+        if has_launch(script.text):
+            embedded = Embedded(script, title=rule.targets[0], environment=self._environment())
         variables.defined, self._exported = shared, exported
         return embedded
 
@@ -169,5 +171,5 @@ class _Makefile:
 
 def _joined(line: Source) -> Source:
     """Outside a recipe, make joins continued lines with one blank, and drops comments."""
-    line = substituted(line, r"\\\r?\n\s*", lambda _: " ")
+    line = substituted(line, r"(?<![ \t])[ \t]*\\\r?\n\s*", lambda _: " ")
     return substituted(line, r"(?<!\\)#.*", lambda _: "")

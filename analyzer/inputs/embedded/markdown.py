@@ -18,6 +18,7 @@ from analyzer.source import Part, Source
 
 _NO_SHELLS = ("yaml", "yml", "json", "diff", "dockerfile", "makefile", "toml", "powershell", "bat", "cmd", "log")
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)=(?:\"[^\"]*\"|'[^']*'|[^\s\"'\\(`])*\s*(?:#.*)?$")
+_PRE_TAG = r"(?m)^(?:<pre\b[^<>\n]*>(?:<code\b[^<>\n]*>)?|(?:</code>)?</pre>)[ \t]*$"
 _MAX_NESTED_BLOCKS = 3
 
 
@@ -26,6 +27,7 @@ class _Block(NamedTuple):
     language: str
     # How many headings come before it.
     section: int
+    heading: str
 
 
 class _SetUp(NamedTuple):
@@ -45,9 +47,9 @@ def extract(source: Source, workspace: Workspace, is_searched: bool) -> Iterator
         lines = _commands(block)
         text = "\n".join(line.text for line in lines)
         launches = has_launch(text)
-        if launches and (mentions_training(text) or not is_searched):
+        if launches and (mentions_training(f"{block.heading} {text}") or not is_searched):
             script = as_lines(source.path, [*_belonging(set_ups, text, block.section), *lines])
-            yield Embedded(with_folders_at_hand(with_placeholders_unknown(script), workspace))
+            yield Embedded(with_folders_at_hand(with_placeholders_unknown(script), workspace), title=block.heading)
         set_ups += _set_ups(lines, block.section, launches or bool(re.search(r"(?m)^\s*(?:ba)?sh ", text)))
 
 
@@ -56,10 +58,11 @@ def _blocks(lines: Sequence[Part], depth: int = 0) -> Iterator[_Block]:
 
     # Without HTML, a fence right under <details> is still a fence.
     parser = MarkdownIt("commonmark", {"html": False}).disable("inline")
-    section = 0
-    for token in parser.parse("\n".join(line.text.replace("\r", " ") for line in lines)):
-        if token.type == "heading_open":
-            section += 1
+    text = "\n".join(line.text.replace("\r", " ") for line in lines)
+    section, heading = 0, ""
+    for token in parser.parse(re.sub(_PRE_TAG, "```", text)):
+        if token.type == "heading_open" and token.map:
+            section, heading = section + 1, lines[token.map[0]].text
         if token.type not in ("fence", "code_block") or token.map is None:
             continue
         start = token.map[0] + 1 if token.type == "fence" else token.map[0]
@@ -67,9 +70,9 @@ def _blocks(lines: Sequence[Part], depth: int = 0) -> Iterator[_Block]:
         own = [_tail(line, len(content)) for line, content in zip(lines[start : token.map[1]], contents, strict=False)]
         if token.type == "code_block" and "```" in token.content and depth < _MAX_NESTED_BLOCKS:
             # MkDocs indents the fences in its tabs and notes.
-            yield from (inner._replace(section=section) for inner in _blocks(own, depth + 1))
+            yield from (inner._replace(section=section, heading=heading) for inner in _blocks(own, depth + 1))
         else:
-            yield _Block(own, "".join(re.findall(r"[\w-]+", token.info.lower())[:1]), section)
+            yield _Block(own, "".join(re.findall(r"[\w-]+", token.info.lower())[:1]), section, heading)
 
 
 def _tail(line: Part, length: int) -> Part:
@@ -81,6 +84,9 @@ def _commands(block: _Block) -> list[Part]:
     if block.language in _NO_SHELLS:
         return []
     texts = [line.text for line in block.lines]
+    if any(re.match(r"\s*[-+] +--\w", text) for text in texts):
+        # A diff of a command, whatever language it claims.
+        return []
     if block.language in SHELL_LANGUAGES and not any(map(line_patterns.PROMPT.match, texts)):
         return block.lines
 

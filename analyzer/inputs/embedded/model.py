@@ -42,6 +42,8 @@ class Embedded(NamedTuple):
 
     source: Source
     form: Form = Form.SHELL
+    # What the file calls it: the heading above a code block, or a Makefile's target.
+    title: str = ""
     # The variables that the platform or the file exports.
     environment: Mapping[str, Word] = {}
     # GPUs per node.

@@ -16,6 +16,8 @@ _PLACEHOLDERS = (
     # {MODEL} and {{ model }}, but no ${MODEL}.
     r"\$?\{\{[^{}\n]{1,100}\}\}",
     r"(?<![$\\])\{[^\W\d][\w /|-]{0,60}\}",
+    r"(?<![$\\])\{[^\W\d]+ [^{}\n\"':$]{1,100}\}",
+    r"""(?<=["'])(?i:your) [^"'\n]{1,100}(?=["'])""",
     # A choice such as `--size {7b,13b}`, and a name in capitals such as `--nproc_per_node NUM_GPUS`.
     r"(?P<flag>(?<!\S)--?\w[\w.-]{0,60}[ =])(?:\{[\w.,| -]{1,100}\}|[A-Z]+(?:_[A-Z]+)+|[NX]|N?GPUS?|NUM)(?![^\s\\])",
     r"(?<![\w${/.-])(?i:/?path[/_-]to[/_-]|/?your[/_-])[\w/.-]{0,200}?(?=\.py\b|[^\w/.=-]|$)",

@@ -16,7 +16,7 @@ _LAUNCHES = (
     *(rf"{command}\s" for command in TRAINING_COMMANDS),
 )
 _TRAINING = (
-    r"train(?!ed)|tun(?:e|ing)|sft|[dp]po|grpo|rlhf|epoch|learning.rate|[-_.]lr\b"
+    r"train(?!ed)|训练|微调|tun(?:e|ing)|sft|[dp]po|grpo|rlhf|epoch|learning.rate|[-_.]lr\b"
     r"|torchrun|nproc|accelerate launch|deepspeed|main\.py"
 )
 _TRAINING_CODE = r"Trainer\(|TrainingArguments\(|(?:SFT|DPO|GRPO)Config\(|\.backward\("

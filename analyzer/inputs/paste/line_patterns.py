@@ -14,7 +14,9 @@ _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _VALUE = r"""(?:"[^"]*"|'[^']*'|\$\((?:[^()]|\([^()]*\))*\)|\$(?!\()|[^\s"'$])"""
 _QUOTED = re.compile(r""""[^"]*"|(?<![A-Za-z])'[^']*'|(?<==)["'].*|\s#.*""")
 
-PROMPT = re.compile(r"\s*(?:\([\w./-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#%]{0,200}[$#%] ?|[$%❯] |!(?=[a-z]))")
+PROMPT = re.compile(
+    r"\s*(?:\([\w./-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#%]{0,200}[$#%] ?|\[[\w ./~-]+\]\$ |[$%❯] |!(?=[a-z]))"
+)
 _PREFIXES = rf"(?:(?:\w+={_VALUE}*|nohup|time|env|exec|sudo|uv run|setsid|cd \S+ &&)\s+)*"
 _LAUNCH = re.compile(
     rf"{_PREFIXES}(?:\S*/)?(?:"

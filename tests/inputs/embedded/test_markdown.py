@@ -1,0 +1,119 @@
+import json
+
+import pytest
+
+from tests.repository import RECIPE
+
+LAUNCH = "torchrun --nproc_per_node {} train.py --output_dir out --per_device_train_batch_size {}"
+BROKEN = "torchrun --nproc_per_node 2 grpo.py --per_device_train_batch_size 1 --num_generations 7 --output_dir out"
+
+
+def fenced(code, language="bash"):
+    return f"```{language}\n{code}\n```\n"
+
+
+@pytest.fixture
+def readme(analyze):
+    return lambda text, *options, **files: analyze(None, "README.md", *options, files={"README.md": text, **files})
+
+
+def batches(report):
+    return [(run["line"], run["plan"]["samples_per_step"]["value"]) for run in report["runs"]]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "```bash\n{}\n```",
+        "~~~\n{}\n~~~",
+        "\n    {}\n",
+        "<pre>\n{}\n</pre>",
+        "> ```sh\n> {}\n> ```",
+        "1. ```console\n   $ {}\n   Loading the model\n   ```",
+        "```\n(env)[pears]$ {}\n```",
+        '    ```bash title="Run"\n    {}\n    ```',
+    ],
+)
+def test_every_kind_of_code_block_keeps_its_lines_and_columns(readme, layout, newline):
+    text = f"# Pears\n\n{layout.format(BROKEN)}\n"
+    places = readme(text.replace("\n", newline)).finding("batch-not-divisible")["locations"]
+    line = text.split("\n")[3]
+    assert {place["line"] for place in places} == {4}
+    assert "--num_generations 7" in {line[place["column"] - 1 : place["end_column"] - 1] for place in places}
+
+
+def test_blocks_are_apart(readme):
+    first = fenced("export CUDA_VISIBLE_DEVICES=0\n" + LAUNCH.format(1, 3))
+    report = readme(f"# Train\n{first}{fenced(LAUNCH.format(8, 2))}")
+    assert (batches(report), report.rules("error")) == ([(4, 3), (7, 16)], [])
+
+
+def test_set_up_serves_its_own_section_and_a_lone_variable_serves_all(readme):
+    text = (
+        f"# Set-up\n{fenced('export BATCH=3')}{fenced('export CUDA_VISIBLE_DEVICES=0')}"
+        f"# Train\n{fenced('GPUS=4')}{fenced(LAUNCH.format('$GPUS', '$BATCH'))}"
+    )
+    report = readme(text)
+    assert (report.plan("samples_per_step"), report.rules("error")) == (12, [])
+
+
+def test_a_variable_with_two_values_elsewhere_is_unknown(readme):
+    text = f"# Small\n{fenced('BATCH=1')}# Large\n{fenced('BATCH=8')}# Train\n{fenced(LAUNCH.format(2, '$BATCH'))}"
+    assert readme(text).plan("samples_per_step") is None
+
+
+@pytest.mark.parametrize(
+    "blank", ["<your batch>", "[BATCH]", "{batch}", "{batch size; 1 for toys}", "{2,4}", "BATCH_SIZE", "xx", "..."]
+)
+def test_a_placeholder_is_unknown_and_no_mistake(readme, blank):
+    report = readme(fenced(LAUNCH.format(2, blank) + " --max_steps 10 --save_steps 5"))
+    assert (report.plan("world_size", "micro_batch_size"), report.rules("error") + report.rules("warning")) == (
+        [2, None],
+        [],
+    )
+
+
+def test_dots_among_continued_lines_cut_nothing(readme):
+    report = readme(fenced("torchrun --nproc_per_node 2 train.py \\\n  ...\n  --per_device_train_batch_size 4"))
+    assert (report.plan("micro_batch_size"), report.rules("error")) == (4, [])
+
+
+def test_a_quoted_error_is_no_crash(readme):
+    error = fenced('Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nKeyError: 1', "")
+    report = readme(f"# Train\n{fenced(LAUNCH.format(2, 2))}# Known issues\n{error}")
+    assert (report.run["logs"], report.rules("error")) == ([], [])
+
+
+def test_the_folder_of_a_fresh_clone_is_the_repository(readme):
+    block = fenced("git clone https://example.org/pears\ncd pears/sft\naccelerate launch --config_file a.yaml train.py")
+    assert readme(block, **{"sft/a.yaml": "distributed_type: MULTI_GPU\nnum_processes: 6\n"}).plan("world_size") == 6
+
+
+def test_only_blocks_that_train_are_runs(readme):
+    text = (
+        f"# Training\n{fenced('python main.py model=small')}"
+        f"# Evaluation\n{fenced('torchrun --nproc_per_node 2 main.py --eval')}"
+        f"# More\n{fenced('torchrun --nproc_per_node 2 inference.py')}"
+    )
+    assert [run["line"] for run in readme(text)["runs"]] == [3]
+
+
+def test_a_search_gives_warnings_at_most_and_naming_the_file_gives_the_error(write, command):
+    folder = write({"docs/train.md": fenced(BROKEN), "docs/other.md": fenced("python demo.py")})
+    for path, status, severity in ((".", 0, "warning"), ("docs/train.md", 1, "error")):
+        result = command(path, "--format", "concise", folder=folder)
+        assert result.status == status
+        assert f"{severity}[batch-not-divisible]" in result.out
+
+
+def test_a_recipe_that_only_a_readme_names_keeps_its_error(write, command):
+    block = fenced("trl grpo --config grpo.yaml")
+    folder = write({"README.md": block, "grpo.yaml": RECIPE.format(3) + "generation_batch_size: 4\n"})
+    findings = json.loads(command(".", "--format", "json", "--with", "trl==0.20.0", folder=folder).out)["findings"]
+    assert "error" in {one["severity"] for one in findings if one["locations"][0]["path"] == "grpo.yaml"}
+
+
+def test_a_named_document_without_a_launch_is_told_so(write, command):
+    result = command("README.md", folder=write({"README.md": "# Pears\n" + fenced("pip install pears")}))
+    assert (result.status, "holds no training run" in result.err) == (2, True)
