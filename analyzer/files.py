@@ -8,6 +8,7 @@ import stat
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from itertools import product
 from typing import BinaryIO, TypeVar
 
 import webencodings
@@ -166,16 +167,15 @@ class Workspace:
         whole = os.path.normpath(os.path.join(self.cwd, path))
         if not whole.startswith(("/", HOLE)) or not re.search(_CODE_OR_CONFIG, whole):
             return None
-        root = self.folders()[-1]
         if os.path.isabs(whole) and self.files.is_folder(os.path.dirname(whole)):
             return None
-        parts = whole.split("/")[-MAX_TAIL:]
-        for start in range(1, len(parts)):
-            tail = "/".join(parts[start:])
-            # A bare name says little, unless what stands before it is the repository's folder.
-            is_root = parts[start - 1].lower() == os.path.basename(os.path.abspath(root)).lower() or tail == path
-            is_telling = "/" in tail or is_root or (parts[start - 1] == HOLE and tail.endswith(".py"))
-            if is_telling and HOLE not in tail and self.files.is_file(found := os.path.join(root, tail)):
+        parts, folders = whole.split("/")[-MAX_TAIL:], self.folders()
+        for start, folder in product(range(1, len(parts)), folders):
+            tail, before = "/".join(parts[start:]), parts[start - 1]
+            # A bare name says little, unless what stands before it is this folder's name or a variable.
+            is_in_folder = before.lower() == os.path.basename(os.path.abspath(folder)).lower() or tail == path
+            is_telling = "/" in tail or is_in_folder or (before == HOLE and tail.endswith(".py"))
+            if is_telling and HOLE not in tail and self.files.is_file(found := os.path.join(folder, tail)):
                 return _shortest(found)
         return None
 
@@ -184,6 +184,9 @@ class Workspace:
 
     def folders(self) -> list[str]:
         """The script's folder and its parents up to the repository's root, or else up to the working folder."""
+        return self.files.cached(("folders", self.script), self._folders)
+
+    def _folders(self) -> list[str]:
         folder = os.path.dirname(os.path.abspath(self.script))
         chain = [folder]
         while not self._is_repository(folder):

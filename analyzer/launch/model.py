@@ -41,7 +41,7 @@ class Layout(NamedTuple):
         if nodes.data == 1:
             per_node = gpus_per_node.but(key="gpus_per_node").of("processes")
             return Layout(per_node, nodes, per_node, visible_gpus, distributed)
-        per_node = gpus_per_node.but(key="gpus_per_node").of("a node")
+        per_node = gpus_per_node.but(key="gpus_per_node").of("per node")
         return Layout((nodes * per_node).of("processes"), nodes, per_node, visible_gpus, distributed)
 
     @staticmethod
@@ -49,7 +49,7 @@ class Layout(NamedTuple):
         """Processes that are counted as a whole, and may be spread unevenly over the nodes."""
         if nodes.data == 1:
             return Layout.of(nodes, world_size, visible_gpus, distributed)
-        per_node = Value.unknown(*world_size.needs, *nodes.needs, key="gpus_per_node", unit="a node")
+        per_node = Value.unknown(*world_size.needs, *nodes.needs, key="gpus_per_node", unit="per node")
         world_size, nodes = world_size.but(key="world_size").of("processes"), nodes.but(key="nodes").of("nodes")
         return Layout(world_size, nodes, per_node, visible_gpus, distributed)
 

@@ -87,7 +87,10 @@ def configure(launch: Launch, flags: Settings) -> Launch:
     port = options.number("master_port")
     if static and "rdzv_endpoint" not in options and not options.gaps and (port.integer or 0) > MAX_PORT:
         message, advice = f"the port {port} is above {MAX_PORT}, the highest that there is", "use one such as 29500"
-        launch = launch.failing(launcher_error(message, [port], advice, "port number of the rendezvous endpoint"))
+        failure = launcher_error(message, [port], advice, "port number of the rendezvous endpoint")
+        # Before torch 1.9, which has no torchrun, the number wrapped around.
+        is_checked = launch.command.words[0].text.endswith("torchrun") or launch.has_since("torch", "1.9")
+        launch = launch if is_checked is False else launch.failing(failure._replace(certain=bool(is_checked)))
     names = ("NNODES", "NODE_RANK") if launch.takes_variables else ("--nnodes", "--node_rank")
     return check_cluster(launch, Rendezvous(*names, options.number("node_rank") if static else None))
 

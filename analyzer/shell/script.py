@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from analyzer.files import Files
-from analyzer.findings import Finding, Location, listed
+from analyzer.findings import Location, listed
 from analyzer.shell.checks.whole_script import check_script
 from analyzer.shell.interpreter.external import variable_word
 from analyzer.shell.interpreter.statements import run
@@ -55,7 +55,8 @@ def evaluate(
     for statement in parse(code).statements:
         shell.allowance = max(shell.allowance, shell.steps + SPARE_STEPS)
         run(shell, statement)
-    findings = (*shell.notes.values(), *_unsourced(shell), *check_script(shell, code))
+    _note_missing_settings(shell)
+    findings = (*shell.notes.values(), *check_script(shell, code))
     unsourced = tuple(file for file, _ in shell.unsourced)
     return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), unsourced)
 
@@ -74,8 +75,8 @@ def _unused(shell: Shell) -> dict[str, Word]:
     }
 
 
-def _unsourced(shell: Shell) -> list[Finding]:
-    """A note on the first missing file that may explain a launch's unknown or assumed words."""
+def _note_missing_settings(shell: Shell) -> None:
+    """Notes the first missing file that may explain a launch's unknown or assumed words."""
     for file, count in shell.missing_settings[:10]:
         words = [word for command in shell.commands[count:] if may_train(command) for word in command.words]
         names = dict.fromkeys(
@@ -87,5 +88,8 @@ def _unsourced(shell: Shell) -> list[Finding]:
             message = f"{name} is not at hand, and {effect}"
             remedy = "put the file where the script looks for it, or give the values with --env NAME=VALUE"
             help = [remedy, "a pipe, a device and a binary file are never read"]
-            return [SOURCE_NOT_FOUND.finding(message, [Location(file.span)], help, subject=name)]
-    return []
+            shell.notes[SOURCE_NOT_FOUND.name] = SOURCE_NOT_FOUND.finding(
+                message, [Location(file.span)], help, subject=name
+            )
+            shell.commands[count:] = [one._replace(unread=(*one.unread, name)) for one in shell.commands[count:]]
+            return

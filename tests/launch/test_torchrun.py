@@ -39,7 +39,7 @@ def test_unknown_options_are_not_the_program(launch):
 
 def test_the_layout_keeps_its_sum_and_its_lines(launch):
     world_size = launch("N=2\nG=4\ntorchrun --nnodes $N \\\n  --nproc_per_node $G t.py").layout.world_size
-    assert world_size.formula() == "2 nodes × 4 a node"
+    assert world_size.formula() == "2 nodes × 4 per node"
     assert [place.span.line for place in locate(world_size)] == [3, 1, 4, 2]
 
 

@@ -98,7 +98,7 @@ class PathSearch:
         """For a path outside the repository whose last folder is here too, with a file that is spelt almost so."""
         parts = path.split("/")
         for start in range(1, len(parts) - 1):
-            if twins := self._respellings("/".join(parts[start:])):
+            if twins := self._respelt_names("/".join(parts[start:])):
                 return Evidence(_RESPELT, tuple("/".join([*parts[:start], twin]) for twin in twins))
         return None
 
@@ -107,8 +107,10 @@ class PathSearch:
         in_any_case = [
             other for other in self.repository.named(os.path.basename(target)) if other.lower() == target.lower()
         ]
-        beside = [other for other in self._siblings(target) if _letters(other) == _letters(target)]
-        return [other for other in in_any_case or beside if other != target]
+        return [other for other in in_any_case if other != target] or self._respelt_names(target)
+
+    def _respelt_names(self, target: str) -> list[str]:
+        return [other for other in self._siblings(target) if other != target and _letters(other) == _letters(target)]
 
     def _moved(self, base: str, target: str, is_code: bool) -> Evidence | None:
         name = os.path.basename(target)

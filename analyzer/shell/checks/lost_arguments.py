@@ -181,7 +181,7 @@ def _windows_finding(word: Word, missing: tuple[Word, ...], program: str, code: 
     effect = f"never gets {listed(_names(missing))}" if missing else "gets a carriage return in its arguments"
     locations = [Location(word.span, "this line ends in a carriage return")]
     locations += [Location(first.span, "bash reads this as a new command") for first in missing[:1]]
-    edits = tuple(Edit(code.span(*found.span()), "") for found in re.finditer(r"\r(?=\n)", code.text))
+    edits = tuple(Edit(code.span(*found.span()), "") for found in re.finditer(r"(?:(?<=\\)[ \t]+)?\r(?=\n)", code.text))
     return WINDOWS_LINE_ENDS.finding(
         f"the script has Windows line ends (CRLF), so {program} {effect}",
         locations,

@@ -165,7 +165,7 @@ def _twin(outline: Outline, name: str, use: Stretch) -> _Sign | None:
     earlier = {
         one.name: one
         for one in outline.assignments
-        if one.at.end <= use.start and name not in names_read(one.value.text)
+        if one.at.end <= use.start and one.name != name and name not in names_read(one.value.text)
     }
     unused = {other.lower(): other for other in earlier if other not in outline.names_used}
     same = [other for other in earlier if other.lower() == name.lower()]
