@@ -156,17 +156,22 @@ class Workspace:
         return self.files.read(found) if found else None
 
     def find(self, path: str) -> str | None:
-        return next(filter(self.files.is_file, self.candidates(path)), None) or self.guess(path)
+        return next(iter(self.matches(path)), None) or self.guess(path)
 
     def matches(self, path: str) -> list[str]:
         """The files that a path names, depending on the folder that the script is started in."""
-        return list(dict.fromkeys(filter(self.files.is_file, self.candidates(path))))
+        key = ("matches", os.path.dirname(self.script), self.cwd, path)
+        return self.files.cached(key, lambda: list(dict.fromkeys(filter(self.files.is_file, self.candidates(path)))))
 
     def guess(self, path: str) -> str | None:
         """The repository's own script or config, where a path on another machine ends as the repository's does."""
         whole = os.path.normpath(os.path.join(self.cwd, path))
         if not whole.startswith(("/", HOLE)) or not re.search(_CODE_OR_CONFIG, whole):
             return None
+        key = ("guess", os.path.dirname(self.script), self.cwd, path)
+        return self.files.cached(key, lambda: self._find_by_tail(whole, path))
+
+    def _find_by_tail(self, whole: str, path: str) -> str | None:
         if os.path.isabs(whole) and self.files.is_folder(os.path.dirname(whole)):
             return None
         parts, folders = whole.split("/")[-MAX_TAIL:], self.folders()

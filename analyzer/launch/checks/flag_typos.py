@@ -49,6 +49,8 @@ def mistyped_flags(launch: Launch) -> Iterator[Failure]:
 
 
 def _glued(word: Word) -> _Typo | None:
+    if "--" not in word.text:
+        return None
     line, column = word.span.text, word.span.column - 1
     written = line[column:]
     # The quote of "--flag" itself closes the word.

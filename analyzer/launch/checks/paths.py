@@ -49,13 +49,17 @@ def missing_files(command: Command, earlier: Sequence[Command] = ()) -> Iterator
 def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: Sequence[Command]) -> Iterator[Failure]:
     named = [one for one in arguments if re.fullmatch(_PATH, one.text) or "hostfile" in one.name][:MAX_PATHS]
     paths = [_from_working_folder(one, workspace) for one in named]
-    missing = [one for one in paths if _is_missing(one, workspace, earlier)]
+    missing = [one for one in paths if _is_missing(one, workspace)]
     if not missing or HOLE in workspace.cwd:
         return
     search = PathSearch(workspace, [one.text for one in paths if not os.path.isabs(one.text)])
     for argument in missing:
         evidence = search.evidence(argument.text, _is_code_or_config(argument))
-        if evidence and not _is_made_elsewhere(argument.text, search.repository):
+        if (
+            evidence
+            and not _may_make(earlier, argument.text)
+            and not _is_made_elsewhere(argument.text, search.repository)
+        ):
             # The report is the same wherever the repository is checked out.
             shown = argument.text.removeprefix(f"{search.repository.root}/")
             yield missing_failure(argument._replace(text=shown), evidence)
@@ -77,7 +81,7 @@ def _is_code_or_config(argument: Argument) -> bool:
     )
 
 
-def _is_missing(argument: Argument, workspace: Workspace, earlier: Sequence[Command]) -> bool:
+def _is_missing(argument: Argument, workspace: Workspace) -> bool:
     path = argument.text
     if not path or HOLE in path or re.search(_OUTPUT_NAME, argument.name.lower()) or re.search(_PLACEHOLDER, path):
         return False
@@ -86,10 +90,10 @@ def _is_missing(argument: Argument, workspace: Workspace, earlier: Sequence[Comm
     if workspace.find(path) or workspace.find_folder(path):
         return False
     name = os.path.basename(path)
-    return not any(os.path.basename(made) == name for made in workspace.written) and not may_make(earlier, path)
+    return not any(os.path.basename(made) == name for made in workspace.written)
 
 
-def may_make(commands: Sequence[Command], path: str) -> bool:
+def _may_make(commands: Sequence[Command], path: str) -> bool:
     """Whether one of these commands may bring the file: it names the file or a folder on its way, or it downloads."""
     name, folders = os.path.basename(path), set(path.split("/")[:-1]) - {"", ".", ".."}
     for command in commands:

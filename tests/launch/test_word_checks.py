@@ -1,0 +1,172 @@
+"""Paths, modules, JSON and flags, checked against the repository."""
+
+import json
+
+import pytest
+
+from analyzer.frameworks.registry import COMMANDS
+from analyzer.shell.programs import is_launcher
+
+RUN = "torchrun --nproc_per_node 2"
+TRAIN = f"{RUN} src/train.py --output_dir out --per_device_train_batch_size 2"
+PROJECT = {
+    ".git/HEAD": "",
+    "src/train.py": "",
+    "configs/zero2.json": '{"train_batch_size": "auto"}',
+    "configs/eval/Prompts.json": "[]",
+    "orchard/__init__.py": "",
+    "orchard/rewards.py": "def ripeness(): ...\n",
+}
+
+
+@pytest.fixture
+def missing(analyze):
+    def missing(script, files=None):
+        findings = analyze(script, files=PROJECT | (files or {}))["findings"]
+        return [one for one in findings if one["rule"] == "file-not-in-repository"]
+
+    return missing
+
+
+@pytest.mark.parametrize(
+    ("script", "likely"),
+    [
+        (f"{RUN} src/trian.py", "src/train.py"),
+        (f"{RUN} src/entry/train.py", "src/train.py"),
+        (f"{RUN} src/distill.py", "add the file"),
+        (f"{TRAIN} --deepspeed configs/ds/zero2.json", "configs/zero2.json"),
+        (f"{TRAIN} --deepspeed zero2.json", "configs/zero2.json"),
+        (f"{TRAIN} --deepspeed ../configs/zero2.json", None),
+        (f"{TRAIN} --deepspeed /scratch/lab/configs/Zero-2.json", "/scratch/lab/configs/zero2.json"),
+        (f"{TRAIN} --eval_file configs/eval/prompts.json", "configs/eval/Prompts.json"),
+        (f"{RUN} -m orchard.reward", "orchard.rewards"),
+        (f"{TRAIN} --reward_func orchard.rewards.ripenes", "orchard.rewards.ripeness"),
+        (f"{TRAIN} --reward_func orchards.rewards.ripeness", "orchard.rewards.ripeness"),
+    ],
+)
+def test_a_path_that_leads_nowhere(missing, script, likely):
+    found = missing(script)
+    assert [likely in one["help"][0] for one in found] == ([True] if likely else [])
+    assert all(one["severity"] == "warning" for one in found)
+
+
+@pytest.mark.parametrize(
+    ("script", "files"),
+    [
+        (f"{RUN} train.py", {}),
+        (f"{RUN} other_project/main.py", {}),
+        (f"{TRAIN} --train_file configs/corpus.json --output_config configs/saved.json", {}),
+        (f"{TRAIN} --deepspeed configs/local.json", {".gitignore": "local.json\n"}),
+        (f"{RUN} vendor/src/train.py", {".gitmodules": "[submodule]\n\tpath = vendor\n", "vendor/README": ""}),
+        (f"echo '{{}}' > configs/made.json\n{TRAIN} --deepspeed configs/made.json", {}),
+        (f"wget -O configs/got.json $URL\n{TRAIN} --deepspeed configs/got.json", {}),
+        (f"{TRAIN} --deepspeed configs/own.json", {"README.md": "cp configs/zero2.json configs/own.json\n"}),
+        (f"{TRAIN} --deepspeed configs/your_config.json", {}),
+        (f"cd $ELSEWHERE\n{RUN} src/distill.py", {}),
+        (f"docker run image {RUN} src/distill.py", {}),
+        (f"{RUN} -m installed.train --reward_func orchard.rewards.ripeness", {}),
+        (f"{TRAIN} --reward_func orchard.lazy", {"orchard/__init__.py": "def __getattr__(name): ...\n"}),
+    ],
+)
+def test_a_path_that_need_not_be_in_the_repository(missing, script, files):
+    assert missing(script, files) == []
+
+
+def test_a_script_alone_has_no_missing_files(analyze):
+    assert analyze(f"{TRAIN} --deepspeed configs/zero2.json").rules("warning") == []
+
+
+def test_an_inner_script_that_has_moved(missing):
+    (finding,) = missing("sbatch jobs/train_7b.slurm", {"jobs/7b/train_7b.slurm": ""})
+    assert "jobs/7b/train_7b.slurm" in finding["help"][0]
+
+
+def test_a_path_with_one_target_is_fixed_where_it_is_set(write, command):
+    folder = write(PROJECT | {"train.sh": f"DS=configs/ds/zero2.json\n{TRAIN} --deepspeed $DS\n"})
+    command("--fix", "train.sh", folder=folder)
+    assert (folder / "train.sh").read_text() == f"DS=configs/zero2.json\n{TRAIN} --deepspeed $DS\n"
+
+
+def test_a_log_makes_a_missing_file_an_error(analyze):
+    log = "Traceback (most recent call last):\n  File \"a.py\", line 1\nFileNotFoundError: [Errno 2] No such file or directory: 'configs/z.yaml'\n"  # noqa: E501
+    report = analyze(f"{TRAIN} --config configs/z.yaml", log=log, files=PROJECT | {"configs/a.yaml": ""})
+    assert report.rules("error") == ["file-not-in-repository"]
+
+
+@pytest.mark.parametrize("path", ["/scratch/lab/configs/ds.json", "$ROOT/configs/ds.json"])
+def test_a_failure_in_a_file_found_by_its_tail_is_a_warning(analyze, path):
+    files = PROJECT | {"configs/ds.json": json.dumps({"train_micro_batch_size_per_gpu": 8})}
+    assert analyze(f"{TRAIN} --deepspeed configs/ds.json", files=files).rules("error") == ["deepspeed-config-disagrees"]
+    report = analyze(f"{TRAIN} --deepspeed {path}", files=files)
+    assert (report.rules("error"), report.rules("warning")) == ([], ["deepspeed-config-disagrees"])
+    assert "configs/ds.json" in report.finding("file-assumed")["message"]
+
+
+def test_two_files_of_one_name_are_named(write, command):
+    configs = {"ds.json": '{"train_micro_batch_size_per_gpu": 8}', "exp/ds.json": '{"train_batch_size": "auto"}'}
+    folder = write(PROJECT | configs | {"exp/train.sh": f"{TRAIN} --deepspeed ds.json"})
+    result = command("exp/train.sh", folder=folder)
+    assert (result.status, "exp/ds.json" in result.out) == (0, True)
+
+
+def test_a_path_in_a_recipe(write, command):
+    recipe = "model_name_or_path: m\nstage: sft\ndo_train: true\noutput_dir: out\ndeepspeed: configs/ds/zero2.json\n"
+    result = command("--format", "concise", "sft.yaml", folder=write(PROJECT | {"sft.yaml": recipe}))
+    assert "sft.yaml:5" in next(line for line in result.out.splitlines() if "file-not-in-repository" in line)
+
+
+@pytest.mark.parametrize(
+    ("script", "is_malformed"),
+    [
+        ("""ray job submit --runtime-env-json='{"a": "1" "b": "2"}' -- python train.py""", True),
+        ("""ray job submit --runtime-env-json="{\\"a\\": \\"$A\\" \\"b\\": $B}" -- python train.py""", True),
+        ("""ray job submit --runtime-env-json="{\\"a\\": \\"$A\\", \\"b\\": $B $MORE}" -- python train.py""", False),
+        ("""torchrun train.py --kwargs {"reentrant":false}""", True),
+        ("""torchrun train.py --kwargs '{"a": 1 "b": 2}'""", True),
+        ("""torchrun train.py --kwargs '{"a": True}' model={"a":1}""", False),
+        ("""cat > m.json <<EOF\n{"a": 1\n"b": 2}\nEOF\ntorchrun train.py --config m.json""", True),
+        ("""cat > m.json <<EOF\n{"a": $A,\n"b": 2}\nEOF\ntorchrun train.py --config m.json""", False),
+    ],
+)
+def test_json(launch, problems, script, is_malformed):
+    assert any(problem.startswith("malformed-json") for problem in problems(launch(script))) == is_malformed
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("-seed 7", "--seed 7"),
+        ("---seed 7", "--seed 7"),
+        ('--run_name"a"', '--run_name "a"'),
+        ("--learning_rate1e-4", "--learning_rate 1e-4"),
+        ("--seed 7--bf16", "--seed 7 --bf16"),
+    ],
+)
+def test_a_mistyped_flag_is_one_finding_and_is_fixed(analyze, command, tmp_path, written, meant):
+    report = analyze(f"{TRAIN} {written}\n", files=PROJECT)
+    assert report.rules("error") + report.rules("warning") == ["mistyped-flag"]
+    command("--fix", "train.sh", folder=tmp_path)
+    assert (tmp_path / "train.sh").read_text() == f"{TRAIN} {meant}\n"
+
+
+def test_a_program_may_have_flags_with_one_dash(analyze):
+    files = PROJECT | {"src/options.py": "parser.add_argument('-seed')\n"}
+    assert "mistyped-flag" not in analyze(f"{TRAIN} -seed 7", files=files).rules()
+
+
+@pytest.mark.parametrize(
+    ("script", "severity"),
+    [
+        (f"{TRAIN} --seed 1 \\\n  --seed 2", "warning"),
+        (f'ARGS=(\n  --seed 1\n  --bf16\n  --seed 2\n)\n{TRAIN} "${{ARGS[@]}}"', "warning"),
+        (f'ARGS=(\n  --seed 1\n)\n{TRAIN} "${{ARGS[@]}}" --seed 2', "note"),
+        (f'ARGS=(--seed 1)\nARGS+=(--seed 2)\n{TRAIN} "${{ARGS[@]}}"', "note"),
+        (f'ARGS="--seed 1"\n{TRAIN} $ARGS --seed 2', "note"),
+    ],
+)
+def test_a_repeat_is_a_warning_only_within_one_list(analyze, script, severity):
+    assert analyze(script).finding("setting-repeated")["severity"] == severity
+
+
+def test_the_shell_knows_every_frameworks_command():
+    assert [name for name in COMMANDS if not is_launcher(name)] == []
