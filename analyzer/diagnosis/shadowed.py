@@ -77,8 +77,8 @@ def _are_in_one_list(repeat: _Repeat, launch: Launch) -> bool:
     if first.path != last.path or first.line > last.line:
         return False
     statement = launch.command.statement
-    if first.path == statement.path and statement.line <= first.line and last.line <= statement.end_line:
-        return True
+    if last.path == statement.path and statement.line <= last.line <= statement.end_line:
+        return statement.line <= first.line
     lines = launch.workspace.files.text_of(first.path).split("\n")[first.line - 1 : last.line]
     return not re.search(_LIST_END, "\n".join(line.rstrip() for line in lines))
 

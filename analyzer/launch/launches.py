@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from analyzer.launch import copies, devices
+from analyzer.launch.checks.assumed_files import with_assumed_path
 from analyzer.launch.checks.words import check_words
 from analyzer.launch.model import Launch, Layout, any_release
 from analyzer.launch.slurm import Header, header_of, read_job
@@ -93,7 +94,8 @@ def _read(
         on_node = gpus.of("GPUs")
     first, name = command.words[0], program_name(command.words[0].text)
     layout = Layout.single(devices.visible_gpus(command, on_node))
-    launch = Launch(command, name, first, False, command.words[1:], layout, Settings(), job, installed=installed)
+    arguments = tuple(with_assumed_path(word, command.workspace) for word in command.words[1:])
+    launch = Launch(command, name, first, False, arguments, layout, Settings(), job, installed=installed)
     launch = launch.failing(*command.failures)
     if _hides_program(command.words) and not any(word.text.endswith(".py") for word in command.words):
         return launch._replace(launcher="python", layout=Layout.unknown(*first.needs))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from analyzer.files import Workspace
 from analyzer.findings import Example, Finding, Location, Rule, Severity
 from analyzer.launch.checks.arguments import named_values
-from analyzer.shell.model import Command
+from analyzer.shell.model import Command, Word
 from analyzer.source import HOLE, Span
 
 _RECIPE = {"configs/ds.json": "{}\n"}
@@ -31,6 +33,15 @@ class AssumedFile(NamedTuple):
     @property
     def note(self) -> Finding:
         return FILE_ASSUMED.finding(f"assuming that {self.premise}", [Location(self.span)], subject=self.path)
+
+
+def with_assumed_path(word: Word, workspace: Workspace) -> Word:
+    """A word such as `$ROOT/configs/ds.json`, with the path of the repository's file that it is taken for."""
+    key, path = word.text[: word.text.find(HOLE)], word.text[word.text.find(HOLE) :]
+    if word.known or (key and not key.endswith("=")) or not (guess := workspace.guess(path)):
+        return word
+    found = guess if workspace.find(guess) == guess else os.path.abspath(guess)
+    return word._replace(text=key + found, needs=())
 
 
 def assumed_files(command: Command) -> Iterator[AssumedFile]:

@@ -81,8 +81,9 @@ class PathSearch:
         if os.path.isabs(path) or os.path.isabs(self.workspace.cwd):
             return False
         best_fit = max(map(self._fit, self.bases), default=0)
+        # From such a folder this path is found too, and so are as many others as from here.
         starts = {start for other in (path, *self.other_paths) for start in self._starts_for(other)}
-        return any(self._leads_to_file(start, path) and self._fit(start) >= best_fit for start in starts)
+        return any(self._leads_to_file(start, path) and self._fit(start) > best_fit for start in starts)
 
     def _starts_for(self, path: str) -> list[str]:
         """The folders from which a path leads to a file. A made-up folder stands for each `..`."""

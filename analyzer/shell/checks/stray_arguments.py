@@ -82,7 +82,7 @@ def _pasted(word: Word, written: str, program: str) -> Finding | None:
         shown = text.replace("\xa0", "<NBSP>")
         subject, message = "space", f"a no-break space does not separate words, so {program} gets `{shown}`"
         remedy = "type the blanks of this command again"
-    elif re.match(r"(?:[–—]-?|-[–—])[A-Za-z][\w.-]*(?:=|$)", text):
+    elif re.match(r"(?:[–—]-?|-[–—])[A-Za-z][\w.-]*(?:=|\xa0|$)", text):
         subject, message = "dash", f"`{text}` starts with a typographic dash, so {program} does not take it for a flag"
         remedy = f"write `--{text.lstrip('–—-')}`"
     elif re.match(r"(?:[\w.+-]+=)?[“”‘’]", written):
