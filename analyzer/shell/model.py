@@ -81,6 +81,8 @@ class Command(NamedTuple):
     failures: tuple[Failure, ...] = ()
     # The parts of the script before it that were not evaluated, such as "line 12 of train.sh".
     unread: tuple[str, ...] = ()
+    # Whether it passes on `"$@"`, which is only assumed to be empty.
+    takes_more_arguments: bool = False
 
 
 class Defect(NamedTuple):

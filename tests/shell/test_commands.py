@@ -133,3 +133,9 @@ def test_commands_before_a_wait_share_a_batch(run):
 def test_unused_variables(run):
     script = run("STEPS=5\nLR=1\nLATER=2\nexport HF_TOKEN=abc123\nMAX_TOKENS=9\nf() { echo $LATER; }\npython $LR")
     assert set(script.unused) == {"STEPS", "MAX_TOKENS"}
+
+
+def test_a_command_knows_that_it_passes_on_arguments_that_were_not_given(run):
+    text = 'python a\npython b "$@"\nA=("$@")\nB="x ${A[*]}"\npython c $B\neval "python d $*"\npython e'
+    assert [one.takes_more_arguments for one in run(text).commands] == [False, True, True, True, False]
+    assert not any(one.takes_more_arguments for one in run(text, arguments=[]).commands)

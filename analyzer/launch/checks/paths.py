@@ -57,7 +57,7 @@ def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: 
         evidence = search.evidence(argument.text, _is_code_or_config(argument))
         if (
             evidence
-            and not _may_make(earlier, argument.text)
+            and not may_make(earlier, argument.text)
             and not _is_made_elsewhere(argument.text, search.repository)
         ):
             # The report is the same wherever the repository is checked out.
@@ -93,7 +93,7 @@ def _is_missing(argument: Argument, workspace: Workspace) -> bool:
     return not any(os.path.basename(made) == name for made in workspace.written)
 
 
-def _may_make(commands: Sequence[Command], path: str) -> bool:
+def may_make(commands: Sequence[Command], path: str) -> bool:
     """Whether one of these commands may bring the file: it names the file or a folder on its way, or it downloads."""
     name, folders = os.path.basename(path), set(path.split("/")[:-1]) - {"", ".", ".."}
     for command in commands:

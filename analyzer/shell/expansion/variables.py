@@ -37,6 +37,8 @@ def find(shell: Shell, name: str, site: Piece) -> Variable:
     state = shell.state
     shell.used.add(name)
     if (variable := state.variables.get(name)) is not None:
+        if name in shell.argument_holders or (name == ARGUMENTS and variable.absent):
+            shell.argument_reads += 1
         return variable
     if (special := _special(shell, name, site)) is not None:
         return Variable({0: special})

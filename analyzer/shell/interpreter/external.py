@@ -174,6 +174,7 @@ def _record(shell: Shell, node: Simple, fields: list[Field]) -> None:
             context.background,
             state.branches,
             failures=state.failures,
+            takes_more_arguments=context.takes_more_arguments,
             unread=tuple(shell.unread),
         )
     )

@@ -16,7 +16,7 @@ from analyzer.shell.limits import MAX_LAUNCH_WORDS, LimitError
 from analyzer.shell.programs import is_launcher
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.runtime.state import PRESUMED, SUCCESS, Status, Variable
-from analyzer.shell.syntax.nodes import Simple
+from analyzer.shell.syntax.nodes import ASSIGNMENT, Simple
 from analyzer.shell.text import Field
 from analyzer.shell.tools.redirects import redirected
 
@@ -29,16 +29,23 @@ def run_simple(shell: Shell, node: Simple) -> None:
         shell.state.status = PRESUMED
         return
     head = node.words[0].text if node.words else ""
+    reads = shell.argument_reads
     if head.startswith("((") or re.match(r"\[\[\s", head) or head in DECLARERS or not head:
         with redirected(shell, node.redirects) if node.redirects else nullcontext():
             shell.state.status = _run_unsplit(shell, node, head)
+        if shell.argument_reads > reads:
+            assignments = (ASSIGNMENT.match(word.text) for word in (*node.assignments, *node.words))
+            shell.argument_holders.update(match[1] for match in assignments if match)
         return
     count = len(shell.commands)
     fields = expand_words(shell, node.words)
     if len(fields) > MAX_LAUNCH_WORDS and any(is_launcher(field.text) for field in fields):
         raise LimitError(f"{MAX_LAUNCH_WORDS:,} words in a launch command")
     lasting = head == "exec" and len(fields) == 1
-    with redirected(shell, node.redirects, lasting) if node.redirects else nullcontext():
+    with (
+        shell.within(takes_more_arguments=True) if shell.argument_reads > reads else nullcontext(),
+        redirected(shell, node.redirects, lasting) if node.redirects else nullcontext(),
+    ):
         _run_fields(shell, node, fields)
     if len(shell.commands) > count and (node.lost or _SUSPECT.search(node.at.text) or any(map(_is_suspect, fields))):
         from analyzer.shell.checks.lost_arguments import attach_defects

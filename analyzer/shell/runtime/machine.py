@@ -53,6 +53,8 @@ class Context(NamedTuple):
     # Whether the status is being tested, so that `set -e` does not apply.
     testing: bool = False
     in_subshell: bool = False
+    # Whether the current command passes on arguments that were not given.
+    takes_more_arguments: bool = False
 
 
 class Shell:
@@ -80,6 +82,9 @@ class Shell:
         self.tees: list[str] = []
         # For each file with Windows line ends, its one finding.
         self.windows_files: dict[str, Finding] = {}
+        # The variables that would hold the script's arguments had those been given, and how often any was expanded.
+        self.argument_holders: set[str] = set()
+        self.argument_reads = 0
         self.used: set[str] = set()
         # The variables that were given from outside, and the files that were sourced.
         self.given: set[str] = set()
