@@ -10,6 +10,7 @@ from analyzer.diagnosis.wording import name_edits, name_effects, shortened
 from analyzer.engine.prediction import Prediction
 from analyzer.engine.suggest import smaller_pass
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
+from analyzer.logs.errors.signatures import HOST_MEMORY
 from analyzer.logs.model import Crash, Death
 from analyzer.planning.errors import TRAIN
 from analyzer.planning.observed import Observed
@@ -39,8 +40,9 @@ OUT_OF_MEMORY = Rule(
 NAN_LOSS = Rule(
     "nan-loss",
     Severity.WARNING,
-    "The loss became NaN",
-    "The run may go on, but it learns nothing from there. Checkpoints saved after that point hold broken weights.",
+    "The loss or the gradient became NaN",
+    "The run may go on, but it learns nothing from there. Checkpoints saved after that point hold broken weights. "
+    "Trainer logs such a loss as 0, so a gradient norm that stays NaN counts too.",
     fires=Example(TRAIN, log=_BAR + "{'loss': nan, 'learning_rate': 4.2e-05, 'epoch': 0.48}"),
     quiet=_HEALTHY,
 )
@@ -85,6 +87,18 @@ _NO_SUCH_GPU = {
     "No slot '": "DeepSpeed counts slots among the GPUs that it sees: unset CUDA_VISIBLE_DEVICES, and choose them "
     "with --include localhost:N",
 }
+_KILLS = {
+    HOST_MEMORY: "out of host memory",
+    r"CANCELLED AT .*PREEMPTION": "preempted",
+    "CANCELLED AT": "cancelled",
+    "KeyboardInterrupt|SIGINT": "interrupted",
+    "Segmentation fault|SIGSEGV": "segmentation fault",
+}
+_SHORT_CAUSES = {
+    Death.OUT_OF_MEMORY: "out of GPU memory",
+    Death.TIME_LIMIT: "time limit",
+    Death.AFTERMATH: "a rank failed or hung",
+}
 _MOST_EXPLAINED = 4
 # The first of these that the log shows is the cause: a launcher reports a time limit as a signal, too.
 _ORDER = ((Death.TIME_LIMIT,), (Death.OUT_OF_MEMORY, Death.EXCEPTION), (Death.KILLED,), (Death.SHELL, Death.AFTERMATH))
@@ -93,7 +107,21 @@ _ORDER = ((Death.TIME_LIMIT,), (Death.OUT_OF_MEMORY, Death.EXCEPTION), (Death.KI
 def cause_of_death(observed: Observed) -> Crash | None:
     """bash goes on after a command that it cannot find, so that is a cause only where nothing trained."""
     crashes = [crash for crash in observed.crashes if crash.kind is not Death.SHELL or not observed.trained]
+    # torchrun reports only the signal where the scheduler says why it was sent.
+    crashes.sort(key=lambda crash: not _is_host_memory(crash))
     return next((crash for kinds in _ORDER for crash in crashes if crash.kind in kinds), None)
+
+
+def _is_host_memory(crash: Crash) -> bool:
+    return crash.kind is Death.KILLED and bool(re.search(HOST_MEMORY, crash.message))
+
+
+def short_cause(crash: Crash) -> str:
+    """A few words for a table of jobs."""
+    if crash.kind is Death.KILLED:
+        return next((words for sign, words in _KILLS.items() if re.search(sign, crash.message)), "killed")
+    # The exception's module says little.
+    return _SHORT_CAUSES.get(crash.kind) or shortened(re.sub(r"^(?:\w+\.)+(?=[A-Z])", "", crash.message), 80)
 
 
 def is_refusal(crash: Crash) -> bool:
@@ -105,10 +133,11 @@ def death_findings(prediction: Prediction, observed: Observed, explained: Sequen
     crash = cause_of_death(observed)
     if crash and not any(known.kind is not Death.SHELL or known is crash for known in explained):
         yield _finding(prediction, observed, crash)
-    for nan in [crash for crash in observed.crashes if crash.kind is Death.NAN_LOSS][:1]:
+    nan_loss = next((crash.span for crash in observed.crashes if crash.kind is Death.NAN_LOSS), None)
+    if nan := nan_loss or observed.nan_gradient:
         yield NAN_LOSS.finding(
-            "the loss became NaN, and nothing is learnt from there on",
-            [Location(nan.span, "the first NaN")],
+            f"the {'loss' if nan_loss else 'gradient norm'} became NaN, and nothing is learnt from there on",
+            [Location(nan, "the first NaN")],
             [f"the log goes on to step {observed['last_step']}: resume from a checkpoint before this line"]
             if observed["last_step"].known
             else [],
@@ -133,24 +162,41 @@ def _finding(prediction: Prediction, observed: Observed, crash: Crash) -> Findin
         *_checkpoint_help(prediction, observed),
     ]
     if crash.kind is Death.OUT_OF_MEMORY:
-        if smaller := smaller_pass(prediction):
-            help.insert(
-                0, f"try {name_edits(prediction, smaller)}: {name_effects(prediction.leading.plan, smaller.plan)}"
-            )
-            locations += locate(smaller.edits[0].setting)[:1]
-        elif prediction.leading.plan["micro_batch_size"].number == 1:
-            help.insert(0, "the batch per device is already 1: try shorter sequences, checkpointing or sharding")
-        return OUT_OF_MEMORY.finding(f"the run ran out of GPU memory{where}", locations, help)
+        return _with_smaller_batch(
+            prediction, OUT_OF_MEMORY.finding(f"the run ran out of GPU memory{where}", locations, help)
+        )
     if crash.kind is Death.TIME_LIMIT:
         job = prediction.setup.launch.job
         limit = locate(job.time_limit, "the limit") if job else []
         return RUN_STOPPED.finding(f"the job reached its time limit {when}".rstrip(), [*locations, *limit], help)
-    if crash.kind is Death.KILLED or crash.message.startswith("KeyboardInterrupt"):
-        if re.search(r"(?i)oom|out of memory|SIGKILL|-9\b|\bkilled\b", crash.message):
+    if _is_host_memory(crash):
+        advice = "ask for more host memory, or use fewer data loader workers and less CPU offloading"
+        return RUN_STOPPED.finding(f"the job ran out of host memory{where}, and was killed", locations, [advice, *help])
+    if crash.kind is Death.KILLED:
+        if re.search(r"(?i)SIGKILL|-9\b|\bkilled\b", crash.message):
             help.insert(0, "a kill with no Python error is often the host running out of memory, not the GPU")
         # Slurm writes into the middle of the program's own line.
         words = crash.message[max(crash.message.find("slurmstepd"), 0) :]
         return RUN_STOPPED.finding(f"the run was killed{where}: {shortened(words, 120)}", locations, help)
+    severity = Severity.WARNING if crash.kind is Death.SHELL else None
+    finding = RUN_CRASHED.finding(f"the run stopped{where}: {shortened(crash.message)}", locations, help, severity)
+    return _with_launch_lines(prediction, crash, finding)
+
+
+def _with_smaller_batch(prediction: Prediction, finding: Finding) -> Finding:
+    plan = prediction.leading.plan
+    if smaller := smaller_pass(prediction):
+        advice = f"try {name_edits(prediction, smaller)}: {name_effects(plan, smaller.plan)}"
+        return finding._replace(help=(advice, *finding.help)).extended(locate(smaller.edits[0].setting)[:1])
+    if plan["micro_batch_size"].number == 1:
+        advice = "the batch per device is already 1: try shorter sequences, checkpointing or sharding"
+        return finding._replace(help=(advice, *finding.help))
+    return finding
+
+
+def _with_launch_lines(prediction: Prediction, crash: Crash, finding: Finding) -> Finding:
+    """Adds the lines of the launch that the error is about, and what to do about them."""
+    locations, help = list(finding.locations), list(finding.help)
     for advice in [advice for sign, advice in _NO_SUCH_GPU.items() if re.search(sign, crash.message)][:1]:
         layout = prediction.setup.launch.layout
         locations = [*locate(layout.gpus_per_node), *locate(layout.visible_gpus), *locations]
@@ -164,12 +210,7 @@ def _finding(prediction: Prediction, observed: Observed, crash: Crash) -> Findin
         locations += locate(differing.planned)
     if crash.kind is Death.AFTERMATH:
         help.insert(0, "this only follows another rank's failure or hang: look in the other ranks' logs")
-    return RUN_CRASHED.finding(
-        f"the run stopped{where}: {shortened(crash.message)}",
-        [*_named_arguments(prediction, crash), *locations],
-        help,
-        Severity.WARNING if crash.kind is Death.SHELL else None,
-    )
+    return finding._replace(locations=(*_named_arguments(prediction, crash), *locations), help=tuple(help))
 
 
 def _named_arguments(prediction: Prediction, crash: Crash) -> list[Location]:
@@ -184,11 +225,17 @@ def _named_arguments(prediction: Prediction, crash: Crash) -> list[Location]:
     return [Location(word.span, "refused") for key, word in keys if key in named or ("_" in key and key[2:] in named)]
 
 
-def _checkpoint_help(prediction: Prediction, observed: Observed) -> Iterator[str]:
+def expected_checkpoint(prediction: Prediction, observed: Observed) -> int | None:
+    """The step of the last checkpoint by the save interval: 0 if none was due yet, None if that is not known."""
     step, interval = observed["last_step"].integer, prediction.leading.plan["steps_per_checkpoint"].integer
+    return step // interval * interval if step and interval else None
+
+
+def _checkpoint_help(prediction: Prediction, observed: Observed) -> Iterator[str]:
+    interval, expected = prediction.leading.plan["steps_per_checkpoint"], expected_checkpoint(prediction, observed)
     if observed.checkpoint is not None:
         yield f"the last checkpoint is of step {observed.checkpoint}"
-    elif step and interval and step >= interval:
-        yield f"with a checkpoint every {interval} steps, the last should be of step {step // interval * interval}"
-    elif step and interval:
+    elif expected:
+        yield f"with a checkpoint every {interval} steps, the last should be of step {expected}"
+    elif expected == 0:
         yield f"there is no checkpoint yet: the first was due at step {interval}"

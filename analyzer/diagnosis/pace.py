@@ -1,14 +1,18 @@
-"""Will it finish? The log's pace against the job's time limit."""
+"""Where does the job stand, and will it finish? The log's pace against its age and the job's time limit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from analyzer.diagnosis.death import cause_of_death, expected_checkpoint, short_cause
+from analyzer.diagnosis.job_status import JobStatus, State, unfinished_state
+from analyzer.diagnosis.model import Outcome
 from analyzer.diagnosis.wording import duration
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.planning.errors import TRAIN
+from analyzer.planning.observed import Observed
 from analyzer.values import Value
 
 _BAR = "  1%|          | 20/2000 [20:00<33:00:00, 60.00s/it]"
@@ -21,6 +25,8 @@ TIME_LIMIT_TOO_SHORT = Rule(
     fires=Example(f"#!/bin/bash\n#SBATCH --time=04:00:00\n{TRAIN}", log=_BAR),
     quiet=Example(f"#!/bin/bash\n#SBATCH --time=2-00:00:00\n{TRAIN}", log=_BAR),
 )
+
+_NEARLY_ALL = 0.95
 
 
 class Pace(NamedTuple):
@@ -53,6 +59,46 @@ def pace_of(prediction: Prediction) -> Pace | None:
             affordable = step + int((limit.number - spent) / observed.seconds_per_step)
     left = (total - step) * observed.seconds_per_step
     return Pace(step, total, left, affordable if affordable is not None and affordable < total else None, limit)
+
+
+def job_status(prediction: Prediction, outcome: Outcome | None) -> JobStatus | None:
+    observed = prediction.observed
+    if observed is None or observed.job is None:
+        return None
+    job, step, logged_total = observed.job, observed["last_step"].integer, observed["total_steps"].integer
+    # A plan that the log contradicts says nothing of how long the run is.
+    planned = None if prediction.leading.disagreements else prediction.leading.plan["total_steps"].integer
+    total = logged_total or planned
+    can_stall = bool(observed.trained or observed.bar) and not _is_excerpt(observed)
+    state = {Outcome.FINISHED: State.FINISHED, Outcome.CRASHED: State.DEAD}.get(outcome or Outcome.INCOMPLETE)
+    state = state or unfinished_state(
+        job.idle_seconds, observed.seconds_per_step, can_stall and (step or 0) < (total or 0)
+    )
+    crash, pace = cause_of_death(observed), pace_of(prediction)
+    saved = None if observed.checkpoint is None else observed.checkpoint.integer
+    expected = None if saved or state is State.FINISHED else expected_checkpoint(prediction, observed)
+    # A last record or redraw may be a little short of the end, and so is an old Trainer's last epoch.
+    is_short = bool(step and logged_total and step < _NEARLY_ALL * logged_total - 1)
+    return JobStatus(
+        job.name,
+        state,
+        step,
+        total if step is not None else None,
+        cause=short_cause(crash) if crash else "",
+        checkpoint=saved or expected or None,
+        is_checkpoint_expected=bool(expected),
+        resumed_at=None if observed.resumed_at is None else observed.resumed_at.integer,
+        seconds_left=pace.seconds_left if pace and state in (State.RUNNING, State.UNKNOWN) else None,
+        idle_seconds=job.idle_seconds,
+        records=tuple(record.path for record in job.records),
+        stopped_early=state is State.FINISHED and is_short,
+    )
+
+
+def _is_excerpt(observed: Observed) -> bool:
+    """One redraw from the middle of a bar was copied out of a log, so the file's age says nothing of the run."""
+    bar = observed.bar
+    return bar is not None and bar.first > 0 and bar.start == bar.end and not (observed.job and observed.job.records)
 
 
 def pace_findings(prediction: Prediction) -> Iterator[Finding]:

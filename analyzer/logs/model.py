@@ -88,6 +88,9 @@ class Bar(NamedTuple):
     end: int
     # The position of the redraw that first showed `last`. tqdm draws a bar once more after a crash.
     advanced: int = 0
+    # The position of the third last redraw that showed a new count, or an earlier one where redraws were skipped.
+    # The program outlived any error before it.
+    third_last_advance: int = 0
 
     @property
     def may_count_steps(self) -> bool:
@@ -144,6 +147,10 @@ class Log(NamedTuple):
     clean_exits: Sequence[Hit] = ()
     # The first of the NaN gradient norms with which the log ends.
     nan_gradient: Hit | None = None
+    # The lines with which hand-written loops say that training is over.
+    closing_lines: Sequence[Hit] = ()
+    # The effective batch size in DeepSpeed's dumps of its config.
+    deepspeed_batches: Sequence[Hit] = ()
 
     @property
     def highest_rank(self) -> Value:
@@ -168,5 +175,7 @@ class Log(NamedTuple):
             crashes=[crash for crash in self.crashes if crash.position >= position],
             world_sizes=[hit for hit in self.world_sizes if hit.position >= position],
             clean_exits=[hit for hit in self.clean_exits if hit.position >= position],
+            closing_lines=[hit for hit in self.closing_lines if hit.position >= position],
+            deepspeed_batches=[hit for hit in self.deepspeed_batches if hit.position >= position],
             nan_gradient=self.nan_gradient if self.nan_gradient and self.nan_gradient.position >= position else None,
         )

@@ -60,7 +60,9 @@ class Job(NamedTuple):
 
     @property
     def paths(self) -> list[str]:
-        return list(dict.fromkeys([*(log.path for log in self.logs), *(record.path for record in self.records)]))
+        return list(dict.fromkeys([*(log.path for log in self.logs), *(record.path for record in self.records)])) or [
+            self.name
+        ]
 
 
 class Checkpoint(NamedTuple):

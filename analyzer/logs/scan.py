@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO
 
 from analyzer.errors import InputError
-from analyzer.logs import launchers, versions
+from analyzer.logs import launchers
 from analyzer.logs.errors import gradients
 from analyzer.logs.errors.crashes import CrashReader
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
@@ -17,9 +17,10 @@ from analyzer.logs.reader.json_lines import console_text
 from analyzer.logs.reader.matches import HitReader
 from analyzer.logs.reader.search import Finder, Places
 from analyzer.logs.reader.stream import LogStream
+from analyzer.logs.versions import VersionReader
 from analyzer.source import Span
 
-# Of a frequent needle, only the last lines in a batch are read. Two batches are held at once.
+# Blocks are grouped into batches, of which two are in memory at once. A frequent needle is read only at a batch's end.
 BATCH_BLOCKS = 16
 
 
@@ -29,10 +30,12 @@ def scan(
     patterns: Sequence[LogPattern],
     progress: Callable[[int], None] | None = None,
     relocate: Relocate | None = None,
+    packages: Sequence[str] = (),
 ) -> Log:
     """Raises InputError for an empty or a binary file. `progress` is told how many bytes have been read in all.
 
     `relocate` maps a span to the user's file, where the text was taken out of another file such as a notebook.
+    `packages` are the frameworks' packages, whose versions are looked for.
     """
     source = LogStream(path, stream, progress)
     chunks = console_text(source.chunks())
@@ -42,7 +45,7 @@ def scan(
     if block is None:
         raise InputError(f"{path} is empty.")
     block = block.rejoined()
-    scanner = _Scanner(patterns, *_opening(block))
+    scanner = _Scanner(patterns, packages, *_opening(block))
     while block:
         scanner.read(block)
         block = block.next
@@ -57,10 +60,11 @@ def _opening(block: Block) -> tuple[Span, int]:
 
 
 class _Scanner:
-    def __init__(self, patterns: Sequence[LogPattern], span: Span, margin: int) -> None:
+    def __init__(self, patterns: Sequence[LogPattern], packages: Sequence[str], span: Span, margin: int) -> None:
         self._span = span
         self._patterns = list({pattern.name: pattern for pattern in patterns}.values())
-        common = (*versions.PATTERNS, *launchers.PATTERNS, *gradients.PATTERNS)
+        self._versions = VersionReader(packages)
+        common = (*self._versions.patterns, *launchers.PATTERNS, *gradients.PATTERNS)
         self._readers = [HitReader(pattern) for pattern in (*self._patterns, *common)]
         self._bars = BarReader()
         self._crashes = CrashReader(margin)
@@ -93,24 +97,24 @@ class _Scanner:
         steps = _positions(hits, self._patterns, Stage.STEP)
         finishes = _positions(hits, self._patterns, Stage.FINISH)
         bars = self._bars.bars(starts + self._crashes.positions(), steps + finishes)
-        # Ranks prepare their data in turn, so a labelled bar may lie between two ranks' copies of one error.
+        # Only training bars separate attempts: ranks load their data in turn, so other bars lie between their errors.
         training = [bar for bar in bars if bar.may_count_steps]
         crashes = self._crashes.crashes(
             starts + [bar.start for bar in training], steps + [bar.advanced for bar in training], not cut_short
         )
-        return Log(
+        log = Log(
             self._span.path,
             self._span,
             {pattern.name: hits[pattern.name] for pattern in self._patterns if hits[pattern.name]},
             self._counts,
             bars,
             crashes,
-            versions.read_clues(hits),
+            self._versions.clues(hits),
             sizes,
             cut_short,
-            launchers.read_clean_exits(hits),
-            gradients.first_lasting_nan(hits),
+            nan_gradient=gradients.first_lasting_nan(hits),
         )
+        return launchers.add_to(log, hits)
 
 
 def _positions(hits: Mapping[str, Sequence[Hit]], patterns: Iterable[LogPattern], stage: Stage) -> list[int]:

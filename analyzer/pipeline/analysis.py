@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 
 from analyzer.config.lookup import Configs
 from analyzer.config.model import Facts, Progress, Request
 from analyzer.config.resolve import FactResolver
 from analyzer.context import Context
 from analyzer.diagnosis.model import Run
-from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.findings import Finding
 from analyzer.frameworks.registry import COMMANDS
 from analyzer.inputs.guard import Guard
-from analyzer.inputs.load import Inputs, LogFile
+from analyzer.inputs.load import Inputs
 from analyzer.launch.launches import is_launch
-from analyzer.logs.model import Log, LogPattern
 from analyzer.pipeline.collect import collect
 from analyzer.pipeline.ignores import Ignores
-from analyzer.pipeline.pairing import owner_of, run_name
+from analyzer.pipeline.pairing import JobFiles, group_logs, pair
 from analyzer.pipeline.reading import read_targets
 from analyzer.pipeline.results import result_of
 from analyzer.pipeline.runs import judge_all, log_patterns, runs_in
@@ -80,13 +77,12 @@ class Analyzer:
     def judge(self) -> Sequence[Run]:
         inputs, guard = self._inputs, self._guard
         targets, named = read_targets(inputs, self._files, self._resolver, guard, self._progress)
-        owned, orphans = self._pair(targets)
-        judged = [*zip(targets, owned, strict=True), *orphans]
-        for index, (target, logs) in enumerate(judged):
-            if not logs:
+        judged = self._pair(targets)
+        for index, (target, groups) in enumerate(judged):
+            if not groups:
                 self._progress("runs", index, len(judged))
             with guard(target.path):
-                self._judge(target, logs)
+                self._judge(target, groups)
         self._targets, self._named = targets, named
         for target in targets:
             commands = (one for one in target.script.commands if is_launch(one, COMMANDS))
@@ -122,28 +118,33 @@ class Analyzer:
 
         return with_fixes(run, self.launches.get(path, ()))
 
-    def _pair(self, targets: Sequence[Target]) -> tuple[list[list[LogFile]], list[tuple[Target, list[LogFile]]]]:
-        owned: list[list[LogFile]] = [list(target.logs) for target in targets]
-        alone: dict[str, list[LogFile]] = {}
-        takers = [target for target in targets if runs_in(target, has_logs=True)] if self._inputs.logs else []
-        for log in self._inputs.logs:
-            if owner := owner_of(log.path, takers):
-                next(logs for target, logs in zip(targets, owned, strict=True) if target is owner).append(log)
-            else:
-                alone.setdefault(run_name(log.path), []).append(log)
-        orphans = []
-        for logs in alone.values():
-            with self._guard(logs[0].path):
-                orphans.append((stand_in(logs[0].path, self._files, self._resolver), logs))
-        return owned, orphans
+    def _pair(self, targets: Sequence[Target]) -> list[tuple[Target, list[JobFiles]]]:
+        """Each target with its jobs, and then a stand-in for each job that has no script."""
+        inputs = self._inputs
+        takers = (
+            [target for target in targets if runs_in(target, has_logs=True)]
+            if inputs.logs or inputs.run_folders
+            else []
+        )
+        owned, orphans = pair(inputs.logs, inputs.run_folders, takers)
+        paired = [(target, [*group_logs(target.logs, None), *owned.get(id(target), ())]) for target in targets]
+        for group in orphans:
+            with self._guard(group.name):
+                paired.append((stand_in(group.name, self._files, self._resolver), [group]))
+        if groups := [group for _, own in paired for group in own]:
+            from analyzer.pipeline.jobs import JobReader
 
-    def _judge(self, target: Target, log_files: Sequence[LogFile]) -> None:
-        candidates = runs_in(target, bool(log_files))
-        logs = [*self._scan(log_files, log_patterns(candidates))] if log_files else []
-        if logs or not log_files or target.path != log_files[0].path or target.script.commands:
-            runs = judge_all(target, candidates, logs, self._progress)
-            self._runs += (run._replace(findings=target.tempered(run.findings)) for run in runs)
-            self._facts += (candidate.facts for candidate in candidates)
+            self._reader = JobReader(groups, self._files, self._progress, self._guard.problems.append)
+        return paired
+
+    def _judge(self, target: Target, groups: Sequence[JobFiles]) -> None:
+        candidates = runs_in(target, bool(groups))
+        jobs = self._reader.read(groups, log_patterns(candidates, self._request.is_compared)) if groups else []
+        # A stand-in is nothing without its job.
+        if jobs or not all(one.launch.is_unseen for one in candidates):
+            for candidate, run in judge_all(target, candidates, jobs, self._progress):
+                self._runs.append(run._replace(findings=target.tempered(run.findings)))
+                self._facts.append(candidate.facts)
         judged = {id(launch.command) for one in candidates for launch in (one.launch, *one.launch.peers)}
         others = (one for one in target.script.commands if id(one) not in judged)
         defects = (defect.finding for command in others for defect in command.defects)
@@ -151,17 +152,3 @@ class Analyzer:
             target.tempered([*target.findings, *defects, *self._check(target)]), self._resolver.of_path(target.path)
         )
         self._found += ((finding, None) for finding in kept)
-
-    def _scan(self, log_files: Sequence[LogFile], patterns: Sequence[LogPattern]) -> Iterator[Log]:
-        from analyzer.logs.scan import scan
-
-        for log in log_files:
-            try:
-                with log.open() as stream:
-                    yield scan(log.path, stream, patterns, partial(self._report_bytes, log))
-            except InputError as error:
-                # An empty stream beside a full one, as Slurm's .err often is, is no fault.
-                self._guard.problems += [str(error)] * (len(log_files) == 1 or log.size > 0)
-
-    def _report_bytes(self, log: LogFile, done: int) -> None:
-        self._progress(log.path, done, log.size)

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from analyzer.config.model import Request
+from analyzer.diagnosis.job_status import JobStatus
 from analyzer.diagnosis.model import Run
 from analyzer.diagnosis.wording import name_eras
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import locate
-from analyzer.planning.eras import describe, specifier
+from analyzer.planning.eras import Package, describe, specifier
 from analyzer.planning.plan import OPTIONAL, PROGRESS, QUANTITIES, Plan
 from analyzer.releases import Range, Strength, package_name
 from analyzer.result.run import Figure, Figures, Input, LogCheck, Pace, RunResult, Setting, WhatIfResult
@@ -60,6 +61,7 @@ def result_of(run: Run, request: Request) -> RunResult:
         },
         implied=_figures(run.implied, plan),
         pace=_pace(run),
+        job=_job(run),
         settings=_settings(plan.settings) if request.shows_settings or request.is_compared else {},
         gaps=plan.settings.gaps,
         what_if=_what_if(run, request),
@@ -69,9 +71,34 @@ def result_of(run: Run, request: Request) -> RunResult:
     return result._replace(
         flags=_settings(read_flags(launch.arguments, {}).settings()),
         launcher_options=_settings(Settings(launch.options.given)),
-        logged_settings=_settings(Settings(run.observed.settings if run.observed else {})),
+        logged_settings=_settings(Settings(_logged_settings(run))),
+        stated_versions=_stated_versions(prediction),
         steps_at_probes=_steps_at_probes(prediction),
     )
+
+
+def _logged_settings(run: Run) -> dict[str, Value]:
+    """All that the run's logs and saved files show, and not only those that its plan is checked against."""
+    if run.observed is None or run.observed.job is None:
+        return {}
+    from analyzer.logs.dumps import dumped_settings
+
+    job = run.observed.job
+    sources = [
+        *map(dumped_settings, job.logs[:1]),
+        *(one.settings for one in reversed(job.records)),
+        run.observed.settings,
+    ]
+    return {key: value for settings in sources for key, value in settings.items()}
+
+
+def _stated_versions(prediction: Prediction) -> dict[str, str]:
+    """For each package, its strongest clue. What is only worked out from a log's wording is left out."""
+    stated = sorted(
+        (one for one in prediction.clues if one.strength is not Strength.LOG_WORDING), key=lambda one: one.strength
+    )
+    specifiers = {one.package: specifier(Package(one.package, "0.0", "999"), one.releases) for one in stated}
+    return {package: text for package, text in specifiers.items() if text}
 
 
 def _figure(value: Value, label: str = "") -> Figure:
@@ -111,6 +138,14 @@ def _pace(run: Run) -> Pace | None:
 
     pace = pace_of(run.prediction)
     return Pace(pace.seconds_left, pace.last_affordable) if pace else None
+
+
+def _job(run: Run) -> JobStatus | None:
+    if run.observed is None:
+        return None
+    from analyzer.diagnosis.pace import job_status
+
+    return job_status(run.prediction, run.outcome)
 
 
 def _setting(value: Value, replaced: tuple[Value, ...] = ()) -> Setting:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from analyzer.config.model import Progress
 from analyzer.diagnosis.judge import judge
-from analyzer.diagnosis.model import Run
+from analyzer.diagnosis.model import Run, Verdict
 from analyzer.engine.prediction import Prediction
 from analyzer.engine.recognise import log_candidates, read_setup
-from analyzer.findings import Finding, Location
-from analyzer.logs.model import Log, LogPattern
+from analyzer.findings import Finding
+from analyzer.logs.model import LogPattern
+from analyzer.logs.records import Job
 from analyzer.pipeline.pairing import names_log
 from analyzer.pipeline.pins import read_pins
 from analyzer.pipeline.targets import Candidate, Target
+from analyzer.planning.framework import Framework
 from analyzer.planning.plan import Inputs
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.releases import package_name
@@ -24,6 +26,8 @@ from analyzer.values import Origin, Value
 
 # A log that no run names is tried against this many of a sweep's runs.
 _MOST_TRIED = 64
+# A launch with none of these has no checkpoint to load, and need not import the check.
+_RESUME_KEYS = ("resume_from_checkpoint", "output_dir", "trainer.default_local_dir", "trainer.resume_from_path")
 
 
 def runs_in(target: Target, has_logs: bool) -> list[Candidate]:
@@ -32,38 +36,68 @@ def runs_in(target: Target, has_logs: bool) -> list[Candidate]:
     return list(target.candidates) if not runs and has_logs and len(target.candidates) == 1 else runs
 
 
-def log_patterns(candidates: Sequence[Candidate]) -> list[LogPattern]:
+def log_patterns(candidates: Sequence[Candidate], wants_all_settings: bool) -> list[LogPattern]:
+    from analyzer.logs import dumps
+
     frameworks = dict.fromkeys(each for one in candidates for each in log_candidates(one.recognition))
-    return list({pattern.name: pattern for framework in frameworks for pattern in framework.log_patterns}.values())
+    own = {pattern.name: pattern for framework in frameworks for pattern in framework.log_patterns}
+    return [*own.values(), *(dumps.PATTERNS if wants_all_settings else ())]
 
 
-def judge_all(target: Target, candidates: Sequence[Candidate], logs: Sequence[Log], progress: Progress) -> list[Run]:
+def judge_all(
+    target: Target, candidates: Sequence[Candidate], jobs: Sequence[Job], progress: Progress
+) -> Iterator[tuple[Candidate, Run]]:
+    """One run for each job, and one for each launch that has no job."""
     installs = [one for one in target.script.commands if any(word.text == "install" for word in one.words)]
-    taken: list[list[Log]] = [[] for _ in candidates]
-    guessed = set()
-    for log in logs:
-        naming = [index for index, one in enumerate(candidates) if names_log(one.launch, log.path)]
-        pool = naming or range(len(candidates))
+    pairings: list[list[_Pairing]] = [[] for _ in candidates]
+    for job in jobs:
+        paths = (job.name, *(log.path for log in job.logs[:_MOST_TRIED]))
+        naming = [index for index, one in enumerate(candidates) if any(names_log(one.launch, path) for path in paths)]
+        pool = (naming or range(len(candidates)))[:_MOST_TRIED]
         index = pool[0]
         if len(pool) > 1:
-            index = min(
-                pool[:_MOST_TRIED], key=lambda each: _misfit(_predict(installs, candidates[each], [log], progress)[0])
+            index = min(pool, key=lambda each: _misfit(_predict(installs, candidates[each], job, progress)[0]))
+        pairings[index].append(_Pairing(job, is_sure=len(pool) == 1))
+    for candidate, own in zip(candidates, pairings, strict=True):
+        for paired, is_sure in own or [_Pairing(None, is_sure=True)]:
+            prediction, notes = _predict(installs, candidate, paired, progress)
+            run = judge(prediction, prediction.fixed_failures, target.script.unused, is_paired_surely=is_sure)
+            further = _unread(paired) if paired else _resume_findings(run)
+            yield (
+                candidate,
+                run._replace(findings=[*run.findings, *notes, *further], logs=paired.paths if paired else []),
             )
-            guessed.add(index)
-        taken[index].append(log)
-    runs = []
-    for index, candidate in enumerate(candidates):
-        prediction, notes = _predict(installs, candidate, taken[index], progress)
-        run = judge(prediction, prediction.fixed_failures, target.script.unused, is_paired_surely=index not in guessed)
-        notes = [*notes, *(_unread_end(log) for log in taken[index] if log.cut_short)]
-        runs.append(run._replace(findings=[*run.findings, *notes], logs=[log.path for log in taken[index]]))
-    return runs
 
 
-def _unread_end(log: Log) -> Finding:
-    from analyzer.shell.limits import LIMIT_REACHED
+class _Pairing(NamedTuple):
+    job: Job | None
+    # False where it is only the launch that fits the job best.
+    is_sure: bool
 
-    return LIMIT_REACHED.finding(f"only the start of this log was read: {log.cut_short}", [Location(log.span)])
+
+def _unread(job: Job) -> Iterator[Finding]:
+    from analyzer.diagnosis.unread import unread_findings
+
+    return unread_findings(job)
+
+
+def _resume_findings(run: Run) -> Iterable[Finding]:
+    """Only before the launch: once a run has begun, its output folder holds its own checkpoints."""
+    keys = run.plan.settings.given
+    if run.verdict is Verdict.FAILS or not any(key in keys for key in _RESUME_KEYS):
+        return ()
+    from analyzer.diagnosis.resume import named_checkpoint, resume_findings, resume_of
+
+    if (resume := resume_of(run.prediction)) is None:
+        return ()
+    workspace = run.launch.workspace
+    checkpoint, folder = named_checkpoint(resume), workspace.find_folder(resume.setting.data)
+    if folder is not None:
+        from analyzer.inputs.run_folders.checkpoints import latest_checkpoint, read_checkpoint
+
+        path = latest_checkpoint(folder, workspace.files) if resume.takes_latest else folder
+        checkpoint = read_checkpoint(path, workspace.files) if path else None
+    return resume_findings(run.prediction, resume, checkpoint) if checkpoint else ()
 
 
 class _Misfit(NamedTuple):
@@ -88,17 +122,17 @@ def _misfit(prediction: Prediction) -> _Misfit:
 
 
 def _predict(
-    installs: Sequence[Command], candidate: Candidate, logs: Sequence[Log], progress: Progress
+    installs: Sequence[Command], candidate: Candidate, job: Job | None, progress: Progress
 ) -> tuple[Prediction, Sequence[Finding]]:
     launch, facts = candidate.launch, candidate.facts
-    framework, setup = read_setup(candidate.recognition, launch, candidate.entry, logs)
+    framework, setup = _read(candidate, job)
     if candidate.doubt:
         setup = _doubted(setup, candidate.doubt)
     observed = None
-    if logs:
+    if job:
         from analyzer.engine.observe import observe
 
-        observed = observe(framework, setup, logs)
+        observed = observe(framework, setup, job)
     rows = _given(facts.dataset_size, "--dataset-size", "rows")
     notes: Sequence[Finding] = ()
     if not rows.known and not (observed and observed["train_rows"].known):
@@ -110,6 +144,16 @@ def _predict(
     is_in_project = packages and (launch.has_command or launch.recipe)
     pins = read_pins(installs, launch.workspace, packages) if is_in_project else []
     return Prediction(framework, inputs, observed, [*facts.versions, *pins]), notes
+
+
+def _read(candidate: Candidate, job: Job | None) -> tuple[Framework, Setup]:
+    if job is None or not job.records:
+        return read_setup(candidate.recognition, candidate.launch, candidate.entry, job.logs if job else ())
+    from analyzer.engine.saved import recognise_saved, with_saved_settings
+
+    recognition = recognise_saved(candidate.recognition, job.records)
+    framework, setup = read_setup(recognition, candidate.launch, candidate.entry, job.logs)
+    return framework, with_saved_settings(framework, setup, job.records)
 
 
 def _doubted(setup: Setup, reason: str) -> Setup:

@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 
 from analyzer.findings import Failure
 from analyzer.logs.model import Bar, Crash, Log
+from analyzer.logs.records import Job
 from analyzer.planning.setup import Doubt
 from analyzer.releases import Clue
 from analyzer.source import Span
 from analyzer.values import Value
+
+# Among the facts: the batches that a bar has counted, where the gradient accumulation is not known.
+BATCHES_DONE = "batches_done"
 
 
 class Authority(IntEnum):
@@ -65,11 +69,15 @@ class Observed:
     # The crashes that the settings caused, with the settings' lines. They count where no prediction explains a crash.
     failures: Sequence[Failure] = ()
     doubt: Doubt | None = None
+    # Where the gradient norm became NaN and stayed so.
+    nan_gradient: Span | None = None
     resumed_at: Value | None = None
     # The step of the last checkpoint.
     checkpoint: Value | None = None
     seconds_per_step: float | None = None
     elapsed_seconds: float | None = None
+    # The files that all this was read from, once their observations are merged.
+    job: Job | None = None
 
     def __getitem__(self, name: str) -> Value:
         return self.quantities[name] if name in self.quantities else Value.unknown()

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
+from analyzer.diagnosis.job_status import JobStatus
 from analyzer.diagnosis.model import Outcome, Starts, Verdict
 from analyzer.findings import Finding, Skipped
 from analyzer.source import Span
@@ -132,6 +133,7 @@ class RunResult(NamedTuple):
     log_checks: Mapping[str, LogCheck] = {}
     implied: Figures = Figures()
     pace: Pace | None = None
+    job: JobStatus | None = None
     # Only where they are shown or compared.
     settings: Mapping[str, Setting] = {}
     # What could not be read, so that an absent setting may not be at its default.
@@ -140,6 +142,8 @@ class RunResult(NamedTuple):
     flags: Mapping[str, Setting] = {}
     launcher_options: Mapping[str, Setting] = {}
     logged_settings: Mapping[str, Setting] = {}
+    # Only where runs are compared: the versions that an option, a log or a pin states, as pip writes them.
+    stated_versions: Mapping[str, str] = {}
     # Only where runs are compared: the step counts for two made-up, large numbers of rows, which give their ratio.
     steps_at_probes: Mapping[str, tuple[Number | None, ...]] = {}
     what_if: WhatIfResult | None = None

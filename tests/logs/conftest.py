@@ -2,6 +2,7 @@ import io
 
 import pytest
 
+from analyzer.frameworks.registry import PACKAGE_NAMES
 from analyzer.logs.scan import scan
 
 
@@ -10,7 +11,8 @@ def read():
     """Scans a text or bytes for some patterns."""
 
     def scan_text(text, *patterns):
-        return scan("train.log", io.BytesIO(text.encode() if isinstance(text, str) else text), patterns)
+        stream = io.BytesIO(text.encode() if isinstance(text, str) else text)
+        return scan("train.log", stream, patterns, packages=PACKAGE_NAMES)
 
     return scan_text
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from analyzer.logs.model import Bar, Crash, LogPattern, Stage
 from analyzer.planning.log_notes import LogNotes
+from analyzer.planning.observed import BATCHES_DONE
 from analyzer.values import Origin, Value
 
 BAR_LABEL = r"Epoch (\d{1,9})"
@@ -59,7 +60,10 @@ def observe_lightning(notes: LogNotes, bars: Sequence[Bar], passes: int | None, 
 def _put_progress(notes: LogNotes, epoch: int, done: Value, batches: int | None, passes: int | None) -> None:
     if batches:
         notes.put(BAR_TOTAL, Value(batches, Origin.OBSERVED, done.spans))
-    if not passes or done.integer is None or (epoch and not batches):
+    if done.integer is None or (epoch and not batches):
+        return
+    if not passes:
+        notes.facts[BATCHES_DONE] = Value(epoch * (batches or 0) + done.integer, Origin.OBSERVED, done.spans)
         return
     per_epoch = -(-(batches or 0) // passes)
     steps = epoch * per_epoch + (per_epoch if done.integer == batches else done.integer // passes)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
-from analyzer.frameworks.trainer import unsloth
+from analyzer.frameworks.trainer import progress, unsloth
 from analyzer.frameworks.trainer.records import RECORD, SUMMARY, last_records, summary_total
 from analyzer.launch.model import Layout
 from analyzer.logs.model import Bar, Death, Log, LogPattern, Stage
@@ -55,7 +56,12 @@ PATTERNS = (
     LogPattern(SUMMARY, "'train_runtime': ", stage=Stage.FINISH),
     LogPattern("trainer.completed", "Training completed. Do not forget", stage=Stage.FINISH),
     LogPattern("trainer.resumed", " global step ", r"(?:Continuing training from|and) global step (?P<number>\d+)"),
-    LogPattern("trainer.saved", "Saving model checkpoint to", r"checkpoint-(?P<number>\d+)"),
+    LogPattern("trainer.saved", "Saving model checkpoint to", progress.CHECKPOINT),
+    *progress.PATTERNS,
+    # The examples' "Process rank" line, and the printed TrainingArguments.
+    LogPattern("trainer.devices.logged", ", n_gpu: ", r"Process rank: .*, n_gpu: (?P<number>[1-9]\d{0,2})"),
+    LogPattern("trainer.devices.dumped", "_n_gpu=", r"(?<!\S)_n_gpu=(?P<number>[1-9]\d{0,2}),\s*$"),
+    LogPattern("trainer.deepspeed.command", "] cmd = ", r" -m deepspeed\.launcher\.launch "),
     LogPattern("trainer.ratio", "warmup_ratio is deprecated", implies=("transformers>=5.0,<5.15",)),
     LogPattern("trainer.labels", "No label_names provided for model class", implies=("transformers>=4.49,<4.55",)),
     LogPattern("trainer.state", '"log_history": '),
@@ -82,6 +88,11 @@ def pick_training_bars(log: Log, bars: Sequence[Bar]) -> list[Bar]:
         is_announced = any(ends[0] <= (bar.total or 0) <= ends[1] for total in totals if (ends := total.range))
         return is_announced or any(bar.start <= position <= bar.end for position in records)
 
+    # Loops that copy Trainer's banner label their bar, as diffusers' do with `Steps`.
+    announced = {hit.number("total_steps").number for hit in log.all("trainer.total")}
+    labelled = [bar for bar in log.bars if bar.label and bar.may_count_steps and bar.total in announced]
+    if labelled and not any(bar.total in announced for bar in bars):
+        return labelled
     bars = [bar for bar in bars if bar.total and bar.unit in ("it", "step", "steps", "")]
     attested = [bar for bar in bars if is_attested(bar)]
     if attested:
@@ -123,6 +134,18 @@ def logged_number(log: Log, name: str) -> Value:
 
 
 def dumped_settings(log: Log) -> dict[str, Value]:
+    """From the printed TrainingArguments, or else from the command that deepspeed's runner prints."""
+    return _echoed_flags(log) | _printed_arguments(log)
+
+
+def _echoed_flags(log: Log) -> dict[str, Value]:
+    hit = log.last("trainer.deepspeed.command")
+    flags = re.findall(rf" --({'|'.join(_DUMPED)})[ =](\S+)", hit.text) if hit else ()
+    numbers = ((key, parse_number(text)) for key, text in flags)
+    return {key: Value(number, Origin.OBSERVED, (hit.span,)) for key, number in numbers if hit and number is not None}
+
+
+def _printed_arguments(log: Log) -> dict[str, Value]:
     hits = {key: log.last(f"trainer.dump.{key}") for key in _DUMPED} if log.all("trainer.dump") else {}
     numbers = ((key, parse_number(hit.groups["number"]), hit.span) for key, hit in hits.items() if hit)
     return {key: Value(number, Origin.OBSERVED, (span,)) for key, number, span in numbers if number is not None}
@@ -141,6 +164,8 @@ def observe_trainer(notes: LogNotes) -> None:
         if (value := logged_number(log, key)).known:
             notes.settings[key] = value
     notes.settings |= unsloth.logged_settings(log)
+    if log.deepspeed_batches and not notes["samples_per_step"].known:
+        notes.put("samples_per_step", log.deepspeed_batches[-1].number("batch"))
     notes.records = last_records(log)
     facts = {STREAMED: endless_epochs(log), GROUPED: grouping(log), UNSLOTH: unsloth.banner(log)}
     notes.facts |= {name: value for name, value in facts.items() if value is not None}
@@ -164,6 +189,15 @@ def endless_epochs(log: Log) -> Value | None:
 
 def observe_ranks(notes: LogNotes, layout: Layout) -> None:
     """The banner's total batch is the batch per device × gradient accumulation × the ranks."""
+    devices = notes.log.last("trainer.devices.logged") or notes.log.last("trainer.devices.dumped")
+    if devices and layout.distributed is False:
+        notes.put("visible_gpus", devices.number("number"))
+    if (
+        (gpus := unsloth.data_parallel_gpus(notes.log)).known
+        and not notes["world_size"].known
+        and not layout.world_size.known
+    ):
+        notes.put("world_size", gpus)
     size, accumulation = (
         notes.settings.get(key, Value.unknown())
         for key in ("per_device_train_batch_size", "gradient_accumulation_steps")

@@ -71,7 +71,7 @@ def compare_records(plan: Plan, observed: Observed, era: Era) -> Iterator[Compar
         records = records[1:]
     by_epoch = _epoch_length(records, every, observed) if every else Value.unknown()
     # With the bar as a witness, an epoch longer than planned has no innocent cause such as a filter.
-    is_sure = observed["last_step"].known and (by_epoch.range or (0,))[0] > 1.5 * (plan["steps_per_epoch"].number or 0)
+    is_sure = observed.bar is not None and (by_epoch.range or (0,))[0] > 1.5 * (plan["steps_per_epoch"].number or 0)
     epochs = (
         [*_fits("steps_per_epoch", plan, by_epoch, is_sure, "epochs")] if not observed["steps_per_epoch"].known else []
     )

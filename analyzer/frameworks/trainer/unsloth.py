@@ -20,16 +20,28 @@ _SETTINGS = LogPattern(
     "Batch size per device = ",
     rf"= (?P<{_BATCH}>\d+) \| Gradient [Aa]ccumulation steps = (?P<{_ACCUMULATION}>\d+)",
 )
+_GPUS = LogPattern("trainer.unsloth.gpus", "Data Parallel GPUs = ", r"GPUs = (?P<gpus>\d+)")
 PATTERNS = (
     _START,
     _SETTINGS,
     LogPattern("trainer.unsloth.total", "| Total steps = ", r"Total steps = (?P<total_steps>\d[\d,]*)"),
+    LogPattern(
+        "trainer.unsloth.batch",
+        "Total batch size ",
+        r"Total batch size (?:\([\dx ]+\) )?= (?P<samples_per_step>\d[\d,]*)(?: \| Total steps|$)",
+    ),
+    _GPUS,
 )
 
 
 def banner(log: Log) -> Value | None:
     hit = log.last(_START.name)
     return Value(True, Origin.OBSERVED, (hit.span,)) if hit else None
+
+
+def data_parallel_gpus(log: Log) -> Value:
+    hit = log.last(_GPUS.name)
+    return hit.number("gpus") if hit else Value.unknown()
 
 
 def logged_settings(log: Log) -> dict[str, Value]:

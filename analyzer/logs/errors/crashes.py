@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from analyzer.logs.errors.signatures import FORMS, form_of, kind_of
+from analyzer.logs.errors.signatures import FORMS, HOST_MEMORY, form_of, kind_of
 from analyzer.logs.errors.tracebacks import (
     FRAME,
     HEADING,
@@ -58,7 +58,7 @@ class CrashReader:
         self._ends_harmlessly = False
         # The positions of each process's latest traceback, so that its frames are not read as further tracebacks.
         self._stretches: dict[str, range] = {}
-        # With its line end, the heading stays rare in a log whose sampled text quotes it.
+        # The heading is also watched with its line end, which is still rare where sampled text quotes the heading.
         openings = (*_HARMLESS, HEADING, f"{HEADING}:\n", f"{HEADING}:\r", FRAME)
         lone = dict.fromkeys(needle for form in FORMS for needle in form.needles)
         self.watches = [Watch(needle, self._read_traceback, MAX_ERROR_LINES) for needle in openings]
@@ -151,7 +151,7 @@ class CrashReader:
         self._sightings[line.position] = _Sighting(crash, key, message.reach, message.passed_on, harmless)
 
     def _thin_out(self) -> None:
-        """Keeps the first and the last lines, and between them the first of each error."""
+        """Bounds memory: keeps the first and the last sightings, and between them the first of each distinct error."""
         positions = sorted(self._sightings)
         firsts = {self._sightings[position].key: position for position in reversed(positions)}
         kept = {*ends(positions, MAX_ERROR_LINES), *ends(sorted(firsts.values()), MAX_ERROR_LINES // 2)}
@@ -207,4 +207,7 @@ def _key(kind: Death, opening: str) -> tuple[Death, str]:
         return kind, compiled(r"(?i)\b(rank|gpu|cuda|device|pid|process)\W{0,3}\d+|0x[\da-f]+").sub(r"\1", opening)
     if kind is Death.AFTERMATH:
         return kind, compiled(r"\d+").sub("", opening)[:60]
+    if kind is Death.KILLED:
+        # Many programs report one kill, and only some of them say that memory ran out.
+        return kind, "memory" if compiled(HOST_MEMORY).search(opening) else ""
     return kind, opening if kind is Death.SHELL else ""

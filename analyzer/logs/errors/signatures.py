@@ -42,6 +42,7 @@ _SHELL_FAULTS = (
     "yntax error",
     "unexpected EOF",
 )
+HOST_MEMORY = r"oom.kill|Out Of Memory|Out of memory: Killed|OOMKilled|running low on memory"
 _SIGNALS = "Killed|Segmentation fault|Bus error|Illegal instruction"
 # "Killed" and "Segmentation fault" as the translations of bash and glibc have them.
 _TRANSLATED_SIGNALS = (

@@ -1,4 +1,4 @@
-"""A log's progress bars, from as few of their redraws as will do."""
+"""Finds a log's progress bars. A long log has millions of redraws, so most of them are skipped."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from analyzer.logs.progress.redraws import MARKS, START_MARKS, Drawn, Redraw, re
 from analyzer.logs.reader.blocks import RawLine
 from analyzer.logs.reader.search import Places
 
-# After this many redraws, the middle of a steady run of one bar is leapt over.
+# Once this many redraws have been parsed, a long stretch of one bar's redraws is skipped by binary search.
 READ_IN_FULL = 500
-# Past this many, with more for each block, a block gives only its last redraws and those of the outer bars.
+# The budget of parsed redraws, and what each block adds to it. Once it is spent, a block gives only its last
+# redraws and the last one of each outer bar.
 MAX_REDRAWS = 10_000
 MAX_REDRAWS_A_BLOCK = 50
+# Redraws of one bar in a row, after which the rest of the stretch is skipped.
 _STEADY = 3
 _LAST_REDRAWS = 8
 # Evaluation starts within this many bytes of the training bar's last redraw; a new attempt prints more first.
@@ -27,11 +29,11 @@ class BarReader:
     def __init__(self) -> None:
         self._tracker = Tracker()
         self._read = 0
-        self._allowance = MAX_REDRAWS
+        self._budget = MAX_REDRAWS
 
     def read(self, places: Places) -> None:
-        self._allowance += MAX_REDRAWS_A_BLOCK if places.block.next else MAX_REDRAWS
-        offset = self._walk(places) if self._allowance > self._read else 0
+        self._budget += MAX_REDRAWS_A_BLOCK if places.block.next else MAX_REDRAWS
+        offset = self._walk(places) if self._budget > self._read else 0
         if offset < len(places.block.data):
             self._skim(places, offset)
         for track in self._tracker.open:
@@ -49,13 +51,13 @@ class BarReader:
         return bars
 
     def _walk(self, places: Places) -> int:
-        """Reads on while the allowance lasts, and says how far that was."""
+        """Parses redraws until the block ends or the budget is spent, and returns the offset that it reached."""
         size = len(places.block.data)
         offset = run = 0
         latest = None
         last_places: dict[int | None, int] = {}
         while (place := places.first(MARKS, offset, size)) is not None:
-            if self._read >= self._allowance:
+            if self._read >= self._budget:
                 return offset
             line = places.block.line_at(place)
             offset = line.end
@@ -63,12 +65,12 @@ class BarReader:
                 track = self._tracker.add(drawn)
                 run, latest = run + 1 if track is latest else 1, track
             if latest and run >= _STEADY and self._read > READ_IN_FULL:
-                offset = self._leap(places, latest.last, offset, self._leap_limit(places, latest, offset, last_places))
+                offset = self._skip(places, latest.last, offset, self._skip_limit(places, latest, offset, last_places))
                 run = 0
         return size
 
-    def _leap_limit(self, places: Places, track: Track, offset: int, last_places: dict[int | None, int]) -> int:
-        """A leap passes neither the start of a bar, nor the block's last redraw of another outer bar."""
+    def _skip_limit(self, places: Places, track: Track, offset: int, last_places: dict[int | None, int]) -> int:
+        """The offset that a skip must not pass: the next bar's start, or the last redraw of another outer bar."""
         size = len(places.block.data)
         limit = places.first(START_MARKS, offset, size) or size
         for total in self._outer_totals() - {track.last.total}:
@@ -78,8 +80,11 @@ class BarReader:
                 limit = min(limit, last_places[total])
         return limit if limit == size else places.block.line_bounds(limit)[0]
 
-    def _leap(self, places: Places, redraw: Redraw, low: int, high: int) -> int:
-        """Where the last line of this run of redraws begins. Most runs go all the way, so the end is tried first."""
+    def _skip(self, places: Places, redraw: Redraw, low: int, high: int) -> int:
+        """The start of the last line, between `low` and `high`, that still continues the bar of `redraw`.
+
+        It is a binary search that tries `high` first, since most stretches reach it.
+        """
         landing, middle = low, high
         while low < high:
             place = places.last(MARKS, low, middle)
@@ -96,6 +101,7 @@ class BarReader:
         return landing
 
     def _skim(self, places: Places, offset: int) -> None:
+        """Parses only the block's last redraws, the last start of a bar and each outer bar's last redraw."""
         block = places.block
         wanted = [_last_place(places, total, offset) for total in self._outer_totals()]
         wanted.append(places.last(START_MARKS, offset, len(block.data)) or -1)
@@ -130,7 +136,7 @@ def _is_same_run(earlier: Redraw, later: Redraw) -> bool:
 
 
 def _is_last_evaluation(track: Track, earlier: list[Bar], attempts: Sequence[int], steps: Sequence[int]) -> bool:
-    """Whether a bar belongs under the one before it, though no cursor code or later redraw shows that."""
+    """Whether a bar is an evaluation inside the training bar before it, which was never drawn again to show that."""
     outer = next((bar for bar in reversed(earlier) if not bar.nested), None)
     start = track.first.position
     label, total = track.last.label, track.last.total
@@ -138,11 +144,14 @@ def _is_last_evaluation(track: Track, earlier: list[Bar], attempts: Sequence[int
         return False
     if any(outer.advanced < position < start for position in attempts):
         return False
+    # It looks like an earlier evaluation of the same run.
     if any(bar.nested and bar.start > outer.start and (bar.label, bar.total) == (label, total) for bar in earlier):
         return True
     if label or outer.label or any(start < position < track.advanced for position in steps):
         return False
     if outer.last == outer.total:
+        # Training is over, and no step is logged from here on.
         return any(outer.start < position < start for position in steps) and max(steps) < start
+    # Training is under way, and a faster bar starts right after it.
     is_near = start - max(bar.end for bar in earlier) < _EVALUATION_GAP
     return is_near and not track.in_place and (track.pace or 0) <= (outer.seconds_per_unit or 0)

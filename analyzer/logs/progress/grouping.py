@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 from analyzer.logs.model import Bar
 from analyzer.logs.progress.redraws import Drawn, Redraw
 from analyzer.logs.reader.sampling import ends
 from analyzer.source import Span
 
 MAX_OPEN_BARS = 24
-# Kept at each end of the log: bars that are alike, and kinds of bar.
+# How many finished bars of one kind, and how many kinds, are kept from each end of the log.
 MAX_ALIKE = 8
 MAX_KINDS = 50
 _MAX_OPEN_ALIKE = 3
@@ -23,9 +25,11 @@ class Track:
     def __init__(self, drawn: Drawn) -> None:
         self.first = self.last = drawn.redraw
         self.advanced = self.restarted = self.first.position
+        self._advances: deque[int] = deque([0, 0, 0], maxlen=3)
         self.under = self.first.under
+        # Whether an earlier bar was drawn again after this one, so that this one ran inside it.
         self.enclosed = False
-        # Redrawn over itself, which a bar under another never is.
+        # Whether it was redrawn over itself with a carriage return alone, which an inner bar never is.
         self.in_place = False
         self.pace = self.first.pace
         self._span = drawn.span()
@@ -43,6 +47,7 @@ class Track:
         redraw, line = drawn.redraw, drawn.line
         if redraw.done > self.last.done:
             self.advanced = redraw.position
+            self._advances.append(redraw.position)
             self.in_place |= line.block.data.endswith(b"]\r", 0, line.start)
         if redraw.fresh:
             self.restarted = redraw.position
@@ -51,7 +56,7 @@ class Track:
         self.enclosed = False
 
     def place(self) -> Span:
-        """The last redraw's span. Once that is known, its block can go."""
+        """Works out the last redraw's span, so that its block need not stay in memory."""
         if self._unplaced:
             self._span, self._unplaced = self._unplaced.span(), None
         return self._span
@@ -71,18 +76,19 @@ class Track:
             first.position,
             last.position,
             self.advanced,
+            self._advances[0],
         )
 
 
 class Tracker:
     def __init__(self) -> None:
-        # The one drawn last comes last.
+        # In the order of their last redraws.
         self.open: list[Track] = []
         self._closed: dict[tuple[str, bool], list[Track]] = {}
 
     def add(self, drawn: Drawn) -> Track:
         redraw = drawn.redraw
-        track = self._twin(drawn) if redraw.fresh else self._continued(redraw)
+        track = self._repeated(drawn) if redraw.fresh else self._continued(redraw)
         if track is None:
             self._make_room(redraw)
             self.open.append(track := Track(drawn))
@@ -97,8 +103,8 @@ class Tracker:
         closed = [track for alike in self._closed.values() for track in alike]
         return sorted(closed + self.open, key=lambda track: track.first.position)
 
-    def _twin(self, drawn: Drawn) -> Track | None:
-        """The bar that a fresh redraw repeats: it has been given its label, or another rank draws it too."""
+    def _repeated(self, drawn: Drawn) -> Track | None:
+        """The open bar that a redraw at 0 belongs to: it has just been given its label, or another rank draws it."""
         if not self.open:
             return None
         redraw, track = drawn.redraw, self.open[-1]
@@ -115,12 +121,11 @@ class Tracker:
         return track if is_young and track.has_moved and (same_line or last.writer != redraw.writer) else None
 
     def _continued(self, redraw: Redraw) -> Track | None:
+        """The open bar that a redraw continues. One whose pace it keeps is preferred."""
         fitting = []
         for track in reversed(self.open):
             last, is_latest = track.last, track is self.open[-1]
-            if last.total != redraw.total or (redraw.under and not track.under and track.first.fresh):
-                continue
-            if last.shape != redraw.shape and not (is_latest and _may_be_relabelled(track, redraw)):
+            if not _looks_alike(track, redraw, is_latest):
                 continue
             if track.under and redraw.under and (last.done, last.elapsed) == (redraw.done, redraw.elapsed):
                 return track
@@ -132,13 +137,13 @@ class Tracker:
                 fitting.append(track)
             elif not fitting and track.under == redraw.under and _lags(redraw, last):
                 return track
-        # After a pause, such as for evaluation.
+        # No bar's pace fits, so one of them paused, as for evaluation. The shortest pause is the likeliest.
         return min(
             fitting, key=lambda track: (track.under != redraw.under, redraw.elapsed - track.last.elapsed), default=None
         )
 
     def _return_to(self, track: Track) -> None:
-        """Bars that were begun since this one's last redraw lie inside it, unless they go on."""
+        """Makes it the latest bar. Those begun since its last redraw count as inside it, until they are drawn again."""
         if track is self.open[-1]:
             return
         index = self.open.index(track)
@@ -150,6 +155,7 @@ class Tracker:
         self.open.append(self.open.pop(index))
 
     def _make_room(self, redraw: Redraw) -> None:
+        """Closes one bar if too many are open: an inner, finished or idle one first."""
         alike = [track for track in self.open if (track.last.shape, track.last.total) == (redraw.shape, redraw.total)]
         crowd = alike if len(alike) >= _MAX_OPEN_ALIKE else self.open if len(self.open) >= MAX_OPEN_BARS else []
         if not crowd:
@@ -163,6 +169,13 @@ class Tracker:
         self._closed[kind] = list(dict.fromkeys([*ends(kept, MAX_ALIKE), longest]))
         if len(self._closed) > 2 * MAX_KINDS:
             del self._closed[list(self._closed)[MAX_KINDS]]
+
+
+def _looks_alike(track: Track, redraw: Redraw, is_latest: bool) -> bool:
+    """Whether the total and the label fit. The latest bar may change its label as it goes."""
+    if track.last.total != redraw.total or (redraw.under and not track.under and track.first.fresh):
+        return False
+    return track.last.shape == redraw.shape or (is_latest and _may_be_relabelled(track, redraw))
 
 
 def _may_be_relabelled(track: Track, redraw: Redraw) -> bool:

@@ -9,7 +9,7 @@ from analyzer.logs.reader.blocks import RawLine
 from analyzer.logs.reader.cleaning import compiled
 from analyzer.source import Span
 
-# Every redraw holds one of the first, and a bar's first redraw one of the second.
+# Every redraw holds one of MARKS, and a bar's first redraw also one of START_MARKS.
 MARKS = (b"%|", b"it/s", b"s/it", b"/s]", b"s/ examples", " • ".encode())
 START_MARKS = (b"[00:00<?", b"[00:00, ?", " 0:00:00 • ".encode())
 
@@ -31,14 +31,14 @@ _CURSOR_UP = ("[A", "[1A")
 
 class Redraw(NamedTuple):
     label: str
-    # The label less its numbers, which many bars change as they go.
+    # The label without its numbers, which many bars change as they go.
     shape: str
     done: int
     total: int | None
     unit: str
     elapsed: int
-    pace: float | None  # seconds a unit
-    # As a bar is drawn before any work is done.
+    pace: float | None  # seconds per unit
+    # Whether it is a bar's first drawing, before any work is done.
     fresh: bool
     # The cursor goes back up afterwards, so the bar lies under another.
     under: bool
@@ -55,7 +55,7 @@ class Redraw(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    """A redraw and where it is. Most never need their span, which takes counting lines."""
+    """A redraw and its line. The span is worked out on demand, since that takes counting lines."""
 
     redraw: Redraw
     line: RawLine
@@ -66,7 +66,7 @@ class Drawn(NamedTuple):
 
 
 def read_redraws(line: RawLine) -> list[Drawn]:
-    """A paste that has lost its carriage returns has many in a line."""
+    """The redraws in a line. There are several where a paste has lost its carriage returns."""
     text = line.cleaned.text
     rich = " • " in text
     if "%|" in text and text[-1].isdigit() and (wrapped := next(line.following(), None)):
@@ -86,7 +86,7 @@ def read_redraws(line: RawLine) -> list[Drawn]:
 
 
 def _tidied(label: str) -> str:
-    """Less what a paste leaves of the redraw before it."""
+    """The label without the control codes that a paste leaves of the redraw before it."""
     return label.rpartition("^M")[2].removeprefix("[A").strip().rstrip(": ")
 
 

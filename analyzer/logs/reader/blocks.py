@@ -41,7 +41,7 @@ class Block:
         self._later = later
         # The offsets at which a line end that a terminal had put in was taken out.
         self.joins: Sequence[int] = ()
-        # The line number at every stride. `replace` looks with memchr, and so is three times as fast as `count`.
+        # The line number at every _STRIDE bytes. `replace` uses memchr, which is three times as fast as `count`.
         pieces = (data[start : start + _STRIDE] for start in range(0, len(data), _STRIDE))
         self._lines = list(accumulate((len(piece) - len(piece.replace(b"\n", b"")) for piece in pieces), initial=line))
 
@@ -98,7 +98,7 @@ class Block:
 
 
 class RawLine:
-    """A line in its block. It keeps all later blocks in memory, so what is kept for long must be copied out."""
+    """A line in its block. Holding it keeps all later blocks in memory, so copy out whatever must be kept."""
 
     def __init__(self, block: Block, start: int, end: int) -> None:
         self.block = block
@@ -107,7 +107,7 @@ class RawLine:
         self.position = block.position + start
         self.raw = block.data[start:end].decode(errors="replace")
         self.cleaned = clean(self.raw)
-        # What reading it takes from a limit on lines: a long one counts as several.
+        # How many lines it counts as against a budget: a long one counts as several.
         self.cost = 1 + (end - start) // _BYTES_A_COST
 
     def span(self, cleaned: Cleaned, start: int | None = None, end: int | None = None) -> Span:

@@ -14,14 +14,14 @@ from analyzer.logs.reader.cleaning import Cleaned
 from analyzer.logs.reader.sampling import Watch, ends
 from analyzer.logs.reader.wraps import WRAP_WIDTHS
 
-# Kept at each end of the log.
+# How many hits, or settings dumps, are kept from each end of the log.
 MAX_HITS = 40
 MAX_DUMPS = 3
 MAX_MATCH_SECONDS = 0.1
 MAX_TIME_OUTS = 3
 # A hit with more following lines is a settings dump.
 _DUMP_LINES = 20
-# No pattern takes long on a line this short, so `regex`, which is slow to import, is spared.
+# No pattern takes long on a line this short, so it needs no time-out from `regex`, which is slow to import.
 _SHORT_LINE = 1000
 _MAX_WRAPS = 12
 
@@ -61,7 +61,7 @@ class HitReader:
         return None
 
     def _readings(self, line: RawLine) -> Iterator[tuple[Cleaned, str]]:
-        """The texts to try, the likeliest first, each with the part of the line at which it begins."""
+        """The texts to match, the likeliest first: after a bar, the whole line, without backticks, and unwrapped."""
         cleaned, needle = line.cleaned, self.pattern.needle
         if needle not in cleaned.text and needle in cleaned.whole:
             cleaned = cleaned._replace(text=cleaned.whole.rstrip(), start=0)
@@ -86,7 +86,7 @@ class HitReader:
         return match
 
     def _following(self, line: RawLine) -> list[Line]:
-        """Less blank lines and those of other processes, which would break a dump."""
+        """The lines after a hit, without blank ones and those of other processes, which would break a dump."""
         writer = line.cleaned.after_bar().writer
         own = (later for later in line.following() if not writer or later.cleaned.writer in ("", writer))
         own = (later for later in islice(own, 2 * self.pattern.following) if later.cleaned.text)

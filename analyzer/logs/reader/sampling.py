@@ -1,4 +1,7 @@
-"""Which of a needle's lines are read: all while they are few, then the last ones of each batch of blocks."""
+"""Which lines with a needle are parsed: all of them while they are few, then the last ones of each batch of blocks.
+
+A needle is the literal text that a pattern's lines all hold. Finding it is cheap, and parsing a line is not.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ def ends(items: Sequence[Item], count: int) -> list[Item]:
 
 
 class Watch:
-    """Hands the lines with a needle to `read`, which says whether a line was one of the `wanted` at each end."""
+    """Passes lines with a needle to `read` until it has accepted `wanted` of them at each end of the log."""
 
     def __init__(self, needle: str, read: Callable[[RawLine], bool], wanted: int) -> None:
         self.needle = needle.encode()
@@ -33,11 +36,11 @@ class Watch:
         self._reached = 0
 
     @property
-    def _is_sated(self) -> bool:
+    def _has_first_lines(self) -> bool:
         return self._found >= self._wanted or self._spent >= MAX_LINES_AT_ENDS
 
     def read_first(self, places: Places) -> None:
-        if self._is_sated:
+        if self._has_first_lines:
             return
         for line in places.lines(self.needle):
             found = self._read(line)
@@ -45,12 +48,12 @@ class Watch:
             self._found += found
             self._has_missed |= not found
             self._reached = line.block.position + line.end
-            if self._is_sated:
+            if self._has_first_lines:
                 return
 
     def read_last(self, batch: Sequence[Places], later: Sequence[Places]) -> None:
         """`later` are the blocks after the batch, of which there are none at the log's end."""
-        if not self._is_sated or self._has_enough_in(later):
+        if not self._has_first_lines or self._has_enough_in(later):
             return
         wanted, tries = self._wanted, MAX_LINES_IN_BATCH if later else MAX_LINES_AT_ENDS
         for places in reversed(batch):
@@ -61,7 +64,7 @@ class Watch:
                     return
 
     def _has_enough_in(self, blocks: Sequence[Places]) -> bool:
-        """Where no line with the needle has failed yet, counting them and trying one is enough."""
+        """Whether later blocks hold enough matches. If every line so far matched, counting them will do."""
         if self._has_missed:
             return False
         missing = self._wanted

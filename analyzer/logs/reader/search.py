@@ -1,4 +1,4 @@
-"""Where in a block the needles are, with no Python work for each place of a frequent one."""
+"""Finds the needles in a block. Rare ones are listed by one Aho-Corasick pass, and frequent ones found on demand."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Below this size, a search for each needle costs less than importing and building an automaton.
 SMALL_BYTES = 32 * 2**10
-# A needle with more places in a block leaves the automaton, and is counted again some blocks later.
+# A needle that occurs more often than this in a block is taken out of the automaton, and counted again later.
 FREQUENT = 150
 _BLOCKS_UNTIL_RECOUNT = 16
 _MAX_SHARED_LINES = 256
@@ -27,14 +27,14 @@ _COLOUR = rb"\x1b\[[\d;]*m"
 
 
 class Places:
-    """The places of the needles in one block. Those of an `unlisted` needle are searched for when asked."""
+    """The offsets of the needles in one block. Those of an `unlisted` needle are searched for on demand."""
 
     def __init__(self, block: Block, listed: dict[bytes, list[int]], unlisted: Iterable[bytes]) -> None:
         self.block = block
         self._listed = listed
         self._unlisted = frozenset(unlisted)
         self.needles = self._unlisted.union(listed)
-        # Many patterns read the same few lines.
+        # A cache, since many patterns read the same few lines.
         self._lines: dict[tuple[int, int], RawLine] = {}
 
     def first(self, needles: Iterable[bytes], start: int, end: int) -> int | None:
@@ -101,7 +101,7 @@ class Finder:
             for needle, left in self._frequent.items()
             if left or data.count(needle) > FREQUENT // 2
         }
-        # A place takes some 200 bytes, so a sample shows first which needles fill the block.
+        # Each match takes some 200 bytes of memory, so the frequent needles are weeded out on a sample first.
         self._rare_matches(data[:SMALL_BYTES])
         return Places(block, self._listed(data, self._rare_matches(data)), self._frequent)
 
@@ -130,7 +130,7 @@ class Finder:
         return Places(block, broken, (needle for needle in present if needle not in broken))
 
     def _listed(self, data: bytes, matches: list[tuple[int, int, int]]) -> dict[bytes, list[int]]:
-        """The faster kind of automaton hides a needle that begins inside another, so each match is looked at again."""
+        """The fast automaton misses a needle that begins inside another, so each match is searched again in full."""
         listed = defaultdict(list)
         find_all = _automaton(self._needles, overlapping=True).find_matches_as_indexes
         for _, start, end in matches:

@@ -9,14 +9,14 @@ from analyzer.logs.reader.cleaning import clean, compiled
 # The widths at which terminals, editors and mail wrap.
 WRAP_WIDTHS = range(50, 201)
 MAX_UNWRAPPED_BYTES = 256 * 2**10
-# At another width, it takes this many different cuts to rule out chance.
 _USUAL_WIDTHS = (80, 100, 120, 132, 160, 200)
+# At a usual width one cut line shows a terminal's work. At any other, it takes this many to rule out chance.
 _ENOUGH_CUTS = 3
 # Text that is wrapped between words leaves lines up to about this much short of the width.
 _WORD_LENGTH = 12
 # A record, a ruler or a bar, which may fill the width and still be whole.
 _WHOLE = r"\{.*\}|(\W)\1+|.*\d(?:it/s|s/it| examples/s)(?:, [^\]]*)?\]"
-# A line that is wrapped between words may fill the width too. These are seldom part of a longer word.
+# A break next to one of these is taken to lie between words, since they are seldom part of a longer word.
 _SMALL_WORDS = frozenset(("of", "the", "and", "by", "with", "must", "from", "that"))
 _OPENING = (
     r" *(?:\{['\"]|\d+%\||File \"|Traceback \(|\[(?:rank|default|INFO|WARN|ERROR|\d{4}-)|\(\w* ?pid=|\*{5} |step:\d)"
@@ -39,7 +39,7 @@ def unwrapped(data: bytes) -> tuple[bytes, list[int]]:
 
 
 def _cuts(lines: list[str], width: int) -> set[int]:
-    """The lines that go on in the next one; none unless the text as a whole shows a terminal's work."""
+    """The indexes of the lines that go on in the next one. None, unless the whole text seems cut at this width."""
     near = [
         index
         for index, (line, after) in enumerate(pairwise(lines))
@@ -47,10 +47,11 @@ def _cuts(lines: list[str], width: int) -> set[int]:
     ]
     slack = 0 if any(len(lines[index]) == width and lines[index].endswith(" ") for index in near) else 1
     cuts = {index for index in near if len(lines[index]) >= width - slack}
-    # Many ranks print one line, so each counts once.
+    # These are sets, since the same line from many ranks is no further evidence.
     full = {
         lines[index] for index in cuts if len(lines[index]) == width and not _parts_words(*lines[index : index + 2])
     }
+    # Unfinished lines that stop short of the width point to wrapping between words, and not to a terminal.
     short = {lines[index] for index in near if index not in cuts and _is_unfinished(lines[index], lines[index + 1])}
     telling = {lines[index] for index in cuts if _is_unfinished(lines[index], lines[index + 1])} & full
     is_number_cut = any(_cuts_number(lines[index], lines[index + 1]) for index in cuts)

@@ -1,0 +1,91 @@
+"""How far Trainer got where its bar does not say: the bar may be turned off, sent elsewhere, or stale."""
+
+from __future__ import annotations
+
+import re
+
+from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
+from analyzer.logs.model import Hit, LogPattern
+from analyzer.planning.log_notes import LogNotes
+from analyzer.settings.store import Settings
+from analyzer.values import Origin, Value, parse_number
+
+# The folder itself or a file in it, and not a folder further down: an output folder may lie in an old checkpoint.
+CHECKPOINT = r"checkpoint-(?P<number>\d{1,15})(?=/?(?:$|[\s'\"\]])|/[\w-]+\.\w|/global_step)"
+_SAVED = LogPattern("trainer.progress.saved", "/checkpoint-", rf"(?i)\bsav(?:e|ed|ing)\b(?!.*\bfrom\b).*?/{CHECKPOINT}")
+_LOSSES = LogPattern("trainer.progress.losses", "{'loss': ", counted=True)
+PATTERNS = (_SAVED, _LOSSES)
+# Fewer than the scanner keeps of a log's first records.
+_KEPT_FROM_START = 30
+
+
+def observe_progress(notes: LogNotes, settings: Settings) -> None:
+    total = notes["total_steps"].integer
+    saved = notes.log.last(_SAVED.name)
+    if saved and notes.checkpoint is None and (total is None or saved.number("number").data <= total):
+        notes.checkpoint = saved.number("number")
+    every = _logging_interval(settings)
+    counted = _counted_step(notes, every) if every else None
+    reached = [one for one in (notes["last_step"], notes.checkpoint, counted) if one is not None and one.known]
+    reached = [one for one in reached if one is notes["last_step"] or total is None or one.data <= total]
+    if not reached or (step := max(reached, key=lambda one: one.data)) is notes["last_step"]:
+        return
+    notes.put("last_step", step)
+    if notes.finished:
+        _observe_end(notes, step, (every or 1) - 1 if step is counted else 0 if every else None)
+
+
+def _observe_end(notes: LogNotes, step: Value, unseen: int | None) -> None:
+    """A run that ended may have made `unseen` more steps than its last line shows. None stands for any number."""
+    summary = notes.log.last(SUMMARY)
+    planned = notes["total_steps"].range or (summary_total(summary).range if summary else None)
+    if planned is None:
+        return
+    low, high = max(planned[0], step.data), planned[1] if unseen is None else min(planned[1], step.data + unseen)
+    if low > high:
+        # It stopped early.
+        return
+    if step.data == low and not unseen:
+        notes.put("total_steps", notes["total_steps"] if notes["total_steps"].known else step)
+    elif low == high and unseen is not None:
+        notes.put("last_step", step.but(data=low))
+    else:
+        del notes.quantities["last_step"]
+
+
+def _logging_interval(settings: Settings) -> int | None:
+    """Only where it is written out, since an entry script often sets its own."""
+    if "logging_steps" not in settings or (
+        "logging_strategy" in settings and settings.text("logging_strategy") != "steps"
+    ):
+        return None
+    # That adds a record at step 1, which the count would take for a whole interval.
+    if "logging_first_step" in settings and settings.switch("logging_first_step") is not False:
+        return None
+    return settings.number("logging_steps").integer
+
+
+def _counted_step(notes: LogNotes, every: int) -> Value | None:
+    """The records × `logging_steps`, where they are one attempt's, from its first step on, and each printed once."""
+    count, hits = notes.log.counts.get(_LOSSES.name, 0), notes.log.all(RECORD)
+    epochs = [_epoch(hit) for hit in hits]
+    if not count or not hits or notes.resumed_at is not None or len({hit.text for hit in hits}) < len(hits):
+        return None
+    first, last = epochs[0], epochs[-1]
+    if first is None or not last or len(hits) < 2:
+        return None
+    # Epochs are printed with two decimals. Evenly spaced from 0, the n-th record is at n times the first one's.
+    middle = min(len(hits), _KEPT_FROM_START) - 1
+    for index in (0, middle):
+        expected = last * (index + 1) / count
+        if abs((epochs[index] or 0) - expected) > 0.011 + 0.05 * expected:
+            return None
+    # A bar that is drawn after the last record is up to date, and so is one that is full.
+    if notes.bar and (notes.bar.end > hits[-1].position or notes.bar.last == notes.bar.total):
+        return None
+    return Value(count * every, Origin.OBSERVED, (hits[-1].span,))
+
+
+def _epoch(hit: Hit) -> float | None:
+    match = re.search(r"'epoch': '?([\d.e-]+)", hit.text)
+    return parse_number(match[1]) if match else None
