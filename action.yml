@@ -35,7 +35,7 @@ outputs:
     description: The number of new notes.
     value: ${{ steps.analyze.outputs.notes }}
   changed-runs:
-    description: The number of runs that are changed, added or removed.
+    description: The number of runs that are added or removed, or whose settings or plan changed.
     value: ${{ steps.analyze.outputs.changed-runs }}
   comment:
     description: What became of the comment (created, updated, unchanged, none or failed).

@@ -1,5 +1,6 @@
 """Temporary git repositories, launches to put in them, and the project as its users get it."""
 
+import json
 import os
 import re
 import shutil
@@ -34,6 +35,17 @@ TRAIN = "torchrun --nproc_per_node 2 train.py --output_dir out --per_device_trai
 # In TRL 0.15, the generations must divide the 3 completions of a pass.
 GRPO = "torchrun --nproc_per_node 3 grpo.py --output_dir out --per_device_train_batch_size 1 --num_generations"
 RECIPE = "model_name_or_path: m\noutput_dir: out\nper_device_train_batch_size: 1\nnum_generations: {}\n"
+
+
+def embedded(command):
+    """A command in each kind of file that is no script."""
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None, "source": [f"!{command}"]}
+    return {
+        "README.md": f"# Training\n\n```bash\n{command}\n```\n",
+        "train.ipynb": json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 4}, indent=1),
+        "task.yaml": f"resources:\n  accelerators: A100:8\nrun: |\n  {command}\n",
+        "Makefile": f"train:\n\t{command}\n",
+    }
 
 
 def clean_environment():

@@ -8,13 +8,16 @@ import yaml
 
 from tests.repository import (
     BROKEN,
+    GRPO,
     PLACEHOLDER,
     RECIPE,
     ROOT,
+    TRAIN,
     VERL,
     Repository,
     clean_environment,
     copy_project,
+    embedded,
     readme_snippet,
 )
 
@@ -45,8 +48,9 @@ def committer(tmp_path, installation):
     """`committer(first files)` gives `commit(files)`, which says whether it went through and what the hook printed."""
     config, environment = installation
 
-    def start(files, only_new=True):
+    def start(files, only_new=True, arguments=""):
         own = config if only_new else "".join(line for line in config.splitlines(True) if "args:" not in line)
+        own = own.replace("args: [", f"args: [{arguments}, ") if arguments else own
         repository = Repository(tmp_path, files | {".pre-commit-config.yaml": own})
         subprocess.run([*PRE_COMMIT, "install", "--install-hooks"], cwd=tmp_path, env=environment, check=True)
 
@@ -92,7 +96,7 @@ def test_a_change_to_what_a_launch_reads_checks_the_launch(committer):
 def test_a_clean_commit_prints_nothing_and_a_warning_is_seen(committer):
     commit = committer({}, only_new=False)
     assert commit(LAUNCH | {"mkdocs.yml": "a: [", "empty.sh": "", "lint.sh": "ruff check ."}) == (True, "")
-    passed, output = commit({"train.sh": VERL.replace("save_freq=20", "save_freq=-1")})
+    passed, output = commit({"README.md": embedded(f"{GRPO} 2")["README.md"]})
     assert (passed, output.startswith("warning[")) == (True, True)
 
 
@@ -108,6 +112,19 @@ def test_a_commit_of_other_files_does_not_check_untracked_scripts(committer, tmp
     commit = committer({"picture.png": b"\x89PNG\0"})
     (tmp_path / "draft.sh").write_text(BROKEN)
     assert commit({"picture.png": b"\x89PNG\0\0"}) == (True, "")
+
+
+def test_launches_in_other_files_are_checked_and_documents_only_warn(committer):
+    commit = committer(embedded(f"{GRPO} 3") | {"requirements.txt": "trl==0.15.2"})
+    for name, text in embedded(f"{GRPO} 2").items():
+        passed, output = commit({name: text})
+        assert (passed, "[batch-not-divisible]" in output) == (name in ("README.md", "train.ipynb"), True), output
+
+
+def test_with_fix_the_hook_edits_the_file_and_stops_the_commit(committer):
+    commit = committer({"a.sh": f"{TRAIN} \\\n  --seed 1\n"}, arguments="--fix")
+    passed, output = commit({"a.sh": f"{TRAIN} \\ \n  --seed 1\n"})
+    assert (passed, "a.sh was edited" in output, "error[" in output) == (False, True, False), output
 
 
 def test_with_a_base_only_new_findings_stop_a_commit(committer):

@@ -14,7 +14,7 @@ from analyzer.diff.name_search import NameSearch
 from analyzer.diff.watched_files import WatchedFiles
 from analyzer.files import Files
 from analyzer.frameworks.registry import PACKAGE_NAMES
-from analyzer.inputs.discovery import may_launch, text_of
+from analyzer.inputs.discovery import may_launch
 from analyzer.inputs.kinds import RECIPE_ENDINGS
 from analyzer.pipeline.analysis import Check, analyze
 from analyzer.pipeline.pins import may_pin
@@ -72,7 +72,7 @@ class Project:
         """Such a file holds for scripts that never name it."""
         name = os.path.basename(path)
         is_given = self._request.config is not None and path == os.path.abspath(self._request.config)
-        return is_given or name == NAMES[0] or (name in NAMES and "analyze" in text_of(path, self._files))
+        return is_given or name == NAMES[0] or (name in NAMES and "analyze" in self._files.text_of(path))
 
     def _reading(self, changed: Collection[str], paths: Sequence[str], progress: Progress) -> Iterator[str]:
         watched = WatchedFiles(self._files, changed)
@@ -88,7 +88,7 @@ class Project:
     def _pinned_by(self, pins: Collection[str], paths: Collection[str], naming: Collection[str]) -> Iterator[str]:
         """Those that lie below one of the pin files or name one, and have a run whose package is named there."""
         packages = set(map(package_name, PACKAGE_NAMES))
-        named = {path: packages & _package_names(text_of(path, self._files)) for path in pins}
+        named = {path: packages & _package_names(self._files.text_of(path)) for path in pins}
         folders = tuple(os.path.join(os.path.dirname(path), "") for path in pins if named[path])
         if not folders:
             return

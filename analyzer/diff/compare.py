@@ -6,14 +6,12 @@ from collections.abc import Iterator
 
 from analyzer.config.model import Progress, Request
 from analyzer.diff.difference import run_change
-from analyzer.diff.named_configs import is_config
 from analyzer.diff.setting_changes import setting_changes
 from analyzer.diff.side import ComparedRun, Side, analyze_side, paired
 from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.findings import Severity, listed
 from analyzer.inputs.load import STANDARD_INPUT
-from analyzer.launch.checks.arguments import named_values
 from analyzer.pipeline.collect import collect
 from analyzer.pipeline.secrets import Masker
 from analyzer.result.model import Analysis, Difference
@@ -61,9 +59,7 @@ def _unread(run: ComparedRun) -> tuple[str, ...]:
     """Where a launch may take further settings from."""
     if run.result.logs:
         return ()
-    read = {config.key for config in run.configs}
-    missing = (text for name, text, _ in named_values(run.words) if is_config(name, text) and name not in read)
-    return tuple(dict.fromkeys((*missing, *run.result.gaps)))
+    return tuple(dict.fromkeys((*run.unread_configs().values(), *run.result.gaps)))
 
 
 def _joined(first: Analysis, second: Analysis) -> Analysis:

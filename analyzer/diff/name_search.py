@@ -11,7 +11,6 @@ from functools import cached_property, partial
 from analyzer.data.formats import FORMATS, format_of
 from analyzer.diff.watched_files import WatchedFiles
 from analyzer.files import Files, Workspace
-from analyzer.inputs.discovery import text_of
 from analyzer.inputs.kinds import RECIPE_ENDINGS, SCRIPT_ENDINGS
 from analyzer.python import read_entry
 from analyzer.shell.model import Word
@@ -84,7 +83,7 @@ class NameSearch:
         return [path for path in self._project if path.endswith(".py") and not named.isdisjoint(_names([path]))]
 
     def _texts(self, paths: Sequence[str]) -> dict[str, str]:
-        return {path: text_of(path, self._files) for path in paths}
+        return {path: self._files.text_of(path) for path in paths}
 
 
 def _read_entry_script(path: str, files: Files) -> str:

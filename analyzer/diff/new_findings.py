@@ -82,15 +82,16 @@ class FindingSorter:
                     del unmatched[matches[index]]
         return matches
 
-    def _occurrences(self, analysis: Analysis) -> dict[tuple[_Kind, int], list[_Occurrence]]:
+    def _occurrences(self, analysis: Analysis) -> dict[Hashable, list[_Occurrence]]:
         found = defaultdict(list)
         for index, run in enumerate(analysis.runs):
             for finding in run.findings:
                 found[self._place(finding)].append(_Occurrence(self._current_path(run.path), index, finding))
         return found
 
-    def _place(self, finding: Finding) -> tuple[_Kind, int]:
-        return self._kind(finding), finding.locations[0].span.line
+    def _place(self, finding: Finding) -> Hashable:
+        span = finding.locations[0].span
+        return self._kind(finding), span.line, span.cell, span.cell_line
 
     def _spread(self, reported: Reported, before: Reported) -> Iterator[Reported]:
         """An old finding is also new if it now holds for another script, or stops more of a loop's passes."""

@@ -126,8 +126,9 @@ class RemovedFiles:
         )
 
 
-def _line_of(finding: Finding) -> tuple[str, int]:
-    return finding.locations[0].span.path, finding.locations[0].span.line
+def _line_of(finding: Finding) -> tuple[str, int, int, int]:
+    span = finding.locations[0].span
+    return span.path, span.line, span.cell, span.cell_line
 
 
 def _find(path: str, workspace: Workspace) -> str | None:

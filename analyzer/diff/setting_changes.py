@@ -88,17 +88,11 @@ def _is_surely_unset(entry: Entry | None, lacking: ComparedRun, having: Compared
     """Whether a setting that one run states is really absent from the other, and not merely out of sight."""
     if entry is None or entry.origin in (Origin.DEFAULT, Origin.OBSERVED) or lacking.result.input is Input.LOG:
         return False
-    is_from_config = any(span.path == config.path for span in entry.spans[:1] for config in having.configs)
-    has_unread_config = not set(lacking.result.gaps) <= set(having.result.gaps)
-    if is_from_config:
-        return not has_unread_config and not _names_missing_config(lacking, having)
-    return True
-
-
-def _names_missing_config(lacking: ComparedRun, having: ComparedRun) -> bool:
-    """Whether it has a flag for a config that only the other run has at hand."""
-    missing = {config.key for config in having.configs} - {config.key for config in lacking.configs}
-    return any(key in lacking.result.flags or key in lacking.result.settings for key in missing)
+    keys = {config.key for config in having.configs if any(span.path == config.path for span in entry.spans[:1])}
+    if not keys:
+        return True
+    has_new_gap = not set(lacking.result.gaps) <= set(having.result.gaps)
+    return not has_new_gap and keys.isdisjoint(lacking.unread_configs())
 
 
 def _are_equal(first: Entry, second: Entry) -> bool:

@@ -7,9 +7,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from analyzer.config.model import Progress, Request
-from analyzer.diff.named_configs import NamedConfig, configs_named_in
+from analyzer.diff.named_configs import NamedConfig, configs_named_in, is_config
 from analyzer.files import Files
 from analyzer.findings import Finding
+from analyzer.launch.checks.arguments import named_values
 from analyzer.pipeline.analysis import Check, analyze
 from analyzer.pipeline.targets import Target
 from analyzer.result.model import Analysis
@@ -27,6 +28,13 @@ class ComparedRun(NamedTuple):
     words: Sequence[Word] = ()
     configs: Sequence[NamedConfig] = ()
     environment: Mapping[str, Word] = {}
+
+    def unread_configs(self) -> dict[str, str]:
+        """The paths of the configs that it names and that are not at hand, by the key that names each."""
+        read = {config.key for config in self.configs}
+        named = [(name, text) for name, text, _ in named_values(self.words)]
+        named += ((key, str(value)) for config in self.configs for key, value in config.entries.items())
+        return {key: path for key, path in named if key not in read and is_config(key, path)}
 
 
 class Side(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
 from analyzer.diagnosis.wording import shortened
 from analyzer.diff.plan_changes import HEADLINES, describe_run
@@ -38,8 +39,8 @@ _ICONS = {Severity.ERROR: "❌", Severity.WARNING: "⚠️", Severity.NOTE: "ℹ
 _LONGEST_LINE, _LONGEST_MESSAGE = 160, 1000
 # Kept free for the headings and the closing lines.
 _RESERVE = 1000
-# More tables would push the findings out of sight.
-_MOST_UNFOLDED = 4
+# More lines of tables would push the findings out of sight.
+_MOST_UNFOLDED_LINES = 45
 _MOST_ROWS = 100
 
 
@@ -67,8 +68,7 @@ class Document:
         shown_tables = _fitting(tables, room := room - _size(shown_worst))
         shown_remarks = _fitting(remarks, room := room - _size(shown_tables))
         shown_notes = _fitting(notes, room - _size(shown_remarks))
-        blocks = [MARKDOWN_TITLE + self._title(), *shown_tables[:_MOST_UNFOLDED]]
-        blocks += _folded(shown_tables[_MOST_UNFOLDED:], "more tables")
+        blocks = [MARKDOWN_TITLE + self._title(), *_partly_folded(shown_tables)]
         if difference and any(one.ratio for change in difference.runs for one in change.plan):
             blocks.append("<sub>≈ is a ratio. For step counts, give `dataset-size` in `analyze.toml`.</sub>")
         is_since_base = difference is not None and difference.after is None
@@ -181,6 +181,13 @@ def _value(value: SettingValue | None) -> str:
 def _plan_row(change: PlanChange) -> str:
     text = prose(shortened(transition(change), _LONGEST_LINE * 2))
     return f"| {prose(change.label)} | {f'**{text}** ❌' if is_fatal(change) else text} |"
+
+
+def _partly_folded(tables: Sequence[str]) -> list[str]:
+    """The first table is always in sight."""
+    lengths = accumulate(table.count("\n") + 1 for table in tables)
+    count = max(1, sum(1 for length in lengths if length <= _MOST_UNFOLDED_LINES))
+    return [*tables[:count], *_folded(tables[count:], "more tables")]
 
 
 def _folded(blocks: Sequence[str], unit: str) -> list[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.repository import BROKEN, GRPO, HALVED, RECIPE, TRAIN, VERL, Repository
+from tests.repository import BROKEN, GRPO, HALVED, RECIPE, TRAIN, VERL, Repository, embedded
 
 OLD_TRL = {"analyze.toml": "with = 'trl==0.15.2'"}
 PROJECT = {
@@ -61,6 +61,14 @@ def test_a_changed_file_leads_to_the_launches_that_use_it(tmp_path, command, cha
     result = command("--changed", changed, "--format", "json", folder=Repository(tmp_path, PROJECT).path)
     assert (result.status, result.err) == (0, "")
     assert [run["path"] for run in json.loads(result.out)["runs"]] == launches
+
+
+def test_a_changed_config_leads_to_the_documents_and_job_files_that_name_it(tmp_path, command):
+    files = embedded(f"{TRAIN} --deepspeed ds.json")
+    result = command(
+        "--changed", "ds.json", "--format", "json", folder=Repository(tmp_path, files | {"ds.json": "{}"}).path
+    )
+    assert {run["path"] for run in json.loads(result.out)["runs"]} == files.keys()
 
 
 def test_changed_files_outside_a_repository(write, command):

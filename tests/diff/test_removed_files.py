@@ -73,6 +73,20 @@ def test_a_config_that_git_now_ignores_is_only_a_warning(tmp_path, command):
     assert removed(json.loads(result.out)) == [("warning", "a.sh", 1)]
 
 
+def test_the_settings_of_a_deleted_config_are_not_listed_as_changed(since):
+    config = "distributed_type: MULTI_GPU\nnum_processes: 2"
+    before = {"a.sh": "accelerate launch --config_file a.yaml main.py", "a.yaml": config}
+    (run,) = since(before, {"a.yaml": None})["base"]["runs"]
+    assert (run["settings"], run["changes"]["starts"]["after"]) == ([], "no")
+
+
 def test_it_can_be_ignored(since):
     script = f"# analyze: ignore[named-file-removed]\n{TRAIN}\n"
     assert since({"a.sh": script, "train.py": "1"}, {"train.py": None})["status"] == 0
+
+
+def test_fix_follows_a_rename(tmp_path, command):
+    repository = Repository(tmp_path, {"a.sh": f"{TRAIN} --deepspeed ./ds.json\n", "ds.json": DEEPSPEED})
+    repository.commit({"ds.json": None, "conf/zero2.json": DEEPSPEED})
+    assert command("--base", "HEAD~", "--fix", folder=tmp_path).status == 0
+    assert (tmp_path / "a.sh").read_text() == f"{TRAIN} --deepspeed ./conf/zero2.json\n"

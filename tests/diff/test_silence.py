@@ -82,3 +82,17 @@ def test_a_launch_that_vanished_is_said(report):
 def test_a_named_path_that_the_change_deletes_is_no_error(report):
     status, text = report({"a.sh": VERL, "old/b.sh": VERL}, {"a.sh": None, "old/b.sh": None}, "a.sh", "old")
     assert (status, "2 runs removed" in text) == (0, True)
+
+
+@pytest.mark.parametrize("options", [("--base", "HEAD"), ("--changed", "--quiet", "r.yaml")])
+@pytest.mark.parametrize("damage", ["seed: 8\n  x: 1\n", "<<<<<<< HEAD\nseed: 1\n=======\nseed: 2\n>>>>>>> topic\n"])
+def test_a_recipe_that_stops_being_yaml(tmp_path, command, options, damage):
+    recipe = "model_name_or_path: m\nstage: sft\ndo_train: true\nfinetuning_type: lora\ndataset: d\noutput_dir: o\n"
+    result = command(*options, folder=Repository(tmp_path, {"r.yaml": recipe}).write({"r.yaml": recipe + damage}))
+    assert (result.status, "r.yaml" in result.err, "removed" in result.out) == (2, True, False)
+
+
+@pytest.mark.parametrize("script", [f'{TRAIN} --run_name "a\n', f"if true; then\n{TRAIN}\n"])
+def test_a_script_that_bash_refuses(report, script):
+    status, text = report({"a.sh": TRAIN}, {"a.sh": script}, "--changed", "--quiet", "a.sh")
+    assert (status, "bash-syntax-error" in text) == (1, True)

@@ -8,7 +8,7 @@ import pytest
 from analyzer.github.comment import MARKER
 from tests.github.server import BOT, MAX_CHARACTERS, TOKEN, Mishap
 from tests.rendering import outside_code, table_rows
-from tests.repository import BROKEN, GRPO, HALVED, TRAIN, VERL, Repository
+from tests.repository import BROKEN, GRPO, HALVED, TRAIN, VERL, Repository, embedded
 
 pytestmark = pytest.mark.xdist_group("action")
 BASE = {"train.sh": VERL, "analyze.toml": "dataset-size = 7680\n"}
@@ -142,6 +142,13 @@ def test_a_pull_request_may_delete_what_paths_names(pull_request):
     before = {"old/a.sh": VERL, "b.sh": VERL, "c.sh": VERL}
     job = pull_request(before, {"old/a.sh": None, "b.sh": None}).run(paths="old\nb.sh\nc.sh")
     assert (job.status, "2 runs removed" in job.summary) == (0, True), job.log
+
+
+def test_launches_in_other_files_are_compared(pull_request):
+    before, after = (embedded(f"{TRAIN} --learning_rate {rate}") for rate in ("1e-5", "1e-3"))
+    job = pull_request(before, after).run()
+    assert (job.status, job.outputs["changed-runs"]) == (0, "4"), job.log
+    assert "learning_rate 1e-5 → 1e-3" in table_rows(job.summary)
 
 
 def test_a_push_is_checked_whole_and_gets_no_comment(pull_request, server):
