@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from analyzer.files import Workspace
-from analyzer.source import HOLE, Excerpt, Part, Source
+from analyzer.source import HOLE, Excerpt, Part, Source, Span
 
 # What takes a match's place: a text that stands for it, parts from elsewhere, or None to leave it.
 Replacement = str | list[Part] | None
@@ -25,6 +25,20 @@ def made_up(text: str, place: Part) -> Part:
     # Texts of equal length would be matched character by character.
     end = place.end - 1 if len(text) == place.end - place.start else place.end
     return Part(text, place.source, place.start, end)
+
+
+def placed_at(text: str, place: Span) -> Part:
+    """A text that was worked out, all of which is reported at one place."""
+    return Part(text, _Place(place), 0, 0)
+
+
+class _Place(Source):
+    def __init__(self, place: Span) -> None:
+        super().__init__(place.path, "")
+        self._place = place
+
+    def span(self, start: int, end: int) -> Span:
+        return self._place
 
 
 def before(text: str, part: Part) -> Part:

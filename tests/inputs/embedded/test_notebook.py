@@ -79,6 +79,7 @@ def test_a_place_has_the_saved_line_and_the_cells_own(notebook, indent):
     [
         ("batch = 5", "{batch}", 5),
         ("batch = 5", "$batch", 5),
+        ("total = 64\ndef share(n):\n    return total // n", "{share(8)}", 8),
         ("size = 5\nbatch = f'{size}0'", "{batch}", 50),
         ("import os\nos.environ['BATCH'] = '6'", "$BATCH", 6),
         ("%env BATCH 7", "${{BATCH}}", 7),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -44,17 +45,20 @@ class _Walk:
         self._path = path
         self._notebook = notebook
         self._workspace = workspace
-        self._kernel = Kernel(path)
+        self._codes = [read_cell(cell.code) for cell in notebook.cells]
+        self._kernel = Kernel(path, self._codes, workspace)
+        commands = (line.command.text for code in self._codes for line in code.shell)
+        self._has_shell_launch = any(has_launch(text) or text.startswith(("{", "$")) for text in commands)
         # What the cells so far leave to later ones.
         self._python: list[Part] = []
         self._set_up: list[Part] = []
+        self._files: dict[str, Source] = {}
         self._earlier: list[Cell] = []
 
     def launches(self) -> Iterator[Embedded]:
         finder = TrainingFinder()
-        for cell in self._notebook.cells:
-            code = read_cell(cell.code)
-            self._kernel.enter(code)
+        for cell, code in zip(self._notebook.cells, self._codes, strict=True):
+            self._files |= {os.path.basename(name): text for name, text in code.written.items()}
             found = list(self._shell_launch(cell, code))
             lines = list(code.python)
             if training := list(finder.statements(code.tree)) if code.tree else []:
@@ -68,11 +72,10 @@ class _Walk:
             yield from found
 
     def _python_launch(self, cell: Cell, code: CellCode) -> Embedded:
-        self._kernel.run_to(len(code.python))
         python = as_lines(self._path, [*self._python, *code.python])
         set_up = [part for part in self._set_up if not part.text.startswith("cd ")]
         launch = launch_of(python, set_up, _ENTRY_NAME)
-        written = {**under_their_names(python.text, self._kernel.files), **launch.written}
+        written = {**under_their_names(python.text, self._files), **launch.written}
         return launch._replace(written=written, gpus=self._gpus(), log=log_of(cell, self._earlier))
 
     def _shell_launch(self, cell: Cell, code: CellCode) -> Iterator[Embedded]:
@@ -82,19 +85,21 @@ class _Walk:
             is_launch = has_launch(line.command.text) and "-m pip" not in line.command.text
             if not (is_launch or is_install or line.lasts or line.command.text.startswith(("{", "$"))):
                 continue
-            command = self._kernel.filled(line)
+            # Set-up is filled in only for a launch, since most notebooks have none and need no evaluation.
+            command = self._kernel.filled(line) if self._has_shell_launch else line.command
             is_launch = is_launch or (not is_install and has_launch(command.text))
             own = [whole(command)] if line.lasts else in_subshell(whole(command))
             parts += own
             if is_launch:
                 launches = True
+                self._files |= self._kernel.files_at(line)
             elif is_install or line.lasts:
                 self._set_up += own
         if launches:
             yield self._script(parts)._replace(log=log_of(cell, self._earlier))
 
     def _script(self, parts: Sequence[Part]) -> Embedded:
-        written = under_their_names("".join(part.text for part in parts), self._kernel.files)
+        written = under_their_names("".join(part.text for part in parts), self._files)
         # The notebook's own files are known by name alone, so the folder must stay where it is.
         kept = [part for part in parts if not (written and part.text.startswith("cd "))]
         script = with_folders_at_hand(with_placeholders_unknown(Excerpt(self._path, kept)), self._workspace)
