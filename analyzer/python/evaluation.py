@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from analyzer.launch.model import Launch
 from analyzer.python.interpreter.machine import Invocation, Machine
@@ -14,6 +15,7 @@ from analyzer.python.sources import Code, entry_source, parse
 
 # Each level of the program's nesting takes several of ours.
 _PYTHON_DEPTH = 3_000
+Result = TypeVar("Result")
 
 
 def run_launch(launch: Launch, models: Mapping[str, FunctionModel] | None = None) -> Machine | None:
@@ -21,13 +23,21 @@ def run_launch(launch: Launch, models: Mapping[str, FunctionModel] | None = None
     source = entry_source(launch.program, launch.is_module, launch.workspace)
     if source is None:
         return None
-    module = launch.program.text if launch.is_module else ""
-    environment = launch.command.environment
+    # A defect's stray word has its own finding, and is not to be found again as an unknown argument.
+    stray = {word.span for defect in launch.command.defects for word in defect.stray if not word.text.strip()}
+    arguments = tuple(word for word in launch.arguments if word.span not in stray)
     # torchrun's own parser takes a `--` before the script's arguments for itself.
-    is_marked = launch.launcher == "torchrun" and [word.text for word in launch.arguments[:1]] == ["--"]
-    arguments = launch.arguments[1:] if is_marked else launch.arguments
+    if launch.launcher == "torchrun" and [word.text for word in arguments[:1]] == ["--"]:
+        arguments = arguments[1:]
     invocation = Invocation(
-        launch.program, arguments, environment, launch.layout, launch.workspace, module, launch.injected
+        launch.program,
+        arguments,
+        launch.command.environment,
+        launch.layout,
+        launch.workspace,
+        module=launch.program.text if launch.is_module else "",
+        injected=launch.injected,
+        options=launch.options.given,
     )
     return run(invocation, parse(source, launch.workspace.files), models)
 
@@ -49,3 +59,16 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
     finally:
         sys.setrecursionlimit(depth)
     return m
+
+
+def after_the_end(m: Machine, action: Callable[[], Result]) -> Result | None:
+    """Evaluates a little more for a question about the program, with no effect on its events and stops."""
+    kept = (m.events, m.stops, m.requirements, m.gaps)
+    m.events, m.stops, m.requirements, m.gaps = [], [], [], {}
+    m.step_limit = m.steps + m.heap.work // 20 + MAX_STEPS // 3
+    try:
+        return action()
+    except (PathEnded, OutOfSteps, RecursionError):
+        return None
+    finally:
+        m.events, m.stops, m.requirements, m.gaps = kept

@@ -14,6 +14,8 @@ from analyzer.shell.model import Word
 from analyzer.source import Source, Span
 from analyzer.values import Value
 
+_TRAINER_CONFIG = re.compile(r"(?:Seq2Seq)?TrainingArguments|(?:SFT|DPO|GRPO|KTO|ORPO|CPO|RLOO|Reward)Config")
+
 
 class Unparsable(Exception):
     """Its text says why, as in "train.py is not valid Python 3.10"."""
@@ -25,6 +27,7 @@ class Code:
         self.tree = tree
         self.constants: dict[ast.AST, Value] = {}
         self._spans: dict[ast.AST, Span] = {}
+        self._assignments: dict[ast.AST, list[ast.Attribute]] = {}
         self._generators: dict[ast.AST, bool] = {}
 
     @cached_property
@@ -37,6 +40,51 @@ class Code:
     def global_names(self) -> frozenset[str]:
         lists = re.findall(r"(?m)^[ \t]+global ([\w, ]+)", self.source.text)
         return frozenset(name.strip() for names in lists for name in names.split(","))
+
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        kinds = (ast.Name, ast.Attribute, ast.keyword, ast.Call, ast.Import, ast.ImportFrom)
+        return [node for node in ast.walk(self.tree) if isinstance(node, kinds)]
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The identifiers, attributes and keywords that it uses, outside its imports."""
+        return frozenset(
+            (node.arg or "") if isinstance(node, ast.keyword) else last_name(node) for node in self._nodes
+        ) - {""}
+
+    @cached_property
+    def imported(self) -> frozenset[str]:
+        """The dotted names that it imports anywhere, with their prefixes."""
+        found: set[str] = set()
+        for node in self._nodes:
+            if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
+                for alias in node.names:
+                    parts = f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".").split(".")
+                    found.update(".".join(parts[: end + 1]) for end in range(len(parts)))
+        return frozenset(found)
+
+    @cached_property
+    def config_calls(self) -> list[ast.Call]:
+        calls = (node for node in self._nodes if isinstance(node, ast.Call))
+        return [node for node in calls if _TRAINER_CONFIG.fullmatch(last_name(node.func))]
+
+    def assignments_to_args(self, function: ast.AST) -> list[ast.Attribute]:
+        """Those like `self.args.max_steps = n`. Copies of Trainer's loop have one for `auto_find_batch_size`."""
+        if function not in self._assignments:
+            found, pending = [], [function]
+            while pending:
+                node = pending.pop()
+                if (
+                    isinstance(node, ast.Attribute)
+                    and isinstance(node.ctx, ast.Store)
+                    and last_name(node.value) == "args"
+                ):
+                    found.append(node)
+                elif not (isinstance(node, ast.If) and last_name(node.test) == "auto_find_batch_size"):
+                    pending += ast.iter_child_nodes(node)
+            self._assignments[function] = found
+        return self._assignments[function]
 
     def is_generator(self, function: ast.AST) -> bool:
         if function not in self._generators:

@@ -21,7 +21,7 @@ from analyzer.python.libraries import Models
 from analyzer.python.libraries.reflection import make_namespace
 from analyzer.python.runtime import merging
 from analyzer.python.runtime.classes import Instance, namespace
-from analyzer.python.runtime.containers import Dict, Sequence
+from analyzer.python.runtime.containers import Dict, Sequence, to_document
 from analyzer.python.runtime.events import Stop
 from analyzer.python.runtime.merging import Maybe
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar, text_of
@@ -161,6 +161,8 @@ class Parser(Object):
         is_tampered = "tampered" in self.defaults.state
         for option, is_sure in self.declared():
             setting = option.setting(m)
+            if option.dest in self.defaults.entries:
+                setting = setting._replace(default=to_document(self.defaults.entries[option.dest], 2))
             if is_tampered or not is_sure:
                 setting = setting._replace(is_required=False, choices=(), kind=Kind.ANY)
             declared.append((setting, option))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.libraries.system import Argument, argv
@@ -47,7 +47,7 @@ class Parsed(NamedTuple):
     verdict: Verdict
     flags: Flags = Flags((), (), ())
     # Where the values went.
-    holders: tuple[Dict, ...] = ()
+    holders: Collection[Dict] = ()
     leftovers: Leftovers | None = None
     # The libraries' dataclasses whose fields the parser takes too, such as `TrainingArguments`.
     library_classes: frozenset[str] = frozenset()

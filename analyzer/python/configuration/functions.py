@@ -71,7 +71,7 @@ def _fire(m: Machine, call: Call) -> Thing | None:
             given = flag.value()
             keywords[flag.key] = _literal_or_text(m, Call((given,))) if isinstance(given.data, str) else given
     if not takes_any:
-        record_parse(m, outcome.parsed)
+        record_parse(m, outcome.parsed._replace(holders=()))
     return m.call(target, Call((), keywords, takes_any and bool(flags.opaque)))
 
 
@@ -90,7 +90,7 @@ class Command(Object):
         if not self.is_whole:
             parser.forget(m, m.unknown())
         outcome = parser.parse(m, words_of(m, NONE), True, Dict())
-        record_parse(m, outcome.parsed)
+        record_parse(m, outcome.parsed._replace(holders=()))
         return m.call(self.function, Call((), outcome.values.pairs(m), not self.is_whole))
 
 
@@ -242,7 +242,7 @@ def _run_absl(m: Machine, call: Call) -> Thing:
     flags = m.state(AbslFlags)
     values = flags.values.attributes
     outcome = flags.parser.parse(m, words_of(m, NONE), False, values)
-    record_parse(m, outcome.parsed._replace(leftovers=None))
+    record_parse(m, outcome.parsed._replace(holders=(), leftovers=None))
     for name in flags.config_files:
         config = _config_file(m, text_of(values.get(m, name)) or "")
         for flag in outcome.parsed.flags.flags:

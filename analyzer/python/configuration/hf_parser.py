@@ -17,7 +17,7 @@ from analyzer.python.configuration.trainers import note_parsed
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.dataclasses import default_of, is_in_init
 from analyzer.python.libraries.system import Argument, read_file
-from analyzer.python.runtime.classes import Class, Field, namespace
+from analyzer.python.runtime.classes import Class, Field, Instance, namespace
 from analyzer.python.runtime.containers import Dict, Sequence, to_document
 from analyzer.python.runtime.objects import Call, Thing, Unknown, is_none, name_of, scalar, text_of
 from analyzer.python.terms import FALSE, NONE, TRUE
@@ -78,7 +78,7 @@ class DataclassParser(Parser):
             if not all(text_of(one) for one in option.choices.content.known):
                 option.converter = Unknown(is_library=True)
         self.add(m, option)
-        if kind.is_bool and scalar(option.default).data is not False:
+        if kind.is_bool and (scalar(option.default).data is True or not scalar(option.default).known):
             negations = tuple(dict.fromkeys((f"--no_{field.name}", f"--no-{field.name.replace('_', '-')}")))
             self.add(m, Option(field.name, negations, field.span, "store_false", default=option.default))
 
@@ -117,8 +117,10 @@ class DataclassParser(Parser):
         is_strict = returns_rest.data in (False, None) and returns_rest.known
         ignores = m.truth(call.get(None, "fail_with_unknown_args", TRUE)).data is not True
         outcome = self.parse(m, words_of(m, call.get(0, "args")), is_strict and not ignores, Dict())
-        record_parse(m, outcome.parsed)
+        holders: list[Dict] = []
+        record_parse(m, outcome.parsed._replace(holders=holders))
         made = self._instances(m, outcome.values)
+        holders += [one.attributes for one in made if isinstance(one, Instance) and not one.cls.foreign_bases]
         fields = {name for cls in self.classes if isinstance(cls, Class) for name in cls.all_fields}
         added = {one.dest: outcome.values.get(m, one.dest) for one, _ in self.declared() if one.dest not in fields}
         if added:

@@ -104,7 +104,7 @@ class Reading:
         if not self.is_whole:
             self.parser.forget(m, m.unknown())
         outcome = self.parser.parse(m, words, True, Dict())
-        record_parse(m, outcome.parsed)
+        record_parse(m, outcome.parsed._replace(holders=()))
         chosen = [flag.key for flag in outcome.parsed.flags.flags if not flag.known]
         for dest in self.unread:
             if any(key.startswith(f"{dest}.") for key in chosen):

@@ -92,6 +92,7 @@ def _config(dotted: str) -> FunctionModel:
         for name, thing in call.keywords.items() if extending else ():
             instance.attributes.put(m, name, thing)
         parsed = m.state(Parsing).call
+        instance.attributes.places = {}
         m.record(ConfigMade(base.last_name, instance, parsed or call, parsed is not None))
         part = ConfigBase(dotted, instance)
         if extending:

@@ -126,6 +126,8 @@ class Imports:
         self._literals: set[int] = set()
         self._is_completing = False
         self.is_incomplete = False
+        # Whether a relative import leads nowhere.
+        self.has_unknown_modules = False
 
     @cached_property
     def _roots(self) -> list[str]:
@@ -194,6 +196,7 @@ class Imports:
             elif dotted.partition(".")[0] not in sys.stdlib_module_names:
                 # It may not be installed.
                 m.risks += 1
+                self.has_unknown_modules = self.has_unknown_modules or level > 0
             if not level:
                 parts = f"{dotted}.{alias.name}".split(".") if isinstance(node, ast.ImportFrom) else dotted.split(".")
                 self.names.update(".".join(parts[: end + 1]) for end in range(len(parts)))
@@ -288,6 +291,10 @@ class Imports:
             return False
         if only_if_filled_later and slots.born in self._literals:
             return False
+        return self.load_all()
+
+    def load_all(self) -> bool:
+        """Evaluates every module that is imported. Returns whether any had not been."""
         count, self._is_completing = len(self.loaded), True
         try:
             with self._m.allowance(MAX_STEPS // 3):

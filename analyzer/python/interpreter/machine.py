@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from analyzer.files import Workspace
@@ -39,6 +40,8 @@ class Invocation(NamedTuple):
     module: str = ""
     # What the launcher puts before the arguments, such as `--local-rank=0`.
     injected: tuple[Word, ...] = ()
+    # The launcher's own settings, such as accelerate's `deepspeed_config.*`.
+    options: Mapping[str, Value] = MappingProxyType({})
 
 
 class Machine(Paths):

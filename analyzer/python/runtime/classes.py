@@ -257,6 +257,11 @@ class Instance(Object):
         body(self if entered is None else entered)
         self.special(m, "__exit__", NONE, NONE, NONE)
 
+    def escape(self, m: Machine, callee: Unknown) -> None:
+        self.attributes.escape(m, callee)
+        if isinstance(base := self.state.get("base"), Object):
+            base.escape(m, callee)
+
     def forget(self, m: Machine, reason: Value) -> list[Thing]:
         return [self.attributes, *(one for one in self.state.values() if isinstance(one, Object))]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,17 @@ from analyzer.python.limits import MAX_ITEMS
 from analyzer.python.runtime.heap import ABSENT, Slots
 from analyzer.python.runtime.merging import Items, Maybe, merge
 from analyzer.python.runtime.objects import Native, Object, Thing, Unknown, Visit, integer_of
-from analyzer.python.terms import FALSE, TRUE, Role, Symbol, apply, as_setting, constant, either, term
+from analyzer.python.terms import FALSE, NOT_FOLLOWED, TRUE, Role, Symbol, apply, as_setting, constant, either, term
 from analyzer.source import Span
 from analyzer.values import Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
+
+
+ANY_KEY = object()
+# Calls that use no setting that they are given.
+_ONLY_SHOWS = re.compile(r"(?:print|info|debug|warning|dumps?|pformat|init_trackers|wandb\.init|config\.update)$")
 
 
 class NotKnown(Exception):
@@ -162,6 +168,8 @@ class Dict(Container):
         self.names_settings = False
         # Whether it was read as a whole, so that any entry may have been used.
         self.was_listed = False
+        # Where each entry was last assigned, if that is wanted. ANY_KEY is for a key that is not known.
+        self.places: dict[Hashable, Span] | None = None
 
     @property
     def opened_by(self) -> Value | None:
@@ -197,7 +205,12 @@ class Dict(Container):
             return
         if self.names_settings and isinstance(content, Value) and isinstance(key, str):
             content = m.note_setting(as_setting(content, key))
+        if self.places is not None:
+            self.places[key] = m.here
         m.store(self.entries, key, content)
+
+    def escape(self, m: Machine, callee: Unknown) -> None:
+        self.was_listed = self.was_listed or not _ONLY_SHOWS.search(callee.name)
 
     def remove(self, m: Machine, key: Hashable) -> None:
         m.store(self.entries, key, ABSENT)
@@ -286,6 +299,8 @@ class Dict(Container):
 
     def forget(self, m: Machine, reason: Value) -> list[Thing]:
         held: list[Thing] = []
+        if self.places is not None and reason.operation != NOT_FOLLOWED:
+            self.places[ANY_KEY] = m.here
         self.was_listed = True
         m.spend(len(self.entries) // 5)
         for key, content in list(self.entries.items()):

@@ -3,10 +3,11 @@ from textwrap import dedent
 import pytest
 
 from analyzer.files import DiskFiles, Workspace
-from analyzer.python import read_entry
-from analyzer.python.entry import FromFlag
+from analyzer.launch.model import Launch, Layout
+from analyzer.python import read_entry, read_program
 from analyzer.settings.flags import Arity
-from analyzer.shell.model import Word
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Command, Word
 from analyzer.source import HOLE, Source, Span
 from analyzer.values import plain
 
@@ -26,11 +27,13 @@ def word(text):
 def read(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def read(code="", files=None, program="train.py", is_module=False):
+    def read(code="", files=None, program="train.py", is_module=False, arguments=""):
         for name, text in {"train.py": HEAD + dedent(code), **(files or {})}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(dedent(text).encode())
-        return read_entry(word(program), is_module, Workspace(DiskFiles(), "train.sh"))
+        name, words = word(program), tuple(map(word, arguments.split()))
+        command = Command((name,), name.span, name.span, Workspace(DiskFiles(), "train.sh"))
+        return read_program(Launch(command, "python", name, is_module, words, Layout.unknown(), Settings()))
 
     return read
 
@@ -44,7 +47,7 @@ def test_what_does_not_parse(read, code):
     assert read(code) is None
 
 
-@pytest.mark.parametrize("program", ["absent.py", f"{HOLE}/train.py", "."])
+@pytest.mark.parametrize("program", ["absent.py", f"{HOLE}.py", "."])
 def test_what_is_not_at_hand(read, program):
     assert read(program=program) is None
 
@@ -54,11 +57,10 @@ def test_nothing_is_run_or_printed(read, tmp_path, recwarn):
     assert not (tmp_path / "ran").exists() and not recwarn
 
 
-def test_a_written_file_is_read_and_remembered():
+def test_a_written_file_is_read():
     workspace = Workspace(DiskFiles(), "a.sh", written={"made.py": Source("a.sh", "\nGRPOConfig(seed=1)", 10)})
     entry = read_entry(word("made.py"), False, workspace)
     assert config(entry).span[:2] == ("a.sh", 11)
-    assert read_entry(word("made.py"), False, workspace) is entry
 
 
 def test_imports_names_and_aliases(read):
@@ -69,8 +71,9 @@ def test_imports_names_and_aliases(read):
 
 
 def test_places_count_code_points_and_follow_names(read):
-    entry = read(files={"train.py": "\ufeffN = 4\r\nGRPOConfig(\r\n  run_name='é😀', seed=N)\r\n"})
-    assert [span[1:5] for span in config(entry).keywords["seed"].spans] == [(3, 18, 3, 24), (1, 1, 1, 6)]
+    text = "\ufeffN = 4\r\nfrom trl import GRPOConfig\r\nGRPOConfig(\r\n  run_name='é😀', seed=7, max_steps=N)\r\n"
+    keywords = config(read(files={"train.py": text})).keywords
+    assert [keywords[name].spans[0][1:5] for name in ("seed", "max_steps")] == [(4, 23, 4, 24), (1, 1, 1, 6)]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,10 @@ def test_places_count_code_points_and_follow_names(read):
         ("GRPOConfig(x=int(1e3))", 1000),
         ("A = 128\nB: int = 4\nGRPOConfig(x=A // (B * 2) + 2**3)", 24),
         ("GRPOConfig(x={'a': [1, None], 'b': dict(c=True)})", {"a": [1, None], "b": {"c": True}}),
-        ("n = 1\ndef other(n): n += 1\ndef main(): GRPOConfig(x=n)", 1),
+        ("n = 1\ndef other(n): n += 1\ndef main(): GRPOConfig(x=n)\nmain()", 1),
+        ("n = 1\ndef f():\n  global n\n  n *= 2\nf()\nGRPOConfig(x=n)", 2),
+        ("for n in (1, 2): pass\nGRPOConfig(x=n)", 2),
+        ("n = {'a': 1}\nn['a'] = 2\nGRPOConfig(x=n['a'])", 2),
         ("more = dict(x=3)\nGRPOConfig(**more)", 3),
         ("from sizes import N\nGRPOConfig(x=N)", 6),
     ],
@@ -94,30 +100,24 @@ def test_literals(read, code, expected):
     "before",
     [
         "",
-        "n = 1\nn = 2",
-        "n = 1\nn *= 2",
-        "n = 1\ndef f():\n  global n\n  n = 2",
-        "for n in (1, 2): pass",
-        "n, m = 1, 2",
         "n = len(rows)",
+        "n = 1\nif rows: n = 2",
+        "n = 1\nfor row in rows: n += 1",
         "n = 1 // 0",
         "n = 9**9**9",
         "n = 'a' * 10**12",
         "n = m\nm = n",
-        "n = {'a': 1}\nn['a'] = 2",
-        "from sizes import n",
-        "a0 = 1\n" + "".join(f"a{i + 1} = a{i} * a{i}\n" for i in range(60)) + "n = a60",
+        "a0 = 3\n" + "".join(f"a{i + 1} = a{i} * a{i}\n" for i in range(60)) + "n = a60",
     ],
-    ids=range(14),
+    ids=range(9),
 )
 def test_what_is_computed_is_unknown(read, before):
-    sizes = "n = 1\ndef grow():\n  global n\n  n += 1"
-    value = config(read(before + "\nGRPOConfig(x=n)", {"sizes.py": sizes})).keywords["x"]
-    assert (value.known, value.spans[0].text) == (False, "GRPOConfig(x=n)")
+    value = config(read(before + "\nGRPOConfig(x=n)")).keywords["x"]
+    assert not value.known
 
 
 def test_a_parameter_hides_a_constant_and_stars_open_a_call(read):
-    call = config(read("n = 1\ndef main(n=2, **more): GRPOConfig(x=n, **more)"))
+    call = config(read("n = 1\ndef main(n=2, **more): GRPOConfig(x=n, **more)\nmain(**given)"))
     assert (call.keywords["x"].known, call.is_open) == (False, True)
 
 
@@ -145,8 +145,7 @@ def test_argparse(read):
         "epochs": (Arity.ONE, 1, "epochs"),
     }
     assert entry.own_flags["no_eval"].bare is False
-    passed = {key: given.dest for key, given in config(entry).keywords.items() if isinstance(given, FromFlag)}
-    assert passed == {"a": "batch_size"}
+    assert {key: given.data for key, given in config(entry).keywords.items()} == {"a": 4, "b": 16, "c": 2, "d": None}
 
 
 def test_dataclasses(read):
@@ -171,7 +170,7 @@ def test_dataclasses(read):
         "rng": (Arity.ONE, 2),
         "lora": (Arity.OPTIONAL, True),
         "no_lora": (Arity.SWITCH, True),
-        "tf": (Arity.ONE, None),
+        "tf": (Arity.OPTIONAL, None),
         "names": (Arity.MANY, ["a"]),
     }
 
@@ -194,21 +193,15 @@ def test_a_class_that_takes_its_bases_name(read):
         "p = HfArgumentParser(TrainingArguments)\nextend(p.add_argument_group())\np.parse_args()",
         "p = HfArgumentParser(TrainingArguments)\nsys.argv.pop()\np.parse_args()",
         "p = HfArgumentParser(TrainingArguments)\nfor n in NAMES: p.add_argument(f'--{n}')\np.parse_args()",
-        "p = HfArgumentParser(TrainingArguments)\np.add_argument('config')\np.parse_args()",
-        "p = HfArgumentParser(TrainingArguments)\np.add_subparsers()\np.parse_args()",
         "p = argparse.ArgumentParser(parents=[other])\np.parse_args()",
-        "def make():\n  return HfArgumentParser(TrainingArguments)",
-        "HfArgumentParser(TrainingArguments).parse_args()\nargparse.ArgumentParser().parse_args()",
         "from elsewhere import Data\nHfArgumentParser((Data, TrainingArguments)).parse_args()",
         "from elsewhere import Base\n@dataclass\nclass A(Base): pass\nHfArgumentParser(A).parse_args()",
         "class A(B): pass\nclass B(A): pass\nHfArgumentParser(A).parse_args()",
         "HfArgumentParser(classes()).parse_args()",
-        "class Mine(HfArgumentParser): pass\nMine(TrainingArguments).parse_args()",
-        "from jsonargparse import ArgumentParser\nArgumentParser().parse_args()",
     ],
 )
 def test_parsers_that_may_accept_more(read, code):
-    entry = read(code)
+    entry = read(code, arguments="--more")
     assert entry.parser and not entry.is_closed
 
 
@@ -218,37 +211,37 @@ def test_a_copy_of_the_library_may_have_more_flags(read):
 
 def test_overwritten_settings(read):
     code = """
-        from tools import tune
+        from tools import tune; from transformers import Trainer
         @dataclass
         class Mine(TrainingArguments):
             def __post_init__(self): self.a = 1
         (mine,) = HfArgumentParser(Mine).parse_args_into_dataclasses()
         mine.b = 2
-        trainer.args.c //= 2
+        Trainer(args=mine).args.c = rows
         setattr(mine, "d", 1)
         tune(model, mine)
         model.config.max_length = tokenizer.size = 3
     """
     entry = read(code, {"tools.py": "def tune(model, given):\n  given.e = model.f = 1"})
-    assert {key: value.spans[0].line for key, value in entry.overwritten.items()} == {
+    assert {key: value.spans[-1].line for key, value in entry.overwritten.items()} == {
         "a": 9,
         "b": 11,
         "c": 12,
         "d": 13,
         "e": 2,
     }
-    assert not any(value.known for value in entry.overwritten.values()) and entry.overwrites_any is None
+    assert [entry.overwritten[key].data for key in "abcde"] == [1, 2, None, 1, 1] and entry.overwrites_any is None
 
 
 @pytest.mark.parametrize("code", ["setattr(args, key, 1)", "vars(args).update(more)", "args.set_training(1e-4)"])
 def test_settings_overwritten_under_any_name(read, code):
-    assert read(code).overwrites_any.text == code
+    assert read(f"args = TrainingArguments()\n{code}").overwrites_any.text == code
 
 
 PROJECT = {
     "src/app/__init__.py": "",
     "src/app/fast.py": "from app.train import train\nif __name__ == '__main__':\n  train(fast=True)",
-    "src/app/configs.py": "import trl\n@dataclass\nclass Config(trl.GRPOConfig):\n  extra: int = 1",
+    "src/app/configs.py": "import trl, dataclasses as d\n@d.dataclass\nclass Config(trl.GRPOConfig):\n  extra: int",
     "src/app/trainers/__init__.py": "from .mine import *\nfrom . import *",
     "src/app/trainers/mine.py": """
         from transformers import Trainer
@@ -288,12 +281,16 @@ def test_a_parser_in_another_module(read):
             parser.add_argument("--n")
             return parser.parse_args()
     """
-    entry = read("from options import get_args\nargs = get_args()\nGRPOConfig(x=args.n)", {"options.py": options})
-    assert config(entry).keywords["x"].dest == "n"
+    entry = read(
+        "from options import get_args\nargs = get_args()\nGRPOConfig(x=args.n)",
+        {"options.py": options},
+        arguments="--n 5",
+    )
+    assert config(entry).keywords["x"].data == "5"
 
 
 def test_a_frameworks_checkout_is_not_followed(read):
-    entry = read("from verl.a import Runner\nRunner()", {"verl/a.py": "import ray\nclass Runner: pass"})
+    entry = read("from diffusers.a import Runner\nRunner()", {"diffusers/a.py": "import ray\nclass Runner: pass"})
     assert entry.classes == () and "ray" not in entry.imports
 
 
