@@ -101,10 +101,6 @@ def _notebook_may_launch(path: str, files: Files) -> bool:
     return signs.has_training_code(text) or (signs.has_launch(text) and signs.mentions_training(text))
 
 
-def text_of(path: str, files: Files) -> str:
-    return files.text_of(path)
-
-
 def _inherited_rules(folder: str, files: Files) -> Rules:
     """From the folders above, within the repository. Rules that hide the folder itself yield to the user's wish."""
     chain = [os.path.abspath(folder)]

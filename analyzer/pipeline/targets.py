@@ -99,8 +99,9 @@ class Target(NamedTuple):
 
     def _limit_for(self, finding: Finding) -> Severity:
         is_unsure = any(location.span in self.unsure_places for location in finding.locations)
-        # What an excerpt leaves out may be just what the log disagrees with.
-        is_unsure |= finding.rule.name == "log-disagrees" and any(one.doubt for one in self.candidates)
+        # An excerpt may leave out just what the log disagrees with, and a cell may have been edited since it ran.
+        may_differ = bool(self.logs) or any(one.doubt for one in self.candidates)
+        is_unsure |= may_differ and finding.rule.name == "log-disagrees"
         return Severity.WARNING if is_unsure else self.most_severe
 
 

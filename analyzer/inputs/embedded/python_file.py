@@ -33,11 +33,12 @@ def parsed(text: str) -> ast.Module | None:
 
 
 def launch_of(python: Source, set_up: Sequence[Part] = (), name: str = "") -> Embedded:
-    """`name` is made up for Python that is no file of its own. `set_up` is shell text that comes first."""
+    """`name` is for Python that is no file of its own. `set_up` is shell text that comes first."""
+    written = {name: python} if name else {}
     name = name or python.path
     command = made_up(f"python {shlex.quote('./' + name if name.startswith('-') else name)}\n", _training_line(python))
     script = Excerpt(python.path, [*set_up, command])
-    return Embedded(script, Form.PYTHON, written={name: python} if name != python.path else {}, python=python)
+    return Embedded(script, Form.PYTHON, written=written, python=python)
 
 
 def _training_line(python: Source) -> Part:

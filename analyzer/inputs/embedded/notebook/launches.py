@@ -28,7 +28,6 @@ from analyzer.inputs.embedded.text import (
 from analyzer.source import Excerpt, Part, Source
 from analyzer.values import Origin, Value
 
-_ENTRY_NAME = "notebook.py"
 _COUNTS_PROCESSES = r"nproc|num_processes|num_gpus|multi_gpu|CUDA_VISIBLE_DEVICES|NPROC|config_file"
 
 
@@ -74,7 +73,7 @@ class _Walk:
     def _python_launch(self, cell: Cell, code: CellCode) -> Embedded:
         python = as_lines(self._path, [*self._python, *code.python])
         set_up = [part for part in self._set_up if not part.text.startswith("cd ")]
-        launch = launch_of(python, set_up, _ENTRY_NAME)
+        launch = launch_of(python, set_up, os.path.basename(self._path))
         written = {**under_their_names(python.text, self._files), **launch.written}
         return launch._replace(written=written, gpus=self._gpus(), log=log_of(cell, self._earlier))
 

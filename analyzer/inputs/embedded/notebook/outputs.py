@@ -54,9 +54,10 @@ def _lines(text: Source) -> Iterator[Part]:
 
 def _widget_lines(text: Source, has_records: bool) -> Iterator[Part]:
     """A widget's text is saved when it is made, so it always says 0. Only the total of Trainer's own is of use."""
-    is_trainers = has_records and bool(re.match(r" *0%\|", text.text))
-    if is_trainers or not re.search(_BAR_AT_ZERO, text.text):
+    if not re.search(_BAR_AT_ZERO, text.text):
         yield from _lines(text)
+    elif has_records and (bar := re.match(r" *0%\|[^|]*\| (0/(\d+))", text.text)):
+        yield made_up(f"Total optimization steps = {bar[2]}", text.part(*bar.span(1)))
 
 
 def _furthest_html_bar(outputs: Sequence[Output]) -> Part | None:
