@@ -110,3 +110,8 @@ def test_megatron_takes_only_dashes(analyze, more, severity):
 def test_swift_under_torchrun_has_its_processes(analyze):
     report = analyze("torchrun --nproc_per_node 4 /opt/bin/swift sft --model m --dataset d")
     assert (report.run["framework"], report.plan("world_size")) == ("ms-swift", 4)
+
+
+def test_the_trl_commands_own_flag_is_no_typo(analyze):
+    report = analyze("trl sft --model_name_or_path m --dataset_name d --accelerate_config zero2")
+    assert "unknown-setting" not in report.rules()

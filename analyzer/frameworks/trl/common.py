@@ -102,14 +102,15 @@ class TrlTrainer(Trainer):
         )
         if "accelerate_config" in settings:
             options.put("config_file", settings.get("accelerate_config"))
+        # The `trl` command takes this flag out before the trainer's parser sees it.
+        parsing = (setup.parsing or Verdict()).where(lambda one: one.failure.finding.subject != "accelerate_config")
         # A recipe alone may be for an entry script, to which these keys mean nothing.
-        if setup.parsing and launch.has_command:
+        if launch.has_command:
             since, schema = "0.18" if self.method == "sft" else "0.29", Schema("trl", (), is_whole=False)
             passed_on = (Given(key, f"--{key}", value) for key, value in options.given.items())
-            refusals = Verdict.of(needs_release(given, schema, "trl", since) for given in passed_on)
-            setup = replace(setup, parsing=setup.parsing.joined(refusals))
+            parsing = parsing.joined(Verdict.of(needs_release(given, schema, "trl", since) for given in passed_on))
         launch = accelerate.configure(setup.launch, _with_preset(options))
-        return replace(setup, launch=launch, layout=launch.layout)
+        return replace(setup, launch=launch, layout=launch.layout, parsing=parsing)
 
     def replaced_by_unsloth(self, setup: Setup) -> Mapping[str, Value]:
         settings = setup.settings
