@@ -17,7 +17,8 @@ def near_misses(name: str, known: Collection[str]) -> list[str]:
     """The known names that differ from this one only in case, in separators, or by a typo in one word.
     A dotted key may also lack its first part.
 
-    A name with a word more, or with another number, is taken as meant: `mm_learning_rate`, `adam_beta3`.
+    A name with a word more, with another number or in the plural is taken as meant: `mm_learning_rate`,
+    `adam_beta3`, `dataset_configs`.
     """
     words = _words(name)
     joined = "".join(words)
@@ -43,7 +44,8 @@ def _words(name: str) -> list[str]:
 def _is_near(words: list[str], joined: str, others: list[str]) -> bool:
     if joined == "".join(others):
         return True
-    if len(words) != len(others):
+    is_plural = words[-1] == f"{others[-1]}s" and not others[-1].endswith("s")
+    if is_plural or len(words) != len(others):
         return False
     differing = [(word, other) for word, other in zip(words, others, strict=True) if word != other]
     return len(differing) == 1 and _is_typo(*differing[0])

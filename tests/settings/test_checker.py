@@ -155,6 +155,6 @@ def test_typos(name):
     assert near_misses(name, ["learning_rate", "max_steps"]) == ["learning_rate"]
 
 
-@pytest.mark.parametrize("name", ["mm_learning_rate", "adam_beta3", "min_steps", "val_steps"])
+@pytest.mark.parametrize("name", ["mm_learning_rate", "adam_beta3", "min_steps", "val_steps", "learning_rates"])
 def test_names_that_are_meant(name):
     assert near_misses(name, ["learning_rate", "adam_beta2", "max_steps", "eval_steps"]) == []

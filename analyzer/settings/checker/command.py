@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
@@ -119,6 +120,9 @@ def _check_stray(left_over: Sequence[Word], flags: Flags, schema: Schema) -> Ite
     before = flags.preceding.get(word)
     # Where the list is not whole, a word before the first flag may be a positional argument of the program's own.
     if not before and not schema.is_whole:
+        return
+    if before and before.words and re.fullmatch(r"[<{][A-Za-z]+", before.words[-1].text):
+        # The rest of a placeholder such as `{batch size}`.
         return
     is_after_switch = before is not None and not before.words
     help = "a switch takes no value: give it or leave it out" if is_after_switch else "quote a value that holds blanks"

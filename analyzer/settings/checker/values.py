@@ -13,7 +13,8 @@ from analyzer.shell.model import Word
 from analyzer.values import Value, parse_number
 
 TRUTHS = ("yes", "true", "t", "y", "1", "no", "false", "f", "n", "0")
-_PLACEHOLDER = re.compile(r"[<{].*[>}]|^[A-Z]+(_[A-Z]+)+$|^\?\?\?$")
+# Such as `<steps>`, `YOUR_PATH`, or the first word of `{batch size}`.
+_PLACEHOLDER = re.compile(r"[<{].*[>}]|^[<{][A-Za-z]+$|^[A-Z]+(_[A-Z]+)+$|^\?\?\?$")
 _WANTED = {Kind.INT: "a whole number", Kind.FLOAT: "a number", Kind.BOOL: "true or false"}
 
 
