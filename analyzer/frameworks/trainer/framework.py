@@ -24,6 +24,7 @@ from analyzer.frameworks.trainer.log import (
     observe_trainer,
     pick_training_bars,
 )
+from analyzer.frameworks.trainer.progress import observe_progress
 from analyzer.frameworks.trainer.recognition import (
     counts_episodes,
     has_trainer_settings,
@@ -321,6 +322,7 @@ class Trainer(Framework):
             changed = entry.overwritten if entry else {}
             notes.settings |= {key: value for key, value in dumped_settings(notes.log).items() if key not in changed}
         observe_trainer(notes)
+        observe_progress(notes, setup.settings)
         if UNSLOTH in notes.facts:
             notes.doubt = unsloth.DOUBT
             notes.replaced_settings |= self.replaced_by_unsloth(setup)
