@@ -39,9 +39,13 @@ class Repository:
         return os.path.normpath(os.path.join(self.root, path))
 
     @cached_property
+    def is_git(self) -> bool:
+        return self.files.is_folder(self.absolute(".git")) or self.files.is_file(self.absolute(".git"))
+
+    @cached_property
     def paths(self) -> list[str]:
         """Every file outside hidden folders and environments. None are listed if there are too many."""
-        limit = MAX_FILES if ".git" in self.files.list_folder(self.root) else MAX_FILES_WITHOUT_GIT
+        limit = MAX_FILES if self.is_git else MAX_FILES_WITHOUT_GIT
         found: list[str] = []
         pending = [""]
         while pending:

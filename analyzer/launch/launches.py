@@ -33,6 +33,7 @@ _MODULES = {
     "accelerate.commands.accelerate_cli": "accelerate",
     "deepspeed.launcher.runner": "deepspeed",
 }
+_OTHER_LAUNCHERS = ("colossalai", "composer", "fabric", "horovodrun")
 _SEPARATORS = ("&&", ";")
 _NO_SUBMITTERS = ("git", "grep", "rm", "pkill", "pgrep", "getopt")
 _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
@@ -42,9 +43,21 @@ def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     """Whether it is Python, a launcher, or one of the frameworks' own commands."""
     name = program_name(command.words[0].text) if command.words else ""
     is_named = name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name))
-    if is_named or _hides_starter(command.words) or _hides_program(command.words):
+    if (
+        is_named
+        or _other_launchers_program(command.words)
+        or _hides_starter(command.words)
+        or _hides_program(command.words)
+    ):
         return True
     return name not in _NO_SUBMITTERS and _submitted_command(command, command.words[1:], own_commands) is not None
+
+
+def _other_launchers_program(words: Sequence[Word]) -> int:
+    """The index of the program behind a launcher whose options are not modelled, or 0."""
+    if not words or program_name(words[0].text) not in _OTHER_LAUNCHERS:
+        return 0
+    return next((index for index, word in enumerate(words) if word.text.endswith(".py")), 0)
 
 
 def _hides_program(words: Sequence[Word]) -> bool:
@@ -97,6 +110,11 @@ def _read(
     arguments = tuple(with_assumed_path(word, command.workspace) for word in command.words[1:])
     launch = Launch(command, name, first, False, arguments, layout, Settings(), job, installed=installed)
     launch = launch.failing(*command.failures)
+    if name not in own_commands and (index := _other_launchers_program(command.words)):
+        layout = Layout.unknown(f"the processes that {name} starts")
+        return launch._replace(
+            launcher="python", program=arguments[index - 1], arguments=arguments[index:], layout=layout
+        )
     if _hides_program(command.words) and not any(word.text.endswith(".py") for word in command.words):
         return launch._replace(launcher="python", layout=Layout.unknown(*first.needs))
     if name not in _COMMANDS and name not in own_commands:

@@ -8,7 +8,7 @@ from analyzer.source import HOLE
 
 _LAUNCHERS = lazy_pattern(
     r"python[\d.]*|\S+\.py|torchrun|accelerate|deepspeed(?:\.pt)?|swift|megatron|llamafactory-cli|lmf|trl|tune|axolotl"
-    r"|colossalai|composer|litgpt|fabric|xtuner"
+    r"|colossalai|composer|litgpt|fabric|xtuner|horovodrun"
 )
 
 

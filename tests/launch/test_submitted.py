@@ -52,5 +52,11 @@ def test_a_launch_after_two_dashes(launch, submitter):
     assert (found.program.text, found.arguments[-1].text, found.layout.world_size.known) == ("train.py", "2", False)
 
 
+@pytest.mark.parametrize("launcher", ["colossalai run --nproc_per_node 8", "horovodrun -np 8 python"])
+def test_the_program_behind_another_launcher(launch, launcher):
+    found = launch(f"{launcher} train.py --seed 1")
+    assert (found.program.text, len(found.arguments), found.layout.world_size.known) == ("train.py", 2, False)
+
+
 def test_a_ray_driver_is_not_one_process(launch):
     assert not launch("ray job submit -- python drive.py").layout.world_size.known

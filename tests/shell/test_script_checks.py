@@ -77,6 +77,7 @@ def test_a_script_read_in_part_is_not_said_to_start(analyze, before):
         ("RATE=1 python train.py --lr $RATE", 1),
         ("ARGS=--lr 1\npython train.py $ARGS", 2),
         ("STAGE_PATH=$1\npython train.py --model $BASE_PATH", 2),
+        ("OUT=runs/$NAME\nNAME=a\npython train.py --out $OUT", 1),
         ("python train.py --port ${PORT:29500}", 1),
     ],
 )
@@ -108,6 +109,12 @@ def test_a_variable_that_may_be_set(found, text, files):
     assert found(text, files) == []
 
 
+def test_a_variable_that_the_scripts_beside_it_set(found):
+    text, beside = "python train.py --model $MODEL", {"other.sh": "MODEL=m\npython train.py --model $MODEL\n"}
+    assert found(text, beside) == [("variable-never-set", 1)]
+    assert found(text, {"README.md": "Set MODEL to a path.\n"}) == []
+
+
 def test_a_given_variable_and_an_excerpt_are_left_alone(found):
     text = "python train.py --lr $rate"
     assert found(text, environment={"rate": "1"}) == found(text, is_excerpt=True) == []
@@ -131,6 +138,10 @@ def test_a_given_variable_and_an_excerpt_are_left_alone(found):
         (f'set -x -e\nV=$(grep a "$1")\nif [ -n "$V" ]; then N=1; fi\n{LAUNCH}', [("script-stops-early", 2)]),
         (f'set -e\nV=$(grep a "$1" | cut -c2)\nif [ -n "$V" ]; then N=1; fi\n{LAUNCH}', []),
         (f'set -e\nV=$(grep a "$1")\nif [ -z "$V" ]; then exit 1; fi\n{LAUNCH}', []),
+        (f"ARGS=(--seed 1)\n{LAUNCH} $ARGS", [("variable-not-expanded", 2)]),
+        (f"NODES=(a b)\n{LAUNCH} --head $NODES", []),
+        (f"RUN_NAME=a\n{LAUNCH} --name RUN_NAME", [("variable-not-expanded", 2)]),
+        (f"export NAME=a\n{LAUNCH} --name '$NAME'", []),
         (f"srun bash -c {LAUNCH}", [("lost-quote", 1)]),
         (f'echo start" now\necho "middle" "$A x" "\n{LAUNCH}', [("lost-quote", 1)]),
         (f'TEXT="one\ntwo "$A\n{LAUNCH}', []),
@@ -153,6 +164,10 @@ def test_slips_that_change_the_launch(found, text, expected):
         "steps=4\npython train.py --steps $STEPS\n",
         "python train.py --steps ${STEPS:4}\n",
         "ARGS=--steps 4\npython train.py $ARGS\n",
+        "ARGS=(--steps 4)\npython train.py $ARGS\n",
+        "STEPS=4\npython train.py --steps $(STEPS)\n",
+        "STEPS=4\npython train.py --steps {STEPS}\n",
+        "STEPS=4\npython train.py --steps '$STEPS'\n",
         "bash -c python train.py --steps 4\n",
         "python train.py \\ # the length\n  --steps 4\n",
         "python train.py \\\n  # --seed 1 \\\n\n  --steps 4\n",

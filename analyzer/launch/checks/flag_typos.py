@@ -38,7 +38,7 @@ def mistyped_flags(launch: Launch) -> Iterator[Failure]:
         if typo := _glued(word) or (_wrong_dashes(word, launch) if long_flags > 1 else None):
             shown = word.text.replace(HOLE, "…")
             finding = MISTYPED_FLAG.finding(
-                f"{typo.cause}, so the program gets `{shown}`, which is no flag of its own",
+                f"{typo.cause}, so the program cannot read `{shown}`",
                 [Location(word.span)],
                 [f"write {typo.meant}"],
                 Severity.WARNING,

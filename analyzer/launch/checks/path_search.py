@@ -14,7 +14,7 @@ from analyzer.repository import Repository
 MAX_NAMESAKES = 200
 _RESPELT = "a file there is spelt with other capitals or punctuation"
 # Many projects have a file of such a name, so to find one elsewhere says little.
-_COMMON_NAME = r"(?:train|main|run|config|default|base|test|eval|data|finetune|sft|args|env|setup|__init__)\.\w+"
+COMMON_NAME = r"(?:train|main|run|config|default|base|test|eval|data|finetune|sft|args|env|setup|__init__)\.\w+"
 
 
 class Evidence(NamedTuple):
@@ -57,7 +57,9 @@ class PathSearch:
         for find in finders:
             for base, target in wanted.items():
                 if found := find(base, target, is_code):
-                    if any(map(self.repository.may_lack, wanted.values())):
+                    # A pattern such as `*.json` that also covers the likely file says nothing about this one.
+                    is_pattern_idle = is_code and found.is_sure and self.repository.may_lack(found.likely[0])
+                    if any(map(self.repository.may_lack, wanted.values())) and not is_pattern_idle:
                         return None
                     return found._replace(likely=tuple(self._as_written(one, base, path) for one in found.likely))
         return None
@@ -122,13 +124,13 @@ class PathSearch:
             return Evidence(_RESPELT, tuple(twins), len(twins) == 1)
         top_folder = os.path.join(base, written.partition("/")[0])
         has_top_folder = self.workspace.files.is_folder(self.repository.absolute(top_folder))
-        is_common = bool(re.fullmatch(_COMMON_NAME, name))
+        is_common = bool(re.fullmatch(COMMON_NAME, name))
         if not is_code:
             least = 0.9
         elif has_top_folder:
             least = 0.6 if is_common else 0
         elif "/" in written:
-            least = 0.8
+            least = 0.85
         else:
             least = 1 if is_common else 0
         similar = [other for other in others if _likeness(written, os.path.relpath(other, base)) >= least]
@@ -151,9 +153,17 @@ class PathSearch:
         return Evidence("its folder has a file with a similar name", tuple(near[:3])) if near else None
 
     def _absent(self, base: str, target: str, is_code: bool) -> Evidence | None:
-        has_own_folder = (os.path.dirname(target) or ".") != base
-        others = [other for other in self._siblings(target) if _stem(other) != "__init__"]
-        return Evidence("its folder is there, with other files of that kind") if has_own_folder and others else None
+        """No file is like it, but the folders on its way show that the path is one of this repository's."""
+        folders = os.path.relpath(target, base).split("/")[:-1]
+        is_program = target.endswith(".py") and self.repository.is_git
+        if any(_stem(other) != "__init__" for other in self._siblings(target)) and (folders or is_program):
+            return Evidence("its folder is there, with other files of that kind")
+        # Many repositories have an `examples` or a `src`, so one folder in common is not enough.
+        start = os.path.normpath(os.path.join(base, *folders[:2]))
+        is_there = len(folders) > 2 and self.workspace.files.is_folder(self.repository.absolute(start))
+        if is_there and target.endswith((".py", ".sh")):
+            return Evidence(f"{start} is there, but not the rest of its path")
+        return None
 
 
 def _letters(path: str) -> str:

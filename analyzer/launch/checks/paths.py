@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from analyzer.files import Workspace
 from analyzer.findings import Example, Failure, Location, Rule, Severity, listed
 from analyzer.launch.checks.arguments import Argument, named_values, respelling
-from analyzer.launch.checks.path_search import Evidence, PathSearch
+from analyzer.launch.checks.path_search import COMMON_NAME, Evidence, PathSearch
 from analyzer.repository import Repository
 from analyzer.shell.model import Command
 from analyzer.source import HOLE
@@ -36,6 +36,11 @@ _OUTPUT_NAME = (
     r"(?<![a-z])(?:out(?:put)?|save|logs?|results?|cache|dump|export|dest|write|pred\w*|ckpt|resume)(?![a-z])"
 )
 _PLACEHOLDER = r"(?i)path[/_-]?to|your|xxx|\.\.\./|(?<![a-z])my[_-]|todo|placeholder"
+# What stands before a file's name in a line that makes the file.
+_MAKES = (
+    r"(?:\b(?:cp|mv|ln|wget|curl|touch|tee|[Cc]reate|[Gg]enerate[sd]?|[Dd]ownload|accelerate config) .*"
+    r"|>\s*\S*|--out\w*[ =]\S*)"
+)
 # Under these, paths are those of another machine or of a container.
 _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
 
@@ -54,6 +59,8 @@ def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: 
         return
     search = PathSearch(workspace, [one.text for one in paths if not os.path.isabs(one.text)])
     for argument in missing:
+        if _may_be_joined(argument) and search.repository.ending_in(os.path.normpath(argument.text)):
+            continue
         evidence = search.evidence(argument.text, _is_code_or_config(argument))
         if (
             evidence
@@ -74,6 +81,13 @@ def _from_working_folder(argument: Argument, workspace: Workspace) -> Argument:
     return argument._replace(text=argument.text.removeprefix(start))
 
 
+def _may_be_joined(argument: Argument) -> bool:
+    """Whether the program may look for it in a folder of its own choice, as Hydra does for `--config-name`."""
+    is_opened_as_given = re.search(r"deepspeed|fsdp|hostfile|^config_file$|^source$", argument.name)
+    is_program = argument.text.endswith(_CODE) and not re.search(_CONFIG_NAME, argument.name)
+    return not is_opened_as_given and not is_program and not argument.text.startswith(("./", "../", "/"))
+
+
 def _is_code_or_config(argument: Argument) -> bool:
     is_config = bool(re.search(_CONFIG_NAME, argument.name.lower())) and "data" not in argument.name
     return (
@@ -83,7 +97,8 @@ def _is_code_or_config(argument: Argument) -> bool:
 
 def _is_missing(argument: Argument, workspace: Workspace) -> bool:
     path = argument.text
-    if not path or HOLE in path or re.search(_OUTPUT_NAME, argument.name.lower()) or re.search(_PLACEHOLDER, path):
+    is_output = bool(re.search(_OUTPUT_NAME, argument.name.lower())) and not path.endswith(_CODE)
+    if not path or HOLE in path or is_output or re.search(_PLACEHOLDER, path):
         return False
     if "/" not in path and not _is_code_or_config(argument):
         return False
@@ -123,15 +138,18 @@ def may_make(commands: Sequence[Command], path: str) -> bool:
 
 
 def _is_made_elsewhere(path: str, repository: Repository) -> bool:
-    """Whether the script tests for the file, or another script or a README says how to make or fetch it."""
+    """Whether another script or a README says how to make or fetch the file."""
     name = os.path.basename(path)
-    making = (
-        rf"(?:\b(?:cp|mv|ln|wget|curl|touch|tee|[Cc]reate|[Gg]enerate[sd]?|[Dd]ownload)\b.*|>\s*\S*|-[fes] +\S*"
-        rf"|accelerate config .*|--out\w*[ =]\S*){re.escape(name)}"
-    )
+    tail = "/".join(os.path.normpath(path).split("/")[-2:]) if re.fullmatch(COMMON_NAME, name) else name
     files = repository.mentioning(name, (".sh", ".md", ".slurm", ".sbatch", "Makefile", "Dockerfile"))
     lines = (line for file in files for line in repository.text(file).split("\n") if name in line and len(line) < 500)
-    return any(re.search(making, line) for line in lines)
+    return any(re.search(rf"{_MAKES}(?<![\w-]){re.escape(tail)}", line) for line in lines)
+
+
+def _is_optional(path: str, workspace: Workspace) -> bool:
+    """Whether the script tests if the file is there."""
+    test = rf"(?:\[|test|!) +-[fesr] +\S*{re.escape(os.path.basename(path))}"
+    return bool(re.search(test, workspace.files.text_of(workspace.script)))
 
 
 def missing_failure(argument: Argument, evidence: Evidence) -> Failure:

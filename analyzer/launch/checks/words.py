@@ -29,10 +29,18 @@ def check_words(launch: Launch, commands: Sequence[Command]) -> Launch:
         arguments.append(Argument("module", launch.program.text, (launch.program.span, *launch.program.trail)))
     return launch.noting(*(file.note for file in assumed_files(command))).failing(
         *missing_files(command, _before(command, commands)),
+        *missing_paths(_config_values(launch), launch.workspace, _before(command, commands)),
         *missing_modules(arguments, launch.workspace),
         *malformed_json(command),
         *mistyped_flags(launch),
     )
+
+
+def _config_values(launch: Launch) -> Iterator[Argument]:
+    """The texts that the launcher takes from its config file, such as accelerate's `deepspeed_config_file`."""
+    for key, value in launch.options.given.items():
+        if isinstance(value.data, str) and value.spans and value.spans[0].path.endswith((".yaml", ".yml", ".json")):
+            yield Argument(key, value.data, value.spans)
 
 
 def _before(command: Command, commands: Sequence[Command]) -> list[Command]:

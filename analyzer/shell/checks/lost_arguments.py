@@ -121,7 +121,7 @@ class _Cut(NamedTuple):
 def _find_cut(node: Simple, following: Simple) -> _Cut:
     previous, code = node.at, node.at.code
     backslash = broken_backslash(node)
-    end = backslash.start if backslash else previous.end
+    end = backslash.start if backslash else previous.start + len(previous.text.rstrip())
     next_line = code.text.rfind("\n", 0, following.at.start) + 1
     between = Stretch(code, end, next_line)
     is_spaced = code.text[end - 1 : end].isspace()

@@ -35,7 +35,10 @@ def looks_like_training(command: Command) -> bool:
     name = program_name(command.words[0].text)
     is_python = name.startswith("python") or name.endswith(".py")
     names = " ".join(word.text.partition("=")[0] for word in command.words if _is_name(word.text))
-    return not is_python or bool(re.search(rf"{_TRAINING}|torch\.distributed", names))
+    if not is_python or re.search(rf"{_TRAINING}|torch\.distributed", names):
+        return True
+    # In a script that is named after training, `main.py` is the training program.
+    return bool(re.search(_TRAINING, command.span.path) and re.search(r"(?<![\w-])(?:main|run|launch)\w*\.py", names))
 
 
 def _is_name(text: str) -> bool:

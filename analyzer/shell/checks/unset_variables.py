@@ -21,7 +21,8 @@ VARIABLE_NEVER_SET = Rule(
     "A launch reads a variable that nothing sets",
     "Bash expands it to nothing, so a flag loses its value or a path loses a part. Any variable may come from the"
     " environment, so this is reported only on a sign that it does not: its name is in lower case, a similar one is set"
-    " and never used, or the script tries to set it in a way that has no effect. `--env NAME=VALUE` says that it does.",
+    " and never used, the scripts beside this one set it, or the script sets it too late or in a way that has no"
+    " effect. `--env NAME=VALUE` says that it does.",
     fires=Example("LEARNING_RATE=1e-5\npython train.py --learning_rate $LEARNIG_RATE\n"),
     quiet=Example("LEARNING_RATE=1e-5\npython train.py --learning_rate $LEARNING_RATE\n"),
 )
@@ -53,13 +54,13 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
     uses = _unset_uses(shell, outline)
     lower_case = [name for name in uses if not name.isupper()]
     for name, use in list(uses.items())[:MAX_NAMES]:
-        sign = _failed_assignment(outline, name, use) or _twin(outline, name, use)
+        sign = _failed_assignment(outline, name, use) or _later_assignment(outline, name) or _twin(outline, name, use)
         if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS:
             sign = _Sign("", f"set it above this line; if the environment supplies it, write ${{{name}:?}}")
-        sign = sign or _unused_argument(outline, name)
+        sign = sign or _unused_argument(outline, name) or (_set_by_siblings(shell, name) if len(uses) == 1 else None)
         if sign and not _is_supplied(shell, name):
             yield VARIABLE_NEVER_SET.finding(
-                f"${name} is never set, so it is empty in the launch{sign.remark}",
+                f"${name} is not set, so it is empty in the launch{sign.remark}",
                 [Location(use.span, "empty"), *sign.locations],
                 [sign.advice],
                 subject=name,
@@ -88,12 +89,15 @@ def defaults_without_hyphen(shell: Shell, outline: Outline) -> Iterator[Finding]
 
 def _unset_uses(shell: Shell, outline: Outline) -> dict[str, Stretch]:
     """The first use of each variable that reaches a launch, and that is neither set, given nor tested."""
-    names = outline.reaching - outline.names_set - shell.given
+    set_late = _set_too_late(outline)
+    names = outline.reaching - (outline.names_set - set_late.keys()) - shell.given
     uses: dict[str, Stretch] = {}
     for code in outline.reaching_code if names else ():
         for match, at in outline.find(_USE, code):
             name = match[1] or match[2]
-            if name in names and not is_set_outside(name) and not re.fullmatch(_USUAL_IN_ENVIRONMENT, name):
+            if name not in names or is_set_outside(name) or re.fullmatch(_USUAL_IN_ENVIRONMENT, name):
+                continue
+            if name not in set_late or at.start < set_late[name].at.start:
                 uses.setdefault(name, at)
     if not uses:
         return {}
@@ -101,6 +105,33 @@ def _unset_uses(shell: Shell, outline: Outline) -> dict[str, Stretch]:
     if shell.missing_settings or any(re.search(_SETS_ANY_NAME, text) for text in texts):
         return {}
     return {name: at for name, at in uses.items() if not _is_handled(name, texts)}
+
+
+def _set_too_late(outline: Outline) -> dict[str, Assignment]:
+    """The first assignment of each variable that a plain statement before it reads, outside any loop or function."""
+    first: dict[str, Assignment] = {}
+    for one in outline.assignments:
+        first.setdefault(one.name, one)
+    late = {}
+    for name in first.keys() & outline.reaching:
+        one = first[name]
+        before = outline.text[: one.statement.node.at.start]
+        if (
+            one.is_prefix
+            or name in names_read(one.value.text)
+            or "+=" in one.at.text[: len(name) + 2]
+            or name not in before
+        ):
+            continue
+        readers = [
+            other for other in outline.statements if other.node.at.end < one.at.start and name in other.node.at.text
+        ]
+        is_plain = not any(
+            other.is_conditional or other.is_in_function or other.head in ("read", "export") for other in readers
+        )
+        if readers and is_plain and not re.search(rf"\bfor +{name}\b", before):
+            late[name] = one
+    return late
 
 
 def _is_handled(name: str, texts: list[str]) -> bool:
@@ -141,6 +172,30 @@ def _failed_assignment(outline: Outline, name: str, use: Stretch) -> _Sign | Non
             # A placeholder such as `[your address]` is not meant to work as it stands.
             return None if assignment.value.text.startswith(("<", "[")) else _prefix_sign(assignment, use)
     return None
+
+
+def _later_assignment(outline: Outline, name: str) -> _Sign | None:
+    later = next((one for one in outline.assignments if one.name == name and not one.is_prefix), None)
+    if later is None:
+        return None
+    remark = f": it gets its value only on line {later.at.span.line}"
+    return _Sign(remark, "move the assignment above this line", (Location(later.at.span, "too late"),))
+
+
+def _set_by_siblings(shell: Shell, name: str) -> _Sign | None:
+    """The scripts beside this one that read the variable all set it themselves, so it was lost in a copy."""
+    repository = Repository.around(shell.workspace())
+    own = repository.relative(shell.source.path)
+    others = [path for path in repository.mentioning(name, _CALLER_ENDINGS) if path != own]
+    setting = rf"(?m)^(?:export )?{name}=(?!.*\$\{{?{name}\b)"
+    beside = [path for path in others if os.path.dirname(path) == os.path.dirname(own)]
+    if not beside or name in re.sub(rf"\$\{{?{name}", "", shell.source.text):
+        return None
+    if not all(
+        path.endswith((".sh", ".slurm", ".sbatch")) and re.search(setting, repository.text(path)) for path in others
+    ):
+        return None
+    return _Sign(f", while {os.path.basename(beside[0])} beside it sets that variable itself", "set it above this line")
 
 
 def _prefix_sign(assignment: Assignment, use: Stretch) -> _Sign:

@@ -8,6 +8,7 @@ from analyzer.shell.checks.outline import Outline
 from analyzer.shell.checks.quotes import lost_quotes
 from analyzer.shell.checks.script_arguments import ignored_arguments, wrong_arguments
 from analyzer.shell.checks.substitutions import searches_that_end_the_script, sums_run_as_commands
+from analyzer.shell.checks.unexpanded_variables import unexpanded_variables
 from analyzer.shell.checks.unset_variables import defaults_without_hyphen, unset_variables
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.text import Code
@@ -23,6 +24,7 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
         return quotes
     bad_sums = [finding for finding in shell.bad_sums.values() if outline.reaches_launch(finding.locations[0].span)]
     findings = [*bad_sums, *sums_run_as_commands(outline), *searches_that_end_the_script(outline)]
+    findings += unexpanded_variables(outline)
     # What an excerpt or an unread part leaves out may set or use any variable.
     if not shell.is_excerpt and not shell.unread:
         findings += [*unset_variables(shell, outline), *defaults_without_hyphen(shell, outline)]

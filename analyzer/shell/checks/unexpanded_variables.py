@@ -1,0 +1,71 @@
+"""Variables that the script sets for a launch, and whose values never get there."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
+from analyzer.shell.checks.outline import Assignment, Outline
+from analyzer.shell.text import Stretch
+
+_LAUNCH = "ARGS=(--learning_rate 1e-5 --seed 1)\npython train.py {}\n"
+NOT_EXPANDED = Rule(
+    "variable-not-expanded",
+    Severity.WARNING,
+    "A launch names a variable, but does not get its value",
+    "`$ARGS` is only the first item of an array, `$(NAME)` runs a command of that name, and without a dollar sign or"
+    " inside single quotes a name stays as it is written.",
+    fires=Example(_LAUNCH.format("$ARGS")),
+    quiet=Example(_LAUNCH.format('"${ARGS[@]}"')),
+)
+
+
+def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
+    variables = {one.name: one for one in outline.assignments if not one.is_prefix}
+    yield from _first_items(outline)
+    for code in outline.reaching_code:
+        for match, at in outline.find(r"\$\(([A-Za-z_]\w*)\)", code):
+            # A lower-case name may well be a program's too, as in `date=$(date)`.
+            if (one := variables.get(match[1])) and one.at.end < at.start and match[1].isupper():
+                yield _finding(
+                    f"bash runs {one.name} as a command here, so the value is empty", at, one, f"${{{one.name}}}"
+                )
+        for match, at in outline.find(r"(?<![\w$\\{%])\{([A-Za-z_]\w*)\}|(?<=[ =])([A-Z][A-Z0-9]*_\w+)(?=\s|$)", code):
+            one = variables.get(match[1] or match[2])
+            if one and one.at.end < at.start and one.name not in outline.names_used:
+                message = f"without a dollar sign the launch gets the text `{at.text}`, and {one.name} is never used"
+                yield _finding(message, at, one, f"${at.text}")
+    yield from _in_single_quotes(outline, variables)
+
+
+def _first_items(outline: Outline) -> Iterator[Finding]:
+    lists = {
+        one.name: one
+        for one in outline.assignments
+        if re.match(r"\(\s*[\"']?(?:--\w|[\w.+]+=)\S*\s+[^\s)]", one.value.text)
+    }
+    scalars = {one.name for one in outline.assignments if not one.value.text.startswith("(")}
+    for code in outline.reaching_code if lists else ():
+        for match, at in outline.find(r'(?<!\\)("?)\$(?:(\w+)|\{(\w+)\})\1(?!\S)', code):
+            if (one := lists.get(match[2] or match[3])) and one.name not in scalars:
+                is_word = outline.text[at.start - 1].isspace() and code in outline.launch_statements
+                whole = f'"${{{one.name}[@]}}"' if is_word or match[1] else f"${{{one.name}[*]}}"
+                yield _finding(f"{one.name} is an array, so the launch gets only its first item", at, one, whole)
+
+
+def _in_single_quotes(outline: Outline, variables: dict[str, Assignment]) -> Iterator[Finding]:
+    """An exported variable may be left for the program to expand."""
+    passed = {word.text for launch in outline.launches if not launch.wrappers for word in launch.words}
+    for code in outline.reaching_code:
+        for match, at in outline.find(r"(?<=[ =])'([^'\n\"]*\$\{?([A-Za-z_]\w*)[^'\n\"]*)'", code):
+            one = variables.get(match[2])
+            if one and not one.is_exported and any(text.endswith(match[1]) for text in passed):
+                message = f"inside single quotes ${one.name} is not expanded, so the launch gets `{match[1]}`"
+                yield _finding(message, at, one, f'"{match[1]}"')
+
+
+def _finding(message: str, at: Stretch, variable: Assignment, meant: str) -> Finding:
+    fix = Fix(f"write {meant}", (Edit(at.span, meant),), is_safe=True)
+    places = [Location(at.span), Location(variable.at.part(0, len(variable.name)).span, "set here")]
+    return NOT_EXPANDED.finding(message, places, [fix.description], subject=variable.name, fixes=[fix])
