@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from analyzer.diagnosis.defects import DefectEffects
 from analyzer.diagnosis.model import Outcome, Run, Starts, Verdict
+from analyzer.diagnosis.paths import missing_setting_paths, with_file_doubts
 from analyzer.diagnosis.shadowed import repeated_settings, unpassed_variables
 from analyzer.diagnosis.startup import judge_failures, other_eras
 from analyzer.engine.prediction import Prediction
-from analyzer.findings import Failure, Finding, Severity
+from analyzer.findings import Failure, Finding, Severity, Skipped
 from analyzer.planning.observed import Observed
 from analyzer.shell.model import Word
 
@@ -19,7 +20,8 @@ def judge(
 ) -> Run:
     """`fixed` are the failures that hold whatever the era, and `unused` the script's idle variables."""
     setup, leading, observed = prediction.setup, prediction.leading, prediction.observed
-    judged = judge_failures(prediction, [*fixed, *_logged_failures(prediction, fixed)])
+    in_every_era = [*fixed, *missing_setting_paths(setup), *_logged_failures(prediction, fixed)]
+    judged = with_file_doubts(prediction, judge_failures(prediction, in_every_era))
     defects = DefectEffects(prediction, judged)
     stops = [finding for _, finding in defects.others]
     fails = defects.stops_launch or any(finding.severity is Severity.ERROR for finding in stops)
@@ -59,6 +61,8 @@ def judge(
         ]
     verdict = _verdict(prediction, fails)
     skipped = list({one.check: one for one in leading.plan.skipped}.values())
+    if unread := setup.launch.command.unread:
+        skipped.append(Skipped("unreadable-syntax", "a part of the script was not evaluated", unread))
     return Run(
         prediction, verdict, _starts(prediction, fails, stops, bool(skipped)), outcome, implied, findings, skipped
     )
@@ -87,7 +91,7 @@ def _starts(prediction: Prediction, fails: bool, stops: Sequence[Finding], has_s
     if prediction.trained:
         return Starts.YES
     setup = prediction.setup
-    is_partial = setup.launch.is_excerpt or bool(setup.settings.gaps or setup.launch.command.unread)
+    is_partial = setup.launch.is_excerpt or bool(setup.settings.gaps)
     is_doubted = bool(stops) or has_skipped or bool(prediction.observed and prediction.observed.crashes)
     return Starts.UNKNOWN if is_partial or is_doubted or not prediction.framework.name else Starts.YES
 
