@@ -18,7 +18,7 @@ class State(Enum):
     # Short of its end, and silent for too long: hung, or killed without a word.
     STALLED = "stalled"
     DEAD = "dead"
-    # No end, no error and no known total, or the files' age is not known.
+    # No end and no error, but also no step, no known total, or no known age of the files.
     UNKNOWN = "unknown"
 
 

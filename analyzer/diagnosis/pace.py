@@ -69,11 +69,11 @@ def job_status(prediction: Prediction, outcome: Outcome | None) -> JobStatus | N
     # A plan that the log contradicts says nothing of how long the run is.
     planned = None if prediction.leading.disagreements else prediction.leading.plan["total_steps"].integer
     total = logged_total or planned
-    can_stall = bool(observed.trained or observed.bar) and not _is_excerpt(observed)
+    # Without a sign of training, the file may be anything's log.
+    idle_seconds = job.idle_seconds if observed.trained or observed.bar else None
+    can_stall = not _is_excerpt(observed)
     state = {Outcome.FINISHED: State.FINISHED, Outcome.CRASHED: State.DEAD}.get(outcome or Outcome.INCOMPLETE)
-    state = state or unfinished_state(
-        job.idle_seconds, observed.seconds_per_step, can_stall and (step or 0) < (total or 0)
-    )
+    state = state or unfinished_state(idle_seconds, observed.seconds_per_step, can_stall and (step or 0) < (total or 0))
     crash, pace = cause_of_death(observed), pace_of(prediction)
     saved = None if observed.checkpoint is None else observed.checkpoint.integer
     expected = None if saved or state is State.FINISHED else expected_checkpoint(prediction, observed)

@@ -37,7 +37,7 @@ def _observe_log(framework: Framework, setup: Setup, whole: Log) -> Observed:
     attempt = latest_attempt(framework, whole)
     log, observed = attempt.log, framework.observe(attempt, setup)
     quantities = dict(observed.quantities)
-    if observed.checkpoint is not None and observed.checkpoint.number and not observed["last_step"].known:
+    if observed.checkpoint is not None and (observed.checkpoint.number or 0) > (observed["last_step"].number or 0):
         quantities["last_step"] = observed.checkpoint
     # An RLHF loop starts several DeepSpeed engines, each with a batch size of its own.
     if not framework.name and len({hit.groups["batch"] for hit in log.deepspeed_batches}) == 1:

@@ -12,7 +12,7 @@ from analyzer.logs.model import Crash, Death, Log
 from analyzer.logs.records import RunRecord
 from analyzer.planning.framework import Framework
 from analyzer.planning.observed import BATCHES_DONE, Authority, Observed
-from analyzer.planning.setup import Setup
+from analyzer.planning.setup import Doubt, Setup
 from analyzer.source import Span
 from analyzer.values import Value
 
@@ -32,6 +32,9 @@ _COMPARED = frozenset(
 _SPECIFICITY = {"trl-grpo": 2, "hf-trainer": 0}
 # The most steps by which saved metrics are taken to lag behind the bar.
 _LOGGING_GAP = 100
+# The exit code that W&B records for a Ctrl-C.
+_INTERRUPTED = 255
+_UNSEEN_CODE = Doubt("only the settings were saved, and not the code that read them", covers_failures=True)
 
 
 def recognise_saved(recognition: Recognition, records: Sequence[RunRecord]) -> Recognition:
@@ -50,7 +53,8 @@ def with_saved_settings(framework: Framework, setup: Setup, records: Sequence[Ru
     if any(one.has_all_settings and one.framework == framework.name for one in records):
         settings.gaps = ()
     copies = next((one.quantities["visible_gpus"] for one in records if "visible_gpus" in one.quantities), None)
-    return replace(setup, settings=settings, layout=setup.layout if copies is None else Layout.single(copies))
+    layout = setup.layout if copies is None else Layout.single(copies)
+    return replace(setup, settings=settings, layout=layout, doubt=setup.doubt or _UNSEEN_CODE)
 
 
 def _set(record: RunRecord) -> Mapping[str, Value]:
@@ -87,10 +91,8 @@ def _is_telling(key: str, record: RunRecord, setup: Setup) -> bool:
 
 def with_inferences(observed: Observed, setup: Setup, records: Sequence[RunRecord]) -> Observed:
     """Adds what rests on an assumption, or on weak evidence, where nothing better is known."""
-    failed = next((one.failed_exit for one in records if one.failed_exit is not None), None)
-    if failed is not None and all(crash.kind is Death.NAN_LOSS for crash in observed.crashes):
-        crash = Crash(Death.EXCEPTION, f"the program ended with exit code {failed}", failed.spans[0], 0)
-        observed = replace(observed, crashes=(*observed.crashes, crash))
+    if (code := next((one.exit_code for one in records if one.exit_code is not None), None)) is not None:
+        observed = _with_exit_code(observed, code)
     if not setup.launch.is_unseen:
         return observed
     inferred = {name: value for one in reversed(records) for name, value in one.inferred.items()}
@@ -110,6 +112,18 @@ def with_inferences(observed: Observed, setup: Setup, records: Sequence[RunRecor
     return replace(
         observed, quantities=quantities, trained=observed.trained or (step.spans[0] if step.number else None)
     )
+
+
+def _with_exit_code(observed: Observed, code: Value) -> Observed:
+    """W&B also records 0 where the program caught a Ctrl-C or closed the run itself, so a log's word outranks it."""
+    if any(crash.kind is not Death.NAN_LOSS for crash in observed.crashes):
+        return observed
+    if code.data:
+        kind = Death.KILLED if code.data == _INTERRUPTED else Death.EXCEPTION
+        crash = Crash(kind, f"the program ended with exit code {code}", code.spans[0], 0)
+        return replace(observed, crashes=(*observed.crashes, crash))
+    is_short = observed["total_steps"].known or (observed.bar is not None and observed.bar.last != observed.bar.total)
+    return observed if is_short else replace(observed, finished=observed.finished or code.spans[0])
 
 
 def _processes(quantities: Mapping[str, Value], setup: Setup) -> Value | None:

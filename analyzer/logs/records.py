@@ -33,8 +33,7 @@ class RunRecord(NamedTuple):
     # Where the loss, or the gradient norm, became NaN and stayed so.
     nan_loss: Span | None = None
     nan_gradient: Span | None = None
-    # A status other than 0 with which the program ended.
-    failed_exit: Value | None = None
+    exit_code: Value | None = None
 
 
 class Unread(NamedTuple):

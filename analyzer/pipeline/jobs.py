@@ -70,7 +70,7 @@ class JobReader:
         if self._total > 1 and texts and not texts[0].size and self._files.is_file(texts[0].path):
             # Among many jobs, one has not printed anything yet.
             return [Job(group.name)]
-        jobs = [Job(logs[0].path, logs) for logs in _split(self._scan(texts, patterns))]
+        jobs = [_job_of(logs) for logs in _split(self._scan(texts, patterns))]
         return [*self._structured(structured, patterns), *jobs] if structured else jobs
 
     def _is_structured(self, log: LogFile) -> bool:
@@ -105,7 +105,7 @@ class JobReader:
         consoles = self._as_logs([*consoles_of(folder, self._files), *own])
         job = Job(folder.path, self._scan(consoles, patterns, reading.note), records)
         others = [
-            Job(logs[0].path, logs)
+            _job_of(logs)
             for group in group_logs(self._as_logs(one for one in inside if one not in own), None)
             for logs in _split(self._scan(group.logs, patterns, reading.note))
             if any(log.hits or log.bars or log.crashes for log in logs)
@@ -141,6 +141,11 @@ class JobReader:
 
     def _report_bytes(self, log: LogFile, done: int) -> None:
         self._progress(log.path, done, log.size)
+
+
+def _job_of(logs: Sequence[Log]) -> Job:
+    """It is named after its output stream, and not its error stream."""
+    return Job(min((log.path for log in logs), key=lambda path: "err" in os.path.basename(path)), logs)
 
 
 def _main_bar(log: Log) -> Bar | None:

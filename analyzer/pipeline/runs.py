@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from analyzer.config.model import Progress
 from analyzer.diagnosis.judge import judge
-from analyzer.diagnosis.model import Run, Verdict
+from analyzer.diagnosis.model import Run, Starts, Verdict
 from analyzer.engine.prediction import Prediction
 from analyzer.engine.recognise import log_candidates, read_setup
 from analyzer.findings import Finding
@@ -62,11 +62,8 @@ def judge_all(
         for paired, is_sure in own or [_Pairing(None, is_sure=True)]:
             prediction, notes = _predict(installs, candidate, paired, progress)
             run = judge(prediction, prediction.fixed_failures, target.script.unused, is_paired_surely=is_sure)
-            further = _unread(paired) if paired else _resume_findings(run)
-            yield (
-                candidate,
-                run._replace(findings=[*run.findings, *notes, *further], logs=paired.paths if paired else []),
-            )
+            run = run._replace(findings=[*run.findings, *notes])
+            yield candidate, _with_job(run, paired) if paired else _with_resume(run)
 
 
 class _Pairing(NamedTuple):
@@ -75,10 +72,16 @@ class _Pairing(NamedTuple):
     is_sure: bool
 
 
-def _unread(job: Job) -> Iterator[Finding]:
+def _with_job(run: Run, job: Job) -> Run:
     from analyzer.diagnosis.unread import unread_findings
 
-    return unread_findings(job)
+    return run._replace(findings=[*run.findings, *unread_findings(job)], logs=job.paths)
+
+
+def _with_resume(run: Run) -> Run:
+    findings = list(_resume_findings(run))
+    may_not_load = any(finding.rule.name == "checkpoint-unusable" for finding in findings)
+    return run._replace(findings=[*run.findings, *findings], starts=Starts.UNKNOWN if may_not_load else run.starts)
 
 
 def _resume_findings(run: Run) -> Iterable[Finding]:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from analyzer.diagnosis.job_status import JobStatus, State
+from analyzer.diagnosis.job_status import STALLED_AFTER_SECONDS, JobStatus, State
 from analyzer.diagnosis.model import Verdict
 from analyzer.diagnosis.wording import duration, shortened
 from analyzer.findings import Finding, Severity, listed
@@ -18,7 +18,7 @@ from analyzer.result.run import RunResult
 from analyzer.values import counted
 
 _COLOURS = {State.FINISHED: "green", State.RUNNING: "cyan", State.STALLED: "yellow", State.DEAD: "red"}
-_HEADINGS = ("job", "state", "step", "checkpoint", "time left", "")
+_HEADINGS = ("job", "state", "step", "checkpoint", "time left", "cause")
 _RIGHT_ALIGNED = ("step", "checkpoint", "time left")
 _DEATH_RULES = ("run-crashed", "out-of-memory", "run-stopped")
 _MOST_NAMED = 6
@@ -98,7 +98,7 @@ def _common_folder(names: Sequence[str]) -> str:
 
 
 def _write_table(page: Page, jobs: Sequence[tuple[str, RunResult, JobStatus]]) -> None:
-    rows = [_HEADINGS, *(_row(*one) for one in jobs)]
+    rows = [_HEADINGS, *(_row(_tail(name, page.width // 2), run, job) for name, run, job in jobs)]
     # A column that is empty for every job is left out.
     columns = [index for index in range(len(_HEADINGS) - 1) if any(row[index] for row in rows[1:])]
     widths = {index: max(cells(row[index]) for row in rows) for index in columns}
@@ -110,9 +110,15 @@ def _write_table(page: Page, jobs: Sequence[tuple[str, RunResult, JobStatus]]) -
             text = blanks + row[index] if _HEADINGS[index] in _RIGHT_ALIGNED else row[index] + blanks
             style = "dim" if state is None else _COLOURS.get(state, "") if _HEADINGS[index] == "state" else ""
             pieces += [(text, style), "  "]
-        page.line(*pieces, shortened(row[-1], room))
+        if state is not None or any(other[-1] for other in rows[1:]):
+            pieces.append((shortened(row[-1], room), "" if state else "dim"))
+        page.line(*pieces)
     if any(job.is_checkpoint_expected for *_, job in jobs):
         page.line(("  ~ expected from the save interval; the log names no checkpoint", "dim"))
+
+
+def _tail(name: str, most: int) -> str:
+    return name if len(name) <= most else f"…{name[1 - most :]}"
 
 
 def _row(name: str, run: RunResult, job: JobStatus) -> tuple[str, ...]:
@@ -124,9 +130,10 @@ def _row(name: str, run: RunResult, job: JobStatus) -> tuple[str, ...]:
 
 def _remarks(run: RunResult, job: JobStatus) -> list[str]:
     rules = {finding.rule.name for finding in run.findings}
-    is_silent = job.state in (State.STALLED, State.UNKNOWN) and job.idle_seconds is not None
+    is_silent = job.state in (State.STALLED, State.UNKNOWN) and (job.idle_seconds or 0) > STALLED_AFTER_SECONDS
     remarks = {
         job.cause: bool(job.cause),
+        "no step was found": job.state is State.UNKNOWN and not job.step,
         "stopped early": job.stopped_early,
         f"silent for {duration(job.idle_seconds or 0)}": is_silent,
         "NaN": "nan-loss" in rules,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from analyzer.frameworks.openrlhf.names import OPENRLHF, Flags
+from analyzer.frameworks.openrlhf import OPENRLHF
+from analyzer.frameworks.openrlhf.names import Flags
 from analyzer.frameworks.openrlhf.steps import BAR_COUNTS_PROMPTS
 from analyzer.logs.model import Bar, Log, LogPattern, Stage
 from analyzer.planning.log_notes import LogNotes

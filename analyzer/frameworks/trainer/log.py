@@ -198,6 +198,10 @@ def observe_ranks(notes: LogNotes, layout: Layout) -> None:
         and not layout.world_size.known
     ):
         notes.put("world_size", gpus)
+    is_layout_known = layout.world_size.known and (layout.distributed is not False or layout.visible_gpus.known)
+    is_logged = any(notes[name].known for name in ("samples_per_step", "world_size", "visible_gpus"))
+    if progress.BATCH_BY_RATES in notes.facts and not is_layout_known and not is_logged:
+        notes.put("samples_per_step", notes.facts[progress.BATCH_BY_RATES])
     size, accumulation = (
         notes.settings.get(key, Value.unknown())
         for key in ("per_device_train_batch_size", "gradient_accumulation_steps")

@@ -6,6 +6,7 @@ import re
 
 from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
 from analyzer.logs.model import Hit, LogPattern
+from analyzer.logs.rates import ClosingRates
 from analyzer.planning.log_notes import LogNotes
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, parse_number
@@ -17,9 +18,38 @@ _LOSSES = LogPattern("trainer.progress.losses", "{'loss': ", counted=True)
 PATTERNS = (_SAVED, _LOSSES)
 # Fewer than the scanner keeps of a log's first records.
 _KEPT_FROM_START = 30
+_SIZES = ("per_device_train_batch_size", "gradient_accumulation_steps", "num_train_epochs", "max_steps")
+# A fact: the effective batch size that the closing rates give. It stands in where the GPUs are not known.
+BATCH_BY_RATES = "batch_by_rates"
 
 
 def observe_progress(notes: LogNotes, settings: Settings) -> None:
+    _observe_step(notes, settings)
+    summary = notes.log.last(SUMMARY)
+    figures = [_figure(summary, key) for key in ClosingRates._fields] if summary else []
+    if summary and all(figures) and notes["total_steps"].integer:
+        _observe_rates(notes, settings, ClosingRates(*filter(None, figures)), summary)
+
+
+def _observe_rates(notes: LogNotes, settings: Settings, rates: ClosingRates, summary: Hit) -> None:
+    total = notes["total_steps"].data
+    given = {key: settings.number(key).number for key in _SIZES if key in settings}
+    epochs = given.get("num_train_epochs") if (given.get("max_steps") or 0) <= 0 else None
+    # Each epoch may be a step short, and the record has two decimals.
+    if epochs and not notes["last_step"].known and abs(epochs - rates.epoch) <= epochs * epochs / total + 0.005:
+        notes.put("last_step", Value(total, Origin.OBSERVED, (summary.span,)))
+    size, accumulation = (given.get(key) for key in _SIZES[:2])
+    # Under GRPO the rates count prompts, and the batch counts completions.
+    if (
+        size
+        and accumulation
+        and "num_generations" not in settings
+        and (batch := rates.effective_batch(total, int(size * accumulation)))
+    ):
+        notes.facts[BATCH_BY_RATES] = Value(batch, Origin.OBSERVED, (summary.span,))
+
+
+def _observe_step(notes: LogNotes, settings: Settings) -> None:
     total = notes["total_steps"].integer
     saved = notes.log.last(_SAVED.name)
     if saved and notes.checkpoint is None and (total is None or saved.number("number").data <= total):
@@ -68,7 +98,7 @@ def _logging_interval(settings: Settings) -> int | None:
 def _counted_step(notes: LogNotes, every: int) -> Value | None:
     """The records × `logging_steps`, where they are one attempt's, from its first step on, and each printed once."""
     count, hits = notes.log.counts.get(_LOSSES.name, 0), notes.log.all(RECORD)
-    epochs = [_epoch(hit) for hit in hits]
+    epochs = [_figure(hit, "epoch") for hit in hits]
     if not count or not hits or notes.resumed_at is not None or len({hit.text for hit in hits}) < len(hits):
         return None
     first, last = epochs[0], epochs[-1]
@@ -86,6 +116,6 @@ def _counted_step(notes: LogNotes, every: int) -> Value | None:
     return Value(count * every, Origin.OBSERVED, (hits[-1].span,))
 
 
-def _epoch(hit: Hit) -> float | None:
-    match = re.search(r"'epoch': '?([\d.e-]+)", hit.text)
+def _figure(hit: Hit, key: str) -> float | None:
+    match = re.search(rf"'{key}': '?(\d[\d.e+-]*)", hit.text)
     return parse_number(match[1]) if match else None

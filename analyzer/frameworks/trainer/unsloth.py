@@ -5,7 +5,7 @@ From unsloth/models/rl.py and llama.py, 2025.2 to 2026.10.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from analyzer.logs.model import Log, LogPattern, Stage
 from analyzer.planning.setup import Doubt
@@ -47,6 +47,13 @@ def data_parallel_gpus(log: Log) -> Value:
 def logged_settings(log: Log) -> dict[str, Value]:
     hit = log.last(_SETTINGS.name)
     return {key: hit.number(key) for key in (_BATCH, _ACCUMULATION)} if hit else {}
+
+
+def as_logged(rewritten: Mapping[str, Value], settings: Settings, log: Log) -> dict[str, Value]:
+    """The banner shows the batch that Unsloth settled on, which outranks the one that it was expected to."""
+    is_expected = _BATCH in rewritten or (_BATCH in settings and settings.get(_BATCH).origin is Origin.DERIVED)
+    logged = logged_settings(log).get(_BATCH)
+    return {**rewritten, _BATCH: logged} if is_expected and logged is not None else dict(rewritten)
 
 
 def rewritten_settings(settings: Settings, group: Value | None, gpus: Value) -> Iterator[tuple[str, Value]]:

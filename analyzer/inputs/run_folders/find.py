@@ -87,12 +87,12 @@ def _is_saved_by_run(path: str, files: Files) -> bool:
 
 
 def _tool_of(folder: str, names: list[str], files: Files) -> Tool | None:
-    if "files" in names:
-        inner = files.list_folder(os.path.join(folder, "files"))
-        is_named = re.match(r"(?:offline-)?run-\d{8}_\d{6}-", os.path.basename(os.path.abspath(folder)))
-        if is_named or any(re.fullmatch(_SIGNS[Tool.WANDB], name) for name in inner):
-            return Tool.WANDB
-    if "metrics.csv" in names and re.fullmatch(r"version_\d+", os.path.basename(os.path.abspath(folder))):
+    own = os.path.basename(os.path.abspath(folder))
+    inner = files.list_folder(os.path.join(folder, "files")) if "files" in names else []
+    is_named_by_wandb = re.match(r"(?:offline-)?run-\d{8}_\d{6}-", own) and not {"files", "logs"}.isdisjoint(names)
+    if is_named_by_wandb or any(re.fullmatch(_SIGNS[Tool.WANDB], name) for name in inner):
+        return Tool.WANDB
+    if re.fullmatch(r"version_\d+", own) and not {"metrics.csv", "checkpoints"}.isdisjoint(names):
         return Tool.LIGHTNING
     listing = "\n".join(names)
     return next((tool for tool, sign in _SIGNS.items() if re.search(rf"(?m)^(?:{sign})$", listing)), None)

@@ -15,6 +15,8 @@ from analyzer.inputs.run_folders.find import RunFolder, Tool
 from analyzer.inputs.run_folders.reading import Reader, Reading, RunFile
 from analyzer.logs.records import RunRecord
 
+_BLANK_BYTES = 5
+
 
 class Console(NamedTuple):
     """Printed output that a tool has kept of its own run."""
@@ -36,11 +38,11 @@ def consoles_of(folder: RunFolder, files: Files) -> Iterator[Console]:
         return
     names = files.list_folder(folder.path)
     path = os.path.join(wandb.files_folder(folder.path, names), wandb.CONSOLE)
-    journals = [os.path.join(folder.path, name) for name in names if name.endswith(".wandb")]
-    if files.size(path):
+    # Old clients write a few blank lines where nothing was printed.
+    if files.size(path) > _BLANK_BYTES:
         yield Console(path, RunFile(path, files).open)
-    elif journals:
-        yield from console_in(journals[0], files)
+    elif journal := wandb.journal_of(folder.path, names, files):
+        yield from console_in(journal, files)
 
 
 def console_in(path: str, files: Files) -> Iterator[Console]:

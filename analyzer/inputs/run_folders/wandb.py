@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from analyzer.files import Files
 from analyzer.inputs.run_folders.history import History
 from analyzer.inputs.run_folders.reading import Reading, RunFile, count_of, line_of_key
 from analyzer.inputs.run_folders.recognition import settings_record
@@ -23,6 +24,7 @@ _STEP_KEYS = ("train/global_step", "training/global_step", "global_step", "iter"
 _LIGHTNING_STEP = "trainer/global_step"
 _MAX_LINE_BYTES = 2**20
 _MAX_DEBUG_LINES = 2000
+_TAIL_BYTES = 256 * 2**10
 
 
 def files_folder(folder: str, names: list[str]) -> str:
@@ -38,16 +40,25 @@ def read_folder(folder: str, names: list[str], reading: Reading) -> list[RunReco
         config = reading.read(os.path.join(folder, "logs", "debug.log"), _read_debug_log)
     known = config[0] if config else RunRecord("")
     progress = reading.read(os.path.join(files, "wandb-summary.json"), lambda file: _read_summary(file, known))
-    for name in [name for name in names if name.endswith(".wandb") and not (progress and known.settings)][:1]:
+    if not (progress and known.settings) and (journal := journal_of(folder, names, reading.files)):
         from analyzer.inputs.run_folders.wandb_journal import read_journal
 
-        progress += reading.read(os.path.join(folder, name), read_journal)
+        progress += reading.read(journal, read_journal)
+    debug_logs = (os.path.join(folder, "logs", name) for name in ("debug.log", "debug-internal.log"))
+    exits = [one for path in debug_logs if reading.files.size(path) for one in reading.read(path, _read_exit)]
     return [
         *config,
         *progress,
+        *(one for one in exits if one.exit_code is not None),
         *reading.read(os.path.join(files, "requirements.txt"), _read_requirements),
         *reading.read(os.path.join(files, METADATA), _read_metadata),
     ]
+
+
+def journal_of(folder: str, names: list[str], files: Files) -> str | None:
+    """It stays empty until the client has filled a block."""
+    paths = (os.path.join(folder, name) for name in names if name.endswith(".wandb"))
+    return next(filter(files.size, paths), None)
 
 
 def add_metrics(history: History, metrics: Mapping[str, Any]) -> None:
@@ -83,6 +94,13 @@ def _read_debug_log(file: RunFile) -> RunRecord:
                 config.pop("_wandb", None)
                 settings |= file.settings(config, number)
     return settings_record(file, settings)
+
+
+def _read_exit(file: RunFile) -> RunRecord:
+    with file.open() as stream:
+        stream.seek(max(file.files.size(file.path) - _TAIL_BYTES, 0))
+        codes = re.findall(rb"(?:got exitcode|handling exit code): (\d{1,3})\b", stream.read())
+    return RunRecord(file.path, exit_code=file.fact("exit code", int(codes[-1])) if codes else None)
 
 
 def _literal_entries(text: str) -> dict[Any, Any]:

@@ -35,21 +35,21 @@ _KEY, _NESTED_KEY, _JSON = 1, 2, 16
 def read_journal(file: RunFile) -> RunRecord:
     config: dict[str, Any] = {}
     entries: deque[bytes] = deque(maxlen=_LAST_ENTRIES)
-    status = 0
+    exit_code = None
     for record in _records(file):
         if _HISTORY in record:
             entries.append(record.raw(_HISTORY))
         elif _CONFIG in record or _RUN in record:
             config |= _items(record.raw(_CONFIG) or _decoded(record.raw(_RUN)).raw(_RUN_CONFIG))
         elif _EXIT in record:
-            status = _decoded(record.raw(_EXIT)).integer(_EXIT_CODE)
+            exit_code = file.fact("exit code", _decoded(record.raw(_EXIT)).integer(_EXIT_CODE) % 256)
     settings = file.settings({key: data for key, data in config.items() if not key.startswith("_wandb")})
     found = settings_record(file, settings)
     history = History(file)
     for metrics in map(_items, entries):
         add_metrics(history, metrics)
         found = found._replace(framework=found.framework or framework_of(metrics))
-    return history.record(found._replace(failed_exit=file.fact("exit code", status) if 0 < status < 256 else None))
+    return history.record(found._replace(exit_code=exit_code))
 
 
 def console_of(file: RunFile) -> bytes:

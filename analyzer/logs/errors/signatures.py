@@ -100,6 +100,7 @@ FORMS = (
         rf"|(?:{_TRANSLATED_SIGNALS})(?: ?[(（].{{1,40}})?$",
         Death.KILLED,
     ),
+    Form(("Detected KeyboardInterrupt",), r"(?:\S+ UserWarning: )?Detected KeyboardInterrupt", Death.KILLED),
     Form(("Aborted ",), rf"(?:{_SHELL_JOB})?Aborted +\(core dumped\)", Death.AFTERMATH),
     Form(
         ("exitcode", "return code = -", "(SIGKILL)", " exited on signal "),
