@@ -1,0 +1,81 @@
+"""What a rehearsal takes for granted: the run goes its usual way, where no loss is NaN and nothing stops it early."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from analyzer.python.runtime.containers import Sequence
+from analyzer.python.runtime.objects import Unknown
+from analyzer.python.terms import Role, Symbol, symbols
+from analyzer.python.training.nest import Nest, Unfollowed
+from analyzer.python.training.rehearsal import UNKNOWN, Numbers, evaluate, key_of
+from analyzer.values import Value
+
+_ABOUT_OVERFLOW = re.compile(r"isnan|isinf|isfinite|grad_norm|overflow|was_skipped|get_scale")
+
+
+def _opaque_parts(nest: Nest, condition: Value, truth: bool, is_exit: bool = False) -> Iterator[tuple[Value, bool]]:
+    """The parts that no count decides, with what they must be for the condition to be `truth`."""
+    if condition.known:
+        return
+    if condition.operation in ("not", "bool"):
+        yield from _opaque_parts(nest, condition.operands[0], truth == (condition.operation == "bool"), is_exit)
+    elif condition.operation in ("and", "or") and (is_exit or truth == (condition.operation == "and")):
+        for operand in condition.operands:
+            yield from _opaque_parts(nest, operand, truth, is_exit)
+    elif not nest.counts(condition) and evaluate(condition, {}) is UNKNOWN:
+        yield condition, truth
+
+
+def opaque_causes(nest: Nest, condition: Value) -> list[Value]:
+    """What may make an exit's condition true, other than a count."""
+    return [part for part, _ in _opaque_parts(nest, condition, False, is_exit=True)]
+
+
+def is_overflow_check(value: Value) -> bool:
+    subject = value.subject if isinstance(value, Symbol) else None
+    names = f"{value.operation} {subject.name if isinstance(subject, Unknown) else ''}"
+    return bool(_ABOUT_OVERFLOW.search(names)) or any(map(is_overflow_check, value.operands))
+
+
+def _is_same_throughout(value: Value) -> bool:
+    """Whether it is about a setting or an object that is not known, and so cannot count the iterations."""
+    if value.operation == "is" or value.known or value.key:
+        return True
+    return bool(value.operands) and all(map(_is_same_throughout, value.operands))
+
+
+def _waits_for_a_full_list(value: Value) -> bool:
+    lists = (one for one in symbols(value) if one.role is Role.LENGTH and isinstance(one.subject, Sequence))
+    return any(True for _ in lists) and any(one.key or (one.number or 0) > 1 for one in value.operands)
+
+
+def assume(nest: Nest) -> Numbers:
+    """Raises Unfollowed where a condition that is not known may decide which iterations update the weights."""
+    numbers: Numbers = {}
+    for event in nest.exits:
+        for condition in event.conditions[-1:]:
+            numbers |= {key_of(part): truth for part, truth in _opaque_parts(nest, condition, False, is_exit=True)}
+    parts = [
+        [pair for condition in update.conditions for pair in _opaque_parts(nest, condition, True)]
+        for update in nest.updates
+    ]
+    # An `if` and its `else` may each have a step of their own.
+    elsewhere = {(key_of(part), truth) for own in parts for part, truth in own}
+    before_loop = frozenset(map(id, nest.loops[-1].conditions))
+    for condition in nest.first_update.conditions:
+        for part, truth in _opaque_parts(nest, condition, True):
+            if id(condition) in nest.shared:
+                is_harmless = id(condition) in before_loop or not _waits_for_a_full_list(part)
+            else:
+                is_harmless = is_overflow_check(part) or _is_same_throughout(part)
+            is_settled = numbers.get(key_of(part)) == truth or (key_of(part), not truth) in elsewhere
+            if not (is_harmless or is_settled):
+                reason = next(iter(part.needs), "a value that is not known")
+                raise Unfollowed(f"whether the optimizer steps depends on {reason}")
+            numbers[key_of(part)] = truth
+    # The step that ends an epoch has conditions of the same kinds.
+    for own in parts:
+        numbers = {key_of(part): truth for part, truth in own if _is_same_throughout(part)} | numbers
+    return numbers

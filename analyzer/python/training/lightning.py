@@ -1,0 +1,51 @@
+"""The loop of a Lightning `Trainer` that is built in code. From lightning/pytorch/loops/, 1.6 to 2.6."""
+
+from __future__ import annotations
+
+from analyzer.python.runtime.containers import Sequence
+from analyzer.python.runtime.objects import Call, is_none, name_of
+from analyzer.python.terms import FALSE, apply, constant
+from analyzer.python.training.counting import Cadence, Clock, Limit, Shape
+from analyzer.python.training.models.lightning import Fitted
+from analyzer.values import Origin, Value
+
+_FALLBACK_EPOCHS = Value(1000, Origin.DEFAULT)
+
+
+def _accumulation(fitted: Fitted) -> Value:
+    callbacks = fitted.arguments.get(None, "callbacks")
+    listed = callbacks.content.known if isinstance(callbacks, Sequence) else (callbacks,)
+    if any("GradientAccumulationScheduler" in name_of(one) for one in listed):
+        return Value.unknown("the accumulation that GradientAccumulationScheduler sets for each epoch")
+    if fitted.is_manual:
+        return Value.unknown("when the module steps its optimizers, which it does itself")
+    given = fitted.arguments.value(None, "accumulate_grad_batches")
+    return Value(1, Origin.DEFAULT) if is_none(given) else given
+
+
+def _length(arguments: Call, batches: Value) -> Value:
+    for name in ("fast_dev_run", "overfit_batches"):
+        if (given := arguments.value(None, name, FALSE)).data or not given.known:
+            return Value.unknown(f"the batches under {name}")
+    limit = arguments.value(None, "limit_train_batches")
+    if is_none(limit) or (isinstance(limit.data, float) and limit.data == 1):
+        return batches
+    if limit.number is None:
+        return Value.unknown(*limit.needs or ["limit_train_batches"])
+    # A float is a share of the batches.
+    return apply("floor", apply("×", batches, limit)) if isinstance(limit.data, float) else apply("min", batches, limit)
+
+
+def trainer_shape(fitted: Fitted, batches: Value) -> Shape:
+    arguments = fitted.arguments
+    steps, epochs = arguments.value(None, "max_steps"), arguments.value(None, "max_epochs")
+    has_steps = not is_none(steps) and steps.data != -1
+    limits = [Limit(Clock.UPDATES, steps)] if has_steps else []
+    if not is_none(arguments.get(None, "max_time")):
+        limits.append(Limit(Clock.UPDATES, Value.unknown("the steps that fit into max_time")))
+    if is_none(epochs):
+        epochs = constant(-1) if limits else _FALLBACK_EPOCHS
+    length = _length(arguments, batches)
+    return Shape(
+        Cadence(flushes=True), _accumulation(fitted), length, None if epochs.data == -1 else epochs, tuple(limits)
+    )

@@ -1,0 +1,120 @@
+"""`torch.distributed`, `torch.multiprocessing` and the GPU count. The evaluation follows rank 0."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from analyzer.launch.model import Layout
+from analyzer.python.libraries import Models
+from analyzer.python.runtime.events import Called, GivenUp
+from analyzer.python.runtime.heap import Slots
+from analyzer.python.runtime.objects import Call, Thing, is_none
+from analyzer.python.terms import FALSE, NONE, TRUE, constant
+from analyzer.values import Origin, Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+MODELS = Models()
+ONE_NODE = Value(1, Origin.DEFAULT)
+_PROBABLY = Value(True, Origin.ASSUMED)
+_MAY_JOIN = re.compile(r"(?i)(init|setup)\w*_(dist|ddp|process|parallel)|(dist|ddp)\w*_(init|setup)")
+
+
+class Joined(NamedTuple):
+    """The process joins a group, in which the ranks train one model together."""
+
+    layout: Layout
+
+
+class Spawned(NamedTuple):
+    """The program starts its own processes."""
+
+    layout: Layout
+
+
+def _group(m: Machine) -> Slots:
+    state = Slots({"joined": FALSE})
+    # It is as old as the program, so that every branch undoes its own change.
+    state.born = -id(state)
+    return state
+
+
+def join(m: Machine) -> None:
+    m.store(m.state(_group), "joined", TRUE)
+    m.record(Joined(m.layout))
+
+
+def start_processes(m: Machine, layout: Layout) -> None:
+    m.layout = layout
+    m.record(Spawned(layout))
+
+
+def own_layout(m: Machine, processes: Value, nodes: Value = ONE_NODE) -> Layout:
+    """So many processes on each node. The counts stay the settings that they are, unlike those of a launcher."""
+    world = processes if nodes.data == 1 else m.compute("×", nodes, processes)
+    return Layout(world, nodes, processes, m.layout.visible_gpus, distributed=True)
+
+
+@MODELS.function("torch.*.init_process_group")
+def _init_process_group(m: Machine, call: Call) -> Thing:
+    size = call.value(3, "world_size")
+    is_given = not is_none(size) and size.data != -1
+    if is_given and not m.invocation.layout.distributed and (not size.known or size.data != m.layout.world_size.data):
+        # The group may reach over nodes on which the same command is started by hand.
+        start_processes(m, m.layout._replace(world_size=size, nodes=Value.unknown(), distributed=True))
+    join(m)
+    return NONE
+
+
+@MODELS.function("deepspeed.init_distributed")
+def _init_distributed(m: Machine, call: Call) -> Thing:
+    join(m)
+    return NONE
+
+
+@MODELS.function("torch.distributed.is_initialized", "deepspeed.comm.is_initialized")
+def _is_initialized(m: Machine, call: Call) -> Thing:
+    joined: Value = m.state(_group)["joined"]
+    if joined.data is False and m.layout.distributed is not False and may_have_joined(m):
+        return m.unknown()
+    return joined
+
+
+def may_have_joined(m: Machine) -> bool:
+    """Whether code that was not followed may have made the process group."""
+    for what in (event.what for event in m.events):
+        name = what.callee.last_name if isinstance(what, Called) else what.function if isinstance(what, GivenUp) else ""
+        if _MAY_JOIN.search(name) or name in ("init_device_mesh", "TrainingArguments", "HfArgumentParser"):
+            return True
+    return False
+
+
+@MODELS.function("torch.*.get_world_size", "deepspeed.comm.get_world_size")
+def _world_size(m: Machine, call: Call) -> Thing | None:
+    return m.layout.world_size if is_none(call.get(0, "group")) else None
+
+
+MODELS.function("torch.*.get_rank", "deepspeed.comm.get_rank")(lambda m, call: constant(0))
+MODELS.function("torch.distributed.is_available")(lambda m, call: TRUE)
+MODELS.function("torch.cuda.device_count")(lambda m, call: m.layout.visible_gpus)
+MODELS.function("torch.cuda.is_available")(lambda m, call: FALSE if m.layout.visible_gpus.data == 0 else _PROBABLY)
+
+
+@MODELS.function("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")
+def _spawn(m: Machine, call: Call) -> Thing:
+    arguments = call.get(1, "args")
+    given = [] if is_none(arguments) else m.elements(arguments)
+    start_processes(m, own_layout(m, call.value(2, "nprocs", Value(1, Origin.DEFAULT))))
+    m.call(call.get(0, "fn"), Call((constant(0), *(given or ())), is_open=given is None))
+    return NONE
+
+
+@MODELS.function("accelerate.notebook_launcher")
+def _notebook_launcher(m: Machine, call: Call) -> Thing:
+    arguments, processes = call.get(1, "args"), call.value(2, "num_processes")
+    given = [] if is_none(arguments) else m.elements(arguments)
+    start_processes(m, own_layout(m, Value.unknown("num_processes") if is_none(processes) else processes))
+    m.call(call.get(0, "function"), Call(tuple(given or ()), is_open=given is None))
+    return NONE

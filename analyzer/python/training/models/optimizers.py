@@ -1,0 +1,65 @@
+"""Optimizers that the project defines, timm's loss scaler, and the methods of a network that return the network."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from analyzer.python.libraries import Models
+from analyzer.python.runtime.classes import Class
+from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown
+from analyzer.python.terms import NONE, TRUE
+from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+MODELS = Models()
+_RETURN_THE_NETWORK = ("to", "cuda", "cpu", "train", "eval", "float", "half", "bfloat16", "requires_grad_")
+
+
+class Backward(NamedTuple):
+    """A backward pass that a model makes. `loss.backward()` is recorded as the call that it is."""
+
+
+class Stepped(NamedTuple):
+    """A step of an optimizer that a model makes. It updates the weights where `condition` is true."""
+
+    optimizer: Thing
+    condition: Value = TRUE
+
+
+def _step(m: Machine, call: Call) -> Thing:
+    m.record(Stepped(call.get(0)))
+    return Unknown(is_library=True)
+
+
+@MODELS.function(
+    *(f"torch.*.{name}.__init_subclass__" for name in ("Optimizer", "SGD", "Adam", "AdamW")),
+)
+def _own_optimizer(m: Machine, call: Call) -> Thing:
+    """What its `step` does to the weights says nothing of the run."""
+    cls = call.get(0)
+    if isinstance(cls, Class):
+        cls.set_attribute(m, "step", Native(_step, is_method=True))
+    return NONE
+
+
+@MODELS.function("torch.*.Module.__init_subclass__")
+def _own_network(m: Machine, call: Call) -> Thing:
+    cls = call.get(0)
+    for name in _RETURN_THE_NETWORK:
+        if isinstance(cls, Class) and cls.find(m, name) is None:
+            cls.set_attribute(m, name, Native(lambda m, call: call.get(0), is_method=True))
+    return NONE
+
+
+class LossScaler(Object):
+    """timm's `NativeScaler` makes the backward pass and the step in one call."""
+
+    def call(self, m: Machine, call: Call) -> Thing:
+        m.record(Backward())
+        m.record(Stepped(call.get(1, "optimizer"), m.truth(call.get(6, "need_update", TRUE))))
+        return NONE
+
+
+MODELS.function("timm.*.NativeScaler", "timm.*.ApexScaler")(lambda m, call: LossScaler())

@@ -1,0 +1,198 @@
+"""An evaluation's events to the record of its training loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from analyzer.python.evaluation import after_the_end
+from analyzer.python.interpreter.machine import Machine
+from analyzer.python.runtime.events import Event
+from analyzer.python.runtime.objects import is_none, scalar
+from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas, shared_rows
+from analyzer.python.training.counting import Shape
+from analyzer.python.training.lightning import trainer_shape
+from analyzer.python.training.models.accelerate import Accumulating, Prepared
+from analyzer.python.training.models.deepspeed import Initialized
+from analyzer.python.training.models.distributed import Joined, Spawned
+from analyzer.python.training.models.lightning import Fitted
+from analyzer.python.training.nest import Nest, Unfollowed, find_nests, is_prepared, method_call
+from analyzer.python.training.outputs import Outputs
+from analyzer.python.training.record import DeepSpeedSizes, Library, Training
+from analyzer.python.training.rehearsal import Rehearsal
+from analyzer.python.training.rows import Resolver
+from analyzer.python.training.schedules import find_schedules
+from analyzer.python.training.shapes import fit_shape
+from analyzer.values import Value
+
+_MOST_LOOPS = 6
+
+
+def read_training(m: Machine) -> Training | None:
+    """None if no loop was seen to train."""
+    events = list(m.events)
+    loops: list[Nest | Event] = [*(event for event in events if isinstance(event.what, Fitted)), *find_nests(events)]
+    if not loops:
+        return None
+    found = [_read(m, events, loop) for loop in loops[:_MOST_LOOPS]]
+    paths = {tuple(map(id, (one.loops[-1] if isinstance(one, Nest) else one).conditions)) for one in loops}
+    return _joined(found, is_whole=len(found) == len(loops), are_alternatives=len(paths) == len(loops))
+
+
+def _read(m: Machine, events: Sequence[Event], loop: Nest | Event) -> Training:
+    update = loop.first_update.event if isinstance(loop, Nest) else loop
+    before = events[: next(index for index, event in enumerate(events) if event is update)]
+    start = _start(m, before, update)
+
+    def read() -> Training:
+        if isinstance(loop, Nest):
+            return _own_loop(m, before, events, loop, start)
+        assert isinstance(loop.what, Fitted)
+        return _trainer(m, before, loop.what, start)
+
+    try:
+        # The project's `__len__` methods are evaluated as the record is made.
+        return after_the_end(m, read) or replace(start, obstacle="it is past the limit on steps or depth")
+    except Unfollowed as obstacle:
+        return replace(start, obstacle=str(obstacle))
+
+
+def _start(m: Machine, before: Sequence[Event], update: Event) -> Training:
+    """The library and the processes."""
+    # What another branch starts says nothing of this one.
+    opposites = {id(one.operands[0]) for one in update.conditions if one.operation == "not"}
+    on_path = [event.what for event in before if opposites.isdisjoint(map(id, event.conditions))]
+    spawned = [what.layout for what in on_path if isinstance(what, Spawned)]
+    kinds = {type(what) for what in on_path}
+    library = Library.PYTORCH
+    if isinstance(update.what, Fitted):
+        library = Library.LIGHTNING
+    elif Initialized in kinds or Prepared in kinds:
+        library = Library.ACCELERATE if Prepared in kinds else Library.DEEPSPEED
+    elif Joined in kinds and any("fabric" in name for name in map(str.lower, m.imports.names)):
+        library = Library.FABRIC
+    layout = spawned[-1] if spawned else m.invocation.layout
+    return Training(span=update.span, library=library, layout=layout, starts_processes=bool(spawned))
+
+
+def _resolved(shape: Shape, resolver: Resolver) -> Shape:
+    length, epochs = (None if one is None else resolver.resolve(one) for one in (shape.length, shape.epochs))
+    limits = tuple(limit._replace(at=resolver.resolve(limit.at)) for limit in shape.limits)
+    return Shape(shape.cadence, resolver.resolve(shape.period), length, epochs, limits)
+
+
+def _fed(m: Machine, before: Sequence[Event], start: Training, feed: Feed, resolver: Resolver) -> Training:
+    loader, passes, layout = feed.loader, feed.batches_per_iteration, start.layout
+    is_data_parallel = layout.visible_gpus.data != 1 and any(method_call(event, "DataParallel") for event in before)
+    return replace(
+        start,
+        layout=layout._replace(world_size=resolver.resolve(layout.world_size)),
+        replicas=resolver.resolve(replicas(m, before, loader, layout.world_size)),
+        batch_size=resolver.resolve(feed.batch_size),
+        batches_per_iteration=None if passes is None else resolver.resolve(passes),
+        split_by=feed.split_by or ("DataParallel" if is_data_parallel else ""),
+        loader_span=loader.span if loader else None,
+        rows=resolver.resolve(loader.rows) if loader else None,
+    )
+
+
+def _trainer(m: Machine, before: Sequence[Event], fitted: Fitted, start: Training) -> Training:
+    loaders = list(loaders_in(fitted.loader, depth=1))
+    if len({(one.batch_size.data, one.batch_size.known) for one in loaders}) == 1:
+        feed, batches = Feed(loaders[0].batch_size, loaders[0]), m.length(fitted.loader)
+    else:
+        batches = Value.unknown(*scalar(fitted.loader).needs or ["the loader that train_dataloader() returns"])
+        feed = Feed(batches)
+    if fitted.arguments.text(None, "strategy") == "dp":
+        feed = feed._replace(split_by="DataParallel")
+    resolver = Resolver(m, feed.loader)
+    shape = _resolved(trainer_shape(fitted, batches), resolver)
+    return replace(_fed(m, before, start, feed, resolver), shape=shape, has_epochs=True)
+
+
+def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest: Nest, start: Training) -> Training:
+    fitted, feed = fit_shape(nest), find_feed(nest)
+    engine = next((event.what for event in reversed(before) if isinstance(event.what, Initialized)), None)
+    if engine and feed.loader is None and not feed.batch_size.known:
+        feed = feed._replace(batch_size=engine.sizes.micro_batch)
+    resolver = Resolver(m, feed.loader)
+    rehearsal = Rehearsal(nest, fitted.numbers, length=5, epochs=3, records=True)
+    outputs = Outputs(m, nest, rehearsal, resolver.resolve)
+    schedules = (
+        one._replace(length=resolver.resolve(one.length), warmup=resolver.resolve(one.warmup))
+        for one in find_schedules(m, events, nest, rehearsal)
+    )
+    sizes = None
+    if engine:
+        batch = None if is_none(engine.written.batch) else resolver.resolve(engine.written.batch)
+        sizes = DeepSpeedSizes(batch, *map(resolver.resolve, engine.sizes[1:]))
+    return replace(
+        _fed(m, before, start, feed, resolver),
+        shape=_resolved(_under_accelerate(before, nest, feed, fitted.shape), resolver),
+        has_epochs=fitted.has_epochs,
+        checkpoints=tuple(outputs.checkpoints(fitted.shape.period)),
+        schedules=tuple(schedules),
+        messages=outputs.messages(events),
+        bars=tuple(outputs.bars(events)),
+        shared_rows=shared_rows(m, events, nest, feed.loader),
+        deepspeed=sizes,
+    )
+
+
+def _under_accelerate(before: Sequence[Event], nest: Nest, feed: Feed, shape: Shape) -> Shape:
+    """Where the loop leaves open whether the Accelerator's accumulation holds, the sums are unknown."""
+    accelerator = next((event.what.accelerator for event in before if isinstance(event.what, Prepared)), None)
+    if accelerator is None or accelerator.accumulation.data == 1:
+        return shape
+    if not any(isinstance(event.what, Accumulating) for event in nest.events):
+        if accelerator.uses_deepspeed and shape.period.data != accelerator.accumulation.data:
+            return shape._replace(period=Value.unknown("whether DeepSpeed accumulates gradients by itself"))
+        return shape
+    if feed.batches_per_iteration is not None and nest.first_update.event.loops == nest.loops:
+        raise Unfollowed("accumulate() is entered several times for each step of the optimizer")
+    if not accelerator.uses_deepspeed and not is_prepared(before, nest.first_update.optimizer):
+        return shape._replace(period=Value.unknown("whether the optimizer is one that the Accelerator has prepared"))
+    if (
+        feed.loader
+        and feed.loader.is_prepared
+        and feed.loader is not nest.loops[-1].iterable
+        and shape.length is not None
+    ):
+        # Each end of the loader brings an update, wherever in the loop it falls.
+        return shape._replace(length=Value.unknown("where the loader's ends fall among the iterations"))
+    return shape
+
+
+def _signature(training: Training) -> tuple[object, ...]:
+    passes = training.batches_per_iteration
+    values = (training.layout.world_size, training.replicas, training.batch_size, training.shape.period)
+    return (training.obstacle, *(value.data for value in values), 1 if passes is None else passes.data)
+
+
+def _sum_of(value: Value | None) -> object:
+    return None if value is None else value.data if value.known else (value.operation, *map(_sum_of, value.operands))
+
+
+def _course(training: Training) -> tuple[object, ...]:
+    shape = training.shape
+    limits = [(limit.clock, limit.reach, _sum_of(limit.at)) for limit in shape.limits]
+    return training.span, shape.cadence, _sum_of(shape.length), _sum_of(shape.epochs), limits
+
+
+def _joined(found: Sequence[Training], is_whole: bool, are_alternatives: bool) -> Training:
+    """Several loops are stages of one run, or alternatives of which one runs. What they agree on is known."""
+    first = found[0]
+    if len(found) == 1:
+        return first
+    if not is_whole or any(_signature(one) != _signature(first) for one in found):
+        layouts = {one.layout.world_size.data for one in found}
+        layout = first.layout if len(layouts) == 1 else first.layout.unknown("which loop the program runs")
+        obstacle = first.obstacle or "several loops update the weights, with batches that may differ"
+        return Training(
+            span=first.span, library=first.library, layout=layout, starts_processes=len(layouts) > 1, obstacle=obstacle
+        )
+    if are_alternatives and all(_course(one) == _course(first) for one in found):
+        return first
+    unknown = Value.unknown("which of the program's loops run")
+    shape = first.shape._replace(length=unknown, epochs=unknown, limits=())
+    return replace(first, shape=shape, checkpoints=(), schedules=(), messages=(), bars=(), shared_rows=None)

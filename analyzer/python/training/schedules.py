@@ -1,0 +1,107 @@
+"""The learning-rate schedules that a loop steps, and how often it steps them.
+
+From transformers/optimization.py, diffusers/optimization.py and torch/optim/lr_scheduler.py.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from analyzer.python.runtime.events import Event
+from analyzer.python.runtime.objects import Call, Unknown, is_none
+from analyzer.python.terms import apply, constant
+from analyzer.python.training.counting import Clock
+from analyzer.python.training.models.accelerate import Prepared
+from analyzer.python.training.nest import Nest, is_prepared, method_call
+from analyzer.python.training.record import Decay, Schedule
+from analyzer.python.training.rehearsal import Rehearsal, holds
+from analyzer.source import Span
+from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.python.interpreter.machine import Machine
+
+_BY_NAME = {"linear": Decay.LINEAR, "polynomial": Decay.LINEAR, "cosine": Decay.COSINE}
+_NO_WARMUP = constant(0)
+
+
+class _Sized(NamedTuple):
+    decay: Decay
+    length: Value
+    warmup: Value
+    # The position and the keyword of the argument that gives the length.
+    position: int
+    keyword: str
+
+
+def _sized(name: str, call: Call) -> _Sized | None:
+    if name == "CosineAnnealingLR":
+        return _Sized(Decay.COSINE, call.value(1, "T_max"), _NO_WARMUP, 1, "T_max")
+    if name == "PolynomialLR":
+        return _Sized(Decay.LINEAR, call.value(1, "total_iters"), _NO_WARMUP, 1, "total_iters")
+    if name == "OneCycleLR":
+        total, epochs, steps = call.value(2, "total_steps"), call.value(3, "epochs"), call.value(4, "steps_per_epoch")
+        if not is_none(total):
+            return _Sized(Decay.ONE_CYCLE, total, _NO_WARMUP, 2, "total_steps")
+        is_given = not is_none(epochs) and not is_none(steps)
+        return (
+            _Sized(Decay.ONE_CYCLE, apply("×", epochs, steps), _NO_WARMUP, 4, "steps_per_epoch") if is_given else None
+        )
+    kind, first = name.removeprefix("get_").removesuffix("_schedule_with_warmup").removesuffix("_decay"), 1
+    if name == "get_scheduler":
+        kind, first = call.text(0, "name") or "", 2
+    elif call.value(3, "num_cycles", constant(0.5)).data != 0.5 and kind == "cosine":
+        return None
+    if kind not in _BY_NAME:
+        return None
+    length, warmup = call.value(first + 1, "num_training_steps"), call.value(first, "num_warmup_steps")
+    return _Sized(_BY_NAME[kind], length, _NO_WARMUP if is_none(warmup) else warmup, first + 1, "num_training_steps")
+
+
+def _argument_span(m: Machine, made_at: Span, sized: _Sized) -> Span:
+    for code in (module.scope.code for module in m.imports.loaded if module.path == made_at.path):
+        for node in ast.walk(code.tree):
+            if isinstance(node, ast.Call) and node.lineno <= made_at.line and code.span(node) == made_at:
+                named = [keyword for keyword in node.keywords if keyword.arg == sized.keyword]
+                return next(map(code.span, (*named, *node.args[sized.position : sized.position + 1])), made_at)
+    return made_at
+
+
+def _clock(nest: Nest, rehearsal: Rehearsal, event: Event, conditions: Sequence[Value]) -> Clock | None:
+    """What it is stepped once for."""
+    if event.loops == nest.loops:
+        moments, clocks = rehearsal.iterations, (Clock.UPDATES, Clock.ITERATIONS)
+    elif event.loops == nest.loops[:-1]:
+        moments, clocks = rehearsal.after_epochs, (Clock.EPOCHS, Clock.EPOCHS)
+    else:
+        return None
+    verdicts = [holds(conditions, moment.numbers, nest) for moment in moments]
+    if None in verdicts:
+        return None
+    return next((clock for clock in clocks if rehearsal.done[clock] == verdicts.count(True)), None)
+
+
+def find_schedules(m: Machine, events: Sequence[Event], nest: Nest, rehearsal: Rehearsal) -> Iterator[Schedule]:
+    steps = [(event, called) for event in nest.events if (called := method_call(event, "step"))]
+    accelerator = next((event.what.accelerator for event in events if isinstance(event.what, Prepared)), None)
+    for event, called in steps:
+        made = called.callee.owner
+        if not isinstance(made, Unknown) or made.made_with is None or made.span is None or called.call.things:
+            continue
+        sized = _sized(made.last_name.removesuffix("()"), made.made_with) if made.is_library else None
+        # One that is made anew in the loop restarts, and one that is stepped in several places is hard to count.
+        is_remade = any(isinstance(one.what, type(called)) and one.what.result is made for one in nest.events)
+        if sized is None or is_remade or sum(other.callee is called.callee for _, other in steps) > 1:
+            continue
+        conditions, is_repeated = event.conditions, False
+        if accelerator and is_prepared(events, made):
+            if not accelerator.ties_scheduler.known or not accelerator.splits_batches.known:
+                continue
+            syncs = nest.syncs_before(event) if accelerator.ties_scheduler.data else None
+            conditions = conditions if syncs is None else (*conditions, syncs)
+            is_repeated = bool(accelerator.ties_scheduler.data) and not accelerator.splits_batches.data
+        if clock := _clock(nest, rehearsal, event, conditions):
+            span = _argument_span(m, made.span, sized)
+            yield Schedule(sized.decay, sized.length, sized.warmup, span, event.span, clock, is_repeated)

@@ -1,0 +1,218 @@
+"""Fits a loop's rehearsals to the sums of `counting`: how often it updates the weights, and what ends it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+from analyzer.python.runtime.events import Carried, Event, Loop
+from analyzer.python.runtime.iterators import Cycle, Range
+from analyzer.python.terms import Role, Symbol, apply, constant, symbols
+from analyzer.python.training.assumptions import assume, is_overflow_check, opaque_causes
+from analyzer.python.training.counting import Cadence, Clock, Limit, Phase, Reach, Shape, count
+from analyzer.python.training.nest import Nest, Unfollowed
+from analyzer.python.training.rehearsal import Numbers, Rehearsal, fresh, key_of
+from analyzer.values import Origin, Value
+
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_FAR = 10**9
+_MOST_TRIED = 4
+_CADENCES = tuple(
+    Cadence(phase, flushes, carries)
+    for (flushes, carries), phase in product(((False, False), (True, False), (False, True)), Phase)
+)
+_KINDS_OF_LIMIT = (
+    *((clock, Reach.RUN) for clock in Clock),
+    *product((Clock.UPDATES, Clock.ITERATIONS), (Reach.RUN_AFTER_EPOCH, Reach.EPOCH)),
+)
+ONE = Value(1, Origin.DEFAULT)
+
+
+class Fitted(NamedTuple):
+    shape: Shape
+    has_epochs: bool
+    # With these a rehearsal has a period of 2 if the loop has one, and no limit ends it.
+    numbers: Numbers
+
+
+class _Bound(NamedTuple):
+    """A value with which exits compare a count, and the operands in which it stands."""
+
+    value: Value
+    places: list[Hashable]
+    # Whether it is tested in the innermost loop, and not only between epochs.
+    is_inner: bool
+
+
+def _comparisons(nest: Nest, value: Value, seen: set[int]) -> Iterator[tuple[Value, int]]:
+    """The comparisons of a count with a bound that a condition is made of, with the bound's position."""
+    if value.operation in _COMPARISONS:
+        sides = [nest.counts(operand) for operand in value.operands]
+        if sides.count(True) == 1 and value.operands[sides.index(True)].operation != "mod":
+            yield value, sides.index(False)
+    elif isinstance(value, Symbol) and isinstance(value.subject, Carried) and id(value.subject) not in seen:
+        # A flag such as `done`.
+        seen.add(id(value.subject))
+        yield from _comparisons(nest, value.subject.following, seen)
+    elif value.operation in ("not", "bool", "and", "or", "if"):
+        for operand in value.operands:
+            yield from _comparisons(nest, operand, seen)
+
+
+def _cause(nest: Nest, event: Event) -> list[Value]:
+    """The nearest condition of an exit that a count decides, unless the update rests on it too."""
+    guards = frozenset(map(id, nest.first_update.conditions))
+    return [one for one in event.conditions if nest.counts(one) and id(one) not in guards][-1:]
+
+
+def _bounds(nest: Nest) -> list[_Bound]:
+    tests = [(loop.test, loop is nest.loops[-1]) for loop in nest.loops if loop.test is not None]
+    tests += [(cause, nest.is_in_step_loop(event)) for event in nest.exits for cause in _cause(nest, event)]
+    found: dict[Hashable, _Bound] = {}
+    for test, is_inner in tests:
+        for comparison, position in _comparisons(nest, test, set()):
+            value = comparison.operands[position]
+            # `max_steps - 1` is written anew in each test.
+            key = (value.data, *map(key_of, value.leaves())) if value.known and value.operands else key_of(value)
+            earlier = found.get(key, _Bound(value, [], False))
+            found[key] = _Bound(value, [*earlier.places, (key_of(comparison), position)], is_inner or earlier.is_inner)
+    return list(found.values())
+
+
+def moduli(nest: Nest, value: Value) -> Iterator[Value]:
+    """The remainders of counts in a condition, as in `(i + 1) % k`."""
+    if value.operation == "mod" and nest.counts(value.operands[0]) and not nest.counts(value.operands[1]):
+        yield value
+    elif not value.known:
+        for operand in value.operands:
+            yield from moduli(nest, operand)
+
+
+def _periods(nest: Nest) -> list[Value]:
+    """What may be the iterations of one update."""
+    conditions = [one for update in nest.updates for one in reversed(update.conditions)]
+    found = [remainder.operands[1] for one in conditions for remainder in moduli(nest, one)]
+    for comparison, position in (pair for one in conditions for pair in _comparisons(nest, one, set())):
+        bound = comparison.operands[position]
+        found.append(bound.operands[0] if bound.operation == "−" and not bound.key else bound)
+    return list({key_of(period): period for period in found}.values())[:_MOST_TRIED]
+
+
+def _total(cadence: Cadence, period: int, length: int, epochs: int, *limits: Limit) -> int | None:
+    total = count(Shape(cadence, constant(period), constant(length), constant(epochs), limits)).total_steps
+    return None if total is None else total.integer
+
+
+def _fit_cadence(nest: Nest, numbers: Numbers) -> tuple[Cadence | None, Value | None]:
+    """The cadence and the period, which is None where every iteration updates."""
+    epochs, lengths = min(2, len(nest.loops)), (6, 7, 8)
+    irregular = None
+    for period in _periods(nest):
+        runs = [Rehearsal(nest, numbers | {key_of(period): 3}, length, epochs) for length in lengths]
+        made = [run.done[Clock.UPDATES] for run in runs]
+        if any(run.is_doubtful for run in runs):
+            continue
+        for cadence in _CADENCES:
+            if made == [_total(cadence, 3, length, epochs) for length in lengths]:
+                return cadence, period
+        if all(abs(updates - length * epochs / 3) <= epochs for updates, length in zip(made, lengths, strict=True)):
+            irregular = period
+    if irregular is not None:
+        return None, irregular
+    run = Rehearsal(nest, numbers, 7, epochs)
+    if run.is_doubtful or run.done[Clock.UPDATES] != 7 * epochs:
+        raise Unfollowed("it is not clear which iterations step the optimizer")
+    return Cadence(), None
+
+
+def _fit_limit(nest: Nest, numbers: Numbers, cadence: Cadence, period: int, bound: _Bound) -> Limit | None:
+    """None for a bound that seems to end nothing, and is tested only between epochs, like a patience."""
+    length, epochs = (7, 3) if len(nest.loops) > 1 else (20, 1)
+    natural = _total(cadence, period, length, epochs)
+    made = {
+        number: Rehearsal(nest, numbers | dict.fromkeys(bound.places, number), length, epochs).done[Clock.UPDATES]
+        for number in (1, 2, 3, 4, 7, 8, 11, 15, 16)
+    }
+    is_between_epochs = not bound.is_inner and all(loop.test is None for loop in nest.loops)
+    if set(made.values()) == {natural} and is_between_epochs and bound.value.known:
+        return None
+    for (clock, reach), offset in product(_KINDS_OF_LIMIT, (0, 1, -1, 2, -2)):
+        has_bitten = False
+        for number in (number for number in made if number + offset > 0):
+            expected = _total(cadence, period, length, epochs, Limit(clock, constant(number + offset), reach))
+            if expected not in (None, made[number]):
+                break
+            has_bitten |= expected not in (None, natural)
+        else:
+            if has_bitten and not _is_resumed(nest):
+                return Limit(clock, _shifted(bound.value, offset), reach)
+    return _unknown_end(nest.first_update.event if not nest.exits else nest.exits[0])
+
+
+def _is_resumed(nest: Nest) -> bool:
+    """Whether a loop surely starts from a count that is not known."""
+    starts = (loop.iterable.start for loop in nest.loops if isinstance(loop.iterable, Range))
+    return any(not fresh(start).known for start in starts)
+
+
+def _unknown_end(event: Event) -> Limit:
+    return Limit(Clock.UPDATES, Value.unknown(f"when the loop around {event.span.path}:{event.span.line} ends"))
+
+
+def _shifted(value: Value, offset: int) -> Value:
+    if value.known and value.number is None:
+        return Value.unknown()
+    if isinstance(value.data, float) and not math.isfinite(value.data):
+        return value
+    if isinstance(value.data, float) and not value.data.is_integer():
+        return Value.unknown("a limit that is a whole number")
+    return apply("+" if offset > 0 else "−", value, constant(abs(offset))) if offset else value
+
+
+def _hidden_ends(nest: Nest) -> Iterator[Limit]:
+    """An exit from the innermost loop that no count decides may still be a limit, kept where it cannot be seen."""
+    for event in filter(nest.is_in_step_loop, nest.exits):
+        causes = [cause for condition in event.conditions[-1:] for cause in opaque_causes(nest, condition)]
+        is_exhausted = any(one.role is Role.EXCEPTION for condition in event.conditions for one in symbols(condition))
+        if is_exhausted and nest.loops[-1].iterable is None:
+            yield Limit(Clock.ITERATIONS_IN_EPOCH, Value.unknown("when the data runs out"))
+        elif not is_exhausted and not all(map(is_overflow_check, causes)):
+            yield _unknown_end(event)
+
+
+def _trips(nest: Nest, loop: Loop) -> Value | None:
+    if loop.trips.data == math.inf or (loop.test is not None and nest.counts(loop.test)):
+        return None
+    iterable = loop.iterable
+    if isinstance(iterable, Range) and not iterable.start.known and (start := fresh(iterable.start)).known:
+        return apply("ceil", apply("÷", apply("−", iterable.stop, start), iterable.step))
+    return loop.trips
+
+
+def _counts_epochs(loop: Loop) -> bool:
+    return loop.iterable is None or isinstance(loop.iterable, Range | Cycle)
+
+
+def fit_shape(nest: Nest) -> Fitted:
+    """Raises Unfollowed."""
+    bounds = _bounds(nest)
+    numbers = assume(nest) | {place: _FAR for bound in bounds for place in bound.places}
+    cadence, period = _fit_cadence(nest, numbers)
+    numbers |= {} if period is None else {key_of(period): 2}
+    limits = list(_hidden_ends(nest))
+    for bound in bounds:
+        if cadence is None:
+            limits.append(_unknown_end(nest.first_update.event))
+        elif limit := _fit_limit(nest, numbers, cadence, 1 if period is None else 2, bound):
+            limits.append(limit)
+    limits = [limit for limit in limits if limit.at.data != math.inf]
+    *outer, inner = nest.loops
+    length, epochs = _trips(nest, inner), _trips(nest, outer[-1]) if outer else constant(1)
+    repeated = [loop for loop in outer[:-1] if loop.trips.data != 1]
+    if outer and (repeated or not _counts_epochs(outer[-1])):
+        place = (repeated or outer)[-1].span
+        length = epochs = Value.unknown(f"what the loop at {place.path}:{place.line} repeats")
+    has_epochs = bool(outer) or not _counts_epochs(inner)
+    return Fitted(Shape(cadence, ONE if period is None else period, length, epochs, tuple(limits)), has_epochs, numbers)
