@@ -23,25 +23,21 @@ from analyzer.pipeline.reading import read_targets
 from analyzer.pipeline.results import result_of
 from analyzer.pipeline.runs import judge_all, log_patterns, runs_in
 from analyzer.pipeline.secrets import credentials_of
+from analyzer.pipeline.shares import Share, in_processes, joined, process_count
 from analyzer.pipeline.targets import Target, stand_in
 from analyzer.result.model import Analysis, CommandLine
 from analyzer.shell.model import Command
-
-# A script with such words and no run may have lost its run to a defect, such as an open quote.
-_LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|verl\.|train\w*\.py|_batch_size"
-_LAUNCH_WORDS += r"|(?:train|finetune)\w*\.(?:sh|slurm|sbatch)"
-
 
 # A further check of each script, such as one that needs a git revision.
 Check = Callable[[Target], Iterable[Finding]]
 
 
 def analyze(
-    request: Request, files: Files, progress: Progress = lambda *_: None, check: Check = lambda _: ()
+    request: Request, files: Files, progress: Progress = lambda *_: None, check: Check | None = None
 ) -> Analysis:
     """Raises InputError for wrong usage. A file that cannot be used is one of the result's problems."""
     analyzer = Analyzer(request, files, progress, check)
-    return analyzer.conclude(analyzer.judge())
+    return analyzer.conclude(analyzer.in_processes() or analyzer.share(analyzer.judge()))
 
 
 def _command_line(command: Command) -> CommandLine:
@@ -49,10 +45,10 @@ def _command_line(command: Command) -> CommandLine:
 
 
 class Analyzer:
-    """`judge` gives the runs, which a what-if may then replace, and `conclude` makes the result of them."""
+    """`judge` gives the runs, which a what-if may replace. `share` freezes them, and `conclude` makes the result."""
 
     def __init__(
-        self, request: Request, tree: Files, progress: Progress = lambda *_: None, check: Check = lambda _: ()
+        self, request: Request, tree: Files, progress: Progress = lambda *_: None, check: Check | None = None
     ) -> None:
         files = Context(tree)
         self._check = check
@@ -67,7 +63,7 @@ class Analyzer:
         # Each with the facts that it was judged by.
         self._runs: list[Run] = []
         self._facts: list[Facts] = []
-        self._found: list[tuple[Finding, int | None]] = []
+        self._found: list[Finding] = []
         self._targets: list[Target] = []
         # The absolute paths of the configs that the scripts name.
         self._named: set[str] = set()
@@ -89,26 +85,73 @@ class Analyzer:
             self.launches.setdefault(target.path, []).extend(commands)
         return self._runs
 
-    def conclude(self, runs: Sequence[Run]) -> Analysis:
-        inputs, guard, targets, self._runs = self._inputs, self._guard, self._targets, list(runs)
-        for index, (run, facts) in enumerate(zip(runs, self._facts, strict=True)):
-            with guard(path := run.launch.workspace.script):
-                self._runs[index] = self._ignores.sift_run(self._with_fixes(run, path), facts)
-                self._found += ((finding, index) for finding in self._runs[index].findings)
-        if not guard.problems and not guard.faults:
-            seen = self._named.union(os.path.abspath(path) for path, _ in inputs.kinds)
-            self._found += ((note, None) for note in self._ignores.idle(seen))
-        commands = [one for target in targets for one in target.script.commands]
-        used = {target.path for target in targets}
+    def share(self, runs: Sequence[Run]) -> Share:
+        results = []
+        for run, facts in zip(runs, self._facts, strict=True):
+            with self._guard(path := run.launch.workspace.script):
+                results.append(result_of(self._ignores.sift_run(self._with_fixes(run, path), facts), self._request))
+        commands = [one for target in self._targets for one in target.script.commands]
+        is_whole = not self._guard.problems and not self._guard.faults
+        return Share(
+            idle_notes=[*self._ignores.idle_directives()] if is_whole else (),
+            paths=[target.path for target in self._targets],
+            commands=[_command_line(one) for launches in self.launches.values() for one in launches],
+            runs=results,
+            findings=self._found,
+            silenced=self._ignores.silenced,
+            problems=self._guard.problems,
+            faults=self._guard.faults,
+            credentials=[*credentials_of([*commands, *(run.launch.command for run in runs)])],
+            named=[*self._named],
+            used=[*self._files.used],
+            needed_ignores=[*self._ignores.needed],
+        )
+
+    def in_processes(self) -> Share | None:
+        """None where there are few inputs, or where one may belong to another, as a log does to a script."""
+        inputs = self._inputs
+        paths = [one.path for one in inputs.scripts] + [one.path for one in inputs.containers]
+        recipes = [one.path for one in inputs.recipes]
+        companions = {*recipes, *(one.path for one in inputs.containers)} - inputs.discovered
+        are_apart = not (companions or inputs.logs or inputs.run_folders or self._check)
+        if not are_apart or process_count(len(paths) + len(recipes)) == 1:
+            return None
+        if not all(path in inputs.discovered or self._files.is_file(path) for path in paths):
+            return None
+        launches = joined([self.share([]), *in_processes(self._share_of, paths, self._progress)])
+        # A recipe that a script names is judged there.
+        named = set(launches.named)
+        alone = [path for path in recipes if os.path.abspath(path) not in named]
+        share = joined([launches, *in_processes(self._share_of, alone, self._progress)])
+        for path in set(share.used):
+            # The files that other processes used must not be written over either.
+            self._files.is_file(path)
+        return share
+
+    def _share_of(self, paths: Sequence[str]) -> Share:
+        found = [path for path in paths if path in self._inputs.discovered]
+        request = self._request._replace(paths=[path for path in paths if path not in found], found=found)
+        analyzer = Analyzer(request, self._files)
+        return analyzer.share(analyzer.judge())
+
+    def conclude(self, share: Share) -> Analysis:
+        inputs, used = self._inputs, set(share.paths)
+        found: list[tuple[Finding, int | None]] = [(finding, None) for finding in share.findings]
+        found += ((finding, index) for index, run in enumerate(share.runs) for finding in run.findings)
+        if not share.problems and not share.faults:
+            self._ignores.needed.update(share.needed_ignores)
+            seen = {*share.named, *(os.path.abspath(path) for path, _ in inputs.kinds)}
+            notes = (*share.idle_notes, *self._ignores.idle_in_configs(seen))
+            found += ((note.finding, None) for note in notes if note.ignore not in self._ignores.needed)
         return Analysis(
             inputs=[(path, kind) for path, kind in inputs.kinds if path in used or path not in inputs.discovered],
-            commands=[_command_line(one) for launches in self.launches.values() for one in launches],
-            runs=[result_of(run, self._request) for run in self._runs],
-            findings=collect(self._found),
-            problems=[*dict.fromkeys(guard.problems)],
-            credentials=frozenset(credentials_of([*commands, *(run.launch.command for run in self._runs)])),
-            faults=guard.faults,
-            ignored=collect((finding, None) for finding in self._ignores.silenced),
+            commands=share.commands,
+            runs=share.runs,
+            findings=collect(found),
+            problems=[*dict.fromkeys(share.problems)],
+            credentials=frozenset(share.credentials),
+            faults=share.faults,
+            ignored=collect((finding, None) for finding in share.silenced),
         )
 
     def _with_fixes(self, run: Run, path: str) -> Run:
@@ -149,6 +192,7 @@ class Analyzer:
         others = (one for one in target.script.commands if id(one) not in judged)
         defects = (defect.finding for command in others for defect in command.defects)
         kept = self._ignores.sift(
-            target.tempered([*target.findings, *defects, *self._check(target)]), self._resolver.of_path(target.path)
+            target.tempered([*target.findings, *defects, *(self._check(target) if self._check else ())]),
+            self._resolver.of_path(target.path),
         )
-        self._found += ((finding, None) for finding in kept)
+        self._found += kept

@@ -35,7 +35,7 @@ class Editing:
             self.analysis = analyze(request, self._draft)
         self._advice = [line for run in self.analysis.runs if run.what_if for line in run.what_if.advice]
 
-    def fix(self, allows_unsafe: bool, check: Check = lambda _: ()) -> None:
+    def fix(self, allows_unsafe: bool, check: Check | None = None) -> None:
         request = without_logs(self._request, self.analysis)
         self._draft, self.fixed = fix(request, self._draft, self.analysis, allows_unsafe, check)
         if self.fixed:

@@ -39,7 +39,7 @@ def without_logs(request: Request, analysis: Analysis) -> Request:
     return request._replace(paths=[path for path in request.paths if path not in logs], facts=facts)
 
 
-def fix(request: Request, draft: Draft, analysis: Analysis, allows_unsafe: bool, check: Check) -> Fixed:
+def fix(request: Request, draft: Draft, analysis: Analysis, allows_unsafe: bool, check: Check | None) -> Fixed:
     """`analysis` is that of the request on the draft."""
     gone: list[Finding] = []
     for scope in dict.fromkeys(_scopes(analysis, allows_unsafe)):

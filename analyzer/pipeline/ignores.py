@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from analyzer.config.model import Facts, Ignore
 from analyzer.config.resolve import FactResolver
@@ -32,11 +33,18 @@ STRAY_DIRECTIVE = Rule(
 )
 
 
+class IdleNote(NamedTuple):
+    """A note on a directive that has no effect. It is dropped if the ignore turns out to be needed elsewhere."""
+
+    finding: Finding
+    ignore: Ignore | None = None
+
+
 class Ignores:
     def __init__(self, resolver: FactResolver) -> None:
         self._resolver = resolver
         # Those that silenced something, or might have if more had been known.
-        self._needed: set[Ignore] = set()
+        self.needed: set[Ignore] = set()
         self.silenced: list[Finding] = []
 
     def sift(self, findings: Iterable[Finding], facts: Facts) -> list[Finding]:
@@ -44,34 +52,38 @@ class Ignores:
         for finding in findings:
             beside = [one for span, _ in finding.locations[:1] for one in self._resolver.ignores_at(span)]
             silencing = [one for one in (*facts.ignore, *beside) if one.rule == finding.rule.name]
-            self._needed.update(silencing)
+            self.needed.update(silencing)
             (self.silenced if silencing else kept).append(finding)
         return kept
 
     def sift_run(self, run: Run, facts: Facts) -> Run:
-        self._needed.update(one for one in facts.ignore if one.span and not _had_its_chance(one.rule, run))
+        self.needed.update(one for one in facts.ignore if one.span and not _had_its_chance(one.rule, run))
         return run._replace(findings=self.sift(run.findings, facts))
 
-    def idle(self, seen: Collection[str]) -> Iterator[Finding]:
+    def idle_directives(self) -> Iterator[IdleNote]:
+        for one in self._resolver.stranded:
+            advice = ["put the directive right above the launch"]
+            yield from self._note(STRAY_DIRECTIVE.finding("these facts reach no launch", [Location(one.span)], advice))
+        written = (one for directive in self._resolver.own_directives for one in directive.facts.ignore)
+        yield from self._unused(filter(self._is_idle, dict.fromkeys(written)))
+
+    def idle_in_configs(self, seen: Collection[str]) -> Iterator[IdleNote]:
         """`seen` holds the absolute paths of the scripts and recipes that were analyzed."""
-        resolver = self._resolver
-        written = dict.fromkeys(one for directive in resolver.own_directives for one in directive.facts.ignore)
-        notes = [
-            STRAY_DIRECTIVE.finding(
-                "these facts reach no launch", [Location(one.span)], ["put the directive right above the launch"]
-            )
-            for one in resolver.stranded
-        ]
-        notes += (
-            UNUSED_IGNORE.finding(f"no {rule} is found here any more", [Location(span)], ["remove it"], subject=rule)
-            for rule, span in (*filter(self._is_idle, written), *self._idle_in_configs(seen))
-            if span
-        )
-        for note in notes:
-            yield from self.sift([note], resolver.of_path(note.locations[0].span.path))
+        return self._unused(self._idle_in_configs(seen))
+
+    def _unused(self, ignores: Iterable[Ignore]) -> Iterator[IdleNote]:
+        for ignore in ignores:
+            if ignore.span:
+                message = f"no {ignore.rule} is found here any more"
+                note = UNUSED_IGNORE.finding(message, [Location(ignore.span)], ["remove it"], subject=ignore.rule)
+                yield from self._note(note, ignore)
+
+    def _note(self, note: Finding, ignore: Ignore | None = None) -> Iterator[IdleNote]:
+        for kept in self.sift([note], self._resolver.of_path(note.locations[0].span.path)):
+            yield IdleNote(kept, ignore)
 
     def _is_idle(self, ignore: Ignore) -> bool:
-        return ignore not in self._needed and ignore.rule not in (UNUSED_IGNORE.name, STRAY_DIRECTIVE.name)
+        return ignore not in self.needed and ignore.rule not in (UNUSED_IGNORE.name, STRAY_DIRECTIVE.name)
 
     def _idle_in_configs(self, seen: Collection[str]) -> Iterator[Ignore]:
         configs = self._resolver.configs

@@ -44,7 +44,7 @@ def analyze_with_changes(request: Request, draft: Draft, progress: Progress) -> 
             runs[index] = run
         draft = changer.editor.draft
         unwritten += changer.unwritten_sentences()
-    return Changed(analyzer.conclude(runs), draft, [*dict.fromkeys(unwritten)])
+    return Changed(analyzer.conclude(analyzer.share(runs)), draft, [*dict.fromkeys(unwritten)])
 
 
 def _check_keys(changes: Mapping[str, Value], runs: Sequence[Run]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from analyzer import __version__
+from analyzer.diagnosis.job_status import JobStatus
 from analyzer.findings import Fix
 from analyzer.planning.plan import QUANTITIES
 from analyzer.report.common import Options
@@ -80,6 +81,7 @@ def _run(index: int, run: RunResult, options: Options) -> Json:
         "verdict": run.verdict.value,
         "starts": run.starts.value,
         "outcome": run.outcome.value if run.outcome else None,
+        "job": _job(run.job) if run.job else None,
         "plan": _plan(run),
         "observed": {name: _quantity(figure) for name, figure in observed.items()},
         "implied": {name: _implied(figure) for name, figure in run.implied.items()},
@@ -94,6 +96,18 @@ def _run(index: int, run: RunResult, options: Options) -> Json:
             for key, setting in run.settings.items()
         }
     return report
+
+
+def _job(job: JobStatus) -> Json:
+    return {
+        "name": job.name,
+        "state": job.state.value,
+        "cause": job.cause or None,
+        "checkpoint": None if job.is_checkpoint_expected else job.checkpoint,
+        "resumed_at": job.resumed_at,
+        "seconds_left": job.seconds_left,
+        "stopped_early": job.stopped_early,
+    }
 
 
 def _plan(run: RunResult) -> Json:

@@ -30,6 +30,8 @@ _MOST_OTHER_TOTALS = 3
 
 def _source(origin: Origin, span: Span | None) -> str:
     place = f"{span.path}:{span.line}" if span else ""
+    if origin is Origin.OBSERVED and span:
+        return f"from {place}"
     return place if origin is Origin.DECLARED else ", ".join(filter(None, (_ORIGINS[origin], place)))
 
 

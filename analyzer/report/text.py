@@ -8,6 +8,7 @@ from analyzer.diagnosis.model import Outcome, Verdict
 from analyzer.findings import Finding, Severity
 from analyzer.report.common import Options, fixable, summary
 from analyzer.report.excerpts import place_name, write_finding
+from analyzer.report.jobs import are_many_jobs, write_jobs
 from analyzer.report.overview import write_coverage, write_overview
 from analyzer.report.page import Page
 from analyzer.report.pictures import draw_step, draw_time_line
@@ -35,6 +36,10 @@ def render(analysis: Analysis, options: Options) -> str:
 
 def _write_analysis(page: Page, analysis: Analysis, options: Options) -> None:
     runs = analysis.runs
+    if are_many_jobs(runs) and not (options.show_plan or options.show_settings or any(run.what_if for run in runs)):
+        write_overview(page, [one.finding for one in analysis.findings if one.run is None or not runs[one.run].job])
+        write_jobs(page, analysis, shows_table=not options.quiet)
+        return
     are_many = len({run.path for run in runs}) > 1 or sum(kind == "script" for _, kind in analysis.inputs) > 1
     shows_all = options.show_plan or options.show_settings or not (are_many or options.quiet)
     detailed: dict[int | None, list[Finding]] = {
@@ -49,7 +54,7 @@ def _write_analysis(page: Page, analysis: Analysis, options: Options) -> None:
         write_overview(page, others)
     for index, run in enumerate(runs):
         if index in detailed:
-            _write_run(page, run, detailed[index], options, has_pictures=len(runs) <= _MOST_DRAWN)
+            _write_run(page, run, detailed[index], options, len(runs))
     if len(detailed) == len(runs) == 1:
         return
     page.gap()
@@ -67,8 +72,8 @@ def _write_findings(page: Page, findings: Sequence[Finding]) -> None:
         write_finding(page, finding)
 
 
-def _write_run(page: Page, run: RunResult, findings: Sequence[Finding], options: Options, has_pictures: bool) -> None:
-    _write_heading(page, run)
+def _write_run(page: Page, run: RunResult, findings: Sequence[Finding], options: Options, run_count: int) -> None:
+    _write_heading(page, run, has_siblings=run_count > 1)
     sentence, colour = answer(run, findings)
     page.paragraph([], sentence, f"bold {colour}".strip())
     # A run that was stopped from outside has only a warning for its cause.
@@ -79,7 +84,7 @@ def _write_run(page: Page, run: RunResult, findings: Sequence[Finding], options:
         write_what_if(page, run, run.what_if)
     else:
         write_plan(page, run)
-    if has_pictures and run.verdict not in (Verdict.FAILS, Verdict.MISMATCH):
+    if run_count <= _MOST_DRAWN and run.verdict not in (Verdict.FAILS, Verdict.MISMATCH):
         draw_step(page, run)
         draw_time_line(page, run)
     if options.show_settings:
@@ -90,12 +95,14 @@ def _write_run(page: Page, run: RunResult, findings: Sequence[Finding], options:
     page.paragraph([], coverage(run), "dim")
 
 
-def _write_heading(page: Page, run: RunResult) -> None:
+def _write_heading(page: Page, run: RunResult, has_siblings: bool) -> None:
     page.gap()
     if run.input is Input.SCRIPT:
         command = " ".join(dict.fromkeys((run.launcher, run.program)))
         page.paragraph([(place_name(run.span), "bold"), "  "], command)
     else:
         page.line((run.path, "bold"))
+    if run.job and run.job.name != run.path and has_siblings:
+        page.paragraph([], run.job.name, "bold")
     page.paragraph([], run.description, "dim")
     page.gap()

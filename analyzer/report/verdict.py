@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from analyzer.diagnosis.model import Outcome, Starts, Verdict
-from analyzer.diagnosis.wording import duration
 from analyzer.findings import Finding, Severity, listed
+from analyzer.report.jobs import files_read, progress_sentence
 from analyzer.result.run import Input, RunResult
 from analyzer.values import counted
 
@@ -24,7 +24,7 @@ def answer(run: RunResult, findings: Sequence[Finding]) -> Answer:
         return Answer(f"This launch {stops} before training.", "red")
     if run.outcome is None:
         return _before_launch(run, findings, has_errors)
-    progress, agreement = _progress(run), _agreement(run)
+    progress, agreement = progress_sentence(run.job) if run.job else "", _agreement(run)
     if run.outcome is Outcome.CRASHED:
         return Answer(f"{progress} {agreement}".strip(), "red" if has_errors else "yellow")
     colour = {Verdict.MISMATCH: "yellow", Verdict.CONSISTENT: "green"}.get(run.verdict, "")
@@ -72,20 +72,10 @@ def _agreement(run: RunResult) -> str:
     return "" if run.outcome is Outcome.CRASHED else f"The log holds no number to compare with {source}."
 
 
-def _progress(run: RunResult) -> str:
-    step, total = run.observed["last_step"].integer, run.observed["total_steps"].integer
-    place = f"step {step} of {total}" if total else f"step {step}"
-    if run.outcome is Outcome.CRASHED:
-        return f"The run died after {place}." if step else "The run died."
-    if run.outcome is Outcome.FINISHED:
-        return "The run finished."
-    if step and run.pace:
-        return f"At {place}, about {duration(run.pace.seconds_left)} left."
-    return f"The log ends at {place}." if step else "The log shows no step, and no end."
-
-
 def coverage(run: RunResult) -> str:
     """What was checked and what was not, so that a clean result claims no more than it has earned."""
+    if run.input is Input.LOG and run.job and run.job.records:
+        return f"{files_read(run)} Not checked: the launch, whose script would be compared with them."
     if run.input is Input.LOG:
         return "Checked: the log alone. Not checked: the launch, whose script would be compared with the log."
     checked, unchecked = listed(_checked(run)), "; ".join(_unchecked(run))
