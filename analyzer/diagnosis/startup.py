@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from analyzer.diagnosis.stated_releases import is_ruled_out
 from analyzer.diagnosis.wording import name_edits, name_effects, name_eras, setting_name
+from analyzer.engine.own_code import is_own
 from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.engine.suggest import identity, lifting_era, suggest
 from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule, Severity, Suggested, listed
@@ -163,10 +164,10 @@ def _finding(prediction: Prediction, failure: Failure, is_error: bool, always: s
         premises = [*failure.premises, *(launch.premises if _rests_on_layout(failure) else ()), *_assumed(failure)]
         if launch.command.branches:
             premises.append("that the script takes this branch")
-        if not is_fixed:
+        if not is_fixed and not is_own(prediction.setup, failure):
             premises.insert(0, f"stock {prediction.framework.title} code")
         return finding.extended(help=[f"assuming {listed(dict.fromkeys(premises))}"] if premises else ())
-    if is_fixed or failure.absence:
+    if is_fixed or failure.absence or is_own(prediction.setup, failure):
         return finding
     if not _is_checked(prediction):
         return finding.extended(help=["this release's source was not checked, so it may behave otherwise"])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from analyzer.engine.own_code import own_findings
 from analyzer.frameworks.registry import BY_NAME, COMMANDS, REGISTRY, load
 from analyzer.frameworks.unrecognised import LONE_LOG, UNRECOGNISED
 from analyzer.launch.model import Launch, Layout
@@ -92,6 +93,7 @@ def read_setup(
     if not recognition.match or not _extends(framework, recognition.framework):
         # Only the log says what this is, so the settings come from somewhere other than the command.
         setup = replace(setup, settings=_with_gaps(setup.settings, setup.settings.gaps or ("the entry script",)))
+    setup = replace(setup, findings=(*setup.findings, *own_findings(setup)))
     if launch.is_excerpt:
         setup = replace(setup, doubt=Doubt("an excerpt may leave out the setting that explains it"))
     return framework, setup
