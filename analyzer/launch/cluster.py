@@ -71,7 +71,11 @@ def check_cluster(launch: Launch, rendezvous: Rendezvous) -> Launch:
         return launch
     launch = _check_gpu_variable(launch, job)
     if job.under_srun:
-        finding = _crowded(launch, job) or _miscounted(launch, job, rendezvous) or _same_rank(launch, job, rendezvous)
+        finding = (
+            _several_per_node(launch, job)
+            or _miscounted(launch, job, rendezvous)
+            or _same_rank(launch, job, rendezvous)
+        )
     else:
         finding = _without_srun(launch, job, rendezvous)
     return launch.noting(finding) if finding else launch
@@ -96,15 +100,21 @@ def _place(launch: Launch, value: Value, label: str) -> list[Location]:
     return locate(value, label) or [Location(launch.command.span, label)]
 
 
-def _is_farm(launch: Launch) -> bool:
+def _has_independent_tasks(launch: Launch) -> bool:
     """Whether each task is given work of its own."""
     return launch.layout.nodes.data == 1 and any(word.variables & _TASK_VARIABLES for word in launch.command.words)
 
 
-def _crowded(launch: Launch, job: Job) -> Finding | None:
+def _several_per_node(launch: Launch, job: Job) -> Finding | None:
     tasks, layout = job.tasks_per_node.integer, launch.layout
     # Each task may stand for a node of its own.
-    if tasks is None or tasks < 2 or not layout.nodes.known or _is_farm(launch) or layout.nodes.data == job.tasks.data:
+    if (
+        tasks is None
+        or tasks < 2
+        or not layout.nodes.known
+        or _has_independent_tasks(launch)
+        or layout.nodes.data == job.tasks.data
+    ):
         return None
     each = layout.gpus_per_node
     total = f", which makes {each * tasks} processes where {each} are meant" if (each.integer or 0) > 1 else ""
@@ -118,11 +128,16 @@ def _crowded(launch: Launch, job: Job) -> Finding | None:
 
 def _miscounted(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | None:
     nodes, tasks = launch.layout.nodes, job.tasks.integer
-    if nodes.range is None or tasks is None or nodes.range[0] <= tasks <= nodes.range[1] or _is_farm(launch):
+    if (
+        nodes.range is None
+        or tasks is None
+        or nodes.range[0] <= tasks <= nodes.range[1]
+        or _has_independent_tasks(launch)
+    ):
         return None
     if tasks > nodes.range[1]:
         outcome = "each node trains alone" if nodes.data == 1 else "the other nodes never join"
-    elif _may_have_company(launch, job) or not locate(job.tasks):
+    elif _may_start_elsewhere(launch, job) or not locate(job.tasks):
         return None
     else:
         outcome = "it waits for nodes that never start"
@@ -137,7 +152,7 @@ def _miscounted(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | N
     )
 
 
-def _may_have_company(launch: Launch, job: Job) -> bool:
+def _may_start_elsewhere(launch: Launch, job: Job) -> bool:
     """Whether other commands may start the other nodes."""
     return job.script_is_copied or launch.command.background
 
@@ -173,7 +188,7 @@ def _expands_in_task(command: Command, srun: Wrapper) -> bool:
 
 def _without_srun(launch: Launch, job: Job, rendezvous: Rendezvous) -> Finding | None:
     nodes, allocated = launch.layout.nodes, job.nodes.integer
-    if nodes.range is None or _may_have_company(launch, job):
+    if nodes.range is None or _may_start_elsewhere(launch, job):
         return None
     # A job of one node that is told its rank from outside is submitted once for each node.
     submitted_apart = allocated == 1 and rendezvous.rank is not None and rendezvous.rank.origin is not Origin.DEFAULT

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from analyzer.errors import nearest_names
-from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, locate
+from analyzer.findings import Edit, Example, Failure, Finding, Fix, Location, Rule, Severity, locate
 from analyzer.launch.model import Launch
 from analyzer.shell.model import Command, Word
 from analyzer.shell.tools.gpus import gpu_ids
@@ -98,7 +98,15 @@ def check_variable(launch: Launch) -> Iterator[Finding]:
         places = [Location(word.span, "has no effect"), Location(command.span, "sees every GPU")]
         listed, started = len(device_ids(word.value()) or ()), launch.layout.gpus_per_node.integer or 0
         fewer = [f"then start at most {listed} processes, not {started}"] if started > listed else []
-        yield GPU_LIST_IGNORED.finding(message, places, [advice, *fewer], subject=name)
+        fixes = [] if fewer or name != VARIABLE else _exporting(word)
+        yield GPU_LIST_IGNORED.finding(message, places, [advice, *fewer], subject=name, fixes=fixes)
+
+
+def _exporting(assignment: Word) -> list[Fix]:
+    span = assignment.span
+    is_alone = span.text.strip() == span.text[span.column - 1 : span.end_column - 1]
+    start = span._replace(end_line=span.line, end_column=span.column)
+    return [Fix("export it", (Edit(start, "export "),), is_safe=True)] if is_alone else []
 
 
 def _resembles_variable(name: str) -> bool:

@@ -109,7 +109,7 @@ def _run_key(launch: Launch, remote: bool) -> Hashable:
     command = launch.command
     if not _spans_nodes(launch) and not _ranks(launch):
         return None
-    if meeting := _meeting(launch):
+    if meeting := _shared_address(launch):
         return meeting
     apart = _RANK_FLAGS | _PLACE_FLAGS
     options = frozenset((key, str(value)) for key, value in launch.options.given.items() if key not in apart)
@@ -117,7 +117,7 @@ def _run_key(launch: Launch, remote: bool) -> Hashable:
     return launch.launcher, launch.program.text, _shared_arguments(launch), options, surroundings
 
 
-def _meeting(launch: Launch) -> Hashable:
+def _shared_address(launch: Launch) -> Hashable:
     """Processes that meet at one address are one run, even if their other flags differ or a rank is repeated."""
     flags = _program_flags(launch).settings()
     if launch.launcher != "python" or not {"dist_url", "rank"} <= flags.given.keys():
@@ -133,7 +133,7 @@ def _are_one_run(members: Sequence[Launch]) -> bool:
         return True
     ranks = [_ranks(member) for member in members]
     distinct = len({frozenset(rank.items()) for rank in ranks})
-    if distinct > 1 and _meeting(first):
+    if distinct > 1 and _shared_address(first):
         return True
     if distinct < len(members):
         return False
@@ -232,7 +232,7 @@ def _sharing_port(run: Launch, port: Value, holder: Launch) -> Launch:
     places = locate(port) or [Location(run.command.span, f"port {port} by default")]
     if not holder.command.span.shares_line(run.command.span):
         places.append(Location(holder.command.span, "still running"))
-    remark = ", which only newer releases of accelerate get round" if moves_on else ""
+    remark = ", which only newer releases of accelerate avoid by taking the next port" if moves_on else ""
     if _finds_free_port(run, port) is None:
         remark = ", unless torch is 2.12 or later, which takes a free port"
     finding = PORT_IN_USE.finding(

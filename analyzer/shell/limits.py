@@ -12,7 +12,7 @@ MAX_STEPS = 50_000
 # Each later top-level statement gets this many for its loops and calls, until evaluation ends altogether.
 SPARE_STEPS = 2000
 MAX_TOTAL_STEPS = 100_000
-# What it costs to build a value up to a limit, so that a loop cannot do so often.
+# Reaching a limit counts as this many steps, so that a loop cannot spend long reaching it again and again.
 LIMIT_STEPS = 2000
 MAX_VALUE_LENGTH = 250_000
 MAX_WORDS = 10_000

@@ -24,7 +24,7 @@ class Lineage(NamedTuple):
     needs: tuple[str, ...] = ()
     assumed: bool = False
     variables: frozenset[str] = frozenset()
-    # Its holes stand for variables that are never set, which a test takes to be empty.
+    # Whether its unknown parts are variables that the script never sets. A test takes those to be empty.
     unset: bool = False
 
 
@@ -47,7 +47,7 @@ class Piece(NamedTuple):
         return Piece(text[start:end], source, first, last, lineage)
 
     def saying(self, text: str, *inputs: Iterable[Piece]) -> Piece:
-        """A text at this place, worked out from the inputs."""
+        """Another text at the same place, which inherits the lineage of the inputs that it was worked out from."""
         lineage = blend([self, *(piece for each in inputs for piece in each)]) if inputs else self.lineage
         return Piece(text, self.source, self.start, self.end, lineage)
 

@@ -28,7 +28,7 @@ MISSING_FILE = Rule(
 )
 
 MAX_PATHS = 40
-_PATH = r"[\w./+@-]*\w\.[A-Za-z]\w{0,7}"
+_PATH = r"[\w./+@-]{0,500}\w\.[A-Za-z]\w{0,7}"
 _CODE = (".py", ".sh", ".bash", ".slurm", ".sbatch")
 _CONFIG = (".yaml", ".yml", ".toml", ".gin", ".jinja", ".j2", ".jsonnet")
 _CONFIG_NAME = r"config|cfg|conf\b|deepspeed|fsdp|hostfile|zero|^cf$|^ds\b|device_map"
@@ -45,18 +45,19 @@ _MAKES = (
 _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
 
 
-def missing_files(command: Command, earlier: Sequence[Command] = ()) -> Iterator[Failure]:
+def missing_files(command: Command, earlier: Iterable[Command] = ()) -> Iterator[Failure]:
     """`earlier` are the commands before this one, which may make files."""
     if not any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
         yield from missing_paths(named_values(command.words), command.workspace, earlier)
 
 
-def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: Sequence[Command]) -> Iterator[Failure]:
+def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: Iterable[Command]) -> Iterator[Failure]:
     named = [one for one in arguments if re.fullmatch(_PATH, one.text) or "hostfile" in one.name][:MAX_PATHS]
     paths = [_from_working_folder(one, workspace) for one in named]
     missing = [one for one in paths if _is_missing(one, workspace)]
     if not missing or HOLE in workspace.cwd:
         return
+    earlier = list(earlier)
     search = PathSearch(workspace, [one.text for one in paths if not os.path.isabs(one.text)])
     for argument in missing:
         if _may_be_joined(argument) and search.repository.ending_in(os.path.normpath(argument.text)):

@@ -43,9 +43,9 @@ def _config_values(launch: Launch) -> Iterator[Argument]:
             yield Argument(key, value.data, value.spans)
 
 
-def _before(command: Command, commands: Sequence[Command]) -> list[Command]:
+def _before(command: Command, commands: Sequence[Command]) -> Iterator[Command]:
     """Leaves out the earlier passes of a loop over the same line."""
-    return list(takewhile(lambda other: other.span != command.span, commands))
+    return takewhile(lambda other: other.span != command.span, commands)
 
 
 def missing_scripts(script: Script) -> Iterator[Finding]:

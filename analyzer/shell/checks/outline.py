@@ -26,7 +26,7 @@ _TRAINING = (
     r"(?i)(?<![a-z])(?:pre)?train(?!ed)|fine_?tun|(?<![a-z])(?:sft|[dp]po|grpo)(?![a-z])|learning[_-]rate|\blr\b"
 )
 _READ = r"\$\{?[#!]?([A-Za-z_]\w*)"
-_SUM = r"\(\(.*?\)\)|\$\[.*?\]|\$\{\w+[\[:].*?\}"
+_SUM = r"\(\(.{0,500}?\)\)|\$\[.{0,500}?\]|\$\{\w+[\[:].{0,500}?\}"
 
 
 def looks_like_training(command: Command) -> bool:
@@ -102,7 +102,9 @@ class Outline:
     @cached_property
     def text(self) -> str:
         """The script with its comments blanked out, so that offsets still hold."""
-        return re.sub(r"(?m)(?<!\S)#(?:[^\n\"']*$|(?<![^\n]#).*)|^[ \t]+#.*", lambda m: " " * len(m[0]), self.code.text)
+        return re.sub(
+            r"(?m)(?<!\S)#(?:[^\n\"']{0,500}$|(?<![^\n]#).*)|^[ \t]+#.*", lambda m: " " * len(m[0]), self.code.text
+        )
 
     @cached_property
     def names_set(self) -> set[str]:

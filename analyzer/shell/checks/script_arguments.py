@@ -42,6 +42,7 @@ def wrong_arguments(outline: Outline) -> Iterator[Finding]:
     numbered = [(one, position) for one in outline.assignments if (position := _position(one)) is not None]
     if len(numbered) < 2 or re.search(r"\bshift\b|\bset +--", outline.text):
         return
+    positions = {position for _, position in numbered}
     first_reader: dict[int, Assignment] = {}
     for assignment, position in numbered:
         earlier = first_reader.get(position)
@@ -52,8 +53,9 @@ def wrong_arguments(outline: Outline) -> Iterator[Finding]:
                 ["count the arguments from $1"],
                 subject=assignment.name,
             )
+        skips_next = position + 1 not in positions and position + 2 in positions
         # Two names for one argument are written next to each other. A slip comes after later arguments, or skips one.
-        is_out_of_order = position < max(first_reader, default=0) or _skips_next(position, numbered)
+        is_out_of_order = position < max(first_reader, default=0) or skips_next
         if earlier and is_out_of_order and _are_unrelated(earlier, assignment, outline):
             yield WRONG_ARGUMENT.finding(
                 f"{assignment.name} and {earlier.name} both read the script's argument {position}",
@@ -64,11 +66,6 @@ def wrong_arguments(outline: Outline) -> Iterator[Finding]:
             return
         if not assignment.statement.is_conditional:
             first_reader.setdefault(position, assignment)
-
-
-def _skips_next(position: int, numbered: list[tuple[Assignment, int]]) -> bool:
-    positions = {number for _, number in numbered}
-    return position + 1 not in positions and position + 2 in positions
 
 
 def _are_unrelated(first: Assignment, second: Assignment, outline: Outline) -> bool:

@@ -28,6 +28,7 @@ VARIABLE_NEVER_SET = Rule(
 )
 
 MAX_NAMES = 20
+MAX_ASSIGNED_NAMES = 500
 # A script that reads this many lower-case variables which it never sets is written to be given them.
 _MANY_INPUTS = 4
 _USUAL_IN_ENVIRONMENT = (
@@ -35,7 +36,9 @@ _USUAL_IN_ENVIRONMENT = (
     r"|PYTHONPATH|LD_\w+|TMPDIR|SCRATCH|WORK|NNODES|NPROC_PER_NODE"
 )
 # These set variables whose names are not written out.
-_SETS_ANY_NAME = r"""\beval\b[^\n]*(?:=|\$\()|\b(?:export|declare|typeset) +(?:-\w+ +)?["']?[$`]|printf -v +"?\$"""
+_SETS_ANY_NAME = (
+    r"""\beval\b[^\n]{0,500}(?:=|\$\()|\b(?:export|declare|typeset) +(?:-\w+ +)?["']?[$`]|printf -v +"?\$"""
+)
 # After a backslash, in single quotes or in a quoted here-document, a name is left to the program or another shell.
 _USE = r"""\\.|(?<![^\s=])'[^']*'|<<-? *["'\\][\s\S]*|\$(?:(?!\d)(\w+)|\{(?!\d)(\w+)\})"""
 _CALLER_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".md", ".yaml", ".yml", ".env", "Makefile", "Dockerfile")
@@ -53,7 +56,7 @@ class _Sign(NamedTuple):
 def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
     uses = _unset_uses(shell, outline)
     lower_case = [name for name in uses if not name.isupper()]
-    for name, use in list(uses.items())[:MAX_NAMES]:
+    for name, use in uses.items():
         sign = _failed_assignment(outline, name, use) or _later_assignment(outline, name) or _twin(outline, name, use)
         if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS:
             sign = _Sign("", f"set it above this line; if the environment supplies it, write ${{{name}:?}}")
@@ -104,7 +107,7 @@ def _unset_uses(shell: Shell, outline: Outline) -> dict[str, Stretch]:
     texts = [outline.text, *(code.text for code in shell.sourced)]
     if shell.missing_settings or any(re.search(_SETS_ANY_NAME, text) for text in texts):
         return {}
-    return {name: at for name, at in uses.items() if not _is_handled(name, texts)}
+    return {name: at for name, at in list(uses.items())[:MAX_NAMES] if not _is_handled(name, texts)}
 
 
 def _set_too_late(outline: Outline) -> dict[str, Assignment]:
@@ -113,7 +116,7 @@ def _set_too_late(outline: Outline) -> dict[str, Assignment]:
     for one in outline.assignments:
         first.setdefault(one.name, one)
     late = {}
-    for name in first.keys() & outline.reaching:
+    for name in [name for name in first if name in outline.reaching][:MAX_ASSIGNED_NAMES]:
         one = first[name]
         before = outline.text[: one.statement.node.at.start]
         if (

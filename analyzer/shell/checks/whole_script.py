@@ -13,6 +13,8 @@ from analyzer.shell.checks.unset_variables import defaults_without_hyphen, unset
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.text import Code
 
+MAX_BAD_SUMS = 20
+
 
 def check_script(shell: Shell, code: Code) -> list[Finding]:
     """Only what changes or stops a training launch is reported. Other mistakes are a shell linter's business."""
@@ -22,7 +24,11 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
     # After a lost quote, the rest is not read as it was meant.
     if (quotes := list(lost_quotes(outline))) or not outline.launches:
         return quotes
-    bad_sums = [finding for finding in shell.bad_sums.values() if outline.reaches_launch(finding.locations[0].span)]
+    bad_sums = [
+        finding
+        for finding in list(shell.bad_sums.values())[:MAX_BAD_SUMS]
+        if outline.reaches_launch(finding.locations[0].span)
+    ]
     findings = [*bad_sums, *sums_run_as_commands(outline), *searches_that_end_the_script(outline)]
     findings += unexpanded_variables(outline)
     # What an excerpt or an unread part leaves out may set or use any variable.

@@ -158,7 +158,7 @@ class _Sum:
 
     def operation(self, left: int | None, symbol: str, level: int) -> int | None:
         def right_side() -> int | None:
-            return self.binary(level + (symbol != "**"))
+            return self.binary(level if symbol == "**" else level + 1)
 
         if symbol not in ("&&", "||"):
             right = self.provided(True, right_side)

@@ -17,7 +17,7 @@ from analyzer.shell.syntax.word_parts import BARE, OPERAND, Parameter, split_ope
 from analyzer.shell.text import Code, Piece, Stretch, Text, cut, given, place, string, tested, used_at
 from analyzer.source import HOLE
 
-# How a piece of a word is treated: unquoted as written, quoted, open to splitting, or the gap between two items.
+# How a piece of a word is treated: written without quotes, quoted, split at blanks, or a break between two items.
 WRITTEN, KEPT, SPLIT, BREAK = range(4)
 Chunk = tuple[Piece, int]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from analyzer.shell.expansion.arithmetic import calculate
 from analyzer.shell.expansion.expand import EXPANDER, expand_text, expand_words
@@ -89,8 +90,15 @@ def _assign_list(shell: Shell, name: str, right: Stretch, appends: bool, word: S
     shell.state.variables[name] = Variable(items, word.span, old.flags, vague).flagged("" if is_map else "a")
 
 
-def declare(shell: Shell, command: str, words: list[Stretch]) -> Status:
-    """`export`, `local` and their kin, whose assignments are not split into words."""
+class _Declaration(NamedTuple):
+    # The letters of the attributes that are given and taken away.
+    added: str
+    removed: str
+    # Each name or assignment, with its value where that has been expanded.
+    entries: list[tuple[Stretch, Text | None]]
+
+
+def _read_declaration(shell: Shell, command: str, words: list[Stretch]) -> _Declaration:
     added, removed = DECLARERS[command], ""
     entries: list[tuple[Stretch, Text | None]] = []
     for word in words:
@@ -105,6 +113,12 @@ def declare(shell: Shell, command: str, words: list[Stretch]) -> Status:
                 removed += field.text[1:]
             else:
                 entries.append(as_assignment(field))
+    return _Declaration(added, removed, entries)
+
+
+def declare(shell: Shell, command: str, words: list[Stretch]) -> Status:
+    """`export`, `local` and their kin, whose assignments are not split into words."""
+    added, removed, entries = _read_declaration(shell, command, words)
     if set(added) & set("fFp"):
         return UNKNOWN
     if command == "export" and "n" in added:
@@ -116,19 +130,26 @@ def declare(shell: Shell, command: str, words: list[Stretch]) -> Status:
         if not name.isidentifier():
             shell.state.clean &= HOLE not in name
             continue
-        state = shell.state
-        variable = state.variables.get(name)
-        if is_local and name not in state.hidden:
-            state.hidden = {**state.hidden, name: variable}
-            inherited = variable if variable and value is None and match else Variable()
-            variable = Variable(inherited.items, flags="x" if variable and "x" in variable.flags else "")
-        elif variable is None:
-            variable = Variable() if match or command != "export" else find(shell, name, word.site)
-        state.variables[name] = variable.flagged(added, removed + "rng-")
+        variables = shell.state.variables
+        if is_local and name not in shell.state.hidden:
+            _make_local(shell, name, keeps_value=bool(match) and value is None)
+        elif name not in variables:
+            variables[name] = Variable() if match or command != "export" else find(shell, name, word.site)
+        # A variable becomes read-only, or a reference, only after it has been assigned.
+        variables[name] = variables[name].flagged(added, removed + "rng-")
         if match:
             assign(shell, word, value)
-        state.variables[name] = state.variables[name].flagged("".join(set(added) & set("rn")))
+        shell.state.variables[name] = shell.state.variables[name].flagged("".join(set(added) & set("rn")))
     return SUCCESS
+
+
+def _make_local(shell: Shell, name: str, keeps_value: bool) -> None:
+    """Hides the outer variable. `local A=("${A[@]}" x)` still reads it, so then its value is kept."""
+    state = shell.state
+    outer = state.variables.get(name)
+    state.hidden = {**state.hidden, name: outer}
+    items = outer.items if outer and keeps_value else {}
+    state.variables[name] = Variable(items, flags="x" if outer and "x" in outer.flags else "")
 
 
 def as_assignment(field: Field) -> tuple[Stretch, Text | None]:

@@ -93,7 +93,11 @@ def _run_either(shell: Shell, node: Chain, index: int) -> None:
 
 
 def _choose(shell: Shell, at: Stretch, arms: Sequence[Arm], otherwise: Status = SUCCESS) -> None:
-    """Runs the first arm that holds. If an assumption leads only to `exit`, that was a guard: the assumption goes."""
+    """Runs the first arm that holds.
+
+    If the script exits only because a variable was assumed to be unset, the test was a guard against just that. The
+    arms then run again without the assumption.
+    """
     exits, count = shell.context.exits, len(shell.commands)
     exit_count = len(exits)
     before = shell.snapshot()
@@ -104,11 +108,11 @@ def _choose(shell: Shell, at: Stretch, arms: Sequence[Arm], otherwise: Status = 
             return
         del exits[exit_count:], shell.commands[count:]
         shell.state = before
-        _fill_in(shell, at)
+        _assume_guard_passes(shell, at)
         _walk(shell, at, arms, otherwise, doubting=True)
 
 
-def _fill_in(shell: Shell, guard: Stretch) -> None:
+def _assume_guard_passes(shell: Shell, guard: Stretch) -> None:
     """A guard passes, so the variables that it tests are not empty after all."""
     head = re.split(r"\b(?:then|in|echo)\b", guard.text, maxsplit=1)[0]
     for name in re.findall(r"\$\{?([A-Za-z_]\w*)", head):
@@ -149,12 +153,11 @@ def _walk(shell: Shell, at: Stretch, arms: Sequence[Arm], otherwise: Status, dou
             ends.append(shell.state)
         shell.state = rest
     if number:
-        survivors = len(ends) + shell.state.alive
         ends += [shell.state] if shell.state.alive else []
         shell.state = ends[0] if ends else shell.state
         shell.join(ends[1:], at.site, *dict.fromkeys(needs))
-        # What follows a branch that launched and left belongs to the other branch. A mere guard leaves no trace.
-        if survivors != 1 or not _launched(shell, count, but=shell.state.branches):
+        # If one branch launches and exits, the rest of the script is the other branch, and excludes that launch.
+        if len(ends) != 1 or not _launched(shell, count, but=shell.state.branches):
             shell.state.branches = outer
     return assumed
 

@@ -68,7 +68,7 @@ def _set(shell: Shell, fields: list[Field]) -> Status:
             names.add(rest.pop(0).text)
         state.options = state.options | names if sign == "-" else state.options - names
     if rest:
-        rest = rest[rest[0].text == "--" :]
+        rest = rest[1:] if rest[0].text == "--" else rest
         state.variables[ARGUMENTS] = array([field.pieces for field in rest], any(field.vague for field in rest))
     return SUCCESS
 

@@ -56,7 +56,8 @@ class _Test:
 
     def accept(self, symbol: str) -> bool:
         found = self.symbols[self.position : self.position + 1] == [symbol]
-        self.position += found
+        if found:
+            self.position += 1
         return found
 
     def joined(self, level: int, live: bool, depth: int) -> Status:
@@ -86,8 +87,8 @@ class _Test:
                 raise _InvalidError
             return status
         is_unary = len(ahead) > 1 and bool(_UNARY.fullmatch(ahead[0]))
-        self.position += 1 + is_unary
-        return self.unary(ahead[0] if is_unary else "-n", self.operand(start + is_unary)) if live else UNKNOWN
+        self.position += 2 if is_unary else 1
+        return self.unary(ahead[0] if is_unary else "-n", self.operand(self.position - 1)) if live else UNKNOWN
 
     def unary(self, operator: str, value: Text) -> Status:
         text = tested(value)

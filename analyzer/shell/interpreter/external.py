@@ -128,7 +128,7 @@ def _run_shell(shell: Shell, node: Simple, fields: list[Field]) -> Status | None
     index, letters = 1, ""
     while index < len(fields) and re.match("[-+]", option := fields[index].text):
         letters += "" if option.startswith("--") else option
-        index += 1 + bool(re.fullmatch(r"[-+]\w*[oO]", option))
+        index += 2 if re.fullmatch(r"[-+]\w*[oO]", option) else 1
     rest = fields[index:]
     is_file = bool(rest) and not set(letters) & set("cs")
     if is_file:
@@ -179,7 +179,8 @@ def _record(shell: Shell, node: Simple, fields: list[Field]) -> None:
         )
     )
     shell.jobs_running |= context.background
-    shell.batch += not shell.jobs_running
+    if not shell.jobs_running:
+        shell.batch += 1
 
 
 def variable_word(shell: Shell, name: str, variable: Variable) -> Word | None:

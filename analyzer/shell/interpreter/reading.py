@@ -73,7 +73,7 @@ def mapfile(shell: Shell, fields: list[Field]) -> Status:
     source = shell.state.input if set(options) <= {"t"} else None
     code = Code((written.site.unknown("the input"),) if source is None else source or (written.site,))
     check_count(code.text.count("\n"))
-    lines = [code.cut(*line.span(int("t" in options))) for line in re.finditer(r"(?!\Z)(.*)\n?", code.text)]
+    lines = [code.cut(*line.span(1 if "t" in options else 0)) for line in re.finditer(r"(?!\Z)(.*)\n?", code.text)]
     shell.steps += len(lines) // 8
     name = operands[0].text if operands else "MAPFILE"
     if name.isidentifier():
@@ -96,7 +96,7 @@ def getopts(shell: Shell, fields: list[Field]) -> Status:
             shell.assign(target, (site.unknown("the arguments"),), None)
         return UNKNOWN
     if word == "--" or len(word) < 2 or word[0] != "-":
-        shell.assign("OPTIND", given(str(index + (word == "--"))), None)
+        shell.assign("OPTIND", given(str(index + 1 if word == "--" else index)), None)
         shell.assign(name, given("?"), None)
         return FAILURE._replace(assumed=given_arguments.absent)
     recorded, _, column_text = string(shell.value(_PROGRESS) or ()).partition(" ")

@@ -20,7 +20,7 @@ from analyzer.shell.syntax.nodes import ASSIGNMENT, Simple
 from analyzer.shell.text import Field
 from analyzer.shell.tools.redirects import redirected
 
-# Whatever a defect leaves behind in a statement's text or in its arguments.
+# A quick test for signs of a cut command or of pasted characters, before the slower check for them.
 _SUSPECT = lazy_pattern(r"\\[ \t\r#]|\S\\\n\S|[\xa0\r–—“”‘’]")
 
 

@@ -36,9 +36,9 @@ def run(shell: Shell, node: Node) -> None:
         shell.note_limit(f"{MAX_TOTAL_STEPS:,} evaluation steps in all", node.at.span)
         shell.state.alive = False
         return
-    nests = not isinstance(node, nodes.Block)
+    levels = 0 if isinstance(node, nodes.Block) else 1
     shell.steps += 1
-    shell.depth += nests
+    shell.depth += levels
     try:
         check_nesting(shell.depth)
         _RUNNERS[type(node)](shell, node)
@@ -50,7 +50,7 @@ def run(shell: Shell, node: Node) -> None:
     except RecursionError:
         _skip(shell, Unreadable(node.at, f"{MAX_NESTING} levels of nesting"))
     finally:
-        shell.depth -= nests
+        shell.depth -= levels
 
 
 def _skip(shell: Shell, node: Unreadable) -> None:

@@ -109,7 +109,7 @@ class State:
 
 
 def merge(first: State, second: State, hole: Piece) -> State:
-    """The state after either of two paths. Where they differ, it has the hole."""
+    """The state after either of two paths. What differs between them is unknown, and `hole` stands for it."""
     state = first.copy()
     for name in dict.fromkeys([*first.variables, *second.variables]):
         one, other = first.variables.get(name), second.variables.get(name)
@@ -170,7 +170,7 @@ def _common(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def _merge_texts(first: Text, second: Text, hole: Piece) -> Text:
-    """The words with which both start and end, around the hole."""
+    """Keeps the words with which both texts start and end. What lies between is unknown."""
     one, other = string(first), string(second)
     if one == other:
         return first if HOLE not in one or blend(first).unset == blend(second).unset else (hole.saying(one),)

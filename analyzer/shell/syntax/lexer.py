@@ -54,54 +54,85 @@ class Token(NamedTuple):
 def tokens(text: str, position: int = 0, depth: int = 0) -> Iterator[Token]:
     """The tokens from `position` on. The brackets around a `case` pattern count as keywords."""
     check_nesting(depth)
-    at_command, in_pattern = True, False
-    header, named = "", False
-    documents: list[Token] = []
-    while (start := match_end(_GAP, text, position)) < len(text):
-        if text.startswith("((", start) and (at_command or header == "for") and _is_arithmetic(text, start, depth):
-            position = bracket_end(text, start, depth)
-            yield Token("name" if header else "word", start, position)
-            at_command, header = True, ""
-        elif operator := _OPERATOR.match(text, start):
-            symbol, position = operator[0].lstrip("\r"), operator.end()
-            yield Token("keyword" if in_pattern and symbol in "()" else "operator", start, position, symbol)
-            at_command = True
-            in_pattern = symbol in (";;", ";&", ";;&") or (in_pattern and symbol != ")")
-            if symbol != "\n":
-                header = ""
-            while symbol == "\n" and documents:
-                position = _skip_document(text, position, documents.pop(0))
-        elif (redirect := _REDIRECT.match(text, start)) and not PLACEHOLDER.match(text, start):
-            position = word_end(text, redirect.end(), depth)
-            is_document = redirect[2] in ("<<", "<<-")
-            token = Token(
-                "redirect", start, position, redirect[1] + redirect[2], redirect.end(), [] if is_document else None
-            )
-            if is_document:
-                documents.append(token)
+    lexer = _Lexer(text, position, depth)
+    while (start := match_end(_GAP, text, lexer.position)) < len(text):
+        if token := lexer.sum(start) or lexer.operator(start) or lexer.redirect(start) or lexer.word(start):
             yield token
-        else:
-            element = _ELEMENT_START.match(text, start) if at_command else None
-            position = max(word_end(text, element.end() if element else start, depth), start + 1)
-            word = text[start:position].rstrip("\r")
-            if header and not named:
-                yield Token("name", start, position)
-                named = True
-                at_command = header != "case"
-            elif header and word == "in":
-                yield Token("keyword", start, position, word)
-                at_command = in_pattern = header == "case"
-                header = ""
-            elif at_command and word in _KEYWORDS and (not in_pattern or word == "esac"):
-                yield Token("keyword", start, position, word)
-                header, named, in_pattern = word if word in _HEADERS else "", False, False
-                at_command = not header
-            elif not (at_command and word == "time" and _TIMED_BLOCK.match(text, position)):
-                is_test = at_command and word == "[["
-                if is_test:
-                    position = _test_end(text, position, depth)
-                yield Token("word", start, position)
-                at_command, header = is_test, ""
+            if token.symbol == "\n":
+                lexer.skip_documents()
+
+
+class _Lexer:
+    """Each method reads one kind of token at `start` and moves past it, or gives None."""
+
+    def __init__(self, text: str, position: int, depth: int) -> None:
+        self.text, self.position, self.depth = text, position, depth
+        # Bash finds keywords only where a command may start, and none but `esac` in a `case` pattern.
+        self.at_command, self.in_pattern = True, False
+        # The `for`, `case` or `function` whose head is being read, and whether the name after it has been.
+        self.header, self.has_name = "", False
+        # The here-documents that begin after this line.
+        self.documents: list[Token] = []
+
+    def sum(self, start: int) -> Token | None:
+        may_start = self.at_command or self.header == "for"
+        if not (self.text.startswith("((", start) and may_start and _is_arithmetic(self.text, start, self.depth)):
+            return None
+        self.position = bracket_end(self.text, start, self.depth)
+        kind = "name" if self.header else "word"
+        self.at_command, self.header = True, ""
+        return Token(kind, start, self.position)
+
+    def operator(self, start: int) -> Token | None:
+        if not (match := _OPERATOR.match(self.text, start)):
+            return None
+        symbol, self.position = match[0].lstrip("\r"), match.end()
+        kind = "keyword" if self.in_pattern and symbol in "()" else "operator"
+        self.at_command = True
+        self.in_pattern = symbol in (";;", ";&", ";;&") or (self.in_pattern and symbol != ")")
+        if symbol != "\n":
+            self.header = ""
+        return Token(kind, start, self.position, symbol)
+
+    def redirect(self, start: int) -> Token | None:
+        match = _REDIRECT.match(self.text, start)
+        if not match or PLACEHOLDER.match(self.text, start):
+            return None
+        self.position = word_end(self.text, match.end(), self.depth)
+        is_document = match[2] in ("<<", "<<-")
+        token = Token("redirect", start, self.position, match[1] + match[2], match.end(), [] if is_document else None)
+        if is_document:
+            self.documents.append(token)
+        return token
+
+    def word(self, start: int) -> Token | None:
+        """A word, a name or a keyword. None for the `time` before a block, which changes nothing."""
+        text = self.text
+        element = _ELEMENT_START.match(text, start) if self.at_command else None
+        end = self.position = max(word_end(text, element.end() if element else start, self.depth), start + 1)
+        word = text[start:end].rstrip("\r")
+        if self.header and not self.has_name:
+            self.has_name, self.at_command = True, self.header != "case"
+            return Token("name", start, end)
+        if self.header and word == "in":
+            self.at_command = self.in_pattern = self.header == "case"
+            self.header = ""
+            return Token("keyword", start, end, word)
+        if self.at_command and word in _KEYWORDS and (not self.in_pattern or word == "esac"):
+            self.header, self.has_name, self.in_pattern = word if word in _HEADERS else "", False, False
+            self.at_command = not self.header
+            return Token("keyword", start, end, word)
+        if self.at_command and word == "time" and _TIMED_BLOCK.match(text, end):
+            return None
+        is_test = self.at_command and word == "[["
+        if is_test:
+            self.position = _test_end(text, end, self.depth)
+        self.at_command, self.header = is_test, ""
+        return Token("word", start, self.position)
+
+    def skip_documents(self) -> None:
+        while self.documents:
+            self.position = _skip_document(self.text, self.position, self.documents.pop(0))
 
 
 def match_end(pattern: re.Pattern[str], text: str, position: int) -> int:
@@ -139,7 +170,7 @@ def word_end(text: str, start: int, depth: int = 0) -> int:
 
 def construct_end(text: str, start: int, depth: int = 0, quoted: bool = False) -> int:
     """The end of the escape, the quotation or the bracketed expansion at `start`, or else of that one character."""
-    character, following = text[start], text[start + 1 : start + 2]
+    character = text[start]
     if character == "\\":
         return min(start + 2, len(text))
     if character == "'":
@@ -155,16 +186,18 @@ def construct_end(text: str, start: int, depth: int = 0, quoted: bool = False) -
                 return special.end()
             position = construct_end(text, special.start(), depth, quoted=True)
         raise UnclosedError(start, start + 1)
-    if character == "$":
-        if following == "'" and not quoted:
-            return match_end(_SINGLE_C, text, start)
-        if following in ("{", "[") or (text.startswith("((", start + 1) and _is_arithmetic(text, start + 1, depth)):
-            return bracket_end(text, start + 1, depth + 1)
-        if following == "(":
-            return commands_end(text, start + 2, depth + 1)
-        if following == "$":
-            return start + 2
-    return start + 1
+    return _expansion_end(text, start, depth, quoted) if character == "$" else start + 1
+
+
+def _expansion_end(text: str, start: int, depth: int, quoted: bool) -> int:
+    following = text[start + 1 : start + 2]
+    if following == "'" and not quoted:
+        return match_end(_SINGLE_C, text, start)
+    if following in ("{", "[") or (text.startswith("((", start + 1) and _is_arithmetic(text, start + 1, depth)):
+        return bracket_end(text, start + 1, depth + 1)
+    if following == "(":
+        return commands_end(text, start + 2, depth + 1)
+    return start + 2 if following == "$" else start + 1
 
 
 def bracket_end(text: str, start: int, depth: int = 0) -> int:
@@ -175,7 +208,10 @@ def bracket_end(text: str, start: int, depth: int = 0) -> int:
     level, position = 1, start + 1
     while special := _IN_BRACKETS.search(text, position):
         # Bash does not pair the braces inside `${...}`.
-        level += (special[0] == opener != "{") - (special[0] == closer)
+        if special[0] == closer:
+            level -= 1
+        elif special[0] == opener != "{":
+            level += 1
         if not level:
             return special.end()
         position = construct_end(text, special.start(), depth)
@@ -187,7 +223,7 @@ def commands_end(text: str, start: int, depth: int) -> int:
     level = 1
     for token in tokens(text, start, depth):
         if token.kind == "operator":
-            level += (token.symbol == "(") - (token.symbol == ")")
+            level += {"(": 1, ")": -1}.get(token.symbol, 0)
             if not level:
                 return token.end
     raise UnclosedError(start - 1, start)

@@ -97,7 +97,7 @@ def _read_special(code: Code, start: int, limit: int, mode: int, parts: list[Par
     if character == "\\":
         if following != "\n":
             dropped = bool(following) and (not quoted or following in _ESCAPED[mode])
-            parts += _literals(code.cut(start + dropped, min(end, limit)), True)
+            parts += _literals(code.cut(start + 1 if dropped else start, min(end, limit)), True)
     elif character == "'" or (character == '"' and end == start + 2):
         parts += _literals(code.cut(start + 1, end - 1), True)
     elif character == '"' and following in "<{" and (blank := _QUOTED_PLACEHOLDER.match(text, start + 1, end - 1)):

@@ -49,7 +49,7 @@ def _evaluate(
             left = read(level + 1, depth)
             while pending[-1] in _LEVELS[level]:
                 symbol = pending.pop()
-                right = read(level + (symbol != "^"), depth + 1)
+                right = read(level if symbol == "^" else level + 1, depth + 1)
                 compared = symbol in _COMPARISONS and OPERATIONS[symbol]((left > right) - (left < right), 0)
                 left = operand(str(int(compared))) if symbol in _COMPARISONS else apply(symbol, left, right)
             return left

@@ -167,7 +167,7 @@ def _grep(call: Call) -> str:
     elif not set(options) & set("EP") and call.name != "egrep":
         pattern = basic_to_extended(pattern)
     pattern = f"^(?:{pattern})$" if "x" in options else rf"\b(?:{pattern})\b" if "w" in options else pattern
-    search = matcher(call.shell, "(?i)" * ("i" in options) + pattern, "search", 0, posix=True)
+    search = matcher(call.shell, f"(?i){pattern}" if "i" in options else pattern, "search", 0, posix=True)
     found = [line for line in lines if bool(search(line)) != ("v" in options)]
     call.code = int(not found)
     if "c" in options:
