@@ -1,12 +1,14 @@
 """Looks for input on which `analyze` raises or is slow. It needs atheris: `pip install atheris`.
 
-python tools/fuzz.py shell|grammars|logs SECONDS FOLDER
+python tools/fuzz.py shell|grammars|logs|python SECONDS FOLDER
 
 An input is one byte that picks a case of fixtures/cases, then the text that takes the place of its script, of its last
-Hydra overrides or of its log. Each goes through the target's layer, and some through the whole analysis and two
+Hydra overrides, of its log or of its entry script.
+Each goes through the target's layer, and some through the whole analysis and two
 reports. FOLDER keeps the corpus, and gets one case with its traceback for each place that raised.
 """
 
+import ast
 import io
 import json
 import os
@@ -30,7 +32,7 @@ import atheris
 from analyzer.config.model import Facts, Request
 from analyzer.errors import InputError
 from analyzer.files import DiskFiles, decode
-from analyzer.frameworks.registry import BY_NAME
+from analyzer.frameworks.registry import REGISTRY, load
 from analyzer.logs.scan import scan
 from analyzer.pipeline.analysis import analyze
 from analyzer.report import json as json_report
@@ -43,7 +45,12 @@ from analyzer.shell.model import Word
 from analyzer.shell.script import evaluate
 from analyzer.source import Source
 
-LAYERS = {"shell": "analyzer.shell", "grammars": "analyzer.settings.hydra", "logs": "analyzer.logs"}
+LAYERS = {
+    "shell": "analyzer.shell",
+    "grammars": "analyzer.settings.hydra",
+    "logs": "analyzer.logs",
+    "python": "analyzer.python",
+}
 # One input in so many gets the whole analysis.
 WHOLE_EVERY = 8
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
@@ -54,6 +61,14 @@ OVERRIDES = [
     b"+a.b=[1,{c:'d e'},null]\n~trainer.logger\n++x=range(1,3)\ndata.train_batch_size=${a.b[0]}",
     b"+a=${oc.select:b,${oc.env:HOME,'x'}}\n+b=\\${c}_${.a}\ngroup@pkg=choice(a,b)\n--multirun",
 ]
+EXPRESSIONS = [
+    *["A", "A", "A", "None", "0", "-1", "0.5", "''", "'x'", "[]", "{}", "10**10**10", "float('inf')", "float('nan')"],
+    *["A + B", "A * B", "A % B", "A // B", "A < B", "A in B", "A[B]", "A[B:]", "A(B)", "A(*B)", "A(**B)", "[A, B]"],
+    *["{A: B}", "{A, B}", "A if unknown else B", "A or B", "[A for _ in B]", "lambda *a: A", "not A", "A == B"],
+    *[f"{name}(A)" for name in "len int float str list dict set iter next vars range sorted eval type sum max".split()],  # noqa: SIM905
+    *[f"{name}(A, B)" for name in "getattr isinstance zip enumerate round min map pow divmod range".split()],  # noqa: SIM905
+    *[f"A.{name}(B)" for name in "append update get pop split join format extend index replace".split()],  # noqa: SIM905
+]
 
 
 def cases(target):
@@ -61,8 +76,16 @@ def cases(target):
     for path in sorted(Path("cases").glob("*/case.json")):
         names = [name for name in json.loads(path.read_bytes())["args"] if (path.parent / name).is_file()]
         name = next((name for name in names if name.endswith(".log" if target == "logs" else ".sh")), None)
+        if target == "python":
+            name = next(
+                (one.name for one in path.parent.glob("*.py") if name and one.name in script_of(path, name)), None
+            )
         if name and (target != "grammars" or b"verl." in (path.parent / name).read_bytes()):
             yield path.parent.resolve(), names, name, (path.parent / name).read_bytes()
+
+
+def script_of(case, name):
+    return (case.parent / name).read_text(errors="replace")
 
 
 def seeds(target, text):
@@ -75,12 +98,35 @@ def mutate(data, max_size, seed):
     """Changes a number, or the bytes of one line, so that most of the text still means something."""
     chance = random.Random(seed)
     is_number = chance.random() < 0.3
+    if not is_number and data.startswith((b"import", b"from"), 1):
+        return mutate_python(data, chance)[:max_size]
     places = list(re.compile(rb"\d+" if is_number else rb"[^\r\n]+[\r\n]?").finditer(data, 1))
     if not places or chance.random() < 0.2:
         return atheris.Mutate(data, max_size)
     place = chance.choice(places)
     new = chance.choice(NUMBERS) if is_number else atheris.Mutate(place[0], len(place[0]) + 40)
     return (data[: place.start()] + new + data[place.end() :])[:max_size]
+
+
+def mutate_python(data, chance):
+    """Puts another expression in the place of one, so that the text still parses."""
+    try:
+        tree = ast.parse(data[1:])
+    except (SyntaxError, ValueError):
+        return data[:1] + b"import os\nprint(1)\n"
+    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.expr) and node.lineno == node.end_lineno]
+    if not nodes:
+        return data
+    old, lines = chance.choice(nodes), data[1:].split(b"\n")
+    one, other = (ast.unparse(chance.choice(nodes)) for _ in range(2))
+    new = chance.choice(EXPRESSIONS).replace("A", f"({one})").replace("B", f"({other})").encode()
+    line = lines[old.lineno - 1]
+    lines[old.lineno - 1] = line[: old.col_offset] + new + line[old.end_col_offset :]
+    mutated = b"\n".join(lines)
+    with suppress(SyntaxError, ValueError):
+        ast.parse(mutated)
+        return data[:1] + mutated
+    return data
 
 
 def with_overrides(script, text):
@@ -99,10 +145,13 @@ def instrument(layer):
 
 @cache
 def log_patterns():
-    return [pattern for entry in BY_NAME.values() for pattern in entry.load().log_patterns]
+    return [pattern for one in REGISTRY for pattern in load(one).log_patterns]
 
 
 def read_layer(target, data):
+    if target == "python":
+        # What an entry script does depends on its launch, so each input gets the whole analysis.
+        return
     if target == "shell":
         evaluate(decode("train.sh", data), DiskFiles(confined_to=os.curdir))
     elif target == "logs":
@@ -121,7 +170,7 @@ def fault_of(target, data, names):
     try:
         with suppress(InputError):
             read_layer(target, data)
-        if zlib.crc32(data) % WHOLE_EVERY == 0:
+        if target == "python" or zlib.crc32(data) % WHOLE_EVERY == 0:
             analysis = analyze(Request(names, Facts(), None, True), DiskFiles(confined_to=os.curdir))
             json.dumps(json.loads(json_report.render(analysis, Options())), allow_nan=False)
             text_report.render(analysis, Options(show_settings=True))

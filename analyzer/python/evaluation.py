@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -10,11 +13,16 @@ from analyzer.launch.model import Launch
 from analyzer.python.interpreter.machine import Invocation, Machine
 from analyzer.python.interpreter.paths import OutOfSteps, PathEnded
 from analyzer.python.libraries import FunctionModel
-from analyzer.python.limits import MAX_STEPS
+from analyzer.python.limits import MAX_STEPS, MAX_STEPS_OF_OTHER_WORK
 from analyzer.python.sources import Code, entry_source, parse
 
 # Each level of the program's nesting takes several of ours.
 _PYTHON_DEPTH = 3_000
+_OTHER_WORK = re.compile(
+    r"eval|(?<![a-z])(?:test|gen|vis)(?![a-z])|infer|predict|generat|sampl|demo|serve|convert|export|merge|extract"
+    r"|process|prepare|visuali|plot|chat|download"
+)
+_TRAINING = re.compile(r"train|tun(?:e|ing)|sft|dpo|ppo|grpo|fit|distill")
 Result = TypeVar("Result")
 
 
@@ -42,12 +50,24 @@ def run_launch(launch: Launch, models: Mapping[str, FunctionModel] | None = None
     return run(invocation, parse(source, launch.workspace.files), models)
 
 
+def does_other_work(path: str) -> bool:
+    """Such scripts often share the trainer's parser or config."""
+    *folders, name = path.lower().split(os.sep)
+    is_named_so = _OTHER_WORK.search(name) or not {"eval", "evaluation"}.isdisjoint(folders[-2:])
+    return bool(is_named_so) and not _TRAINING.search(name)
+
+
 def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] | None = None) -> Machine:
     """`models` are added for this evaluation, by exact name."""
     m = Machine(invocation, code)
+    is_other_work = does_other_work(code.source.path)
+    m.step_limit = MAX_STEPS_OF_OTHER_WORK if is_other_work else MAX_STEPS
     m.libraries.added.update(models or {})
     depth = sys.getrecursionlimit()
     sys.setrecursionlimit(max(depth, _PYTHON_DEPTH))
+    # The collector would search all the syntax trees again and again, which takes a third of the time.
+    collects = gc.isenabled()
+    gc.disable()
     try:
         m.reach(m.end, lambda: m.execute(code.tree.body))
     except PathEnded:
@@ -58,6 +78,11 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
         m.note_gap(f"{code.source.path} was followed only in part: it is nested too deeply")
     finally:
         sys.setrecursionlimit(depth)
+        if collects:
+            gc.enable()
+    m.is_cut_short = bool(m.gaps) or is_other_work
+    if is_other_work:
+        m.gaps.clear()
     return m
 
 

@@ -2,6 +2,8 @@
 
 # Statements and calls, for one launch. One call may use four fifths of those that are left.
 MAX_STEPS = 60_000
+# For a script whose name says that it evaluates, converts or serves.
+MAX_STEPS_OF_OTHER_WORK = 1_500
 # For building a network, which seldom decides anything about the run.
 MAX_NETWORK_STEPS = 1_500
 MAX_CALL_DEPTH = 30

@@ -37,6 +37,10 @@ class Code:
         return frozenset(attribute or key for attribute, key in re.findall(pattern, self.source.text))
 
     @cached_property
+    def has_registry(self) -> bool:
+        return "def register" in self.source.text
+
+    @cached_property
     def global_names(self) -> frozenset[str]:
         lists = re.findall(r"(?m)^[ \t]+global ([\w, ]+)", self.source.text)
         return frozenset(name.strip() for names in lists for name in names.split(","))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from typing import TypeVar
@@ -11,7 +10,7 @@ from analyzer.launch.model import Launch
 from analyzer.python import stops, unused
 from analyzer.python.configuration.commands import Parsed
 from analyzer.python.configuration.trainers import ConfigMade, TrainerMade, TrainingStarted
-from analyzer.python.evaluation import after_the_end, run_launch
+from analyzer.python.evaluation import after_the_end, does_other_work, run_launch
 from analyzer.python.interpreter.machine import Machine
 from analyzer.python.program import Call, OwnClass, Program
 from analyzer.python.runtime import objects
@@ -29,10 +28,6 @@ from analyzer.values import Value
 
 What = TypeVar("What")
 _LEARNING_RATE = re.compile(r"(?:^|\.)(?:lr|learning_rate)$")
-# Such scripts often share the trainer's parser or config.
-_OTHER_WORK = re.compile(
-    r"eval|test|infer|predict|gen|sampl|demo|serv|convert|export|merge|extract|process|vis|plot|chat"
-)
 
 
 def summarise(launch: Launch) -> Program | None:
@@ -85,7 +80,7 @@ def _may_train(m: Machine) -> bool:
     """It calls `backward`, or its settings have a learning rate and it is not followed far enough to tell."""
     if any(called.callee.last_name == "backward" for _, called in _events(m, Called)):
         return True
-    is_named_otherwise = _OTHER_WORK.search(os.path.basename(m.imports.main.path or ""))
+    is_named_otherwise = does_other_work(m.imports.main.path or "")
     return not is_named_otherwise and any(_LEARNING_RATE.search(str(key)) for key in m.settings)
 
 

@@ -28,7 +28,7 @@ def findings(m: Machine, parses: Sequence[Parsed]) -> Iterator[Finding]:
         yield from _misread(parsed)
     if len(parses) != 1 or parses[0].parser == "hydra":
         yield from (finding for parsed in parses if parsed.parser == "hydra" for finding in parsed.verdict.findings)
-    elif not m.gaps and not m.stops:
+    elif not m.is_cut_short and not m.stops:
         yield from _dropped(m, parses[0])
         yield from _never_read(m, parses[0])
 

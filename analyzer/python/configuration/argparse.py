@@ -22,7 +22,7 @@ from analyzer.python.libraries.reflection import make_namespace
 from analyzer.python.runtime import merging
 from analyzer.python.runtime.classes import Instance, namespace
 from analyzer.python.runtime.containers import Dict, Sequence, to_document
-from analyzer.python.runtime.events import Stop
+from analyzer.python.runtime.events import GivenUp, Stop
 from analyzer.python.runtime.merging import Maybe
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar, text_of
 from analyzer.python.terms import FALSE, NONE, TRUE, apply, constant
@@ -57,6 +57,7 @@ class Parser(Object):
     def __init__(self, m: Machine, call: Call) -> None:
         # The Options, by their flags. It is open once something that is not followed may have added more.
         self.options = Dict()
+        m.imports.note_container(self.options.entries, is_empty=m.scope.function is None)
         self.defaults = Dict()
         self.commands: Subparsers | None = None
         self.name = "ArgumentParser"
@@ -170,6 +171,9 @@ class Parser(Object):
         overrides = ("error", "_parse_optional", "_get_option_tuples", "_parse_known_args")
         is_changed = self.subclass is not None and any(self.subclass.find(m, name) is not None for name in overrides)
         is_whole = self.options.opened_by is None and not is_changed and not self.reads_files
+        # Code that was not followed to its end may have declared more.
+        is_whole = is_whole and not any(isinstance(event.what, GivenUp) for event in m.events)
+        is_whole = is_whole and not m.imports.may_lack_entries(self.options.entries)
         title = os.path.basename(m.imports.main.path or "")
         schema = Schema(title, tuple(setting for setting, _ in declared), is_whole, not is_strict, self.abbreviations)
         return schema, {id(setting): option for setting, option in declared}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from analyzer.python.configuration.annotations import fields_of, read_annotation
 from analyzer.python.configuration.argparse import Parser
-from analyzer.python.configuration.commands import record_parse, words_of
+from analyzer.python.configuration.commands import as_given, record_parse, words_of
 from analyzer.python.configuration.options import TRUTH, Option
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.classes import namespace
@@ -36,7 +36,7 @@ def _literal_or_text(m: Machine, call: Call) -> Thing:
     word = call.value(0)
     tree = parse_expression(word.data)
     try:
-        return word if tree is None else from_python(ast.literal_eval(tree), "literal", word)
+        return word if tree is None else as_given(from_python(ast.literal_eval(tree), "literal", word), word, word.key)
     except (ValueError, TypeError, RecursionError):
         return Unknown(is_library=True) if isinstance(tree, ast.List | ast.Tuple | ast.Dict) else word
 

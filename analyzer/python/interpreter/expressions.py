@@ -153,7 +153,10 @@ def _sequence(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Thing:
     if isinstance(node, ast.Set):
         distinct = distinct_items(items)
         return Sequence(distinct or (), "set", is_open or distinct is None)
-    return Sequence(items, "list" if isinstance(node, ast.List) else "tuple", is_open)
+    made = Sequence(items, "list" if isinstance(node, ast.List) else "tuple", is_open)
+    if isinstance(node, ast.List) and m.scope.function is None:
+        m.imports.note_container(made.state, not items)
+    return made
 
 
 def _dict(m: Machine, node: ast.Dict) -> Thing:
@@ -165,7 +168,7 @@ def _dict(m: Machine, node: ast.Dict) -> Thing:
         else:
             key = evaluate(m, key_node)
             made.set_item(m, key, evaluate(m, value_node))
-    m.imports.note_literal(made.entries)
+    m.imports.note_container(made.entries, not made.entries)
     return made
 
 

@@ -121,9 +121,9 @@ class Imports:
         self._modules: dict[str, Module | None] = {}
         self._externals: dict[str, Unknown] = {}
         self._waiting: dict[Module, None] = {}
-        # The times at which imported modules were evaluated: what was made then, other modules may add to.
-        self._periods: list[tuple[int, int]] = []
-        self._literals: set[int] = set()
+        # The dicts, lists and parsers that imported modules have made, and that other modules may add to.
+        self._registries: set[int] = set()
+        self._depth = 0
         self._is_completing = False
         self.is_incomplete = False
         # Whether a relative import leads nowhere.
@@ -253,7 +253,7 @@ class Imports:
                 )
             return None
         try:
-            return parse(self._files.read(path), self._files)
+            return parse(self._files.cached(("python text", path), lambda: self._files.read(path)), self._files)
         except (InputError, Unparsable) as error:
             self._m.note_gap(str(error).rstrip("."))
             return None
@@ -263,7 +263,8 @@ class Imports:
         m = self._m
         names = ("conditions", "loops", "contexts", "guards", "handlers", "jumps", "carried", "risks", "heap")
         outer = {name: getattr(m, name) for name in (*names, "stops", "requirements")}
-        is_sure, start = m.is_sure and not m.handlers and not self._is_completing, Slots().born
+        is_sure = m.is_sure and not m.handlers and not self._is_completing
+        self._depth += 1
         m.conditions, m.loops, m.contexts, m.guards, m.handlers = (), (), (), (), ()
         m.jumps, m.carried, m.heap = [], frozenset(), type(m.heap)()
         if not is_sure:
@@ -274,24 +275,17 @@ class Imports:
         except (PathEnded, OutOfSteps, RecursionError):
             self.is_incomplete = True
         finally:
-            self._periods.append((start, Slots().born))
+            self._depth -= 1
             for name, content in outer.items():
                 setattr(m, name, content)
 
-    def note_literal(self, entries: Slots) -> None:
-        if entries:
-            self._literals.add(entries.born)
+    def note_container(self, slots: Slots, is_empty: bool) -> None:
+        if self._depth and (is_empty or self._m.scope.code.has_registry):
+            self._registries.add(slots.born)
 
-    def complete(self, slots: Slots, only_if_filled_later: bool = False) -> bool:
-        """Evaluates the modules that are imported and not yet used, if they may add to this registry.
-
-        Returns whether any was.
-        """
-        if self._is_completing or not any(start < slots.born < end for start, end in self._periods):
-            return False
-        if only_if_filled_later and slots.born in self._literals:
-            return False
-        return self.load_all()
+    def complete(self, slots: Slots) -> bool:
+        """Evaluates the modules that are imported and not yet used, if this is a registry. Returns whether any was."""
+        return slots.born in self._registries and not self._is_completing and self.load_all()
 
     def load_all(self) -> bool:
         """Evaluates every module that is imported. Returns whether any had not been."""
@@ -314,5 +308,4 @@ class Imports:
 
     def may_lack_entries(self, slots: Slots) -> bool:
         """Whether this is a registry to which a module that could not be evaluated may add."""
-        is_shared = any(start < slots.born < end for start, end in self._periods)
-        return is_shared and (self.is_incomplete or self._is_completing) and slots.born not in self._literals
+        return slots.born in self._registries and (self.is_incomplete or self._is_completing)

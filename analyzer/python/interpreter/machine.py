@@ -73,6 +73,7 @@ class Machine(Paths):
         self.settings: dict[str, Value] = {}
         # What was not followed, and why.
         self.gaps: dict[str, Span] = {}
+        self.is_cut_short = False
         self.loop_variables: dict[ast.AST, list[loops.Slot]] = {}
         self._states: dict[object, Any] = {}
 

@@ -158,13 +158,14 @@ def fill(m: Machine, mapping: Dict, call: Call) -> Dict:
 @MODELS.function("dict", "collections.OrderedDict")
 def _dict(m: Machine, call: Call) -> Thing:
     made = fill(m, Dict(), call)
-    m.imports.note_literal(made.entries)
+    m.imports.note_container(made.entries, not made.entries)
     return made
 
 
 @MODELS.function("collections.defaultdict")
 def _defaultdict(m: Machine, call: Call) -> Thing:
     made = fill(m, Dict(), call.rest())
+    m.imports.note_container(made.entries, not made.entries)
     made.factory = None if is_none(call.get(0)) else call.get(0)
     return made
 

@@ -86,10 +86,9 @@ class Sequence(Container):
             self.replace(m, (*known, *more))
 
     def elements(self, m: Machine) -> list[Thing] | None:
-        if not self.content.known:
-            m.imports.complete(self.state)
+        m.imports.complete(self.state)
         m.spend(len(self.content.known) // 50)
-        return None if self.content.is_open else list(self.content.known)
+        return None if self.content.is_open or m.imports.may_lack_entries(self.state) else list(self.content.known)
 
     def length(self, m: Machine) -> Value:
         if (elements := self.elements(m)) is not None:
@@ -145,7 +144,7 @@ class Sequence(Container):
             found = FALSE
             for one in known:
                 found = either(found, m.equal(item, one))
-        return m.unknown() if is_open and found.data is not True else found
+        return m.unknown() if (is_open or m.imports.may_lack_entries(self.state)) and found.data is not True else found
 
     def forget(self, m: Machine, reason: Value) -> list[Thing]:
         known = self.content.known
@@ -274,7 +273,7 @@ class Dict(Container):
         return self.fact(found, "among", *([item] if isinstance(item, Value) else []))
 
     def elements(self, m: Machine) -> list[Thing] | None:
-        m.imports.complete(self.entries, only_if_filled_later=True)
+        m.imports.complete(self.entries)
         if not self.is_exact or m.imports.may_lack_entries(self.entries):
             return None
         self.was_listed = True

@@ -1,0 +1,82 @@
+"""What the project's own parser and checks refuse, and what they silently pass over."""
+
+import pytest
+
+HEAD = """\
+import argparse, os, sys
+parser = argparse.ArgumentParser()
+parser.add_argument("--batch", type=int, default=8)
+parser.add_argument("--mode", default="full")
+parser.add_argument("--bf16", type=bool)
+parser.add_argument("--max_steps", type=int)
+"""
+PARSES = HEAD + "args = parser.parse_args()\nworld = int(os.environ['WORLD_SIZE'])\n"
+LAUNCH = "torchrun --nproc_per_node 3 train.py "
+
+
+def test_an_assert_with_its_numbers_and_the_nearest_values(analyze):
+    files = {"train.py": PARSES + "assert args.batch % world == 0"}
+    finding = analyze(LAUNCH + "--batch 40", files=files).finding("own-check-fails")
+    assert finding["severity"] == "error" and "40 % 3" in finding["message"]
+    assert any("39" in line for line in finding["help"])
+    assert not analyze(LAUNCH + "--batch 39", files=files).rules("error")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if args.mode not in ('full', 'lora'):\n    raise ValueError(args.mode)",
+        "if args.mode == 'lorra':\n    sys.exit('no such mode')",
+        "if args.mode.endswith('rra'):\n    parser.error('no such mode')",
+        "def check(mode):\n    assert mode != 'lorra'\ntry:\n    check(args.mode)\nexcept KeyError:\n    pass",
+    ],
+)
+def test_what_is_surely_reached(analyze, code):
+    finding = analyze(LAUNCH + "--mode lorra", files={"train.py": PARSES + code}).finding("own-check-fails")
+    assert (finding["severity"], finding["locations"][0]["path"]) == ("error", "train.sh")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if os.path.exists('old'):\n    assert args.mode == 'full'",
+        "try:\n    assert args.mode == 'full'\nexcept AssertionError:\n    pass",
+        "if os.path.exists('done'):\n    sys.exit(0)\nassert args.mode == 'full'",
+        "for row in rows():\n    assert args.mode == 'full'",
+        "import elsewhere\nelsewhere.mend(args)\nassert args.mode == 'full'",
+        "assert os.environ.get('TOKEN') or args.mode == 'full'",
+        "def never():\n    assert args.mode == 'full'",
+        "if args.mode == 'lorra':\n    sys.exit(0)",
+    ],
+)
+def test_what_may_not_be_reached(analyze, code):
+    assert "own-check-fails" not in analyze(LAUNCH + "--mode lorra", files={"train.py": PARSES + code}).rules()
+
+
+def test_a_key_that_the_config_lacks(analyze):
+    files = {"train.py": PARSES + "import yaml\nyaml.safe_load(open(args.mode))['seed']", "a.yaml": "lr: 1"}
+    finding = analyze(LAUNCH + "--mode a.yaml", files=files).finding("own-check-fails")
+    assert finding["severity"] == "warning" and "seed" in finding["message"]
+
+
+@pytest.mark.parametrize(("more", "errors"), [("", ["missing-setting"]), ('"$@"', [])])
+def test_a_required_flag_may_come_from_the_caller(analyze, more, errors):
+    files = {"train.py": HEAD + "parser.add_argument('--data', required=True)\nparser.parse_args()"}
+    assert analyze(LAUNCH + more, files=files).rules("error") == errors
+
+
+@pytest.mark.parametrize(
+    ("code", "flags", "warnings"),
+    [
+        ("args = parser.parse_args()", "--bf16 False", ["false-read-as-true"]),
+        ("args = parser.parse_args()", "--max_steps 5", ["flag-not-used"]),
+        ("args = parser.parse_args()\ndef later(): return args.max_steps", "--max_steps 5", []),
+        ("args = parser.parse_args()\nimport lightning\nlightning.f(**vars(args))", "--max_steps 5", []),
+        ("args, _ = parser.parse_known_args()", "--width 5", ["flag-not-used"]),
+        ("args, rest = parser.parse_known_args()\nfor word in rest: print(word)", "--width 5", []),
+        ("import plugin\nplugin.extend(parser)\nparser.parse_args()", "--width 5", []),
+    ],
+)
+def test_flags_that_do_not_do_what_they_say(analyze, code, flags, warnings):
+    report = analyze(LAUNCH + flags, files={"train.py": HEAD + code})
+    assert (report.rules("error"), report.rules("warning")) == ([], warnings)
