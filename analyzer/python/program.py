@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from analyzer.findings import Failure, Finding
+from analyzer.python.training.record import Training
 from analyzer.settings.flags import Arity
 from analyzer.settings.schema import Schema
 from analyzer.source import Span
@@ -88,6 +89,8 @@ class Program(NamedTuple):
     # Why some of it was not followed, with the place.
     gaps: Mapping[str, Span] = MappingProxyType({})
     may_train: bool = False
+    # Its own training loop, or the Lightning Trainer that it builds.
+    training: Training | None = None
 
     @property
     def is_closed(self) -> bool:

@@ -22,6 +22,8 @@ from analyzer.python.runtime.merging import Maybe, is_same, options
 from analyzer.python.runtime.objects import name_of
 from analyzer.python.sources import Code, Unparsable, last_name
 from analyzer.python.terms import NOT_FOLLOWED
+from analyzer.python.training.models.optimizers import Backward
+from analyzer.python.training.reading import read_training
 from analyzer.settings.schema import Schema
 from analyzer.source import Span
 from analyzer.values import Value
@@ -62,6 +64,7 @@ def summarise(launch: Launch) -> Program | None:
         checks=() if refused else tuple(stops.checks(m)),
         gaps=dict(m.gaps),
         may_train=_may_train(m),
+        training=read_training(m),
     )
 
 
@@ -78,7 +81,7 @@ def _schema(m: Machine, parsed: Parsed) -> Schema:
 
 def _may_train(m: Machine) -> bool:
     """It calls `backward`, or its settings have a learning rate and it is not followed far enough to tell."""
-    if any(called.callee.last_name == "backward" for _, called in _events(m, Called)):
+    if _events(m, Backward) or any(called.callee.last_name == "backward" for _, called in _events(m, Called)):
         return True
     is_named_otherwise = does_other_work(m.imports.main.path or "")
     return not is_named_otherwise and any(_LEARNING_RATE.search(str(key)) for key in m.settings)

@@ -44,6 +44,13 @@ _MODULES = {
     "configuration.trainers": ("transformers", "trl"),
     "configuration.nested": ("tyro", "draccus", "pyrallis", "simple_parsing", "jsonargparse"),
     "configuration.functions": ("fire", "click", "typer", "absl", "ml_collections"),
+    "training.models.distributed": ("torch", "deepspeed", "accelerate"),
+    "training.models.data": ("torch", "torchdata", "torch_geometric", "monai", "timm"),
+    "training.models.optimizers": ("torch", "timm"),
+    "training.models.accelerate": ("accelerate",),
+    "training.models.deepspeed": ("deepspeed",),
+    "training.models.lightning": ("lightning", "pytorch_lightning", "lightning_fabric"),
+    "training.models.bars": ("tqdm",),
 }
 # These are known by their models and names, also where the project is a checkout of one.
 _NEVER_FOLLOWED = frozenset(
