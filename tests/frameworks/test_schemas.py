@@ -115,3 +115,9 @@ def test_swift_under_torchrun_has_its_processes(analyze):
 def test_the_trl_commands_own_flag_is_no_typo(analyze):
     report = analyze("trl sft --model_name_or_path m --dataset_name d --accelerate_config zero2")
     assert "unknown-setting" not in report.rules()
+
+
+@pytest.mark.parametrize("use", ["--run_name $NAME", "--run_name=${NAME}"])
+def test_a_variable_that_splits_is_quoted_where_it_is_used(analyze, use):
+    finding = analyze(f'NAME="first run"\n{TRAIN} {use} --seed 1').finding("unknown-setting")
+    assert (finding["locations"][0]["line"], edits(finding)) == (2, [f'"{use[11:]}"'])

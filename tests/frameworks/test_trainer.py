@@ -143,7 +143,7 @@ parser.add_argument("--batch", type=int, default=2)
 parser.add_argument("--passes", type=int, default=5)
 args = parser.parse_args()
 Trainer(args=TrainingArguments("out", per_device_train_batch_size=args.batch, gradient_accumulation_steps=args.passes,
-    num_train_epochs=len(args.__dict__))).train()
+    num_train_epochs=len(sizes))).train()
 """
     report = analyze("torchrun --nproc_per_node 2 train.py --batch 3", "--dataset-size", 300, files={"train.py": entry})
     assert report.plan("samples_per_step", "steps_per_epoch", "total_steps") == [30, 10, None]

@@ -158,3 +158,8 @@ def test_typos(name):
 @pytest.mark.parametrize("name", ["mm_learning_rate", "adam_beta3", "min_steps", "val_steps", "learning_rates"])
 def test_names_that_are_meant(name):
     assert near_misses(name, ["learning_rate", "adam_beta2", "max_steps", "eval_steps"]) == []
+
+
+def test_an_override_among_flags_is_told_its_flag():
+    (failure,) = check("d --save x batch_size=2").failures()
+    assert failure.finding.help == ("write --batch-size 2",)

@@ -9,7 +9,7 @@ from analyzer.findings import Failure
 from analyzer.launch.model import Launch
 from analyzer.planning.configs import read_config
 from analyzer.planning.flag_values import own_settings
-from analyzer.python.entry import Call, EntryScript, FromFlag
+from analyzer.python.entry import Call, EntryScript
 from analyzer.settings.checker.command import declarations_of, read_command
 from analyzer.settings.flags import Arity, Flags, is_flag, read_flags
 from analyzer.settings.schema import Schema, Setting
@@ -60,7 +60,7 @@ def read_arguments(
     flags = read_command(words, parser)
     if entry and entry.parsed_classes.isdisjoint(configs):
         if calls := [call for call in entry.calls if call.name in configs]:
-            settings = _from_calls(calls, entry, flags)
+            settings = _from_calls(calls, entry)
             # Unsloth replaces the classes by its own, which take more.
             names = {f"{package}.{calls[0].name}" for package in ("transformers", "trl")}
             is_stock = not names.isdisjoint(entry.imports) and "unsloth" not in entry.imports
@@ -91,22 +91,11 @@ def read_arguments(
     return Arguments(_overwritten(settings, entry, schema), flags._replace(positionals=positionals), recipe, failures)
 
 
-def _from_calls(calls: Sequence[Call], entry: EntryScript, flags: Flags) -> Settings:
+def _from_calls(calls: Sequence[Call], entry: EntryScript) -> Settings:
     if len(calls) > 1:
         return Settings(gaps=(f"which {calls[0].name} of {entry.path} is used",))
-    by_dest = {flag.dest: flag.default for flag in entry.own_flags.values()}
-    for flag in flags.flags:
-        if own := entry.own_flags.get(flag.key):
-            by_dest[own.dest] = flag.value() if flag.words else flag.value().but(data=own.bare)
-    settings = Settings(gaps=(f"the arguments that {entry.path} passes with **",) if calls[0].is_open else ())
-    is_recipe_driven = any(word.text.lower().endswith(_RECIPE_ENDINGS) for word in flags.positionals)
-    for key, argument in calls[0].keywords.items():
-        if isinstance(argument, FromFlag):
-            value = None if is_recipe_driven or argument.dest in entry.overwritten else by_dest.get(argument.dest)
-            value = Value.unknown(f"{argument.dest} in {entry.path}") if value is None else value
-            argument = value.but(spans=(*value.spans, argument.span))
-        settings.put(key, argument)
-    return settings
+    gaps = (f"the arguments that {entry.path} passes with **",) if calls[0].is_open else ()
+    return Settings(calls[0].keywords, gaps)
 
 
 def _overwritten(settings: Settings, entry: EntryScript | None, schema: Schema) -> Settings:

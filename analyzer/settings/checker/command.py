@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
-from analyzer.findings import Failure, Finding, Location, locate
+from analyzer.findings import Finding, Location
 from analyzer.settings.checker import wording
 from analyzer.settings.checker.history import check_declared, check_unknown, grouped
+from analyzer.settings.checker.strays import check_stray
 from analyzer.settings.checker.values import objection_to_words
 from analyzer.settings.checker.verdict import Refusal, Verdict
 from analyzer.settings.checker.wording import Given
 from analyzer.settings.flags import UNLIMITED, Flag, Flags, Identity, split_flags
-from analyzer.settings.rules import UNKNOWN_SETTING
 from analyzer.settings.schema import Schema, Setting, is_in_every_release
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Span
@@ -62,7 +61,7 @@ def check_command(
     if not flags.opaque:
         bound, left_over = bind_positionals(flags, schema)
         found += _check_positionals(bound, schema)
-        found += _check_stray(left_over, flags, schema)
+        found += check_stray(left_over, flags, schema)
         if at and len(named) == len(flags.flags):
             given = {*supplied, *(flag.key for flag in flags.flags if flag.known)}
             found += _check_required(schema, given | {setting.name for setting, words in bound if words}, at)
@@ -111,25 +110,6 @@ def _check_positionals(bound: Sequence[tuple[Setting, Sequence[Word]]], schema: 
     for setting, words in bound:
         if words and (objection := objection_to_words(setting, setting.name, words)):
             yield Refusal(wording.invalid(Given(setting.name, setting.name, words[0].value()), schema, objection))
-
-
-def _check_stray(left_over: Sequence[Word], flags: Flags, schema: Schema) -> Iterator[Refusal]:
-    if not left_over or not left_over[0].known or schema.ignores_unknown:
-        return
-    word = left_over[0]
-    before = flags.preceding.get(word)
-    # Where the list is not whole, a word before the first flag may be a positional argument of the program's own.
-    if not before and not schema.is_whole:
-        return
-    if before and before.words and re.fullmatch(r"[<{][A-Za-z]+", before.words[-1].text):
-        # The rest of a placeholder such as `{batch size}`.
-        return
-    is_after_switch = before is not None and not before.words
-    help = "a switch takes no value: give it or leave it out" if is_after_switch else "quote a value that holds blanks"
-    places = locate(word.value()) + ([Location(before.word.span, "the flag before it")] if before else [])
-    message = f"the argument `{word.text}` belongs to no flag"
-    finding = UNKNOWN_SETTING.finding(message, places, [help], subject=word.text)
-    yield Refusal(Failure(finding, wording.refusal_signatures(word.text), certain=schema.is_whole))
 
 
 def _check_required(schema: Schema, given: Collection[str], at: Span) -> Iterator[Refusal]:
