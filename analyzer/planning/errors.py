@@ -11,7 +11,8 @@ from analyzer.settings.rules import MISSING_SETTING as MISSING_SETTING
 from analyzer.settings.rules import SETTINGS_CONFLICT as SETTINGS_CONFLICT
 from analyzer.settings.rules import TRAIN as TRAIN
 from analyzer.settings.rules import UNKNOWN_SETTING as UNKNOWN_SETTING
-from analyzer.values import Origin, Value, parse_number
+from analyzer.settings.store import is_on as is_on
+from analyzer.values import Origin, Value
 
 GRPO = "torchrun --nproc_per_node 3 grpo.py --output_dir out --per_device_train_batch_size 1"
 
@@ -113,13 +114,6 @@ def refuse_together(plan: Plan, first: str, second: str, *signatures: str, help:
             SETTINGS_CONFLICT, message, values, signatures, help=[help], subject=f"{first} {second}", suggest=False
         )
         plan.failures.append(found)
-
-
-def is_on(value: Value) -> bool:
-    """Whether Python would take the parsed setting for true. What is not known is not on."""
-    if isinstance(value.data, str):
-        return value.data.lower() not in ("", "false", "none") and parse_number(value.data) != 0
-    return bool(value.data)
 
 
 def lacking_setting(

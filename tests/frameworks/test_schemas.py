@@ -121,3 +121,10 @@ def test_the_trl_commands_own_flag_is_no_typo(analyze):
 def test_a_variable_that_splits_is_quoted_where_it_is_used(analyze, use):
     finding = analyze(f'NAME="first run"\n{TRAIN} {use} --seed 1').finding("unknown-setting")
     assert (finding["locations"][0]["line"], edits(finding)) == (2, [f'"{use[11:]}"'])
+
+
+def test_torchtune_refuses_a_key_written_twice(analyze):
+    files = {"a.yaml": "batch_size: 1\nepochs: 1\nbatch_size: 2\n"}
+    assert analyze("tune run full_finetune_single_device --config a.yaml", files=files).rules("error") == [
+        "malformed-config"
+    ]

@@ -11,32 +11,19 @@ from analyzer.planning.errors import (
     INVALID_VALUE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
-    add_conflict,
     failure,
     is_on,
-    refuse_together,
 )
 from analyzer.planning.plan import Plan
 from analyzer.values import Value
 
 NEEDS_TORCHRUN = "to launch DeepSpeed training"
 _STAGES = ("pt", "sft", "rm", "ppo", "dpo", "kto")
-_SFT_ONLY = ("predict_with_generate", "neat_packing", "train_on_prompt", "mask_history")
 
 
 def check_data(plan: Plan, era: Era) -> None:
     settings = plan.settings
     held_out = settings.number("val_size")
-    refuse_together(plan, "val_size", "eval_dataset", "Cannot specify `val_size` if `eval_dataset`")
-    refuse_together(plan, "max_samples", "streaming", "`max_samples` is incompatible", help="remove max_samples")
-    refuse_together(plan, "mask_history", "train_on_prompt", "`mask_history` is incompatible")
-    if settings.switch("streaming") and 0 < (held_out.number or 0) < 1:
-        message = f"streamed data has no length, so val_size must be a number of rows, not the share {held_out}"
-        add_conflict(plan, message, [held_out, settings.get("streaming")], "should have an integer val size")
-    if is_on(settings.get("interleave_probs")) and settings.text("mix_strategy") == "concat":
-        values = [settings.get("interleave_probs"), settings.get("mix_strategy")]
-        message = "interleave_probs needs mix_strategy interleave_under or interleave_over"
-        add_conflict(plan, message, values, "only valid for interleaved mixing")
     if settings.switch("do_train") and settings.is_set("dataset") is False:
         signatures = ["specify dataset for training", "if `dataset` is None"]
         # A script often takes it from its own arguments.
@@ -56,21 +43,12 @@ def check_data(plan: Plan, era: Era) -> None:
         plan.failures.append(found)
 
 
-def check_stage(plan: Plan, era: Era) -> None:
-    settings = plan.settings
-    stage = settings.get("stage")
-    if stage.data in ("rm", "ppo") and settings.switch("load_best_model_at_end"):
-        message = f"stage {stage} cannot use load_best_model_at_end"
-        add_conflict(plan, message, [settings.get("load_best_model_at_end"), stage], "RM and PPO stages do not support")
-    if not stage.known or stage.data == "sft":
-        return
-    if stage.data not in _STAGES:
+def check_stage(plan: Plan) -> None:
+    stage = plan.settings.get("stage")
+    if stage.known and stage.data not in _STAGES:
         message = f"stage takes {', '.join(_STAGES[:-1])} or {_STAGES[-1]}, not `{stage}`"
         # Forks add stages.
         plan.failures.append(failure(INVALID_VALUE, message, [stage], ["Unknown task", "--stage: inv"], certain=False))
-    for key in _SFT_ONLY:
-        if settings.switch(key) and era.since(PACKAGE, "0.9"):
-            add_conflict(plan, f"{key} is for stage sft alone, not {stage}", [settings.get(key), stage], "except SFT")
 
 
 def check_launch(plan: Plan, layout: Layout, is_through_cli: bool, program: Value) -> None:
@@ -89,8 +67,6 @@ def check_launch(plan: Plan, layout: Layout, is_through_cli: bool, program: Valu
             plan.failures.append(found)
         elif is_on(settings.get("deepspeed")):
             plan.failures.append(deepspeed_alone(settings.get("deepspeed"), visible, is_through_cli))
-    for key in ("use_galore", "use_apollo"):
-        refuse_together(plan, key, "deepspeed", "incompatible with DeepSpeed yet")
 
 
 def deepspeed_alone(deepspeed: Value, visible: Value, is_through_cli: bool) -> Failure:

@@ -163,7 +163,7 @@ class LlamaFactory(Trainer):
         plan.failures[:] = map(launcher.with_megatron_advice, (*setup.command.failures(era), *plan.failures))
         plan.failures += check_conditions(load_table(TABLE).conditions, plan.settings, era)
         checks.check_data(plan, era)
-        checks.check_stage(plan, era)
+        checks.check_stage(plan)
         checks.check_launch(plan, inputs.layout, _starts_itself(setup.launch), setup.launch.program.value())
         if setup.command.is_forked:
             plan.failures = [failure._replace(certain=False) for failure in plan.failures]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from analyzer.findings import Failure
-from analyzer.frameworks.openrlhf.names import OPENRLHF, Flags
+from analyzer.frameworks.openrlhf import OPENRLHF
+from analyzer.frameworks.openrlhf.names import Flags
 from analyzer.frameworks.openrlhf.steps import data_groups, require_whole_passes
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import (

@@ -5,7 +5,7 @@ From the `add_argument` calls in openrlhf/cli/, 0.4.6 to 0.11.2.
 
 from __future__ import annotations
 
-from analyzer.frameworks.openrlhf import OPENRLHF as OPENRLHF
+from analyzer.frameworks.openrlhf import OPENRLHF
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import require_positive
 from analyzer.planning.plan import Plan

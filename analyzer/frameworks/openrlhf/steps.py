@@ -7,7 +7,8 @@ openrlhf/trainer/ppo_trainer.py (rollouts), 0.4.6 to 0.11.2.
 from __future__ import annotations
 
 from analyzer.frameworks.deepspeed.framework import IDENTITY_SIGNATURES
-from analyzer.frameworks.openrlhf.names import OPENRLHF, SMALLEST_DEFAULT_CAP, Flags
+from analyzer.frameworks.openrlhf import OPENRLHF
+from analyzer.frameworks.openrlhf.names import SMALLEST_DEFAULT_CAP, Flags
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import require_divisible
 from analyzer.planning.plan import Inputs

@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from analyzer.errors import nearest_names
 from analyzer.findings import Failure, Finding, Location, locate
 from analyzer.frameworks.torchtune import COMMAND
 from analyzer.launch import torchrun
 from analyzer.launch.copies import plain_layout
 from analyzer.launch.model import Launch, Layout
-from analyzer.planning.configs import read_config
+from analyzer.planning.configs import read_config, repeated_key_failures
 from analyzer.planning.errors import INVALID_VALUE, MISSING_SETTING, SETTINGS_CONFLICT, lacking_setting
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
 from analyzer.settings.flags import is_flag
 from analyzer.settings.hydra.dotlist import read_dot_list
 from analyzer.settings.store import Settings
+from analyzer.settings.typos import near_misses
 from analyzer.shell.model import Word
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value
@@ -107,7 +107,7 @@ def read_settings(launch: Launch) -> tuple[Launch, Settings]:
     ]
     removals = [word for word in words if word.text.startswith("~")]
     settings = read_dot_list([*nulled, *removals], config.document, launch.command.environment, config.gaps)
-    launch = launch.failing(*config.failures)
+    launch = launch.failing(*config.failures, *repeated_key_failures(config.document, "OmegaConf"))
     if is_stock(recipe_name(launch)) and not launch.command.defects:
         launch = launch.failing(*_refusals(launch, words, at is not None)).noting(*_unread(overrides, settings))
     return launch, settings
@@ -136,7 +136,7 @@ def _unread(overrides: Sequence[Word], settings: Settings) -> Iterator[Finding]:
         key = word.text.partition("=")[0]
         if key in STEP_KEYS or key in settings.overridden or "." in key:
             continue
-        meant = [_BORROWED[key]] if key in _BORROWED else nearest_names(key, STEP_KEYS, cutoff=0.88)
+        meant = [_BORROWED[key]] if key in _BORROWED else near_misses(key, STEP_KEYS)
         # Nothing is lost where the key that was meant has that value already.
         if meant and str(settings.get(meant[0])) != str(settings.get(key)):
             yield SETTING_HAS_NO_EFFECT.finding(

@@ -281,8 +281,18 @@ class Trainer(Framework):
         if (streaming := self.streaming(inputs)) is not None:
             signatures = ["does not implement __len__", "max_steps must be set", "specify `max_steps`"]
             message = "streamed data has no length, so max_steps must be set"
+            # An entry script may give its stream a length.
+            is_sure = inputs.setup.program is None
             plan.failures.append(
-                failure(MISSING_SETTING, message, [streaming, limit], signatures, subject="max_steps", suggest=False)
+                failure(
+                    MISSING_SETTING,
+                    message,
+                    [streaming, limit],
+                    signatures,
+                    subject="max_steps",
+                    certain=is_sure,
+                    suggest=False,
+                )
             )
 
     def add_schedule(self, plan: Plan, era: Era) -> None:
@@ -325,7 +335,7 @@ class Trainer(Framework):
         observe_progress(notes, setup.settings)
         if UNSLOTH in notes.facts:
             notes.doubt = unsloth.DOUBT
-            notes.replaced_settings |= self.replaced_by_unsloth(setup)
+            notes.replaced_settings |= unsloth.as_logged(self.replaced_by_unsloth(setup), setup.settings, notes.log)
         if notes.crashes:
             from analyzer.frameworks.trainer.with_deepspeed import logged_disagreement, observe_processes
 

@@ -12,6 +12,7 @@ from analyzer.frameworks.verl.schedule import add_steps, size
 from analyzer.frameworks.verl.warnings import never_saves
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log, LogPattern
+from analyzer.planning.configs import repeated_key_failures
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import SETTINGS_CONFLICT, failure, require_divisible
 from analyzer.planning.framework import Framework, Match, Reading
@@ -69,6 +70,7 @@ class EasyR1(Framework):
             program=program,
             settings=settings,
             layout=launch.layout,
+            failures=tuple(repeated_key_failures(document, "OmegaConf")),
             data_paths=listed_paths(settings, "data.train_files"),
             setting_names=_DEFAULTS.keys(),
             micro_batch_key=_MICRO_BATCH,
