@@ -119,8 +119,10 @@ class Inputs:
             if is_searched:
                 return
             raise InputError(f"{shown_name(path)} is empty.")
-        if kind is Kind.SCRIPT and "\r" in source.text.strip() and "\n" not in source.text:
-            raise InputError(f"{path} ends its lines with carriage returns alone, so bash reads it as one line.")
+        if "\r" in source.text.strip() and "\n" not in source.text:
+            if kind in (Kind.SCRIPT, Kind.MAKEFILE):
+                raise InputError(f"{path} ends its lines with carriage returns alone, so bash reads it as one line.")
+            source = Source(path, source.text.replace("\r", "\n"))
         if not (is_searched and kind is Kind.DOCUMENT):
             kind = refined(kind, source)
         if kind in (Kind.SCRIPT, Kind.RECIPE):
@@ -134,7 +136,7 @@ class Inputs:
     def _add_notebook(self, path: str, head: bytes, stream: BinaryIO) -> None:
         from analyzer.inputs.embedded.notebook.cells import read_saved
 
-        self._add_container(Kind.NOTEBOOK, read_saved(path, head, stream))
+        self._add_text(Kind.NOTEBOOK, read_saved(path, head, stream))
 
     def _add_container(self, kind: Kind, source: Source) -> None:
         from analyzer.inputs.embedded.extract import extract
@@ -158,6 +160,8 @@ class Inputs:
 
         if re.match(r"(?s)(?:commit \w+\n.*?\n|From \w{40} .*?\n)?(?:diff --git |--- \S[^\n]*\n\+\+\+ )", source.text):
             raise InputError(f"{shown_name(source.path)} is a diff: to check a change, use --base with a git revision.")
+        # A web page turns runs of blanks into no-break spaces, which the author's own files did not have.
+        source = Source(source.path, source.text.replace("\xa0", " "))
         report = read_report(source, Workspace(self._files, source.path))
         if not report.choices and not report.log:
             raise InputError(f"{shown_name(source.path)} holds no launch command, settings or log lines.")

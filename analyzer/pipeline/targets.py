@@ -70,6 +70,8 @@ class Candidate(NamedTuple):
         launch = self.launch
         if self.trains is not None:
             return self.trains
+        if self.entry and self.entry.may_train:
+            return True
         if self.recognition.match or launch.launcher in _LAUNCHERS or not launch.has_command:
             return True
         names = " ".join(word.text.partition("=")[0] for word in launch.arguments)

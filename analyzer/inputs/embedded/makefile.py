@@ -152,8 +152,8 @@ class _Makefile:
         is_one_shell = any(rule.targets == [".ONESHELL"] for rule in self.rules)
         parts: list[Part] = []
         for line in lines:
-            expanded = self._variables.expand(line)
-            command = whole(substituted(expanded, r"(?:\A|(?<=[^\\]\n))[ \t@+-]+|(?<=\\\n)\t|\r(?=\n)", lambda _: ""))
+            expanded = substituted(self._variables.expand(line), "\r(?=\n)", lambda _: "")
+            command = whole(substituted(expanded, r"(?:\A|(?<=[^\\]\n))[ \t@+-]+|(?<=\\\n)\t", lambda _: ""))
             if command.text.strip() and not command.text.startswith("#"):
                 parts += [command, after("\n", command)] if is_one_shell else in_subshell(command)
         return Excerpt(self._workspace.script, parts)

@@ -40,6 +40,11 @@ def test_a_finding_points_at_the_variable_and_the_environment_outranks_a_default
     assert analyze(None, "Makefile", "--env", "GPUS=2", files={"Makefile": text}).rules("error") == []
 
 
+def test_windows_line_ends(analyze):
+    text = "N = 2\r\ntrain:\r\n\tpython train.py \\\r\n\t\t--seed $(N)\r\n"
+    assert analyze(None, "Makefile", files={"Makefile": text})["commands"][0]["argv"][2:] == ["--seed", "2"]
+
+
 def test_what_make_would_have_to_run_is_unknown(analyze):
     text = (
         "N = 2\nifeq ($(shell hostname),big)\nN = 8\nendif\nLOOP = $(LOOP)\n"
