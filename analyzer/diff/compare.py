@@ -50,9 +50,11 @@ def _not_compared(old: ComparedRun, new: ComparedRun, old_path: str, new_path: s
     for sources in filter(None, dict.fromkeys(unread.values())):
         paths = listed(path for path, own in unread.items() if own == sources)
         yield f"any settings that come from {listed(sources)}, for {paths}."
-    if found.one_sided or not found.compared:
-        names = f"{listed(found.one_sided, most=6)}, which only one side shows. " if found.one_sided else ""
-        yield f"{names}Both sides show {counted(found.compared or 'no', 'settings')}."
+    if found.one_sided:
+        count, names = counted(len(found.one_sided), "settings"), listed(found.one_sided, most=5)
+        yield f"{count} that only one side shows ({names}). Both sides show {found.compared or 'none'}."
+    elif not found.compared:
+        yield "the settings, since neither side shows any."
 
 
 def _unread(run: ComparedRun) -> tuple[str, ...]:

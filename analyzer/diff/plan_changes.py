@@ -56,12 +56,14 @@ def summary_of(run: RunResult, is_new: bool) -> tuple[PlanChange, ...]:
 
 def plan_changes(old: RunResult, new: RunResult) -> tuple[PlanChange, ...]:
     before, after = describe_run(old), describe_run(new)
-    have_same_rows = before["data"] == after["data"] and Starts.NO not in (old.starts, new.starts)
+    # Two logs that do not name their data may well have had different data.
+    have_same_data = before["data"] == after["data"] and not (old.logs or new.logs)
+    can_scale = have_same_data and Starts.NO not in (old.starts, new.starts)
     changes = {}
     for name in after:
         if _differs(name, old, before[name], new, after[name]):
             changes[name] = PlanChange(name, _label(new, name), before[name], after[name])
-        elif have_same_rows and before[name] == after[name] == UNKNOWN and (ratio := _ratio(old, new, name)):
+        elif can_scale and before[name] == after[name] == UNKNOWN and (ratio := _ratio(old, new, name)):
             changes[name] = PlanChange(name, _label(new, name), UNKNOWN, UNKNOWN, ratio)
     repeated = {name for name, other in _REPEATS.items() if _say_the_same(changes.get(name), changes.get(other))}
     return tuple(change for name, change in changes.items() if name not in repeated)

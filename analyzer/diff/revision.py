@@ -25,6 +25,7 @@ class Revision(Files):
         self._before = before
         self._disk = disk
         self._contents: dict[Blob, bytes] = {}
+        self._listings: dict[str, list[str]] = {}
         # The changed files' folders, which may be gone from the disk, each with the names that it held.
         self._folders: dict[str, set[str]] = {}
         for path in filter(before.get, before):
@@ -63,11 +64,13 @@ class Revision(Files):
         return bool(real) and real not in self._before and self._disk.is_folder(real)
 
     def list_folder(self, path: str) -> list[str]:
-        real = self._resolve(path)
         if not self.is_folder(path):
             return []
-        kept = (name for name in self._disk.list_folder(real) if os.path.join(real, name) not in self._before)
-        return sorted(self._folders.get(real, set()).union(kept))
+        real = self._resolve(path)
+        if real not in self._listings:
+            kept = (name for name in self._disk.list_folder(real) if os.path.join(real, name) not in self._before)
+            self._listings[real] = sorted(self._folders.get(real, set()).union(kept))
+        return self._listings[real]
 
     def size(self, path: str) -> int:
         blob = self._before.get(real := self._resolve(path))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from analyzer.diff.plan_changes import figure_of
@@ -11,6 +11,7 @@ from analyzer.diff.run_settings import Entry, environment_of, launcher_settings_
 from analyzer.diff.side import ComparedRun
 from analyzer.findings import Severity
 from analyzer.pipeline.secrets import Masker, is_credential
+from analyzer.releases import Range
 from analyzer.result.model import PlanChange, SettingChange, SettingValue
 from analyzer.result.run import Input, RunResult
 from analyzer.source import Span
@@ -51,14 +52,17 @@ def setting_changes(old: ComparedRun, new: ComparedRun, plan: Sequence[PlanChang
             if _are_equal(first, second):
                 continue
         elif not _is_surely_unset(first or second, *((new, old) if first else (old, new))):
-            one_sided += [name] if _is_stated(first or second) else []
+            one_sided.append(name)
             continue
         spans = [span for entry in (first, second) if entry for span in entry.spans[:1]]
         changes_plan = any(span.overlaps(other) for span in spans for other in plan_spans)
         changes.append(SettingChange(name, _shown(name, first), _shown(name, second), changes_plan))
+    # A log's dump has a hundred settings that nobody chose, so a script's come first.
+    one_sided.sort(key=lambda name: (before.get(name) or after[name]).origin is Origin.OBSERVED)
     changes += _version_changes(old.result, new.result)
     changes.sort(key=lambda change: (not change.changes_plan, None in (change.before, change.after)))
-    return SettingChanges(tuple(changes), len(names) - len(one_sided), one_sided)
+    stated = [name for name in one_sided if (before.get(name) or after[name]).origin is not Origin.DEFAULT]
+    return SettingChanges(tuple(changes), len(names) - len(one_sided), stated)
 
 
 def _all_entries(old: ComparedRun, new: ComparedRun) -> tuple[dict[str, Entry], dict[str, Entry]]:
@@ -78,10 +82,6 @@ def _is_left_out(name: str, before: Entry | None, after: Entry | None) -> bool:
     if are_read_configs or _PER_RUN.search(name.lower().removeprefix("$")):
         return True
     return any(is_credential(name.removeprefix("$"), entry.text) for entry in entries)
-
-
-def _is_stated(entry: Entry | None) -> bool:
-    return entry is not None and entry.origin is not Origin.DEFAULT
 
 
 def _is_surely_unset(entry: Entry | None, lacking: ComparedRun, having: ComparedRun) -> bool:
@@ -143,11 +143,17 @@ def _plan_spans(old: RunResult, new: RunResult, plan: Sequence[PlanChange]) -> s
 
 
 def _version_changes(old: RunResult, new: RunResult) -> Iterator[SettingChange]:
-    before, after = _exact_versions(old), _exact_versions(new)
-    for package in before:
-        if package in after and before[package] != after[package]:
-            yield SettingChange(package, SettingValue(before[package]), SettingValue(after[package]), False)
+    """A range, as a log's wording or a loose pin gives it, differs from a release only if it rules that out."""
+    for package in (name for name in old.stated_versions if name in new.stated_versions):
+        before, after = old.stated_versions[package], new.stated_versions[package]
+        are_both_pins = not old.logs and not new.logs
+        if before != after and (are_both_pins or _exclude_each_other(before, after)):
+            first, second = (SettingValue(releases.removeprefix("==")) for releases in (before, after))
+            yield SettingChange(package, first, second, changes_plan=False)
 
 
-def _exact_versions(run: RunResult) -> Mapping[str, str]:
-    return {name: releases[2:] for name, releases in run.versions.items() if releases.startswith("==")}
+def _exclude_each_other(first: str, second: str) -> bool:
+    try:
+        return Range.parse(first).meet(Range.parse(second)).is_empty
+    except ValueError:
+        return True

@@ -196,3 +196,21 @@ def test_the_text_and_the_markdown_report(write, command):
 def test_wrong_use(write, command, arguments, message):
     result = command("--compare", *arguments, folder=write({"a.sh": VERL, "other.sh": "ls"}))
     assert (result.status, message in result.err) == (2, True), result.err
+
+
+def test_two_runs_folders(write, command):
+    state = (
+        '{{"global_step": {0}, "max_steps": {0}, "train_batch_size": {1}, "num_train_epochs": 1, "log_history": []}}'
+    )
+    folder = write({"a/trainer_state.json": state.format(100, 4), "b/trainer_state.json": state.format(50, 8)})
+    comparison = json.loads(command("--compare", "a", "b", "--format", "json", folder=folder).out)["comparison"]
+    assert comparison["changes"]["total_steps"] == {"before": "100", "after": "50", "ratio": None}
+
+
+def test_a_script_and_the_dump_in_its_log(compare):
+    dump = "Training/evaluation parameters TrainingArguments(\n_n_gpu=1,\n{}\n)\n".format(
+        "learning_rate=0.0002,\nlr_scheduler_type=SchedulerType.COSINE,\noutput_dir=elsewhere,\nreport_to=['wandb'],"
+    )
+    script = f"{TRAIN} --learning_rate 2e-5 --lr_scheduler_type cosine --report_to wandb"
+    comparison = compare({"a.sh": script, "a.log": dump + LOG(4, 8, 100)})
+    assert table(comparison["settings"]) == [("learning_rate", "2e-5", "0.0002")]
