@@ -209,7 +209,9 @@ def _command_may_mend(failure: Failure, launch: Launch) -> bool:
 
 def _shows(crash: Crash, sign: str) -> bool:
     # A terminal may have wrapped the message anywhere, and a bare assertion shows only in its source line.
-    return "".join(sign.split()) in "".join(f"{crash.message} {' '.join(crash.frames[-2:])}".split())
+    # Newer releases put backticks round the names in the same messages.
+    shown = f"{crash.message} {' '.join(crash.frames[-2:])}"
+    return "".join(sign.replace("`", "").split()) in "".join(shown.replace("`", "").split())
 
 
 def completed_by_log(inputs: Inputs, observed: Observed) -> Inputs:

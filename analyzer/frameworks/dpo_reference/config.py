@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from analyzer.errors import nearest_names
 from analyzer.findings import Failure, locate
 from analyzer.launch.model import Launch
 from analyzer.planning.errors import MISSING_SETTING, failure, lacking_setting
 from analyzer.settings.hydra.config import Config, Program, read_hydra
+from analyzer.settings.typos import near_misses, suggestions
 from analyzer.values import Origin, Value
 
 DEFAULTS = {
@@ -62,7 +62,7 @@ def foreign_keys(config: Config) -> list[str]:
 
 
 def lacking_key(config: Config, key: str, certain: bool = False, help: str = "") -> Failure:
-    hints = [help] if help else [f"did you mean {name}?" for name in nearest_names(key, KEYS)[:1]]
+    hints = [help] if help else [f"did you mean {name}?" for name in suggestions(key, KEYS)[:1]]
     why, signatures = "is not in the trainer's config", [f"Could not override '{key}'"]
     return lacking_setting(key, config.settings.get(key), why, signatures, absence=None, certain=certain, help=hints)
 
@@ -75,7 +75,7 @@ def config_failures(config: Config, has_all_overrides: bool) -> Iterator[Failure
         return
     foreign = foreign_keys(config)
     plain = {override.key for override in config.overrides if not override.word.text.startswith(("+", "~"))}
-    defects = [key for key in foreign if key in plain and nearest_names(key, KEYS - plain, cutoff=0.85)]
+    defects = [key for key in foreign if key in plain and near_misses(key, KEYS - plain)]
     yield from (lacking_key(config, key) for key in defects)
     if settings.gaps or len(defects) < len(foreign) or not has_all_overrides:
         return

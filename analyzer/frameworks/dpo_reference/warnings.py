@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from analyzer.errors import nearest_names
 from analyzer.findings import Finding, Severity, listed, locate, locate_all
 from analyzer.frameworks.dpo_reference.config import KEYS, foreign_keys
 from analyzer.planning.errors import BATCH_NOT_DIVISIBLE, TOO_FEW_ROWS, spelt_out
@@ -17,6 +16,7 @@ from analyzer.planning.warnings import (
     warmup_outlasts_run,
 )
 from analyzer.settings.hydra.config import Config
+from analyzer.settings.typos import near_misses
 from analyzer.values import counted
 
 
@@ -24,7 +24,7 @@ def stray_settings(config: Config) -> Iterator[Finding]:
     """A `+` hides a misspelt key from Hydra, and a dataset that is named twice is loaded twice."""
     for key in foreign_keys(config):
         is_added = any(one.key == key and one.word.text.startswith("+") for one in config.overrides)
-        if is_added and (meant := nearest_names(key, KEYS, cutoff=0.85)):
+        if is_added and (meant := near_misses(key, KEYS)):
             message, help = f"+{key} adds a key that the stock trainer never reads", [f"did you mean {meant[0]}?"]
             yield SETTING_HAS_NO_EFFECT.finding(message, locate(config.settings.get(key)), help, subject=key)
     datasets = config.settings.get("datasets")
