@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from analyzer.diagnosis.coverage import skipped_checks
 from analyzer.diagnosis.defects import DefectEffects
 from analyzer.diagnosis.model import Outcome, Run, Starts, Verdict
 from analyzer.diagnosis.paths import missing_setting_paths, with_file_doubts
 from analyzer.diagnosis.shadowed import repeated_settings, unpassed_variables
 from analyzer.diagnosis.startup import judge_failures, other_eras
 from analyzer.engine.prediction import Prediction
-from analyzer.findings import Failure, Finding, Severity, Skipped
+from analyzer.findings import Failure, Finding, Severity
 from analyzer.planning.observed import Observed
 from analyzer.shell.model import Word
 
@@ -60,9 +61,7 @@ def judge(
             *unpassed_variables(prediction, unused),
         ]
     verdict = _verdict(prediction, fails)
-    skipped = list({one.check: one for one in leading.plan.skipped}.values())
-    if unread := setup.launch.command.unread:
-        skipped.append(Skipped("unreadable-syntax", "a part of the script was not evaluated", unread))
+    skipped = skipped_checks(prediction)
     return Run(
         prediction, verdict, _starts(prediction, fails, stops, bool(skipped)), outcome, implied, findings, skipped
     )

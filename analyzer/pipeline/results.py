@@ -51,6 +51,7 @@ def result_of(run: Run, request: Request) -> RunResult:
         findings=tuple(finding for finding in run.findings if finding.locations),
         skipped=tuple(run.skipped),
         has_shell_defect=bool(launch.command.defects),
+        has_closed_parser=bool(prediction.setup.program and prediction.setup.program.is_closed),
         logs=tuple(run.logs),
         outcome=run.outcome,
         observed=_figures({name: observed[name] for name in QUANTITIES | PROGRESS if name in observed}, plan),

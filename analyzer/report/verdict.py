@@ -6,10 +6,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from analyzer.diagnosis.model import Outcome, Starts, Verdict
-from analyzer.findings import Finding, Severity, listed
+from analyzer.findings import Finding, Severity, Skipped, listed
 from analyzer.report.jobs import files_read, progress_sentence
 from analyzer.result.run import Input, RunResult
 from analyzer.values import counted
+
+_CHECKS = {
+    "batch-not-divisible": "whether the batch divides evenly",
+    "deepspeed-batch-identity": "DeepSpeed's batch sizes",
+    "unknown-setting": "the names of settings",
+    "unreadable-syntax": "a part of the script",
+}
 
 
 class Answer(NamedTuple):
@@ -87,6 +94,8 @@ def _checked(run: RunResult) -> Iterator[str]:
         yield "the shell"
         if run.launcher not in ("", "python"):
             yield f"{run.launcher}'s options"
+    if run.has_closed_parser:
+        yield f"the flags against the parser in {run.program}"
     if run.plan["samples_per_step"].range:
         yield "batch arithmetic"
     if run.log_checks:
@@ -97,9 +106,6 @@ def _unchecked(run: RunResult) -> Iterator[str]:
     if run.starts is Starts.NO or run.observed["last_step"].number:
         # The launch is known to stop, or known to start.
         return
-    for finding in run.findings:
-        if finding.rule.marks_unchecked:
-            yield f"what follows {finding.locations[0].span.path}:{finding.locations[0].span.line}"
     if not run.framework:
         yield "batch arithmetic (no known framework or training loop was found)"
     if run.gaps:
@@ -107,4 +113,10 @@ def _unchecked(run: RunResult) -> Iterator[str]:
     if run.input is Input.FRAGMENT:
         yield "the rest of the command"
     for one in run.skipped:
-        yield f"{one.check} ({f'needs {listed(one.needs, most=3)}' if one.needs else one.reason})"
+        yield _skipped(one)
+
+
+def _skipped(skipped: Skipped) -> str:
+    if not skipped.needs:
+        return skipped.reason
+    return f"{_CHECKS.get(skipped.check, skipped.check)} (needs {listed(skipped.needs, most=3)})"

@@ -127,6 +127,8 @@ class RunResult(NamedTuple):
     skipped: tuple[Skipped, ...]
     # Whether bash passes other arguments than the script seems to.
     has_shell_defect: bool
+    # Whether the program's own parser was read whole, so that any flag that it lacks is known.
+    has_closed_parser: bool
     logs: tuple[str, ...] = ()
     outcome: Outcome | None = None
     observed: Figures = Figures()
