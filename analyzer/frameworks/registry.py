@@ -23,6 +23,7 @@ _FOLDERS = (
     "torchtune",
     "trl",
     "trainer",
+    "own_loop",
     "deepspeed",
 )
 REGISTRY: tuple[Declaration, ...] = tuple(

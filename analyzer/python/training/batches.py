@@ -14,8 +14,9 @@ from analyzer.python.terms import Role, apply, symbols
 from analyzer.python.training.models.data import Loader, as_loader, is_stream
 from analyzer.python.training.models.deepspeed import Initialized
 from analyzer.python.training.models.distributed import Joined, may_have_joined
-from analyzer.python.training.nest import Nest, is_within, method_call, variants
+from analyzer.python.training.nest import Nest, is_within
 from analyzer.python.training.record import SharedRows
+from analyzer.python.training.updates import method_call, variants
 from analyzer.values import Value
 
 if TYPE_CHECKING:
@@ -64,7 +65,16 @@ def _loaders(nest: Nest, loops: tuple[Loop, ...]) -> list[Loader]:
 
 
 def _is_occasional(nest: Nest, event: Event) -> bool:
-    return any(map(nest.counts, nest.own_conditions(event.conditions)))
+    """Whether only some iterations get there, unless the others draw a batch in its `else`."""
+    drawn_under = [one for other in nest.events if isinstance(other.what, Drawn) for one in other.conditions]
+    paired = {
+        id(part)
+        for one in drawn_under
+        if one.operation == "not"
+        for part in (one, one.operands[0])
+        if any(one.operands[0] is other for other in drawn_under)
+    }
+    return any(nest.counts(one) and id(one) not in paired for one in nest.own_conditions(event.conditions))
 
 
 def _cut_from_an_array(called: Called) -> Value | None:

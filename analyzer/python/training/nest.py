@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from analyzer.python.runtime.classes import Instance
-from analyzer.python.runtime.events import Called, Carried, Event, Left, Loop
-from analyzer.python.runtime.merging import options
-from analyzer.python.runtime.objects import Thing, Unknown
+from analyzer.python.runtime.events import Carried, Event, Left, Loop
 from analyzer.python.terms import Role, Symbol, symbols
-from analyzer.python.training.models.accelerate import Accumulating, Prepared
 from analyzer.python.training.models.data import Loader
 from analyzer.python.training.models.optimizers import Backward, Stepped
 from analyzer.values import Value
 
-_OPTIMIZER = re.compile(r"(?i)optim|adam|sgd|lamb\(|lion\(|adafactor|rmsprop")
-_SCHEDULER = re.compile(r"(?i:schedul)|LR\b")
-
 
 class Unfollowed(Exception):
     """The loop cannot be understood. The message says why."""
-
-
-class Update(NamedTuple):
-    event: Event
-    optimizer: Thing
-    # The event's conditions, and the library's own.
-    conditions: tuple[Value, ...]
 
 
 def is_within(inner: Sequence[Loop], outer: Sequence[Loop]) -> bool:
@@ -44,12 +28,12 @@ class Nest:
     loops: tuple[Loop, ...]
     events: list[Event]
     # With those that follow the innermost loop, and apply what an epoch has left over.
-    updates: list[Update]
+    updates: list[Event]
     backwards: list[Event]
 
     @cached_property
-    def first_update(self) -> Update:
-        return next(update for update in self.updates if update.event.loops == self.loops)
+    def first_update(self) -> Event:
+        return next(update for update in self.updates if update.loops == self.loops)
 
     @cached_property
     def exits(self) -> list[Event]:
@@ -97,80 +81,12 @@ class Nest:
     def is_in_step_loop(self, event: Event) -> bool:
         return is_within(event.loops, self.loops)
 
-    def syncs_before(self, event: Event) -> Value | None:
-        """Whether Accelerate lets a prepared optimizer or scheduler step here; None outside its accumulation."""
-        return _syncs_before(self.events, event)
-
-
-def _syncs_before(events: Sequence[Event], event: Event) -> Value | None:
-    found = None
-    for earlier in events:
-        if earlier is event:
-            break
-        if isinstance(earlier.what, Accumulating) and event.loops and is_within(earlier.loops, event.loops):
-            found = earlier.what.syncs
-    return found
-
-
-def variants(thing: Thing) -> Iterator[Thing]:
-    """The things that it may be."""
-    for option in options(thing):
-        if isinstance(option, Unknown) and option.alternatives:
-            for alternative in option.alternatives:
-                yield from variants(alternative)
-        else:
-            yield option
-
-
-def is_prepared(events: Sequence[Event], thing: Thing) -> bool:
-    given = (one for event in events if isinstance(event.what, Prepared) for one in event.what.things)
-    return not {id(variant) for one in given for variant in variants(one)}.isdisjoint(map(id, variants(thing)))
-
-
-def method_call(event: Event, *names: str) -> Called | None:
-    return event.what if isinstance(event.what, Called) and event.what.callee.last_name in names else None
-
-
-def _maker(thing: Thing) -> str:
-    """The class or function that made it."""
-    if isinstance(thing, Instance):
-        return " ".join([thing.cls.name, *(getattr(base, "name", "") for base in thing.cls.foreign_bases)])
-    return thing.name if isinstance(thing, Unknown) and thing.name.endswith("()") else ""
-
-
-def _stepped_optimizer(called: Called, cleared: set[int]) -> Thing | None:
-    owner = called.callee.owner
-    if called.callee.last_name == "optimizer_step" or owner is None:
-        return called.call.get(0, "optimizer")
-    makers = [_maker(one) for one in variants(owner)]
-    if any("GradScaler" in maker for maker in makers):
-        return called.call.get(0, "optimizer")
-    for thing in (*called.call.args[:1], owner):
-        makers = [_maker(one) for one in variants(thing)]
-        is_made_so = any(_OPTIMIZER.search(maker) and not _SCHEDULER.search(maker) for maker in makers)
-        if not isinstance(thing, Value) and (is_made_so or id(thing) in cleared):
-            return thing
-    return None
-
-
-def _updates(events: Sequence[Event]) -> Iterator[Update]:
-    cleared = {id(called.callee.owner) for event in events if (called := method_call(event, "zero_grad"))}
-    accumulates = any(isinstance(event.what, Accumulating) for event in events)
-    for event in events:
-        optimizer, conditions = None, event.conditions
-        if isinstance(event.what, Stepped):
-            optimizer, conditions = event.what.optimizer, (*conditions, event.what.condition)
-        elif called := method_call(event, "step", "optimizer_step"):
-            optimizer = _stepped_optimizer(called, cleared)
-        if optimizer is not None and event.loops:
-            syncs = _syncs_before(events, event) if accumulates else None
-            yield Update(event, optimizer, conditions if syncs is None else (*conditions, syncs))
-
 
 def find_nests(events: Sequence[Event]) -> list[Nest]:
-    backwards = [event for event in events if isinstance(event.what, Backward) or method_call(event, "backward")]
-    updates = list(_updates(events))
-    places = list(dict.fromkeys(update.event.loops for update in updates))
+    """`events` are as `with_plain_updates` gives them."""
+    backwards = [event for event in events if isinstance(event.what, Backward)]
+    updates = [event for event in events if isinstance(event.what, Stepped) and event.loops]
+    places = list(dict.fromkeys(update.loops for update in updates))
 
     def has_own_batches(loops: tuple[Loop, ...]) -> bool:
         return isinstance(loops[-1].iterable, Loader) and any(event.loops == loops for event in backwards)
@@ -181,7 +97,7 @@ def find_nests(events: Sequence[Event]) -> list[Nest]:
     for loops in (one for one in places if not any(_is_deeper(other, one) for other in places)):
         if passes := [event for event in backwards if is_within(event.loops, loops)]:
             inside = [event for event in events if is_within(event.loops, loops[:1])]
-            nests.append(Nest(loops, inside, [one for one in updates if is_within(loops, one.event.loops)], passes))
+            nests.append(Nest(loops, inside, [one for one in updates if is_within(loops, one.loops)], passes))
     return nests
 
 

@@ -13,10 +13,11 @@ from analyzer.python.runtime.objects import is_none, scalar, text_of
 from analyzer.python.terms import constant
 from analyzer.python.training.counting import Clock
 from analyzer.python.training.models import bars
-from analyzer.python.training.nest import Nest, is_within, method_call
+from analyzer.python.training.nest import Nest, is_within
 from analyzer.python.training.record import Counter, Interval, Message, ProgressBar
 from analyzer.python.training.rehearsal import Moment, Rehearsal, evaluate, holds, key_of
 from analyzer.python.training.shapes import moduli
+from analyzer.python.training.updates import method_call
 from analyzer.values import Value
 
 _PRINTS = ("print", "info", "warning", "write", "log", "print0")
@@ -81,7 +82,7 @@ class Outputs:
 
     def _is_early(self, event: Event) -> bool:
         """Whether it comes before the epoch's or the iteration's update."""
-        first = self._nest.first_update.event
+        first = self._nest.first_update
         return next(one for one in self._nest.events if one is event or one is first) is not first
 
     def _message(self, text: Value, event: Event) -> Message:
@@ -142,7 +143,7 @@ class Outputs:
         for event in events:
             if isinstance(event.what, bars.Labelled):
                 is_inside = any(one is event for one in self._nest.events)
-                message = self._message(event.what.label, event if is_inside else self._nest.first_update.event)
+                message = self._message(event.what.label, event if is_inside else self._nest.first_update)
                 *start, rest = message.regex.split(_ANYTHING, _MOST_GAPS)
                 if _ANYTHING in rest:
                     kept = _ANYTHING.join(start)

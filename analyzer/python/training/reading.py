@@ -16,13 +16,15 @@ from analyzer.python.training.models.accelerate import Accumulating, Prepared
 from analyzer.python.training.models.deepspeed import Initialized
 from analyzer.python.training.models.distributed import Joined, Spawned
 from analyzer.python.training.models.lightning import Fitted
-from analyzer.python.training.nest import Nest, Unfollowed, find_nests, is_prepared, method_call
+from analyzer.python.training.models.optimizers import Stepped
+from analyzer.python.training.nest import Nest, Unfollowed, find_nests
 from analyzer.python.training.outputs import Outputs
 from analyzer.python.training.record import DeepSpeedSizes, Library, Training
 from analyzer.python.training.rehearsal import Rehearsal
 from analyzer.python.training.rows import Resolver
 from analyzer.python.training.schedules import find_schedules
 from analyzer.python.training.shapes import fit_shape
+from analyzer.python.training.updates import is_prepared, method_call, with_plain_updates
 from analyzer.values import Value
 
 _MOST_LOOPS = 6
@@ -30,7 +32,7 @@ _MOST_LOOPS = 6
 
 def read_training(m: Machine) -> Training | None:
     """None if no loop was seen to train."""
-    events = list(m.events)
+    events = with_plain_updates(m.events)
     loops: list[Nest | Event] = [*(event for event in events if isinstance(event.what, Fitted)), *find_nests(events)]
     if not loops:
         return None
@@ -40,7 +42,7 @@ def read_training(m: Machine) -> Training | None:
 
 
 def _read(m: Machine, events: Sequence[Event], loop: Nest | Event) -> Training:
-    update = loop.first_update.event if isinstance(loop, Nest) else loop
+    update = loop.first_update if isinstance(loop, Nest) else loop
     before = events[: next(index for index, event in enumerate(events) if event is update)]
     start = _start(m, before, update)
 
@@ -148,9 +150,11 @@ def _under_accelerate(before: Sequence[Event], nest: Nest, feed: Feed, shape: Sh
         if accelerator.uses_deepspeed and shape.period.data != accelerator.accumulation.data:
             return shape._replace(period=Value.unknown("whether DeepSpeed accumulates gradients by itself"))
         return shape
-    if feed.batches_per_iteration is not None and nest.first_update.event.loops == nest.loops:
+    if feed.batches_per_iteration is not None and feed.batches_per_iteration.data != accelerator.accumulation.data:
         raise Unfollowed("accumulate() is entered several times for each step of the optimizer")
-    if not accelerator.uses_deepspeed and not is_prepared(before, nest.first_update.optimizer):
+    stepped = nest.first_update.what
+    assert isinstance(stepped, Stepped)
+    if not accelerator.uses_deepspeed and not is_prepared(before, stepped.optimizer):
         return shape._replace(period=Value.unknown("whether the optimizer is one that the Accelerator has prepared"))
     if (
         feed.loader

@@ -43,6 +43,8 @@ def evaluate(value: Value, numbers: Mapping[Hashable, Any]) -> Any:
         numbers[key, position] if (key, position) in numbers else evaluate(operand, numbers)
         for position, operand in enumerate(value.operands)
     ]
+    if operation == "mod" and operands[1] == 1:
+        return 0
     if UNKNOWN in operands:
         decisive = (one for one in operands if one is not UNKNOWN and bool(one) == (operation == "or"))
         return next(decisive, UNKNOWN) if operation in ("and", "or") else UNKNOWN
@@ -105,9 +107,8 @@ class Rehearsal:
         self._counters = nest.counters if records else _needed(nest)
         self._trips = [1] * len(nest.loops)
         self._trips[-2:] = (epochs, length)[-len(nest.loops) :]
-        self._conditions = {id(update.event): update.conditions for update in nest.updates}
-        self._conditions |= {id(event): event.conditions for event in nest.exits}
-        self._script = [event for event in nest.events if id(event) in self._conditions]
+        played = frozenset(map(id, (*nest.updates, *nest.exits)))
+        self._script = [event for event in nest.events if id(event) in played]
         for loop, trips in zip(nest.loops, self._trips, strict=True):
             self._shorten(loop, trips)
         self._play(0)
@@ -155,7 +156,7 @@ class Rehearsal:
                 if loops[depth] in (left := self._play(depth + 1)):
                     return left
                 continue
-            verdict = holds(self._conditions[id(event)], self.numbers, self.nest)
+            verdict = holds(event.conditions, self.numbers, self.nest)
             if isinstance(event.what, Left):
                 if (
                     verdict and evaluate(event.conditions[-1], self.numbers) is not UNKNOWN

@@ -14,9 +14,10 @@ from analyzer.python.runtime.objects import Call, Unknown, is_none
 from analyzer.python.terms import apply, constant
 from analyzer.python.training.counting import Clock
 from analyzer.python.training.models.accelerate import Prepared
-from analyzer.python.training.nest import Nest, is_prepared, method_call
+from analyzer.python.training.nest import Nest
 from analyzer.python.training.record import Decay, Schedule
 from analyzer.python.training.rehearsal import Rehearsal, holds
+from analyzer.python.training.updates import is_prepared, method_call, syncs_before
 from analyzer.source import Span
 from analyzer.values import Value
 
@@ -99,7 +100,7 @@ def find_schedules(m: Machine, events: Sequence[Event], nest: Nest, rehearsal: R
         if accelerator and is_prepared(events, made):
             if not accelerator.ties_scheduler.known or not accelerator.splits_batches.known:
                 continue
-            syncs = nest.syncs_before(event) if accelerator.ties_scheduler.data else None
+            syncs = syncs_before(nest.events, event) if accelerator.ties_scheduler.data else None
             conditions = conditions if syncs is None else (*conditions, syncs)
             is_repeated = bool(accelerator.ties_scheduler.data) and not accelerator.splits_batches.data
         if clock := _clock(nest, rehearsal, event, conditions):

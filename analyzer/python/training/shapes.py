@@ -148,7 +148,7 @@ def _fit_limit(nest: Nest, numbers: Numbers, cadence: Cadence, period: int, boun
         else:
             if has_bitten and not _is_resumed(nest):
                 return Limit(clock, _shifted(bound.value, offset), reach)
-    return _unknown_end(nest.first_update.event if not nest.exits else nest.exits[0])
+    return _unknown_end(nest.first_update if not nest.exits else nest.exits[0])
 
 
 def _is_resumed(nest: Nest) -> bool:
@@ -204,7 +204,7 @@ def fit_shape(nest: Nest) -> Fitted:
     limits = list(_hidden_ends(nest))
     for bound in bounds:
         if cadence is None:
-            limits.append(_unknown_end(nest.first_update.event))
+            limits.append(_unknown_end(nest.first_update))
         elif limit := _fit_limit(nest, numbers, cadence, 1 if period is None else 2, bound):
             limits.append(limit)
     limits = [limit for limit in limits if limit.at.data != math.inf]

@@ -121,6 +121,8 @@ def _config(m: Machine, call: Call) -> Thing:
 
 @MODELS.function("deepspeed.initialize")
 def _initialize(m: Machine, call: Call) -> Thing:
+    # The call is recorded as it is too, for those who ask how the config is passed.
+    m.call_unknown(Unknown("deepspeed.initialize", is_library=True), call)
     join(m)
     network, processes, dataset = call.get(1, "model"), m.layout.world_size, call.get(4, "training_data")
     written = read_sizes(m, _config(m, call))

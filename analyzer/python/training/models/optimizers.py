@@ -1,4 +1,4 @@
-"""Optimizers that the project defines, timm's loss scaler, and the methods of a network that return the network."""
+"""Optimizers that the project defines, and the methods of a network that return the network."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.classes import Class
-from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown
+from analyzer.python.runtime.objects import Call, Native, Thing, Unknown
 from analyzer.python.terms import NONE, TRUE
 from analyzer.values import Value
 
@@ -51,15 +51,3 @@ def _own_network(m: Machine, call: Call) -> Thing:
         if isinstance(cls, Class) and cls.find(m, name) is None:
             cls.set_attribute(m, name, Native(lambda m, call: call.get(0), is_method=True))
     return NONE
-
-
-class LossScaler(Object):
-    """timm's `NativeScaler` makes the backward pass and the step in one call."""
-
-    def call(self, m: Machine, call: Call) -> Thing:
-        m.record(Backward())
-        m.record(Stepped(call.get(1, "optimizer"), m.truth(call.get(6, "need_update", TRUE))))
-        return NONE
-
-
-MODELS.function("timm.*.NativeScaler", "timm.*.ApexScaler")(lambda m, call: LossScaler())

@@ -1,0 +1,123 @@
+"""A loop of the project's own, as its code was read. Nothing here knows any library's sums."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from analyzer.findings import Finding
+from analyzer.frameworks import deepspeed
+from analyzer.frameworks.deepspeed.framework import DeepSpeed
+from analyzer.frameworks.own_loop import log
+from analyzer.frameworks.own_loop.schedules import schedule_warnings
+from analyzer.frameworks.own_loop.setup import LoopSetup, settings_in, sums_for, sums_of
+from analyzer.frameworks.own_loop.steps import BATCHES_PER_EPOCH, plan_loop
+from analyzer.frameworks.own_loop.warnings import never_steps, rows_not_divided
+from analyzer.launch.model import Launch
+from analyzer.planning.eras import Era
+from analyzer.planning.framework import Framework, Match, Reading
+from analyzer.planning.log_notes import LogNotes
+from analyzer.planning.observed import Comparison, Observed
+from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
+from analyzer.python.program import Program
+from analyzer.python.training.counting import Clock
+from analyzer.python.training.record import Library, Training
+from analyzer.settings.store import Settings
+from analyzer.values import Value
+
+_EPOCHS = "epochs"
+DEEPSPEED = DeepSpeed(*deepspeed.DECLARATIONS)
+
+
+def training_of(program: Program | None) -> Training | None:
+    return program.training if program else None
+
+
+def has_deepspeed_file(launch: Launch, program: Program | None) -> bool:
+    return DEEPSPEED.recognise(launch, program) is not Match.NO
+
+
+def _only_key(value: Value | None) -> str:
+    """The setting that a factor of the batch is, if it is one as it stands."""
+    return value.key if value is not None and value.integer is not None else ""
+
+
+class OwnLoop(Framework):
+    training: Training | None = None
+
+    def for_program(self, program: Program | None) -> Framework:
+        training = training_of(program)
+        if training is None:
+            return self
+        own = type(self)(self.declaration)
+        own.training = training
+        if training.obstacle:
+            own.name, own.title = "", f"own training loop, not followed: {training.obstacle}"
+        elif training.library is not Library.LIGHTNING:
+            own.title = f"own training loop on {training.library.value}"
+            bar = log.main_bar(training)
+            vars(own).update(
+                log_patterns=log.patterns(training),
+                bar_label=None if bar is None else log.label_pattern(bar),
+                bar_spans_run=bar is None or bar.counter.clock in log.RUN_WIDE,
+            )
+        return own
+
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
+        training = training_of(entry)
+        if training is None or (training.library is Library.DEEPSPEED and has_deepspeed_file(launch, entry)):
+            return Match.NO
+        return Match.POSSIBLE if training.obstacle else Match.CERTAIN
+
+    def read(self, launch: Launch, program: Program | None) -> Setup:
+        training = training_of(program) or Training(
+            span=launch.program.span,
+            library=Library.PYTORCH,
+            layout=launch.layout,
+            starts_processes=False,
+            obstacle="no loop was found",
+        )
+        recorded = settings_in(training)
+        gaps = tuple(program.gaps) if program else ()
+        gaps += (f"the training loop of {launch.program.text}",) if training.obstacle else ()
+        passes = training.batches_per_iteration
+        return LoopSetup(
+            launch=launch,
+            program=program,
+            settings=Settings({**(program.settings if program else {}), **recorded}, gaps),
+            layout=training.layout,
+            training=training,
+            recorded=recorded,
+            micro_batch_key=_only_key(training.batch_size),
+            accumulation_key=_only_key(training.shape.period if passes is None else passes),
+        )
+
+    def plan(self, inputs: Inputs, era: Era) -> Plan:
+        plan, sums = plan_loop(inputs)
+        for name, counter in log.totals(sums.training):
+            if counter.total is not None:
+                label = _EPOCHS if counter.clock is Clock.EPOCHS else f"{counter.clock.value} that the loop shows"
+                plan.add(name, sums(counter.total), label, counter.clock.value, show=False)
+        return plan
+
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        log.observe_loop(notes, sums_for(LoopSetup.of(setup)))
+
+    def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
+        for name in (name for name, label in plan.labels.items() if label == _EPOCHS):
+            planned, logged = plan[name], observed[name]
+            if planned.known and planned.data == logged.data:
+                # The number of epochs says nothing of the batch.
+                yield Comparison(name, planned, logged, True, _EPOCHS, decisive=False)
+        # Where training and evaluation draw the same bar, only one that fits is known to be training's.
+        for bar in self.training.bars if self.training else ():
+            planned = plan[BATCHES_PER_EPOCH]
+            if bar.has_twin and bar.counter.clock is Clock.ITERATIONS_IN_EPOCH and planned.integer:
+                for one in [one for one in log.drawn(observed.log, bar) if one.total == planned.integer][-1:]:
+                    yield Comparison(BATCHES_PER_EPOCH, planned, one.value(planned.integer), True, "batches per epoch")
+
+    def warnings(self, reading: Reading) -> Iterator[Finding]:
+        training = LoopSetup.of(reading.setup).training
+        yield from never_steps(reading.plan, training)
+        yield from rows_not_divided(reading.plan, training)
+        yield from schedule_warnings(sums_of(reading.inputs))

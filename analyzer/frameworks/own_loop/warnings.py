@@ -1,0 +1,80 @@
+"""The ways in which a loop of the project's own wastes its run without a word."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
+from analyzer.frameworks.own_loop.steps import BATCHES_PER_EPOCH
+from analyzer.planning.plan import Plan
+from analyzer.python.training.counting import Clock
+from analyzer.python.training.record import Training
+from analyzer.values import counted
+
+_LOOP = """import torch
+torch.distributed.init_process_group()
+data = torch.load("train.pt")
+loader = torch.utils.data.DataLoader(data, batch_size=8, sampler={sampler})
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+optimizer = torch.optim.AdamW(model.parameters())
+for epoch in range(3):
+    for index, batch in enumerate(loader):
+        model(batch).mean().backward()
+        if (index + 1) % 16 == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+"""
+_LAUNCH = "torchrun --nproc_per_node 2 loop.py"
+_SAMPLED = {"loop.py": _LOOP.format(sampler="torch.utils.data.DistributedSampler(data)")}
+NO_UPDATES = Rule(
+    "optimizer-never-steps",
+    Severity.WARNING,
+    "An epoch has fewer batches than one optimizer update needs",
+    "A loop that steps on every k-th batch of an epoch never steps if an epoch is shorter than k, and a loader that "
+    "drops its last batch may have none. The run prints its losses, saves the untrained weights and exits with 0.",
+    fires=Example(_LAUNCH, "--dataset-size 200", files=_SAMPLED),
+    quiet=Example(_LAUNCH, "--dataset-size 2000", files=_SAMPLED),
+)
+ROWS_NOT_DIVIDED = Rule(
+    "no-distributed-sampler",
+    Severity.WARNING,
+    "Several processes train one model, and each reads all the rows",
+    "Without a DistributedSampler an epoch takes as many steps as on one GPU. If the processes also share their order "
+    "of rows, they compute the same gradients, and all but one of the GPUs are wasted. Where each shuffles in its "
+    "own way, an epoch goes over the data once for each process.",
+    fires=Example(_LAUNCH, files={"loop.py": _LOOP.format(sampler="None")}),
+    quiet=Example(_LAUNCH, files=_SAMPLED),
+)
+
+
+def never_steps(plan: Plan, training: Training) -> Iterator[Finding]:
+    batches, accumulation = plan[BATCHES_PER_EPOCH], plan["grad_accumulation_steps"]
+    if plan["total_steps"].data != 0 or batches.integer is None or batches.integer >= (accumulation.integer or 0):
+        return
+    if batches.integer == 0:
+        size = plan["micro_batch_size"]
+        message = f"the optimizer never steps: {plan['train_rows'].with_unit()} fill no batch of {size} per device"
+        locations, help = locate(size), "lower the batch size, or set drop_last=False"
+    else:
+        message = (
+            f"the optimizer never steps: an epoch has {counted(batches, 'batches')} per device, "
+            f"and gradient accumulation waits for {accumulation}"
+        )
+        locations = locate(accumulation)
+        help = f"use a gradient accumulation of at most {batches}, or also step on an epoch's last batch"
+    yield NO_UPDATES.finding(message, [*locations, Location(training.span, "is never reached")], [help])
+
+
+def rows_not_divided(plan: Plan, training: Training) -> Iterator[Finding]:
+    shared, groups = training.shared_rows, plan["data_parallel_size"]
+    if shared is None or (groups.integer or 0) < 2:
+        return
+    locations = [Location(shared.span, "has no sampler"), *locate(groups)]
+    help = ["pass sampler=DistributedSampler(dataset), and call its set_epoch() before each epoch"]
+    if shared.is_same_order:
+        distinct = plan["samples_per_step"] / groups
+        effect = f": a step has {distinct} different samples, not {plan['samples_per_step']}" if distinct.known else ""
+        yield ROWS_NOT_DIVIDED.finding(f"all {groups} GPUs train on the same batches{effect}", locations, help)
+    elif not any(limit.clock in (Clock.UPDATES, Clock.ITERATIONS) for limit in training.shape.limits):
+        message = f"each of the {groups} GPUs reads all the rows, so an epoch goes over the data {groups} times"
+        yield ROWS_NOT_DIVIDED.finding(message, locations, help)

@@ -1,0 +1,127 @@
+"""Tells which calls make a backward pass or step an optimizer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from analyzer.python.runtime.classes import Instance
+from analyzer.python.runtime.events import Called, Event, Loop
+from analyzer.python.runtime.iterators import Range
+from analyzer.python.runtime.merging import options
+from analyzer.python.runtime.objects import Thing, Unknown, scalar
+from analyzer.python.terms import TRUE, symbols
+from analyzer.python.training.models.accelerate import Accumulating, Prepared
+from analyzer.python.training.models.optimizers import Backward, Stepped
+from analyzer.python.training.nest import is_within
+from analyzer.values import Value
+
+_OPTIMIZER = re.compile(r"(?i)optim|adam|sgd|lamb\(|lion\(|adafactor|rmsprop")
+_SCHEDULER = re.compile(r"(?i:schedul)|LR\b")
+
+
+def variants(thing: Thing) -> Iterator[Thing]:
+    """The things that it may be."""
+    for option in options(thing):
+        if isinstance(option, Unknown) and option.alternatives:
+            for alternative in option.alternatives:
+                yield from variants(alternative)
+        else:
+            yield option
+
+
+def is_prepared(events: Sequence[Event], thing: Thing) -> bool:
+    given = (one for event in events if isinstance(event.what, Prepared) for one in event.what.things)
+    return not {id(variant) for one in given for variant in variants(one)}.isdisjoint(map(id, variants(thing)))
+
+
+def method_call(event: Event, *names: str) -> Called | None:
+    return event.what if isinstance(event.what, Called) and event.what.callee.last_name in names else None
+
+
+def _maker(thing: Thing) -> str:
+    """The class or function that made it."""
+    if isinstance(thing, Instance):
+        return " ".join([thing.cls.name, *(getattr(base, "name", "") for base in thing.cls.foreign_bases)])
+    return thing.name if isinstance(thing, Unknown) and thing.name.endswith("()") else ""
+
+
+def _is_optimizer(thing: Thing, cleared: set[int]) -> bool:
+    makers = map(_maker, variants(thing))
+    is_made_so = any(_OPTIMIZER.search(maker) and not _SCHEDULER.search(maker) for maker in makers)
+    return not isinstance(thing, Value) and (is_made_so or id(thing) in cleared)
+
+
+def _meaning(called: Called, cleared: set[int]) -> list[Backward | Stepped]:
+    callee, call = called.callee, called.call
+    owner, first = callee.owner, call.get(0, "optimizer")
+    if callee.last_name == "backward":
+        return [Backward()]
+    if callee.last_name == "optimizer_step":
+        return [Stepped(first)]
+    if callee.last_name == "step" and owner is not None:
+        if any("GradScaler" in _maker(one) for one in variants(owner)) or _is_optimizer(first, cleared):
+            return [Stepped(first)]
+        return [Stepped(owner)] if _is_optimizer(owner, cleared) else []
+    # timm's loss scaler and its copies make the backward pass and the step in one call.
+    if "Scaler" in callee.last_name and _is_optimizer(optimizer := call.get(1, "optimizer"), cleared):
+        is_due = call.get(None, "update_grad", call.get(None, "need_update", TRUE))
+        return [Backward(), Stepped(optimizer, scalar(is_due))]
+    return []
+
+
+def syncs_before(events: Sequence[Event], event: Event) -> Value | None:
+    """Whether Accelerate lets a prepared optimizer or scheduler step here; None outside its accumulation."""
+    found = None
+    for earlier in events:
+        if earlier is event:
+            break
+        if isinstance(earlier.what, Accumulating) and event.loops and is_within(earlier.loops, event.loops):
+            found = earlier.what.syncs
+    return found
+
+
+def _is_last_pass(condition: Value, loop: Loop) -> bool:
+    """Whether it counts up to the loop's own length, as in `for _ in range(k)` around an engine that accumulates k."""
+    if condition.operation != "==" or not any(
+        loop in (one.subject, getattr(one.subject, "loop", None)) for one in symbols(condition)
+    ):
+        return False
+    left, right = condition.operands
+    if left.operation == "mod":
+        period = left.operands[1] if left.operands[0].operation == "+" and right.data == 0 else None
+    else:
+        period = (
+            right.operands[0] if left is loop.index and right.operation == "−" and right.operands[1].data == 1 else None
+        )
+    return period is not None and (period is loop.trips or (period.known and period.data == loop.trips.data))
+
+
+def _update(event: Event, stepped: Stepped, syncs: Value | None) -> Event:
+    conditions = tuple(
+        one for one in (*event.conditions, stepped.condition, syncs) if one is not None and one is not TRUE
+    )
+    loops = event.loops
+    if (
+        len(loops) > 1
+        and isinstance(loops[-1].iterable, Range)
+        and any(_is_last_pass(one, loops[-1]) for one in conditions)
+    ):
+        # That is one update after the loop.
+        conditions, loops = loops[-1].conditions, loops[:-1]
+    return event._replace(what=Stepped(stepped.optimizer), conditions=conditions, loops=loops)
+
+
+def with_plain_updates(events: Sequence[Event]) -> list[Event]:
+    """The events with each backward pass as a Backward, and each update as a Stepped under all its conditions."""
+    cleared = {id(called.callee.owner) for event in events if (called := method_call(event, "zero_grad"))}
+    accumulates = any(isinstance(event.what, Accumulating) for event in events)
+    plain = []
+    for event in events:
+        meanings: Sequence[object] = _meaning(event.what, cleared) if isinstance(event.what, Called) else []
+        for what in meanings or [event.what]:
+            if isinstance(what, Stepped):
+                plain.append(_update(event, what, syncs_before(events, event) if accumulates else None))
+            else:
+                plain.append(event if what is event.what else event._replace(what=what))
+    return plain
