@@ -33,7 +33,7 @@ _MODULES = {
     "accelerate.commands.accelerate_cli": "accelerate",
     "deepspeed.launcher.runner": "deepspeed",
 }
-_OTHER_LAUNCHERS = ("colossalai", "composer", "fabric", "horovodrun")
+_OTHER_LAUNCHERS = ("colossalai", "composer", "fabric", "horovodrun", "litgpt", "xtuner")
 _SEPARATORS = ("&&", ";")
 _NO_SUBMITTERS = ("git", "grep", "rm", "pkill", "pgrep", "getopt")
 _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
@@ -54,9 +54,11 @@ def is_launch(command: Command, own_commands: Collection[str]) -> bool:
 
 
 def _other_launchers_program(words: Sequence[Word]) -> int:
-    """The index of the program behind a launcher whose options are not modelled, or 0."""
+    """The index of the program or the training subcommand behind a command that is not modelled, or 0."""
     if not words or program_name(words[0].text) not in _OTHER_LAUNCHERS:
         return 0
+    if len(words) > 1 and re.fullmatch(r"train|finetune\w*|pretrain|fit", words[1].text):
+        return 1
     return next((index for index, word in enumerate(words) if word.text.endswith(".py")), 0)
 
 

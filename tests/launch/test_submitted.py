@@ -58,5 +58,10 @@ def test_the_program_behind_another_launcher(launch, launcher):
     assert (found.program.text, len(found.arguments), found.layout.world_size.known) == ("train.py", 2, False)
 
 
+def test_a_training_subcommand_of_a_tool_that_is_not_modelled(launches):
+    found = launches("litgpt download m\nlitgpt finetune_lora m --train.epochs 1")
+    assert [(one.program.text, one.layout.world_size.known) for one in found] == [("finetune_lora", False)]
+
+
 def test_a_ray_driver_is_not_one_process(launch):
     assert not launch("ray job submit -- python drive.py").layout.world_size.known

@@ -110,9 +110,10 @@ def test_two_files_of_one_name_are_named(write, command):
 
 
 def test_a_path_in_a_recipe(write, command):
-    recipe = "model_name_or_path: m\nstage: sft\ndo_train: true\noutput_dir: out\ndeepspeed: configs/ds/zero2.json\n"
+    recipe = "model_name_or_path: m\nstage: sft\ndo_train: true\ndataset: d\ntemplate: t\n"
+    recipe += "finetuning_type: lora\noutput_dir: out\ndeepspeed: configs/ds/zero2.json\n"
     result = command("--format", "concise", "sft.yaml", folder=write(PROJECT | {"sft.yaml": recipe}))
-    assert "sft.yaml:5" in next(line for line in result.out.splitlines() if "file-not-in-repository" in line)
+    assert "sft.yaml:8" in next(line for line in result.out.splitlines() if "file-not-in-repository" in line)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ def found(run):
         (f"for a in 1; do\n  if true; then\n  {LAUNCH}\ndone\n", 2, "`if` has no `fi`"),
         (f"if true; then\nfi\n{LAUNCH}\n", 2, "no command stands before"),
         (f"{LAUNCH} --sizes (1,2)\n", 1, "`(` cannot stand here"),
+        (f'echo a" b\nfor i in 1; do echo "c" d"\ndone\n{LAUNCH}\n', 1, "no partner"),
         (f"N=$(nproc\n{LAUNCH}\n", 1, "`(` is never closed"),
         (f'A="one\nB="two"\nC="three"\n{LAUNCH}\n', 1, "no partner"),
     ],

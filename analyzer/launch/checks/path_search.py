@@ -133,7 +133,12 @@ class PathSearch:
             least = 0.85
         else:
             least = 1 if is_common else 0
-        similar = [other for other in others if _likeness(written, os.path.relpath(other, base)) >= least]
+        similar = [
+            other
+            for other in others
+            if _likeness(written, path := os.path.relpath(other, base)) >= least
+            or (is_code and _is_top_folder_renamed(written, path))
+        ]
         similar.sort(key=lambda other: -_likeness(target, other) - _likeness(script, other) / 2)
         if not similar:
             return None
@@ -141,8 +146,12 @@ class PathSearch:
 
     def _siblings(self, target: str) -> list[str]:
         folder, extension = os.path.dirname(target), os.path.splitext(target)[1]
-        names = self.workspace.files.list_folder(self.repository.absolute(folder))
-        return [os.path.join(folder, name) for name in names if extension and name.endswith(extension)]
+        files, whole = self.workspace.files, self.repository.absolute(folder)
+
+        def listing() -> list[str]:
+            return [os.path.join(folder, name) for name in files.list_folder(whole) if name.endswith(extension)]
+
+        return files.cached(("siblings", self.repository.root, folder, extension), listing) if extension else []
 
     def _misspelt(self, base: str, target: str, is_code: bool) -> Evidence | None:
         scores = {other: _likeness(_stem(target), _stem(other)) for other in self._siblings(target)}
@@ -164,6 +173,12 @@ class PathSearch:
         if is_there and target.endswith((".py", ".sh")):
             return Evidence(f"{start} is there, but not the rest of its path")
         return None
+
+
+def _is_top_folder_renamed(written: str, other: str) -> bool:
+    """As after a package got a new name: all the rest of a path of some length is the same."""
+    (old, _, rest), (new, _, others) = written.partition("/"), other.partition("/")
+    return "/" in rest and rest == others and _likeness(old, new) >= 0.4
 
 
 def _letters(path: str) -> str:

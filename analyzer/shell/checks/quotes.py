@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
 from analyzer.shell.checks.outline import Outline
 from analyzer.shell.programs import is_launcher
+from analyzer.shell.syntax.lexer import QUOTATION
 from analyzer.shell.text import Stretch
 
 LOST_QUOTE = Rule(
@@ -20,7 +21,6 @@ LOST_QUOTE = Rule(
     quiet=Example("srun bash -c 'torchrun --nproc_per_node 2 train.py'\n"),
 )
 
-_QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
 _MENTIONS_LAUNCH = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s|train\w*\.py|\.train\w*|main_ppo"
 
 
@@ -64,9 +64,9 @@ def _after(word: Stretch) -> str:
 
 def _swallowing_quote(word: Stretch) -> Finding | None:
     """A text of several lines that starts like the end of one, and ends like the start of another."""
-    for quoted in re.finditer(_QUOTED, word.text, re.S) if not re.search(r"\$\(|`|<<|=\(", word.text) else ():
+    for quoted in QUOTATION.finditer(word.text) if not re.search(r"\$\(|`|<<|=\(", word.text) else ():
         before, after = word.text[: quoted.start()][-1:], word.text[quoted.end() :][:1]
-        starts_as_end = bool(re.match(r"[\w}/]", before)) and quoted[0][1].isspace()
+        starts_as_end = bool(re.match(r"[\w}/]", before)) and quoted[0][0] != "\\" and quoted[0][1].isspace()
         ends_as_start = bool(re.match(r"[\w$/.]", after)) and quoted[0][-2] in " ="
         is_left_open = before in ("", "=") and bool(re.match(r".\S+ \\\n", quoted[0]))
         if "\n" in quoted[0] and ends_as_start and (starts_as_end or is_left_open):

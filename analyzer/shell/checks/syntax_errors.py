@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 from analyzer.findings import Example, Failure, Location, Rule, Severity
+from analyzer.shell.limits import LimitError
 from analyzer.shell.runtime.machine import Shell
+from analyzer.shell.syntax.lexer import QUOTATION, UnclosedError, tokens
 from analyzer.shell.syntax.nodes import Refused
 from analyzer.shell.text import Stretch
 
@@ -53,11 +57,25 @@ def report_syntax_error(shell: Shell, node: Refused) -> None:
 def _lone_quote(node: Refused) -> Stretch | None:
     """The first quote that is closed, lines later, by what looks like the opening of another text."""
     code, fault = node.at.code, node.fault
-    pieces = re.compile(r"""\\.|(?<!\S)#[^\n]*|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.S)
-    for piece in pieces.finditer(code.text, fault.command_start):
-        if piece.start() >= fault.start:
-            break
-        is_multiline_text = piece[0][0] in "\"'" and "\n" in piece[0]
-        if is_multiline_text and re.match(r"[ =(]\S[\w$/.{-]", code.text[piece.end() - 2 : piece.end() + 1]):
-            return Stretch(code, piece.start(), piece.start() + 1)
+    for quoted in _quotations(code.text[: fault.start]):
+        start, end = quoted.span()
+        # Before the command that bash refuses, the quote must also look like the end of a text.
+        is_suspect = start >= fault.command_start or code.text[start - 1].isalnum()
+        if (
+            is_suspect
+            and quoted[0][0] != "\\"
+            and "\n" in quoted[0]
+            and re.match(r"[ =(]\S[\w$/.{-]", code.text[end - 2 : end + 1])
+        ):
+            return Stretch(code, start, start + 1)
     return None
+
+
+def _quotations(text: str) -> Iterator[re.Match[str]]:
+    """The quoted texts in words, which leaves out comments and here-documents."""
+    position = 0
+    with suppress(UnclosedError, LimitError):
+        for token in tokens(text):
+            yield from QUOTATION.finditer(text, token.start, token.end)
+            position = token.end
+    yield from QUOTATION.finditer(text, position)

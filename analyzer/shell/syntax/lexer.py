@@ -13,6 +13,8 @@ from analyzer.shell.limits import check_nesting
 PLACEHOLDER = lazy_pattern(
     r"""<[^\W\d][^<>\n;|&$"'`\\]{0,200}(?<! )(?<! \d)>|\{\{ ?[\w.]+(?: ?\|[^{}\n]{1,80})? ?\}\}"""
 )
+# An escaped character, or a text in quotes.
+QUOTATION = lazy_pattern(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.S)
 CLOSERS = frozenset(["fi", "done", "esac", "}"])
 _HEADERS = frozenset(["for", "select", "case", "function"])
 _KEYWORDS = CLOSERS | _HEADERS | {"if", "then", "elif", "else", "while", "until", "do", "{", "!"}
