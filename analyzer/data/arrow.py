@@ -8,7 +8,7 @@ from typing import BinaryIO
 MAX_HEADER_BYTES = 16 * 2**20
 _CONTINUATION = -1
 _RECORD_BATCH = 3
-# The places of fields in Arrow's Message and RecordBatch tables.
+# The indexes of fields in Arrow's Message and RecordBatch tables.
 _HEADER_TYPE, _HEADER, _BODY_LENGTH = 1, 2, 3
 _LENGTH = 0
 
@@ -26,19 +26,19 @@ def count_arrow(stream: BinaryIO, size: int) -> int | None:
             header = stream.read(length)
             message = _number(header, 0, "<I")
             if _field(header, message, _HEADER_TYPE, "<B") == _RECORD_BATCH:
-                place = _place(header, message, _HEADER)
-                rows += _field(header, place + _number(header, place, "<I"), _LENGTH, "<Q")
+                position = _field_offset(header, message, _HEADER)
+                rows += _field(header, position + _number(header, position, "<I"), _LENGTH, "<Q")
             stream.seek(min(stream.tell() + _field(header, message, _BODY_LENGTH, "<Q"), size))
     except struct.error:
         return None
     return None
 
 
-def _number(header: bytes, place: int, layout: str) -> int:
-    return int(struct.unpack_from(layout, header, place)[0])
+def _number(header: bytes, position: int, layout: str) -> int:
+    return int(struct.unpack_from(layout, header, position)[0])
 
 
-def _place(header: bytes, table: int, index: int) -> int:
+def _field_offset(header: bytes, table: int, index: int) -> int:
     """Where a FlatBuffers table keeps a field; 0 if the field is at its default."""
     slots = table - _number(header, table, "<i")
     slot = 4 + 2 * index
@@ -47,5 +47,5 @@ def _place(header: bytes, table: int, index: int) -> int:
 
 
 def _field(header: bytes, table: int, index: int, layout: str) -> int:
-    place = _place(header, table, index)
-    return _number(header, place, layout) if place else 0
+    position = _field_offset(header, table, index)
+    return _number(header, position, layout) if position else 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from typing import NamedTuple
 
 from analyzer.data.arrow import count_arrow
 from analyzer.data.errors import Damaged, NotCounted
@@ -17,6 +18,22 @@ _TRAIN = "train|training"
 _ANY_SPLIT = f"{_TRAIN}|validation|valid|dev|val|test|testing|eval|evaluation"
 _SEPARATOR = "[-._ 0-9]"
 _METADATA = ("README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
+
+
+class _Naming(NamedTuple):
+    # With {} for the split's name.
+    pattern: str
+    any_split: str
+    train: str
+
+
+_SPLIT_NAMINGS = (
+    # Shards, as push_to_hub names them.
+    _Naming(r"data/(?:{})-\d{{5}}-of-\d{{5}}[^/]*\.[^/]*", r"\w+", "train"),
+    # The split in a folder's name, and then in a file's.
+    _Naming(rf"(?:.*/)?(?:[^/]*{_SEPARATOR})?(?:{{}})(?:{_SEPARATOR}[^/]*)?/.*", _ANY_SPLIT, _TRAIN),
+    _Naming(rf"(?:.*/)?(?:[^/]*{_SEPARATOR})?(?:{{}}){_SEPARATOR}[^/]*", _ANY_SPLIT, _TRAIN),
+)
 
 
 def saved_rows(files: Files, folder: str) -> int | None:
@@ -47,23 +64,22 @@ def _shard_rows(files: Files, path: str) -> int:
 
 
 def train_files(files: Files, folder: str) -> list[str]:
-    """No files if the folder has no train split, or if its card, a loading script or other kinds of file have a say."""
+    """Empty if there is no train split, if a loading script or the card picks the files, or if formats are mixed."""
     names = _names(files, folder)
     if any(name.endswith(".py") for name in names if "/" not in name) or _card_chooses_files(files, folder):
         return []
     names = [name for name in names if os.path.basename(name) not in _METADATA]
-    # The first way of naming splits that any file follows is the one that counts.
-    for layout in (
-        r"data/(?:{})-\d{{5}}-of-\d{{5}}[^/]*\.[^/]*",
-        rf"(?:.*/)?(?:[^/]*{_SEPARATOR})?(?:{{}})(?:{_SEPARATOR}[^/]*)?/.*",
-        rf"(?:.*/)?(?:[^/]*{_SEPARATOR})?(?:{{}}){_SEPARATOR}[^/]*",
-    ):
-        every, train = (r"\w+", "train") if layout.startswith("data/") else (_ANY_SPLIT, _TRAIN)
-        if any(re.fullmatch(layout.format(every), name) for name in names):
-            names = [name for name in names if re.fullmatch(layout.format(train), name)]
-            break
+    names = _train_split(names)
     formats = {format_of(name) for name in names}
     return [os.path.join(folder, name) for name in names] if len(formats) == 1 and formats <= FORMATS else []
+
+
+def _train_split(names: list[str]) -> list[str]:
+    """The first way of naming splits that any file follows decides. With none, all the files are for training."""
+    for naming in _SPLIT_NAMINGS:
+        if any(re.fullmatch(naming.pattern.format(naming.any_split), name) for name in names):
+            return [name for name in names if re.fullmatch(naming.pattern.format(naming.train), name)]
+    return names
 
 
 def _card_chooses_files(files: Files, folder: str) -> bool:
@@ -76,7 +92,7 @@ def _card_chooses_files(files: Files, folder: str) -> bool:
 
 
 def _names(files: Files, folder: str) -> list[str]:
-    """The files below a folder, less hidden ones. Raises NotCounted if there are too many."""
+    """The files below a folder, without the hidden ones. Raises NotCounted if there are too many."""
     names: list[str] = []
     pending, seen = [""], 0
     while pending:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import csv
-import gzip
 import io
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
@@ -15,6 +13,7 @@ from analyzer.data.errors import Damaged, NotCounted
 from analyzer.data.json_rows import count_json
 from analyzer.data.streams import MAX_ROW_BYTES, count_lines, whole_lines
 from analyzer.files import Files
+from analyzer.logs.reader.stream import COMPRESSED_ENDINGS, decompressed
 
 CHUNK_BYTES = 2**20
 _LFS_POINTER = b"version https://git-lfs"
@@ -22,8 +21,9 @@ _BOM = b"\xef\xbb\xbf"
 
 
 def format_of(path: str) -> str:
-    """The extension in lower case, less a `.gz`."""
-    return os.path.splitext(path.lower().removesuffix(".gz"))[1]
+    """The extension in lower case, or for a compressed file the one before it."""
+    name, ending = os.path.splitext(path.lower())
+    return os.path.splitext(name)[1] if ending in COMPRESSED_ENDINGS else ending
 
 
 def count_file(files: Files, path: str, progress: Callable[[str, int, int], None] | None) -> int:
@@ -42,21 +42,29 @@ def count_file(files: Files, path: str, progress: Callable[[str, int, int], None
             if count is None:
                 return _count_parquet(stream)
             return count(_chunks(stream, path, lambda: progress and progress(path, stream.tell(), size)))
-        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-            raise Damaged("it is cut short or is not gzip data") from error
         except OSError as error:
             raise Damaged("it cannot be read") from error
 
 
 def _chunks(stream: BinaryIO, path: str, report: Callable[[], object]) -> Iterator[bytes]:
-    content = gzip.GzipFile(fileobj=stream) if path.lower().endswith(".gz") else stream
-    chunk = content.read(CHUNK_BYTES).removeprefix(_BOM)
+    content = decompressed(stream) if path.lower().endswith(COMPRESSED_ENDINGS) else stream
+
+    def read() -> bytes:
+        try:
+            return content.read(CHUNK_BYTES)
+        except Exception as error:
+            # Each format's decompressor has exceptions of its own, with no common base.
+            raise Damaged(
+                "it cannot be read" if content is stream else "the archive is cut short or damaged"
+            ) from error
+
+    chunk = read().removeprefix(_BOM)
     if b"\0" in chunk[:64]:
         raise Damaged("it is not UTF-8 text")
     while chunk:
         report()
         yield chunk
-        chunk = content.read(CHUNK_BYTES)
+        chunk = read()
 
 
 def _count_parquet(stream: BinaryIO) -> int:
@@ -75,13 +83,14 @@ def count_table(chunks: Iterable[bytes], delimiter: str) -> int:
     """Blank lines and the header are no rows."""
     # Latin-1 keeps every byte, and only the ASCII ones matter.
     blocks = (io.StringIO(block.decode("latin-1"), newline="") for block in whole_lines(chunks))
-    # One more line ends up in the last row if, and only if, a quote is left open.
+    # Two blank lines are added, so the last row is empty unless an open quote has swallowed them.
     rows = csv.reader(chain(chain.from_iterable(blocks), ("\n", "\n")), delimiter=delimiter)
     limit = csv.field_size_limit(MAX_ROW_BYTES)
     count, row = 0, [""]
     try:
         for row in rows:
-            count += len(row) > 1 or bool(row and not row[0].isspace())
+            if len(row) > 1 or (row and not row[0].isspace()):
+                count += 1
     except csv.Error as error:
         raise Damaged(f"line {rows.line_num} is not valid CSV") from error
     finally:

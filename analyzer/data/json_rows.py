@@ -13,13 +13,13 @@ from analyzer.data.streams import MAX_ROW_BYTES, too_long, whole_lines
 _BLANKS = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 # Where `cat` has joined two files, the first of which ends with no newline.
-_JOINT = b'}{"'
+_JOINED_OBJECTS = b'}{"'
 # An error this near the end of what has been read may only be a number, a word or an escape that is cut in two.
 _LONGEST_TOKEN = 16
 
 
 def count_json(chunks: Iterator[bytes], is_lines: bool = False) -> int:
-    """Both forms are saved under either extension, so `is_lines`, what the name says, decides only for a lone line."""
+    """People save both forms under either extension, so the content decides. `is_lines` settles a one-line file."""
     first = next((chunk for chunk in chunks if chunk.strip()), b"")
     start = first.lstrip()[:1]
     if start not in (b"[", b"{"):
@@ -44,8 +44,8 @@ def _count_records(chunks: Iterator[bytes]) -> int:
             elif line:
                 raise Damaged(f"line {passed + index + 1} is not a whole JSON object")
         passed += len(lines) - 1
-        if _JOINT in block:
-            count += sum(_Values(iter([line])).count_values() - 1 for line in lines if _JOINT in line)
+        if _JOINED_OBJECTS in block:
+            count += sum(_Values(iter([line])).count_values() - 1 for line in lines if _JOINED_OBJECTS in line)
     return count
 
 
@@ -64,7 +64,7 @@ class _Values:
         self._place += 1
         while self._peek() != "]" or self._count:
             self._value()
-            self._run_on()
+            self._count_buffered_items()
             mark = self._peek()
             if mark == "]":
                 break
@@ -91,8 +91,8 @@ class _Values:
             self._value()
         return self._count
 
-    def _run_on(self) -> None:
-        """Takes the further items that lie whole in the text at hand. Nearly all do, so this is kept tight."""
+    def _count_buffered_items(self) -> None:
+        """The fast path, for the array's next items that lie whole in the buffer, as nearly all do."""
         text, decode, end = self._text, self._decode, len(self._text) - _LONGEST_TOKEN
         try:
             while (comma := _COMMA.match(text, self._place)) and (place := decode(text, comma.end())[1]) < end:
@@ -107,12 +107,12 @@ class _Values:
                 value, end = self._decode(self._text, self._place)
             except json.JSONDecodeError as error:
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
-                if not is_cut or not self._read_on():
+                if not is_cut or not self._read_more():
                     raise self._damage(is_cut and not self._text.rstrip().endswith("]")) from error
             except RecursionError as error:
                 raise self._damage(is_cut=False) from error
             else:
-                if end < len(self._text) - _LONGEST_TOKEN or not self._read_on():
+                if end < len(self._text) - _LONGEST_TOKEN or not self._read_more():
                     self._place = end
                     self._count += 1
                     return value
@@ -122,10 +122,10 @@ class _Values:
         while True:
             blanks = _BLANKS.match(self._text, self._place)
             self._place = blanks.end() if blanks else self._place
-            if self._place < len(self._text) or not self._read_on():
+            if self._place < len(self._text) or not self._read_more():
                 return self._text[self._place : self._place + 1]
 
-    def _read_on(self) -> bool:
+    def _read_more(self) -> bool:
         """At least doubles what is held, so that a long row is parsed again only a few times."""
         held, more = self._text[self._place :], bytearray()
         if len(held) > MAX_ROW_BYTES:

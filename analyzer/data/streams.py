@@ -30,8 +30,11 @@ def count_lines(chunks: Iterable[bytes]) -> int:
     """Blank lines are rows too, and a lone carriage return ends one."""
     count, last = 0, b"\n"
     for chunk in chunks:
-        count += chunk.count(b"\n") - (last == b"\r" and chunk.startswith(b"\n"))
+        count += chunk.count(b"\n")
+        if last == b"\r" and chunk.startswith(b"\n"):
+            # The two halves of one CRLF.
+            count -= 1
         if b"\r" in chunk:
             count += chunk.count(b"\r") - chunk.count(b"\r\n")
         last = chunk[-1:]
-    return count + (last not in b"\r\n")
+    return count if last in b"\r\n" else count + 1

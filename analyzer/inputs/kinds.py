@@ -8,12 +8,13 @@ import re
 from enum import Enum
 
 from analyzer.inputs.run_folders.find import is_record_name
+from analyzer.logs.reader.stream import COMPRESSED_ENDINGS as COMPRESSED_ENDINGS
+from analyzer.logs.reader.stream import decompressed
 from analyzer.source import Source
 
 HEAD_BYTES = 64 * 2**10
 SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
 RECIPE_ENDINGS = (".yaml", ".yml")
-COMPRESSED_ENDINGS = (".gz", ".xz", ".bz2", ".zst")
 _MARKDOWN_ENDINGS = (".md", ".markdown", ".mdx")
 _LOG_ENDINGS = (".log", ".out", ".err", ".stdout", ".stderr")
 
@@ -106,8 +107,6 @@ def _is_document(source: Source) -> bool:
 
 
 def _is_compressed(head: bytes) -> bool:
-    from analyzer.logs.reader.stream import decompressed
-
     stream = io.BytesIO(head)
     return decompressed(stream) is not stream
 

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import lzma
 import sys
 
 import pyarrow
@@ -69,6 +70,7 @@ def cut(data, size):
         ("a.json", b"[ ]", 0),
         ("a.json", b'{\n"a": 1\n}\n{\n"a": 2\n}', 2),
         ("a.jsonl.gz", gzip.compress(ROW * 5, mtime=0), 5),
+        ("a.jsonl.xz", lzma.compress(ROW * 5), 5),
         ("a.csv", b'a,b\r\n1,"x\r\ny"\r\n\r\n2,5" nail', 2),
         ("a.csv", b'a\n"' + b"x" * 200_000 + b'"\n', 1),
         ("a.tsv", b'a\tb\n1\t"x\ny"\n', 1),
@@ -95,7 +97,7 @@ def test_counts_a_file(count, name, content, rows):
         ("a.json", b"", "it is empty"),
         ("a.csv", "a,b\n1,2\n".encode("utf-16"), "it is not UTF-8 text"),
         ("a.csv", b'a,b\n1,"x\n2,y\n', "a quote in it is never closed"),
-        ("a.jsonl.gz", gzip.compress(ROW * 50, mtime=0)[:-9], "it is cut short or is not gzip data"),
+        ("a.jsonl.gz", gzip.compress(ROW * 50, mtime=0)[:-9], "the archive is cut short or damaged"),
         ("a.parquet", parquet(9)[:-20], "it is cut short or is not a Parquet file"),
         ("a.parquet", b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "it is a Git LFS pointer"),
     ],

@@ -25,6 +25,7 @@ def stated(text):
         ("The dataset size is 763k, on A100-80G * 2", {"rows": 763_000, "gpus": 2}),
         ("a single GPU; my data has 900 rows, and the validation set has 100 rows", {"rows": 900, "gpus": 1}),
         ("I use 2 nodes with 8 GPUs each", {"nodes": 2, "gpus": 8}),
+        ("I can see that my dataset has 7,144 samples, gpu数量为8", {"rows": 7144, "gpus": 8}),
         ("I use 2 nodes and 8 GPUs", {}),
         ("8 GPUs (7 for training and 1 for vllm)", {"gpus": 7}),
         ("so 640 samples are passed, with 64 samples per step, or 52000 / 4 GPUs", {}),

@@ -13,6 +13,7 @@ _LAUNCHES = (
     r"deepspeed +[^\s=]*(?:-\w|\.py|\\|\$)",
     r"python[\d.]* +(?:\\|-[umW] |[^\s=]+\.py\b|\"?\$)",
     r"\.py +(?:--|\\)",
+    r"litgpt (?:finetune|pretrain)",
     *(rf"{command}\s" for command in TRAINING_COMMANDS),
 )
 _TRAINING = (

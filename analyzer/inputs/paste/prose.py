@@ -49,6 +49,7 @@ _ROWS = (
 _GPUS = (
     rf"{_COUNT}(?:{_TIMES}|[ -]| ?[张块个] ?){_MEMORY} ?{_GPU_MODEL}(?:s|ti)?(?![a-z\d])",
     rf"{_COUNT}(?:{_TIMES}|[ -]| ?[张块个] ?)?(?:\d\d ?gb? )?(?:nvidia )?(?:gpus?\b|(?:graphics )?cards?\b|显?卡)",
+    r"(?:number of gpus|gpu count|(?:gpu|显?卡) ?数量?) ?(?:is|[=:：为是]) ?(?P<number>\d{1,4})\b",
     rf"\b{_GPU_MODEL}{_MEMORY}{_TIMES}(?P<number>\d{{1,3}})\b",
 )
 _TRAINING_GPUS = (
@@ -61,7 +62,7 @@ _PER_NODE = r"per (?:node|machine)|each|每[台个]|nodes? (?:with|of|[x×*]) "
 _DATA_BEFORE = r"ha(?:ve|s)\b|data|train|\bon\b|with|contain|includ|\bof\b|total|us(?:e|ing)|有|数据|共|用|训练|我"
 _FEWEST_ROWS = 50
 # A count beside these words is not that of the training rows.
-_OTHER_ROWS_BEFORE = r"valid|eval|test|every|each|per |batch|step|sees?\b|验证|测试|每"
+_OTHER_ROWS_BEFORE = r"valid|eval|test|every|each|per |batch|step|sees? $|验证|测试|每"
 _OTHER_ROWS_AFTER = (
     r" ?(?:per|an? |each|/|between|at a time|in (?:a|each|one|the) (?:batch|step)"
     r"|(?:for|in the) (?:valid|eval|test)|验证|测试|更新)"

@@ -10,6 +10,7 @@ from typing import BinaryIO, cast
 
 from analyzer.errors import InputError, reason_of
 
+COMPRESSED_ENDINGS = (".gz", ".xz", ".bz2", ".zst")
 CHUNK_BYTES = 2**20
 MAX_DECOMPRESSED_BYTES = 2 * 2**30
 # Logs shrink some ten to fifty times. One that shrank far more is read only up to MAX_REPETITIVE_BYTES.
