@@ -27,6 +27,7 @@ from analyzer.pipeline.targets import (
     read_script,
 )
 from analyzer.planning.framework import Match
+from analyzer.shell.model import Script
 from analyzer.source import Source
 
 _DOCUMENTATION = (Kind.DOCUMENT, Kind.NOTEBOOK)
@@ -71,8 +72,8 @@ class ContainerReader:
                 target = target._replace(candidates=candidates)
             if any(one.is_run for one in target.candidates):
                 yield target._replace(logs=[LogFile.of(embedded.log)] if embedded.log else [])
-            elif embedded.findings:
-                yield target
+            elif unchecked := [one for one in target.findings if one.rule.marks_unchecked]:
+                yield Target(target.path, Script(()), (), unchecked)
 
     def _python_file(self, target: Target, embedded: Embedded) -> Target:
         assert embedded.python is not None

@@ -41,7 +41,14 @@ def with_stated(embedded: Embedded, read: Callable[[Embedded], Target | None], f
         conflicts = {name: values for name, values in stated.conflicts.items() if name not in ("gpus", "nodes")}
         stated = without_gpus._replace(conflicts=conflicts)
     unsure = () if stated.rows is None else stated.rows.spans
-    return target._replace(findings=[*target.findings, *_notes(stated)], unsure_places=unsure)
+    return _noting(target._replace(unsure_places=unsure), list(_notes(stated)))
+
+
+def _noting(target: Target, notes: list[Finding]) -> Target:
+    """The notes go with the runs, so that a report gives its answer before them."""
+    if not any(one.is_run for one in target.candidates):
+        return target._replace(findings=[*target.findings, *notes])
+    return target._replace(candidates=[one._replace(launch=one.launch.noting(*notes)) for one in target.candidates])
 
 
 def _not_given(stated: Stated, facts: Facts) -> Stated:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from typing import NamedTuple
 
 from analyzer.errors import InputError
@@ -28,7 +28,7 @@ class Variables:
         self._path = path
         self._environment = environment
         self._expanded = 0
-        self.defined: dict[str, Variable] = {}
+        self.defined: MutableMapping[str, Variable] = {}
 
     def is_set(self, name: str) -> bool:
         return name in self.defined or name in self._environment

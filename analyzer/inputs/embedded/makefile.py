@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ class _Makefile:
         self._of_target: dict[str, list[Source]] = {}
         self._exported: set[str] = set()
         self._included = 0
+        self._is_one_shell = False
         # For each open conditional, whether each of its branches so far is taken; None where that is not known.
         self._conditionals: list[list[bool | None]] = []
 
@@ -86,6 +88,8 @@ class _Makefile:
         self.rules.append(_Rule(targets, [Excerpt(rest.path, [rest.part(start, len(rest.text))])] if start else []))
         if targets == [".EXPORT_ALL_VARIABLES"]:
             self._exported.add("*")
+        elif targets == [".ONESHELL"]:
+            self._is_one_shell = True
 
     def _assignment(self, line: Source) -> bool:
         if match := _ASSIGNMENT.match(line.text):
@@ -134,7 +138,9 @@ class _Makefile:
 
     def script_of(self, rule: _Rule) -> Embedded | None:
         """None if the recipe launches nothing."""
-        variables, shared, exported = self._variables, dict(self._variables.defined), set(self._exported)
+        variables, shared, exported = self._variables, self._variables.defined, self._exported
+        # A target's own variables end with its recipe.
+        variables.defined, self._exported = ChainMap({}, shared), set(exported)
         for assignment in self._of_target.get(rule.targets[0], ()):
             self._assignment(assignment)
         if "%" not in rule.targets[0]:
@@ -149,13 +155,12 @@ class _Makefile:
 
     def _recipe(self, lines: list[Source]) -> Source:
         """make starts a new shell for each line, unless the Makefile asks for .ONESHELL."""
-        is_one_shell = any(rule.targets == [".ONESHELL"] for rule in self.rules)
         parts: list[Part] = []
         for line in lines:
             expanded = substituted(self._variables.expand(line), "\r(?=\n)", lambda _: "")
             command = whole(substituted(expanded, r"(?:\A|(?<=[^\\]\n))[ \t@+-]+|(?<=\\\n)\t", lambda _: ""))
             if command.text.strip() and not command.text.startswith("#"):
-                parts += [command, after("\n", command)] if is_one_shell else in_subshell(command)
+                parts += [command, after("\n", command)] if self._is_one_shell else in_subshell(command)
         return Excerpt(self._workspace.script, parts)
 
     def _environment(self) -> dict[str, Word]:

@@ -24,7 +24,7 @@ _LABEL_LINES = 2
 class Role(Enum):
     """What a file is for. Each value matches the text before such a file's name in a command or a config."""
 
-    ACCELERATE = r"accelerate(?:.|\\\n)*?--config[_-]file"
+    ACCELERATE = r"--config[_-]file"
     DEEPSPEED = r"(?i:deepspeed(?:[_-]config(?:_file)?)?|ds_config\w*)[\"']?"
     RECIPE = r"(?:--config|\btrain|\.py|\.train)"
     OTHER = r"(?!)"
@@ -50,7 +50,7 @@ def by_name(command: str, shown: list[ShownFile]) -> dict[str, ShownFile]:
     pending = [command]
     while pending:
         text = pending.pop()
-        for name in file_names(text):
+        for name in file_names(text)[:_MAX_BLOCKS]:
             if not name.endswith((".py", ".sh")) and name not in matched and (block := _match(name, text, shown)):
                 matched[name] = block
                 pending.append(block.text.text)
@@ -59,6 +59,8 @@ def by_name(command: str, shown: list[ShownFile]) -> dict[str, ShownFile]:
 
 def _match(name: str, text: str, shown: list[ShownFile]) -> ShownFile | None:
     role = next((role for role in Role if name in _names_of(role, text)), None)
+    if role is Role.ACCELERATE and "accelerate" not in text:
+        role = Role.RECIPE
     suited = [block for block in shown if role in (None, block.role) or Role.OTHER is block.role]
     labelled = [block for block in suited if os.path.basename(name) in block.labels]
     if len(labelled) == 1:
