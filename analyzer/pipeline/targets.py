@@ -26,6 +26,7 @@ from analyzer.pipeline.pins import read_pins
 from analyzer.python.entry import EntryScript
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
+from analyzer.shell.checks.outline import looks_like_training
 from analyzer.shell.limits import LIMIT_REACHED
 from analyzer.shell.model import Command, Script, Word
 from analyzer.source import HOLE, Source, Span
@@ -73,6 +74,9 @@ class Candidate(NamedTuple):
         if self.entry and self.entry.may_train:
             return True
         if self.recognition.match or launch.launcher in _LAUNCHERS or not launch.has_command:
+            return True
+        # A fault that would stop what looks like training is worth reporting, also where the program is not known.
+        if launch.failures and looks_like_training(launch.command):
             return True
         names = " ".join(word.text.partition("=")[0] for word in launch.arguments)
         is_named_so = bool(launch.arguments) and is_training_name(launch.program.text)
