@@ -1,0 +1,37 @@
+"""A config that is given alone and is no recipe: the scripts that use it, and what its loader would refuse."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from analyzer.files import Files, Workspace
+from analyzer.findings import Finding
+from analyzer.inputs.kinds import SCRIPT_ENDINGS
+from analyzer.planning.configs import repeated_key_failures
+from analyzer.repository import Repository
+from analyzer.settings.documents import entries, read_document
+from analyzer.source import Source
+
+MAX_SCRIPTS = 20
+
+
+def scripts_naming(config: Source, files: Files) -> list[str]:
+    """The repository's scripts that name the config outside a comment. Hydra's flag gives it without its ending."""
+    repository = Repository.around(Workspace(files, config.path))
+    name = os.path.basename(config.path)
+    stem = os.path.splitext(name)[0]
+    # Where the name is not the only one of its kind, its folder must be named too.
+    tail = name if len(repository.named(name)) == 1 else "/".join(repository.relative(config.path).split("/")[-2:])
+    by_stem = rf"|--config[-_]name[ =]+[\"']?{re.escape(stem)}(?![\w.-])" if tail == name else ""
+    naming = re.compile(rf"(?m)^[^#\n]*?(?:(?<![\w.-]){re.escape(tail)}{by_stem})")
+    scripts = (path for path in repository.mentioning(stem, SCRIPT_ENDINGS) if naming.search(repository.text(path)))
+    return [os.path.relpath(repository.absolute(path)) for path in scripts][:MAX_SCRIPTS]
+
+
+def hydra_faults(config: Source) -> list[Finding]:
+    """A list under `defaults` marks a config as Hydra's, whichever program loads it."""
+    document = read_document(config)
+    defaults = entries(document).get("defaults")
+    is_hydras = defaults is not None and isinstance(defaults.data, list)
+    return [failure.finding for failure in repeated_key_failures(document, "Hydra")] if is_hydras else []
