@@ -1,1 +1,1 @@
-"""A studied run to findings."""
+"""A run's prediction to its findings and its verdict."""

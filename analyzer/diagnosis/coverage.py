@@ -26,10 +26,11 @@ def _unverified_flags(setup: Setup) -> Iterator[Skipped]:
     launch, program = setup.launch, setup.program
     if not launch.has_command or launch.launcher in COMMANDS or (program and program.is_closed):
         return
-    known = {*setup.setting_names, *(program.own_flags if program else ()), "config"}
+    known = {*setup.setting_names, *(program.own_flags if program else ())}
+    # Every stock script is told its model, its data and its recipe.
+    known |= {"model_name_or_path", "config", *(path.key for path in setup.data_paths)}
     flags = read_flags(launch.arguments, {}).flags
     foreign = [flag.spelling for flag in flags if known.isdisjoint((flag.key, flag.key.removeprefix("no_")))]
     if foreign and HOLE not in launch.program.text:
-        cause = "could not be followed whole" if program else "was not found"
         names = listed(dict.fromkeys(foreign), most=3)
-        yield Skipped(UNKNOWN_SETTING.name, f"whether {launch.program.text} takes {names}: it {cause}")
+        yield Skipped(UNKNOWN_SETTING.name, f"whether {launch.program.text} takes {names}")

@@ -52,6 +52,7 @@ def result_of(run: Run, request: Request) -> RunResult:
         skipped=tuple(run.skipped),
         has_shell_defect=bool(launch.command.defects),
         has_closed_parser=bool(prediction.setup.program and prediction.setup.program.is_closed),
+        lacks_program=prediction.setup.program is None and launch.program.text.endswith(".py"),
         logs=tuple(run.logs),
         outcome=run.outcome,
         observed=_figures({name: observed[name] for name in QUANTITIES | PROGRESS if name in observed}, plan),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from analyzer.findings import Severity, listed
-from analyzer.report.common import tally, worst_first
+from analyzer.report.common import fixable, tally, worst_first
 from analyzer.report.excerpts import place_name, write_finding
 from analyzer.report.page import Page, cells
 from analyzer.result.model import Analysis, Difference, PlanChange, Reported, RunChange, SettingChange, SettingValue
@@ -148,6 +148,8 @@ def write_difference(page: Page, analysis: Analysis, difference: Difference) -> 
         page.paragraph([("Not compared: ", "bold")], sentence)
     if difference.after is None:
         page.gap()
+        if sentence := fixable(analysis.findings):
+            page.paragraph([], sentence)
         closing = f"Since {difference.before}: {verdict(analysis, difference)}. {old_findings(difference)}"
         page.paragraph([], closing.strip(), "bold")
 

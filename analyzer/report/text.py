@@ -29,8 +29,8 @@ def render(analysis: Analysis, options: Options) -> str:
         write_difference(page, analysis, analysis.difference)
     else:
         _write_analysis(page, analysis, options)
-    if sentence := fixable(analysis.findings):
-        page.paragraph([], sentence)
+        if sentence := fixable(analysis.findings):
+            page.paragraph([], sentence)
     return page.render(options.colour).rstrip("\n") + "\n"
 
 

@@ -95,7 +95,7 @@ def _checked(run: RunResult) -> Iterator[str]:
         if run.launcher not in ("", "python"):
             yield f"{run.launcher}'s options"
     if run.has_closed_parser:
-        yield f"the flags against the parser in {run.program}"
+        yield f"{run.program}'s own flags and checks"
     if run.plan["samples_per_step"].range:
         yield "batch arithmetic"
     if run.log_checks:
@@ -106,6 +106,8 @@ def _unchecked(run: RunResult) -> Iterator[str]:
     if run.starts is Starts.NO or run.observed["last_step"].number:
         # The launch is known to stop, or known to start.
         return
+    if run.lacks_program:
+        yield f"{run.program}, which was not found"
     if not run.framework:
         yield "batch arithmetic (no known framework or training loop was found)"
     if run.gaps:

@@ -129,6 +129,8 @@ class RunResult(NamedTuple):
     has_shell_defect: bool
     # Whether the program's own parser was read whole, so that any flag that it lacks is known.
     has_closed_parser: bool
+    # Whether the command names a Python file that is not at hand.
+    lacks_program: bool
     logs: tuple[str, ...] = ()
     outcome: Outcome | None = None
     observed: Figures = Figures()
