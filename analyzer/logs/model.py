@@ -34,8 +34,12 @@ class LogPattern(NamedTuple):
     implies: tuple[str, ...] = ()
     # How many of the lines after it to keep, for a settings dump.
     following: int = 0
-    # Whether Log.counts must hold the number of lines with the needle.
+    # Whether Log.counts is to hold the number of lines with the needle.
     counted: bool = False
+    # Counting a frequent line is slow, so past this many the count is given up.
+    count_limit: int | None = None
+    # How many hits to keep from each end of the log, if not the usual number.
+    kept: int | None = None
 
 
 class Line(NamedTuple):

@@ -70,7 +70,7 @@ class _Scanner:
         self._crashes = CrashReader(margin)
         self._watches = [reader.watch for reader in self._readers] + self._crashes.watches
         self._finder = Finder([*(watch.needle for watch in self._watches), *self._bars.needles])
-        self._counted = {pattern.name: pattern.needle.encode() for pattern in patterns if pattern.counted}
+        self._counted = {pattern.name: pattern for pattern in patterns if pattern.counted}
         self._counts = dict.fromkeys(self._counted, 0)
         self._held: list[Places] = []
 
@@ -80,8 +80,11 @@ class _Scanner:
         for watch in self._watches:
             if watch.needle in places.needles:
                 watch.read_first(places)
-        for name, needle in self._counted.items():
-            self._counts[name] += places.count_lines(needle)
+        for name in list(self._counts):
+            pattern = self._counted[name]
+            self._counts[name] += places.count_lines(pattern.needle.encode())
+            if pattern.count_limit is not None and self._counts[name] > pattern.count_limit:
+                del self._counts[name]
         self._held.append(places)
         if block.next is None or len(self._held) == 2 * BATCH_BLOCKS:
             batch, self._held = (

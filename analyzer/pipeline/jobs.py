@@ -28,6 +28,7 @@ _PACKAGES = [name for name in PACKAGE_NAMES if name != "python"]
 _SNIFFED_BYTES = 64 * 2**10
 # LLaMA-Factory's web UI keeps its console in the output folder under this name.
 _OWN_CONSOLE = "running_log.txt"
+_EXPERIMENT = r"(?i)(?:gpu[._-]?\d|rank[._-]?0*[1-9])[^/]*(?:/[^/]*)?$"
 
 
 class JobReader:
@@ -157,11 +158,12 @@ def _main_bar(log: Log) -> Bar | None:
 def _split(logs: Sequence[Log]) -> list[list[Log]]:
     """Logs of like names are of separate jobs if their bars have different totals.
 
-    So are `gpu0.log` and `gpu1.log` if each has a bar, since that is how people name one experiment on each GPU.
+    So are `gpu0.log` and `gpu1.log` if each has a bar, since that is how people name one experiment on each GPU, and
+    `rank8.log` and `rank16.log` without a rank 0, which are LoRA ranks.
     """
     bars = [bar for log in logs if (bar := _main_bar(log))]
-    is_one_per_gpu = len(bars) > 1 and all(re.search(r"(?i)gpu[._-]?\d", os.path.basename(log.path)) for log in logs)
-    if len({bar.total for bar in bars}) <= 1 and not is_one_per_gpu:
+    are_experiments = len(bars) > 1 and all(re.search(_EXPERIMENT, log.path) for log in logs)
+    if len({bar.total for bar in bars}) <= 1 and not are_experiments:
         return [list(logs)] if logs else []
     by_stem: dict[str, list[Log]] = {}
     for log in logs:

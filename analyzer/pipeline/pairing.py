@@ -34,7 +34,7 @@ _RANKS_AND_STREAMS = (
     # torchrun's `attempt_0/LOCAL_RANK/stdout.log`.
     (r"(attempt_\d+)/\d+/", r"\1/"),
     (r"(?:^|[._-]|(?<=/))(?:std)?(?:out(?:put)?|err(?:or)?)s?(?![a-z])", ""),
-    (r"[._-]?(?<![a-z])(?:(?:local|global|node)[_-]?)?(?:rank|node|worker|gpu)[._-]?\d+(?=[^/]*/?$)", ""),
+    (r"[._-]?(?<![a-z])(?<!lora.)(?:(?:local|global|node)[_-]?)?(?:rank|node|worker|gpu)[._-]?\d+", ""),
     (r"(?:^|(?<=/))[._-]+", ""),
 )
 

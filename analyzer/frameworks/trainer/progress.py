@@ -14,7 +14,7 @@ from analyzer.values import Origin, Value, parse_number
 # The folder itself or a file in it, and not a folder further down: an output folder may lie in an old checkpoint.
 CHECKPOINT = r"checkpoint-(?P<number>\d{1,15})(?=/?(?:$|[\s'\"\]])|/[\w-]+\.\w|/global_step)"
 _SAVED = LogPattern("trainer.progress.saved", "/checkpoint-", rf"(?i)\bsav(?:e|ed|ing)\b(?!.*\bfrom\b).*?/{CHECKPOINT}")
-_LOSSES = LogPattern("trainer.progress.losses", "{'loss': ", counted=True)
+_LOSSES = LogPattern("trainer.progress.losses", "{'loss': ", counted=True, count_limit=30_000, kept=1)
 PATTERNS = (_SAVED, _LOSSES)
 # Fewer than the scanner keeps of a log's first records.
 _KEPT_FROM_START = 30

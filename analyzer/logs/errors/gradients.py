@@ -8,7 +8,9 @@ from analyzer.logs.model import Hit, LogPattern, in_order
 
 _KEY = r"(?i)grad[_ ]norm['\"]?[:=] ?'?"
 _BROKEN = r"(?P<broken>-?(?:nan|inf))\b"
-_ANY = tuple(LogPattern(f"gradient.{key}", key, rf"{_KEY}(?:{_BROKEN}|\d)") for key in ("grad_norm", "grad norm: "))
+_ANY = tuple(
+    LogPattern(f"gradient.{key}", key, rf"{_KEY}(?:{_BROKEN}|\d)", kept=8) for key in ("grad_norm", "grad norm: ")
+)
 # Of many records the scanner keeps the first and the last ones, so these find where the NaNs began.
 _FIRST_BROKEN = tuple(
     LogPattern(f"gradient.{needle}", needle, _KEY + _BROKEN)

@@ -29,7 +29,7 @@ _MAX_WRAPS = 12
 class HitReader:
     def __init__(self, pattern: LogPattern) -> None:
         self.pattern = pattern
-        self._kept = MAX_DUMPS if pattern.following > _DUMP_LINES else MAX_HITS
+        self._kept = pattern.kept or (MAX_DUMPS if pattern.following > _DUMP_LINES else MAX_HITS)
         self.watch = Watch(pattern.needle, self._read, self._kept)
         self._hits: dict[int, Hit] = {}
         self._time_outs = 0
