@@ -72,7 +72,13 @@ def _verl_resume(settings: Settings) -> Resume | None:
     mode = settings.text("trainer.resume_mode") or "auto"
     if mode == "resume_path":
         return Resume(settings.get("trainer.resume_from_path"), takes_latest=False)
-    return Resume(settings.get("trainer.default_local_dir"), takes_latest=True) if mode == "auto" else None
+    if mode != "auto":
+        return None
+    folder, name = settings.get("trainer.default_local_dir"), settings.get("trainer.experiment_name")
+    project = settings.text("trainer.project_name")
+    if "trainer.default_local_dir" not in settings and project and isinstance(name.data, str):
+        folder = name.but(data=f"checkpoints/{project}/{name}")
+    return Resume(folder, takes_latest=True)
 
 
 def _trainer_resume(prediction: Prediction, settings: Settings) -> Resume | None:

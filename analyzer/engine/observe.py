@@ -65,7 +65,9 @@ def latest_attempt(framework: Framework, whole: Log) -> Attempt:
     log = whole.since(_latest_start(framework, whole))
     bar = next(reversed(framework.training_bars(log)), None)
     steps = [*_hits(framework, log, Stage.STEP)]
-    ends = [*_hits(framework, log, Stage.FINISH), *log.clean_exits]
+    # deepspeed reports each process that ends well, also where it goes on to report another that failed.
+    last_crash = max((crash.position for crash in log.crashes), default=-1)
+    ends = [*_hits(framework, log, Stage.FINISH), *(hit for hit in log.clean_exits if hit.position > last_crash)]
     routine = _routine_errors(log.crashes, steps)
     fatal = [
         crash

@@ -27,7 +27,13 @@ from analyzer.values import Origin, Value
 # A log that no run names is tried against this many of a sweep's runs.
 _MOST_TRIED = 64
 # A launch with none of these has no checkpoint to load, and need not import the check.
-_RESUME_KEYS = ("resume_from_checkpoint", "output_dir", "trainer.default_local_dir", "trainer.resume_from_path")
+_RESUME_KEYS = (
+    "resume_from_checkpoint",
+    "output_dir",
+    "trainer.default_local_dir",
+    "trainer.resume_from_path",
+    "trainer.experiment_name",
+)
 
 
 def runs_in(target: Target, has_logs: bool) -> list[Candidate]:

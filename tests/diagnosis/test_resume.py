@@ -59,10 +59,11 @@ def test_an_incomplete_checkpoint(analyze, checkpoint, lost, named):
 
 @pytest.mark.parametrize(("gpus", "is_usable"), [(8, True), (4, False)])
 def test_verls_shards(analyze, gpus, is_usable):
-    files = {f"ckpt/global_step_10/actor/model_world_size_8_rank_{rank}.pt": "" for rank in range(8)}
+    files = {f"checkpoints/p/e/global_step_10/actor/model_world_size_8_rank_{rank}.pt": "" for rank in range(8)}
     script = (
-        f"python -m verl.trainer.main_ppo trainer.default_local_dir=ckpt trainer.n_gpus_per_node={gpus}"
+        f"python -m verl.trainer.main_ppo trainer.project_name=p trainer.experiment_name=e"
+        f" trainer.n_gpus_per_node={gpus}"
         " algorithm.adv_estimator=grpo actor_rollout_ref.actor.use_dynamic_bsz=True actor_rollout_ref.rollout.name=vllm"
     )
-    report = analyze(script, files=files | {"ckpt/latest_checkpointed_iteration.txt": "10"})
+    report = analyze(script, files=files | {"checkpoints/p/e/latest_checkpointed_iteration.txt": "10"})
     assert ("checkpoint-unusable" not in report.rules()) == is_usable

@@ -115,3 +115,8 @@ def test_an_error_after_which_the_bar_goes_on_was_caught(analyze):
 )
 def test_an_end_that_no_framework_prints(analyze, ending, outcome):
     assert analyze(None, log=f"Epoch: [3] loss: 0.5\n{ending}\n").run["outcome"] == outcome
+
+
+def test_a_rank_that_ends_well_does_not_hide_anothers_error(analyze):
+    launcher = "[INFO] [launch.py:3:main] Process 7 exits successfully.\n[ERROR] ['a.py'] exits with return code = 1\n"
+    assert "KeyError" in analyze(TRAIN, log=f"{bar(100)}KeyError: 'x'\n{launcher}").finding("run-crashed")["message"]

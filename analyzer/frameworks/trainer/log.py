@@ -1,4 +1,4 @@
-"""Trainer's log: the banner, the bar, the metric records and trainer_state.json."""
+"""Trainer's log: the banner, the bar, the metric records, and a trainer_state.json that was pasted or piped."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _banner(name: str, needle: str, group: str = "number") -> LogPattern:
 
 
 def _state(key: str) -> LogPattern:
-    return LogPattern(f"trainer.state.{key}", f'"{key}": ', rf'"{key}": (?P<number>\d+)')
+    return LogPattern(f"trainer.state.{key}", f'"{key}":', rf'"{key}": ?(?P<number>\d+)')
 
 
 PATTERNS = (
@@ -64,7 +64,7 @@ PATTERNS = (
     LogPattern("trainer.deepspeed.command", "] cmd = ", r" -m deepspeed\.launcher\.launch "),
     LogPattern("trainer.ratio", "warmup_ratio is deprecated", implies=("transformers>=5.0,<5.15",)),
     LogPattern("trainer.labels", "No label_names provided for model class", implies=("transformers>=4.49,<4.55",)),
-    LogPattern("trainer.state", '"log_history": '),
+    LogPattern("trainer.state", '"log_history":'),
     LogPattern("trainer.evaluated", "'eval_runtime': ", r"'eval_runtime': '?(?P<seconds>\d[\d.]*)"),
     LogPattern("trainer.evaluation.start", "***** Running ", r"Running (?:Evaluation|Prediction) \*"),
     *unsloth.PATTERNS,

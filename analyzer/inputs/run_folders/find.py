@@ -15,12 +15,15 @@ _EVENTS = r"events\.out\.tfevents\..*"
 _RECORD_NAMES = (
     rf".*trainer_state.*\.json|training_args\.bin|trainer_log\.jsonl|logging\.jsonl|metrics\.csv|.*\.wandb|{_EVENTS}"
 )
+_LOGGED = rf"metrics\.csv|checkpoints|{_EVENTS}"
+# A search for launches may take these for recipes or documents.
+_SAVED_BY_RUNS = ("config.yaml", "hparams.yaml", "training_args.yaml", "llamaboard_config.yaml", "README.md")
 # The parts of a run folder, and of other tools' folders, that hold no further run or log.
 _LEAVES = r"checkpoint-\d+|global_step_?\d+|iter_\d+|node_modules|__pycache__|site-packages|\.(?!cache$).*"
 
 
 class Tool(Enum):
-    """What wrote a run folder, which is also the module that reads it. The first whose sign is there decides."""
+    """What wrote a run folder. The value is the module that reads it."""
 
     WANDB = "wandb"
     TRAINER = "output_folders"
@@ -29,11 +32,11 @@ class Tool(Enum):
     TENSORBOARD = "tensorboard"
 
 
+# The first tool whose sign is among a folder's names wrote it.
 _SIGNS = {
     Tool.WANDB: r"wandb-metadata\.json|wandb-summary\.json|run-.*\.wandb",
     Tool.TRAINER: r"trainer_state\.json|training_args\.bin|trainer_log\.jsonl|logging\.jsonl|checkpoint-\d{1,15}",
-    Tool.HYDRA: r"\.hydra|overrides\.yaml",
-    Tool.LIGHTNING: r"hparams\.yaml",
+    Tool.HYDRA: r"\.hydra",
     Tool.TENSORBOARD: _EVENTS,
 }
 
@@ -77,7 +80,7 @@ def runs_under(folder: str, launches: Sequence[str], files: Files, is_asked: boo
 def _is_project(names: list[str], launches: Sequence[str]) -> bool:
     """Runs also leave checkpoints and events beside the code that started them."""
     has_code = any(name == ".git" or name.endswith(".py") for name in names)
-    return has_code and any(not path.lower().endswith((".yaml", ".yml")) for path in launches)
+    return has_code and any(os.path.basename(path) not in _SAVED_BY_RUNS for path in launches)
 
 
 def _is_saved_by_run(path: str, files: Files) -> bool:
@@ -92,7 +95,15 @@ def _tool_of(folder: str, names: list[str], files: Files) -> Tool | None:
     is_named_by_wandb = re.match(r"(?:offline-)?run-\d{8}_\d{6}-", own) and not {"files", "logs"}.isdisjoint(names)
     if is_named_by_wandb or any(re.fullmatch(_SIGNS[Tool.WANDB], name) for name in inner):
         return Tool.WANDB
-    if re.fullmatch(r"version_\d+", own) and not {"metrics.csv", "checkpoints"}.isdisjoint(names):
+    if own == ".hydra":
+        return Tool.HYDRA
+    # Projects also keep an hparams.yaml of their own, so it takes a second sign.
+    signs = [
+        re.fullmatch(r"version_\d+", own),
+        "hparams.yaml" in names,
+        any(re.fullmatch(_LOGGED, name) for name in names),
+    ]
+    if len([sign for sign in signs if sign]) >= 2:
         return Tool.LIGHTNING
     listing = "\n".join(names)
     return next((tool for tool, sign in _SIGNS.items() if re.search(rf"(?m)^(?:{sign})$", listing)), None)

@@ -100,6 +100,11 @@ FORMS = (
         rf"|(?:{_TRANSLATED_SIGNALS})(?: ?[(（].{{1,40}})?$",
         Death.KILLED,
     ),
+    # Airflow's and Docker Compose's words for a SIGKILL.
+    Form(
+        ("code 137", "return code -9"), r"(?:Command|Task|\S+) exited with (?:return )?code (?:137|-9)\b", Death.KILLED
+    ),
+    Form(("' failed",), r"Job '[^']{1,200}' failed$", Death.AFTERMATH),
     Form(("Detected KeyboardInterrupt",), r"(?:\S+ UserWarning: )?Detected KeyboardInterrupt", Death.KILLED),
     Form(("Aborted ",), rf"(?:{_SHELL_JOB})?Aborted +\(core dumped\)", Death.AFTERMATH),
     Form(

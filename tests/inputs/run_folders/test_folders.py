@@ -248,3 +248,8 @@ def test_a_nan_gradient_in_a_saved_history(analyze):
     history = [{"step": step, "loss": 0.0, "grad_norm": 1.0 if step < 3 else float("nan")} for step in range(1, 9)]
     files = {"trainer_state.json": json.dumps({"global_step": 8, "log_history": history, "max_steps": 9})}
     assert analyze(None, "trainer_state.json", files=files).rules() == ["nan-loss"]
+
+
+def test_a_projects_own_hparams_make_no_run_folder(analyze):
+    files = {"exp/hparams.yaml": "lr: 1\n", "exp/run.sh": "torchrun train.py --per_device_train_batch_size 4"}
+    assert [run["path"] for run in analyze(None, "exp", files=files)["runs"]] == ["exp/run.sh"]
