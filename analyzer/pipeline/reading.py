@@ -16,6 +16,7 @@ from analyzer.inputs.guard import Guard
 from analyzer.inputs.kinds import Kind
 from analyzer.inputs.load import Container, Inputs, shown_name
 from analyzer.pipeline.targets import Target, is_broken_recipe, read_recipe, read_script
+from analyzer.shell.model import Script
 from analyzer.source import Source
 
 NO_LAUNCH = Rule(
@@ -71,8 +72,23 @@ class _Reader:
         unused = [source for source in inputs.recipes if not self._is_named(source, named) and not self._recipe(source)]
         for source in unused:
             if source.path not in inputs.discovered and not self._is_mentioned(source.path):
-                self._guard.problems.append(self._why_unused(source))
+                with self._guard(source.path):
+                    if inputs.scripts or not self._read_through_scripts(source):
+                        self._guard.problems.append(self._why_unused(source))
         return Reading(self._targets, named)
+
+    def _read_through_scripts(self, config: Source) -> bool:
+        """Judges a config that is no recipe by the scripts that use it. False if nothing could be checked."""
+        from analyzer.inputs.lone_configs import hydra_faults, scripts_naming
+
+        known = {target.path for target in self._targets}
+        paths = [path for path in scripts_naming(config, self._files) if path not in known]
+        users = (read_script(self._files.read(path), self._files, self._resolver) for path in paths)
+        targets = [target for target in users if any(one.is_run for one in target.candidates)]
+        if faults := hydra_faults(config):
+            targets.append(Target(config.path, Script(()), [], faults))
+        self._targets += targets
+        return bool(targets)
 
     def _script(self, source: Source) -> Target:
         target = read_script(source, self._files, self._resolver, given=self._given)

@@ -37,8 +37,6 @@ MAX_LAUNCHES = 300
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
 # A plain Python command trains if it is given both a learning rate and a length or a batch.
 _TRAINING_WORDS = (r"learning[_-]rate|[-_.]lr\b", r"epoch|batch|episodes|[_-](?:steps|iters)")
-
-
 _TRAINING_NAME = r"(?<![a-z])(?:(?:pre)?train(?!ed)|fine_?tun|(?:sft|dpo|grpo|ppo)(?![a-z]))"
 # Programs that prepare for training or use its result.
 OTHER_WORK = (
@@ -79,10 +77,9 @@ class Candidate(NamedTuple):
         if launch.failures and looks_like_training(launch.command):
             return True
         names = " ".join(word.text.partition("=")[0] for word in launch.arguments)
-        is_named_so = bool(launch.arguments) and is_training_name(launch.program.text)
-        return launch.launcher not in COMMANDS and (
-            is_named_so or all(re.search(sign, names) for sign in _TRAINING_WORDS)
-        )
+        has_training_flags = all(re.search(sign, names) for sign in _TRAINING_WORDS)
+        has_training_name = bool(launch.arguments) and is_training_name(launch.program.text)
+        return launch.launcher not in COMMANDS and (has_training_flags or has_training_name)
 
 
 class Target(NamedTuple):

@@ -10,7 +10,7 @@ from analyzer.files import Workspace
 from analyzer.inputs.embedded.model import Embedded
 from analyzer.inputs.embedded.placeholders import with_placeholders_unknown
 from analyzer.inputs.embedded.signs import has_launch, mentions_training
-from analyzer.inputs.embedded.text import as_lines, line_part, with_folders_at_hand
+from analyzer.inputs.embedded.text import as_lines, file_names, folder_at_hand, line_part, with_folders_at_hand
 from analyzer.inputs.paste import line_patterns
 from analyzer.inputs.paste.classify import SHELL_LANGUAGES, LineKind, SectionSorter
 from analyzer.inputs.paste.markdown import Section
@@ -20,6 +20,7 @@ _NO_SHELLS = ("yaml", "yml", "json", "diff", "dockerfile", "makefile", "toml", "
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)=(?:\"[^\"]*\"|'[^']*'|[^\s\"'\\(`])*\s*(?:#.*)?$")
 _PRE_TAG = r"(?m)^(?:<pre\b[^<>\n]*>(?:<code\b[^<>\n]*>)?|(?:</code>)?</pre>)[ \t]*$"
 _MAX_NESTED_BLOCKS = 3
+_MAX_EARLIER_FOLDERS = 10
 
 
 class _Block(NamedTuple):
@@ -48,7 +49,8 @@ def extract(source: Source, workspace: Workspace, is_searched: bool) -> Iterator
         text = "\n".join(line.text for line in lines)
         launches = has_launch(text)
         if launches and (mentions_training(f"{block.heading} {text}") or not is_searched):
-            script = as_lines(source.path, [*_belonging(set_ups, text, block.section), *lines])
+            own = [*_belonging(set_ups, text, block.section), *lines]
+            script = as_lines(source.path, [*_folder_of_program(set_ups, own, workspace), *own])
             yield Embedded(with_folders_at_hand(with_placeholders_unknown(script), workspace), title=block.heading)
         set_ups += _set_ups(lines, block.section, launches or bool(re.search(r"(?m)^\s*(?:ba)?sh ", text)))
 
@@ -119,3 +121,16 @@ def _belonging(set_ups: Sequence[_SetUp], text: str, section: int) -> list[Part]
         if (one.section == section and not one.is_taken and (one.variable or not moves_itself))
         or (one.variable in used and len(values[one.variable]) == 1)
     ]
+
+
+def _folder_of_program(set_ups: Sequence[_SetUp], lines: Sequence[Part], workspace: Workspace) -> list[Part]:
+    """An earlier section's `cd` still holds if it is the only way to find the block's program."""
+    text = "\n".join(line.text for line in lines)
+    programs = [name for name in file_names(text) if name.endswith(".py")]
+    if not programs or any(map(workspace.find, programs)) or re.search(r"(?m)^(?:\s*cd |#!|#SBATCH)", text):
+        return []
+    moves = [one.line for one in set_ups if not one.variable][-_MAX_EARLIER_FOLDERS:]
+    for line in reversed(moves):
+        if workspace.find(f"{folder_at_hand(line.text.split()[1], workspace)}/{programs[0]}"):
+            return [line]
+    return []

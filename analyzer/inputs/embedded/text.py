@@ -102,10 +102,15 @@ def with_folders_at_hand(source: Source, workspace: Workspace) -> Source:
 
     def replace(match: re.Match[str]) -> Replacement:
         written = match["folder"]
-        folder = next((tail for tail in _tails(written) if workspace.find_folder(tail)), HOLE)
+        folder = folder_at_hand(written, workspace)
         return None if folder == written else f" cd {folder}"
 
     return substituted(source, _CHANGE_OF_FOLDER, replace)
+
+
+def folder_at_hand(written: str, workspace: Workspace) -> str:
+    """The longest tail of a path that is a folder of the repository, or else a HOLE."""
+    return next((tail for tail in _tails(written) if workspace.find_folder(tail)), HOLE)
 
 
 def _tails(path: str) -> Iterator[str]:

@@ -90,6 +90,13 @@ def test_the_folder_of_a_fresh_clone_is_the_repository(readme):
     assert readme(block, **{"sft/a.yaml": "distributed_type: MULTI_GPU\nnum_processes: 6\n"}).plan("world_size") == 6
 
 
+def test_an_earlier_sections_folder_holds_if_the_program_is_there(readme):
+    text = f"# Install\n{fenced('cd examples/sft')}# Train\n{fenced('accelerate launch --config_file a.yaml train.py')}"
+    files = {"examples/sft/a.yaml": "distributed_type: MULTI_GPU\nnum_processes: 6\n"}
+    assert readme(text, **files).plan("world_size") is None
+    assert readme(text, **files, **{"examples/sft/train.py": ""}).plan("world_size") == 6
+
+
 def test_only_blocks_that_train_are_runs(readme):
     text = (
         f"# Training\n{fenced('python main.py model=small')}"
