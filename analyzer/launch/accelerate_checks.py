@@ -26,7 +26,7 @@ PROCESSES_ARE_A_TOTAL = Rule(
 )
 
 _EXCLUSIVE = ("cpu", "multi_gpu", "tpu", "use_deepspeed", "use_fsdp")
-_SET_BY_DEEPSPEED_FILE = (
+SET_BY_DEEPSPEED_FILE = (
     "gradient_accumulation_steps gradient_clipping zero_stage offload_optimizer_device offload_param_device "
     "offload_optimizer_nvme_path offload_param_nvme_path zero3_save_16bit_model"
 )
@@ -120,7 +120,7 @@ def _beside_deepspeed_file(options: Settings, flags: Settings, config: Settings)
     path = options.get("deepspeed_config.deepspeed_config_file")
     if path.data in (None, "none"):
         return
-    keys = [key for name in _SET_BY_DEEPSPEED_FILE.split() if (key := f"deepspeed_config.{name}") in config]
+    keys = [key for name in SET_BY_DEEPSPEED_FILE.split() if (key := f"deepspeed_config.{name}") in config]
     # A bare `no` is false in YAML, which still counts as given.
     if "mixed_precision" not in flags and config.is_set("mixed_precision"):
         keys.append("mixed_precision")

@@ -171,3 +171,17 @@ def test_a_repeat_is_a_warning_only_within_one_list(analyze, script, severity):
 
 def test_the_shell_knows_every_frameworks_command():
     assert [name for name in COMMANDS if not is_launcher(name)] == []
+
+
+def test_a_config_given_alone_is_judged_by_the_scripts_that_name_it(write, command):
+    scripts = {"train.sh": f"{TRAIN} --deepspeed configs/ds.json", "other.sh": f"# configs/ds.json\n{TRAIN}"}
+    folder = write(PROJECT | scripts | {"configs/ds.json": '{"train_micro_batch_size_per_gpu": 8}'})
+    report = json.loads(command("--format", "json", "configs/ds.json", folder=folder).out)
+    assert (len(report["runs"]), report["findings"][0]["rule"]) == (1, "deepspeed-config-disagrees")
+    assert command("configs/zero2.json", folder=folder).status == 2
+
+
+@pytest.mark.parametrize(("first_key", "status"), [("defaults: [base]", 1), ("name: other", 2)])
+def test_a_key_written_twice_in_a_hydra_config_given_alone(write, command, first_key, status):
+    folder = write({"run.yaml": f"{first_key}\nsteps: 1\nsteps: 2\n"})
+    assert command("run.yaml", folder=folder).status == status
