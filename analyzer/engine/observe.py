@@ -36,6 +36,8 @@ def _observe_log(framework: Framework, setup: Setup, whole: Log) -> Observed:
     """What the framework makes of the log, and what any program's log may show."""
     attempt = latest_attempt(framework, whole)
     log, observed = attempt.log, framework.observe(attempt, setup)
+    if not framework.name and attempt.bar and _counts_one_epoch(attempt.bar, whole):
+        observed = _without_bar_steps(observed, attempt.bar)
     quantities = dict(observed.quantities)
     if observed.checkpoint is not None and (observed.checkpoint.number or 0) > (observed["last_step"].number or 0):
         quantities["last_step"] = observed.checkpoint
@@ -48,6 +50,21 @@ def _observe_log(framework: Framework, setup: Setup, whole: Log) -> Observed:
         finished=observed.finished or _general_end(framework, attempt),
         nan_gradient=log.nan_gradient.span if log.nan_gradient else None,
     )
+
+
+def _counts_one_epoch(bar: Bar, log: Log) -> bool:
+    """Whether a like bar ran to its end before this one, in the same launch."""
+    breaks = [hit.position for hit in log.world_sizes] + [crash.position for crash in log.crashes]
+    launched = max((position for position in breaks if position < bar.start), default=-1)
+    earlier = (one for one in log.bars if launched < one.start and one.end < bar.start and not one.nested)
+    return any(one.last == one.total == bar.total and one.label == bar.label for one in earlier)
+
+
+def _without_bar_steps(observed: Observed, bar: Bar) -> Observed:
+    """An unknown program's epoch says neither the run's step nor its total."""
+    kept = {name: value for name, value in observed.quantities.items() if name not in ("last_step", "total_steps")}
+    finished = bar.span if bar.last == bar.total else None
+    return replace(observed, quantities=kept, finished=finished, seconds_per_step=None, elapsed_seconds=None)
 
 
 def _general_end(framework: Framework, attempt: Attempt) -> Span | None:

@@ -50,7 +50,7 @@ def _standing(job: JobStatus, place: str) -> str:
     if job.seconds_left is not None:
         return f"At {place}, about {duration(job.seconds_left)} left."
     source = "The run's files end" if job.records else "The log ends"
-    return f"{source} at {place}." if job.step else f"{source} with no step, and no error."
+    return f"{source} at {place}." if job.step else f"{source} with no step count, and no error."
 
 
 def files_read(run: RunResult) -> str:
@@ -133,7 +133,7 @@ def _remarks(run: RunResult, job: JobStatus) -> list[str]:
     is_silent = job.state in (State.STALLED, State.UNKNOWN) and (job.idle_seconds or 0) > STALLED_AFTER_SECONDS
     remarks = {
         job.cause: bool(job.cause),
-        "no step was found": job.state is State.UNKNOWN and not job.step,
+        "no step count was found": job.state is State.UNKNOWN and not job.step,
         "stopped early": job.stopped_early,
         f"silent for {duration(job.idle_seconds or 0)}": is_silent,
         "NaN": "nan-loss" in rules,

@@ -120,3 +120,12 @@ def test_an_end_that_no_framework_prints(analyze, ending, outcome):
 def test_a_rank_that_ends_well_does_not_hide_anothers_error(analyze):
     launcher = "[INFO] [launch.py:3:main] Process 7 exits successfully.\n[ERROR] ['a.py'] exits with return code = 1\n"
     assert "KeyError" in analyze(TRAIN, log=f"{bar(100)}KeyError: 'x'\n{launcher}").finding("run-crashed")["message"]
+
+
+def test_an_unknown_programs_bar_for_each_epoch_gives_no_total(analyze):
+    report = analyze(None, log=f"{bar(100)}epoch 1\n{bar(40)}")
+    assert (report.run["outcome"], report.observed("total_steps"), report.observed("last_step")) == (
+        "incomplete",
+        None,
+        None,
+    )
