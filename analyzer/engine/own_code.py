@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from analyzer.findings import Failure, Finding
+from analyzer.findings import Failure, Finding, Skipped
 from analyzer.planning.setup import Setup
 from analyzer.python.program import Program
 from analyzer.python.rules import OWN_CHECK_FAILS
 from analyzer.settings.hydra.store import ConfigSettings
-from analyzer.settings.rules import MISSING_SETTING
+from analyzer.settings.rules import MISSING_SETTING, UNKNOWN_SETTING
 from analyzer.values import Origin
 
 
@@ -33,20 +33,48 @@ def own_findings(setup: Setup) -> list[Finding]:
 
 
 def with_own_failures(setup: Setup, predicted: Sequence[Failure]) -> list[Failure]:
-    """The project's own failures, and then those of its framework that they do not repeat."""
+    """The project's own failures, and then those of its framework that they do not repeat or overrule."""
     program = _program_to_judge(setup)
-    if program is None or not (program.failures or program.checks):
+    if program is None:
         return list(predicted)
+    own = _own_failures(setup, program) if program.failures or program.checks else []
+    findings = [one.finding for one in own]
+    stock = (one for one in predicted if not _is_among(one.finding, findings) and not _is_declared(one, program))
+    return [*own, *stock]
+
+
+def _own_failures(setup: Setup, program: Program) -> list[Failure]:
     from analyzer.python.stops import failures
 
     changed = {key: value for key, value in setup.settings.given.items() if value.origin is Origin.GIVEN}
     own = [*program.failures, *failures(program.checks, changed, setup.layout)]
+    # A defect in the command's layout has its own finding, and what follows from it is no second fault.
     command = setup.launch.command
+    stray = {word.span for defect in command.defects for word in defect.stray}
     if command.takes_more_arguments or any(defect.lost for defect in command.defects):
         own = [one for one in own if not _is_about_absence(one)]
     fixed = [one.finding for one in (*setup.launch.failures, *setup.failures)]
-    own = [one for one in own if not _is_among(one.finding, fixed)]
-    return [*own, *(one for one in predicted if not _is_among(one.finding, (each.finding for each in own)))]
+    return [one for one in own if not _is_among(one.finding, fixed) and one.finding.locations[0].span not in stray]
+
+
+def _is_declared(failure: Failure, program: Program) -> bool:
+    """Whether a table lacks a flag that the project's own parser declares. A trainer's config is another matter."""
+    is_lacking = failure.finding.rule is UNKNOWN_SETTING and not program.calls
+    return is_lacking and program.schema is not None and failure.finding.subject in program.schema
+
+
+def not_followed(setup: Setup) -> list[Skipped]:
+    """Says so if the entry script is at hand and was not followed to its end."""
+    launch = setup.launch
+    if setup.program is not None or not launch.program.text.endswith(".py"):
+        reasons = list(setup.program.gaps) if setup.program else []
+    else:
+        from analyzer.python.sources import why_unreadable
+
+        reasons = launch.workspace.files.cached(
+            ("unreadable entry", launch.program), lambda: why_unreadable(launch.program, launch.workspace)
+        )
+    return [Skipped(OWN_CHECK_FAILS.name, reason) for reason in reasons[:1]]
 
 
 def is_own(setup: Setup, failure: Failure) -> bool:

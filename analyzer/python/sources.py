@@ -147,6 +147,16 @@ def entry_source(program: Word, is_module: bool, workspace: Workspace) -> Source
         return None
 
 
+def why_unreadable(program: Word, workspace: Workspace) -> list[str]:
+    """Nothing if the script parses, or is not at hand."""
+    try:
+        if source := entry_source(program, False, workspace):
+            parse(source, workspace.files)
+    except Unparsable as error:
+        return [str(error)]
+    return []
+
+
 def parse(source: Source, files: Files) -> Code:
     """Raises Unparsable."""
     parsed: dict[tuple[object, str], Code | str] = files.cached("python", dict)

@@ -130,7 +130,9 @@ def _explain(condition: Value) -> str:
 def _sum(value: Value, is_inner: bool = False) -> str:
     """Empty if it is no plain arithmetic."""
     if value.key or value.whole or value.operation not in (*_INFIX, "floor"):
-        return "" if not is_inner and not value.whole else value.with_unit() if value.unit else show(value.data)
+        if value.unit:
+            return value.with_unit()
+        return f"{value.key} {show(value.data)}" if value.key else show(value.data) if is_inner else ""
     if value.operation == "floor":
         return f"floor({_sum(value.operands[0]) or show(value.data)})"
     text = f" {_INFIX[value.operation]} ".join(_sum(operand, True) for operand in value.operands)

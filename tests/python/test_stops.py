@@ -17,7 +17,7 @@ LAUNCH = "torchrun --nproc_per_node 3 train.py "
 def test_an_assert_with_its_numbers_and_the_nearest_values(analyze):
     files = {"train.py": PARSES + "assert args.batch % world == 0"}
     finding = analyze(LAUNCH + "--batch 40", files=files).finding("own-check-fails")
-    assert finding["severity"] == "error" and "40 % 3" in finding["message"]
+    assert finding["severity"] == "error" and "batch 40 % 3" in finding["message"]
     assert any("39" in line for line in finding["help"])
     assert not analyze(LAUNCH + "--batch 39", files=files).rules("error")
 
@@ -80,3 +80,18 @@ def test_a_required_flag_may_come_from_the_caller(analyze, more, errors):
 def test_flags_that_do_not_do_what_they_say(analyze, code, flags, warnings):
     report = analyze(LAUNCH + flags, files={"train.py": HEAD + code})
     assert (report.rules("error"), report.rules("warning")) == ([], warnings)
+
+
+def test_a_script_that_does_not_parse_is_said_to_be_unchecked(write, command):
+    folder = write({"train.sh": LAUNCH + "--batch 4", "train.py": "print 'old'"})
+    assert "train.py:1 could not be parsed" in " ".join(command("train.sh", folder=folder).out.split())
+
+
+def test_a_trainer_that_extends_trainer_and_has_no_sampler_counts_prompts(analyze):
+    files = {
+        "own.py": "import transformers\nclass JanusTrainer(transformers.Trainer): pass",
+        "train.py": "from trl import GRPOConfig, TrlParser\nfrom own import JanusTrainer\n"
+        "(config,) = TrlParser(GRPOConfig).parse_args_and_config()\nJanusTrainer(args=config).train()",
+    }
+    flags = "--per_device_train_batch_size 1 --gradient_accumulation_steps 2 --num_generations 8"
+    assert analyze(LAUNCH + flags, files=files).plan("prompts_per_step", "samples_per_step") == [6, 48]

@@ -12,17 +12,16 @@ from analyzer.planning.setup import Setup
 
 _COUNTS_PROMPTS = Fork("r1-v", "a fork that counts prompts, as R1-V does")
 _OLDEST = Fork("prompts", "trl 0.14, or a fork that counts prompts", is_fallback=True)
+_SAMPLING = ("_get_train_sampler", "get_train_dataloader")
 _FOLDERS = ("r1-v", "open-r1-multimodal", "vlm-r1")
 
 
 def grpo_forks(setup: Setup, observed: Observed | None) -> Sequence[Fork]:
     entry = setup.program
     classes = entry.classes if entry else ()
-    if own := [
-        one for one in classes if "GRPO" in one.name and "Trainer" in one.bases and "GRPOTrainer" not in one.bases
-    ]:
+    if own := [one for one in classes if "Trainer" in one.bases and "GRPOTrainer" not in one.bases]:
         # Without a sampler of its own, nothing repeats a prompt in the loader.
-        return [_COUNTS_PROMPTS._replace(sure=not any("_get_train_sampler" in one.methods for one in own))]
+        return [_COUNTS_PROMPTS._replace(sure=all(one.methods.isdisjoint(_SAMPLING) for one in own))]
     if not (entry and "GRPOTrainer" in entry.names) and _resembles_r1_v(setup, observed):
         return [_COUNTS_PROMPTS]
     record = observed.log.last(RECORD) if observed else None

@@ -71,12 +71,14 @@ class Reading:
         m, dest = self.m, prefix + field.name
         if not kind.scalar and not kind.is_list and isinstance(default, Value) and default.data is not None:
             kind = Annotation(type(default.data).__name__) if isinstance(field.annotation, ast.Constant) else kind
+        # `tyro.conf` markers rename a flag, or make it positional.
+        self.is_whole = self.is_whole and "conf" not in ast.dump(field.annotation)
         if not kind.scalar:
             self.is_whole = False
             self.unread.add(dest)
         names = [f"--{dest}", *([f"--{field.name}"] if self.dialect.is_flat else [])]
         option = Option(dest, _both_spellings(names), field.span, converter=_converter(m, kind), choices=kind.choices)
-        option.default, option.is_required = NONE if default is None else default, default is None and bool(kind.scalar)
+        option.default, option.is_required = NONE if default is None else default, default is None and self.is_whole
         if kind.is_list:
             option.nargs, option.converter = (
                 "*",

@@ -18,6 +18,7 @@ from analyzer.python.runtime.heap import ABSENT, Snapshot, Variables
 from analyzer.python.runtime.merging import merge
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, name_of
 from analyzer.python.terms import NONE, not_followed
+from analyzer.source import Span
 from analyzer.values import Value
 
 if TYPE_CHECKING:
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 # How often a function may be among its own callers.
 _MOST_RECURSION = 8
 _CHANGING_NAME = re.compile(r"update|merge|set|init|modify|override|adjust|load|parse|process|config|fill|apply|add")
+_COMPONENT = re.compile(
+    r"(?i)model|net(?:work)?\b|backbone|coder\b|data_?set|data_?loader|loss|criterion|transform|logger"
+)
+_SETTINGS = re.compile(r"(?i)arg|conf|cfg|opt|param")
 
 
 def evaluate_call(m: Machine, node: ast.Call) -> Thing:
@@ -171,10 +176,19 @@ def _blurred(reason: Value, before: object, now: object) -> object:
     return reason if isinstance(now, Value) and before is not ABSENT else merge(reason, before, now)
 
 
-def forget_if_changed_by_name(m: Machine, callee: Unknown, call: Call) -> None:
-    """A method of an object that was lost track of is most often a model's or a logger's, and changes no settings."""
-    if "." not in callee.name or _CHANGING_NAME.search(callee.last_name):
-        m.forget(list(call.things), not_followed(f"what the call at {m.here.path}:{m.here.line} does"))
+def may_change_arguments(callee: Unknown, place: Span) -> bool:
+    """Whether a call that is not followed may change the settings that it is given.
+
+    Well-known libraries do not, nor does what builds a network, a dataset or the like. A method of an object that was
+    lost track of is most often a model's or a logger's, unless its name says otherwise.
+    """
+    if callee.is_library:
+        return False
+    # The line up to the arguments: what is called, and what its result is assigned to.
+    head = place.text[: place.column - 1] + place.text[place.column - 1 :].partition("(")[0]
+    if _COMPONENT.search(head) and not _SETTINGS.search(callee.last_name):
+        return False
+    return callee.is_imported or "." not in callee.name or bool(_CHANGING_NAME.search(callee.last_name))
 
 
 def _bind(m: Machine, function: Function, call: Call) -> Variables | None:

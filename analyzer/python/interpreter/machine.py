@@ -175,10 +175,9 @@ class Machine(Paths):
         for thing in call.things:
             if isinstance(thing, Object):
                 thing.escape(self, callee)
-        if not callee.is_library and callee.is_imported:
-            self.forget(list(call.things), not_followed(f"what {callee.name} does at {here.path}:{here.line}"))
-        elif not callee.is_library:
-            calls.forget_if_changed_by_name(self, callee, call)
+        if calls.may_change_arguments(callee, here):
+            name = callee.name if callee.is_imported else "the call"
+            self.forget(list(call.things), not_followed(f"what {name} does at {here.path}:{here.line}"))
         return result
 
     def forget(self, things: list[Thing], reason: Value | None = None) -> Value:
