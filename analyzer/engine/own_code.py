@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 from analyzer.findings import Failure, Finding, Skipped
@@ -11,6 +12,9 @@ from analyzer.python.rules import OWN_CHECK_FAILS
 from analyzer.settings.hydra.store import ConfigSettings
 from analyzer.settings.rules import MISSING_SETTING, UNKNOWN_SETTING
 from analyzer.values import Origin
+
+# `--vendor VENDOR`, as a usage line has it.
+_PLACEHOLDER = re.compile(r"(?i)^--(\w+)[ =](?-i:(?=[A-Z_]+$))\1$")
 
 
 def _program_to_judge(setup: Setup) -> Program | None:
@@ -53,8 +57,17 @@ def _own_failures(setup: Setup, program: Program) -> list[Failure]:
     stray = {word.span for defect in command.defects for word in defect.stray}
     if command.takes_more_arguments or any(defect.lost for defect in command.defects):
         own = [one for one in own if not _is_about_absence(one)]
+    own = [one for one in own if not _PLACEHOLDER.search(_written(one))]
+    if command.span.path.lower().endswith((".md", ".rst")):
+        # A page often shows only the flags that it is about.
+        own = [one._replace(certain=False) if _is_about_absence(one) else one for one in own]
     fixed = [one.finding for one in (*setup.launch.failures, *setup.failures)]
     return [one for one in own if not _is_among(one.finding, fixed) and one.finding.locations[0].span not in stray]
+
+
+def _written(failure: Failure) -> str:
+    span = failure.finding.locations[0].span
+    return span.text[span.column - 1 : span.end_column - 1 if span.end_line == span.line else None]
 
 
 def _is_declared(failure: Failure, program: Program) -> bool:

@@ -1,6 +1,6 @@
 """Earlier names."""
 
-from analyzer.python.program import Call, FromFlag, OwnClass, OwnFlag, Program
+from analyzer.python.program import Call, OwnClass, OwnFlag, Program
 
-__all__ = ["Call", "EntryScript", "FromFlag", "OwnClass", "OwnFlag"]
+__all__ = ["Call", "EntryScript", "OwnClass", "OwnFlag"]
 EntryScript = Program

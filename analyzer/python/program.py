@@ -26,11 +26,6 @@ class OwnFlag(NamedTuple):
     bare: object = True
 
 
-class FromFlag(NamedTuple):
-    dest: str
-    span: Span
-
-
 class Call(NamedTuple):
     """A call of a library's class, such as `GRPOConfig(...)`, or of `deepspeed.initialize`."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from typing import TypeVar
@@ -47,6 +48,9 @@ def summarise(launch: Launch) -> Program | None:
         reversed(parses), key=lambda one: (bool(one.library_classes), len(one.schema.declarations)), default=None
     )
     refused = next((failures for parsed in parses if (failures := parsed.verdict.failures())), [])
+    checks = [] if refused else list(stops.checks(m))
+    if _may_be_another_file(launch):
+        refused, checks = [failure._replace(certain=False) for failure in refused], []
     return Program(
         path=m.imports.main.path or "",
         imports=frozenset(m.imports.names.union(*(code.imported for code in codes))),
@@ -61,7 +65,7 @@ def summarise(launch: Launch) -> Program | None:
         overwrites_any=overwrites_any,
         failures=tuple(refused),
         findings=() if refused else tuple(unused.findings(m, parses)),
-        checks=() if refused else tuple(stops.checks(m)),
+        checks=tuple(checks),
         gaps=dict(m.gaps),
         may_train=_may_train(m),
         training=read_training(m),
@@ -70,6 +74,14 @@ def summarise(launch: Launch) -> Program | None:
 
 def _events(m: Machine, kind: type[What]) -> list[tuple[Event, What]]:
     return [(event, event.what) for event in m.events if isinstance(event.what, kind)]
+
+
+def _may_be_another_file(launch: Launch) -> bool:
+    """Whether the folder from which the script is run decides between entry files of the same path."""
+    workspace, text = launch.workspace, launch.program.text
+    path = os.path.join(workspace.cwd, f"{text.replace('.', '/')}.py" if launch.is_module else text)
+    places = {os.path.abspath(os.path.join(folder, path)) for folder in (os.curdir, *workspace.folders())}
+    return sum(map(workspace.files.is_file, places)) > 1
 
 
 def _schema(m: Machine, parsed: Parsed) -> Schema:
