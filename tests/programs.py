@@ -83,7 +83,7 @@ items, table, box = [1, 2], {"x": 1}, Crate(5)
         return self.pick(
             *(f"({x} + {y})", f"({x} - {y})", f"({x} * {y} % 11)", f"({x} // 2)", f"({x} % 3)", f"max({x}, {y})"),
             *(f"({x} if {self.condition(depth - 1)} else {y})", f"({x} or {y})", f"({x} and {y})", f"abs({x})"),
-            *(f"table.get({self.key()}, {x})", f"int(str({x}))", f"sum([v + {x} for v in items if v % 2])"),
+            *(f"table.get({self.key()}, {x})", f"int(str({x}))", f"sum([v + {x} for v in items[:4] if v % 2])"),
             *(f"len(f'{{a:03d}}-%d' % {y})", f"(lambda v, w={y}: v - w)({x})", f"int({x} / 2)", f"box.grow({x} % 3)"),
             f"helper({x} % 4)" if self.has_helper else x,
         )

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from analyzer.launch.model import Launch
 from analyzer.python.interpreter.machine import Invocation, Machine
-from analyzer.python.interpreter.paths import OutOfSteps, PathEnded
+from analyzer.python.interpreter.paths import Finished, OutOfSteps, PathEnded
 from analyzer.python.libraries import FunctionModel
 from analyzer.python.limits import MAX_STEPS, MAX_STEPS_OF_OTHER_WORK
 from analyzer.python.sources import Code, entry_source, parse
@@ -70,7 +70,7 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
     gc.disable()
     try:
         m.reach(m.end, lambda: m.execute(code.tree.body))
-    except PathEnded:
+    except (PathEnded, Finished):
         pass
     except OutOfSteps:
         m.note_gap(f"{code.source.path} was followed only in part: the limit is {MAX_STEPS:,} steps")
@@ -80,7 +80,8 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
         sys.setrecursionlimit(depth)
         if collects:
             gc.enable()
-    m.is_cut_short = bool(m.gaps) or is_other_work
+    m.is_cut_short = bool(m.gaps) or is_other_work or m.last_wanted_step is not None
+    m.last_wanted_step = None
     if is_other_work:
         m.gaps.clear()
     return m

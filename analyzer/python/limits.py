@@ -1,11 +1,15 @@
 """How much of a project's Python is followed. What lies past a limit is unknown."""
 
-# Statements and calls, for one launch. One call may use four fifths of those that are left.
+# Statements and calls, for one launch. One call may use nine tenths of those that are left.
 MAX_STEPS = 60_000
 # For a script whose name says that it evaluates, converts or serves.
 MAX_STEPS_OF_OTHER_WORK = 1_500
 # For building a network, which seldom decides anything about the run.
-MAX_NETWORK_STEPS = 1_500
+MAX_NETWORK_STEPS = 800
+# For a function that a loop calls, and whose text shows no sign of training.
+MAX_ASIDE_STEPS = 150
+# After the command line is parsed, in a program of a framework whose training loop is known without evaluating it.
+MAX_STEPS_AFTER_PARSING = 2_000
 MAX_CALL_DEPTH = 30
 MAX_MODULES = 120
 # A syntax tree takes up to 300 times the memory of its text.
@@ -17,6 +21,6 @@ MAX_ITEMS = 5_000
 MAX_TEXT_LENGTH = 20_000
 MAX_INTEGER_BITS = 256
 # The operations in the sum that a value remembers.
-MAX_TERM_SIZE = 150
+MAX_TERM_SIZE = 400
 # The objects that one variable may stand for after branches on unknown conditions.
 MAX_ALTERNATIVES = 4

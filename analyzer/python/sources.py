@@ -14,6 +14,9 @@ from analyzer.shell.model import Word
 from analyzer.source import Source, Span
 from analyzer.values import Value
 
+_TRAINING_SIGN = re.compile(
+    r"backward|optimi[sz]|opt\w*\.step|(?<!pre)train(?!ing\b|ed\b)|_step\(|_epoch\(|Loader|yield|next\(|torch\.save|save_state"
+)
 _TRAINER_CONFIG = re.compile(r"(?:Seq2Seq)?TrainingArguments|(?:SFT|DPO|GRPO|KTO|ORPO|CPO|RLOO|Reward)Config")
 
 
@@ -28,6 +31,7 @@ class Code:
         self.constants: dict[ast.AST, Value] = {}
         self._spans: dict[ast.AST, Span] = {}
         self._assignments: dict[ast.AST, list[ast.Attribute]] = {}
+        self._training: dict[ast.AST, bool] = {}
         self._generators: dict[ast.AST, bool] = {}
 
     @cached_property
@@ -38,7 +42,7 @@ class Code:
 
     @cached_property
     def has_registry(self) -> bool:
-        return "def register" in self.source.text
+        return re.search(r"(?i)def \w*regist(?!er_\w*(?:hook|buffer))|class \w*regist", self.source.text) is not None
 
     @cached_property
     def global_names(self) -> frozenset[str]:
@@ -89,6 +93,13 @@ class Code:
                     pending += ast.iter_child_nodes(node)
             self._assignments[function] = found
         return self._assignments[function]
+
+    def may_train(self, function: ast.AST) -> bool:
+        """Whether a function's text speaks of anything that the record of a training loop needs."""
+        if function not in self._training:
+            first, last = getattr(function, "lineno", 1), getattr(function, "end_lineno", None)
+            self._training[function] = any(map(_TRAINING_SIGN.search, self.source.lines[first - 1 : last]))
+        return self._training[function]
 
     def is_generator(self, function: ast.AST) -> bool:
         if function not in self._generators:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from analyzer.errors import InputError
 from analyzer.python.configuration.commands import Parsed, record_parse, words_of
+from analyzer.python.configuration.nodes import open_throughout
 from analyzer.python.configuration.omegaconf import Config, as_config
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.containers import Dict, Sequence, from_document
@@ -81,7 +82,7 @@ def _compose(m: Machine, options: Call, home: str) -> Thing:
         given, made = made, as_config(m, stored)
         made.merge_in(m, given)
     for part in () if stored is not None and config.absent == [config.name] else settings.open_parts:
-        _open(
+        open_throughout(
             m, made.select(m, part) if part else made, Value.unknown(*settings.gaps or ["a config that is not at hand"])
         )
     if hidden := [word for word in words if word.text.startswith(HOLE)]:
@@ -91,13 +92,6 @@ def _compose(m: Machine, options: Call, home: str) -> Thing:
     schema = Schema(os.path.basename(home), (), is_whole=not settings.open_parts)
     record_parse(m, Parsed("hydra", schema, Verdict.of([*refusals, *config.findings])))
     return made
-
-
-def _open(m: Machine, node: Thing | None, reason: Value) -> None:
-    if isinstance(node, Dict):
-        m.store(node.state, "open", reason)
-        for content in list(node.entries.values()):
-            _open(m, content if isinstance(content, Dict) else None, reason)
 
 
 def _hide(m: Machine, node: Dict, reason: Value, given: dict[str, Value]) -> None:

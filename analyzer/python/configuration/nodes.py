@@ -76,6 +76,9 @@ class Node(Dict):
                 old.merge_in(m, content)
             elif text_of(content) != "???" or old is None:
                 self.put(m, key, copy_of(m, content, {}) if isinstance(content, Dict) else content)
+                if old is None and self.opened_by is not None:
+                    # The section may have been there, with more keys.
+                    open_throughout(m, self.entries.get(key), self.opened_by)
 
     def assign(self, m: Machine, dotted: str, content: Thing) -> None:
         name, _, rest = dotted.partition(".")
@@ -92,6 +95,14 @@ class Node(Dict):
 
     def do_to_dict(self, m: Machine, call: Call) -> Thing:
         return copy_of(m, self, {})
+
+
+def open_throughout(m: Machine, node: object, reason: Value) -> None:
+    if isinstance(node, Dict):
+        m.spend()
+        m.store(node.state, "open", reason)
+        for content in list(node.entries.values()):
+            open_throughout(m, content, reason)
 
 
 @MODELS.function("easydict.EasyDict", "munch.Munch", "munch.munchify", "addict.Dict", "box.Box")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from analyzer.python.interpreter import expressions
 from analyzer.python.interpreter.paths import OutOfSteps, PathEnded
-from analyzer.python.limits import MAX_CALL_DEPTH, MAX_STEPS
+from analyzer.python.limits import MAX_ASIDE_STEPS, MAX_CALL_DEPTH, MAX_STEPS
 from analyzer.python.runtime.classes import Class, Instance, Super
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.events import GivenUp
@@ -117,6 +117,9 @@ def _decorated(m: Machine, thing: Thing, decorators: list[ast.expr]) -> Thing:
 def call_function(m: Machine, function: Function, call: Call) -> Thing:
     if function.scope.code.is_generator(function.node):
         return Generator(function, call)
+    if m.loops and not function.scope.code.may_train(function.node):
+        with m.aside(MAX_ASIDE_STEPS):
+            return run(m, function, call)
     return run(m, function, call)
 
 
@@ -133,7 +136,7 @@ def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = Non
     conditions, jumps, start = m.conditions, len(m.jumps), m.heap.snapshot()
     m.callers = (*m.callers, m.here)
     m.scope, m.returning = scope, m.target()
-    m.step_limit -= max(m.step_limit - m.steps, 0) // (5 if m.active else 50)
+    m.step_limit -= max(m.step_limit - m.steps, 0) // (10 if m.active else 50)
     m.active.append(function)
     body = function.node.body
     try:
@@ -144,7 +147,7 @@ def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = Non
     finally:
         m.active.pop()
         m.scope, m.node, m.returning, m.callers, m.step_limit = outer
-    if m.step_limit > MAX_STEPS // 10 and m.steps > MAX_STEPS // 2:
+    if not m.is_aside:
         m.note_gap(f"{function.name}() was followed only in part: the limit is {MAX_STEPS:,} steps")
     return _give_up(m, function, call, start)
 
@@ -168,7 +171,8 @@ def _give_up(m: Machine, function: Function, call: Call, start: Snapshot | None)
             m.forget([thing], reason)
     for name in function.scope.code.global_names:
         m.store(function.scope.module.scope.variables, name, reason)
-    m.record(GivenUp(function.name))
+    if not m.is_aside:
+        m.record(GivenUp(function.name))
     return Unknown(reason=reason.needs[0])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
+import re
 import sys
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -25,6 +26,8 @@ from analyzer.values import Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
+
+_PUBLIC_ASSIGNMENT = re.compile(r"\s*[A-Za-z]\w*(?::| =)")
 
 
 class Module(Object):
@@ -263,6 +266,10 @@ class Imports:
         m = self._m
         names = ("conditions", "loops", "contexts", "guards", "handlers", "jumps", "carried", "risks", "heap")
         outer = {name: getattr(m, name) for name in (*names, "stops", "requirements")}
+        limit = m.step_limit
+        if m.is_aside:
+            # Others may need the module, so the small allowance of an aside must not cut it short.
+            m.step_limit = MAX_STEPS
         is_sure = m.is_sure and not m.handlers and not self._is_completing
         self._depth += 1
         m.conditions, m.loops, m.contexts, m.guards, m.handlers = (), (), (), (), ()
@@ -276,12 +283,17 @@ class Imports:
             self.is_incomplete = True
         finally:
             self._depth -= 1
+            m.step_limit = limit
             for name, content in outer.items():
                 setattr(m, name, content)
 
     def note_container(self, slots: Slots, is_empty: bool) -> None:
-        if self._depth and (is_empty or self._m.scope.code.has_registry):
-            self._registries.add(slots.born)
+        """A registry is an empty one under a public name, or one in a module that defines a way to register."""
+        if self._depth:
+            m = self._m
+            is_public = m.scope.function is None and _PUBLIC_ASSIGNMENT.match(m.here.text)
+            if (is_empty and is_public) or (m.scope.code.has_registry and (is_empty or m.scope.function is None)):
+                self._registries.add(slots.born)
 
     def complete(self, slots: Slots) -> bool:
         """Evaluates the modules that are imported and not yet used, if this is a registry. Returns whether any was."""

@@ -20,7 +20,7 @@ from analyzer.python.runtime.functions import Scope
 from analyzer.python.runtime.heap import ABSENT, Change, Slots, Variables
 from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.merging import Items, Maybe, is_same, merge
-from analyzer.python.runtime.objects import Object, Thing, Unknown, Visit, scalar
+from analyzer.python.runtime.objects import Object, Thing, Unknown, Visit, integer_of, scalar
 from analyzer.python.sources import last_name
 from analyzer.python.terms import Role, Symbol, apply, constant
 from analyzer.values import Value
@@ -28,7 +28,8 @@ from analyzer.values import Value
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
-_MOST_TRIALS = 5
+_MOST_TRIALS = 8
+_FEW = 4
 # A loop over numbers is unrolled if it is this short and calls nothing but these, so that it cannot be training.
 _SHORT = 64
 _SIMPLE_CALLS = frozenset(
@@ -123,18 +124,21 @@ def execute_while(m: Machine, node: ast.While) -> None:
 
 
 def unroll(m: Machine, elements: list[Thing], visit: Visit) -> None:
-    node = m.node
-    for thing in elements[:MAX_UNROLLED]:
+    # Numbers that a training loop walks through, such as diffusion timesteps, are not worth a pass each.
+    is_counting = bool(m.loops) and len(elements) > _FEW and all(integer_of(one) is not None for one in elements)
+    if is_counting or len(elements) > MAX_UNROLLED:
+        source = Sequence(elements)
+        repeat(m, source, constant(len(elements)), lambda index: visit(Unknown(owner=source, key=index)))
+        return
+    for thing in elements:
         m.spend()
         visit(thing)
-    if len(elements) > MAX_UNROLLED:
-        m.node = node
-        repeat(m, Sequence(elements), constant(len(elements) - MAX_UNROLLED), lambda index: visit(Unknown()))
 
 
 def repeat(m: Machine, iterable: Thing | None, trips: Value, body: Callable[[Value], None]) -> Loop:
     node, own = m.node, m.scope.variables
-    changed = [one for one in m.loop_variables.get(node, ()) if one.slots is None and one.key in own]
+    remembered = m.loop_variables.get(node, ())
+    changed = [one for one in remembered if isinstance((own if one.slots is None else one.slots).get(one.key), Value)]
     before, events, jumps = m.heap.snapshot(), len(m.events), len(m.jumps)
     for trial in range(_MOST_TRIALS, 0, -1):
         m.node = node
@@ -154,7 +158,9 @@ def repeat(m: Machine, iterable: Thing | None, trips: Value, body: Callable[[Val
         changed += later
         m.heap.restore(before)
         del m.events[events:], m.jumps[jumps:]
-    m.loop_variables[node] = [one for one in changed if one.slots is None and isinstance(one.later, Value)]
+    m.loop_variables[node] = [
+        one for one in changed if isinstance(one.later, Value) and not isinstance(one.slots, Variables)
+    ]
     m.node = node
     if trips.data == math.inf:
         _note_following(loop, places)
@@ -178,10 +184,16 @@ def _is_new(change: Change, places: list[tuple[Slots, Slot]]) -> bool:
 def _generalise(m: Machine, loop: Loop, slots: Slots, slot: Slot) -> None:
     """Gives a slot the content that it has at the start of any pass."""
     initial, later = slots.get(slot.key, ABSENT), slot.later
-    if isinstance(initial, Value) and isinstance(later, Value | Unknown):
-        carried = Carried(loop, Variable(slots.born, slot.key), initial)
+    first = initial.content if isinstance(initial, Maybe) else initial
+    following = later.content if isinstance(later, Maybe) else later
+    is_counted = isinstance(following, Value) and bool(following.operands)
+    # A counter that a checkpoint may restore starts as something unknown, and is a counter all the same.
+    if (isinstance(initial, Value) and isinstance(later, Value | Unknown)) or (
+        is_counted and isinstance(first, Value | Unknown)
+    ):
+        carried = Carried(loop, Variable(slots.born, slot.key), scalar(first))
         loop.carried.append(carried)
-        m.heap.store(slots, slot.key, carried.symbol)
+        m.heap.store(slots, slot.key, Maybe(carried.symbol) if isinstance(initial, Maybe) else carried.symbol)
         return
     if isinstance(later, Items) and isinstance(initial, Items):
         pairs = zip(initial.known, later.known, strict=False)
@@ -209,6 +221,7 @@ def _note_following(loop: Loop, places: list[tuple[Slots, Slot]]) -> list[tuple[
     by_variable = {Variable(slots.born, one.key): slots for slots, one in places}
     for carried in loop.carried:
         content = by_variable[carried.variable].get(carried.variable.name)
+        content = content.content if isinstance(content, Maybe) else content
         carried.following = scalar(content) if isinstance(content, Value | Object) else Value.unknown()
     return [(by_variable[carried.variable], carried) for carried in loop.carried]
 
@@ -220,7 +233,9 @@ def _finish(m: Machine, loop: Loop, places: list[tuple[Slots, Slot]], changes: l
     if made_a_pass.data is not True:
         m.heap.join(changes, lambda before, now: merge(m.unknown(), now, before))
     for slots, one in carried:
-        m.heap.store(slots, one.variable.name, Symbol(Role.FINAL, one, *loop.needs))
+        final = one.initial if one.following is one.symbol else Symbol(Role.FINAL, one, *loop.needs)
+        is_doubtful = isinstance(slots.get(one.variable.name), Maybe)
+        m.heap.store(slots, one.variable.name, Maybe(final) if is_doubtful else final)
 
 
 def comprehend(m: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> Thing:

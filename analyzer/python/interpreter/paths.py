@@ -24,6 +24,10 @@ class OutOfSteps(Exception):
     pass
 
 
+class Finished(Exception):
+    """All that is wanted of the program is known."""
+
+
 class Target(NamedTuple):
     """Where a `return`, `break`, `continue` or exit goes."""
 
@@ -60,6 +64,8 @@ class Paths:
         self.risks = 0
         self.steps = 0
         self.step_limit = MAX_STEPS
+        self.is_aside = False
+        self.last_wanted_step: int | None = None
 
     @property
     def here(self) -> Span:
@@ -73,6 +79,8 @@ class Paths:
 
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
+        if self.last_wanted_step is not None and self.steps > self.last_wanted_step:
+            raise Finished
         if self.steps + self.heap.work // 20 > self.step_limit:
             raise OutOfSteps
 
@@ -89,6 +97,7 @@ class Paths:
     def store(self, slots: Slots, key: Hashable, content: Any) -> None:
         if self.carried and (variable := Variable(slots.born, key)) in self.carried:
             before = slots.get(key)
+            before = before.content if isinstance(before, Maybe) else before
             if isinstance(before, Value) and isinstance(content, Value | Object):
                 self.record(Assigned(variable, before, scalar(content)))
         self.heap.store(slots, key, content)
@@ -200,15 +209,24 @@ class Paths:
             self.heap.store(slots, key, merge(self.unknown(), before, slots.get(key, ABSENT)))
 
     @contextmanager
-    def allowance(self, steps: int | None) -> Iterator[None]:
+    def allowance(self, steps: int) -> Iterator[None]:
         """Calls of the project's functions in this block are given up after so many steps."""
         limit = self.step_limit
-        if steps is not None:
-            self.step_limit = min(limit, self.steps + self.heap.work // 20 + steps)
+        self.step_limit = min(limit, self.steps + self.heap.work // 20 + steps)
         try:
             yield
         finally:
             self.step_limit = limit
+
+    @contextmanager
+    def aside(self, steps: int) -> Iterator[None]:
+        """The same for work that is taken not to matter to the run, so that giving it up is no gap."""
+        was_aside, self.is_aside = self.is_aside, True
+        try:
+            with self.allowance(steps):
+                yield
+        finally:
+            self.is_aside = was_aside
 
     @contextmanager
     def within(self, context: Object) -> Iterator[None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.limits import MAX_NETWORK_STEPS
@@ -101,7 +102,7 @@ class Class(Object):
         if self.find(m, "__new__") is not None:
             instance.attributes.forget(m, m.unknown())
         is_network = any(name_of(base).rpartition(".")[2] in _NETWORK_BASES for base in self.foreign_bases)
-        with m.allowance(MAX_NETWORK_STEPS if is_network and "Trainer" not in self.name else None):
+        with m.aside(MAX_NETWORK_STEPS) if is_network and "Trainer" not in self.name else nullcontext():
             m.call(instance.method(m, "__init__"), call)
         return instance
 
