@@ -14,6 +14,8 @@ _FOLDERS = (
     "openchatkit",
     "dpo_reference",
     "openrlhf",
+    "slime",
+    "torchtitan",
     "verl",
     "swift",
     "lightning",

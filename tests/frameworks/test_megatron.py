@@ -95,7 +95,7 @@ def test_ramp_is_that_of_stepping_through_it(first, increment, count, samples):
         (f"{RUN} --lr-warmup-iters 5 --lr-warmup-fraction 0.1", (), "settings-conflict"),
         (f"{RUN} --seq-length 4096 --max-position-embeddings 2048", (), "settings-conflict"),
         (f"{RUN} --batch-size 4", (), "unknown-setting"),
-        (f"{RUN} --save out", (), "missing-setting"),
+        (f"{RUN} --save out", NEW, "missing-setting"),
         ("--global-batch-size 64", (), "missing-setting"),
         ("--train-samples 1e6", (), "invalid-value"),
         (f"{RUN} --lr-warmup-iters 50 --lr-decay-iters 50", (), "warmup-outlasts-run"),
@@ -225,3 +225,43 @@ def test_a_fork_with_an_entry_script_of_its_own_gets_warnings(analyze):
 def test_the_old_name_of_the_tensor_parallel_size_divides_the_processes(analyze):
     script = "torchrun --nproc_per_node 8 pretrain_gpt.py --model-parallel-size 4 --train-iters 10 --deepspeed"
     assert analyze(script).plan("data_parallel_size") == 2
+
+
+MODEL = "--num-layers 24 --num-attention-heads 16 --max-position-embeddings 2048"
+WHOLE = f"{RUN} {MODEL} --seq-length 2048"
+
+
+@pytest.mark.parametrize(
+    ("flags", "rule"),
+    [
+        (f"{RUN} {MODEL}", "missing-setting"),
+        (f"{WHOLE} --encoder-seq-length 512", "settings-conflict"),
+        (f"{WHOLE} --fp16 --bf16", "settings-conflict"),
+        (f"{WHOLE} --lr 1e-5 --min-lr 1e-4", "settings-conflict"),
+        (f"{WHOLE} --recompute-granularity full", "missing-setting"),
+        (f"{WHOLE} --overlap-grad-reduce --overlap-param-gather", "settings-conflict"),
+        (f"{WHOLE} --hidden-size 1000", "batch-not-divisible"),
+        (f"{WHOLE} --num-experts 6 --expert-model-parallel-size 4", "batch-not-divisible"),
+        (f"{WHOLE} --group-query-attention --num-query-groups 6", "batch-not-divisible"),
+        (f"{WHOLE} --pipeline-model-parallel-size 4 --num-layers-per-virtual-pipeline-stage 4", "batch-not-divisible"),
+    ],
+)
+def test_what_every_release_refuses(analyze, flags, rule):
+    assert analyze(launch(flags)).rules("error") == [rule]
+
+
+def test_a_head_with_a_width_of_its_own_need_not_divide_the_hidden_size(analyze):
+    assert not analyze(launch(f"{WHOLE} --hidden-size 1000 --kv-channels 64"))["findings"]
+
+
+@pytest.mark.parametrize("flags", ["--seq-length 4096 --position-embedding-type rope", "--seq-length 2048 --save out"])
+def test_checks_that_the_newest_release_has_dropped(analyze, flags):
+    script = launch(f"{RUN} {MODEL} {flags}")
+    assert analyze(script, *NEW).rules("error")
+    assert not analyze(script, "--with", "megatron-core==0.21.0")["findings"]
+    assert not analyze(script).rules("error")
+
+
+@pytest.mark.parametrize(("source", "errors"), [("assert not args.bf16\n", ["settings-conflict"]), ("pass\n", [])])
+def test_a_copy_makes_only_the_checks_that_its_source_has(analyze, source, errors):
+    assert analyze(launch(f"{WHOLE} --fp16 --bf16"), files={"megatron/arguments.py": source}).rules("error") == errors

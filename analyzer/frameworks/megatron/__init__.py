@@ -10,7 +10,7 @@ DECLARATIONS = (
         "Megatron-LM",
         "megatron.framework:Megatron",
         hints="--micro-batch-size --train-iters --train-samples pretrain_gpt",
-        packages=(Package(CORE, "0.4", "0.19"),),
+        packages=(Package(CORE, "0.4", "0.21"),),
         log_lines=(r"iteration +\d+/ *\d", r"\w+ \.{8,} \S"),
     ),
 )

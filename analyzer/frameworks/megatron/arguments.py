@@ -1,4 +1,4 @@
-"""Megatron-LM's flags, and the programs that train with them. From megatron/training/arguments.py, 0.4 to 0.19."""
+"""Megatron-LM's flags, and the programs that train with them. From megatron/training/arguments.py, 0.4 to 0.21."""
 
 from __future__ import annotations
 

@@ -1,7 +1,6 @@
-"""What Megatron-LM refuses, beyond a batch that does not divide.
+"""What Megatron-LM refuses in the run's length and its schedule.
 
-From `validate_args` in megatron/training/arguments.py, and megatron/core/{optimizer_param_scheduler,
-transformer/transformer_config}.py, 0.4 to 0.19.
+From `validate_args` in megatron/training/arguments.py, and megatron/core/optimizer_param_scheduler.py, 0.4 to 0.21.
 """
 
 from __future__ import annotations
@@ -10,28 +9,18 @@ from collections.abc import Iterator
 
 from analyzer.findings import Failure
 from analyzer.frameworks.megatron.arguments import LIMITS
-from analyzer.frameworks.megatron.stages import RAMP, SCHEDULE, growth, read_ramp, since
-from analyzer.frameworks.megatron.steps import PIPELINE, TENSOR
+from analyzer.frameworks.megatron.stages import RAMP, SCHEDULE, growth, read_ramp
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import (
     INVALID_VALUE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
     failure,
-    require_divisible,
 )
 from analyzer.planning.plan import Plan
 from analyzer.planning.warnings import WARMUP_OUTLASTS_RUN
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil
-
-# With any of these, the stages need not have as many layers each.
-_UNEVEN_STAGES = (
-    "decoder_first_pipeline_num_layers decoder_last_pipeline_num_layers pipeline_model_parallel_layout "
-    "standalone_embedding_stage pipeline_model_parallel_split_rank encoder_pipeline_model_parallel_size "
-    "hybrid_layer_pattern hybrid_override_pattern num_layer_list noop_layers pipeline_model_parallel_blocks"
-)
-_EXTRA_LAYERS = ("account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split")
 
 
 def flag(key: str) -> str:
@@ -58,9 +47,6 @@ def check_required(settings: Settings) -> Iterator[Failure]:
     if all(settings.is_set(key) is False for key in LIMITS):
         message = "there are no epochs, so the run needs --train-iters or --train-samples"
         yield missing(message, "train_iters", "either train-iters or train-samples")
-    if "save" in settings and settings.is_set("save_interval") is False and "persistent_save_interval" not in settings:
-        message = "--save needs --save-interval"
-        yield missing(message, "save_interval", "args.save_interval is not None", settings.get("save"))
 
 
 def check_units(settings: Settings, era: Era) -> Iterator[Failure]:
@@ -76,11 +62,17 @@ def check_units(settings: Settings, era: Era) -> Iterator[Failure]:
             message = f"{flag(limit.key)} counts the run in {word}s, so {flag(key)} may not be set"
             help = "keep one of the two" if name == "train" else f"use {flag(f'{name}_{unit}')}"
             yield _conflict(message, [settings.get(key), limit], f"expected {word}-based", help=help)
-    if "lr_warmup_fraction" in settings and _is_on(settings, key := f"lr_warmup_{unit}"):
-        both = [settings.get("lr_warmup_fraction"), settings.get(key)]
-        yield _conflict(f"--lr-warmup-fraction and {flag(key)} may not both be set", both, "can only specify one of")
+    if both := two_warmups(settings, unit):
+        message = f"--lr-warmup-fraction and {flag(both[1].key)} may not both be set"
+        yield _conflict(message, both, "can only specify one of")
     if (grows := growth(settings, era)) is not None:
         yield from _check_growth(settings, grows, limit)
+
+
+def two_warmups(settings: Settings, suffix: str) -> list[Value]:
+    """The warm-up's fraction and its length, if both are given."""
+    keys = ("lr_warmup_fraction", f"lr_warmup_{suffix}")
+    return [settings.get(key) for key in keys] if keys[0] in settings and _is_on(settings, keys[1]) else []
 
 
 def _check_growth(settings: Settings, grows: Value, limit: Value) -> Iterator[Failure]:
@@ -111,11 +103,19 @@ def _check_growth(settings: Settings, grows: Value, limit: Value) -> Iterator[Fa
 
 
 def add_warmup(plan: Plan) -> None:
-    """The decay length includes the warm-up, and defaults to the run's."""
     settings = plan.settings
-    in_samples = _is_on(settings, "train_samples") and not _is_on(settings, "train_iters")
-    suffix, unit = ("samples", "samples") if in_samples else ("iters", "iterations")
-    length = settings.number("train_samples", unit) if in_samples else plan["total_steps"]
+    if _is_on(settings, "train_samples") and not _is_on(settings, "train_iters"):
+        warmup = check_warmup(plan, settings.number("train_samples", "samples"), "samples", "samples")
+        if "ramp_steps" not in plan.quantities and SCHEDULE not in settings:
+            plan.add("warmup_steps", ceil(warmup / plan["samples_per_step"]), show=False)
+    else:
+        warmup = check_warmup(plan, plan["total_steps"], "iters", "iterations")
+        plan.add("warmup_steps", ceil(warmup) if warmup.operands else warmup, show=False)
+
+
+def check_warmup(plan: Plan, length: Value, suffix: str, unit: str) -> Value:
+    """Returns the warm-up. The decay length includes it, and defaults to the run's length."""
+    settings = plan.settings
     has_decay = settings.is_set(f"lr_decay_{suffix}") is not False
     decay = settings.number(f"lr_decay_{suffix}", unit) if has_decay else length
     if "lr_warmup_fraction" in settings and settings.is_set("lr_warmup_fraction") is not False:
@@ -123,10 +123,6 @@ def add_warmup(plan: Plan) -> None:
     else:
         warmup = settings.number(f"lr_warmup_{suffix}", unit)
     plan.quantities |= {"run_length": length, "decay_length": decay, "warmup_length": warmup}
-    if not in_samples:
-        plan.add("warmup_steps", ceil(warmup) if warmup.operands else warmup, show=False)
-    elif "ramp_steps" not in plan.quantities and SCHEDULE not in settings:
-        plan.add("warmup_steps", ceil(warmup / plan["samples_per_step"]), show=False)
     if warmup.number and decay.number is not None and warmup.number >= decay.number:
         end = f"the schedule, which includes it, has {decay}" if has_decay else f"the run has {decay}"
         message = f"the warm-up takes {warmup.with_unit()} and {end}"
@@ -135,35 +131,4 @@ def add_warmup(plan: Plan) -> None:
         plan.failures.append(
             failure(WARMUP_OUTLASTS_RUN, message, [warmup, decay], signatures, help=help, subject="warmup")
         )
-
-
-def check_model(plan: Plan, era: Era) -> None:
-    settings, tensor, pipeline = plan.settings, plan[TENSOR], plan[PIPELINE]
-    is_even = not settings.gaps and not any(key in settings for key in _UNEVEN_STAGES.split())
-    if "num_layers" in settings and is_even and pipeline.data != 1:
-        layers = settings.number("num_layers", "layers")
-        for extra in (settings.get(key) for key in _EXTRA_LAYERS if key in settings):
-            layers = (layers + extra.but(data=1, key="")).of("layers")
-        signatures = [
-            "Number of layers should be divisible",
-            "num_layers must be divisible",
-            "number of layers of the model",
-        ]
-        require_divisible(plan, layers, pipeline.of("pipeline stages"), signatures, subject="layers")
-    ranks = tensor.of("tensor-parallel ranks")
-    if "num_attention_heads" in settings and tensor.data != 1:
-        heads = settings.number("num_attention_heads", "attention heads")
-        require_divisible(plan, heads, ranks, ["num_attention_heads ("], subject="heads")
-    if "group_query_attention" in settings and "num_query_groups" in settings and tensor.data != 1:
-        groups = settings.number("num_query_groups", "query groups")
-        is_shared = (tensor / groups).integer not in (None, 1) and since(era, "0.16")
-        if not is_shared:
-            require_divisible(plan, groups, ranks, ["num_query_groups ("], subject="query groups")
-    sequence, context = settings.number("seq_length", "tokens"), settings.number("context_parallel_size", "context")
-    if "seq_length" in settings and (context.number or 1) > 1:
-        chunks = (context * 2).of("chunks of a sequence")
-        require_divisible(plan, sequence, chunks, ["seq-length should be a multiple of 2"], subject="sequence")
-    positions = settings.number("max_position_embeddings")
-    if sequence.number and positions.number and positions.number < sequence.number:
-        message = f"sequences have {sequence} tokens, and the model has only {positions} positions"
-        plan.failures.append(failure(SETTINGS_CONFLICT, message, [positions, sequence], ["max_position_embeddings"]))
+    return warmup

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from analyzer.findings import Finding
-from analyzer.frameworks.megatron import CORE, arguments, checks, steps
+from analyzer.findings import Failure, Finding
+from analyzer.frameworks.megatron import CORE, arguments, checks, model, steps
 from analyzer.frameworks.megatron.checkout import copied_releases
 from analyzer.frameworks.megatron.forks import megatron_forks
 from analyzer.frameworks.megatron.log import (
@@ -28,13 +28,25 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
+from analyzer.planning.validation import read_copy, refusals
 from analyzer.python.entry import EntryScript
 from analyzer.settings.checker.verdict import Verdict
+from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
 _REFUSALS = ("data parallel size (", "total_model_size", "eval_micro_batch_size")
 # These take settings from a file that is not read.
 _OTHER_SOURCES = {"yaml_cfg": "the --yaml-cfg file", "use_checkpoint_args": "the checkpoint's settings"}
+_VALIDATION_FILES = (
+    "megatron/arguments.py",
+    "megatron/training/arguments.py",
+    "megatron/training/config/container.py",
+    "megatron/core/model_parallel_config.py",
+    "megatron/core/optimizer/optimizer_config.py",
+    "megatron/core/optimizer_param_scheduler.py",
+    "megatron/core/transformer/transformer_config.py",
+)
+_CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -44,6 +56,8 @@ class MegatronSetup(Setup):
     is_stock: bool = False
     # The releases that the project's own copy may be, if it has one.
     copy: tuple[str, str] | None
+    # The start-up validation of that copy.
+    validation: tuple[str, ...] = ()
     # The flags that only some releases take.
     dated: Verdict = field(default_factory=Verdict)
 
@@ -87,6 +101,7 @@ class Megatron(Framework):
             setting_names=arguments.WHOLE_NUMBERS,
             is_stock=is_stock,
             copy=copy,
+            validation=read_copy(launch.workspace, _VALIDATION_FILES) if copy else (),
         )
 
     def forks(self, setup: Setup, observed: Observed | None) -> Sequence[Fork]:
@@ -109,7 +124,8 @@ class Megatron(Framework):
         if not any(key in plan.settings for key in ("lr_decay_tokens", "lr_warmup_tokens", "train_tokens")):
             checks.add_warmup(plan)
         if era.fork is None:
-            checks.check_model(plan, era)
+            model.check_splits(plan, era)
+            model.check_sequence(plan, era)
         # A copy with entry scripts of its own is a fork, whose checks may differ.
         if setup.copy and not setup.is_stock:
             plan.failures = [failure._replace(certain=False) for failure in plan.failures]
@@ -121,6 +137,9 @@ class Megatron(Framework):
         setup = MegatronSetup.of(inputs.setup)
         if setup.is_stock and era.fork is None:
             plan.failures += (*setup.dated.failures(era), *checks.check_required(settings))
+        if era.fork is None:
+            model.check_shapes(plan)
+        plan.failures += _refused_flags(setup, settings, era)
         plan.failures += checks.check_units(settings, era)
         steps.add_iterations(plan, era)
         if "save" in settings:
@@ -140,3 +159,16 @@ class Megatron(Framework):
 
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterable[Comparison]:
         return compare_megatron(plan, observed, era)
+
+
+def _refused_flags(setup: MegatronSetup, settings: Settings, era: Era) -> list[Failure]:
+    """Another entry script may give the flags other defaults, and a fork that is not at hand may allow them."""
+    if era.fork and not setup.validation:
+        return []
+    if connections := setup.launch.command.environment.get(_CONNECTIONS):
+        settings = settings.changed({_CONNECTIONS: connections.value()})
+    if setup.launch.is_excerpt:
+        settings = settings.changed({})
+        settings.gaps = ("the other flags",)
+    found = refusals("megatron", CORE, settings, era, setup.validation)
+    return found if setup.is_stock else [one._replace(certain=False) for one in found]

@@ -1,7 +1,7 @@
 """A global batch that grows during the run.
 
 From megatron/core/num_microbatches_calculator.py and `update_train_iters` in training.py: `--rampup-batch-size` in
-0.4 to 0.17, and `--step-batch-size-schedule` in 0.18 and 0.19.
+0.4 to 0.17, and `--step-batch-size-schedule` from 0.18.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Megatron-LM's parallel groups, its batch and its iterations.
 
 From `validate_args` in megatron/training/arguments.py, `update_train_iters` in training.py, and
-megatron/core/{num_microbatches_calculator,parallel_state}.py, 0.4 to 0.19.
+megatron/core/{num_microbatches_calculator,parallel_state}.py, 0.4 to 0.21.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ _WORLD_SIGNATURES = ("is not divisible by total_model_size", "is not divisible b
 _BATCH_SIGNATURES = ("is not divisible by micro batch size", "must be divisible by eval_micro_batch_size")
 _OTHER_SPLITS = {
     "model_parallel_size": "model-parallel",
-    "gtp_weight_remat_size": "rematerialising",
     "ds_sequence_parallel_size": "sequence-parallel",
 }
 _ENCODER_STAGES, _ENCODER_TENSOR = "encoder_pipeline_model_parallel_size", "encoder_tensor_model_parallel_size"
