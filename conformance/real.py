@@ -14,7 +14,7 @@ from typing import NamedTuple
 from conformance.trials import Trial
 
 _HERE = Path(__file__).parent
-_VARIABLES = {
+VARIABLES = {
     # The packages are installed uncompiled, since a run imports few of their modules.
     "PYTHONDONTWRITEBYTECODE": "",
     "OMP_NUM_THREADS": "1",
@@ -75,7 +75,7 @@ class Runner:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=stderr,
-                    env=os.environ | _VARIABLES | {"HF_HOME": str(self._home / "cache")},
+                    env=os.environ | VARIABLES | {"HF_HOME": str(self._home / "cache")},
                     text=True,
                 )
         assert self._worker.stdin and self._worker.stdout

@@ -11,7 +11,7 @@ from analyzer.frameworks.own_loop import log
 from analyzer.frameworks.own_loop.schedules import schedule_warnings
 from analyzer.frameworks.own_loop.setup import LoopSetup, settings_in, sums_for, sums_of
 from analyzer.frameworks.own_loop.steps import BATCHES_PER_EPOCH, plan_loop
-from analyzer.frameworks.own_loop.warnings import never_steps, rows_not_divided
+from analyzer.frameworks.own_loop.warnings import gradients_cleared, limit_out_of_reach, never_steps, rows_not_divided
 from analyzer.launch.model import Launch
 from analyzer.planning.eras import Era
 from analyzer.planning.framework import Framework, Match, Reading
@@ -109,6 +109,13 @@ class OwnLoop(Framework):
             if planned.known and planned.data == logged.data:
                 # The number of epochs says nothing of the batch.
                 yield Comparison(name, planned, logged, True, _EPOCHS, decisive=False)
+        for total in log.totals(self.training) if self.training else ():
+            for name in ("total_steps", "steps_per_epoch", BATCHES_PER_EPOCH):
+                shown, logged = plan[total.name], observed[name]
+                is_other = shown.known and plan[name].known and shown.number != plan[name].number
+                if is_other and logged is observed[total.name]:
+                    # The loop shows a total that it never reaches, and that one is compared under its own name.
+                    yield Comparison(name, plan[name], logged, False, plan.label(name), decisive=False)
         # Where training and evaluation draw the same bar, only one that fits is known to be training's.
         for bar in self.training.bars if self.training else ():
             planned = plan[BATCHES_PER_EPOCH]
@@ -117,7 +124,10 @@ class OwnLoop(Framework):
                     yield Comparison(BATCHES_PER_EPOCH, planned, one.value(planned.integer), True, "batches per epoch")
 
     def warnings(self, reading: Reading) -> Iterator[Finding]:
-        training = LoopSetup.of(reading.setup).training
+        sums = sums_of(reading.inputs)
+        training = sums.training
         yield from never_steps(reading.plan, training)
+        yield from gradients_cleared(reading.plan, training)
         yield from rows_not_divided(reading.plan, training)
-        yield from schedule_warnings(sums_of(reading.inputs))
+        yield from schedule_warnings(sums)
+        yield from limit_out_of_reach(reading.plan, sums)

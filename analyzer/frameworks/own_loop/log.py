@@ -15,7 +15,7 @@ from analyzer.python.training.record import Counter, Message, ProgressBar, Train
 from analyzer.values import Origin, Value
 
 RUN_WIDE = (Clock.UPDATES, Clock.ITERATIONS, Clock.EPOCHS)
-_TRIED_STEPS = (13, 1009)
+_TRIED_STEPS = (1, 13, 10**9 + 7)
 
 
 class Total(NamedTuple):
@@ -77,7 +77,7 @@ def _quantities(sums: Sums, total: Total) -> Iterator[str]:
         value = planned.get(names[clock], counts.iterations_per_epoch)
         is_known = value is not None and value.known and tried(shown).known
         verdicts.add(value.number == tried(shown).number if is_known and value is not None else None)
-    if False not in verdicts:
+    if verdicts != {False}:
         yield names[clock]
     if verdicts != {True}:
         yield total.name

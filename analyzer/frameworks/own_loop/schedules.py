@@ -39,7 +39,8 @@ SCHEDULE_ENDS_EARLY = Rule(
 DECAY_STEPS = {Decay.LINEAR: "linear_decay_steps", Decay.COSINE: "cosine_decay_steps"}
 # Rounding makes a schedule that is meant to fill the run miss its length by a little.
 _TOLERANCE = 0.1
-_LARGE_DATA = 100_003
+# Steps per epoch, for a run whose rows are not known.
+_SMALL_DATA, _LARGE_DATA = 53, 1_000_003
 
 
 class _Overrun(NamedTuple):
@@ -52,7 +53,8 @@ class _Overrun(NamedTuple):
     sized_in: str
 
 
-def _overrun(sums: Sums, schedule: Schedule) -> _Overrun | None:
+def _overrun(sums: Sums, schedule: Schedule, any_length: bool = False) -> _Overrun | None:
+    """Only a schedule that is as long as the run in some unit counts, unless `any_length`."""
     counts, period = sums.counts(), sums(sums.training.shape.period)
     total, per_epoch, length = sums.total_steps(counts), counts.steps_per_epoch, sums(schedule.length)
     per_epoch = Value.unknown() if per_epoch is None else per_epoch
@@ -68,7 +70,8 @@ def _overrun(sums: Sums, schedule: Schedule) -> _Overrun | None:
     for unit, clock in units.items():
         meant = (paces[clock] * total).number
         # A length may leave out a warm-up that another scheduler makes.
-        if meant and math.isclose(length.number, meant, rel_tol=_TOLERANCE) and share < 1 - 2 * _TOLERANCE:
+        is_meant = any_length or math.isclose(length.number, meant or 0, rel_tol=_TOLERANCE)
+        if is_meant and share < 1 - 2 * _TOLERANCE:
             return _Overrun(schedule, pace, ceil(length.of("scheduler steps") / pace), share, unit)
     return None
 
@@ -88,17 +91,18 @@ def schedule_warnings(sums: Sums) -> Iterator[Finding]:
             yield _warning(sums, overrun, f"at step {overrun.end} of {total}")
         elif not sums.total_steps(sums.counts()).known or not sums(schedule.length).known:
             # The share of the run may follow from the code alone.
-            small, large = (_overrun(sums.with_data_of(size), schedule) for size in (_LARGE_DATA, 10 * _LARGE_DATA))
-            if small and large and small.sized_in == large.sized_in:
-                is_fixed = math.isclose(small.share, large.share, rel_tol=0.01)
+            small = _overrun(sums.with_data_of(_SMALL_DATA), schedule, any_length=True)
+            large = _overrun(sums.with_data_of(_LARGE_DATA), schedule)
+            if small and large:
+                is_fixed = math.isclose(small.share, large.share, rel_tol=0.05)
                 yield _warning(sums, large, f"after {large.share:.0%} of the run" if is_fixed else "early in the run")
 
 
 def _warning(sums: Sums, overrun: _Overrun, when: str) -> Finding:
     schedule, world = overrun.schedule, sums(sums.training.layout.world_size)
     effect = {
-        Decay.LINEAR: f"the learning rate reaches its lowest {when}, and stays there",
-        Decay.COSINE: f"the learning rate reaches its lowest {when}, and then rises again",
+        Decay.LINEAR: f"the learning rate has decayed fully {when}, and stays there",
+        Decay.COSINE: f"the learning rate has decayed fully {when}, and then rises again",
         Decay.ONE_CYCLE: f"OneCycleLR ends {when}, and then raises an error",
     }[schedule.decay]
     unit = {Clock.UPDATES: "optimizer update", Clock.ITERATIONS: "batch", Clock.EPOCHS: "epoch"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 
@@ -26,7 +27,7 @@ _TRIED_STEPS = (1, 7, 1009, 10**9 + 7)
 
 
 def _is_literal(value: Value) -> bool:
-    return value.integer is not None and not value.key and not value.operands
+    return isinstance(value.data, int) and not value.key and not value.operands
 
 
 def _simplified(operation: str, operands: list[Value]) -> Value | None:
@@ -38,6 +39,8 @@ def _simplified(operation: str, operands: list[Value]) -> Value | None:
         return operands[1] if bool(first.data) == (operation == "and") else first
     if operation == "float" or (operation in ("int", "floor", "ceil") and first.operation in ("floor", "ceil")):
         return first
+    if operation == "min" and len(finite := [one for one in operands if one.data != math.inf]) == 1:
+        return finite[0]
     if operation in ("+", "−") and operands[1].data == 0:
         return first
     if operation == "−" and first.operation == "+" and not first.whole and _is_literal(operands[1]):

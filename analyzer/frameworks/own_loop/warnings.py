@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.frameworks.own_loop.steps import BATCHES_PER_EPOCH
+from analyzer.frameworks.own_loop.sums import Sums
 from analyzer.planning.plan import Plan
+from analyzer.planning.warnings import RUN_ENDS_SHORT
 from analyzer.python.training.counting import Clock
 from analyzer.python.training.record import Training
 from analyzer.values import counted
@@ -45,6 +47,28 @@ ROWS_NOT_DIVIDED = Rule(
     fires=Example(_LAUNCH, files={"loop.py": _LOOP.format(sampler="None")}),
     quiet=Example(_LAUNCH, files=_SAMPLED),
 )
+_CLEARED = _SAMPLED["loop.py"].replace("            optimizer.zero_grad()", "        optimizer.zero_grad()")
+GRADIENTS_CLEARED = Rule(
+    "accumulation-is-cleared",
+    Severity.WARNING,
+    "A loop clears the gradients for each batch, and steps only on some",
+    "Each update then holds the gradient of one batch, and the work on the others is lost. Accelerate and DeepSpeed "
+    "make `zero_grad()` wait for the update, and a plain optimizer does not.",
+    fires=Example(_LAUNCH, files={"loop.py": _CLEARED}),
+    quiet=Example(_LAUNCH, files=_SAMPLED),
+)
+
+
+def gradients_cleared(plan: Plan, training: Training) -> Iterator[Finding]:
+    accumulation = plan["grad_accumulation_steps"]
+    if training.clears_each_batch and training.batches_per_iteration is None and (accumulation.integer or 0) > 1:
+        kept = plan["samples_per_step"] / accumulation
+        effect = f": the effective batch size is {kept}, not {plan['samples_per_step']}" if kept.known else ""
+        yield GRADIENTS_CLEARED.finding(
+            f"zero_grad() discards all but the last of the {accumulation} batches of each update{effect}",
+            [Location(training.clears_each_batch, "called for each batch"), *locate(accumulation)],
+            ["call it only right after optimizer.step()"],
+        )
 
 
 def never_steps(plan: Plan, training: Training) -> Iterator[Finding]:
@@ -78,3 +102,18 @@ def rows_not_divided(plan: Plan, training: Training) -> Iterator[Finding]:
     elif not any(limit.clock in (Clock.UPDATES, Clock.ITERATIONS) for limit in training.shape.limits):
         message = f"each of the {groups} GPUs reads all the rows, so an epoch goes over the data {groups} times"
         yield ROWS_NOT_DIVIDED.finding(message, locations, help)
+
+
+def limit_out_of_reach(plan: Plan, sums: Sums) -> Iterator[Finding]:
+    """The epochs are worked out from the limit, so they are meant to be enough for it."""
+    shape, total = sums.shape(), plan["total_steps"]
+    epochs = shape.epochs
+    for limit in (one.at for one in shape.limits if one.clock is Clock.UPDATES and one.at.key):
+        is_derived = epochs is not None and any(leaf.key == limit.key for leaf in epochs.leaves())
+        if epochs is not None and is_derived and total.number and total.number < 0.9 * (limit.number or 0):
+            yield RUN_ENDS_SHORT.finding(
+                f"the run ends after {total} of its {limit} steps: it works out {epochs.with_unit()} from that limit, "
+                f"and an epoch has only {plan['steps_per_epoch']} steps",
+                [*locate(limit, "is never reached"), Location(sums.training.span)],
+                ["work the epochs out from each process's share of the batches, and the gradient accumulation"],
+            )

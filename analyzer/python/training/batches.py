@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from analyzer.python.runtime import containers, iterators
-from analyzer.python.runtime.classes import Instance
+from analyzer.python.runtime import iterators
 from analyzer.python.runtime.events import Called, Drawn, Event, Left, Loop
 from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
-from analyzer.python.terms import Role, apply, symbols
-from analyzer.python.training.models.data import Loader, as_loader, is_stream
+from analyzer.python.terms import apply
+from analyzer.python.training.cut_batches import cut_sizes
+from analyzer.python.training.models.data import Loader, as_loader
 from analyzer.python.training.models.deepspeed import Initialized
 from analyzer.python.training.models.distributed import Joined, may_have_joined
-from analyzer.python.training.nest import Nest, is_within
-from analyzer.python.training.record import SharedRows
-from analyzer.python.training.updates import method_call, variants
+from analyzer.python.training.nest import Nest
+from analyzer.python.training.rows import generator_loops
+from analyzer.python.training.updates import variants
 from analyzer.values import Value
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ _SPLITS_MODEL = re.compile(r"(?i)init\w*_(model|sequence|context|tensor)_paralle
 _SPLIT_SETTING = re.compile(
     r"(^|[._])(tp|pp|sp|cp|ulysses|ring|(tensor|pipeline|sequence|context|model)_parallel(ism)?)(_?(size|degree))?$"
 )
-_SHARDS = re.compile(r"rank\w*\s*::|\.shard\(|split_\w*by_node|get_worker_info|rank\w*\s*\*|\*\s*\w*rank|\{\w*rank")
 
 
 class Feed(NamedTuple):
@@ -53,9 +52,12 @@ def loaders_in(thing: Thing | None, depth: int = 4) -> Iterator[Loader]:
             yield from loaders_in(part, depth - 1)
 
 
-def _loaders(nest: Nest, loops: tuple[Loop, ...]) -> list[Loader]:
+def _loaders(m: Machine, nest: Nest, loops: tuple[Loop, ...]) -> list[Loader]:
     """Those that give a batch in each pass of the innermost of these loops."""
-    found = list(loaders_in(loops[-1].iterable))
+    iterable = loops[-1].iterable
+    found = list(loaders_in(iterable))
+    for source in iterable.sources if isinstance(iterable, iterators.Zip) else ():
+        found += (loader for loop in generator_loops(m, source) for loader in loaders_in(loop.iterable))
     for event in nest.events:
         is_here = event.loops == loops or (event.loops[:-1] == loops[:-1] and event.loops[-1].trips is loops[-1].trips)
         if isinstance(event.what, Drawn) and is_here and not _is_occasional(nest, event):
@@ -77,34 +79,11 @@ def _is_occasional(nest: Nest, event: Event) -> bool:
     return any(nest.counts(one) and id(one) not in paired for one in nest.own_conditions(event.conditions))
 
 
-def _cut_from_an_array(called: Called) -> Value | None:
-    """The size of a batch that the program picks by random indices, or shapes from a slice of tokens."""
-    name, call, receiver = called.callee.last_name, called.call, called.callee.owner
-    if name in ("view", "reshape"):
-        is_slice = isinstance(receiver, Unknown) and isinstance(receiver.key, containers.Slice)
-        sizes = [scalar(one) for one in call.args]
-        return sizes[0] if is_slice and len(sizes) == 2 and all((one.integer or 0) > 0 for one in sizes) else None
-    *bounds, size = (*call.args, call.keywords["size"]) if "size" in call.keywords else call.args or (None,)
-    if not any(symbol.role is Role.LENGTH for bound in bounds for symbol in symbols(scalar(bound))):
-        return None
-    if isinstance(size, containers.Sequence):
-        return scalar(size.content.known[0]) if len(size.content.known) == 1 else None
-    return size if isinstance(size, Value) and ("size" in call.keywords or len(bounds) == 2) else None
-
-
-def _sizes(nest: Nest, loops: tuple[Loop, ...]) -> list[Value]:
-    """The sizes of the batches that are taken without a loader in each pass of the innermost of these loops."""
-    iterable = loops[-1].iterable
-    if isinstance(iterable, iterators.Range) and iterable.step.key and any(True for _ in symbols(iterable.stop)):
-        return [iterable.step]
-    events = (event for event in nest.events if event.loops == loops and not _is_occasional(nest, event))
-    calls = filter(None, (method_call(event, "randint", "integers", "choice", "view", "reshape") for event in events))
-    return [size for size in map(_cut_from_an_array, calls) if size is not None]
-
-
-def _feed_at(nest: Nest, loops: tuple[Loop, ...]) -> Feed | None:
-    loaders = _loaders(nest, loops)
-    sizes = [loader.batch_size for loader in loaders] or _sizes(nest, loops)
+def _feed_at(m: Machine, nest: Nest, loops: tuple[Loop, ...]) -> Feed | None:
+    loaders = _loaders(m, nest, loops)
+    sizes = [loader.batch_size for loader in loaders] or cut_sizes(
+        nest, loops, [one for one in nest.events if one.loops == loops and not _is_occasional(nest, one)]
+    )
     if not sizes:
         return None
     if any(size is not sizes[0] and (not size.known or size.data != sizes[0].data) for size in sizes):
@@ -123,10 +102,10 @@ def _passes(nest: Nest, inner: Sequence[Loop]) -> Value:
     return passes
 
 
-def find_feed(nest: Nest) -> Feed:
+def find_feed(m: Machine, nest: Nest) -> Feed:
     loops = max((event.loops for event in nest.backwards), key=len)
     for depth in range(len(loops), len(nest.loops) - 1, -1):
-        if feed := _feed_at(nest, loops[:depth]):
+        if feed := _feed_at(m, nest, loops[:depth]):
             inner, unfed = loops[len(nest.loops) : depth], loops[depth:]
             split_by = f"the loop at {unfed[0].span.path}:{unfed[0].span.line}" if unfed else ""
             return feed._replace(batches_per_iteration=_passes(nest, inner) if inner else None, split_by=split_by)
@@ -159,29 +138,3 @@ def replicas(m: Machine, events: Sequence[Event], loader: Loader | None, process
     if given is not None and given.known and (given.data != 1 or not processes.known):
         return processes if given.data == processes.data else given
     return Value.unknown("the model-parallel size") if _splits_model(m, events) else processes
-
-
-def shared_rows(m: Machine, events: Sequence[Event], nest: Nest | None, loader: Loader | None) -> SharedRows | None:
-    """Only where nothing in the files that make the loader and its data could divide the rows."""
-    if loader is None or loader.is_prepared or not is_none(loader.sampler) or not is_none(loader.batch_sampler):
-        return None
-    dataset = loader.dataset
-    is_plain = isinstance(dataset, Unknown) and dataset.is_library and dataset.made_with is not None
-    if not (is_plain or isinstance(dataset, Instance)) or is_stream(dataset) or not loader.shuffles.known:
-        return None
-    if nest is None or nest.loops[-1].iterable is not loader or not is_within(nest.backwards[0].loops, nest.loops):
-        return None
-    texts = {module.path: module.scope.code.source.text for module in m.imports.loaded}
-    own = (
-        [owner.body.code.source.text for owner in dataset.cls.own_lineage if owner.body]
-        if isinstance(dataset, Instance)
-        else []
-    )
-    if any(re.search(r"(?i)rank|shard|random|world_size", text) for text in own):
-        return None
-    if any(_SHARDS.search(texts.get(span.path, "")) for span in (loader.span, nest.loops[-1].span)):
-        return None
-    calls = filter(None, (method_call(event, "manual_seed", "seed_everything", "set_seed") for event in events))
-    seeds = [called.call.value(0, "seed") for called in calls]
-    has_one_seed = bool(seeds) and all(seed.known and not seed.operands and seed.spans for seed in seeds)
-    return SharedRows(loader.span, not loader.shuffles.data or has_one_seed)

@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 from analyzer.python.runtime.containers import Sequence
-from analyzer.python.runtime.objects import Call, is_none, name_of
+from analyzer.python.runtime.objects import Call, Unknown, is_none
 from analyzer.python.terms import FALSE, apply, constant
 from analyzer.python.training.counting import Cadence, Clock, Limit, Shape
 from analyzer.python.training.models.lightning import Fitted
+from analyzer.python.training.record import Interval
 from analyzer.values import Origin, Value
 
 _FALLBACK_EPOCHS = Value(1000, Origin.DEFAULT)
 
 
+def _callbacks(fitted: Fitted, name: str) -> list[Call]:
+    """The arguments of each callback of this class."""
+    given = fitted.arguments.get(None, "callbacks")
+    listed = given.content.known if isinstance(given, Sequence) else (given,)
+    return [one.made_with for one in listed if isinstance(one, Unknown) and one.made_with and name in one.last_name]
+
+
+def trainer_checkpoints(fitted: Fitted) -> list[Interval]:
+    counts = (call.value(None, "every_n_train_steps") for call in _callbacks(fitted, "ModelCheckpoint"))
+    return [Interval(Clock.UPDATES, count) for count in counts if count.number]
+
+
 def _accumulation(fitted: Fitted) -> Value:
-    callbacks = fitted.arguments.get(None, "callbacks")
-    listed = callbacks.content.known if isinstance(callbacks, Sequence) else (callbacks,)
-    if any("GradientAccumulationScheduler" in name_of(one) for one in listed):
+    if _callbacks(fitted, "GradientAccumulationScheduler"):
         return Value.unknown("the accumulation that GradientAccumulationScheduler sets for each epoch")
     if fitted.is_manual:
         return Value.unknown("when the module steps its optimizers, which it does itself")

@@ -68,7 +68,13 @@ class Nest:
         if value.known or not value.operands:
             return value.known or bool(value.key)
         operands = value.operands[1:] if value.operation == "if" else value.operands
-        return all(self._is_made_of_counts(operand, counters) for operand in operands)
+        # Where one of two loaders is used, the same code is evaluated as two loops, of which only one is ours.
+        own = (one for one in operands if not self._is_of_a_twin(one))
+        return all(self._is_made_of_counts(operand, counters) for operand in own)
+
+    def _is_of_a_twin(self, value: Value) -> bool:
+        loop = getattr(value.subject, "loop", None) if isinstance(value, Symbol) else None
+        return loop is not None and loop not in self.loops and loop.span == self.loops[-1].span
 
     @cached_property
     def _counting(self) -> frozenset[int]:

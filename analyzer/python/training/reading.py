@@ -9,9 +9,9 @@ from analyzer.python.evaluation import after_the_end
 from analyzer.python.interpreter.machine import Machine
 from analyzer.python.runtime.events import Event
 from analyzer.python.runtime.objects import is_none, scalar
-from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas, shared_rows
+from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas
 from analyzer.python.training.counting import Shape
-from analyzer.python.training.lightning import trainer_shape
+from analyzer.python.training.lightning import trainer_checkpoints, trainer_shape
 from analyzer.python.training.models.accelerate import Accumulating, Prepared
 from analyzer.python.training.models.deepspeed import Initialized
 from analyzer.python.training.models.distributed import Joined, Spawned
@@ -19,15 +19,19 @@ from analyzer.python.training.models.lightning import Fitted
 from analyzer.python.training.models.optimizers import Stepped
 from analyzer.python.training.nest import Nest, Unfollowed, find_nests
 from analyzer.python.training.outputs import Outputs
-from analyzer.python.training.record import DeepSpeedSizes, Library, Training
-from analyzer.python.training.rehearsal import Rehearsal
+from analyzer.python.training.record import ROWS, DeepSpeedSizes, Library, Training
+from analyzer.python.training.rehearsal import Rehearsal, holds
 from analyzer.python.training.rows import Resolver
 from analyzer.python.training.schedules import find_schedules
 from analyzer.python.training.shapes import fit_shape
+from analyzer.python.training.shared_rows import shared_rows
 from analyzer.python.training.updates import is_prepared, method_call, with_plain_updates
+from analyzer.source import Span
 from analyzer.values import Value
 
 _MOST_LOOPS = 6
+# The others make `zero_grad()` wait for the update.
+_PLAIN_OPTIMIZERS = (Library.PYTORCH, Library.FABRIC)
 
 
 def read_training(m: Machine) -> Training | None:
@@ -57,6 +61,9 @@ def _read(m: Machine, events: Sequence[Event], loop: Nest | Event) -> Training:
         return after_the_end(m, read) or replace(start, obstacle="it is past the limit on steps or depth")
     except Unfollowed as obstacle:
         return replace(start, obstacle=str(obstacle))
+    except (ArithmeticError, TypeError, ValueError):
+        # `terms.apply` raises what Python would.
+        return replace(start, obstacle="one of its sizes is not a number that Python could count with")
 
 
 def _start(m: Machine, before: Sequence[Event], update: Event) -> Training:
@@ -94,7 +101,7 @@ def _fed(m: Machine, before: Sequence[Event], start: Training, feed: Feed, resol
         batches_per_iteration=None if passes is None else resolver.resolve(passes),
         split_by=feed.split_by or ("DataParallel" if is_data_parallel else ""),
         loader_span=loader.span if loader else None,
-        rows=resolver.resolve(loader.rows) if loader else None,
+        rows=resolver.resolve(loader.rows) if loader else ROWS if resolver.has_rows else None,
     )
 
 
@@ -109,16 +116,19 @@ def _trainer(m: Machine, before: Sequence[Event], fitted: Fitted, start: Trainin
         feed = feed._replace(split_by="DataParallel")
     resolver = Resolver(m, feed.loader)
     shape = _resolved(trainer_shape(fitted, batches), resolver)
-    return replace(_fed(m, before, start, feed, resolver), shape=shape, has_epochs=True)
+    saves = tuple(one._replace(every=resolver.resolve(one.every)) for one in trainer_checkpoints(fitted))
+    return replace(_fed(m, before, start, feed, resolver), shape=shape, has_epochs=True, checkpoints=saves)
 
 
 def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest: Nest, start: Training) -> Training:
-    fitted, feed = fit_shape(nest), find_feed(nest)
+    fitted, feed = fit_shape(nest), find_feed(m, nest)
     engine = next((event.what for event in reversed(before) if isinstance(event.what, Initialized)), None)
     if engine and feed.loader is None and not feed.batch_size.known:
         feed = feed._replace(batch_size=engine.sizes.micro_batch)
-    resolver = Resolver(m, feed.loader)
+    resolver = Resolver(m, feed.loader, fitted.shape.length if feed.batch_size.known else None)
     rehearsal = Rehearsal(nest, fitted.numbers, length=5, epochs=3, records=True)
+    if not feed.split_by and not _is_every_iteration(nest, rehearsal, nest.backwards):
+        raise Unfollowed("only some iterations make a backward pass")
     outputs = Outputs(m, nest, rehearsal, resolver.resolve)
     schedules = (
         one._replace(length=resolver.resolve(one.length), warmup=resolver.resolve(one.warmup))
@@ -138,7 +148,32 @@ def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest
         bars=tuple(outputs.bars(events)),
         shared_rows=shared_rows(m, events, nest, feed.loader),
         deepspeed=sizes,
+        clears_each_batch=_clears_each_batch(nest, rehearsal) if start.library in _PLAIN_OPTIMIZERS else None,
     )
+
+
+def _is_every_iteration(nest: Nest, rehearsal: Rehearsal, events: Sequence[Event]) -> bool:
+    """Whether no iteration is known to pass all these events by."""
+    return all(
+        any(holds(event.conditions, moment.numbers, nest) is not False for event in events)
+        for moment in rehearsal.iterations
+    )
+
+
+def _clears_each_batch(nest: Nest, rehearsal: Rehearsal) -> Span | None:
+    """The `zero_grad()` that every iteration calls on the one optimizer."""
+    optimizers = {id(update.what.optimizer) for update in nest.updates if isinstance(update.what, Stepped)}
+    for event in nest.events:
+        called = method_call(event, "zero_grad")
+        is_sure = event.loops == nest.loops and not nest.own_conditions(event.conditions)
+        if (
+            called
+            and is_sure
+            and optimizers == {id(called.callee.owner)}
+            and len(rehearsal.after_updates) < len(rehearsal.iterations)
+        ):
+            return event.span
+    return None
 
 
 def _under_accelerate(before: Sequence[Event], nest: Nest, feed: Feed, shape: Shape) -> Shape:

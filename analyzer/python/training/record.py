@@ -117,4 +117,6 @@ class Training:
     messages: tuple[Message, ...] = ()
     bars: tuple[ProgressBar, ...] = ()
     shared_rows: SharedRows | None = None
+    # Where every iteration clears the gradients, although only some update the weights.
+    clears_each_batch: Span | None = None
     deepspeed: DeepSpeedSizes | None = None

@@ -100,6 +100,8 @@ class Rehearsal:
         self.done = dict.fromkeys(Clock, 0)
         # Whether an update rested on a condition that could not be worked out.
         self.is_doubtful = False
+        # How many iterations came before the one that made the first update.
+        self.wait: int | None = None
         self.iterations: list[Moment] = []
         self.after_updates: list[Moment] = []
         self.after_epochs: list[Moment] = []
@@ -168,6 +170,7 @@ class Rehearsal:
                 self.is_doubtful |= not has_updated
             elif verdict and not has_updated:
                 has_updated = True
+                self.wait = done[Clock.ITERATIONS] if self.wait is None else self.wait
                 self._tick(Clock.UPDATES, Clock.UPDATES_IN_EPOCH)
         if is_innermost:
             self._tick(Clock.ITERATIONS, Clock.ITERATIONS_IN_EPOCH)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Hashable
 from functools import reduce
 from typing import TYPE_CHECKING
 
+from analyzer.python.interpreter.calls import Generator
 from analyzer.python.runtime.containers import Sequence, Slice
+from analyzer.python.runtime.events import Drawn, Loop
+from analyzer.python.runtime.iterators import ENDLESS
 from analyzer.python.runtime.objects import Call, Thing, Unknown, integer_of, is_none, scalar, text_of
 from analyzer.python.terms import NONE, OPERATIONS, Role, Symbol, apply, constant, symbols, term
 from analyzer.python.training.models.data import Loader, length_of
@@ -73,6 +77,15 @@ def _shape(thing: Thing) -> tuple[Value, ...] | None:
     return _shape(first) if _ELEMENTWISE.fullmatch(name) else None
 
 
+def generator_loops(m: Machine, thing: Thing) -> tuple[Loop, ...]:
+    """The loops that a generator is in when it yields, outermost first."""
+    if not isinstance(thing, Generator):
+        return ()
+    m.call(m.imports.external("next"), Call((thing,)))
+    drawn = m.events[-1].what
+    return drawn.loops if isinstance(drawn, Drawn) else ()
+
+
 def _identity(thing: object) -> Hashable:
     """Equal for `blob["x"]` wherever it is written."""
     if isinstance(thing, Unknown) and (key := text_of(thing.key)) is not None:
@@ -83,7 +96,8 @@ def _identity(thing: object) -> Hashable:
 class Resolver:
     """Turns the evaluation's terms into plain sums over ROWS. Equal terms become the same object."""
 
-    def __init__(self, m: Machine, loader: Loader | None) -> None:
+    def __init__(self, m: Machine, loader: Loader | None, length: Value | None = None) -> None:
+        """Without a loader, the rows are what the `length` of an epoch rests on, if that is one length."""
         self._m = m
         self._made: dict[Hashable, Value] = {}
         # By id. Each entry holds its term too, so that the id is not used again.
@@ -96,6 +110,14 @@ class Resolver:
             if not rows.known and _SPLIT not in rows.needs:
                 only = next(iter(unknowns.values())) if len(unknowns) == 1 else None
                 self._root = only if isinstance(only, Symbol) and only.role is Role.LENGTH else rows
+        elif length is not None:
+            unknowns = {id(leaf): leaf for leaf in self._expand(length).leaves() if not leaf.known}
+            if len(unknowns) == 1 and isinstance(only := unknowns.popitem()[1], Symbol) and only.role is Role.LENGTH:
+                self._root = only
+
+    @property
+    def has_rows(self) -> bool:
+        return self._root is not None
 
     def resolve(self, value: Value) -> Value:
         return self._without_symbols(self._expand(value))
@@ -114,6 +136,8 @@ class Resolver:
         return self._plain[id(value)]
 
     def _expand(self, value: Value) -> Value:
+        if isinstance(value.data, float) and not math.isfinite(value.data) and value is not ENDLESS:
+            return Value.unknown(f"a finite number in place of {value.data}", spans=value.spans)
         if value.known:
             return value
         if id(value) not in self._expanded:
@@ -146,6 +170,8 @@ class Resolver:
             return shape[0]
         if isinstance(thing, Symbol) and thing.role is Role.OBJECT:
             return self._length(thing.subject)
+        if loops := generator_loops(self._m, thing):
+            return ENDLESS if loops[0].trips.data == math.inf else Value.unknown("the length of a generator")
         if not isinstance(thing, Unknown):
             return None
         if thing.key is not None and thing.owner is not None:
@@ -158,10 +184,13 @@ class Resolver:
         name, receiver = callee.last_name, callee.owner
         if name in ("Subset", "select"):
             return self._chosen(call.get(1 if name == "Subset" else 0, "indices"))
+        if name == "split" and receiver is not None and not callee.is_imported and call.value(0).number:
+            return apply("ceil", apply("÷", self._length(receiver), call.value(0)))
         if name == "take" and not callee.is_imported:
             return call.value(0, "n")
         if name in ("arange", "randperm", "permutation") and len(call.args) == 1:
-            return call.value(0) if isinstance(call.get(0), Value) else self._length(call.get(0))
+            is_count = isinstance(call.get(0), Value) or name != "permutation"
+            return call.value(0) if is_count else self._length(call.get(0))
         if name == "ConcatDataset" and (parts := self._m.elements(call.get(0, "datasets"))):
             return reduce(lambda total, more: apply("+", total, more), map(self._length, parts))
         if callee.is_imported:

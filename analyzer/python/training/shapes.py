@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -18,11 +19,15 @@ from analyzer.values import Origin, Value
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _FAR = 10**9
+# `sys.maxsize` and the like say that there is no limit.
+_NO_LIMIT = 10**15
 _MOST_TRIED = 4
 _CADENCES = tuple(
     Cadence(phase, flushes, carries)
     for (flushes, carries), phase in product(((False, False), (True, False), (False, True)), Phase)
 )
+# The iterations before the one that makes the first update, where one in three does.
+_WAITS = {Phase.LAST: 2, Phase.FIRST: 0, Phase.LATER_FIRST: 3}
 _KINDS_OF_LIMIT = (
     *((clock, Reach.RUN) for clock in Clock),
     *product((Clock.UPDATES, Clock.ITERATIONS), (Reach.RUN_AFTER_EPOCH, Reach.EPOCH)),
@@ -44,6 +49,8 @@ class _Bound(NamedTuple):
     places: list[Hashable]
     # Whether it is tested in the innermost loop, and not only between epochs.
     is_inner: bool
+    # What the count grows by, where that is not 1: the samples or the tokens of a batch.
+    stride: Value | None
 
 
 def _comparisons(nest: Nest, value: Value, seen: set[int]) -> Iterator[tuple[Value, int]]:
@@ -67,6 +74,22 @@ def _cause(nest: Nest, event: Event) -> list[Value]:
     return [one for one in event.conditions if nest.counts(one) and id(one) not in guards][-1:]
 
 
+def _stride(nest: Nest, comparison: Value, position: int) -> Value | None:
+    """`n` where the count is one variable that starts at 0, and that each iteration adds `n` to."""
+    counted = comparison.operands[1 - position]
+    # A count that grows by more than 1 may skip the bound, or be scaled before it is compared.
+    if comparison.operation in ("==", "!=") or any(
+        one.operation in ("×", "÷") for one in (counted, *counted.operands[:1])
+    ):
+        return None
+    variables = {one.subject.variable for one in symbols(counted) if isinstance(one.subject, Carried)}
+    own = [carried for carried in nest.counters if {carried.variable} == variables]
+    if not own or fresh(own[0].initial).data != 0 or own[-1].following.operation != "+":
+        return None
+    before, added = own[-1].following.operands
+    return added if before is own[-1].symbol and (added.integer or 0) > 1 else None
+
+
 def _bounds(nest: Nest) -> list[_Bound]:
     tests = [(loop.test, loop is nest.loops[-1]) for loop in nest.loops if loop.test is not None]
     tests += [(cause, nest.is_in_step_loop(event)) for event in nest.exits for cause in _cause(nest, event)]
@@ -74,10 +97,11 @@ def _bounds(nest: Nest) -> list[_Bound]:
     for test, is_inner in tests:
         for comparison, position in _comparisons(nest, test, set()):
             value = comparison.operands[position]
-            # `max_steps - 1` is written anew in each test.
-            key = (value.data, *map(key_of, value.leaves())) if value.known and value.operands else key_of(value)
-            earlier = found.get(key, _Bound(value, [], False))
-            found[key] = _Bound(value, [*earlier.places, (key_of(comparison), position)], is_inner or earlier.is_inner)
+            # `1000` or `max_steps - 1` is written anew in each test.
+            key = (value.data, *(leaf.key for leaf in value.leaves())) if value.known else key_of(value)
+            earlier = found.get(key, _Bound(value, [], False, _stride(nest, comparison, position)))
+            places = [*earlier.places, (key_of(comparison), position)]
+            found[key] = earlier._replace(places=places, is_inner=is_inner or earlier.is_inner)
     return list(found.values())
 
 
@@ -114,7 +138,7 @@ def _fit_cadence(nest: Nest, numbers: Numbers) -> tuple[Cadence | None, Value | 
         made = [run.done[Clock.UPDATES] for run in runs]
         if any(run.is_doubtful for run in runs):
             continue
-        for cadence in _CADENCES:
+        for cadence in (one for one in _CADENCES if _WAITS[one.phase] == runs[0].wait):
             if made == [_total(cadence, 3, length, epochs) for length in lengths]:
                 return cadence, period
         if all(abs(updates - length * epochs / 3) <= epochs for updates, length in zip(made, lengths, strict=True)):
@@ -127,28 +151,47 @@ def _fit_cadence(nest: Nest, numbers: Numbers) -> tuple[Cadence | None, Value | 
     return Cadence(), None
 
 
-def _fit_limit(nest: Nest, numbers: Numbers, cadence: Cadence, period: int, bound: _Bound) -> Limit | None:
+class _Probe(NamedTuple):
+    period: int
+    length: int
+    epochs: int
+    bound: int
+
+
+def _fit_limit(nest: Nest, numbers: Numbers, cadence: Cadence, period: Value | None, bound: _Bound) -> Limit | None:
     """None for a bound that seems to end nothing, and is tested only between epochs, like a patience."""
-    length, epochs = (7, 3) if len(nest.loops) > 1 else (20, 1)
-    natural = _total(cadence, period, length, epochs)
-    made = {
-        number: Rehearsal(nest, numbers | dict.fromkeys(bound.places, number), length, epochs).done[Clock.UPDATES]
-        for number in (1, 2, 3, 4, 7, 8, 11, 15, 16)
-    }
+
+    @cache
+    def made(probe: _Probe) -> int:
+        given = dict.fromkeys(bound.places, probe.bound) | ({} if period is None else {key_of(period): probe.period})
+        given |= {} if bound.stride is None else {key_of(bound.stride): 1}
+        return Rehearsal(nest, numbers | given, probe.length, probe.epochs).done[Clock.UPDATES]
+
+    def expected(probe: _Probe, *limits: Limit) -> int | None:
+        return _total(cadence, probe.period, probe.length, probe.epochs, *limits)
+
+    sizes = ((1, 5, 3), (2, 9, 2)) if len(nest.loops) > 1 else ((1, 12, 1), (2, 20, 1))
+    probes = [
+        _Probe(1 if period is None else steps, length, epochs, number)
+        for (steps, length, epochs), number in product(sizes, (1, 2, 3, 4, 5, 8, 9, 11, 16))
+    ]
     is_between_epochs = not bound.is_inner and all(loop.test is None for loop in nest.loops)
-    if set(made.values()) == {natural} and is_between_epochs and bound.value.known:
+    if is_between_epochs and all(made(probe) == expected(probe) for probe in probes):
         return None
     for (clock, reach), offset in product(_KINDS_OF_LIMIT, (0, 1, -1, 2, -2)):
         has_bitten = False
-        for number in (number for number in made if number + offset > 0):
-            expected = _total(cadence, period, length, epochs, Limit(clock, constant(number + offset), reach))
-            if expected not in (None, made[number]):
+        for probe in (probe for probe in probes if probe.bound + offset > 0):
+            total = expected(probe, Limit(clock, constant(probe.bound + offset), reach))
+            if total not in (None, made(probe)):
                 break
-            has_bitten |= expected not in (None, natural)
+            has_bitten |= total not in (None, expected(probe))
         else:
-            if has_bitten and not _is_resumed(nest):
-                return Limit(clock, _shifted(bound.value, offset), reach)
-    return _unknown_end(nest.first_update if not nest.exits else nest.exits[0])
+            if has_bitten and not _is_resumed(nest) and (bound.stride is None or offset == 0):
+                end = _shifted(bound.value, offset)
+                return Limit(
+                    clock, end if bound.stride is None else apply("ceil", apply("÷", end, bound.stride)), reach
+                )
+    return _unknown_end(nest.exits[0] if nest.exits else nest.first_update)
 
 
 def _is_resumed(nest: Nest) -> bool:
@@ -199,15 +242,18 @@ def fit_shape(nest: Nest) -> Fitted:
     """Raises Unfollowed."""
     bounds = _bounds(nest)
     numbers = assume(nest) | {place: _FAR for bound in bounds for place in bound.places}
+    if not Rehearsal(nest, numbers, 1, 1).done[Clock.ITERATIONS]:
+        # It counts down.
+        numbers |= {place: -_FAR for bound in bounds for place in bound.places}
     cadence, period = _fit_cadence(nest, numbers)
     numbers |= {} if period is None else {key_of(period): 2}
     limits = list(_hidden_ends(nest))
     for bound in bounds:
         if cadence is None:
             limits.append(_unknown_end(nest.first_update))
-        elif limit := _fit_limit(nest, numbers, cadence, 1 if period is None else 2, bound):
+        elif limit := _fit_limit(nest, numbers, cadence, period, bound):
             limits.append(limit)
-    limits = [limit for limit in limits if limit.at.data != math.inf]
+    limits = [limit for limit in limits if (limit.at.number or 0) < _NO_LIMIT]
     *outer, inner = nest.loops
     length, epochs = _trips(nest, inner), _trips(nest, outer[-1]) if outer else constant(1)
     repeated = [loop for loop in outer[:-1] if loop.trips.data != 1]

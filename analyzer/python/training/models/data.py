@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import abc
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -171,6 +172,17 @@ def _batch_sampler(m: Machine, call: Call) -> Thing:
     return BatchSampler(sampler, size, divided(length_of(m, sampler), size, _flag(m, call, 2, "drop_last")))
 
 
+def _batched_sizes(pipeline: Thing | None) -> abc.Iterator[Value]:
+    """The sizes in the `batched` stages of a WebDataset pipeline."""
+    while isinstance(pipeline, Unknown) and pipeline.name.startswith("webdataset"):
+        if pipeline.made_with and pipeline.last_name == "batched()":
+            yield pipeline.made_with.value(0, "batchsize")
+        elif pipeline.made_with and pipeline.last_name == "DataPipeline()":
+            for stage in pipeline.made_with.args:
+                yield from _batched_sizes(stage)
+        pipeline = pipeline.owner
+
+
 def _size_of_batches(m: Machine, source: Thing) -> Value:
     """The size of the batches that a batch sampler or a dataset makes."""
     if isinstance(source, Choice):
@@ -181,6 +193,8 @@ def _size_of_batches(m: Machine, source: Thing) -> Value:
         source = source.base(m) or source
     if isinstance(source, BatchSampler):
         return source.size
+    if len(sizes := list(_batched_sizes(source))) == 1:
+        return sizes[0]
     return Value.unknown(f"the size of the batches that the loader at {m.here.path}:{m.here.line} is handed")
 
 
@@ -188,6 +202,7 @@ def _size_of_batches(m: Machine, source: Thing) -> Value:
     "torch.*.DataLoader",
     "torchdata.*.StatefulDataLoader",
     "monai.data.DataLoader",
+    "webdataset.*.WebLoader",
     "timm.*.MultiEpochsDataLoader",
 )
 def make_loader(m: Machine, call: Call) -> Loader:
@@ -211,6 +226,19 @@ def make_loader(m: Machine, call: Call) -> Loader:
         batches = Value.unknown("the number of batches that the streamed dataset gives each process")
     shuffles = _flag(m, call, 2, "shuffle")
     return Loader(span, dataset, rows, size, batches, sampler, batch_sampler, shuffles, drops_last)
+
+
+@MODELS.function("timm.*.create_loader")
+def _timm_loader(m: Machine, call: Call) -> Thing:
+    """From timm/data/loader.py: it drops the last batch in training, and adds a sampler if it is distributed."""
+    dataset, is_distributed = call.get(0, "dataset"), _flag(m, call, None, "distributed")
+    repeats, sampler = call.value(None, "num_aug_repeats", FALSE), call.get(None, "sampler", NONE)
+    if not is_distributed.known or not repeats.known or repeats.data:
+        sampler = Unknown(reason="the sampler that timm chooses")
+    elif is_distributed.data:
+        sampler = _distributed_sampler(m, Call((dataset,)))
+    keywords = {"sampler": sampler, "drop_last": call.get(3, "is_training", FALSE)}
+    return make_loader(m, Call((dataset, call.get(2, "batch_size")), keywords))
 
 
 @MODELS.function("torch_geometric.*.DataLoader")

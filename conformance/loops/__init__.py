@@ -1,0 +1,1 @@
+"""Compares the plans of hand-written loops with real runs of them."""
