@@ -196,6 +196,7 @@ def _facts(given: dict[str, Any], script_arguments: Sequence[str] | None) -> Fac
         ignore=tuple(read_ignore(name) for names in given["ignore"] for name in names.split(",")),
         changes=read_changes(given["changes"]),
         keeps_batch=given["keep_batch"],
+        wants_suggestions=given["form"] != "concise" or given["unsafe_fixes"],
         arguments=script_arguments,
     )
 

@@ -91,7 +91,7 @@ class Value:
     @property
     def integer(self) -> int | None:
         number = self.number
-        return int(number) if number is not None and number == int(number) else None
+        return int(number) if number is not None and number % 1 == 0 else None
 
     @property
     def range(self) -> tuple[Number, Number] | None:

@@ -33,6 +33,10 @@ class Facts(NamedTuple):
     # From --set.
     changes: Mapping[str, Value] = {}
     keeps_batch: bool = False
+    # Whether so many files are analyzed that following each training loop would take minutes.
+    is_survey: bool = False
+    # False where the report has no room for the nearest values that work, so that they are not searched for.
+    wants_suggestions: bool = True
     # None where no `--` was given.
     arguments: Sequence[str] | None = None
 

@@ -17,12 +17,16 @@ from analyzer.shell.model import Word
 
 
 def judge(
-    prediction: Prediction, fixed: Sequence[Failure], unused: Mapping[str, Word], is_paired_surely: bool = True
+    prediction: Prediction,
+    fixed: Sequence[Failure],
+    unused: Mapping[str, Word],
+    is_paired_surely: bool = True,
+    suggests: bool = True,
 ) -> Run:
     """`fixed` are the failures that hold whatever the era, and `unused` the script's idle variables."""
     setup, leading, observed = prediction.setup, prediction.leading, prediction.observed
     in_every_era = [*fixed, *missing_setting_paths(setup), *_logged_failures(prediction, fixed)]
-    judged = with_file_doubts(prediction, judge_failures(prediction, in_every_era))
+    judged = with_file_doubts(prediction, judge_failures(prediction, in_every_era, suggests))
     defects = DefectEffects(prediction, judged)
     stops = [finding for _, finding in defects.others]
     fails = defects.stops_launch or any(finding.severity is Severity.ERROR for finding in stops)

@@ -34,7 +34,7 @@ _PLACEHOLDER = (
 Judged = tuple[Failure, Finding]
 
 
-def judge_failures(prediction: Prediction, fixed: Sequence[Failure]) -> list[Judged]:
+def judge_failures(prediction: Prediction, fixed: Sequence[Failure], suggests: bool) -> list[Judged]:
     """The leading era's failures, and `fixed`, those that hold whatever the era, each with its finding."""
     predicted = {identity(failure): failure for failure in reversed([*fixed, *prediction.leading.plan.failures])}
     failures = [failure for failure in reversed(predicted.values()) if _is_supported(prediction, failure)]
@@ -52,7 +52,9 @@ def judge_failures(prediction: Prediction, fixed: Sequence[Failure]) -> list[Jud
     ):
         sure = [failure for failure in failures if failure.certain][:1]
     errors = {identity(failure) for failure in (*shown, *sure)}
-    judged = [(failure, _finding(prediction, failure, identity(failure) in errors, always)) for failure in failures]
+    judged = [
+        (failure, _finding(prediction, failure, identity(failure) in errors, always, suggests)) for failure in failures
+    ]
     return _with_absences_joined(_with_placeholders_joined(prediction, judged))
 
 
@@ -152,10 +154,12 @@ def _located(prediction: Prediction, failure: Failure) -> Finding:
     return failure.finding.extended([Location(prediction.setup.launch.program.span, label)])
 
 
-def _finding(prediction: Prediction, failure: Failure, is_error: bool, always: set[tuple[str, str]]) -> Finding:
+def _finding(
+    prediction: Prediction, failure: Failure, is_error: bool, always: set[tuple[str, str]], suggests: bool
+) -> Finding:
     finding = _located(prediction, failure)._replace(severity=Severity.ERROR if is_error else Severity.WARNING)
     is_fixed = identity(failure) in always
-    if not is_fixed:
+    if suggests and not is_fixed:
         finding = _with_remedies(prediction, failure, finding)
     if crash := prediction.crash_showing(failure):
         return finding.extended([Location(crash.span, "the run stopped here")])

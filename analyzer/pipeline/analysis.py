@@ -28,6 +28,8 @@ from analyzer.pipeline.targets import Target, stand_in
 from analyzer.result.model import Analysis, CommandLine
 from analyzer.shell.model import Command
 
+MAX_INPUTS_IN_DEPTH = 100
+
 # A further check of each script, such as one that needs a git revision.
 Check = Callable[[Target], Iterable[Finding]]
 
@@ -55,6 +57,8 @@ class Analyzer:
         configs = Configs(request, files)
         self._guard = Guard()
         self._inputs = Inputs(request, files, configs, self._guard)
+        if len(self._inputs.scripts) + len(self._inputs.containers) > MAX_INPUTS_IN_DEPTH:
+            request = request._replace(facts=request.facts._replace(is_survey=True))
         self._resolver = FactResolver(request.facts, configs, files, self._inputs.discovered)
         self._ignores = Ignores(self._resolver)
         self._request = request

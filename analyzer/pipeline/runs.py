@@ -67,7 +67,13 @@ def judge_all(
     for candidate, own in zip(candidates, pairings, strict=True):
         for paired, is_sure in own or [_Pairing(None, is_sure=True)]:
             prediction, notes = _predict(installs, candidate, paired, progress)
-            run = judge(prediction, prediction.fixed_failures, target.script.unused, is_paired_surely=is_sure)
+            run = judge(
+                prediction,
+                prediction.fixed_failures,
+                target.script.unused,
+                is_paired_surely=is_sure,
+                suggests=candidate.facts.wants_suggestions,
+            )
             run = run._replace(findings=[*run.findings, *notes])
             yield candidate, _with_job(run, paired) if paired else _with_resume(run)
 

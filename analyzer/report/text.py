@@ -12,6 +12,7 @@ from analyzer.report.jobs import are_many_jobs, write_jobs
 from analyzer.report.overview import write_coverage, write_overview
 from analyzer.report.page import Page
 from analyzer.report.pictures import draw_step, draw_time_line
+from analyzer.report.rate_curve import draw_rate_curve
 from analyzer.report.tables import write_plan, write_settings, write_what_if
 from analyzer.report.verdict import answer, coverage
 from analyzer.result.model import Analysis
@@ -86,6 +87,7 @@ def _write_run(page: Page, run: RunResult, findings: Sequence[Finding], options:
         write_plan(page, run)
     if run_count <= _MOST_DRAWN and run.verdict not in (Verdict.FAILS, Verdict.MISMATCH):
         draw_step(page, run)
+        draw_rate_curve(page, run)
         draw_time_line(page, run)
     if options.show_settings:
         page.gap()

@@ -82,9 +82,9 @@ def _agreement(run: RunResult) -> str:
 def coverage(run: RunResult) -> str:
     """What was checked and what was not, so that a clean result claims no more than it has earned."""
     if run.input is Input.LOG and run.job and run.job.records:
-        return f"{files_read(run)} Not checked: the launch, whose script would be compared with them."
+        return f"{files_read(run)} Not checked: the launch's settings."
     if run.input is Input.LOG:
-        return "Checked: the log alone. Not checked: the launch, whose script would be compared with the log."
+        return "Checked: the log alone. Not checked: the launch's settings."
     checked, unchecked = listed(_checked(run)), "; ".join(_unchecked(run))
     return " ".join(filter(None, (checked and f"Checked: {checked}.", unchecked and f"Not checked: {unchecked}.")))
 

@@ -41,7 +41,7 @@ class Figure(NamedTuple):
 
     @property
     def integer(self) -> int | None:
-        return int(self.number) if self.number is not None and self.number == int(self.number) else None
+        return int(self.number) if self.number is not None and self.number % 1 == 0 else None
 
     @property
     def range(self) -> tuple[Number, Number] | None:
