@@ -84,7 +84,12 @@ def test_flags_override_the_config(run):
         ("save_steps: 10\nsave_strategy: epoch", "settings-conflict"),
         ("eval_steps: 10\nval_set_size: 0", "settings-conflict"),
         ("streaming: true", "missing-setting"),
-        ("pretraining_dataset: c4", "missing-setting"),
+        ("pretraining_dataset: [{path: c4}]", "missing-setting"),
+        ("pretraining_dataset: {path: c4}\nmax_steps: 9", "invalid-value"),
+        ("max_packed_sequence_len: 2048", "invalid-value"),
+        ("adapter: qlora", "missing-setting"),
+        ("load_in_4bit: true", "settings-conflict"),
+        ("early_stopping_patience: 3\nsave_steps: 10", "missing-setting"),
     ],
 )
 def test_what_stops_a_launch(run, extra, rule):
@@ -97,6 +102,8 @@ def test_what_stops_a_launch(run, extra, rule):
         "warmup_steps: 0\nwarmup_ratio: 0.1",
         "save_steps:\nsaves_per_epoch: 1",
         "batch_size:",
+        "adapter: qlora\nload_in_4bit: true",
+        "warmup_steps: ${STEPS}\nwarmup_ratio: ${RATIO}",
         "streaming: true\nmax_steps: 9",
     ],
 )
@@ -119,7 +126,7 @@ def test_batch_size_gives_the_accumulation_only_where_that_is_left_empty(run):
 
 
 def test_deepspeed_is_held_against_the_micro_batch(run):
-    files = {"ds.json": '{"train_micro_batch_size_per_gpu": 2, "bf16": {"enabled": true}}'}
+    files = {"ds.json": '{"train_micro_batch_size_per_gpu": 2, "bf16": {"enabled": true}, "zero_optimization": {}}'}
     assert run("deepspeed: ds.json", files=files).rules() == []
     differing = run("deepspeed: ds.json", f"{TRAIN} --micro_batch_size=1", files=files)
     assert differing.rules("error") == ["deepspeed-config-disagrees"]

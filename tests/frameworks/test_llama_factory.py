@@ -233,7 +233,9 @@ def test_ppo_banner(run):
         "  Total train batch size (w. parallel, buffer, distributed & accumulation) = 32\n"
         "  Gradient Accumulation steps = 4\n  Total training steps = 31\n"
     )
-    known, unknown = (run("stage: ppo\nppo_buffer_size: 2", script, log=log) for script in (TWO, TRAIN))
+    known, unknown = (
+        run("stage: ppo\nreward_model: r\nppo_buffer_size: 2", script, log=log) for script in (TWO, TRAIN)
+    )
     assert (known.run["verdict"], known.rules()) == ("consistent", [])
     assert unknown.rules("error") == []
 

@@ -210,9 +210,9 @@ def test_a_launch_of_version_2_fails_only_on_a_newer_release_that_is_named(analy
     assert report.plan("samples_per_step") is None
 
 
-@pytest.mark.parametrize(("version", "errors"), [("4.3.2", ["invalid-value"]), ("4.4.0", [])])
-def test_a_group_of_one_is_refused_until_4_4(analyze, version, errors):
-    assert analyze(f"{GRPO} --num_generations 1", *release(version)).rules("error") == errors
+@pytest.mark.parametrize(("teacher", "errors"), [("", ["invalid-value"]), ("--teacher_model big", [])])
+def test_a_group_of_one_needs_a_teacher(analyze, teacher, errors):
+    assert analyze(f"{GRPO} --num_generations 1 {teacher}", *release("4.4.0")).rules("error") == errors
 
 
 def test_the_module_ignores_the_process_count(analyze):

@@ -39,7 +39,7 @@ def cited(finding):
         (f"$HEADER {FLAGS}", {}, "hf-trainer"),
         ("torchrun train.py --output_dir out --streaming", {"train.py": PARSES}, None),
         (TRAIN, {"train.py": f"from own import Own{PARSES}Own(args)\n", "own.py": OWN_GRPO}, None),
-        (f"torchrun rloo.py {FLAGS} --num_generations 2", {}, None),
+        (f"torchrun rloo.py {FLAGS} --num_generations 2 --num_train_epochs 1", {}, "trl-rloo"),
         (f"{TRAIN} --streaming", {"train.py": f"{PARSES}for batch in DataLoader(rows): pass\n"}, None),
         (
             "torchrun train.py --output_dir out --do_eval --streaming",

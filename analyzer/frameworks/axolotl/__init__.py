@@ -12,7 +12,7 @@ DECLARATIONS = (
         "axolotl.framework:Axolotl",
         hints="axolotl",
         packages=(
-            Package("axolotl", "0.5.2", "0.19", version_files=("VERSION", "src/axolotl/__init__.py")),
+            Package("axolotl", "0.5.2", "0.21", version_files=("VERSION", "src/axolotl/__init__.py")),
             TRANSFORMERS,
         ),
         commands=(COMMAND,),

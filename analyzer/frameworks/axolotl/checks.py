@@ -1,14 +1,26 @@
-"""What axolotl's validation refuses. From utils/schemas/validation.py and its forerunners, 0.5.2 to 0.19."""
+"""What axolotl's validation refuses. From utils/schemas/validation.py and its forerunners, 0.5.2 to 0.21."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from analyzer.findings import Failure
 from analyzer.frameworks.axolotl.command import ACCUMULATION
+from analyzer.frameworks.axolotl.data import listed_datasets
+from analyzer.frameworks.trl.grpo_checks import require_groups
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import MISSING_SETTING, SETTINGS_CONFLICT, failure, is_on
+from analyzer.planning.errors import (
+    INVALID_VALUE,
+    MISSING_SETTING,
+    SETTINGS_CONFLICT,
+    check_curated,
+    failure,
+    is_on,
+    spelt_out,
+)
 from analyzer.planning.plan import Plan
 from analyzer.settings.checker.keys import check_keys
 from analyzer.settings.checker.verdict import Verdict
-from analyzer.settings.conditions import check_conditions
 from analyzer.settings.store import Settings
 from analyzer.settings.tables import load_table
 
@@ -24,10 +36,11 @@ def check_names(settings: Settings) -> Verdict:
 
 def check_config(plan: Plan, era: Era) -> None:
     """The validators see the config as it was written, before any default."""
-    written = Plan(Settings(plan.settings.given, plan.settings.gaps))
+    written = Plan(_as_validated(plan.settings))
     settings = written.settings
     _check_batch(written, era)
-    written.failures += check_conditions(load_table(_TABLE).conditions, settings, era)
+    written.failures += check_curated(_TABLE, written, era)
+    written.failures += _check_datasets(settings)
     held_out = settings.number("val_set_size")
     asking = [value for value in map(settings.get, ("eval_steps", "eval_strategy")) if is_on(value)]
     has_no_data = held_out.number == 0 and settings.is_set("test_datasets") is False
@@ -38,6 +51,52 @@ def check_config(plan: Plan, era: Era) -> None:
         )
         written.failures.append(found)
     plan.failures[:0] = written.failures
+
+
+def _as_validated(settings: Settings) -> Settings:
+    """With a key for each section, and FSDP's settings under the names to which axolotl brings them."""
+    given = {}
+    for key, value in settings.given.items():
+        section, dot, _ = key.partition(".")
+        if dot and section not in given:
+            given[section] = value.but(data=True) if value.known else value
+        is_version = key in ("fsdp_config.fsdp_version", "fsdp_config.version")
+        given["fsdp_version" if is_version else key.replace("fsdp_config.fsdp_", "fsdp_config.")] = value
+    return Settings(given, settings.gaps)
+
+
+def _check_datasets(settings: Settings) -> Iterator[Failure]:
+    for key in ("datasets", "test_datasets", "pretraining_dataset"):
+        value = settings.get(key)
+        if is_on(value) and not isinstance(value.data, list):
+            help = ["write each dataset as an item, which starts with `- path:`"]
+            signatures = ["Input should be a valid list"]
+            yield failure(INVALID_VALUE, f"{key} must be a list", [value], signatures, help=help, suggest=False)
+    for kind in (entry["type"] for entry in listed_datasets(settings) if "type" in entry):
+        if isinstance(kind.data, str) and kind.data.startswith("sharegpt"):
+            message, help = f"axolotl no longer takes the dataset type {kind}", ["use the type chat_template"]
+            yield failure(
+                INVALID_VALUE, message, [kind], ["`type: sharegpt.*` is deprecated"], help=help, suggest=False
+            )
+
+
+def check_generations(plan: Plan, era: Era) -> None:
+    """From 0.17 axolotl checks GRPO's batch itself, where the config gives num_generations."""
+    settings, group, gpus = plan.settings, plan["group_size"], plan["world_size"]
+    is_checked = settings.text("rl") == "grpo" and "trl.num_generations" in settings and (group.number or 0) > 1
+    if not is_checked or era.before("axolotl", "0.17"):
+        return
+    batch = gpus * plan["micro_batch_size"] * plan["grad_accumulation_steps"]
+    if "trl.generation_batch_size" in settings:
+        batch = settings.number("trl.generation_batch_size")
+    batch = batch.of("completions")
+    require_groups(plan, batch, group, ("generation batch size must be divisible",), "generations")
+    if not batch.integer or not group.integer or not gpus.integer or batch.integer % group.integer:
+        return
+    if batch.integer < group.integer * gpus.integer and era.since("axolotl", "0.21"):
+        message = f"{spelt_out(batch)} do not give each of {gpus} GPUs a whole group of {group}"
+        signatures = ["requires effective_gbs >= num_generations"]
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, [batch, group], signatures, subject="generations"))
 
 
 def _check_batch(plan: Plan, era: Era) -> None:

@@ -1,7 +1,8 @@
-"""axolotl's command line and config. From cli/main.py, cli/config.py and cli/utils/train.py, 0.5.2 to 0.19."""
+"""axolotl's command line and config. From cli/main.py, cli/config.py and cli/utils/train.py, 0.5.2 to 0.21."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -39,7 +40,7 @@ def read_command(launch: Launch) -> tuple[Launch, Settings]:
     config = read_config(named if path is None else path.value(key="config"), launch.workspace)
     settings = Settings(gaps=config.gaps)
     if config.document is not None:
-        given = flatten(config.document)
+        given = {key: _unless_template(value) for key, value in flatten(config.document).items()}
         # An empty value is unset. Only for the accumulation does that differ from leaving the key out.
         derives = given.get("batch_size", Value(None)).data is not None
         settings.put_all(
@@ -62,6 +63,12 @@ def read_command(launch: Launch) -> tuple[Launch, Settings]:
         settings = Settings(gaps=("the values of the sweep",))
     options = [word for flag in flags if flag.key in _FOR_ACCELERATE and flag not in strays for word in _spelt(flag)]
     return _start(launch, settings, strays, [*options, *words[cut + 1 :]]), settings
+
+
+def _unless_template(value: Value) -> Value:
+    """axolotl fills in no `${NAME}`, so a config that holds one is a template for another program to complete."""
+    match = re.fullmatch(r"\$\{(\w+)\}", value.data) if isinstance(value.data, str) else None
+    return Value.unknown(match[0], spans=value.spans) if match else value
 
 
 def _config_word(words: Sequence[Word]) -> Word | None:

@@ -1,4 +1,4 @@
-"""The rows of the datasets that an axolotl config lists. From utils/data/{shared,sft,rl}.py, 0.5.2 to 0.19."""
+"""The rows of the datasets that an axolotl config lists. From utils/data/{shared,sft,rl}.py, 0.5.2 to 0.21."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from analyzer.settings.store import Settings
 from analyzer.values import Value
 
 
-def _datasets(settings: Settings) -> list[dict[str, Value]]:
+def listed_datasets(settings: Settings) -> list[dict[str, Value]]:
     listed = settings.get("datasets").data
     return [entries(item) for item in listed] if isinstance(listed, list) else []
 
 
 def dataset_paths(settings: Settings) -> list[Value]:
     paths: list[Value] = []
-    for entry in _datasets(settings):
+    for entry in listed_datasets(settings):
         files = entry.get("data_files", entry.get("path", Value.unknown()))
         paths += files.data if isinstance(files.data, list) else [files]
     return paths
@@ -23,7 +23,7 @@ def dataset_paths(settings: Settings) -> list[Value]:
 
 def loaded_rows(settings: Settings, rows: Value) -> Value:
     """The rows before long ones are dropped and some are held out."""
-    datasets = _datasets(settings)
+    datasets = listed_datasets(settings)
     if any(str(entry.get("type")) == "completion" for entry in datasets):
         return Value.unknown("the pieces into which `type: completion` cuts the texts")
     if "dataset_shard_num" in settings or any(entry.get("shards", Value(None)).data for entry in datasets):

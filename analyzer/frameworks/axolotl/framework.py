@@ -1,7 +1,7 @@
 """axolotl's steps. It works the total out itself, rounding once, and gives it to Trainer as `max_steps`.
 
 From `normalize_config` in utils/config/__init__.py, `calculate_total_num_steps` in utils/trainer.py and
-core/builders/base.py (before 0.10, core/trainer_builder.py), 0.5.2 to 0.19.
+core/builders/base.py (before 0.10, core/trainer_builder.py), 0.5.2 to 0.21.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 
 from analyzer.findings import Finding, Location, locate
 from analyzer.frameworks.axolotl import COMMAND
-from analyzer.frameworks.axolotl.checks import check_config, check_names
+from analyzer.frameworks.axolotl.checks import check_config, check_generations, check_names
 from analyzer.frameworks.axolotl.command import ACCUMULATION, MODULE, read_command
 from analyzer.frameworks.axolotl.data import dataset_paths, loaded_rows
 from analyzer.frameworks.trainer.framework import Trainer
@@ -28,6 +28,7 @@ from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.splits import less_held_out
 from analyzer.planning.warnings import ROWS_ARE_PACKED, SETTING_HAS_NO_EFFECT, SURPRISING_COUNT, warmup_outlasts_run
 from analyzer.python.entry import EntryScript
+from analyzer.releases import release
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil, floor, smallest
 
@@ -45,6 +46,8 @@ _DEFAULTS = {
 _MODEL_SPLITS = ("context_parallel_size", "sequence_parallel_degree", "tensor_parallel_size")
 # A launch that uses one of these is taken to run a release that has it.
 _ADDED = {"launcher": "0.12", "context_parallel_size": "0.12", "tensor_parallel_size": "0.12", "streaming": "0.13"}
+# Each release pins one transformers. From each of these on, it is this one or a newer.
+_NEEDS_TRANSFORMERS = (("0.10", "4.52"), ("0.18", "5.14"))
 _OTHER_NAMES = ("batch_size", "sample_packing", "warmup_steps", "warmup_ratio", "saves_per_epoch", "evals_per_epoch")
 _GROUP_METHODS = ("grpo", "gdpo", "ebft")
 # The rows that the log says were dropped, before the validation split and after it.
@@ -110,11 +113,15 @@ class Axolotl(Trainer):
         for key, since in _ADDED.items():
             if key in inputs.settings and is_on(inputs.settings.get(key)):
                 era.requires("axolotl", since)
-        # Each release pins one transformers.
+        for since, transformers in _NEEDS_TRANSFORMERS:
+            if era.ranges["transformers"].high <= release(transformers):
+                era.requires("axolotl", before=since)
         era.requires("transformers", *(("4.52", "") if era.since("axolotl", "0.10") else ("4.46", "4.52")))
-        plan = super().plan(inputs, era)
+        return super().plan(inputs, era)
+
+    def check_arguments(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        """axolotl works out Trainer's arguments, so its own validation decides."""
         check_config(plan, era)
-        return plan
 
     def batch_settings(self, plan: Plan) -> tuple[Value, Value]:
         size, passes = super().batch_settings(plan)
@@ -127,6 +134,7 @@ class Axolotl(Trainer):
         if _samples_groups(plan.settings):
             group = plan.add("group_size", plan.settings.number("trl.num_generations"))
             plan.add("prompts_per_step", plan["samples_per_step"] / group, "prompts per step")
+            check_generations(plan, era)
 
     def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         groups, settings = plan["world_size"], plan.settings

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from analyzer.findings import Failure
+from analyzer.frameworks.llama_factory.data import Datasets
 from analyzer.frameworks.llama_factory.keys import PACKAGE
 from analyzer.frameworks.trainer.schedule import strategy
 from analyzer.launch.model import Layout
@@ -18,7 +19,10 @@ from analyzer.planning.plan import Plan
 from analyzer.values import Value
 
 NEEDS_TORCHRUN = "to launch DeepSpeed training"
-_STAGES = ("pt", "sft", "rm", "ppo", "dpo", "kto")
+_CHOICES = {
+    "stage": (("pt", "sft", "rm", "ppo", "dpo", "kto"), ("Unknown task", "--stage: inv")),
+    "finetuning_type": (("lora", "oft", "freeze", "full"), ("Invalid fine-tuning method", "--finetuning_type: inv")),
+}
 
 
 def check_data(plan: Plan, era: Era) -> None:
@@ -43,12 +47,32 @@ def check_data(plan: Plan, era: Era) -> None:
         plan.failures.append(found)
 
 
-def check_stage(plan: Plan) -> None:
-    stage = plan.settings.get("stage")
-    if stage.known and stage.data not in _STAGES:
-        message = f"stage takes {', '.join(_STAGES[:-1])} or {_STAGES[-1]}, not `{stage}`"
-        # Forks add stages.
-        plan.failures.append(failure(INVALID_VALUE, message, [stage], ["Unknown task", "--stage: inv"], certain=False))
+def check_streamed_files(plan: Plan, datasets: Datasets, era: Era) -> None:
+    """A local file is streamed in one shard for each of the loader's workers."""
+    settings = plan.settings
+    if not settings.switch("streaming") or not any(one.path.known for one in datasets.each):
+        return
+    workers = settings.number("dataloader_num_workers")
+    if workers.number == 0 and settings.is_set("tokenized_path") is False and era.since(PACKAGE, "0.9.3"):
+        found = failure(
+            SETTINGS_CONFLICT,
+            "streaming a local file needs dataloader_num_workers of at least 1: with 0, the data is empty",
+            [settings.get("streaming"), workers],
+            ["StopIteration"],
+            help=["set dataloader_num_workers to 1, or switch streaming off"],
+            suggest=False,
+        )
+        plan.failures.append(found)
+
+
+def check_choices(plan: Plan) -> None:
+    """A config file's values are not parsed, so these are refused later than a flag's would be."""
+    for key, (choices, signatures) in _CHOICES.items():
+        value = plan.settings.get(key)
+        if value.known and value.data not in choices:
+            message = f"{key} takes {', '.join(choices[:-1])} or {choices[-1]}, not `{value}`"
+            # Forks add their own.
+            plan.failures.append(failure(INVALID_VALUE, message, [value], signatures, certain=False))
 
 
 def check_launch(plan: Plan, layout: Layout, is_through_cli: bool, program: Value) -> None:

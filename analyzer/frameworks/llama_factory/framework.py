@@ -18,20 +18,27 @@ from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import MISSING_SETTING
+from analyzer.planning.errors import MISSING_SETTING, check_curated
 from analyzer.planning.framework import Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.warnings import SURPRISING_COUNT
 from analyzer.python.entry import EntryScript
-from analyzer.settings.conditions import check_conditions
 from analyzer.settings.store import Settings
-from analyzer.settings.tables import load_table
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value
 
-_DEFAULTS = {"stage": "sft", "val_size": 0, "mix_strategy": "concat", "ppo_buffer_size": 1, "ppo_epochs": 4}
+_DEFAULTS = {
+    "stage": "sft",
+    "finetuning_type": "lora",
+    "val_size": 0,
+    "mix_strategy": "concat",
+    "pref_loss": "sigmoid",
+    "reward_model_type": "lora",
+    "ppo_buffer_size": 1,
+    "ppo_epochs": 4,
+}
 # The transformers that each release accepts, newest first: from requirements.txt, later pyproject.toml. 0.9.5
 # itself stops at 5.6, and the main branch after it at 5.8.
 _TRANSFORMERS = (
@@ -161,9 +168,10 @@ class LlamaFactory(Trainer):
         era.requires("transformers", *accepted)
         plan = super().plan(inputs, era)
         plan.failures[:] = map(launcher.with_megatron_advice, (*setup.command.failures(era), *plan.failures))
-        plan.failures += check_conditions(load_table(TABLE).conditions, plan.settings, era)
+        plan.failures += check_curated(TABLE, plan, era, "distributed" if inputs.layout.distributed else "")
         checks.check_data(plan, era)
-        checks.check_stage(plan)
+        checks.check_streamed_files(plan, setup.datasets, era)
+        checks.check_choices(plan)
         checks.check_launch(plan, inputs.layout, _starts_itself(setup.launch), setup.launch.program.value())
         if setup.command.is_forked:
             plan.failures = [failure._replace(certain=False) for failure in plan.failures]

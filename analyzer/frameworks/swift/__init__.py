@@ -29,7 +29,7 @@ DECLARATIONS = (
     _PLAIN._replace(
         title="ms-swift GRPO",
         target="swift.grpo:SwiftGrpo",
-        packages=(*_PLAIN.packages, Package("trl", "0.15", "1.20")),
+        packages=(*_PLAIN.packages, Package("trl", "0.15", "1.21")),
     ),
     _PLAIN,
 )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import add
 
+from analyzer.files import Workspace
 from analyzer.findings import Finding, Location, locate
 from analyzer.frameworks.swift import SWIFT
 from analyzer.frameworks.trainer.schedule import strategy
@@ -35,8 +36,15 @@ def _sample(dataset: Value) -> Value | None:
     return dataset.but(data=int(match[1]), key="").of("rows") if match else None
 
 
-def whole_datasets(settings: Settings) -> list[Value]:
-    return [dataset for dataset in _datasets(settings) if _sample(dataset) is None]
+def countable_paths(settings: Settings, workspace: Workspace) -> list[Value]:
+    """Those without a `#N`, whose rows the plan needs, and the others that are at hand, which may have fewer."""
+    paths = []
+    for dataset in _datasets(settings):
+        if _sample(dataset) is None:
+            paths.append(dataset)
+        elif workspace.find(name := str(dataset).rpartition("#")[0]):
+            paths.append(dataset.but(data=name))
+    return paths
 
 
 def split_ratio(settings: Settings) -> Value:
@@ -59,14 +67,33 @@ def expected_rows(plan: Plan, inputs: Inputs) -> Value:
     if settings.text("rlhf_type") != "grpo" and settings.text("truncation_strategy") in (None, "delete"):
         plan.row_filter = settings.get("max_length")
     datasets = _datasets(settings)
-    samples = [sample for sample in map(_sample, datasets) if sample is not None]
-    if len(datasets) == len(samples) == 1 and rows.known:
-        return _less_validation(settings, samples[0], smallest(rows, samples[0]))
-    if samples and (len(samples) < len(datasets) or "cached_dataset" in settings):
-        if not rows.known or rows.rests_on(Origin.GIVEN):
-            return Value.unknown("the rows of each dataset that has no #N")
-        samples.append(rows)
-    return reduce(add, (_less_validation(settings, part, part) for part in samples or [rows]))
+    samples = list(map(_sample, datasets))
+    counts = _counts(datasets, inputs.rows)
+    parts = []
+    for sample, count in zip(samples, counts, strict=True):
+        if sample is not None:
+            parts.append(_less_validation(settings, sample, sample if count is None else smallest(count, sample)))
+        elif count is not None:
+            parts.append(_less_validation(settings, count, count))
+    if parts and len(parts) == len(datasets) and "cached_dataset" not in settings:
+        return reduce(add, parts)
+    if any(sample is not None for sample in samples):
+        return Value.unknown("the rows of each dataset that has no #N")
+    return _less_validation(settings, rows, rows)
+
+
+def _counts(datasets: list[Value], rows: Value) -> list[Value | None]:
+    """Each dataset's own rows, where they are known."""
+    if len(datasets) == 1:
+        return [rows.of("rows") if rows.known else None]
+    counted = [leaf.of("rows") for leaf in rows.leaves() if leaf.origin is Origin.COUNTED]
+    if len(counted) == len(datasets):
+        return list(counted)
+    is_whole = [_sample(dataset) is None for dataset in datasets]
+    if len(counted) != is_whole.count(True):
+        return [None] * len(datasets)
+    remaining = iter(counted)
+    return [next(remaining) if whole else None for whole in is_whole]
 
 
 def _less_validation(settings: Settings, taken: Value, distinct: Value) -> Value:

@@ -13,12 +13,13 @@ from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import PROCESSES, is_recipe, read_command, route
 from analyzer.frameworks.swift.devices import check_devices
 from analyzer.frameworks.swift.log import BAR_LABEL, PATTERNS, is_swift, observe_swift
-from analyzer.frameworks.swift.parsing import Parsing, check_swift, setting_names
+from analyzer.frameworks.swift.parsing import TABLE, Parsing, check_swift, setting_names
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era
+from analyzer.planning.errors import check_curated
 from analyzer.planning.framework import Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
@@ -41,6 +42,7 @@ _DEFAULTS = {
     "logging_steps": 5,
     "logging_first_step": True,
     "weight_decay": 0.1,
+    "dataloader_num_workers": 1,
 }
 
 
@@ -75,13 +77,19 @@ class Swift(Trainer):
             layout=command.launch.layout,
             failures=command.failures,
             findings=parsing.verdict.findings,
-            data_paths=data.whole_datasets(settings),
+            data_paths=data.countable_paths(settings, launch.workspace),
             setting_names=setting_names(),
             own_parsing=parsing,
         )
 
     def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
-        return super().defaults(inputs, era) | _DEFAULTS | {data.SPLIT: lambda: data.default_split(era)}
+        own = {data.SPLIT: lambda: data.default_split(era), "rlhf_type": "dpo" if _command(inputs) == "rlhf" else None}
+        return super().defaults(inputs, era) | _DEFAULTS | own
+
+    def check_arguments(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        super().check_arguments(plan, inputs, era)
+        if not _SwiftSetup.of(inputs.setup).own_parsing.is_of_version_2:
+            plan.failures += check_curated(TABLE, plan, era, "rlhf" if plan.settings.text("rlhf_type") else "sft")
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         plan.failures += _SwiftSetup.of(inputs.setup).own_parsing.failures(era)
@@ -119,8 +127,7 @@ class Swift(Trainer):
 
     def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
         settings, groups = plan.settings, plan["data_parallel_size"]
-        found = route(inputs.launch)
-        method = settings.text("rlhf_type") or ("dpo" if found and found.method == "rlhf" else None)
+        method = settings.text("rlhf_type")
         if method == "ppo":
             return Value.unknown("the length of PPO's own loop")
         since = _OWN_SAMPLER.get(method) if settings.text("task_type") in (None, "causal_lm") else "3.8"
@@ -168,6 +175,11 @@ class Swift(Trainer):
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
         # ms-swift reads the rate itself, so the rate says nothing of the release of transformers.
         return (one for one in super().compare(plan, observed, era) if one.name != "logged rate")
+
+
+def _command(inputs: Inputs) -> str:
+    found = route(inputs.launch)
+    return found.method if found else ""
 
 
 def _early_stop(reading: Reading) -> Iterator[Finding]:

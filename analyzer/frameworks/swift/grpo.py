@@ -57,9 +57,11 @@ class SwiftGrpo(Swift, GroupSampling):
 
     def check_groups(self, plan: Plan, at_once: Value, era: Era) -> None:
         settings, group = plan.settings, plan["group_size"]
-        if group.number == 1 and era.before(SWIFT, "4.4"):
-            message = "before ms-swift 4.4, num_generations must be at least 2"
-            plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_SIGNATURES]))
+        has_teacher = any(settings.is_set(key) is not False for key in ("teacher_model", "teacher_model_server"))
+        if group.number == 1 and (not has_teacher or era.before(SWIFT, "4.4")):
+            message = "a prompt's completions are compared with each other, so num_generations must be at least 2"
+            signatures = ["at least 2 generations", "num_generations must be greater than 1", *_SIGNATURES]
+            plan.failures.append(failure(INVALID_VALUE, message, [group], signatures))
         if era.before(SWIFT, "3.4"):
             why = "a group must fit in GPUs × batch per device: gradient accumulation counts only from 3.4"
             require_groups(plan, at_once.of("completions"), group, _SIGNATURES, "generations", why)
@@ -77,7 +79,7 @@ class SwiftGrpo(Swift, GroupSampling):
     def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
         if SEQUENCE in plan.settings and plan.settings.number(SEQUENCE).number != 1:
             return Value.unknown("the length of GRPO's sampler under sequence parallelism")
-        return super().batches(plan, inputs, rows, era)
+        return GroupSampling.batches(self, plan, inputs, rows, era)
 
 
 def _check_generation_batch(plan: Plan, at_once: Value) -> None:

@@ -15,12 +15,12 @@ from analyzer.frameworks.megatron.framework import Megatron, MegatronSetup
 from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import is_recipe, read_command, route
 from analyzer.frameworks.swift.log import BAR_LABEL, COMMAND, ITERATION, PATTERNS, is_swift, observe_swift
-from analyzer.frameworks.swift.parsing import Parsing, check_swift, setting_names
+from analyzer.frameworks.swift.parsing import TABLE, Parsing, check_swift, setting_names
 from analyzer.frameworks.trl.grpo_warnings import grpo_warnings
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era, Fork
-from analyzer.planning.errors import MISSING_SETTING, TOO_FEW_ROWS, failure
+from analyzer.planning.errors import MISSING_SETTING, TOO_FEW_ROWS, check_curated, failure
 from analyzer.planning.framework import Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Observed
@@ -69,7 +69,7 @@ class SwiftMegatron(Megatron):
             settings=command.settings,
             layout=command.launch.layout,
             failures=command.failures,
-            data_paths=data.whole_datasets(command.settings),
+            data_paths=data.countable_paths(command.settings, launch.workspace),
             setting_names=setting_names(),
             copy=copied_releases(launch.workspace),
             own_parsing=check_swift(command),
@@ -86,6 +86,7 @@ class SwiftMegatron(Megatron):
     def add_length(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         settings, batch = plan.settings, plan["global_batch"]
         plan.failures += _SwiftSetup.of(inputs.setup).own_parsing.failures(era)
+        plan.failures += check_curated(TABLE, plan, era, "megatron")
         is_streamed = "streaming" in settings and settings.switch("streaming") is not False
         rows = plan.add_rows(
             inputs, Value.unknown("data with a length") if is_streamed else data.expected_rows(plan, inputs)

@@ -13,7 +13,12 @@ from typing import ClassVar
 
 from analyzer.findings import Finding
 from analyzer.frameworks.trainer import unsloth
-from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, tabled_classes, trainer_schema
+from analyzer.frameworks.trainer.flag_table import (
+    TRAINING_ARGUMENTS,
+    TRANSFORMERS_TABLE,
+    tabled_classes,
+    trainer_schema,
+)
 from analyzer.frameworks.trainer.log import (
     GROUPED,
     PATTERNS,
@@ -39,7 +44,16 @@ from analyzer.frameworks.trainer.warnings import launcher_accumulation, packed_r
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Bar, Crash, Log, LogPattern, Stage
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import MISSING_SETTING, TOO_FEW_ROWS, failure, require_divisible, require_positive
+from analyzer.planning.errors import (
+    MISSING_SETTING,
+    SETTINGS_CONFLICT,
+    TOO_FEW_ROWS,
+    check_curated,
+    failure,
+    is_on,
+    require_divisible,
+    require_positive,
+)
 from analyzer.planning.framework import Framework, Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
@@ -64,6 +78,7 @@ _DEFAULTS = {
     "save_strategy": "steps",
     "save_steps": 500,
     "eval_strategy": "no",
+    "dataloader_num_workers": 0,
     "max_grad_norm": 1.0,
     "adam_beta1": 0.9,
     "adam_beta2": 0.999,
@@ -147,9 +162,9 @@ class Trainer(Framework):
         rows = plan.add_rows(inputs, self.expected_rows(plan, inputs, era))
         if self.streaming(inputs) is not None:
             rows = plan.add("train_rows", Value.unknown("data with a length"))
-        plan.add("batches_per_epoch", self.batches(plan, inputs, rows, era), "batches per epoch", "batches")
-        self.add_steps(plan, inputs, era)
+        self.add_length(plan, inputs, rows, era)
         self.add_schedule(plan, era)
+        self.check_arguments(plan, inputs, era)
         if setup.has_deepspeed:
             from analyzer.frameworks.trainer.with_deepspeed import check_deepspeed
 
@@ -210,8 +225,8 @@ class Trainer(Framework):
         return layout.visible_gpus.but(key="visible_gpus")
 
     def packing(self, inputs: Inputs) -> Value | None:
-        settings = inputs.settings
         """The setting under which rows are joined into blocks, or may be."""
+        settings = inputs.settings
         if "block_size" in settings and not only_truncates(inputs.setup.program):
             return settings.get("block_size")
         is_packed = "packing" in settings and settings.switch("packing") is not False
@@ -236,6 +251,11 @@ class Trainer(Framework):
         cap = settings.number("max_train_samples")
         # Scripts that accept a cap of 0 or less take it for none.
         return smallest(rows, cap) if settings.is_set(cap.key) and (cap.number is None or cap.number > 0) else rows
+
+    def add_length(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> None:
+        """A trainer with a loop of its own overrides this."""
+        plan.add("batches_per_epoch", self.batches(plan, inputs, rows, era), "batches per epoch", "batches")
+        self.add_steps(plan, inputs, era)
 
     def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
         """The batches of one rank in an epoch."""
@@ -298,6 +318,16 @@ class Trainer(Framework):
     def add_schedule(self, plan: Plan, era: Era) -> None:
         """Adds `warmup_steps` and `steps_per_checkpoint`, and checks their settings."""
         add_schedule(plan, era)
+
+    def check_arguments(self, plan: Plan, inputs: Inputs, era: Era) -> None:
+        """The combinations that TrainingArguments and Trainer refuse."""
+        plan.failures += check_curated(TRANSFORMERS_TABLE, plan, era, self.name)
+        if inputs.layout.distributed is False and "fsdp" in plan.settings and is_on(fsdp := plan.settings.get("fsdp")):
+            message, signatures = "FSDP needs a launcher, and this is one plain process", ["only works in distributed"]
+            help = ["start it with torchrun"]
+            # On a TPU it needs none.
+            found = failure(SETTINGS_CONFLICT, message, [fsdp], signatures, help=help, certain=False, suggest=False)
+            plan.failures.append(found)
 
     def warnings(self, reading: Reading) -> Iterator[Finding]:
         yield from trainer_warnings(reading)

@@ -58,27 +58,34 @@ def add_schedule(plan: Plan, era: Era) -> None:
         plan.add("steps_per_checkpoint", plan["steps_per_epoch"])
     elif not saves.known:
         plan.add("steps_per_checkpoint", saves)
-    _check_values(plan, era)
+    for action in ("save", "eval", "logging"):
+        _check_interval(plan, action)
+    _check_warmup(plan, era)
     if settings.switch("load_best_model_at_end"):
         _check_best_model(plan)
 
 
-def _check_values(plan: Plan, era: Era) -> None:
+def _check_interval(plan: Plan, action: str) -> None:
     settings, total = plan.settings, plan["total_steps"]
     is_empty = total.number == settings.number("max_steps").number == 0
-    for action in ("save", "eval", "logging"):
-        when, steps = strategy(settings, action), _given_interval(settings, action)
-        if isinstance(when.data, str) and when.data not in _STRATEGIES:
-            message = f"{when.key} takes no, steps or epoch, not `{when}`"
-            plan.failures.append(failure(INVALID_VALUE, message, [when], ["invalid choice", "is not a valid"]))
-        elif when.data == "steps" and steps.number is not None and steps.number > 1 and steps.integer is None:
-            message = f"{steps.key} must be a whole number or a share below 1, not {steps}"
-            plan.failures.append(failure(INVALID_VALUE, message, [steps], ["must be an integer if bigger than 1"]))
-        elif when.data == "steps" and action == "logging" and steps.number == 0:
-            plan.failures.append(failure(INVALID_VALUE, "logging_steps must not be 0", [steps], ["requires non-zero"]))
-        elif when.data == "steps" and action != "save" and 0 < (steps.number or 0) < 1 and is_empty:
-            message = f"{steps.key} is a share of the run, and the run has 0 steps"
-            plan.failures.append(failure(SETTINGS_CONFLICT, message, [total, steps], ["by zero"], subject="no steps"))
+    when, steps = strategy(settings, action), _given_interval(settings, action)
+    if isinstance(when.data, str) and when.data not in _STRATEGIES:
+        message = f"{when.key} takes no, steps or epoch, not `{when}`"
+        plan.failures.append(failure(INVALID_VALUE, message, [when], ["invalid choice", "is not a valid"]))
+    if when.data != "steps" or steps.number is None:
+        return
+    if steps.number > 1 and steps.integer is None:
+        message = f"{steps.key} must be a whole number or a share below 1, not {steps}"
+        plan.failures.append(failure(INVALID_VALUE, message, [steps], ["must be an integer if bigger than 1"]))
+    elif action == "logging" and steps.number == 0:
+        plan.failures.append(failure(INVALID_VALUE, "logging_steps must not be 0", [steps], ["requires non-zero"]))
+    elif action != "save" and 0 < steps.number < 1 and is_empty:
+        message = f"{steps.key} is a share of the run, and the run has 0 steps"
+        plan.failures.append(failure(SETTINGS_CONFLICT, message, [total, steps], ["by zero"], subject="no steps"))
+
+
+def _check_warmup(plan: Plan, era: Era) -> None:
+    settings = plan.settings
     ratio, steps = settings.number("warmup_ratio"), settings.number("warmup_steps")
     if ratio.number is not None and not 0 <= ratio.number <= 1 and era.before("transformers", "5.0"):
         message = f"warmup_ratio is a share of the run, between 0 and 1, not {ratio}"
@@ -89,11 +96,6 @@ def _check_values(plan: Plan, era: Era) -> None:
     if steps.number == 1 and era.within("transformers", "4.42", "4.44"):
         message = "warmup_steps must be 0 or more than 1 in transformers 4.42 and 4.43"
         plan.failures.append(failure(INVALID_VALUE, message, [steps], ["warmup_steps must be either 0 or > 1"]))
-    if settings.switch("fp16") and settings.switch("bf16"):
-        both = settings.get("fp16"), settings.get("bf16")
-        plan.failures.append(
-            failure(SETTINGS_CONFLICT, "fp16 and bf16 are both on", both, ["At most one of fp16 and bf16"])
-        )
 
 
 def _check_best_model(plan: Plan) -> None:

@@ -13,15 +13,16 @@ from analyzer.frameworks.deepspeed.framework import ACCUMULATION, BATCH, MICRO_B
 from analyzer.frameworks.deepspeed.keys import check_deepspeed_keys
 from analyzer.frameworks.trainer.crashes import DEEPSPEED_MISMATCH
 from analyzer.frameworks.trainer.schedule import resumes_from
+from analyzer.launch.accelerate_checks import SET_BY_DEEPSPEED_FILE
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Crash
 from analyzer.planning.configs import read_config
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import SETTINGS_CONFLICT, TRAIN, failure, require_divisible
+from analyzer.planning.errors import MISSING_SETTING, SETTINGS_CONFLICT, TRAIN, failure, require_divisible
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Plan
 from analyzer.settings.checker.verdict import Refusal, Verdict
-from analyzer.settings.documents import flatten
+from analyzer.settings.documents import entries, flatten
 from analyzer.settings.flags import read_flags
 from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value, at_least
@@ -75,8 +76,44 @@ def read_deepspeed(launch: Launch, settings: Settings) -> Verdict:
         if is_launchers and PREFIX + ACCUMULATION not in settings:
             # accelerate fills in 1 before Trainer compares.
             settings.put(PREFIX + ACCUMULATION, path.but(data=1))
-        return check_deepspeed_keys(document, launch)
+        refused = [*_check_has_zero(document, path), *(() if is_launchers else _check_second_config(launch, path))]
+        return check_deepspeed_keys(document, launch).joined(Verdict.of(map(Refusal, refused)))
     return Verdict.of(map(Refusal, config.failures))
+
+
+def _check_has_zero(document: Value, path: Value) -> Iterator[Failure]:
+    if "zero_optimization" not in entries(document):
+        yield failure(
+            MISSING_SETTING,
+            "accelerate refuses a DeepSpeed config that has no zero_optimization",
+            [path],
+            ["Please specify the ZeRO optimization config"],
+            help=['to train without ZeRO, add "zero_optimization": {"stage": 0}'],
+            # Before transformers 4.30, Trainer started DeepSpeed without accelerate.
+            certain=False,
+            suggest=False,
+        )
+
+
+def _check_second_config(launch: Launch, path: Value) -> Iterator[Failure]:
+    """accelerate refuses some keys of its own config beside a DeepSpeed file, which the trainer's flag is too."""
+    options = launch.options
+    if options.text("distributed_type") != "DEEPSPEED" or "deepspeed_config.deepspeed_config_file" in options:
+        return
+    keys = [*(f"deepspeed_config.{name}" for name in SET_BY_DEEPSPEED_FILE.split()), "mixed_precision"]
+    values = [options.given[key] for key in keys if key in options and options.given[key].spans]
+    # The same settings are let pass where they are given as the launcher's flags.
+    if in_file := [one for one in values if one.spans[0].path != launch.command.span.path and one.data is not None]:
+        names = listed(one.key.rpartition(".")[2] for one in in_file)
+        yield failure(
+            SETTINGS_CONFLICT,
+            f"accelerate refuses {names} in its own config, since the trainer is given a DeepSpeed config too",
+            [*in_file, path],
+            ["the following accelerate config variables will be ignored"],
+            help=["configure DeepSpeed in one place: remove the trainer's deepspeed setting, or these keys"],
+            subject="two DeepSpeed configs",
+            suggest=False,
+        )
 
 
 def observe_processes(notes: LogNotes, settings: Settings) -> None:
@@ -135,6 +172,11 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
         require_divisible(plan, fixed.of("for DeepSpeed"), share, _SIGNATURES, subject="deepspeed")
     elif PREFIX + "file" in settings and PREFIX + ACCUMULATION not in settings and PREFIX + BATCH in settings:
         _check_absent_accumulation(plan, batch, micro, passes)
+    _check_checkpoints(plan, era)
+
+
+def _check_checkpoints(plan: Plan, era: Era) -> None:
+    settings = plan.settings
     if settings.switch("save_only_model") and settings.switch("load_best_model_at_end"):
         both = settings.get("save_only_model"), settings.get("load_best_model_at_end")
         message = "under DeepSpeed, save_only_model leaves no checkpoint that load_best_model_at_end can load"

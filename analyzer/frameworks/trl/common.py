@@ -1,6 +1,6 @@
 """What TRL's trainers share: the `trl` command, recipes and defaults.
 
-From trl/cli.py, trl/cli/ and trl/trainer/*_config.py, 0.14 to 1.20.
+From trl/cli.py, trl/cli/ and trl/trainer/*_config.py, 0.14 to 1.21.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import ClassVar
 
 from analyzer.findings import Failure
 from analyzer.frameworks.trainer.arguments import recipe_path
+from analyzer.frameworks.trainer.flag_table import TRL_TABLE
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.recognition import (
     LOOP_SETTINGS,
@@ -27,7 +28,7 @@ from analyzer.frameworks.trainer.unsloth import rewritten_settings
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import SETTINGS_CONFLICT, failure
+from analyzer.planning.errors import SETTINGS_CONFLICT, check_curated, failure
 from analyzer.planning.framework import Match
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
@@ -42,6 +43,8 @@ from analyzer.values import Origin, Value
 
 _PRESETS = {"single_gpu": "NO", "multi_gpu": "MULTI_GPU", "fsdp1": "FSDP", "fsdp2": "FSDP"}
 _PRESET_PROCESSES = 8
+# The default num_generations of the trainers whose batch Unsloth fits to it.
+_USUAL_GROUPS = {"grpo": 8, "rloo": 2}
 # From each of these TRL releases on, its metadata asks for this transformers or a newer one.
 _NEEDS_TRANSFORMERS = (("0.18", "4.50"), ("0.19", "4.51"), ("0.20", "4.53"), ("0.21", "4.55"), ("0.23", "4.56"))
 
@@ -52,28 +55,38 @@ class TrlTrainer(Trainer):
     method: ClassVar[str]
     learning_rate: ClassVar[float]
     # Settings, and keys of metric records, that only this trainer has.
-    own_settings: ClassVar[frozenset[str]]
-    own_metrics: ClassVar[tuple[str, ...]]
+    own_settings: ClassVar[frozenset[str]] = frozenset()
+    own_metrics: ClassVar[tuple[str, ...]] = ()
+    # The releases from which it refuses DataParallel, is imported from `trl.experimental` alone, and is gone.
+    refuses_data_parallel_since: ClassVar[str | None] = "1.15"
+    experimental_since: ClassVar[str | None] = None
+    removed_in: ClassVar[str | None] = None
+
+    @property
+    def class_name(self) -> str:
+        return self.configs[0].replace("Config", "Trainer")
 
     def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         if launch.launcher == "trl":
             return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == [self.method] else Match.NO
-        if entry and f"{self.method.upper()}Trainer" in entry.names and uses_config(entry, Trainer.configs):
-            return Match.CERTAIN if f"trl.{self.method.upper()}Trainer" in entry.imports else Match.NO
+        if entry and self.class_name in entry.names and uses_config(entry, Trainer.configs):
+            return Match.CERTAIN if f"trl.{self.class_name}" in entry.imports else Match.NO
         is_used = uses_config(entry, self.configs[:1])
         if is_used is not None:
             return Match.CERTAIN if is_used else Match.NO
-        keys = setting_keys(launch)
-        if counts_episodes(launch):
+        if counts_episodes(launch) and not self.is_named(launch):
             return Match.NO
-        if has_trainer_settings(launch, keys) and not keys.isdisjoint(self.own_settings):
+        keys = setting_keys(launch)
+        has_settings = has_trainer_settings(launch, keys)
+        if has_settings and not keys.isdisjoint(self.own_settings):
             return Match.LIKELY
+        is_likely = self.is_named(launch) and (has_settings or _has_only_unread_recipe(launch, keys))
+        return Match.POSSIBLE if is_likely else Match.NO
+
+    def is_named(self, launch: Launch) -> bool:
+        """Whether the program's name holds the method. Online DPO is another trainer."""
         name = os.path.basename(launch.program.text).lower()
-        is_named = self.method in name and "online" not in name
-        is_unread = recipe_path(launch.arguments) is not None and keys <= {"config"}
-        # `key=value` after a config is OmegaConf's form, which TRL does not take.
-        is_unread &= not any(re.match(r"\w[\w.]*=", word.text) for word in launch.arguments)
-        return Match.POSSIBLE if is_named and (is_unread or has_trainer_settings(launch, keys)) else Match.NO
+        return self.method in name and "online" not in name
 
     def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         is_trl = "model_name_or_path" in recipe and "stage" not in recipe and "per_device_train_batch_size" in recipe
@@ -114,8 +127,8 @@ class TrlTrainer(Trainer):
 
     def replaced_by_unsloth(self, setup: Setup) -> Mapping[str, Value]:
         settings = setup.settings
-        is_grouped = "num_generations" in self.own_settings
-        group = settings.with_defaults({"num_generations": 8}).number("num_generations") if is_grouped else None
+        size = _USUAL_GROUPS.get(self.method)
+        group = settings.with_defaults({"num_generations": size}).number("num_generations") if size else None
         return dict(rewritten_settings(settings, group, setup.layout.world_size))
 
     def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
@@ -132,21 +145,46 @@ class TrlTrainer(Trainer):
         for trl, transformers in _NEEDS_TRANSFORMERS:
             if era.ranges["transformers"].high <= release(transformers):
                 era.requires("trl", before=trl)
+        gone = self._check_class_exists(inputs, era)
         plan = super().plan(inputs, era)
+        plan.failures += gone
+        if era.fork is None:
+            plan.failures += check_curated(TRL_TABLE, plan, era, self.name)
         if inputs.launch.recipe:
             plan.failures = [one._replace(certain=False) if _rests_on_count(one) else one for one in plan.failures]
         return plan
 
+    def _check_class_exists(self, inputs: Inputs, era: Era) -> list[Failure]:
+        """A launch is taken to run a release that has its trainer, unless the evidence rules those out."""
+        entry, name = inputs.setup.program, self.class_name
+        has_moved = self.experimental_since and entry and f"trl.{name}" in entry.imports
+        if (end := self.experimental_since if has_moved else self.removed_in) is None:
+            return []
+        era.requires("trl", before=end)
+        if era.before("trl", end):
+            return []
+        fate = f"moved to trl.experimental.{self.method}" if has_moved else "was removed"
+        values, signatures = [inputs.launch.program.value()], ["cannot import name", "No module named 'trl.exp"]
+        message, help = f"{name} {fate} in trl {end}", [f"install a trl older than {end}"]
+        # The script may catch the error, and import the class from its other place.
+        return [failure(SETTINGS_CONFLICT, message, values, signatures, help=help, certain=False, suggest=False)]
+
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         super().add_batch(plan, inputs, era)
-        copies = plan["device_copies"]
-        if (copies.number or 1) > 1 and era.since("trl", "1.15"):
-            message = f"from trl 1.15, one plain process may not see {copies} GPUs"
+        copies, since = plan["device_copies"], self.refuses_data_parallel_since
+        if (copies.number or 1) > 1 and since and era.since("trl", since):
+            message = f"from trl {since}, one plain process may not see {copies} GPUs"
             help = ["start it with torchrun or accelerate launch, or leave one GPU visible"]
             found = failure(
                 SETTINGS_CONFLICT, message, [copies], ["nn.DataParallel"], help=help, certain=False, suggest=False
             )
             plan.failures.append(found)
+
+
+def _has_only_unread_recipe(launch: Launch, keys: set[str]) -> bool:
+    # `key=value` after a config is OmegaConf's form, which TRL does not take.
+    has_overrides = any(re.match(r"\w[\w.]*=", word.text) for word in launch.arguments)
+    return recipe_path(launch.arguments) is not None and keys <= {"config"} and not has_overrides
 
 
 def _rests_on_count(found: Failure) -> bool:

@@ -1,6 +1,6 @@
 """TRL's GRPOTrainer, whose batch sizes count completions.
 
-From trl/trainer/grpo_trainer.py and grpo_config.py, 0.14 to 1.20, and R1-V's trainers at bbbbe3d.
+From trl/trainer/grpo_trainer.py and grpo_config.py, 0.14 to 1.21, and R1-V's trainers at bbbbe3d.
 """
 
 from __future__ import annotations
@@ -8,7 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from analyzer.findings import Finding
+from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS
 from analyzer.frameworks.trainer.framework import Trainer
+from analyzer.frameworks.trainer.setup import TrainerSetup, parse
 from analyzer.frameworks.trl import grpo_checks
 from analyzer.frameworks.trl.common import TrlTrainer
 from analyzer.frameworks.trl.forks import grpo_forks
@@ -28,13 +30,18 @@ from analyzer.releases import release
 from analyzer.values import Value
 
 
+def _per_model_copy(count: Value, plan: Plan, era: Era) -> Value:
+    sharing = grpo_checks.gpus_sharing_prompts(plan, era)
+    return count if sharing is None else count // sharing
+
+
 class GroupSampling(Trainer):
     """The sampler, which frameworks with a GRPO command of their own reuse."""
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         settings = plan.settings
         size, passes = self.batch_settings(plan)
-        processes = plan.add("data_parallel_size", plan["world_size"])
+        processes = plan.add("data_parallel_size", _per_model_copy(plan["world_size"], plan, era))
         group = plan.add(
             "group_size", require_positive(plan, settings.number("num_generations", "generations per prompt"))
         )
@@ -67,7 +74,7 @@ class GroupSampling(Trainer):
             if is_sized is False:
                 passes = settings.number("steps_per_generation", "steps_per_generation")
             else:
-                batch = settings.number("generation_batch_size", "completions")
+                batch = _per_model_copy(settings.number("generation_batch_size", "completions"), plan, era)
                 plan.add("generation_batch", batch, "completions sampled at once", show=True)
                 plan.add("generation_passes", batch // plan["loader_batch"], unit="passes", show=False)
                 return
@@ -97,6 +104,12 @@ class GroupSampling(Trainer):
         yield from super().warnings(reading)
 
 
+def _has_own_copy(entry: EntryScript | None) -> bool:
+    """A project's own copy of GRPO's config extends Trainer's. Its trainer is a copy too, or extends TRL's."""
+    bases = {base for one in (entry.classes if entry else ()) if "GRPO" in one.name for base in one.bases}
+    return TRAINING_ARGUMENTS in bases and not bases.isdisjoint(("Trainer", "GRPOTrainer"))
+
+
 class Grpo(GroupSampling, TrlTrainer):
     method = "grpo"
     configs = ("GRPOConfig",)
@@ -106,10 +119,12 @@ class Grpo(GroupSampling, TrlTrainer):
     own_metrics = ("'reward_std'", "'completions/mean_length'", "'completion_length'")
 
     def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
-        """A project's own copy of the trainer and its config extends Trainer's classes, and not TRL's."""
-        copied = [one.bases for one in (entry.classes if entry else ()) if "GRPO" in one.name]
-        is_copy = all(any(base in bases for bases in copied) for base in ("Trainer", "TrainingArguments"))
-        return Match.CERTAIN if is_copy else super().recognise(launch, entry)
+        return Match.CERTAIN if _has_own_copy(entry) else super().recognise(launch, entry)
+
+    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+        if _has_own_copy(program):
+            return parse(launch, launch.arguments, program, (*self.configs, TRAINING_ARGUMENTS), self.companions)
+        return super().read_command(launch, program)
 
     def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         """A recipe that leaves num_generations at its default still samples completions, as online DPO's does."""
@@ -136,6 +151,7 @@ class Grpo(GroupSampling, TrlTrainer):
             "vllm_mode": lambda: "colocate" if era.since("trl", "1.0") else "server",
             "vllm_tensor_parallel_size": 1,
             "vllm_importance_sampling_correction": True,
+            "vllm_importance_sampling_mode": "sequence_mask",
             "top_k": 0,
         }
 

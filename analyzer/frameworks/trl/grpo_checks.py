@@ -1,4 +1,4 @@
-"""GRPO's start-up checks. From trl/trainer/grpo_trainer.py and grpo_config.py, 0.14 to 1.20."""
+"""The start-up checks of GRPO, which RLOO shares. From grpo_trainer.py and grpo_config.py, 0.14 to 1.21."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _TRAIN_SIGNATURES = (
     "evenly divisible by num_generations",
 )
 _LARGEST_LISTED = 4096
+_TENSOR_PARALLEL = "parallelism_config_tp_size"
 
 
 def require_groups(
@@ -31,10 +32,18 @@ def require_groups(
     require_divisible(plan, batch, group, signatures, subject=subject, help=filter(None, help))
 
 
+def gpus_sharing_prompts(plan: Plan, era: Era) -> Value | None:
+    """From 1.21, the GPUs of a tensor-parallel group are given the same prompts."""
+    if _TENSOR_PARALLEL not in plan.settings:
+        return None
+    size = plan.settings.number(_TENSOR_PARALLEL, "sharing a model")
+    return size if size.number not in (0, 1) and era.since("trl", "1.21") else None
+
+
 def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
     settings, group, batch = plan.settings, plan["group_size"], plan["generation_batch"]
     if group.number == 1:
-        message = "GRPO compares a prompt's completions with each other, so num_generations must be at least 2"
+        message = "a prompt's completions are compared with each other, so num_generations must be at least 2"
         plan.failures.append(failure(INVALID_VALUE, message, [group], ["at least 2 generations", *_TRAIN_SIGNATURES]))
     if era.before("trl", "0.17"):
         # These releases override a sampler hook whose signature changed in transformers 4.52.
@@ -48,10 +57,19 @@ def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
         era.requires("transformers", since="4.53" if era.since("trl", "0.20") else "4.46")
         if settings.is_set("generation_batch_size") and era.since("trl", "0.18"):
             _check_generation_batch(plan, at_once, era)
-        require_groups(plan, batch, group, _TRAIN_SIGNATURES, "generations")
-    if batch.integer and group.integer and batch.integer % group.integer:
-        # One group size at fault is one error.
-        return
+        if gpus_sharing_prompts(plan, era) is None:
+            require_groups(plan, batch, group, _TRAIN_SIGNATURES, "generations")
+        else:
+            batch = (plan["micro_batch_size"] * plan["generation_passes"]).of("completions per GPU")
+            why = "under tensor parallelism, each GPU must generate whole groups"
+            require_groups(plan, batch, group, _TRAIN_SIGNATURES, "generations", why)
+    # One group size at fault is one error.
+    if not (batch.integer and group.integer and batch.integer % group.integer):
+        _check_evaluation(plan, era)
+
+
+def _check_evaluation(plan: Plan, era: Era) -> None:
+    settings, group = plan.settings, plan["group_size"]
     if strategy(settings, "eval").data not in ("no", None) and not era.within("trl", "0.20", "0.22"):
         if settings.is_set("num_generations_eval"):
             group = settings.number("num_generations_eval", "generations")
@@ -76,21 +94,9 @@ def check_options(plan: Plan, inputs: Inputs, streaming: Value | None, era: Era)
     settings = plan.settings
     if settings.switch("use_vllm"):
         _check_vllm(plan, inputs, era)
-        _check_sampling(plan, era)
-    for key in ("parallelism_config_cp_size", "parallelism_config_sp_size"):
-        if key in settings and (settings.number(key).number or 1) > 1 and era.since("trl", "1.4"):
-            message = "GRPO does not split a sequence among processes"
-            add_conflict(plan, message, [settings.get(key)], "does not support sequence-dim parallelism")
     if streaming is not None and era.within("trl", "0.17", "1.9"):
-        add_conflict(
-            plan, "GRPO in trl 0.17 to 1.8 does not take streamed data", [streaming], "Iterable datasets are not"
-        )
-    if "auto_find_batch_size" in settings and settings.switch("auto_find_batch_size") and era.since("trl", "1.9"):
-        message = "GRPO refuses auto_find_batch_size, which would split a prompt's group"
-        add_conflict(plan, message, [settings.get("auto_find_batch_size")], "auto_find_batch_size is not supported")
-    if settings.switch("sync_ref_model") and era.since("trl", "0.28") and settings.number("beta").number == 0:
-        message = "sync_ref_model needs a reference model, and with beta at 0 there is none"
-        add_conflict(plan, message, [settings.get("sync_ref_model"), settings.get("beta")], "sync_ref_model=True")
+        message = "before trl 1.9, this trainer does not take streamed data"
+        add_conflict(plan, message, [streaming], "Iterable datasets are not")
     if "reward_weights" in settings and "reward_funcs" in settings:
         lists = [settings.get("reward_weights"), settings.get("reward_funcs")]
         weights, functions = (len(one.data) if isinstance(one.data, list) else int(bool(one.data)) for one in lists)
@@ -100,18 +106,6 @@ def check_options(plan: Plan, inputs: Inputs, streaming: Value | None, era: Era)
             plan.failures.append(
                 failure(SETTINGS_CONFLICT, message, lists, ["Number of reward weights"], certain=False)
             )
-
-
-def _check_sampling(plan: Plan, era: Era) -> None:
-    """The correction for vLLM's probabilities needs the candidates of each token, which only top_k bounds."""
-    settings = plan.settings
-    cuts = [settings.number(key) for key in ("top_p", "min_p") if key in settings]
-    cuts = [cut for cut in cuts if cut.number is not None and 0 < cut.number < 1]
-    is_corrected = cuts and settings.switch("vllm_importance_sampling_correction")
-    if is_corrected and settings.number("top_k").number == 0 and era.since("trl", "1.17.1"):
-        help = "add top_k 512, or switch off vllm_importance_sampling_correction"
-        message = f"with vLLM, {cuts[0].key} needs top_k above 0"
-        add_conflict(plan, message, [cuts[0], settings.get("use_vllm")], "`top_k > 0`", help)
 
 
 def _check_vllm(plan: Plan, inputs: Inputs, era: Era) -> None:
