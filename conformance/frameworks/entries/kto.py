@@ -1,0 +1,7 @@
+from datasets import load_dataset
+from trl import KTOConfig, KTOTrainer, ModelConfig, ScriptArguments, TrlParser
+
+script, config, model = TrlParser((ScriptArguments, KTOConfig, ModelConfig)).parse_args_and_config()
+rows = load_dataset(script.dataset_name, split="train")
+trainer = KTOTrainer(model=model.model_name_or_path, args=config, train_dataset=rows)
+trainer.train(resume_from_checkpoint=config.resume_from_checkpoint)
