@@ -54,5 +54,6 @@ def assumed_files(command: Command) -> Iterator[AssumedFile]:
         if not first and (guess := workspace.guess(path)):
             yield AssumedFile(guess, f"{path.replace(HOLE, '…')} is the repository's {guess}", argument.spans[0])
         elif others and workspace.files.text_of(first) != workspace.files.text_of(others[0]):
-            premise = f"{path} is {first}; started in another folder, the script reads {others[0]}"
+            meant = "the one in the working folder" if os.path.normpath(path) == first else first
+            premise = f"{path} is {meant}; started in another folder, the script reads {others[0]}"
             yield AssumedFile(first, premise, argument.spans[0])
