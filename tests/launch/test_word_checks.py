@@ -12,7 +12,7 @@ TRAIN = f"{RUN} src/train.py --output_dir out --per_device_train_batch_size 2"
 PROJECT = {
     ".git/HEAD": "",
     "src/train.py": "",
-    "configs/zero2.json": '{"train_batch_size": "auto"}',
+    "configs/zero2.json": '{"train_batch_size": "auto", "zero_optimization": {}}',
     "configs/eval/Prompts.json": "[]",
     "orchard/__init__.py": "",
     "orchard/rewards.py": "def ripeness(): ...\n",
@@ -95,7 +95,7 @@ def test_a_log_makes_a_missing_file_an_error(analyze):
 
 @pytest.mark.parametrize("path", ["/scratch/lab/configs/ds.json", "$ROOT/configs/ds.json"])
 def test_a_failure_in_a_file_found_by_its_tail_is_a_warning(analyze, path):
-    files = PROJECT | {"configs/ds.json": json.dumps({"train_micro_batch_size_per_gpu": 8})}
+    files = PROJECT | {"configs/ds.json": json.dumps({"train_micro_batch_size_per_gpu": 8, "zero_optimization": {}})}
     assert analyze(f"{TRAIN} --deepspeed configs/ds.json", files=files).rules("error") == ["deepspeed-config-disagrees"]
     report = analyze(f"{TRAIN} --deepspeed {path}", files=files)
     assert (report.rules("error"), report.rules("warning")) == ([], ["deepspeed-config-disagrees"])
@@ -103,7 +103,10 @@ def test_a_failure_in_a_file_found_by_its_tail_is_a_warning(analyze, path):
 
 
 def test_two_files_of_one_name_are_named(write, command):
-    configs = {"ds.json": '{"train_micro_batch_size_per_gpu": 8}', "exp/ds.json": '{"train_batch_size": "auto"}'}
+    configs = {
+        "ds.json": '{"train_micro_batch_size_per_gpu": 8, "zero_optimization": {}}',
+        "exp/ds.json": '{"train_batch_size": "auto", "zero_optimization": {}}',
+    }
     folder = write(PROJECT | configs | {"exp/train.sh": f"{TRAIN} --deepspeed ds.json"})
     result = command("exp/train.sh", folder=folder)
     assert (result.status, "exp/ds.json" in result.out) == (0, True)
@@ -175,7 +178,9 @@ def test_the_shell_knows_every_frameworks_command():
 
 def test_a_config_given_alone_is_judged_by_the_scripts_that_name_it(write, command):
     scripts = {"train.sh": f"{TRAIN} --deepspeed configs/ds.json", "other.sh": f"# configs/ds.json\n{TRAIN}"}
-    folder = write(PROJECT | scripts | {"configs/ds.json": '{"train_micro_batch_size_per_gpu": 8}'})
+    folder = write(
+        PROJECT | scripts | {"configs/ds.json": '{"train_micro_batch_size_per_gpu": 8, "zero_optimization": {}}'}
+    )
     report = json.loads(command("--format", "json", "configs/ds.json", folder=folder).out)
     assert (len(report["runs"]), report["findings"][0]["rule"]) == (1, "deepspeed-config-disagrees")
     assert command("configs/zero2.json", folder=folder).status == 2
