@@ -14,7 +14,7 @@ from analyzer.settings.rules import MISSING_SETTING, UNKNOWN_SETTING
 from analyzer.values import Origin
 
 # `--vendor VENDOR`, as a usage line has it.
-_PLACEHOLDER = re.compile(r"(?i)^--(\w+)[ =](?-i:(?=[A-Z_]+$))\1$")
+_USAGE = re.compile(r"(?i)^--(\w+)[ =](?-i:(?=[A-Z_]+$))\1$")
 
 
 def _program_to_judge(setup: Setup) -> Program | None:
@@ -55,19 +55,19 @@ def _own_failures(setup: Setup, program: Program) -> list[Failure]:
     # A defect in the command's layout has its own finding, and what follows from it is no second fault.
     command = setup.launch.command
     stray = {word.span for defect in command.defects for word in defect.stray}
-    if command.takes_more_arguments or any(defect.lost for defect in command.defects):
+    # A page often shows only the flags that it is about.
+    is_on_page = command.span.path.lower().endswith((".md", ".mdx", ".rst"))
+    if is_on_page or command.takes_more_arguments or any(defect.lost for defect in command.defects):
         own = [one for one in own if not _is_about_absence(one)]
-    own = [one for one in own if not _PLACEHOLDER.search(_written(one))]
-    if command.span.path.lower().endswith((".md", ".rst")):
-        # A page often shows only the flags that it is about.
-        own = [one._replace(certain=False) if _is_about_absence(one) else one for one in own]
+    own = [one for one in own if not _is_about_placeholder(one)]
     fixed = [one.finding for one in (*setup.launch.failures, *setup.failures)]
     return [one for one in own if not _is_among(one.finding, fixed) and one.finding.locations[0].span not in stray]
 
 
-def _written(failure: Failure) -> str:
-    span = failure.finding.locations[0].span
-    return span.text[span.column - 1 : span.end_column - 1 if span.end_line == span.line else None]
+def _is_about_placeholder(failure: Failure) -> bool:
+    spans = [location.span for location in failure.finding.locations]
+    first = spans[0].text[spans[0].column - 1 : spans[0].end_column - 1]
+    return bool(_USAGE.match(first)) or any(re.search(r"(?i)[\"']path to ", span.text) for span in spans)
 
 
 def _is_declared(failure: Failure, program: Program) -> bool:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 MODELS = Models()
 _RANKS = ("RANK", "LOCAL_RANK", "GROUP_RANK")
+# These tell one of several tasks which it is, so a lone process does as if they were unset.
+_OF_A_TASK = re.compile(r"SLURM_(?:PROCID|LOCALID|NTASKS)$|OMPI|PMI|MV2")
 # A scheduler, a launcher or a container may set these where the script does not.
 _SET_ELSEWHERE = re.compile(
     r"SLURM|OMPI|PMI|MV2|PBS|LSB|CUDA|NCCL|MASTER|ACCELERATE|TORCHELASTIC|SM_|HOME$|USER$|PATH$"
@@ -89,6 +91,8 @@ class Environment(Object):
             return constant("0") if name in _RANKS else NumberText(sizes[name])
         if name in words:
             return m.note_setting(words[name].value(key=name))
+        if layout.distributed is False and layout.world_size.data == 1 and _OF_A_TASK.match(name):
+            return None
         return Value.unknown(f"${name}") if _SET_ELSEWHERE.match(name) else None
 
     def item(self, m: Machine, key: Thing) -> Thing:
