@@ -23,6 +23,8 @@ def _program_to_judge(setup: Setup) -> Program | None:
 
 
 def _is_among(finding: Finding, others: Iterable[Finding]) -> bool:
+    if not finding.locations:
+        return False
     place = finding.locations[0].span
     return any(
         other.rule is finding.rule is MISSING_SETTING

@@ -11,15 +11,18 @@ if TYPE_CHECKING:
     from analyzer.shell.model import Word
 
 
-def read_program(launch: Launch) -> Program | None:
-    """What the launch's entry script does with its arguments. None if the script is not at hand or is not Python."""
+def read_program(launch: Launch, is_survey: bool = False) -> Program | None:
+    """What the launch's entry script does with its arguments. None if the script is not at hand or is not Python.
+
+    A survey of many files stops soon after the parser, or at the trainer, and follows no training loop.
+    """
     from analyzer.python.sources import entry_source
 
     if entry_source(launch.program, launch.is_module, launch.workspace) is None:
         return None
     from analyzer.python.summary import summarise
 
-    return summarise(launch)
+    return summarise(launch, is_survey)
 
 
 def read_entry(program: Word, is_module: bool, workspace: Workspace) -> Program | None:

@@ -13,7 +13,7 @@ from analyzer.launch.model import Launch
 from analyzer.python.interpreter.machine import Invocation, Machine
 from analyzer.python.interpreter.paths import Finished, OutOfSteps, PathEnded
 from analyzer.python.libraries import FunctionModel
-from analyzer.python.limits import MAX_STEPS, MAX_STEPS_OF_OTHER_WORK
+from analyzer.python.limits import MAX_STEPS, MAX_STEPS_OF_OTHER_WORK, MAX_SURVEY_STEPS, MAX_SURVEY_STEPS_TO_TRAINER
 from analyzer.python.sources import Code, entry_source, parse
 
 # Each level of the program's nesting takes several of ours.
@@ -26,7 +26,9 @@ _TRAINING = re.compile(r"train|tun(?:e|ing)|sft|dpo|ppo|grpo|fit|distill")
 Result = TypeVar("Result")
 
 
-def run_launch(launch: Launch, models: Mapping[str, FunctionModel] | None = None) -> Machine | None:
+def run_launch(
+    launch: Launch, models: Mapping[str, FunctionModel] | None = None, is_survey: bool = False
+) -> Machine | None:
     """None if the entry file is not at hand. Raises Unparsable."""
     source = entry_source(launch.program, launch.is_module, launch.workspace)
     if source is None:
@@ -46,6 +48,7 @@ def run_launch(launch: Launch, models: Mapping[str, FunctionModel] | None = None
         module=launch.program.text if launch.is_module else "",
         injected=launch.injected,
         options=launch.options.given,
+        is_survey=is_survey,
     )
     return run(invocation, parse(source, launch.workspace.files), models)
 
@@ -62,6 +65,10 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
     m = Machine(invocation, code)
     is_other_work = does_other_work(code.source.path)
     m.step_limit = MAX_STEPS_OF_OTHER_WORK if is_other_work else MAX_STEPS
+    if invocation.is_survey:
+        m.last_wanted_step = (
+            0 if is_other_work else MAX_SURVEY_STEPS_TO_TRAINER if code.names_trainer else MAX_SURVEY_STEPS
+        )
     m.libraries.added.update(models or {})
     depth = sys.getrecursionlimit()
     sys.setrecursionlimit(max(depth, _PYTHON_DEPTH))
@@ -70,8 +77,12 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
     gc.disable()
     try:
         m.reach(m.end, lambda: m.execute(code.tree.body))
-    except (PathEnded, Finished):
+    except PathEnded:
         pass
+    except Finished:
+        m.is_cut_short = not m.has_started_trainer
+        if invocation.is_survey and m.is_cut_short and not m.has_known_loop:
+            m.note_gap("the entry script's later checks and its training loop are followed when fewer files are given")
     except OutOfSteps:
         m.note_gap(f"{code.source.path} was followed only in part: the limit is {MAX_STEPS:,} steps")
     except RecursionError:
@@ -80,7 +91,7 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
         sys.setrecursionlimit(depth)
         if collects:
             gc.enable()
-    m.is_cut_short = bool(m.gaps) or is_other_work or m.last_wanted_step is not None
+    m.is_cut_short = m.is_cut_short or bool(m.gaps) or is_other_work
     m.last_wanted_step = None
     if is_other_work:
         m.gaps.clear()

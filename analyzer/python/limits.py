@@ -10,6 +10,12 @@ MAX_NETWORK_STEPS = 800
 MAX_ASIDE_STEPS = 150
 # After the command line is parsed, in a program of a framework whose training loop is known without evaluating it.
 MAX_STEPS_AFTER_PARSING = 2_000
+# In a survey of many files: after the parser, in all, and in all for a script that builds a trainer.
+MAX_SURVEY_STEPS_AFTER_PARSING = 150
+MAX_SURVEY_STEPS = 2_500
+MAX_SURVEY_STEPS_TO_TRAINER = 6_000
+# For all the launches of one analysis. Those that come later are evaluated as in a survey.
+MAX_STEPS_OF_ANALYSIS = 300_000
 MAX_CALL_DEPTH = 30
 MAX_MODULES = 120
 # A syntax tree takes up to 300 times the memory of its text.

@@ -52,7 +52,16 @@ class Code:
     @cached_property
     def _nodes(self) -> list[ast.AST]:
         kinds = (ast.Name, ast.Attribute, ast.keyword, ast.Call, ast.Import, ast.ImportFrom)
-        return [node for node in ast.walk(self.tree) if isinstance(node, kinds)]
+        # Three times as quick as ast.walk, since it leaves out constants and contexts.
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:
+            if type(node) is not ast.Name:
+                for content in node.__dict__.values():
+                    if type(content) is list:
+                        nodes += [one for one in content if isinstance(one, ast.AST)]
+                    elif isinstance(content, ast.AST) and type(content) is not ast.Constant and content._fields:
+                        nodes.append(content)
+        return [node for node in nodes if isinstance(node, kinds)]
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -93,6 +102,14 @@ class Code:
                     pending += ast.iter_child_nodes(node)
             self._assignments[function] = found
         return self._assignments[function]
+
+    @cached_property
+    def names_trainer(self) -> bool:
+        return re.search(r"TrainingArguments|\b(?:from|import) trl\b", self.source.text) is not None
+
+    def has_backward(self, node: ast.AST) -> bool:
+        lines = self.source.lines[getattr(node, "lineno", 1) - 1 : getattr(node, "end_lineno", None)]
+        return any("backward(" in line for line in lines)
 
     def may_train(self, function: ast.AST) -> bool:
         """Whether a function's text speaks of anything that the record of a training loop needs."""
@@ -176,7 +193,7 @@ def parse(source: Source, files: Files) -> Code:
     outcome = parsed.pop(key, None)
     if outcome is None:
         outcome = _parse(source)
-        while sum(len(text) for _, text in parsed) > MAX_TOTAL_LENGTH:
+        while sum(len(text) for _, text in parsed) > MAX_TOTAL_LENGTH // 2:
             del parsed[next(iter(parsed))]
     parsed[key] = outcome
     if isinstance(outcome, str):

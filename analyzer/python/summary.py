@@ -13,6 +13,7 @@ from analyzer.python.configuration.commands import Parsed
 from analyzer.python.configuration.trainers import ConfigMade, TrainerMade, TrainingStarted
 from analyzer.python.evaluation import after_the_end, does_other_work, run_launch
 from analyzer.python.interpreter.machine import Machine
+from analyzer.python.limits import MAX_STEPS_OF_ANALYSIS
 from analyzer.python.program import Call, OwnClass, Program
 from analyzer.python.runtime import objects
 from analyzer.python.runtime.classes import Class
@@ -33,13 +34,16 @@ What = TypeVar("What")
 _LEARNING_RATE = re.compile(r"(?:^|\.)(?:lr|learning_rate)$")
 
 
-def summarise(launch: Launch) -> Program | None:
+def summarise(launch: Launch, is_survey: bool) -> Program | None:
+    spent: list[int] = launch.workspace.files.cached("python steps", lambda: [0])
+    is_survey = is_survey or spent[0] > MAX_STEPS_OF_ANALYSIS
     try:
-        m = run_launch(launch)
+        m = run_launch(launch, is_survey=is_survey)
     except Unparsable:
         return None
     if m is None:
         return None
+    spent[0] += m.steps
     codes, parses = _entry_code(m), [parsed for _, parsed in _events(m, Parsed)]
     classes = _trainer_classes(m, codes)
     configs = _configs(m)
@@ -68,7 +72,7 @@ def summarise(launch: Launch) -> Program | None:
         checks=tuple(checks),
         gaps=dict(m.gaps),
         may_train=_may_train(m),
-        training=read_training(m),
+        training=None if is_survey and m.is_cut_short else read_training(m),
     )
 
 
@@ -95,6 +99,8 @@ def _may_train(m: Machine) -> bool:
     """It calls `backward`, or its settings have a learning rate and it is not followed far enough to tell."""
     if _events(m, Backward) or any(called.callee.last_name == "backward" for _, called in _events(m, Called)):
         return True
+    if m.is_cut_short and ".backward(" in m.imports.main.scope.code.source.text:
+        return True
     is_named_otherwise = does_other_work(m.imports.main.path or "")
     return not is_named_otherwise and any(_LEARNING_RATE.search(str(key)) for key in m.settings)
 
@@ -117,8 +123,17 @@ def _configs(m: Machine) -> list[tuple[Event, ConfigMade]]:
     return [(event, one) for event, one in made if one.instance in given] or made
 
 
+def _detached(value: Value) -> Value:
+    """The symbols in an unknown value would keep the whole evaluation in memory."""
+    if isinstance(value.data, dict):
+        return value.but(data={key: _detached(one) for key, one in value.data.items()})
+    if isinstance(value.data, list):
+        return value.but(data=[_detached(one) for one in value.data])
+    return value if value.known else value.but(operation="", operands=())
+
+
 def _call(name: str, span: Span, call: objects.Call) -> Call:
-    keywords = {key: to_document(thing) for key, thing in call.keywords.items()}
+    keywords = {key: _detached(to_document(thing)) for key, thing in call.keywords.items()}
     placed = {
         key: value if value.spans or value.operands else value.but(spans=(span,)) for key, value in keywords.items()
     }
@@ -183,7 +198,7 @@ def _trainer_classes(m: Machine, codes: list[Code]) -> list[Class]:
         for name in sorted(module.scope.code.names)
         if "Trainer" in name and name in module.attributes.entries
     )
-    things = after_the_end(m, lambda: list(named)) or []
+    things = [] if m.has_known_loop else after_the_end(m, lambda: list(named)) or []
     return list(dict.fromkeys(one for thing in things for one in options(thing) if isinstance(one, Class)))
 
 

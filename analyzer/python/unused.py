@@ -20,7 +20,7 @@ _SHAPES_RUN = re.compile(
     r"(?:(?:per_device_|per_gpu_|micro_|global_|total_)?(?:train_)?batch_size|grad(?:ient)?_accum\w*|accum\w*"
     r"|(?:max|num|n|total)_(?:train(?:ing)?_)?(?:steps|iters|epochs)|epochs|learning_rate|lr)"
 )
-_OTHER_PARSERS = re.compile(r"\bargv\b|parse_known_args|parse_args\b")
+_OTHER_PARSERS = re.compile(r"\bargv\b|\.parse_known_args\(|(?i:parser)\w*\.parse_args\(")
 
 
 def findings(m: Machine, parses: Sequence[Parsed]) -> Iterator[Finding]:
@@ -46,6 +46,8 @@ def _misread(parsed: Parsed) -> Iterator[Finding]:
 
 def _all_text(m: Machine) -> list[str] | None:
     """That of every module that the program imports, if all could be read."""
+    if m.invocation.is_survey:
+        return None
     after_the_end(m, m.imports.load_all)
     is_whole = not m.imports.is_incomplete and not m.imports.has_unknown_modules
     return [module.scope.code.source.text for module in m.imports.loaded] if is_whole else None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.libraries.system import Argument, argv
-from analyzer.python.limits import MAX_STEPS_AFTER_PARSING
+from analyzer.python.limits import MAX_STEPS_AFTER_PARSING, MAX_SURVEY_STEPS_AFTER_PARSING, MAX_SURVEY_STEPS_TO_TRAINER
 from analyzer.python.runtime.containers import Container, Dict, Sequence
 from analyzer.python.runtime.merging import Items
 from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
@@ -19,8 +19,6 @@ from analyzer.values import Origin, Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
-
-_KNOWN_LOOPS = frozenset(("megatron", "verl", "openrlhf"))
 
 
 class Leftovers(Sequence):
@@ -64,8 +62,14 @@ def record_parse(m: Machine, parsed: Parsed) -> None:
     if m.conditions or m.loops or m.stops or is_caught:
         parsed = parsed._replace(verdict=Verdict())
     m.record(parsed)
-    if not _KNOWN_LOOPS.isdisjoint(m.imports.main.scope.code.imported):
-        m.last_wanted_step = m.steps + MAX_STEPS_AFTER_PARSING // (10 if parsed.parser == "hydra" else 1)
+    # A parser that leaves words over is often followed by the real one.
+    is_last = parsed.leftovers is None or not parsed.leftovers.words
+    if m.has_known_loop:
+        m.want_only(MAX_STEPS_AFTER_PARSING // (10 if parsed.parser == "hydra" else 1))
+    elif m.invocation.is_survey and parsed.library_classes:
+        m.want_only(MAX_SURVEY_STEPS_TO_TRAINER)
+    elif m.invocation.is_survey and is_last and not m.imports.main.scope.code.names_trainer:
+        m.want_only(MAX_SURVEY_STEPS_AFTER_PARSING)
 
 
 def words_of(m: Machine, given: Thing) -> list[Word]:

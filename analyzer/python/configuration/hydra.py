@@ -9,6 +9,7 @@ from analyzer.errors import InputError
 from analyzer.python.configuration.commands import Parsed, record_parse, words_of
 from analyzer.python.configuration.nodes import open_throughout
 from analyzer.python.configuration.omegaconf import Config, as_config
+from analyzer.python.interpreter.paths import Finished
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.containers import Dict, Sequence, from_document
 from analyzer.python.runtime.functions import Function, Partial
@@ -56,6 +57,9 @@ def _main(m: Machine, options: Call) -> Thing:
 
 def _compose(m: Machine, options: Call, home: str) -> Thing:
     words, invocation = words_of(m, NONE), m.invocation
+    if invocation.is_survey and m.has_known_loop:
+        # Its framework composes the config.
+        raise Finished
     if only_reports(words):
         m.exit(NONE)
     path, name = options.value(0, "config_path"), options.value(1, "config_name")

@@ -121,6 +121,9 @@ class Trainer(Object):
                 self.config, dict(self.config.attributes.entries) if isinstance(self.config, Instance) else {}
             )
         )
+        m.has_started_trainer = True
+        if m.invocation.is_survey:
+            m.want_only(0)
         return m.call_unknown(self.member("train"), call)
 
 

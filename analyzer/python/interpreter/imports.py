@@ -41,7 +41,7 @@ class Module(Object):
         self.name = name
         self.stem = stem
         self.path = path
-        self.attributes = Dict({"__name__": constant(name), "__file__": constant(os.path.abspath(path or stem))})
+        self.attributes = Dict({"__name__": constant(name)})
         self.attributes.names_settings = True
         # It is as old as the program, whenever it is evaluated.
         self.attributes.entries.born = -id(self)
@@ -76,6 +76,8 @@ class Module(Object):
         )
 
     def _unknown(self, m: Machine, name: str) -> Thing:
+        if name == "__file__":
+            return constant(os.path.abspath(self.path or self.stem))
         for star in reversed(self.stars):
             if m.libraries.function(f"{star}.{name}") or len(self.stars) == 1:
                 return m.attribute(m.imports.external(star), name)
@@ -173,12 +175,16 @@ class Imports:
             return self.at(os.path.join(home or os.curdir, *[os.pardir] * (level - 1), *parts), dotted)
         if not parts or parts[0] in sys.stdlib_module_names or never_followed(parts[0]):
             return None
-        found = [
-            one for root in (*self.added_roots, *self._roots) if (one := self.at(os.path.join(root, *parts), dotted))
-        ]
+        roots = (*self.added_roots, *self._roots)
+        stem = self._files.cached(("python import", dotted, roots), lambda: self._search(parts, roots))
+        return None if stem is None else self.at(stem, dotted)
+
+    def _search(self, parts: list[str], roots: tuple[str, ...]) -> str | None:
+        found = [one for root in roots if (one := self.at(os.path.join(root, *parts), ".".join(parts)))]
         # A folder of data named `datasets` does not hide the library.
-        is_library = is_well_known(parts[0])
-        return next((one for one in found if one.path), None if is_library or not found else found[0])
+        return next(
+            (one.stem for one in found if one.path), None if is_well_known(parts[0]) or not found else found[0].stem
+        )
 
     def holds(self, package: str) -> bool:
         """Whether the project has its own copy of a package."""
@@ -297,7 +303,12 @@ class Imports:
 
     def complete(self, slots: Slots) -> bool:
         """Evaluates the modules that are imported and not yet used, if this is a registry. Returns whether any was."""
-        return slots.born in self._registries and not self._is_completing and self.load_all()
+        if slots.born not in self._registries or self._is_completing:
+            return False
+        if self._m.invocation.is_survey:
+            self.is_incomplete = self.is_incomplete or any(not module.is_loaded for module in self._waiting)
+            return False
+        return self.load_all()
 
     def load_all(self) -> bool:
         """Evaluates every module that is imported. Returns whether any had not been."""

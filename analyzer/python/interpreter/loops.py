@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from analyzer.python.interpreter import calls, expressions
-from analyzer.python.interpreter.paths import PathEnded, Target
+from analyzer.python.interpreter.paths import Finished, PathEnded, Target
 from analyzer.python.limits import MAX_UNROLLED
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.events import Carried, Loop, Variable
@@ -137,6 +137,8 @@ def unroll(m: Machine, elements: list[Thing], visit: Visit) -> None:
 
 def repeat(m: Machine, iterable: Thing | None, trips: Value, body: Callable[[Value], None]) -> Loop:
     node, own = m.node, m.scope.variables
+    if m.invocation.is_survey and isinstance(node, ast.For | ast.While) and m.scope.code.has_backward(node):
+        raise Finished
     remembered = m.loop_variables.get(node, ())
     changed = [one for one in remembered if isinstance((own if one.slots is None else one.slots).get(one.key), Value)]
     before, events, jumps = m.heap.snapshot(), len(m.events), len(m.jumps)

@@ -42,6 +42,7 @@ class Invocation(NamedTuple):
     injected: tuple[Word, ...] = ()
     # The launcher's own settings, such as accelerate's `deepspeed_config.*`.
     options: Mapping[str, Value] = MappingProxyType({})
+    is_survey: bool = False
 
 
 class Machine(Paths):
@@ -74,12 +75,22 @@ class Machine(Paths):
         # What was not followed, and why.
         self.gaps: dict[str, Span] = {}
         self.is_cut_short = False
+        self.has_started_trainer = False
         self.loop_variables: dict[ast.AST, list[loops.Slot]] = {}
         self._states: dict[object, Any] = {}
 
     @property
     def here(self) -> Span:
         return self.scope.code.span(self.node)
+
+    @property
+    def has_known_loop(self) -> bool:
+        """Whether it is a program of a framework whose training loop is known without evaluating it."""
+        return not self.imports.main.scope.code.imported.isdisjoint(("megatron", "verl", "openrlhf"))
+
+    def want_only(self, steps: int) -> None:
+        """Ends the evaluation after so many more steps."""
+        self.last_wanted_step = self.steps + steps
 
     def state(self, make: Callable[[Machine], State]) -> State:
         """A model's own state for this evaluation, made on first use."""

@@ -96,3 +96,22 @@ def format_braces(m: Machine, template: str, call: Call) -> Value:
         thing = call.get(index, name, m.unknown())
         parts.append(format_value(m, thing, m.unknown() if "{" in (form or "") else constant(form), conversion or ""))
     return join_parts(parts)
+
+
+def _flattened(text: Value) -> list[Value]:
+    is_joined = text.operation == "text" and not text.known
+    return [part for operand in text.operands for part in _flattened(operand)] if is_joined else [text]
+
+
+def format_partly_known(m: Machine, template: Value, call: Call) -> Value:
+    """A template that holds numbers which are not known, such as the epoch or a field's width."""
+    marked, holes = "", {}
+    for part in _flattened(template):
+        if part.known:
+            marked += str(part.data)
+        else:
+            holes[name := f"hole{len(holes)}"] = part
+            # In a field it can only be a width, which pads the text and no more.
+            marked += "" if marked.rfind("{") > marked.rfind("}") else f"{{{name}}}"
+    text = format_braces(m, marked, call._replace(keywords={**call.keywords, **holes}))
+    return join_parts([text, m.unknown()]) if text.known else text

@@ -6,7 +6,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from analyzer.python.libraries import Models
-from analyzer.python.libraries.formatting import format_braces, format_percent, join_parts
+from analyzer.python.libraries.formatting import format_braces, format_partly_known, format_percent, join_parts
 from analyzer.python.libraries.pure import pure
 from analyzer.python.limits import MAX_TEXT_LENGTH
 from analyzer.python.runtime.containers import NotKnown
@@ -48,7 +48,9 @@ def _starts_with(m: Machine, call: Call) -> Thing | None:
 @MODELS.function("str.format")
 def _format(m: Machine, call: Call) -> Thing | None:
     template = call.text(0)
-    return None if template is None else format_braces(m, template, call.rest())
+    if template is None:
+        return format_partly_known(m, call.value(0), call.rest())
+    return format_braces(m, template, call.rest())
 
 
 @MODELS.function("str.__mod__")
