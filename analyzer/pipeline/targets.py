@@ -274,7 +274,7 @@ def _candidate(launch: Launch, facts: Facts) -> Candidate:
     if launch.launcher not in COMMANDS:
         from analyzer.python import read_program
 
-        entry = read_program(launch)
+        entry = read_program(launch, facts.is_survey)
     return Candidate(launch, entry, recognise_launch(launch, entry), facts)
 
 
