@@ -15,6 +15,7 @@ from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.events import GivenUp
 from analyzer.python.runtime.functions import Descriptor, Function, FunctionNode, Scope
 from analyzer.python.runtime.heap import ABSENT, Snapshot, Variables
+from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.merging import merge
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, name_of
 from analyzer.python.terms import NONE, not_followed
@@ -117,7 +118,9 @@ def _decorated(m: Machine, thing: Thing, decorators: list[ast.expr]) -> Thing:
 def call_function(m: Machine, function: Function, call: Call) -> Thing:
     if function.scope.code.is_generator(function.node):
         return Generator(function, call)
-    if m.loops and not function.scope.code.may_train(function.node):
+    # A lone loop over a range may repeat the whole run, setting up included.
+    is_inner = len(m.loops) > 1 or any(not isinstance(loop.iterable, Range) for loop in m.loops)
+    if is_inner and not function.scope.code.may_train(function.node):
         with m.aside(MAX_ASIDE_STEPS):
             return run(m, function, call)
     return run(m, function, call)

@@ -105,7 +105,8 @@ def _flattened(text: Value) -> list[Value]:
 
 def format_partly_known(m: Machine, template: Value, call: Call) -> Value:
     """A template that holds numbers which are not known, such as the epoch or a field's width."""
-    marked, holes = "", {}
+    marked = ""
+    holes: dict[str, Value] = {}
     for part in _flattened(template):
         if part.known:
             marked += str(part.data)
