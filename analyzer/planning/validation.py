@@ -42,7 +42,8 @@ def refusals(
     """
     # A view of its own keeps the many settings that are asked about out of the plan's list of defaults.
     view = settings.with_defaults(settings.defaults)
-    conditions = _conditions(folder, package)
+    # The first test names a setting that the launch gives. Asking for every default would split the era for nothing.
+    conditions = [one for one in _conditions(folder, package) if one.tests[0].key in settings]
     if not copy:
         return check_conditions(conditions, view, era, scope)
     met = check_conditions((one._replace(releases=Range()) for one in conditions), view, era, scope)

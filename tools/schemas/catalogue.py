@@ -96,6 +96,13 @@ def _megatron(files: Files) -> Groups:
     return {"pretrain": factory_flags(source) | argparse_flags(parsers)}
 
 
+def _lightning(files: Files) -> Groups:
+    """LightningCLI makes a setting of each parameter of the Trainer."""
+    methods = (node for node in Source(files).classes["Trainer"].body if isinstance(node, ast.FunctionDef))
+    parameters = next(method.args for method in methods if method.name == "__init__")
+    return {"trainer": {f"trainer.{one.arg}": {} for one in (*parameters.args[1:], *parameters.kwonlyargs)}}
+
+
 def _openchatkit(files: Files) -> Groups:
     """The helper modules also have parsers for their own command lines."""
     nodes = Source(files).trees["training/dist_clm_train.py"].body
@@ -209,6 +216,11 @@ TABLES = {
         ),
         _megatron,
         "-",
+    ),
+    "lightning": Table(
+        "frameworks/lightning/schema.json",
+        Upstream("lightning", "1.9", r"lightning/pytorch/trainer/trainer\.py"),
+        _lightning,
     ),
     "openchatkit": Table(
         "frameworks/openchatkit/schema.json",

@@ -10,11 +10,14 @@ from functools import cache
 
 from analyzer.findings import Failure
 from analyzer.launch.model import Launch
+from analyzer.planning.eras import Era
+from analyzer.planning.validation import refusals
 from analyzer.releases import FIRST, spell
 from analyzer.settings.checker.keys import check_keys
-from analyzer.settings.checker.verdict import Verdict
-from analyzer.settings.documents import entries
+from analyzer.settings.checker.verdict import Refusal, Verdict
+from analyzer.settings.documents import entries, flatten
 from analyzer.settings.schema import Schema, lifetime
+from analyzer.settings.store import Settings
 from analyzer.settings.tables import load_table
 from analyzer.values import Value
 
@@ -33,7 +36,8 @@ def check_deepspeed_keys(document: Value, launch: Launch) -> Verdict:
     given = entries(document)
     verdict = check_keys(given, _schema("top").but(ignores_unknown=True))
     sections = (_check_section(name, given[name], launch) for name in given if name in _schema("sections").sections)
-    return verdict.joined(*sections)
+    conflicts = refusals("deepspeed", "deepspeed", Settings(flatten(document)), Era({}))
+    return verdict.joined(*sections, Verdict.of(map(Refusal, conflicts)))
 
 
 def _check_section(name: str, section: Value, launch: Launch) -> Verdict:

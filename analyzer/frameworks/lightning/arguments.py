@@ -17,6 +17,7 @@ from analyzer.values import Origin, Value
 
 DEVICES, NODES, ACCUMULATION = "trainer.devices", "trainer.num_nodes", "trainer.accumulate_grad_batches"
 EPOCHS, STEPS, BATCH = "trainer.max_epochs", "trainer.max_steps", "data.batch_size"
+LIMIT, VALIDATION = "trainer.limit_train_batches", "trainer.val_check_interval"
 _SECTIONS = frozenset(
     {"seed_everything", "trainer", "model", "data", "optimizer", "lr_scheduler", "ckpt_path", "weights_only"}
 )
@@ -96,5 +97,6 @@ def device_count(settings: Settings, visible: Value) -> Value:
 
 
 def is_share(value: Value) -> bool:
-    """`1.0` is all the batches, and `1` is one of them."""
-    return isinstance(as_number(value).data, float)
+    """`1.0` is all the batches, and `1` is one of them. Above 1, a whole number is a count however it is written."""
+    number = as_number(value).data
+    return isinstance(number, float) and number <= 1

@@ -6,18 +6,29 @@ trainer/connectors/data_connector.py, and loops/fit_loop.py, 1.9 and 2.6.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 
 from analyzer.findings import Failure, Finding, Location, Severity, locate, locate_all
-from analyzer.frameworks.lightning import arguments
-from analyzer.frameworks.lightning.arguments import ACCUMULATION, BATCH, DEVICES, EPOCHS, NODES, STEPS, is_share
+from analyzer.frameworks.lightning import arguments, checks
+from analyzer.frameworks.lightning.arguments import (
+    ACCUMULATION,
+    BATCH,
+    DEVICES,
+    EPOCHS,
+    LIMIT,
+    NODES,
+    STEPS,
+    VALIDATION,
+    is_share,
+)
 from analyzer.frameworks.lightning.cluster import check_cluster, missing_tasks
 from analyzer.frameworks.lightning.log import BAR_LABEL, BAR_TOTAL, PATTERNS, observe_lightning, refused_batches
 from analyzer.launch.devices import check_enough
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import SETTINGS_CONFLICT, failure, require_positive
+from analyzer.planning.errors import require_positive
 from analyzer.planning.framework import Framework, Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
@@ -28,11 +39,11 @@ from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil, floor, smallest
 
-_LIMIT, _VALIDATION = "trainer.limit_train_batches", "trainer.val_check_interval"
 _DEFAULTS = {DEVICES: "auto", NODES: 1, ACCUMULATION: 1, STEPS: -1, "trainer.check_val_every_n_epoch": 1}
 _REFUSED_BATCHES = "lightning.refused_batches"
 _FALLBACK_EPOCHS = 1000
 _SPLITS = frozenset({"random_split", "train_test_split", "Subset"})
+_SPLIT_KEY = r"data\.\w*(split|(train|val|valid|validation|test|holdout)_(frac|ratio|pct|percent|size))\w*"
 _OWN_LOADING = frozenset({"drop_last", "sampler", "batch_sampler", "IterableDataset", "automatic_optimization"})
 
 
@@ -68,7 +79,7 @@ class Lightning(Framework):
             layout=layout,
             failures=tuple(failures),
             doubt=Doubt(f"{program.path} uses {own[0]}, and may count in its own way") if program and own else None,
-            setting_names=(EPOCHS, _LIMIT, _VALIDATION),
+            setting_names=(EPOCHS, LIMIT, VALIDATION),
             micro_batch_key="model.batch_size" if BATCH not in settings and "model.batch_size" in settings else BATCH,
             accumulation_key=ACCUMULATION,
             layout_keys={"nodes": NODES, "gpus_per_node": DEVICES},
@@ -93,7 +104,7 @@ class Lightning(Framework):
         )
         passes = plan.add("grad_accumulation_steps", require_positive(plan, settings.number(ACCUMULATION)))
         plan.add("prompts_per_step", plan.add("samples_per_step", world * size * passes))
-        rows = plan.add_rows(inputs, inputs.rows.of("rows"))
+        rows = plan.add_rows(inputs, _training_rows(settings, inputs.rows))
         if entry is None or not _SPLITS.isdisjoint(entry.names):
             plan.row_filter = Value(True, Origin.ASSUMED, key="a split in the data module")
         batches = plan.add("batches_per_epoch", _batches(plan, rows), "batches per epoch", "batches")
@@ -101,7 +112,8 @@ class Lightning(Framework):
         plan.add("total_steps", _total(settings, per_epoch), unit="steps", show=True)
         if not self._is_before(era, "2.1"):
             plan.failures += check_cluster(plan, inputs.launch)
-        _check_validation(plan, inputs.logged.get(_REFUSED_BATCHES, batches))
+        checks.check_intervals(plan, inputs.logged.get(_REFUSED_BATCHES, batches))
+        plan.failures[:0] = checks.refused_settings(settings, entry, era)
         return plan
 
     def warnings(self, reading: Reading) -> Iterator[Finding]:
@@ -158,6 +170,13 @@ def _is_step_limited(settings: Settings) -> bool:
     return (settings.number(STEPS).number or 0) > 0 and (settings.number(EPOCHS).number or 0) <= 0
 
 
+def _training_rows(settings: Settings, rows: Value) -> Value:
+    """Only the data module's code says what a setting such as `data.val_split` leaves for training."""
+    splits = (key for key in settings.given if re.fullmatch(_SPLIT_KEY, key) and settings.number(key).number)
+    key = next(splits, None)
+    return rows.of("rows") if key is None else Value.unknown(f"the rows that {key} leaves", unit="rows")
+
+
 def _batches(plan: Plan, rows: Value) -> Value:
     settings, world, size = plan.settings, plan["world_size"], plan["micro_batch_size"]
     for key in ("trainer.overfit_batches", "trainer.fast_dev_run"):
@@ -169,9 +188,10 @@ def _batches(plan: Plan, rows: Value) -> Value:
     batches = (
         share // size if "data.drop_last" in settings and settings.switch("data.drop_last") else ceil(share / size)
     )
-    if _LIMIT not in settings or settings.is_set(_LIMIT) is False:
+    if LIMIT not in settings or settings.is_set(LIMIT) is False:
         return batches
-    limit = settings.number(_LIMIT)
+    plan.quantities[checks.UNLIMITED_BATCHES] = batches
+    limit = settings.number(LIMIT)
     return floor(batches * limit) if is_share(limit) else smallest(batches, limit.of("at most"))
 
 
@@ -185,26 +205,12 @@ def _total(settings: Settings, per_epoch: Value) -> Value:
     return smallest(per_epoch * epochs, steps) if has_steps else per_epoch * epochs
 
 
-def _check_validation(plan: Plan, batches: Value) -> None:
-    settings = plan.settings
-    if _VALIDATION not in settings or not settings.is_set("trainer.check_val_every_n_epoch"):
-        return
-    interval = settings.number(_VALIDATION, "batches")
-    if not interval.known or is_share(interval) or settings.number("trainer.limit_val_batches").number == 0:
-        return
-    if plan.can_check(SETTINGS_CONFLICT, batches) and (interval.number or 0) > (batches.number or 0):
-        message = f"validation is due every {interval.with_unit()}, and an epoch has only {batches} per GPU"
-        help = ["to count batches across epochs, set --trainer.check_val_every_n_epoch null"]
-        signatures = ["to the number of the training batches"]
-        plan.failures.append(failure(SETTINGS_CONFLICT, message, [interval, batches], signatures, help=help))
-
-
 def _limits(plan: Plan) -> Iterator[Finding]:
     settings = plan.settings
-    limit, steps, epochs = settings.number(_LIMIT), settings.number(STEPS), settings.number(EPOCHS)
+    limit, steps, epochs = settings.number(LIMIT), settings.number(STEPS), settings.number(EPOCHS)
     if limit.data == 1 and not is_share(limit):
         yield SURPRISING_COUNT.finding(
-            "a limit of 1 is one batch per epoch", locate(limit), ["write 1.0 for all of them"], subject=_LIMIT
+            "a limit of 1 is one batch per epoch", locate(limit), ["write 1.0 for all of them"], subject=LIMIT
         )
     length = (plan["steps_per_epoch"] * epochs).number
     if length and steps.number and min(length, steps.number) > 0 and length != steps.number:

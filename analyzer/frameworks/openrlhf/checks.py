@@ -1,8 +1,9 @@
-"""The assertions of openrlhf/cli/train_ppo_ray.py and train_sft.py, 0.4.6 to 0.11.2."""
+"""The assertions of openrlhf/cli/train_*.py, 0.4.6 to 0.11.2."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from analyzer.findings import Failure
 from analyzer.frameworks.openrlhf import OPENRLHF
@@ -11,26 +12,23 @@ from analyzer.frameworks.openrlhf.steps import data_groups, require_whole_passes
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import (
     BATCH_NOT_DIVISIBLE,
-    MISSING_SETTING,
     SETTINGS_CONFLICT,
     failure,
     require_divisible,
     spelt_out,
 )
+from analyzer.planning.validation import refusals
+from analyzer.settings.store import as_number
 
 # The release from which each estimator refuses a group of one. Those at "0" have done so since they were added.
 _GROUP_ESTIMATORS = {"rloo": "0", "reinforce_baseline": "0", "group_norm": "0", "dr_grpo": "0.11"}
 
 
-def check_sft(flags: Flags, era: Era) -> None:
-    ring = flags.number("ring_attn_size")
-    is_packed = "packing_samples" in flags or not flags.get("packing_samples").known
-    if (ring.number or 1) > 1 and not is_packed and era.since(OPENRLHF, "0.5.4"):
-        message, signatures = (
-            f"ring attention needs {flags.flag('packing_samples')}",
-            ["packing_samples must be enabled"],
-        )
-        flags.plan.failures.append(failure(MISSING_SETTING, message, [ring], signatures))
+def refused_flags(flags: Flags, era: Era, copy: Sequence[str]) -> Iterator[Failure]:
+    """The table uses the flags' old names. A message gets those that the launch uses."""
+    for found in refusals(OPENRLHF, OPENRLHF, flags.by_old_names(), era, copy, flags.spelling.program):
+        message = re.sub(r"--(\w+)", lambda match: flags.flag(match[1]), found.finding.message)
+        yield found._replace(finding=found.finding._replace(message=message))
 
 
 def check_ray(flags: Flags, era: Era) -> None:
@@ -38,6 +36,7 @@ def check_ray(flags: Flags, era: Era) -> None:
     has_critic = flags.get("advantage_estimator").data == "gae"
     # These come before DeepSpeed's own check.
     plan.failures[:0] = [*_sampling(flags, era), *_sharing(flags, era, has_critic)]
+    plan.failures += _filter_range(flags)
     _old_shapes(flags, era)
     critics = flags.gpus("critic")
     if has_critic and "use_dynamic_batch" not in flags and critics.number != plan["world_size"].number:
@@ -54,14 +53,6 @@ def _sampling(flags: Flags, era: Era) -> Iterator[Failure]:
             f"{estimator} compares the samples of a prompt, so {flags.flag('n_samples_per_prompt')} must be above 1"
         )
         yield failure(SETTINGS_CONFLICT, message, (group, estimator), ["requires n_samples_per_prompt > 1"])
-    if "dynamic_filtering" in flags:
-        filtering = flags.get("dynamic_filtering")
-        if flags.get("remote_rm_url").known and "remote_rm_url" not in flags and "agent_func_path" not in flags:
-            message = f"dynamic filtering needs {flags.flag('remote_rm_url')} or {flags.flag('agent_func_path')}"
-            yield failure(MISSING_SETTING, message, [filtering], ["must be specified when using dynamic filtering"])
-        if group.data == 1:
-            message = f"dynamic filtering needs {flags.flag('n_samples_per_prompt')} above 1"
-            yield failure(SETTINGS_CONFLICT, message, (group, filtering), ["greater than 1 when using dynamic"])
     samples, groups = plan["samples_per_step"], plan["data_parallel_size"]
     batches = (samples // flags.size("micro_rollout_batch_size", "per rollout batch")).of("batches")
     if batches.number is not None and batches.number < (groups.number or 0) and era.since(OPENRLHF, "0.7.2"):
@@ -70,13 +61,17 @@ def _sampling(flags: Flags, era: Era) -> Iterator[Failure]:
         yield failure(SETTINGS_CONFLICT, message, (batches, groups), signatures, subject="rollout batches")
 
 
+def _filter_range(flags: Flags) -> Iterator[Failure]:
+    bounds = flags.get("dynamic_filtering_reward_range")
+    if "dynamic_filtering" in flags and isinstance(bounds.data, list) and len(bounds.data) == 2:
+        low, high = (as_number(bound).number for bound in bounds.data)
+        if low is not None and high is not None and low >= high:
+            message = f"the first bound of --{bounds.key} must be below the second"
+            yield failure(SETTINGS_CONFLICT, message, [bounds], ["must be less than reward_clip_range"], suggest=False)
+
+
 def _sharing(flags: Flags, era: Era, has_critic: bool) -> Iterator[Failure]:
     shares_all = "colocate_all_models" in flags
-    # Without colocation the sleep flag is switched off before it is checked.
-    if shares_all and "async_train" in flags and "vllm_enable_sleep" in flags:
-        message = f"{flags.flag('async_train')} cannot be used with {flags.flag('vllm_enable_sleep')}"
-        both = flags.get("vllm_enable_sleep"), flags.get("async_train")
-        yield failure(SETTINGS_CONFLICT, message, both, ["Async RLHF is not supported with"])
     if shares_all or "colocate_actor_ref" in flags:
         for found in _same_shape(flags, "actor", "ref"):
             weight = flags.number("init_kl_coef")

@@ -10,7 +10,7 @@ from analyzer.findings import Finding
 from analyzer.frameworks.deepspeed.framework import logged_identity
 from analyzer.frameworks.openrlhf import OPENRLHF
 from analyzer.frameworks.openrlhf.arguments import Arguments, programs
-from analyzer.frameworks.openrlhf.checks import check_ray, check_sft
+from analyzer.frameworks.openrlhf.checks import check_ray, refused_flags
 from analyzer.frameworks.openrlhf.log import (
     DUMP,
     EPISODE_BAR,
@@ -33,6 +33,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
+from analyzer.planning.validation import read_copy
 from analyzer.python.entry import EntryScript
 from analyzer.releases import Range
 from analyzer.values import Origin, Value
@@ -41,6 +42,7 @@ from analyzer.values import Origin, Value
 _LOGGED_PROGRAM = "openrlhf.program"
 # The Episode bar's length, which is planned only for a log that shows it, since it tells releases apart.
 _EPISODE_LENGTH = "episode_length"
+_STRATEGY_FILE = "openrlhf/utils/deepspeed/deepspeed.py"
 _MODULE = r"openrlhf[./]cli[./]train_(\w+)(?:\.py)?$"
 
 
@@ -59,6 +61,8 @@ def _guessed_program(launch: Launch) -> str:
 class _RlhfSetup(Setup):
     arguments: Arguments
     spelling: Spelling
+    # The program and its DeepSpeed strategy, where the project holds a copy of them.
+    validation: tuple[str, ...]
 
 
 def _spelling(setup: Setup, logged: Mapping[str, Value]) -> Spelling:
@@ -108,6 +112,7 @@ class OpenRlhf(Framework):
             layout_keys={size: spelling.key(f"actor_num_{size}") for size in sizes},
             arguments=arguments,
             spelling=spelling,
+            validation=read_copy(launch.workspace, (program.path, _STRATEGY_FILE)) if program else (),
         )
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
@@ -121,9 +126,9 @@ class OpenRlhf(Framework):
         (add_rollouts if spelling.has_rollouts else add_epochs)(flags, inputs, era)
         if spelling.has_rollouts and _EPISODE_LENGTH in inputs.logged:
             plan.quantities[_EPISODE_LENGTH] = episode_bar(flags, era)
-        if check := {"sft": check_sft, "ppo_ray": check_ray}.get(spelling.program):
-            check(flags, era)
-        plan.failures[:0] = absences
+        if spelling.program == "ppo_ray":
+            check_ray(flags, era)
+        plan.failures[:0] = [*absences, *refused_flags(flags, era, setup.validation)]
         return plan
 
     def training_bars(self, log: Log) -> Sequence[Bar]:

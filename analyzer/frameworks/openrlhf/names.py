@@ -5,6 +5,8 @@ From the `add_argument` calls in openrlhf/cli/, 0.4.6 to 0.11.2.
 
 from __future__ import annotations
 
+from functools import cache
+
 from analyzer.frameworks.openrlhf import OPENRLHF
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import require_positive
@@ -37,6 +39,11 @@ _CAPPED_SINCE = {
     "rm": "0.7.4",
     "ppo": "0",
 }
+
+
+@cache
+def _old_names() -> dict[str, str]:
+    return {new: old for old, new in load_table(TABLE).successors.items() if isinstance(new, str)}
 
 
 class Spelling:
@@ -96,6 +103,15 @@ class Flags:
     def gpus(self, role: str) -> Value:
         nodes, each = self.size(f"{role}_num_nodes", "nodes"), self.size(f"{role}_num_gpus_per_node", f"{role} GPUs")
         return nodes * each
+
+    def by_old_names(self) -> Settings:
+        """The settings, with their defaults, as if the launch had used the old names."""
+        if not self.spelling.is_dotted:
+            return self._settings
+        names = _old_names()
+        given = {names.get(key, key): value for key, value in self._settings.given.items()}
+        defaults = {names.get(key, key): default for key, default in self._settings.defaults.items()}
+        return Settings(given, self._settings.gaps).with_defaults(defaults)
 
     def flag(self, name: str) -> str:
         return f"--{self.spelling.key(name)}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from analyzer.findings import Failure, Finding, Location, locate
+from analyzer.findings import Failure, Finding, Location, listed, locate
 from analyzer.frameworks.torchtune import COMMAND
 from analyzer.launch import torchrun
 from analyzer.launch.copies import plain_layout
@@ -13,8 +13,10 @@ from analyzer.launch.model import Launch, Layout
 from analyzer.planning.configs import read_config, repeated_key_failures
 from analyzer.planning.errors import INVALID_VALUE, MISSING_SETTING, SETTINGS_CONFLICT, lacking_setting
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
+from analyzer.settings.documents import entries
 from analyzer.settings.flags import is_flag
 from analyzer.settings.hydra.dotlist import read_dot_list
+from analyzer.settings.hydra.store import ConfigSettings
 from analyzer.settings.store import Settings
 from analyzer.settings.typos import near_misses
 from analyzer.shell.model import Word
@@ -22,6 +24,14 @@ from analyzer.source import HOLE
 from analyzer.values import Origin, Value
 
 STEP_KEYS = ("batch_size", "gradient_accumulation_steps", "epochs", "max_steps_per_epoch")
+# Every fine-tuning recipe reads these as `cfg.KEY`.
+_REQUIRED_KEYS = (
+    *STEP_KEYS,
+    *("model", "tokenizer", "dataset", "checkpointer", "optimizer", "loss", "metric_logger"),
+    *("device", "dtype", "seed", "shuffle", "output_dir", "resume_from_checkpoint"),
+)
+# A config that lacks more is taken for an excerpt.
+_MOST_MISSING = 3
 # The fine-tuning recipes, which all count alike. Each name ends in `_single_device` or `_distributed`.
 _METHODS = (
     "full_finetune",
@@ -96,6 +106,7 @@ def read_settings(launch: Launch) -> tuple[Launch, Settings]:
     path = launch.recipe.value(key="config") if launch.recipe else Value.unknown("the config")
     if at is not None:
         path = words[at + 1].value(key="config")
+        flag_span = words[at].span.through(words[at + 1].span)
         del words[at : at + 2]
         if path.known and not str(path).endswith((".yaml", ".yml")):
             # The name of a config that comes with torchtune, which is at hand only in a checkout.
@@ -110,7 +121,18 @@ def read_settings(launch: Launch) -> tuple[Launch, Settings]:
     launch = launch.failing(*config.failures, *repeated_key_failures(config.document, "OmegaConf"))
     if is_stock(recipe_name(launch)) and not launch.command.defects:
         launch = launch.failing(*_refusals(launch, words, at is not None)).noting(*_unread(overrides, settings))
+        if at is not None and not settings.gaps and all(word.known for word in words):
+            launch = launch.failing(*_missing_keys(path.but(spans=(flag_span,)), settings))
     return launch, settings
+
+
+def _missing_keys(path: Value, settings: ConfigSettings) -> Iterator[Failure]:
+    present = {key.partition(".")[0] for key in (*settings.given, *entries(settings.tree))}
+    missing = [key for key in _REQUIRED_KEYS if key not in present]
+    if 0 < len(missing) <= _MOST_MISSING:
+        message = f"the config lacks {listed(missing)}, which the recipe reads and has no default for"
+        finding = MISSING_SETTING.finding(message, locate(path), subject=" ".join(missing))
+        yield Failure(finding, tuple(f"Missing key {key}" for key in missing))
 
 
 def _refusals(launch: Launch, words: Sequence[Word], has_config: bool) -> Iterator[Failure]:

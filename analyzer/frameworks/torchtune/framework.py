@@ -26,6 +26,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.splits import sliced
+from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import ROWS_ARE_PACKED, SURPRISING_COUNT, warmup_outlasts_run
 from analyzer.python.entry import EntryScript
 from analyzer.releases import release
@@ -110,6 +111,8 @@ class Torchtune(Framework):
         if "lr_scheduler.num_warmup_steps" in settings:
             plan.add("warmup_steps", settings.number("lr_scheduler.num_warmup_steps", "steps"))
         self._check_optimizer(plan, recipe, era)
+        if not recipe or is_stock(recipe):
+            plan.failures += refusals("torchtune", "torchtune", settings, era, scope=recipe)
         return plan
 
     def _data_parallel_size(self, plan: Plan, recipe: str, era: Era) -> Value:

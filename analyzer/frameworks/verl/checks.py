@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from analyzer.findings import Absence, Failure, listed, locate_all
 from analyzer.frameworks.verl import names
 from analyzer.frameworks.verl.batch import FSDP, MEGATRON, Learner, Step
-from analyzer.frameworks.verl.names import ACTOR, CRITIC, MODEL, REFERENCE, ROLLOUT
+from analyzer.frameworks.verl.names import ACTOR, CRITIC, MODEL, REFERENCE, ROLLOUT, VERL
 from analyzer.planning.errors import (
     BATCH_NOT_DIVISIBLE,
     INVALID_VALUE,
@@ -20,8 +20,10 @@ from analyzer.planning.errors import (
     failure,
     require_divisible,
 )
+from analyzer.planning.validation import refusals
 from analyzer.values import Value
 
+_RESUME_PATH = "trainer.resume_from_path"
 _LOSS_MODES = ("token-mean", "seq-mean-token-sum", "seq-mean-token-mean", "seq-mean-token-sum-norm")
 # The settings that make each model need a micro batch size.
 _REASONS = {
@@ -40,7 +42,18 @@ def validate(step: Step) -> None:
     for role in step.learners:
         if role.is_dynamic is False:
             _check_mini_batch(step, role)
-    step.plan.failures += (*_padding(step), *_options(step))
+    step.plan.failures += (*_padding(step), *_options(step), *_refused_settings(step))
+
+
+def _refused_settings(step: Step) -> Iterator[Failure]:
+    settings = step.settings
+    scope = "v1" if names.FILTER_GROUPS in settings and step.is_v1 else ""
+    yield from refusals(VERL, VERL, settings, step.era, scope=scope)
+    path = settings.text(_RESUME_PATH) if _RESUME_PATH in settings else None
+    if path and "global_step_" not in path and settings.text("trainer.resume_mode") == "resume_path":
+        message = f"{_RESUME_PATH} must name a checkpoint's own folder, global_step_N"
+        signatures = ("resume ckpt must specify the global_steps",)
+        yield failure(INVALID_VALUE, message, (settings.get(_RESUME_PATH),), signatures, suggest=False)
 
 
 def divides(

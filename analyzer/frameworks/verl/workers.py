@@ -45,6 +45,7 @@ def check_start(step: Step) -> None:
     for role in step.learners:
         _check_share(step, role)
     _check_rollout_size(step)
+    step.plan.failures += _rollout_experts(step)
     step.plan.failures += _rollout_options(step)
 
 
@@ -100,6 +101,22 @@ def _check_rollout_size(step: Step) -> None:
     require_divisible(
         plan, step.world, engine, signatures, subject="rollout", certain=step.backend == FSDP or step.since("0.4")
     )
+
+
+def _rollout_experts(step: Step) -> Iterator[Failure]:
+    """`RolloutConfig` in workers/config/rollout.py, from 0.6. Older releases lack the key."""
+    settings, key = step.settings, f"{ROLLOUT}.expert_parallel_size"
+    if key not in settings or ((experts := settings.number(key, "expert-parallel GPUs")).number or 1) <= 1:
+        return
+    tensor = settings.number(names.ROLLOUT_PARALLEL, "tensor-parallel")
+    if settings.text(f"{ROLLOUT}.name") != "trtllm":
+        found, wanted = experts, tensor * settings.number(f"{ROLLOUT}.data_parallel_size", "data-parallel")
+    else:
+        found, wanted = experts * settings.number(f"{ROLLOUT}.moe_tensor_parallel_size", "expert tensor"), tensor
+    if found.known and wanted.known and found.number != wanted.number and step.since("0.6"):
+        message = f"the rollout's experts take {found} GPUs, and must take an engine's {spelt_out(wanted.of('GPUs'))}"
+        signatures = ("expert_parallel_size must be equal to", "expert_parallel_size must equal")
+        yield failure(SETTINGS_CONFLICT, message, (found, wanted), signatures, subject=key)
 
 
 def _sequence_length(step: Step) -> Value:
