@@ -11,8 +11,15 @@ from analyzer.frameworks.own_loop import log
 from analyzer.frameworks.own_loop.schedules import schedule_warnings
 from analyzer.frameworks.own_loop.setup import LoopSetup, settings_in, sums_for, sums_of
 from analyzer.frameworks.own_loop.steps import BATCHES_PER_EPOCH, plan_loop
-from analyzer.frameworks.own_loop.warnings import gradients_cleared, limit_out_of_reach, never_steps, rows_not_divided
+from analyzer.frameworks.own_loop.warnings import (
+    gradients_cleared,
+    idle_accumulation,
+    limit_out_of_reach,
+    never_steps,
+    rows_not_divided,
+)
 from analyzer.launch.model import Launch
+from analyzer.logs.model import LogPattern, Stage
 from analyzer.planning.eras import Era
 from analyzer.planning.framework import Framework, Match, Reading
 from analyzer.planning.log_notes import LogNotes
@@ -37,6 +44,11 @@ def has_deepspeed_file(launch: Launch, program: Program | None) -> bool:
     return DEEPSPEED.recognise(launch, program) is not Match.NO
 
 
+def _ending(training: Training) -> list[LogPattern]:
+    words = training.last_words
+    return [LogPattern(f"own-loop.end.{words.regex}", words.needle, words.regex, Stage.FINISH)] if words else []
+
+
 def _only_key(value: Value | None) -> str:
     """The setting that a factor of the batch is, if it is one as it stands."""
     return value.key if value is not None and value.integer is not None else ""
@@ -57,7 +69,7 @@ class OwnLoop(Framework):
             own.title = f"own training loop on {training.library.value}"
             bar = log.main_bar(training)
             vars(own).update(
-                log_patterns=log.patterns(training),
+                log_patterns=(*log.patterns(training), *_ending(training)),
                 bar_label=None if bar is None else log.label_pattern(bar),
                 bar_spans_run=bar is None or bar.counter.clock in log.RUN_WIDE,
             )
@@ -128,6 +140,7 @@ class OwnLoop(Framework):
         training = sums.training
         yield from never_steps(reading.plan, training)
         yield from gradients_cleared(reading.plan, training)
+        yield from idle_accumulation(sums)
         yield from rows_not_divided(reading.plan, training)
         yield from schedule_warnings(sums)
         yield from limit_out_of_reach(reading.plan, sums)

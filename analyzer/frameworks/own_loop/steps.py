@@ -60,6 +60,8 @@ def _add_batch(plan: Plan, sums: Sums, visible_gpus: Value) -> None:
     sums.fix(training.batch_size, size)
     if training.batches_per_iteration is None:
         sums.fix(training.shape.period, accumulation)
+    # A sum leaves out a 1 that nobody wrote, but the batch size is never beside the point.
+    size = size.but(origin=Origin.DECLARED) if size.data == 1 and not size.operands else size
     plan.add("prompts_per_step", plan.add("samples_per_step", groups * size * accumulation, show=True))
     plan.add("updates_per_step", Value(1, Origin.DEFAULT))
 

@@ -8,7 +8,7 @@ from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.frameworks.own_loop.steps import BATCHES_PER_EPOCH
 from analyzer.frameworks.own_loop.sums import Sums
 from analyzer.planning.plan import Plan
-from analyzer.planning.warnings import RUN_ENDS_SHORT
+from analyzer.planning.warnings import RUN_ENDS_SHORT, SETTING_HAS_NO_EFFECT
 from analyzer.python.training.counting import Clock
 from analyzer.python.training.record import Training
 from analyzer.values import counted
@@ -97,7 +97,7 @@ def rows_not_divided(plan: Plan, training: Training) -> Iterator[Finding]:
     help = ["pass sampler=DistributedSampler(dataset), and call its set_epoch() before each epoch"]
     if shared.is_same_order:
         distinct = plan["samples_per_step"] / groups
-        effect = f": a step has {distinct} different samples, not {plan['samples_per_step']}" if distinct.known else ""
+        effect = f": the effective batch size is {distinct}, not {plan['samples_per_step']}" if distinct.known else ""
         yield ROWS_NOT_DIVIDED.finding(f"all {groups} GPUs train on the same batches{effect}", locations, help)
     elif not any(limit.clock in (Clock.UPDATES, Clock.ITERATIONS) for limit in training.shape.limits):
         message = f"each of the {groups} GPUs reads all the rows, so an epoch goes over the data {groups} times"
@@ -117,3 +117,17 @@ def limit_out_of_reach(plan: Plan, sums: Sums) -> Iterator[Finding]:
                 [*locate(limit, "is never reached"), Location(sums.training.span)],
                 ["work the epochs out from each process's share of the batches, and the gradient accumulation"],
             )
+
+
+def idle_accumulation(sums: Sums) -> Iterator[Finding]:
+    training = sums.training
+    if training.idle_accumulation is None or training.batches_per_iteration is not None:
+        return
+    given = sums(training.idle_accumulation)
+    if (given.integer or 0) > 1 and sums(training.shape.period).data == 1:
+        yield SETTING_HAS_NO_EFFECT.finding(
+            f"the Accelerator is set to a gradient accumulation of {given}, but the optimizer steps on every batch",
+            [*locate(given), Location(training.span, "is outside accumulate()")],
+            ["put the backward pass and the step inside `with accelerator.accumulate(model):`"],
+            subject="accumulation",
+        )

@@ -10,7 +10,7 @@ from analyzer.python.libraries.formatting import format_percent
 from analyzer.python.runtime import containers
 from analyzer.python.runtime.events import Event
 from analyzer.python.runtime.objects import is_none, scalar, text_of
-from analyzer.python.terms import constant
+from analyzer.python.terms import Role, constant, symbols
 from analyzer.python.training.counting import Clock
 from analyzer.python.training.models import bars
 from analyzer.python.training.nest import Nest, is_within
@@ -23,6 +23,7 @@ from analyzer.values import Value
 _PRINTS = ("print", "info", "warning", "write", "log", "print0")
 _SAVES = ("save", "save_state", "save_pretrained", "save_checkpoint", "save_model", "save_file")
 _BEFORE_TOTAL = re.compile(r"\s*(/|of)\s*")
+_ENDING = re.compile(r"(?i)training|finish|complete|done")
 _SHORTEST_NEEDLE = 4
 _MOST_MESSAGES = 6
 _MOST_GAPS = 3
@@ -137,6 +138,21 @@ class Outputs:
                 if regex.count(_ANYTHING) <= _MOST_GAPS:
                     found.setdefault(regex, message._replace(regex=regex))
         return tuple(found.values())[:_MOST_MESSAGES]
+
+    def last_words(self, events: Sequence[Event]) -> Message | None:
+        end = next(index for index, event in enumerate(events) if event is self._nest.events[-1])
+        earlier = [_fixed_text(text) for event in events[: end + 1] if (text := self._printed(event)) is not None]
+        for event in events[end + 1 :]:
+            is_handler = any(one.role is Role.EXCEPTION for condition in event.conditions for one in symbols(condition))
+            text = None if is_handler or event.loops else self._printed(event)
+            words = max(re.split(r"[\0\t\r\n]", _fixed_text(text)), key=len).strip() if text is not None else ""
+            if (
+                _ENDING.search(words)
+                and len(words) >= 2 * _SHORTEST_NEEDLE
+                and not any(words in one for one in earlier)
+            ):
+                return Message(re.escape(words), words, ())
+        return None
 
     def bars(self, events: Sequence[Event]) -> Iterator[ProgressBar]:
         labels: dict[bars.ProgressBar, list[Message]] = {}

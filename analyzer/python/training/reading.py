@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from analyzer.python.evaluation import after_the_end
 from analyzer.python.interpreter.machine import Machine
-from analyzer.python.runtime.events import Event
+from analyzer.python.runtime.events import Event, GivenUp
 from analyzer.python.runtime.objects import is_none, scalar
 from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas
 from analyzer.python.training.counting import Shape
@@ -25,7 +25,7 @@ from analyzer.python.training.rows import Resolver
 from analyzer.python.training.schedules import find_schedules
 from analyzer.python.training.shapes import fit_shape
 from analyzer.python.training.shared_rows import shared_rows
-from analyzer.python.training.updates import is_prepared, method_call, with_plain_updates
+from analyzer.python.training.updates import accelerator_of, is_prepared, method_call, with_plain_updates
 from analyzer.source import Span
 from analyzer.values import Value
 
@@ -145,9 +145,11 @@ def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest
         checkpoints=tuple(outputs.checkpoints(fitted.shape.period)),
         schedules=tuple(schedules),
         messages=outputs.messages(events),
+        last_words=outputs.last_words(events),
         bars=tuple(outputs.bars(events)),
         shared_rows=shared_rows(m, events, nest, feed.loader),
         deepspeed=sizes,
+        idle_accumulation=_idle_accumulation(before, events, resolver),
         clears_each_batch=_clears_each_batch(nest, rehearsal) if start.library in _PLAIN_OPTIMIZERS else None,
     )
 
@@ -176,9 +178,17 @@ def _clears_each_batch(nest: Nest, rehearsal: Rehearsal) -> Span | None:
     return None
 
 
+def _idle_accumulation(before: Sequence[Event], events: Sequence[Event], resolver: Resolver) -> Value | None:
+    accelerator = accelerator_of(before)
+    may_accumulate = any(isinstance(event.what, Accumulating | GivenUp) for event in events)
+    if accelerator is None or accelerator.uses_deepspeed or may_accumulate:
+        return None
+    return resolver.resolve(accelerator.accumulation)
+
+
 def _under_accelerate(before: Sequence[Event], nest: Nest, feed: Feed, shape: Shape) -> Shape:
     """Where the loop leaves open whether the Accelerator's accumulation holds, the sums are unknown."""
-    accelerator = next((event.what.accelerator for event in before if isinstance(event.what, Prepared)), None)
+    accelerator = accelerator_of(before)
     if accelerator is None or accelerator.accumulation.data == 1:
         return shape
     if not any(isinstance(event.what, Accumulating) for event in nest.events):

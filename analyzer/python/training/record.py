@@ -115,8 +115,12 @@ class Training:
     checkpoints: tuple[Interval, ...] = ()
     schedules: tuple[Schedule, ...] = ()
     messages: tuple[Message, ...] = ()
+    # The first line that it prints once the loop is over.
+    last_words: Message | None = None
     bars: tuple[ProgressBar, ...] = ()
     shared_rows: SharedRows | None = None
     # Where every iteration clears the gradients, although only some update the weights.
     clears_each_batch: Span | None = None
+    # The accumulation that an Accelerator is given, where the loop never enters `accumulate()`.
+    idle_accumulation: Value | None = None
     deepspeed: DeepSpeedSizes | None = None

@@ -5,6 +5,7 @@ A loop may say when to step or to stop in many ways. What it then does with smal
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from analyzer.values import Value
 
 # What `evaluate` gives for a value that is not known.
 UNKNOWN: Any = object()
+_OPERATIONS = OPERATIONS | {"math.cos": math.cos}
 # Numbers that stand in for values, by `key_of`. A pair of an id and a position stands in for that one operand.
 Numbers = dict[Hashable, Any]
 
@@ -29,7 +31,7 @@ def evaluate(value: Value, numbers: Mapping[Hashable, Any]) -> Any:
     if (key := key_of(value)) in numbers:
         return numbers[key]
     operation = value.operation
-    if operation not in OPERATIONS or not value.operands:
+    if operation not in _OPERATIONS or not value.operands:
         if isinstance(value, Symbol) and value.role is Role.EXCEPTION:
             return False
         return value.data if value.known else UNKNOWN
@@ -49,7 +51,7 @@ def evaluate(value: Value, numbers: Mapping[Hashable, Any]) -> Any:
         decisive = (one for one in operands if one is not UNKNOWN and bool(one) == (operation == "or"))
         return next(decisive, UNKNOWN) if operation in ("and", "or") else UNKNOWN
     try:
-        return OPERATIONS[operation](*operands)
+        return _OPERATIONS[operation](*operands)
     except (ArithmeticError, TypeError, ValueError, TooLarge):
         return UNKNOWN
 

@@ -10,14 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.runtime.events import Event
-from analyzer.python.runtime.objects import Call, Unknown, is_none
-from analyzer.python.terms import apply, constant
+from analyzer.python.runtime.objects import Call, Thing, Unknown, is_none, scalar
+from analyzer.python.terms import Role, Symbol, apply, constant, symbols
 from analyzer.python.training.counting import Clock
-from analyzer.python.training.models.accelerate import Prepared
 from analyzer.python.training.nest import Nest
 from analyzer.python.training.record import Decay, Schedule
-from analyzer.python.training.rehearsal import Rehearsal, holds
-from analyzer.python.training.updates import is_prepared, method_call, syncs_before
+from analyzer.python.training.rehearsal import Rehearsal, evaluate, holds, key_of
+from analyzer.python.training.updates import accelerator_of, is_prepared, method_call, syncs_before
 from analyzer.source import Span
 from analyzer.values import Value
 
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 
 _BY_NAME = {"linear": Decay.LINEAR, "polynomial": Decay.LINEAR, "cosine": Decay.COSINE}
 _NO_WARMUP = constant(0)
+_MOST_TRIED = 12
+_LONG = 10**8
 
 
 class _Sized(NamedTuple):
@@ -37,7 +38,35 @@ class _Sized(NamedTuple):
     keyword: str
 
 
-def _sized(name: str, call: Call) -> _Sized | None:
+def _fixed_parts(rate: Value, step: Symbol) -> Iterator[Value]:
+    """The parts of a term that do not depend on the step, and theirs."""
+    for operand in rate.operands:
+        if step not in symbols(operand) and (operand.key or operand.operands or not operand.known):
+            yield operand
+        yield from _fixed_parts(operand, step)
+
+
+def _of_function(m: Machine, function: Thing) -> _Sized | None:
+    """A LambdaLR has a length if its rate falls to 0 at a number that can be made any other."""
+    step, rates = Symbol(Role.MODELLED, function), [Value.unknown()]
+    m.succeeds("Exception", lambda: rates.append(scalar(m.call(function, Call((step,))))))
+    for length in list(_fixed_parts(rates[-1], step))[:_MOST_TRIED]:
+        before, at_end, after, later = (
+            evaluate(rates[-1], {key_of(length): _LONG, key_of(step): round(share * _LONG)})
+            for share in (0.7, 1, 1.5, 2)
+        )
+        if not all(isinstance(one, int | float) for one in (before, at_end, after, later)):
+            continue
+        if abs(at_end) < 1e-6 < before and (after == later == 0 or later > after > before):
+            return _Sized(Decay.COSINE if later else Decay.LINEAR, length, _NO_WARMUP, 1, "lr_lambda")
+    return None
+
+
+def _sized(m: Machine, name: str, call: Call) -> _Sized | None:
+    if name == "LambdaLR":
+        return _of_function(m, call.get(1, "lr_lambda"))
+    if name == "LinearLR" and call.value(2, "end_factor").data == 0:
+        return _Sized(Decay.LINEAR, call.value(3, "total_iters"), _NO_WARMUP, 3, "total_iters")
     if name == "CosineAnnealingLR":
         return _Sized(Decay.COSINE, call.value(1, "T_max"), _NO_WARMUP, 1, "T_max")
     if name == "PolynomialLR":
@@ -86,12 +115,12 @@ def _clock(nest: Nest, rehearsal: Rehearsal, event: Event, conditions: Sequence[
 
 def find_schedules(m: Machine, events: Sequence[Event], nest: Nest, rehearsal: Rehearsal) -> Iterator[Schedule]:
     steps = [(event, called) for event in nest.events if (called := method_call(event, "step"))]
-    accelerator = next((event.what.accelerator for event in events if isinstance(event.what, Prepared)), None)
+    accelerator = accelerator_of(events)
     for event, called in steps:
         made = called.callee.owner
         if not isinstance(made, Unknown) or made.made_with is None or made.span is None or called.call.things:
             continue
-        sized = _sized(made.last_name.removesuffix("()"), made.made_with) if made.is_library else None
+        sized = _sized(m, made.last_name.removesuffix("()"), made.made_with) if made.is_library else None
         # One that is made anew in the loop restarts, and one that is stepped in several places is hard to count.
         is_remade = any(isinstance(one.what, type(called)) and one.what.result is made for one in nest.events)
         if sized is None or is_remade or sum(other.callee is called.callee for _, other in steps) > 1:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _SHARDS = re.compile(r"rank\w*(\(\))?\s*::|\.shard\(|split_\w*by_node|rank\w*\s*\*|\*\s*\w*rank|\[\w*rank\w*\]")
 _OWN_SAMPLING = re.compile(r"(?i)rank|shard|random|world_size")
+_RANDOM = re.compile(r"\.rand(n|int)?\(|\.random\.|\.random_\(|\.(normal|uniform)")
 _MOST_PARTS = 500
 
 
@@ -64,4 +65,8 @@ def shared_rows(m: Machine, events: Sequence[Event], nest: Nest, loader: Loader 
     calls = filter(None, (method_call(event, "manual_seed", "seed_everything", "set_seed") for event in events))
     seeds = [called.call.value(0, "seed") for called in calls]
     has_one_seed = bool(seeds) and all(seed.known and not seed.operands and seed.spans for seed in seeds)
+    # Rows that each process draws for itself are its own.
+    makers = (one.name for one in origins(loader.dataset, _MOST_PARTS) if isinstance(one, Unknown))
+    if not has_one_seed and any(map(_RANDOM.search, makers)):
+        return None
     return SharedRows(loader.span, not loader.shuffles.data or has_one_seed)

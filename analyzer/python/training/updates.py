@@ -11,7 +11,7 @@ from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.merging import options
 from analyzer.python.runtime.objects import Thing, Unknown, scalar
 from analyzer.python.terms import TRUE, symbols
-from analyzer.python.training.models.accelerate import Accumulating, Prepared
+from analyzer.python.training.models.accelerate import Accelerator, Accumulating, Prepared
 from analyzer.python.training.models.optimizers import Backward, Stepped
 from analyzer.python.training.nest import is_within
 from analyzer.values import Value
@@ -28,6 +28,10 @@ def variants(thing: Thing) -> Iterator[Thing]:
                 yield from variants(alternative)
         else:
             yield option
+
+
+def accelerator_of(events: Sequence[Event]) -> Accelerator | None:
+    return next((event.what.accelerator for event in events if isinstance(event.what, Prepared)), None)
 
 
 def is_prepared(events: Sequence[Event], thing: Thing) -> bool:

@@ -71,3 +71,11 @@ def test_a_total_that_the_script_gets_wrong_is_not_the_runs_length(loop):
     body = source('print(f"step {step}/{args.epochs * len(loader)}")')
     report = loop(body, "--accum 5", log="step 75/375\n")
     assert (report.run["verdict"], report.plan("total_steps"), report.run["outcome"]) == ("consistent", 75, "finished")
+
+
+def test_the_line_after_the_loop_ends_the_run(loop):
+    body = source() + 'print(f"Training took {model.seconds} s")\n'
+    assert [loop(body, log=log).run["outcome"] for log in ("Training took 5 s\n", "hello\n")] == [
+        "finished",
+        "incomplete",
+    ]

@@ -15,6 +15,7 @@ for epoch in range(args.epochs):
 {indent}schedule.step()
 """
 LINEAR = "transformers.get_linear_schedule_with_warmup(optimizer, 0, {})"
+LAMBDA = "torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: {})"
 EACH_UPDATE, EACH_BATCH, EACH_EPOCH = " " * 12, " " * 8, " " * 4
 
 
@@ -27,6 +28,9 @@ EACH_UPDATE, EACH_BATCH, EACH_EPOCH = " " * 12, " " * 8, " " * 4
         (LINEAR.format("40"), EACH_UPDATE, None),
         ("torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, args.epochs)", EACH_EPOCH, None),
         ("torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, args.epochs)", EACH_UPDATE, "at step 3 of 75"),
+        (LAMBDA.format("max(0.0, (updates - t) / max(1, updates - 5))"), EACH_BATCH, "step 15 of 75, and stays"),
+        (LAMBDA.format("(1 + math.cos(math.pi * t / updates)) / 2"), EACH_BATCH, "step 15 of 75, and then rises"),
+        (LAMBDA.format("min(1, t / updates)"), EACH_BATCH, None),
         ("torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, updates)", EACH_BATCH, "raises an error"),
     ],
 )
@@ -68,6 +72,11 @@ def test_accelerate_repeats_a_prepared_schedulers_step(loop, options, rules):
     assert loop(PREPARED.format(options=options), processes=2).rules("warning") == rules
 
 
+def test_an_accumulation_that_the_loop_never_enters(loop):
+    report = loop(PREPARED.format(options="gradient_accumulation_steps=args.accum"), "--accum 4")
+    assert (report.rules("warning"), report.plan("samples_per_step")) == (["setting-has-no-effect"], 8)
+
+
 def test_epochs_that_are_worked_out_before_the_loader_is_divided(loop):
     # 4 epochs of 125 batches would do, but each process has only 63.
     report = loop(PREPARED.format(options=""), "--steps 500", processes=2)
@@ -89,8 +98,9 @@ for epoch in range(args.epochs):
 @pytest.mark.parametrize(
     ("before", "says"),
     [
-        ("torch.manual_seed(0)", "a step has 8 different samples, not 16"),
+        ("torch.manual_seed(0)", "the effective batch size is 8, not 16"),
         ("torch.manual_seed(torch.distributed.get_rank())", "an epoch goes over the data 2 times"),
+        ("data = TensorDataset(torch.randn(100, 4))", None),
         ("rank = torch.distributed.get_rank()\ndata = data[rank::2]", None),
         ("data = torch.load(f'part{torch.distributed.get_rank()}.pt')", None),
         ("data = torch.load('part%d.pt' % torch.distributed.get_rank())", None),

@@ -61,7 +61,10 @@ def own_layout(m: Machine, processes: Value, nodes: Value = ONE_NODE) -> Layout:
 def _init_process_group(m: Machine, call: Call) -> Thing:
     size = call.value(3, "world_size")
     is_given = not is_none(size) and size.data != -1
-    if is_given and not m.invocation.layout.distributed and (not size.known or size.data != m.layout.world_size.data):
+    # A script may serve for Slurm too, in a branch that a launch with no such variables does not take.
+    is_elsewhere = bool(m.conditions) and any(need.startswith("$SLURM") for need in size.needs)
+    is_other = not size.known or size.data != m.layout.world_size.data
+    if is_given and is_other and not is_elsewhere and not m.invocation.layout.distributed:
         # The group may reach over nodes on which the same command is started by hand.
         start_processes(m, m.layout._replace(world_size=size, nodes=Value.unknown(), distributed=True))
     join(m)
