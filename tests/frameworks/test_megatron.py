@@ -240,6 +240,7 @@ WHOLE = f"{RUN} {MODEL} --seq-length 2048"
         (f"{WHOLE} --lr 1e-5 --min-lr 1e-4", "settings-conflict"),
         (f"{WHOLE} --recompute-granularity full", "missing-setting"),
         (f"{WHOLE} --overlap-grad-reduce --overlap-param-gather", "settings-conflict"),
+        (f"{WHOLE} --pipeline-model-parallel-size 4 --decoder-last-pipeline-num-layers 4", "batch-not-divisible"),
         (f"{WHOLE} --hidden-size 1000", "batch-not-divisible"),
         (f"{WHOLE} --num-experts 6 --expert-model-parallel-size 4", "batch-not-divisible"),
         (f"{WHOLE} --group-query-attention --num-query-groups 6", "batch-not-divisible"),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 from analyzer.findings import Failure, Finding
 from analyzer.frameworks.megatron import CORE, arguments, checks, model, steps
@@ -20,7 +19,7 @@ from analyzer.frameworks.megatron.log import (
 from analyzer.frameworks.megatron.parsing import check_flags
 from analyzer.frameworks.megatron.warnings import megatron_warnings
 from analyzer.launch.model import Launch, Layout
-from analyzer.logs.model import Crash, Log, LogPattern
+from analyzer.logs.model import Crash, Log
 from analyzer.planning.eras import Era, Fork
 from analyzer.planning.flag_values import hidden_flags
 from analyzer.planning.framework import Framework, Match, Reading
@@ -64,7 +63,7 @@ class MegatronSetup(Setup):
 
 class Megatron(Framework):
     dashed_flags = True
-    log_patterns: ClassVar[tuple[LogPattern, ...]] = PATTERNS
+    log_patterns = PATTERNS
 
     def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
         if not arguments.trains(launch, arguments.read_arguments(launch), arguments.is_stock_program(launch)):

@@ -19,6 +19,7 @@ _UNEVEN_STAGES = (
     "hybrid_layer_pattern hybrid_override_pattern num_layer_list noop_layers pipeline_model_parallel_blocks"
 )
 _EXTRA_LAYERS = ("account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split")
+_END_STAGES = ("decoder_first_pipeline_num_layers", "decoder_last_pipeline_num_layers")
 _LAYERS_PER_STAGE = "num_layers_per_virtual_pipeline_stage"
 _UNITS = {
     "hidden_size": "hidden units",
@@ -33,6 +34,7 @@ _UNITS = {
 def check_splits(plan: Plan, era: Era) -> None:
     """The layers over the pipeline stages, and the attention over the tensor-parallel ranks."""
     _check_layers(plan)
+    _check_middle_layers(plan)
     settings, tensor = plan.settings, plan[TENSOR]
     ranks = tensor.of("tensor-parallel ranks")
     if "num_attention_heads" in settings and tensor.data != 1:
@@ -62,6 +64,20 @@ def _check_layers(plan: Plan) -> None:
         share = (layers / stages).of("layers per pipeline stage")
         virtual = settings.number(_LAYERS_PER_STAGE, "layers per virtual stage")
         require_divisible(plan, share, virtual, ["layers per virtual pipeline stage"], subject="virtual stages")
+
+
+def _check_middle_layers(plan: Plan) -> None:
+    """The stages between a first and a last one of given sizes share the other layers evenly."""
+    settings = plan.settings
+    ends = [settings.number(key, "layers") for key in _END_STAGES if key in settings]
+    if not ends or "num_layers" not in settings or settings.gaps:
+        return
+    layers, stages = settings.number("num_layers", "layers"), plan[PIPELINE].of("pipeline stages") - len(ends)
+    for end in ends:
+        layers -= end
+    if (stages.number or 0) > 0:
+        signatures = ["number of layers at middle stage"]
+        require_divisible(plan, layers.of("other layers"), stages.of("other stages"), signatures, subject="layers")
 
 
 def check_shapes(plan: Plan) -> None:

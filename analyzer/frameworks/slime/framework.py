@@ -138,7 +138,8 @@ def _add_megatron(plan: Plan) -> None:
     steps.add_groups(plan, era)
     model.check_splits(plan, era)
     model.check_shapes(plan)
-    forced = {"use_distributed_optimizer": True, "bf16": "fp16" not in plan.settings, "seq_length": 4096}
+    forced: dict[str, int] = {"use_distributed_optimizer": True, "bf16": "fp16" not in plan.settings}
+    forced |= dict.fromkeys(("seq_length", "max_position_embeddings"), 4096)
     if "release_train" in plan.settings:
         forced["save_interval"] = 1
     settings = plan.settings.changed({key: Value(data, Origin.DEFAULT) for key, data in forced.items()})
