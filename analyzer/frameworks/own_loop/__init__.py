@@ -12,5 +12,7 @@ DECLARATIONS = (
         packages=tuple(Package(name, "1.6", "2.6", usual="2.1") for name in ("lightning", "pytorch-lightning")),
     ),
     Declaration("deepspeed", "DeepSpeed", "own_loop.deepspeed:UnderDeepSpeed", hints="deepspeed"),
-    Declaration("own-loop", "own training loop", "own_loop.framework:OwnLoop", hints=".py torch accelerate deepspeed"),
+    Declaration(
+        "own-loop", "custom training loop", "own_loop.framework:OwnLoop", hints=".py torch accelerate deepspeed"
+    ),
 )

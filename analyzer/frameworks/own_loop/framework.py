@@ -64,9 +64,9 @@ class OwnLoop(Framework):
         own = type(self)(self.declaration)
         own.training = training
         if training.obstacle:
-            own.name, own.title = "", f"own training loop, not followed: {training.obstacle}"
+            own.name, own.title = "", f"custom training loop, not followed: {training.obstacle}"
         elif training.library is not Library.LIGHTNING:
-            own.title = f"own training loop on {training.library.value}"
+            own.title = f"custom training loop on {training.library.value}"
             bar = log.main_bar(training)
             vars(own).update(
                 log_patterns=(*log.patterns(training), *_ending(training)),
@@ -116,24 +116,9 @@ class OwnLoop(Framework):
         log.observe_loop(notes, sums_for(LoopSetup.of(setup)))
 
     def compare(self, plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
-        for name in (name for name, label in plan.labels.items() if label == _EPOCHS):
-            planned, logged = plan[name], observed[name]
-            if planned.known and planned.data == logged.data:
-                # The number of epochs says nothing of the batch.
-                yield Comparison(name, planned, logged, True, _EPOCHS, decisive=False)
-        for total in log.totals(self.training) if self.training else ():
-            for name in ("total_steps", "steps_per_epoch", BATCHES_PER_EPOCH):
-                shown, logged = plan[total.name], observed[name]
-                is_other = shown.known and plan[name].known and shown.number != plan[name].number
-                if is_other and logged is observed[total.name]:
-                    # The loop shows a total that it never reaches, and that one is compared under its own name.
-                    yield Comparison(name, plan[name], logged, False, plan.label(name), decisive=False)
-        # Where training and evaluation draw the same bar, only one that fits is known to be training's.
-        for bar in self.training.bars if self.training else ():
-            planned = plan[BATCHES_PER_EPOCH]
-            if bar.has_twin and bar.counter.clock is Clock.ITERATIONS_IN_EPOCH and planned.integer:
-                for one in [one for one in log.drawn(observed.log, bar) if one.total == planned.integer][-1:]:
-                    yield Comparison(BATCHES_PER_EPOCH, planned, one.value(planned.integer), True, "batches per epoch")
+        if self.training:
+            yield from _hints(self.training, plan, observed)
+            yield from _twin_bars(self.training, plan, observed)
 
     def warnings(self, reading: Reading) -> Iterator[Finding]:
         sums = sums_of(reading.inputs)
@@ -144,3 +129,25 @@ class OwnLoop(Framework):
         yield from rows_not_divided(reading.plan, training)
         yield from schedule_warnings(sums)
         yield from limit_out_of_reach(reading.plan, sums)
+
+
+def _hints(training: Training, plan: Plan, observed: Observed) -> Iterator[Comparison]:
+    """The shown totals that make no verdict."""
+    for total in log.totals(training):
+        shown, logged = plan[total.name], observed[total.name]
+        if total.counter.clock is Clock.EPOCHS and shown.known and shown.data == logged.data:
+            # The number of epochs says nothing of the batch.
+            yield Comparison(total.name, shown, logged, True, _EPOCHS, decisive=False)
+        for name in ("total_steps", "steps_per_epoch", BATCHES_PER_EPOCH):
+            if observed[name] is logged and shown.known and plan[name].number not in (None, shown.number):
+                # The loop shows a total that it never reaches, and that one is compared under its own name.
+                yield Comparison(name, plan[name], logged, False, plan.label(name), decisive=False)
+
+
+def _twin_bars(training: Training, plan: Plan, observed: Observed) -> Iterator[Comparison]:
+    """Where training and evaluation draw the same bar, only one that fits is known to be training's."""
+    planned = plan[BATCHES_PER_EPOCH]
+    for bar in training.bars:
+        if bar.has_twin and bar.counter.clock is Clock.ITERATIONS_IN_EPOCH and planned.integer:
+            for one in [one for one in log.drawn(observed.log, bar) if one.total == planned.integer][-1:]:
+                yield Comparison(BATCHES_PER_EPOCH, planned, one.value(planned.integer), True, "batches per epoch")

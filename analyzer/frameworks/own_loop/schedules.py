@@ -107,15 +107,15 @@ def _warning(sums: Sums, overrun: _Overrun, when: str) -> Finding:
     }[schedule.decay]
     unit = {Clock.UPDATES: "optimizer update", Clock.ITERATIONS: "batch", Clock.EPOCHS: "epoch"}
     causes, help = [], []
-    locations = [Location(schedule.length_span, f"sized in {overrun.sized_in}")]
+    locations = [Location(schedule.length_span, f"its length counts {overrun.sized_in}")]
     if not overrun.sized_in.startswith(unit[schedule.stepped_for_each]):
         causes.append(f"the loop steps it for each {unit[schedule.stepped_for_each]}")
         once = {"optimizer updates": "right after optimizer.step()", "epochs": "once after each epoch"}
         help.append(f"step the scheduler {once.get(overrun.sized_in, 'for each batch')}")
     locations.append(Location(schedule.step_span, f"called for each {unit[schedule.stepped_for_each]}"))
     if schedule.is_repeated and world.data != 1:
-        causes.append(f"Accelerate steps a prepared scheduler once for each of the {world} processes")
+        causes.append(f"Accelerate advances a prepared scheduler {world} times per call, once for each process")
         help.append("multiply its length and its warm-up by accelerator.num_processes, or leave it out of prepare()")
         locations += locate(world)
-    message = f"{effect}: the schedule is sized in {overrun.sized_in}, but {' and '.join(causes)}"
+    message = f"{effect}: the schedule's length counts {overrun.sized_in}, but {' and '.join(causes)}"
     return SCHEDULE_ENDS_EARLY.finding(message, locations, help, subject=schedule.decay.value)

@@ -41,12 +41,16 @@ def _simplified(operation: str, operands: list[Value]) -> Value | None:
         return first
     if operation == "min" and len(finite := [one for one in operands if one.data != math.inf]) == 1:
         return finite[0]
-    if operation in ("+", "−") and operands[1].data == 0:
+    return _without_offset(operation, *operands) if operation in ("+", "−") else None
+
+
+def _without_offset(operation: str, first: Value, second: Value) -> Value | None:
+    if second.data == 0:
         return first
-    if operation == "−" and first.operation == "+" and not first.whole and _is_literal(operands[1]):
+    if operation == "−" and first.operation == "+" and not first.whole and _is_literal(second):
         # `range(1, n + 1)` has n passes.
         for kept, added in (first.operands, first.operands[::-1]):
-            if _is_literal(added) and added.data == operands[1].data:
+            if _is_literal(added) and added.data == second.data:
                 return kept
     return None
 

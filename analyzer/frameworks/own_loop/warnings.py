@@ -82,7 +82,7 @@ def never_steps(plan: Plan, training: Training) -> Iterator[Finding]:
     else:
         message = (
             f"the optimizer never steps: an epoch has {counted(batches, 'batches')} per device, "
-            f"and gradient accumulation waits for {accumulation}"
+            f"fewer than the {accumulation} that gradient accumulation needs"
         )
         locations = locate(accumulation)
         help = f"use a gradient accumulation of at most {batches}, or also step on an epoch's last batch"

@@ -109,7 +109,8 @@ def count(shape: Shape) -> Counts:
     if shape.cadence and shape.cadence.carries and not caps(Clock.UPDATES_IN_EPOCH) and _is_uneven(shape, length):
         iterations = _product(length, epochs)
         natural = None if iterations is None else shape.cadence.updates(iterations, shape.period)
-        per_epoch = Value.unknown("a whole number of steps per epoch, as groups reach from one epoch into the next")
+        # Groups reach from one epoch into the next, so epochs differ in their steps.
+        per_epoch = Value.unknown(*(() if length is None else length.needs))
     counts = Counts(length, per_epoch, natural)
     run_wide = [limit for limit in shape.limits if limit.clock in (Clock.UPDATES, Clock.ITERATIONS)]
     ends = [_end(shape, counts, limit) for limit in run_wide]
@@ -138,8 +139,8 @@ def _end(shape: Shape, counts: Counts, limit: Limit) -> Value:
     """The updates that have been made when a limit on the whole run ends it."""
     length, per_epoch, natural = counts
     if limit.reach is Reach.RUN_AFTER_EPOCH:
-        if length is None or per_epoch is None:
-            return Value.unknown("the length of an epoch")
+        if length is None or per_epoch is None or not (per_epoch.known or per_epoch.needs):
+            return Value.unknown("the number of steps in the last epoch")
         return per_epoch * ceil(limit.at / (per_epoch if limit.clock is Clock.UPDATES else length))
     end = limit.at if limit.clock is Clock.UPDATES else _updates_by(shape, counts, limit.at)
     if limit.reach is Reach.EPOCH:

@@ -92,19 +92,21 @@ def find_nests(events: Sequence[Event]) -> list[Nest]:
     """`events` are as `with_plain_updates` gives them."""
     backwards = [event for event in events if isinstance(event.what, Backward)]
     updates = [event for event in events if isinstance(event.what, Stepped) and event.loops]
-    places = list(dict.fromkeys(update.loops for update in updates))
-
-    def has_own_batches(loops: tuple[Loop, ...]) -> bool:
-        return isinstance(loops[-1].iterable, Loader) and any(event.loops == loops for event in backwards)
-
-    # A GAN's critic may be updated in a loop inside each iteration.
-    places = [one for one in places if not any(_is_deeper(one, other) and has_own_batches(other) for other in places)]
     nests = []
-    for loops in (one for one in places if not any(_is_deeper(other, one) for other in places)):
+    for loops in _step_loops(updates, backwards):
         if passes := [event for event in backwards if is_within(event.loops, loops)]:
             inside = [event for event in events if is_within(event.loops, loops[:1])]
             nests.append(Nest(loops, inside, [one for one in updates if is_within(loops, one.loops)], passes))
     return nests
+
+
+def _step_loops(updates: Sequence[Event], backwards: Sequence[Event]) -> list[tuple[Loop, ...]]:
+    """The innermost loops that update, except that a GAN's critic may be updated in a loop inside each iteration."""
+    found = list(dict.fromkeys(update.loops for update in updates))
+    training = {event.loops for event in backwards}
+    over_batches = [loops for loops in found if isinstance(loops[-1].iterable, Loader) and loops in training]
+    found = [one for one in found if not any(_is_deeper(one, other) for other in over_batches)]
+    return [one for one in found if not any(_is_deeper(other, one) for other in found)]
 
 
 def _is_deeper(inner: Sequence[Loop], outer: Sequence[Loop]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from analyzer.python.interpreter.machine import Machine
 from analyzer.python.libraries.formatting import format_percent
@@ -154,27 +154,29 @@ class Outputs:
                 return Message(re.escape(words), words, ())
         return None
 
+    def _label(self, text: Value, event: Event) -> Message:
+        is_inside = any(one is event for one in self._nest.events)
+        message = self._message(text, event if is_inside else self._nest.first_update)
+        *start, rest = message.regex.split(_ANYTHING, _MOST_GAPS)
+        if _ANYTHING not in rest:
+            return message
+        kept = _ANYTHING.join(start)
+        return message._replace(regex=f"{kept}.*", counters=message.counters[: kept.count("?P<count")])
+
     def bars(self, events: Sequence[Event]) -> Iterator[ProgressBar]:
         labels: dict[bars.ProgressBar, list[Message]] = {}
         for event in events:
             if isinstance(event.what, bars.Labelled):
-                is_inside = any(one is event for one in self._nest.events)
-                message = self._message(event.what.label, event if is_inside else self._nest.first_update)
-                *start, rest = message.regex.split(_ANYTHING, _MOST_GAPS)
-                if _ANYTHING in rest:
-                    kept = _ANYTHING.join(start)
-                    message = message._replace(regex=f"{kept}.*", counters=message.counters[: kept.count("?P<count")])
-                labels.setdefault(event.what.bar, []).append(message)
-        moves = [event for event in self._nest.events if isinstance(event.what, bars.Advanced)]
-        for bar, event in {event.what.bar: event for event in moves if isinstance(event.what, bars.Advanced)}.items():
-            counter = self._counter(event.what.position, event) if isinstance(event.what, bars.Advanced) else None
-            if counter is None or bar not in labels:
-                continue
-            own = {label.regex for label in labels[bar]}
-            others = {label.regex for other in labels if other is not bar for label in labels[other]}
-            has_twin = bool(own & others) or any(regex.startswith(_ANYTHING) for regex in own | others)
-            total = None if is_none(bar.total) else self._resolve(bar.total)
-            yield ProgressBar(tuple(labels[bar]), counter._replace(total=total), has_twin)
+                labels.setdefault(event.what.bar, []).append(self._label(event.what.label, event))
+        counters = {
+            event.what.bar: self._counter(event.what.position, event)
+            for event in self._nest.events
+            if isinstance(event.what, bars.Advanced)
+        }
+        for bar, counter in counters.items():
+            if counter is not None and bar in labels:
+                total = None if is_none(bar.total) else self._resolve(bar.total)
+                yield ProgressBar(tuple(labels[bar]), counter._replace(total=total), _has_twin(bar, labels))
 
     def checkpoints(self, period: Value) -> Iterator[Interval]:
         for event in self._nest.events:
@@ -197,3 +199,9 @@ class Outputs:
         if counter is None or counter.clock not in (Clock.UPDATES, Clock.ITERATIONS, Clock.EPOCHS):
             return None
         return Interval(counter.clock, needed[0].operands[1])
+
+
+def _has_twin(bar: bars.ProgressBar, labels: Mapping[bars.ProgressBar, Sequence[Message]]) -> bool:
+    own = {label.regex for label in labels[bar]}
+    others = {label.regex for other in labels if other is not bar for label in labels[other]}
+    return bool(own & others) or any(regex.startswith(_ANYTHING) for regex in own | others)

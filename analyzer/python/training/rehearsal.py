@@ -36,15 +36,22 @@ def evaluate(value: Value, numbers: Mapping[Hashable, Any]) -> Any:
             return False
         return value.data if value.known else UNKNOWN
     if operation == "if":
-        condition = evaluate(value.operands[0], numbers)
-        if condition is not UNKNOWN:
-            return evaluate(value.operands[1 if condition else 2], numbers)
-        then, otherwise = (evaluate(operand, numbers) for operand in value.operands[1:])
-        return then if then == otherwise else UNKNOWN
+        return _chosen(numbers, *value.operands)
     operands = [
         numbers[key, position] if (key, position) in numbers else evaluate(operand, numbers)
         for position, operand in enumerate(value.operands)
     ]
+    return _computed(operation, operands)
+
+
+def _chosen(numbers: Mapping[Hashable, Any], condition: Value, then: Value, otherwise: Value) -> Any:
+    if (truth := evaluate(condition, numbers)) is not UNKNOWN:
+        return evaluate(then if truth else otherwise, numbers)
+    first = evaluate(then, numbers)
+    return first if first == evaluate(otherwise, numbers) else UNKNOWN
+
+
+def _computed(operation: str, operands: Sequence[Any]) -> Any:
     if operation == "mod" and operands[1] == 1:
         return 0
     if UNKNOWN in operands:

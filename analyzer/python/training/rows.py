@@ -181,23 +181,32 @@ class Resolver:
         return None
 
     def _result(self, callee: Unknown, call: Call) -> Value | None:
-        name, receiver = callee.last_name, callee.owner
-        if name in ("Subset", "select"):
-            return self._chosen(call.get(1 if name == "Subset" else 0, "indices"))
-        if name == "split" and receiver is not None and not callee.is_imported and call.value(0).number:
-            return apply("ceil", apply("÷", self._length(receiver), call.value(0)))
-        if name == "take" and not callee.is_imported:
-            return call.value(0, "n")
+        if callee.is_imported or callee.owner is None:
+            return self._of_function(callee.last_name, call)
+        return self._of_method(callee.owner, callee.last_name, call)
+
+    def _of_function(self, name: str, call: Call) -> Value | None:
+        if name == "Subset":
+            return self._chosen(call.get(1, "indices"))
         if name in ("arange", "randperm", "permutation") and len(call.args) == 1:
             is_count = isinstance(call.get(0), Value) or name != "permutation"
             return call.value(0) if is_count else self._length(call.get(0))
         if name == "ConcatDataset" and (parts := self._m.elements(call.get(0, "datasets"))):
             return reduce(lambda total, more: apply("+", total, more), map(self._length, parts))
-        if callee.is_imported:
-            return self._length(call.args[0]) if name in _KEEP_ARGUMENT and call.args else None
+        return self._length(call.args[0]) if name in _KEEP_ARGUMENT and call.args else None
+
+    def _of_method(self, receiver: Thing, name: str, call: Call) -> Value | None:
+        if name == "select":
+            return self._chosen(call.get(0, "indices"))
+        if name == "take":
+            return call.value(0, "n")
+        if name == "permutation":
+            return self._of_function(name, call)
+        if name == "split" and call.value(0).number:
+            return apply("ceil", apply("÷", self._length(receiver), call.value(0)))
         if name == "map" and _REGROUPS.search(getattr(call.get(0, "function"), "name", "")):
             return Value.unknown(_SPLIT)
-        return self._length(receiver) if receiver is not None and name in (*_KEEP_OBJECT, "map", "tolist") else None
+        return self._length(receiver) if name in (*_KEEP_OBJECT, "map", "tolist") else None
 
     def _chosen(self, indices: Thing) -> Value:
         """Indices whose number does not follow from the whole are a split that is not known."""

@@ -9,7 +9,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from analyzer.python.runtime.events import Event
+from analyzer.python.runtime.events import Called, Event
 from analyzer.python.runtime.objects import Call, Thing, Unknown, is_none, scalar
 from analyzer.python.terms import Role, Symbol, apply, constant, symbols
 from analyzer.python.training.counting import Clock
@@ -113,25 +113,35 @@ def _clock(nest: Nest, rehearsal: Rehearsal, event: Event, conditions: Sequence[
     return next((clock for clock in clocks if rehearsal.done[clock] == verdicts.count(True)), None)
 
 
-def find_schedules(m: Machine, events: Sequence[Event], nest: Nest, rehearsal: Rehearsal) -> Iterator[Schedule]:
+def _stepped_once(nest: Nest) -> Iterator[tuple[Event, Unknown]]:
+    """What the loop steps in one place alone. What it makes anew restarts, and is left out."""
     steps = [(event, called) for event in nest.events if (called := method_call(event, "step"))]
-    accelerator = accelerator_of(events)
+    remade = {id(event.what.result) for event in nest.events if isinstance(event.what, Called)}
     for event, called in steps:
-        made = called.callee.owner
-        if not isinstance(made, Unknown) or made.made_with is None or made.span is None or called.call.things:
-            continue
-        sized = _sized(m, made.last_name.removesuffix("()"), made.made_with) if made.is_library else None
-        # One that is made anew in the loop restarts, and one that is stepped in several places is hard to count.
-        is_remade = any(isinstance(one.what, type(called)) and one.what.result is made for one in nest.events)
-        if sized is None or is_remade or sum(other.callee is called.callee for _, other in steps) > 1:
+        made, is_alone = called.callee.owner, sum(other.callee is called.callee for _, other in steps) == 1
+        if (
+            isinstance(made, Unknown)
+            and made.is_library
+            and is_alone
+            and id(made) not in remade
+            and not called.call.things
+        ):
+            yield event, made
+
+
+def find_schedules(m: Machine, events: Sequence[Event], nest: Nest, rehearsal: Rehearsal) -> Iterator[Schedule]:
+    accelerator = accelerator_of(events)
+    for event, made in _stepped_once(nest):
+        sized = _sized(m, made.last_name.removesuffix("()"), made.made_with) if made.made_with else None
+        if sized is None or made.span is None:
             continue
         conditions, is_repeated = event.conditions, False
-        if accelerator and is_prepared(events, made):
+        if accelerator and is_prepared(events, made) and accelerator.ties_scheduler.data is not False:
             if not accelerator.ties_scheduler.known or not accelerator.splits_batches.known:
                 continue
-            syncs = syncs_before(nest.events, event) if accelerator.ties_scheduler.data else None
+            syncs = syncs_before(nest.events, event)
             conditions = conditions if syncs is None else (*conditions, syncs)
-            is_repeated = bool(accelerator.ties_scheduler.data) and not accelerator.splits_batches.data
+            is_repeated = not accelerator.splits_batches.data
         if clock := _clock(nest, rehearsal, event, conditions):
             span = _argument_span(m, made.span, sized)
             yield Schedule(sized.decay, sized.length, sized.warmup, span, event.span, clock, is_repeated)

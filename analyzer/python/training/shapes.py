@@ -178,20 +178,26 @@ def _fit_limit(nest: Nest, numbers: Numbers, cadence: Cadence, period: Value | N
     is_between_epochs = not bound.is_inner and all(loop.test is None for loop in nest.loops)
     if is_between_epochs and all(made(probe) == expected(probe) for probe in probes):
         return None
-    for (clock, reach), offset in product(_KINDS_OF_LIMIT, (0, 1, -1, 2, -2)):
+
+    def fits(clock: Clock, reach: Reach, offset: int) -> bool:
         has_bitten = False
         for probe in (probe for probe in probes if probe.bound + offset > 0):
             total = expected(probe, Limit(clock, constant(probe.bound + offset), reach))
             if total not in (None, made(probe)):
-                break
+                return False
             has_bitten |= total not in (None, expected(probe))
-        else:
-            if has_bitten and not _is_resumed(nest) and (bound.stride is None or offset == 0):
-                end = _shifted(bound.value, offset)
-                return Limit(
-                    clock, end if bound.stride is None else apply("ceil", apply("÷", end, bound.stride)), reach
-                )
+        return has_bitten
+
+    offsets = (0, 1, -1, 2, -2) if bound.stride is None else (0,)
+    for (clock, reach), offset in () if _is_resumed(nest) else product(_KINDS_OF_LIMIT, offsets):
+        if fits(clock, reach, offset):
+            return Limit(clock, _end_at(bound, offset), reach)
     return _unknown_end(nest.exits[0] if nest.exits else nest.first_update)
+
+
+def _end_at(bound: _Bound, offset: int) -> Value:
+    end = _shifted(bound.value, offset)
+    return end if bound.stride is None else apply("ceil", apply("÷", end, bound.stride))
 
 
 def _is_resumed(nest: Nest) -> bool:
@@ -238,27 +244,36 @@ def _counts_epochs(loop: Loop) -> bool:
     return loop.iterable is None or isinstance(loop.iterable, Range | Cycle)
 
 
+def _length_and_epochs(nest: Nest) -> tuple[Value | None, Value | None]:
+    *outer, inner = nest.loops
+    if not outer:
+        return _trips(nest, inner), constant(1)
+    repeated = [loop for loop in outer[:-1] if loop.trips.data != 1]
+    if repeated or not _counts_epochs(outer[-1]):
+        place = (repeated or outer)[-1].span
+        unknown = Value.unknown(f"what the loop at {place.path}:{place.line} repeats")
+        return unknown, unknown
+    return _trips(nest, inner), _trips(nest, outer[-1])
+
+
+def _without_limits(nest: Nest, bounds: list[_Bound]) -> Numbers:
+    """Numbers with which no bound is reached. A loop that then makes no iteration counts down."""
+    places, usual = [place for bound in bounds for place in bound.places], assume(nest)
+    upwards = usual | dict.fromkeys(places, _FAR)
+    return upwards if Rehearsal(nest, upwards, 1, 1).done[Clock.ITERATIONS] else usual | dict.fromkeys(places, -_FAR)
+
+
 def fit_shape(nest: Nest) -> Fitted:
     """Raises Unfollowed."""
     bounds = _bounds(nest)
-    numbers = assume(nest) | {place: _FAR for bound in bounds for place in bound.places}
-    if not Rehearsal(nest, numbers, 1, 1).done[Clock.ITERATIONS]:
-        # It counts down.
-        numbers |= {place: -_FAR for bound in bounds for place in bound.places}
+    numbers = _without_limits(nest, bounds)
     cadence, period = _fit_cadence(nest, numbers)
     numbers |= {} if period is None else {key_of(period): 2}
-    limits = list(_hidden_ends(nest))
-    for bound in bounds:
-        if cadence is None:
-            limits.append(_unknown_end(nest.first_update))
-        elif limit := _fit_limit(nest, numbers, cadence, period, bound):
-            limits.append(limit)
-    limits = [limit for limit in limits if (limit.at.number or 0) < _NO_LIMIT]
-    *outer, inner = nest.loops
-    length, epochs = _trips(nest, inner), _trips(nest, outer[-1]) if outer else constant(1)
-    repeated = [loop for loop in outer[:-1] if loop.trips.data != 1]
-    if outer and (repeated or not _counts_epochs(outer[-1])):
-        place = (repeated or outer)[-1].span
-        length = epochs = Value.unknown(f"what the loop at {place.path}:{place.line} repeats")
-    has_epochs = bool(outer) or not _counts_epochs(inner)
-    return Fitted(Shape(cadence, ONE if period is None else period, length, epochs, tuple(limits)), has_epochs, numbers)
+    ends = [
+        _fit_limit(nest, numbers, cadence, period, bound) if cadence else _unknown_end(nest.first_update)
+        for bound in bounds
+    ]
+    limits = tuple(one for one in (*_hidden_ends(nest), *ends) if one and (one.at.number or 0) < _NO_LIMIT)
+    has_epochs = len(nest.loops) > 1 or not _counts_epochs(nest.loops[-1])
+    shape = Shape(cadence, ONE if period is None else period, *_length_and_epochs(nest), limits)
+    return Fitted(shape, has_epochs, numbers)

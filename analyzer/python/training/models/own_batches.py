@@ -25,11 +25,17 @@ def own_batch_size(m: Machine, source: Instance) -> Value:
     # A slice with a step deals a batch out among the ranks.
     if any(isinstance(node, ast.Slice) and node.step for node in nodes):
         return unknown
-    sizes = {*_closing_sizes(nodes)} or {*_slice_sizes(nodes)}
+    sizes = {*_closing_sizes(nodes)} or {*_slice_sizes(nodes)} or {*_slice_sizes(_other_methods(source))}
     name = sizes.pop() if len(sizes) == 1 else None
     if name is None or m.has_attribute(source, name).data is False:
         return unknown
     return scalar(m.attribute(source, name))
+
+
+def _other_methods(source: Instance) -> list[ast.AST]:
+    """The batches may be cut beforehand, and only handed out by `__iter__`."""
+    methods = (one for one in source.cls.attributes.entries.values() if isinstance(one, Function))
+    return [node for method in methods for node in ast.walk(method.node)]
 
 
 def _own_attribute(node: ast.expr | None) -> str | None:
