@@ -79,7 +79,12 @@ def config_failures(config: Config, has_all_overrides: bool) -> Iterator[Failure
     yield from (lacking_key(config, key) for key in defects)
     if settings.gaps or len(defects) < len(foreign) or not has_all_overrides:
         return
-    model, loss = chosen(config, "model"), chosen(config, "loss")
+    yield from _choice_failures(config, plain, has_typos=bool(defects))
+
+
+def _choice_failures(config: Config, overridden: set[str], has_typos: bool) -> Iterator[Failure]:
+    """What the chosen model and loss need, and the keys that they lack."""
+    settings, model, loss = config.settings, chosen(config, "model"), chosen(config, "loss")
     if model.known and model.data is None:
         message = "no model is chosen, and the default one, blank_model_fp32, has no file"
         signatures, help = (
@@ -88,13 +93,13 @@ def config_failures(config: Config, has_all_overrides: bool) -> Iterator[Failure
         )
         yield failure(MISSING_SETTING, message, [model], signatures, help=help)
     if loss.known and loss.data in (None, "sft"):
-        for key in sorted(key for key in plain if key.startswith("loss.") and key != "loss.name")[:1]:
+        for key in sorted(key for key in overridden if key.startswith("loss.") and key != "loss.name")[:1]:
             found = lacking_key(config, key, True, "the loss is sft, which has no such key: add loss=dpo")
             yield found._replace(finding=found.finding.extended(locate(loss)))
     needed = {"exp_name": "", "loss.beta": "loss=dpo", "model.name_or_path": "model=blank_model"}
     for key, choice in needed.items():
         if key not in settings and choice in ("", f"loss={loss}", f"model={model}"):
-            yield _missing(key, choice, not defects, loss if key == "loss.beta" else model)
+            yield _missing(key, choice, not has_typos, loss if key == "loss.beta" else model)
 
 
 def _missing(key: str, choice: str, certain: bool, chooser: Value | None = None) -> Failure:

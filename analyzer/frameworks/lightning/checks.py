@@ -53,10 +53,10 @@ def refused_settings(settings: Settings, entry: EntryScript | None, era: Era) ->
 def _bad_shares(settings: Settings) -> Iterator[Failure]:
     for value in (settings.number(key) for key in _SHARES if key in settings):
         if value.number is not None and (value.number < 0 or (value.number > 1 and value.integer is None)):
-            message = f"{value.key} is a share from 0.0 to 1.0 or a whole number of batches, not {value}"
+            message = f"{value.key} is a fraction from 0.0 to 1.0 or a whole number of batches, not {value}"
             yield failure(INVALID_VALUE, message, [value], ["You have passed invalid value"], suggest=False)
     if VALIDATION in settings and is_share(settings.get(VALIDATION)) and settings.is_set(_EVERY_EPOCH) is False:
-        message = f"with {_EVERY_EPOCH} null, {VALIDATION} must be a number of batches and not a share"
+        message = f"with {_EVERY_EPOCH} null, {VALIDATION} must be a number of batches and not a fraction"
         values = [settings.get(VALIDATION), settings.get(_EVERY_EPOCH)]
         yield failure(SETTINGS_CONFLICT, message, values, ["`val_check_interval` should be an integer"], suggest=False)
 
@@ -77,7 +77,7 @@ def check_intervals(plan: Plan, batches: Value) -> None:
     """The settings that are measured against an epoch's batches."""
     settings, whole = plan.settings, plan[UNLIMITED_BATCHES]
     if batches.number == 0 and whole.number and (limit := settings.number(LIMIT)).number:
-        message = f"{LIMIT} is {limit}, and that share of an epoch's {whole} batches per GPU is less than one"
+        message = f"{LIMIT} is {limit}, and that fraction of an epoch's {whole} batches per GPU is less than one"
         help = ["a whole number counts batches"]
         plan.failures.append(failure(SETTINGS_CONFLICT, message, [limit, whole], ["You requested to check"], help=help))
         return

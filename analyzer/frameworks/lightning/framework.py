@@ -132,7 +132,7 @@ class Lightning(Framework):
             )
         passes, observed = reading.plan["grad_accumulation_steps"], reading.observed
         if observed and (passes.number or 1) > 1 and observed.trained and reading.agrees:
-            message = f"the bar counts one GPU's batches, and with gradient accumulation {passes} of them make a step"
+            message = f"the bar counts one GPU's micro-batches: {passes} of them make one optimizer step"
             if _is_step_limited(reading.inputs.settings):
                 message += "; its total counts steps, so it runs past 100%"
             yield SURPRISING_COUNT.finding(message, locate_all(passes, observed["last_step"]), subject="bar")

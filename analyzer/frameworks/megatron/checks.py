@@ -126,7 +126,7 @@ def check_warmup(plan: Plan, length: Value, suffix: str, unit: str) -> Value:
     if warmup.number and decay.number is not None and warmup.number >= decay.number:
         end = f"the schedule, which includes it, has {decay}" if has_decay else f"the run has {decay}"
         message = f"the warm-up takes {warmup.with_unit()} and {end}"
-        help = ["the warm-up must be the shorter one, or the launch stops on an AssertionError that has no message"]
+        help = ["the warm-up must be shorter than the schedule, or Megatron stops on a bare AssertionError"]
         signatures = ["lr_warmup_steps < self.lr_decay_steps"]
         plan.failures.append(
             failure(WARMUP_OUTLASTS_RUN, message, [warmup, decay], signatures, help=help, subject="warmup")

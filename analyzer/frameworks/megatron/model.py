@@ -90,7 +90,7 @@ def check_shapes(plan: Plan) -> None:
             require_divisible(plan, size, divisor, [signature], subject=f"{whole} {part}", help=help)
 
     if settings.is_set("kv_channels") is False:
-        help = "or give the width of a head with --kv-channels"
+        help = "--kv-channels sets the width of a head directly, and then they need not divide"
         require("hidden_size", "num_attention_heads", "args.hidden_size % args.num_attention_heads", help)
     require("num_experts", "expert_model_parallel_size", "Number of experts should be a multiple of expert")
     if "moe_router_group_topk" in settings:
@@ -102,7 +102,8 @@ def check_shapes(plan: Plan) -> None:
 
 def check_sequence(plan: Plan, era: Era) -> None:
     settings = plan.settings
-    sequence, context = settings.number("seq_length", "tokens"), settings.number("context_parallel_size", "context")
+    sequence = settings.number("seq_length", "tokens")
+    context = settings.number("context_parallel_size", "context parallel")
     if "seq_length" in settings and (context.number or 1) > 1:
         chunks = (context * 2).of("chunks of a sequence")
         signatures = ["seq-length should be a multiple of 2", "must be a multiple of 2 * the"]

@@ -55,7 +55,7 @@ def growth(settings: Settings, era: Era) -> Value | None:
 def read_ramp(setting: Value) -> Ramp | None:
     if not isinstance(setting.data, list) or len(setting.data) != len(Ramp._fields):
         return None
-    units = ("at first", "at a time", "samples")
+    units = ("starting batch", "increment", "samples")
     return Ramp(
         *(
             as_number(part, unit).but(key="", spans=setting.spans)

@@ -16,6 +16,7 @@ TENSOR, PIPELINE = "tensor_model_parallel_size", "pipeline_model_parallel_size"
 DECREASE = "decrease_batch_size_if_needed"
 _WORLD_SIGNATURES = ("is not divisible by total_model_size", "is not divisible by tensor", "RuntimeError: world_size (")
 _BATCH_SIGNATURES = ("is not divisible by micro batch size", "must be divisible by eval_micro_batch_size")
+_UNITS = {TENSOR: "tensor parallel", PIPELINE: "pipeline parallel", "context_parallel_size": "context parallel"}
 _OTHER_SPLITS = {
     "model_parallel_size": "model-parallel",
     "ds_sequence_parallel_size": "sequence-parallel",
@@ -25,13 +26,10 @@ _ENCODER_STAGES, _ENCODER_TENSOR = "encoder_pipeline_model_parallel_size", "enco
 
 def add_groups(plan: Plan, era: Era) -> None:
     settings, world = plan.settings, plan["world_size"]
-    tensor, pipeline, context = (
-        require_positive(plan, settings.number(key, unit))
-        for key, unit in ((TENSOR, "tensor"), (PIPELINE, "pipeline"), ("context_parallel_size", "context"))
-    )
+    tensor, pipeline, context = (require_positive(plan, settings.number(key, unit)) for key, unit in _UNITS.items())
     if world.number and ((tensor * pipeline).number or 0) > world.number and not since(era, "0.9"):
-        tensor = smallest(tensor, world).of("tensor")
-        pipeline = smallest(pipeline, world // tensor).of("pipeline")
+        tensor = smallest(tensor, world).of("tensor parallel")
+        pipeline = smallest(pipeline, world // tensor).of("pipeline parallel")
     plan.quantities |= {TENSOR: tensor, PIPELINE: pipeline}
     copy = tensor * pipeline * context
     for key, unit in _OTHER_SPLITS.items():
@@ -39,8 +37,8 @@ def add_groups(plan: Plan, era: Era) -> None:
             copy *= settings.number(key, unit)
     if settings.given.get(_ENCODER_STAGES, Value(0)).data not in (0, "0") and since(era, "0.9"):
         own = settings.given.get(_ENCODER_TENSOR, Value(0)).data not in (0, "0")
-        encoder = settings.number(_ENCODER_TENSOR, "encoder tensor") if own else tensor
-        copy += encoder * settings.number(_ENCODER_STAGES, "encoder pipeline") * context
+        encoder = settings.number(_ENCODER_TENSOR, "encoder tensor parallel") if own else tensor
+        copy += encoder * settings.number(_ENCODER_STAGES, "encoder pipeline parallel") * context
     why = "the processes must make whole copies of the model"
     fits = require_divisible(
         plan, world, copy.of("GPUs per model copy"), _WORLD_SIGNATURES, subject="model", help=[why]
@@ -53,9 +51,9 @@ def add_groups(plan: Plan, era: Era) -> None:
 
 def _check_experts(plan: Plan, era: Era) -> None:
     settings = plan.settings
-    experts = settings.number("expert_model_parallel_size", "expert")
+    experts = settings.number("expert_model_parallel_size", "expert parallel")
     if since(era, "0.10"):
-        own = settings.number("expert_tensor_parallel_size", "expert tensor")
+        own = settings.number("expert_tensor_parallel_size", "expert tensor parallel")
         tensor = plan[TENSOR] if settings.is_set("expert_tensor_parallel_size") is False else own
         whole, part = plan["world_size"], (tensor * experts * plan[PIPELINE]).of("GPUs per set of experts")
     else:
@@ -66,7 +64,9 @@ def _check_experts(plan: Plan, era: Era) -> None:
 def add_batch(plan: Plan, era: Era) -> None:
     settings = plan.settings
     micro = require_positive(plan, settings.number("micro_batch_size", "per device"), ["args.micro_batch_size > 0"])
-    at_once = (plan.add("micro_batch_size", micro) * plan["data_parallel_size"]).of("samples per forward pass")
+    at_once = (plan.add("micro_batch_size", micro) * plan["data_parallel_size"]).of(
+        "samples per micro-batch on all GPUs"
+    )
     plan.quantities["pass_batch"] = at_once
     grows = growth(settings, era)
     if grows is not None and grows.key == SCHEDULE:
@@ -100,7 +100,7 @@ def _check_evaluation_batch(plan: Plan, era: Era) -> None:
     whole = settings.number(batch) if batch in settings else plan["global_batch"]
     size = settings.number(micro, "per device") if micro in settings else plan["micro_batch_size"]
     help = ["from 0.18 the evaluation batch must divide too, and is never rounded: set --eval-global-batch-size"]
-    at_once = (size * plan["data_parallel_size"]).of("samples per forward pass")
+    at_once = (size * plan["data_parallel_size"]).of("samples per micro-batch on all GPUs")
     require_divisible(plan, whole.of("evaluation samples"), at_once, _BATCH_SIGNATURES[1:], subject=batch, help=help)
 
 
@@ -126,9 +126,9 @@ def _growing_iterations(plan: Plan, grows: Value, samples: Value) -> Value:
     if ramp is None:
         return derived(sum(phase.steps for phase in phases(stages, samples.integer)), "schedule", samples, grows)
     made = phases(stages, min(samples.integer, ramp.samples.integer or 0) + 1)
-    count = derived(sum(phase.steps for phase in made), "ramp", *ramp)
+    count = derived(sum(phase.steps for phase in made), "ramp-up", *ramp)
     steps = plan.add("ramp_steps", count, "iterations of ramp-up", "in ramp-up")
-    used = derived(consumed_in(made), "ramp", *ramp).of("in ramp-up")
+    used = derived(consumed_in(made), "ramp-up", *ramp).of("in ramp-up")
     return steps + at_least(samples - used, 0) // plan["global_batch"]
 
 

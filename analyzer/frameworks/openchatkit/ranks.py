@@ -37,26 +37,36 @@ def rank_failures(launch: Launch, world: Value) -> Iterator[Failure]:
         return
     if any(rank.integer is None or rank.origin is Origin.ASSUMED for rank in ranks):
         return
+    yield from _unmet_ranks(launch, ranks, world, settings[0].get("dist_url"))
+
+
+def _unmet_ranks(launch: Launch, ranks: list[Value], world: Value, address: Value) -> Iterator[Failure]:
+    members, size = (launch, *launch.peers), world.integer or 0
     numbers = {rank.integer for rank in ranks}
-    is_local = bool(re.search(r"//(127\.|localhost|\[::1\])", settings[0].text("dist_url") or ""))
-    missing = list(islice((rank for rank in range(world.integer) if rank not in numbers), _MOST_NAMED))
+    is_local = bool(re.search(r"//(127\.|localhost|\[::1\])", str(address)))
+    missing = list(islice((rank for rank in range(size) if rank not in numbers), _MOST_NAMED))
     blocking = [member for member in members[:-1] if not member.command.background and not member.command.wrappers]
-    if extra := [rank for rank in ranks if (rank.integer or 0) >= world.integer]:
-        message = f"--world-size {world} has ranks 0 to {world.integer - 1}, but rank {extra[0]} is started"
+    if extra := [rank for rank in ranks if (rank.integer or 0) >= size]:
+        message = f"--world-size {world} has ranks 0 to {size - 1}, but rank {extra[0]} is started"
         yield _failure(message, [*locate(world), *locate(extra[0])], "count every process in --world-size", launch)
     elif missing and is_local:
-        twice = [rank for index, rank in enumerate(ranks) if rank.data in (other.data for other in ranks[:index])]
-        message = (
-            f"--world-size is {world}, but the script starts {counted(len(numbers), 'ranks')}: "
-            f"they wait five minutes for rank {listed(missing)}, and time out"
-        )
-        locations = [*(at for rank in twice[:1] for at in locate(rank, "started twice")), *locate(world)]
-        locations += locate(settings[0].get("dist_url"), "no other machine can join")
-        found = _failure(message, locations, f"start a process with --rank {listed(missing)}", launch)
-        yield found._replace(premises=("that no other script starts it",))
+        yield _missing_ranks(launch, ranks, missing, world, address)
     elif blocking and len(members) == len(numbers):
         message = "this rank is not put in the background, so it waits for ranks that start only after it"
         yield _failure(message, [Location(blocking[0].program.span)], "end the command with &", launch)
+
+
+def _missing_ranks(launch: Launch, ranks: list[Value], missing: list[int], world: Value, address: Value) -> Failure:
+    twice = [rank for index, rank in enumerate(ranks) if rank.data in (other.data for other in ranks[:index])]
+    started = counted(len({rank.integer for rank in ranks}), "ranks")
+    message = (
+        f"--world-size is {world}, but the script starts {started}: "
+        f"they wait five minutes for rank {listed(missing)}, and time out"
+    )
+    locations = [*(at for rank in twice[:1] for at in locate(rank, "started twice")), *locate(world)]
+    locations += locate(address, "no other machine can join")
+    found = _failure(message, locations, f"start a process with --rank {listed(missing)}", launch)
+    return found._replace(premises=("that no other script starts it",))
 
 
 def _failure(message: str, locations: list[Location], help: str, launch: Launch) -> Failure:

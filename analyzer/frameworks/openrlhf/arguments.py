@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from analyzer.findings import Absence, Failure
@@ -16,6 +16,7 @@ from analyzer.python.entry import EntryScript
 from analyzer.releases import FUTURE, Range, spell
 from analyzer.settings.checker import wording
 from analyzer.settings.checker.command import check_command, read_command
+from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.flags import Flag
 from analyzer.settings.schema import Schema, Setting, lifetime
 from analyzer.settings.tables import load_table
@@ -39,10 +40,7 @@ class Arguments:
         tabled = [flag for flag in self.read.flags if flag.key in stock]
         self.is_dotted = 2 * sum("." in flag.key for flag in tabled) >= len(tabled)
         verdict = check_command(self.read, schema)
-        # Forks keep the module's name, and add flags.
-        unlisted = {one.failure.finding.subject for one in verdict.refusals if one.is_foreign}
-        unlisted |= {setting.name for setting in own if setting.name not in stock}
-        self.foreign = [flag for flag in self.read.flags if flag.key in unlisted]
+        self.foreign = _foreign_flags(self.read.flags, verdict, own, stock)
         if self.foreign and not (entry and entry.is_closed):
             verdict = verdict.where(lambda one: not one.is_foreign).uncertain()
         self.failures = verdict.failures()
@@ -50,9 +48,7 @@ class Arguments:
         self._program = launch.program.value()
         end = lifetime(stock.declarations).high
         self._retired = spell(end) if end != FUTURE and not entry else ""
-        # The source at hand is what runs, and its flags say which releases it is like.
-        spans = [lifetime(stock.settings[setting.name]) for setting in own if setting.name in stock]
-        self._like = Range(max(one.low for one in spans), min(one.high for one in spans)) if spans else Range()
+        self._like = _releases_like(own, stock)
 
     def unknown(self, flag: Flag) -> Failure:
         """For a fork's flag that a log shows to be refused."""
@@ -66,6 +62,19 @@ class Arguments:
             name, certain = str(self._program), not self.foreign
             return [lacking_setting(name, self._program, why, signatures, absence=Absence.REMOVED, certain=certain)]
         return self._dated.failures(era)
+
+
+def _foreign_flags(flags: Sequence[Flag], verdict: Verdict, own: Collection[Setting], stock: Schema) -> list[Flag]:
+    """Forks keep the module's name, and add flags."""
+    unlisted = {one.failure.finding.subject for one in verdict.refusals if one.is_foreign}
+    unlisted |= {setting.name for setting in own if setting.name not in stock}
+    return [flag for flag in flags if flag.key in unlisted]
+
+
+def _releases_like(own: Collection[Setting], stock: Schema) -> Range:
+    """The source at hand is what runs, and its flags say which releases it is like."""
+    spans = [lifetime(stock.settings[setting.name]) for setting in own if setting.name in stock]
+    return Range(max(one.low for one in spans), min(one.high for one in spans)) if spans else Range()
 
 
 def _as_in_copy(own: Collection[Setting], stock: Schema) -> list[Setting]:

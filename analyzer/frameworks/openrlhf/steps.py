@@ -58,7 +58,7 @@ def require_whole_passes(flags: Flags, batch: Value, one_pass: Value, subject: s
         f"{flags.flag('train_batch_size')} must be a multiple of the micro batch size × the GPUs, or DeepSpeed stops"
     ]
     return require_divisible(
-        flags.plan, batch, one_pass.of("per forward pass"), IDENTITY_SIGNATURES, subject=subject, help=help
+        flags.plan, batch, one_pass.of("per micro-batch on all GPUs"), IDENTITY_SIGNATURES, subject=subject, help=help
     )
 
 
@@ -106,11 +106,11 @@ def add_rollouts(flags: Flags, inputs: Inputs, era: Era) -> None:
     """PPO and its relatives, where a step is a rollout."""
     plan = flags.plan
     prompts = plan.add("prompts_per_step", flags.size("rollout_batch_size", "prompts"), "prompts per step", show=True)
-    group = plan.add("group_size", flags.size("n_samples_per_prompt", "per prompt"))
+    group = plan.add("group_size", flags.size("n_samples_per_prompt", "samples per prompt"))
     samples = plan.add("samples_per_step", prompts * group, "sequences per step", "sequences")
     processes = flags.gpus("actor") if flags.spelling.program == "ppo_ray" else inputs.layout.world_size
     batch = add_batch(flags, processes, "sequences")
-    plan.add("updates_per_step", samples / batch.of("per update") * flags.size("max_epochs", "epochs"))
+    plan.add("updates_per_step", samples / batch.of("sequences per update") * flags.size("max_epochs", "epochs"))
     rows = _add_rows(flags, inputs, "prompts")
     rollouts = rows / prompts.of("per step")
     trains_remainder = rollouts.known and rollouts.integer is None and era.since(OPENRLHF, "0.11")

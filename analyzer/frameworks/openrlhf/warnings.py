@@ -11,6 +11,7 @@ from analyzer.planning.errors import TOO_FEW_ROWS
 from analyzer.planning.framework import Reading
 from analyzer.planning.warnings import BATCH_COUNTS_COMPLETIONS, SURPRISING_COUNT, rows_capped
 from analyzer.source import Span
+from analyzer.values import counted
 
 # Examples cap their data far above this, and a cap for a trial run is below it.
 _LARGEST_TRIAL = 10_000
@@ -53,7 +54,7 @@ def _rollouts(flags: Flags) -> Iterator[Finding]:
         yield BATCH_COUNTS_COMPLETIONS.finding(
             f"{flags.flag('rollout_batch_size')} counts prompts and {flags.flag('train_batch_size')} counts sequences: "
             f"a step's {plan['prompts_per_step']} prompts give {plan['samples_per_step']} sequences, and "
-            f"{updates.with_unit()}",
+            f"{counted(updates, 'optimizer updates')}",
             locate_all(group, batch, plan["prompts_per_step"]),
         )
     if "dynamic_filtering" in flags:

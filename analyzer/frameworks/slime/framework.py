@@ -92,7 +92,8 @@ class Slime(Framework):
         if uses_megatron:
             _add_megatron(plan)
         else:
-            plan.add("data_parallel_size", plan["world_size"] / settings.number("context_parallel_size", "context"))
+            context = settings.number("context_parallel_size", "context parallel")
+            plan.add("data_parallel_size", plan["world_size"] / context)
         add_rollouts(plan, inputs)
         add_updates(plan, era)
         updates = plan["total_steps"] * plan["samples_per_step"] // plan[UPDATE_BATCH]

@@ -30,7 +30,9 @@ def add_rollouts(plan: Plan, inputs: Inputs) -> None:
     settings = plan.settings
     prompts = require_positive(plan, settings.number("rollout_batch_size", "prompts"))
     prompts = plan.add("prompts_per_step", prompts, "prompts per step", show=True)
-    group = plan.add("group_size", require_positive(plan, settings.number("n_samples_per_prompt", "per prompt")))
+    group = plan.add(
+        "group_size", require_positive(plan, settings.number("n_samples_per_prompt", "samples per prompt"))
+    )
     plan.add("samples_per_step", prompts * group, "effective batch size", "samples")
     rows = plan.add_rows(inputs, inputs.rows.of("prompts"))
     if "rollout_max_prompt_len" in settings:
@@ -51,7 +53,7 @@ def add_rollouts(plan: Plan, inputs: Inputs) -> None:
 def add_updates(plan: Plan, era: Era) -> None:
     settings, samples = plan.settings, plan["samples_per_step"]
     micro = require_positive(plan, settings.number("micro_batch_size", "per device"))
-    one_pass = (micro * plan["data_parallel_size"]).of("samples per forward pass")
+    one_pass = (micro * plan["data_parallel_size"]).of("samples per micro-batch on all GPUs")
     batch = plan.add(UPDATE_BATCH, _update_batch(plan, one_pass), "global batch size", "per update", show=True)
     signatures = ["is not divisible by micro batch size"]
     divides = require_divisible(plan, batch, one_pass, signatures, subject="global batch")

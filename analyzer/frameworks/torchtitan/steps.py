@@ -24,7 +24,12 @@ def _size(plan: Plan, key: str, unit: str) -> Value:
 
 def add_mesh(plan: Plan, era: Era) -> None:
     world = plan["world_size"]
-    units = {REPLICATE: "replicas", CONTEXT: "context", TENSOR: "tensor", PIPELINE: "pipeline"}
+    units = {
+        REPLICATE: "replicas",
+        CONTEXT: "context parallel",
+        TENSOR: "tensor parallel",
+        PIPELINE: "pipeline parallel",
+    }
     replicas, context, tensor, pipeline = (_size(plan, key, unit) for key, unit in units.items())
     plan.quantities |= {CONTEXT: context, TENSOR: tensor, PIPELINE: pipeline}
     shards = plan.settings.number(key_of(plan.settings, SHARD), "shards")
@@ -38,7 +43,7 @@ def add_mesh(plan: Plan, era: Era) -> None:
         fits = _check_product(plan, (groups * model).of("GPUs"))
     groups = groups if fits else Value.unknown("degrees that fit the GPUs")
     groups = plan.add("data_parallel_size", groups, unit="GPUs" if model.data == 1 else "", show=model.data != 1)
-    experts = _size(plan, EXPERT, "expert")
+    experts = _size(plan, EXPERT, "expert parallel")
     if experts.number not in (None, 1) and era.since(TORCHTITAN, "0.3"):
         region = (groups / replicas * context * tensor).of("GPUs that share the experts")
         signatures = ["must divide dp_shard * cp * tp", "Mesh should not be", "has unexpected size"]
@@ -114,7 +119,7 @@ def _accumulated(plan: Plan, local: Value, key: str, unit: str, signature: str) 
     if batch.number is not None and batch.number < 0:
         plan.add("grad_accumulation_steps", Value(1, Origin.DEFAULT))
         return one_pass
-    batch, one_pass = require_positive(plan, batch), one_pass.of(f"{unit} per forward pass")
+    batch, one_pass = require_positive(plan, batch), one_pass.of(f"{unit} per micro-batch on all GPUs")
     divides = require_divisible(plan, batch, one_pass, [signature], subject="global batch")
     plan.add("grad_accumulation_steps", batch / one_pass if divides else Value.unknown())
     return batch

@@ -90,7 +90,7 @@ def start(launch: Launch) -> Launch:
     recipe = recipe_name(launch)
     if is_stock(recipe) and recipe.endswith(_DISTRIBUTED) and launch.layout.distributed is False:
         finding = MISSING_SETTING.finding(
-            f"{recipe} needs torchrun, which `tune run` starts only when a flag stands before the recipe",
+            f"{recipe} needs torchrun, which `tune run` starts only when a flag comes before the recipe",
             [Location(launch.program.span)],
             ["put --nproc_per_node and the number of GPUs before the recipe"],
         )
@@ -113,17 +113,20 @@ def read_settings(launch: Launch) -> tuple[Launch, Settings]:
             path = path.but(data=f"recipes/configs/{path}.yaml")
     config = read_config(path, launch.workspace)
     overrides = [word for word in words if "=" in word.text and not is_flag(word)]
-    nulled = [
-        word._replace(text=word.text[:-4] + "null") if word.text.endswith("=None") else word for word in overrides
-    ]
     removals = [word for word in words if word.text.startswith("~")]
-    settings = read_dot_list([*nulled, *removals], config.document, launch.command.environment, config.gaps)
+    changes = [*map(_with_null, overrides), *removals]
+    settings = read_dot_list(changes, config.document, launch.command.environment, config.gaps)
     launch = launch.failing(*config.failures, *repeated_key_failures(config.document, "OmegaConf"))
     if is_stock(recipe_name(launch)) and not launch.command.defects:
         launch = launch.failing(*_refusals(launch, words, at is not None)).noting(*_unread(overrides, settings))
         if at is not None and not settings.gaps and all(word.known for word in words):
             launch = launch.failing(*_missing_keys(path.but(spans=(flag_span,)), settings))
     return launch, settings
+
+
+def _with_null(override: Word) -> Word:
+    """torchtune reads `=None` as a null, where OmegaConf would read a text."""
+    return override._replace(text=override.text[:-4] + "null") if override.text.endswith("=None") else override
 
 
 def _missing_keys(path: Value, settings: ConfigSettings) -> Iterator[Failure]:
@@ -162,7 +165,7 @@ def _unread(overrides: Sequence[Word], settings: Settings) -> Iterator[Finding]:
         # Nothing is lost where the key that was meant has that value already.
         if meant and str(settings.get(meant[0])) != str(settings.get(key)):
             yield SETTING_HAS_NO_EFFECT.finding(
-                f"the recipe never reads {key}, and torchtune accepts any key without a word",
+                f"the recipe never reads {key}, and torchtune silently accepts any key",
                 locate(word.value()),
                 [f"did you mean {meant[0]}?"],
                 subject=key,

@@ -113,13 +113,18 @@ def _check_batch(step: Step) -> None:
 
 def _micro_batch_keys(step: Step) -> Iterator[Failure]:
     """Each static model needs exactly one of its two keys. The actor's switch decides for the scoring ones."""
-    settings = step.settings
     roles = [step.actor, *step.scorers] if step.actor.is_dynamic is False else []
     pairs = [(role.global_key, role.micro_key) for role in roles]
     if step.critic and step.critic.is_dynamic is False:
         pairs.append((step.critic.global_key, step.critic.micro_key))
     if _has_static_reward_model(step):
         pairs.append(("reward_model.micro_batch_size", "reward_model.micro_batch_size_per_gpu"))
+    yield from _lacking_micro_batches(step, pairs)
+    yield from _doubled_micro_batches(step, pairs)
+
+
+def _lacking_micro_batches(step: Step, pairs: Sequence[tuple[str, str]]) -> Iterator[Failure]:
+    settings = step.settings
     if lacking := [new for old, new in pairs if settings.is_set(old) is False and settings.is_set(new) is False]:
         reasons = [key for role, keys in _REASONS.items() for key in keys if any(role in one for one in lacking)]
         yield failure(
@@ -130,6 +135,10 @@ def _micro_batch_keys(step: Step) -> Iterator[Failure]:
             help=[f"set {'each' if lacking[1:] else 'it'}, or turn on {ACTOR}.use_dynamic_bsz"],
             subject="micro batch",
         )
+
+
+def _doubled_micro_batches(step: Step, pairs: Sequence[tuple[str, str]]) -> Iterator[Failure]:
+    settings = step.settings
     doubled = [(old, new) for old, new in pairs if settings.is_set(old) and settings.is_set(new)]
     if both := [(old, new) for old, new in doubled if settings.get(new).key == new]:
         message = f"verl refuses {listed(old for old, _ in both)} beside the same key with _per_gpu"

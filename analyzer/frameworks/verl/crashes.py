@@ -55,7 +55,7 @@ _ERRORS = (
     _Error(
         "ppo_mini_batch_size 0 should be larger than 0 after normalization",
         BATCH_NOT_DIVISIBLE,
-        "an update has fewer sequences than there are GPUs",
+        "a mini-batch has fewer sequences than there are GPUs",
         "raise ppo_mini_batch_size, so that it times rollout.n is a multiple of the GPUs",
         (_MINI_BATCH, names.GPUS),
     ),
@@ -96,7 +96,7 @@ _ERRORS = (
         rf"Got max_token_len={_N} and max_seq_len={_N}",
         TOKEN_BUDGET_TOO_SMALL,
         "a forward pass takes at most {0} tokens, and a sequence has {1}",
-        "raise ppo_max_token_len_per_gpu and log_prob_max_token_len_per_gpu, so that a pass holds {1} tokens",
+        "raise ppo_max_token_len_per_gpu and log_prob_max_token_len_per_gpu, so that a micro-batch holds {1} tokens",
         (f"{names.ACTOR}.ppo_max_token_len_per_gpu", "data.max_response_length"),
     ),
     _Error(

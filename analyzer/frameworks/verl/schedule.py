@@ -95,7 +95,7 @@ def competing_limits(reading: Reading) -> Iterator[Finding]:
         per_epoch = reading.observed["steps_per_epoch"]
     reach = per_epoch * epochs
     if _is_spent(limit):
-        message = f"verl takes {limit} for a limit like any other, and stops after one step"
+        message = f"verl takes {limit} as an ordinary limit, and stops after one step"
         yield RUN_ENDS_SHORT.finding(message, locate(limit), ["write null for no limit"])
         return
     if not limit.integer or not reach.integer or not per_epoch.integer:
@@ -104,7 +104,7 @@ def competing_limits(reading: Reading) -> Iterator[Finding]:
         interval = plan["steps_per_checkpoint"].number
         unsaved = ", before its first checkpoint" if interval and interval > reach.integer else ", with no final save"
         yield RUN_ENDS_SHORT.finding(
-            f"verl announces {limit} steps, and stops after {reach} ({epochs.with_unit()} of {per_epoch}){unsaved}",
+            f"verl announces {limit} steps, but stops after {reach} ({epochs.with_unit()} of {per_epoch}){unsaved}",
             [*locate(limit, "sets the bar and the schedule"), *locate(epochs, "ends the run first")],
             [f"set {EPOCHS} to {-(-limit.integer // per_epoch.integer)} or more"],
         )

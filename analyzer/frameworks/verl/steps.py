@@ -19,7 +19,7 @@ def add_step(step: Step) -> None:
         plan.add("prompts_per_step", Value.unknown("how many groups the filter keeps"), "prompts per step")
     plan.add("group_size", step.rollouts, "rollouts per prompt", show=False)
     plan.add("samples_per_step", step.sequences, "sequences per step", show=True)
-    plan.add("samples_per_update", actor.update_size, "effective batch size", show=True)
+    plan.add("samples_per_update", actor.update_size, "PPO mini-batch size", show=True)
     plan.add("updates_per_step", actor.updates, show=True)
     plan.add("samples_per_rank", actor.share, "sequences per GPU per update", show=True)
     micro_batch, passes = _passes(actor)
@@ -29,16 +29,18 @@ def add_step(step: Step) -> None:
         has_short_update = step.sequences.number % actor.update_size.number != 0
         plan.uneven_splits = [actor.is_share_rounded, has_short_update].count(True)
     if actor.is_dynamic:
-        plan.add("tokens_per_pass", token_budget(actor), "most tokens per forward pass", show=True)
+        plan.add("tokens_per_pass", token_budget(actor), "max tokens per micro-batch", show=True)
     if critic := step.critic:
         plan.add("critic_updates_per_step", critic.updates, "critic updates per step", "updates", show=True)
         passes = _passes(critic)[1]
-        plan.add("critic_accumulation_steps", passes, "critic gradient accumulation", "passes", show=passes.known)
+        plan.add(
+            "critic_accumulation_steps", passes, "critic gradient accumulation", "micro-batches", show=passes.known
+        )
     for role in step.scorers:
         if role.is_dynamic is False and role.micro_batch.known:
             passes = rounded_up(role.step_share / role.micro_batch)
-            label = "log-prob passes per step" if role.key == names.ROLLOUT else "reference passes per step"
-            plan.add(f"{role.name}_passes_per_step", passes, label, "passes", show=passes.known)
+            label = f"{'log-prob' if role.key == names.ROLLOUT else 'reference'} micro-batches per GPU"
+            plan.add(f"{role.name}_passes_per_step", passes, label, "micro-batches", show=passes.known)
 
 
 def _passes(role: Learner) -> tuple[Value, Value]:

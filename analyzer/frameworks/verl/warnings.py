@@ -77,7 +77,7 @@ def _group(step: Step, program: Span) -> Iterator[Finding]:
             f"{actor.share} sequences"
         )
     if step.agents is None:
-        help.append("a larger n makes a step longer, and changes neither the steps nor the updates")
+        help.append("a larger n slows each step, but changes neither the steps nor the optimizer updates per step")
     yield BATCH_COUNTS_COMPLETIONS.finding(message, _lines(group, program, f"{group} rollouts per prompt"), help)
 
 
@@ -134,7 +134,7 @@ def _generated_batch(step: Step) -> Iterator[Finding]:
 def _idle_settings(step: Step) -> Iterator[Finding]:
     settings, actor = step.settings, step.actor
     if actor.is_dynamic and _is_on(settings, actor.micro_key) and step.backend == FSDP:
-        message = f"dynamic batching sizes each pass by {actor.budget_key}, and not by the micro batch size"
+        message = f"dynamic batching sizes each micro-batch by {actor.budget_key}, and not by the micro batch size"
         locations = locate_all(settings.get(actor.micro_key), settings.get(f"{ACTOR}.use_dynamic_bsz"))
         yield SETTING_HAS_NO_EFFECT.finding(message, locations, severity=Severity.NOTE, subject=actor.micro_key)
 
@@ -179,7 +179,7 @@ def never_saves(reading: Reading) -> Iterator[Finding]:
         is_written = names.SAVE_INTERVAL in reading.plan.settings
         how = "" if is_written else " by default"
         yield NO_CHECKPOINT.finding(
-            f"{names.SAVE_INTERVAL} is {interval}{how}, so verl saves nothing, not even after "
+            f"{names.SAVE_INTERVAL} is {interval}{how}, so verl saves no checkpoint, not even after "
             f"{f'the last of {total} steps' if total.known else 'the last step'}",
             _lines(interval, launch.program.span),
             [f"set {names.SAVE_INTERVAL} to the number of steps between checkpoints"],

@@ -74,9 +74,7 @@ def _check_share(step: Step, role: Learner) -> None:
             "ppo_mini_batch_size % self.config",
             "data size must be divisible by force_group_size",
         ]
-        help = (
-            f"the {role.name}'s micro batch counts sequences on one GPU, and must divide each GPU's share of an update"
-        )
+        help = f"the {role.name}'s micro batch counts sequences on one GPU, and must divide its share of a mini-batch"
         help += ", even under dynamic batching" if role.is_dynamic else ""
         divides(step, role.share, role.micro_batch, signatures, f"{role.name}'s passes", help, edit=role.micro_batch)
 
@@ -112,7 +110,10 @@ def _rollout_experts(step: Step) -> Iterator[Failure]:
     if settings.text(f"{ROLLOUT}.name") != "trtllm":
         found, wanted = experts, tensor * settings.number(f"{ROLLOUT}.data_parallel_size", "data-parallel")
     else:
-        found, wanted = experts * settings.number(f"{ROLLOUT}.moe_tensor_parallel_size", "expert tensor"), tensor
+        found, wanted = (
+            experts * settings.number(f"{ROLLOUT}.moe_tensor_parallel_size", "expert tensor parallel"),
+            tensor,
+        )
     if found.known and wanted.known and found.number != wanted.number and step.since("0.6"):
         message = f"the rollout's experts take {found} GPUs, and must take an engine's {spelt_out(wanted.of('GPUs'))}"
         signatures = ("expert_parallel_size must be equal to", "expert_parallel_size must equal")
@@ -200,13 +201,18 @@ def _check_generation(step: Step) -> None:
         is_chunked = not step.since("0.5") and (step.backend == FSDP or step.since("0.4"))
         if is_chunked and settings.text(f"{ROLLOUT}.mode") == "sync":
             divides(
-                step, prompts, step.world, _UNEQUAL_CHUNKS, "prompts", "prompts are dealt out before they are repeated"
+                step,
+                prompts,
+                step.world,
+                _UNEQUAL_CHUNKS,
+                "prompts",
+                "prompts are distributed before they are repeated",
             )
     sequences = (prompts * step.group).of("sequences")
     workers = settings.number(f"{ROLLOUT}.agent.num_workers", "agent workers")
     is_uneven = sequences.known and workers.known and leaves_remainder(sequences, workers)
     if is_uneven and step.since("0.5") and not step.is_v1 and settings.text(f"{ROLLOUT}.mode") == "async":
-        help = f"a step's sequences are dealt out evenly to {workers.key}"
+        help = f"a step's sequences are split evenly among {workers.key}"
         divides(step, sequences, workers, _UNEQUAL_CHUNKS, "agent workers", help)
     ranks = step.actor.ranks
     if step.sequences.known and ranks.known and leaves_remainder(step.sequences, ranks) and not step.is_v1:
