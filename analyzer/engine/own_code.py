@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from analyzer.findings import Failure, Finding, Skipped
 from analyzer.planning.setup import Setup
 from analyzer.python.program import Program
-from analyzer.python.rules import OWN_CHECK_FAILS
+from analyzer.python.rules import LEAVES_DEFAULTS, OWN_CHECK_FAILS
 from analyzer.settings.hydra.store import ConfigSettings
 from analyzer.settings.rules import MISSING_SETTING, UNKNOWN_SETTING
 from analyzer.values import Origin
@@ -57,9 +57,9 @@ def _own_failures(setup: Setup, program: Program) -> list[Failure]:
     # A defect in the command's layout has its own finding, and what follows from it is no second fault.
     command = setup.launch.command
     stray = {word.span for defect in command.defects for word in defect.stray}
-    # A page often shows only the flags that it is about.
-    is_on_page = command.span.path.lower().endswith((".md", ".mdx", ".rst"))
-    if is_on_page or command.takes_more_arguments or any(defect.lost for defect in command.defects):
+    # A page often shows only the flags that it is about, and a Python file that is given alone has none.
+    is_in_part = command.span.path.lower().endswith((".md", ".mdx", ".rst", ".py"))
+    if is_in_part or command.takes_more_arguments or any(defect.lost for defect in command.defects):
         own = [one for one in own if not _is_about_absence(one)]
     own = [one for one in own if not _is_about_placeholder(one)]
     fixed = [one.finding for one in (*setup.launch.failures, *setup.failures)]
@@ -101,4 +101,4 @@ def is_own(setup: Setup, failure: Failure) -> bool:
 
 def _is_about_absence(failure: Failure) -> bool:
     """Whether further arguments would mend it: it is about a missing flag, or rests on nothing in the launch."""
-    return failure.finding.rule is MISSING_SETTING or failure.finding.locations[0].span.path.endswith(".py")
+    return failure.finding.rule is MISSING_SETTING or failure.finding.locations[0].label == LEAVES_DEFAULTS

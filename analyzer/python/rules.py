@@ -15,6 +15,9 @@ _IDLE = {
     "args = parser.parse_args()\nprint(args.epochs)\n"
 }
 
+# The label of a launch that stops on a setting which it does not give.
+LEAVES_DEFAULTS = "started here, without that setting"
+
 OWN_CHECK_FAILS = Rule(
     "own-check-fails",
     Severity.ERROR,

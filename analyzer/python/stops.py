@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from analyzer.findings import Failure, Location, locate_all
 from analyzer.launch.model import Layout
 from analyzer.python.program import Check
-from analyzer.python.rules import OWN_CHECK_FAILS
+from analyzer.python.rules import LEAVES_DEFAULTS, OWN_CHECK_FAILS
 from analyzer.python.terms import negation, recompute
 from analyzer.settings.store import as_number
 from analyzer.source import Span
@@ -45,6 +45,10 @@ def checks(m: Machine) -> Iterator[Check]:
         if requirement.condition.data and has_number:
             yield Check((*requirement.guards, negation(requirement.condition)), requirement.span)
     if stop and (failure := _failure(stop)):
+        places = failure.finding.locations
+        if places[0].span.path.endswith(".py"):
+            launched = Location(m.invocation.program.span, LEAVES_DEFAULTS)
+            failure = failure._replace(finding=failure.finding._replace(locations=(launched, *places)))
         yield Check(stop.guards, stop.span, failure)
 
 

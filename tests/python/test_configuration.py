@@ -44,6 +44,7 @@ HYDRA = "import hydra\n@hydra.main(config_path='.', config_name='c')\ndef main(c
             "train.sh",
         ),
         (HYDRA + "c.data.batch_size\nmain()", "", "c.yaml"),
+        ("import hydra\nwith hydra.initialize('.'):\n batch = hydra.compose('c').data.batch_size", "", "c.yaml"),
         (HYDRA + "c.data.batch_size\nmain()", "data.batch_size=6", "train.sh"),
         (OPTIONS + "import tyro\nbatch = tyro.cli(Options).data.batch_size", "--data.batch-size 6", "train.sh"),
         (

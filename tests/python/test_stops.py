@@ -95,3 +95,10 @@ def test_a_trainer_that_extends_trainer_and_has_no_sampler_counts_prompts(analyz
     }
     flags = "--per_device_train_batch_size 1 --gradient_accumulation_steps 2 --num_generations 8"
     assert analyze(LAUNCH + flags, files=files).plan("prompts_per_step", "samples_per_step") == [6, 48]
+
+
+def test_a_default_that_the_script_refuses_points_at_the_launch(analyze):
+    files = {"train.py": PARSES + "assert args.max_steps is not None"}
+    places = analyze(LAUNCH, files=files).finding("own-check-fails")["locations"]
+    assert [place["path"] for place in places[:2]] == ["train.sh", "train.py"]
+    assert not analyze(LAUNCH + '"$@"', files=files).rules("error")

@@ -20,7 +20,7 @@ from analyzer.settings.documents import flatten
 from analyzer.settings.hydra import config as composing
 from analyzer.settings.hydra.arguments import only_reports
 from analyzer.settings.schema import Schema
-from analyzer.shell.model import Command
+from analyzer.shell.model import Command, Word
 from analyzer.source import HOLE
 from analyzer.values import Value
 
@@ -50,13 +50,39 @@ def _main(m: Machine, options: Call) -> Thing:
     def decorate(m: Machine, call: Call) -> Thing:
         function = call.get(0)
         home = function.scope.code.source.path if isinstance(function, Function) else m.here.path
-        return Native(lambda m, given: m.call(function, given if given.args else Call((_compose(m, options, home),))))
+        return Native(
+            lambda m, given: m.call(
+                function, given if given.args else Call((_compose(m, options, home, words_of(m, NONE)),))
+            )
+        )
 
     return Native(decorate)
 
 
-def _compose(m: Machine, options: Call, home: str) -> Thing:
-    words, invocation = words_of(m, NONE), m.invocation
+class Initialisation(Object):
+    """What `hydra.initialize` was last given, and the file that called it."""
+
+    def __init__(self, m: Machine) -> None:
+        self.config_path = Value.unknown("the folder of the configs")
+        self.home = m.here.path
+
+
+@MODELS.function("hydra.initialize", "hydra.initialize_config_dir")
+def _initialise(m: Machine, call: Call) -> Thing:
+    state = m.state(Initialisation)
+    state.config_path, state.home = call.value(0, "config_path", call.value(None, "config_dir")), m.here.path
+    return state
+
+
+@MODELS.function("hydra.compose")
+def _compose_in_code(m: Machine, call: Call) -> Thing:
+    state, overrides = m.state(Initialisation), call.get(1, "overrides")
+    words = [] if is_none(overrides) else words_of(m, overrides)
+    return _compose(m, Call((state.config_path, call.get(0, "config_name"))), state.home, words)
+
+
+def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
+    invocation = m.invocation
     if invocation.is_survey and m.has_known_loop:
         # Its framework composes the config.
         raise Finished
