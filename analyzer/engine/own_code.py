@@ -67,9 +67,11 @@ def _own_failures(setup: Setup, program: Program) -> list[Failure]:
 
 
 def _is_about_placeholder(failure: Failure) -> bool:
+    """A placeholder to fill in has a warning of its own."""
     spans = [location.span for location in failure.finding.locations]
-    first = spans[0].text[spans[0].column - 1 : spans[0].end_column - 1]
-    return bool(_USAGE.match(first)) or any(re.search(r"(?i)[\"']path to ", span.text) for span in spans)
+    written = [span.text[span.column - 1 : span.end_column - 1] for span in spans]
+    has_split = any(re.search(r"(?i)[\"']path to ", span.text) for span in spans)
+    return has_split or any(_USAGE.match(text) or re.search(r"(?i)path[-_/]to[-_/]", text) for text in written)
 
 
 def _is_declared(failure: Failure, program: Program) -> bool:

@@ -54,25 +54,29 @@ def _all_text(m: Machine) -> list[str] | None:
 
 
 def _dropped(m: Machine, parsed: Parsed) -> Iterator[Finding]:
-    flags = [flag for flag in parsed.flags.flags if not flag.known and HOLE not in flag.spelling]
+    if parsed.leftovers is None or parsed.leftovers.is_used or not parsed.schema.is_whole:
+        return
     flags = [
-        flag
-        for flag in flags
-        if flag.word not in m.invocation.injected and not parsed.schema.completions(flag.spelling)
+        flag for flag in parsed.flags.flags if _is_undeclared(flag, parsed) and flag.word not in m.invocation.injected
     ]
-    if not flags or parsed.leftovers is None or parsed.leftovers.is_used or not parsed.schema.is_whole:
-        return
-    texts = _all_text(m)
+    texts = _all_text(m) if flags else None
     # Something that the evaluation did not get to may read the command line too.
-    if texts is None or sum(len(_OTHER_PARSERS.findall(text)) for text in texts) > 1:
-        return
+    if texts is not None and sum(len(_OTHER_PARSERS.findall(text)) for text in texts) <= 1:
+        yield _passed_over(flags, parsed)
+
+
+def _is_undeclared(flag: Flag, parsed: Parsed) -> bool:
+    return not flag.known and HOLE not in flag.spelling and not parsed.schema.completions(flag.spelling)
+
+
+def _passed_over(flags: Sequence[Flag], parsed: Parsed) -> Finding:
     names = [flag.spelling for flag in flags]
-    verb, ending = ("has", "it") if len(flags) == 1 else ("have", "them")
-    cause = "fire complains only after the run" if parsed.parser == "fire" else f"`parse_known_args` drops {ending}"
-    message = f"{listed(names)} {verb} no effect: {parsed.schema.title} does not declare {ending}, and {cause}"
-    unused = [one for one in parsed.schema.flags if one not in {flag.spelling for flag in parsed.flags.flags}]
-    help = [f"for {name}, did you mean {near[0]}?" for name in names if (near := suggestions(name, unused))]
-    yield FLAG_NOT_USED.finding(message, [Location(flag.word.span) for flag in flags], help[:3], subject=flags[0].key)
+    verb, pronoun = ("has", "it") if len(flags) == 1 else ("have", "them")
+    cause = "fire complains only after the run" if parsed.parser == "fire" else f"`parse_known_args` drops {pronoun}"
+    message = f"{listed(names)} {verb} no effect: {parsed.schema.title} does not declare {pronoun}, and {cause}"
+    unused = parsed.schema.flags.keys() - {flag.spelling for flag in parsed.flags.flags}
+    help = [f"for {name}, did you mean {near[0]}?" for name in names if (near := suggestions(name, sorted(unused)))]
+    return FLAG_NOT_USED.finding(message, [Location(flag.word.span) for flag in flags], help[:3], subject=flags[0].key)
 
 
 def _never_read(m: Machine, parsed: Parsed) -> Iterator[Finding]:

@@ -94,3 +94,13 @@ def test_what_may_have_changed_is_unknown(change):
 def test_a_well_known_library_changes_nothing():
     code = "import argparse, wandb\nargs = argparse.Namespace(batch=6)\nwandb.init(config=args)\nbatch = args.batch"
     assert variable(evaluated(code), "batch").data == 6
+
+
+def test_hydra_reads_an_exponent_as_a_number(write, monkeypatch):
+    monkeypatch.chdir(write({"c.yaml": "lr: 5e-4"}))
+    assert variable(evaluated(HYDRA + "c.lr * 2\nmain()", folder="."), "batch").data == 0.001
+
+
+def test_tyro_takes_dashes_and_underscores_in_one_flag():
+    code = "import tyro\ndef main(use_fused_head: bool = True): return use_fused_head\nfused = tyro.cli(main)"
+    assert variable(evaluated(code, "--no-use_fused_head"), "fused").data is False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence as Listed
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.configuration.commands import (
@@ -16,7 +15,7 @@ from analyzer.python.configuration.commands import (
     record_parse,
     words_of,
 )
-from analyzer.python.configuration.options import KNOWN_ACTIONS, SUPPRESS, TRUTH, Option
+from analyzer.python.configuration.options import SUPPRESS, TRUTH, Option, declare
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.reflection import make_namespace
 from analyzer.python.runtime import merging
@@ -25,7 +24,7 @@ from analyzer.python.runtime.containers import Dict, Sequence, to_document
 from analyzer.python.runtime.events import GivenUp, Stop
 from analyzer.python.runtime.merging import Maybe
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar, text_of
-from analyzer.python.terms import FALSE, NONE, TRUE, apply, constant
+from analyzer.python.terms import NONE, TRUE, apply, constant
 from analyzer.settings.checker.command import bind_positionals, check_command, declarations_of, read_command
 from analyzer.settings.flags import Flag, Flags
 from analyzer.settings.schema import Kind, Schema, Setting
@@ -101,7 +100,7 @@ class Parser(Object):
         return found
 
     def do_add_argument(self, m: Machine, call: Call, group: object = None) -> Thing:
-        option = _declare(m, call, self.absent)
+        option = declare(m, call, self.absent)
         if option is None:
             self.forget(m, Value.unknown(f"the flag that {m.here.path}:{m.here.line} declares"))
             return Unknown(is_library=True)
@@ -185,30 +184,26 @@ class Parser(Object):
         rest: Listed[Word] = ()
         if self.commands:
             flags, rest = flags._replace(positionals=()), flags.positionals
-        hidden = hidden_by(flags)
-        if self.reads_files and any(word.text.startswith("@") for word in words):
-            hidden = Value.unknown("the file of arguments")
+        hidden = self._hidden(words, flags)
         self._fill_defaults(m, values, list(options.values()), hidden)
         misread = self._take_flags(m, flags, schema, options, values)
-        bound, stray = bind_positionals(flags, schema)
-        for setting, taken in bound:
-            option = options[id(setting)]
-            if hidden is None and (taken or (option.nargs in ("*", "...") and is_none(option.default))):
-                written = taken[0].value() if taken else Value("", spans=(option.span,))
-                values.put(m, option.dest, option.take(m, taken, written, option.dest, NONE))
+        stray = _take_positionals(m, flags, schema, options, values) if hidden is None else flags.positionals
         unknown = {id(word) for flag in flags.flags if not flag.known for word in (flag.word, *flag.words)}
         leftovers = Leftovers(word for word in words if id(word) in unknown or word in stray or word in flags.opaque)
         verdict = check_command(flags, schema, at=None if self.reads_files else m.invocation.program.span)
         parsed = Parsed(self.name, schema, verdict, flags, (values,), None if is_strict else leftovers, misread=misread)
-        if self.options.opened_by is not None or self.defaults.opened_by is not None:
-            m.store(
-                values.state, "open", (self.options if self.options.opened_by is not None else self.defaults).opened_by
-            )
+        for part in (self.defaults, self.options):
+            if part.opened_by is not None:
+                m.store(values.state, "open", part.opened_by)
         if self.commands and (inner := self.commands.parse(m, rest, is_strict, values)):
             joined = inner.parsed._replace(verdict=verdict.joined(inner.parsed.verdict))
             return Outcome(joined, values, inner.leftovers)
         note_settings(m, values)
         return Outcome(parsed, values, leftovers)
+
+    def _hidden(self, words: Listed[Word], flags: Flags) -> Value | None:
+        has_file = self.reads_files and any(word.text.startswith("@") for word in words)
+        return Value.unknown("the file of arguments") if has_file else hidden_by(flags)
 
     def _takes_rest(self, schema: Schema) -> bool:
         positionals = [setting for setting in schema.declarations if setting.is_positional]
@@ -265,6 +260,19 @@ class Parser(Object):
         return tuple(misread.values())
 
 
+def _take_positionals(
+    m: Machine, flags: Flags, schema: Schema, options: dict[int, Option], values: Dict
+) -> Listed[Word]:
+    """Returns the words that are left over."""
+    bound, stray = bind_positionals(flags, schema)
+    for setting, taken in bound:
+        option = options[id(setting)]
+        if taken or (option.nargs in ("*", "...") and is_none(option.default)):
+            written = taken[0].value() if taken else Value("", spans=(option.span,))
+            values.put(m, option.dest, option.take(m, taken, written, option.dest, NONE))
+    return stray
+
+
 def _refuse_together(m: Machine, flag: Flag, other: Flag) -> None:
     if m.is_sure and flag.key != other.key:
         message = constant(f"argument {flag.spelling}: not allowed with argument {other.spelling}")
@@ -278,32 +286,6 @@ def _as_declared(word: Word, schema: Schema) -> Word:
     return (
         word._replace(text=other + equals + value) if spelling not in schema.flags and other in schema.flags else word
     )
-
-
-def _declare(m: Machine, call: Call, absent: Thing) -> Option | None:
-    """None if it cannot be told which flag this is, or how many words it takes."""
-    names = [text_of(thing) for thing in call.args]
-    spellings = tuple(name for name in names if name and name.startswith("-"))
-    nargs, given_action = call.value(None, "nargs"), call.get(None, "action", constant("store"))
-    longest = next((one for one in spellings if one.startswith("--")), spellings[0] if spellings else "")
-    dest = text_of(call.get(None, "dest", constant(longest.lstrip("-").replace("-", "_") or next(iter(names), None))))
-    if None in names or not dest or call.is_open or not nargs.known:
-        return None
-    if nargs.data not in (None, "?", "*", "+", "...") and not (isinstance(nargs.data, int) and 0 <= nargs.data < 1000):
-        return None
-    action = text_of(given_action) if text_of(given_action) in KNOWN_ACTIONS else ""
-    if name_of(given_action).endswith("BooleanOptionalAction"):
-        action = "optional_bool"
-        spellings += tuple(f"--no-{one[2:]}" for one in spellings if one.startswith("--"))
-    implied = {"store_true": FALSE, "store_false": TRUE}.get(action or "", NONE) if is_none(absent) else absent
-    option = Option(dest, spellings, m.here, action or "", nargs.data, call.get(None, "type"))
-    if not action and nargs.data is None:
-        # The project's own action may set its own number of words.
-        option = replace(option, nargs="*" if spellings else None, converter=m.unknown())
-    option.default, option.const = call.get(None, "default", implied), call.get(None, "const")
-    option.choices = call.get(None, "choices") if action else NONE
-    option.is_required = m.truth(call.get(None, "required")).data is True
-    return option
 
 
 class Group(Object):

@@ -77,7 +77,7 @@ def load(m: Machine, text: Value, reader: Reader, kind: type[Dict] = Dict) -> Th
 
 
 def _changed(value: Value, change: Callable[[Value], Value]) -> Value:
-    if value.spans and _TAG.search(value.spans[0].text):
+    if value.spans and value.spans[0].path.endswith((".yaml", ".yml")) and _TAG.search(value.spans[0].text):
         return Value.unknown("what a YAML tag builds", spans=value.spans)
     if isinstance(value.data, dict):
         return value.but(data={key: _changed(one, change) for key, one in value.data.items()})
@@ -92,7 +92,11 @@ def plain_yaml(source: Source) -> Value:
 
 def yaml_with_exponents(source: Source) -> Value:
     """Loaders other than PyYAML's own read `1e-4` as a number."""
-    return _changed(read_yaml(source), _with_exponent)
+    return with_exponents(read_yaml(source))
+
+
+def with_exponents(document: Value) -> Value:
+    return _changed(document, _with_exponent)
 
 
 def _with_exponent(value: Value) -> Value:

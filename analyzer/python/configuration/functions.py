@@ -10,7 +10,7 @@ from analyzer.python.configuration.argparse import Parser
 from analyzer.python.configuration.commands import as_given, record_parse, words_of
 from analyzer.python.configuration.options import TRUTH, Option
 from analyzer.python.libraries import Models
-from analyzer.python.runtime.classes import namespace
+from analyzer.python.runtime.classes import Field, namespace
 from analyzer.python.runtime.containers import Dict, Sequence, from_python
 from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, is_none, name_of, scalar, text_of
@@ -34,6 +34,8 @@ def _parser(m: Machine, name: str) -> Parser:
 def _literal_or_text(m: Machine, call: Call) -> Thing:
     """fire reads a word as a Python literal where it is one."""
     word = call.value(0)
+    if not isinstance(word.data, str):
+        return m.unknown() if isinstance(word.data, list) else word
     tree = parse_expression(word.data)
     try:
         return word if tree is None else as_given(from_python(ast.literal_eval(tree), "literal", word), word, word.key)
@@ -48,31 +50,31 @@ def _fire(m: Machine, call: Call) -> Thing | None:
         target, words = m.read(target.entries, words[0].text), words[1:]
     if not isinstance(target, Function):
         return None
-    parser, fields = _parser(m, "fire"), fields_of(target)
+    fields = fields_of(target)
+    # fire calls the function first, and complains of what is left over only when that has returned.
+    outcome = _fire_parser(m, fields).parse(m, words, False, Dict())
+    flags, keywords = outcome.parsed.flags, {name: m.read(outcome.values.entries, name) for name in fields}
+    named = {flag.key for flag in flags.flags}
+    for name, word in zip((name for name in fields if name not in named), flags.positionals, strict=False):
+        keywords[name] = _literal_or_text(m, Call((word.value(key=name),)))
+    if target.node.args.kwarg is None:
+        record_parse(m, outcome.parsed._replace(holders=()))
+        return m.call(target, Call((), keywords))
+    further = {flag.key: _literal_or_text(m, Call((flag.value(),))) for flag in flags.flags if not flag.known}
+    return m.call(target, Call((), keywords | further, bool(flags.opaque)))
+
+
+def _fire_parser(m: Machine, fields: dict[str, Field]) -> Parser:
+    parser, initials = _parser(m, "fire"), [name[0] for name in fields]
     for name, field in fields.items():
-        spellings = tuple(dict.fromkeys((f"--{name}", f"--{name.replace('_', '-')}", f"-{name}")))
-        is_only = sum(other[0] == name[0] for other in fields) == 1
+        spellings = [f"--{name}", f"--{name.replace('_', '-')}", f"-{name}"]
+        spellings += [f"-{name[0]}"] if initials.count(name[0]) == 1 else []
         default = Unknown() if field.default is None else field.default
-        option = Option(
-            name, (*spellings, f"-{name[0]}") if is_only else spellings, field.span, nargs="?", default=default
-        )
+        option = Option(name, tuple(dict.fromkeys(spellings)), field.span, nargs="?", default=default)
         option.converter, option.const = Native(_literal_or_text), TRUE
         parser.add(m, option)
         parser.add(m, Option(name, (f"--no{name}",), field.span, "store_false", default=default))
-    # fire calls the function first, and complains of what is left over only when that has returned.
-    outcome = parser.parse(m, words, False, Dict())
-    flags, keywords = outcome.parsed.flags, {name: m.read(outcome.values.entries, name) for name in fields}
-    free = [name for name in fields if name not in {flag.key for flag in flags.flags}]
-    for name, word in zip(free, flags.positionals, strict=False):
-        keywords[name] = _literal_or_text(m, Call((word.value(key=name),))) if word.known else word.value(key=name)
-    takes_any = target.node.args.kwarg is not None
-    for flag in flags.flags:
-        if takes_any and not flag.known:
-            given = flag.value()
-            keywords[flag.key] = _literal_or_text(m, Call((given,))) if isinstance(given.data, str) else given
-    if not takes_any:
-        record_parse(m, outcome.parsed._replace(holders=()))
-    return m.call(target, Call((), keywords, takes_any and bool(flags.opaque)))
+    return parser
 
 
 class Command(Object):
@@ -125,21 +127,22 @@ def _option(m: Machine, call: Call) -> Thing:
     flags = [name.partition("/")[0].strip() for name in names if name.startswith("-")]
     negations = tuple(name.partition("/")[2].strip() for name in names if "/" in name)
     plain = next((name for name in names if not name.startswith("-")), None) or max(flags, key=len)
-    default, dest = call.get(None, "default"), plain.lstrip("-").replace("-", "_").lower()
-    option = Option(
-        dest, tuple(flags), m.here, default=default, converter=_click_type(m, call.get(None, "type"), default)
-    )
-    option.is_required = (
-        call.value(None, "required").data is True and is_none(default) and "envvar" not in call.keywords
-    )
+    option = _click_option(m, plain.lstrip("-").replace("-", "_").lower(), tuple(flags), call, bool(negations))
+    opposite = [Option(option.dest, negations, m.here, "store_false", default=option.default)] if negations else []
+    return _decorator((option, *opposite))
+
+
+def _click_option(m: Machine, dest: str, flags: tuple[str, ...], call: Call, has_negation: bool) -> Option:
+    if call.keywords.keys() & {"nargs", "multiple", "callback", "count", "flag_value", "envvar", "prompt", "cls"}:
+        return Option(dest, flags, m.here, action="", nargs="*", default=Unknown())
+    default = call.get(None, "default")
+    if has_negation or m.truth(call.get(None, "is_flag")).data:
+        return Option(dest, flags, m.here, "store_true", default=FALSE if is_none(default) else default)
+    option = Option(dest, flags, m.here, default=default, converter=_click_type(m, call.get(None, "type"), default))
+    option.is_required = call.value(None, "required").data is True and is_none(default)
     if not flags and (not is_none(default) or "required" in call.keywords):
         option.nargs = "?"
-    if negations or m.truth(call.get(None, "is_flag")).data:
-        option.action, option.default = "store_true", FALSE if is_none(default) else default
-    if call.keywords.keys() & {"nargs", "multiple", "callback", "count", "flag_value", "envvar", "prompt", "cls"}:
-        option.action, option.nargs, option.default, option.is_required = "", "*", Unknown(), False
-    opposite = [Option(dest, negations, m.here, "store_false", default=option.default)] if negations else []
-    return _decorator((option, *opposite))
+    return option
 
 
 def _click_type(m: Machine, given: Thing, default: Thing) -> Thing:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from analyzer.python.configuration.annotations import read_annotation
+from analyzer.python.configuration.annotations import Annotation, read_annotation
 from analyzer.python.configuration.argparse import Outcome, Parser
 from analyzer.python.configuration.commands import Leftovers, Parsed, hidden_by, record_parse, words_of
 from analyzer.python.configuration.documents import load, plain_yaml
@@ -61,22 +61,11 @@ class DataclassParser(Parser):
     def _add_field(self, m: Machine, field: Field) -> None:
         m.spend()
         kind, default = read_annotation(m, field.scope, field.annotation), default_of(m, field)
-        metadata = m.as_dict(field.options.get(None, "metadata")) or Dict()
-        aliases = m.or_unknown(metadata.get(m, "aliases", Sequence()))
-        others = [text_of(one) or "" for one in ([aliases] if text_of(aliases) else m.elements(aliases) or ())]
-        spellings = tuple(dict.fromkeys((f"--{field.name}", f"--{field.name.replace('_', '-')}", *others)))
-        option = Option(field.name, spellings, field.span, converter=kind.converter(m))
+        option = _option_for(m, field, kind)
         option.default, option.is_required = NONE if default is None else default, default is None
-        option.choices = kind.choices if not is_none(kind.choices) else m.or_unknown(metadata.get(m, "choices", NONE))
         if kind.is_bool:
             option.nargs, option.const, option.is_required = "?", TRUE, False
             option.default = FALSE if default is None else default
-        elif kind.is_list or (not kind.scalar and not kind.cls) or metadata.has(m, "nargs") is not False:
-            option.nargs = "+" if kind.is_list else "*" if metadata.has(m, "nargs") is not False else None
-        if kind.cls and kind.cls.members is not None:
-            option.converter, option.choices = NONE, Sequence(m.attribute(one, "value") for one in kind.cls.members)
-            if not all(text_of(one) for one in option.choices.content.known):
-                option.converter = Unknown(is_library=True)
         self.add(m, option)
         if kind.is_bool and (scalar(option.default).data is True or not scalar(option.default).known):
             negations = tuple(dict.fromkeys((f"--no_{field.name}", f"--no-{field.name.replace('_', '-')}")))
@@ -167,6 +156,22 @@ class DataclassParser(Parser):
         return self.do_parse_dict(m, Call((load(m, read_file(m, path), reader), *call.args[1:]), options))
 
     do_parse_json_file = do_parse_yaml_file
+
+
+def _option_for(m: Machine, field: Field, kind: Annotation) -> Option:
+    """A field's metadata goes to `add_argument`."""
+    metadata = m.as_dict(field.options.get(None, "metadata")) or Dict()
+    aliases = m.or_unknown(metadata.get(m, "aliases", Sequence()))
+    others = [text_of(one) or "" for one in ([aliases] if text_of(aliases) else m.elements(aliases) or ())]
+    spellings = tuple(dict.fromkeys((f"--{field.name}", f"--{field.name.replace('_', '-')}", *others)))
+    option = Option(field.name, spellings, field.span, converter=kind.converter(m))
+    option.choices = m.or_unknown(metadata.get(m, "choices", NONE)) if is_none(kind.choices) else kind.choices
+    option.nargs = "+" if kind.is_list else None if metadata.has(m, "nargs") is False else "*"
+    if kind.cls and kind.cls.members is not None:
+        values = [m.attribute(member, "value") for member in kind.cls.members]
+        option.converter = NONE if all(map(text_of, values)) else Unknown(is_library=True)
+        option.choices = Sequence(values)
+    return option
 
 
 def _guessed(flag: Flag) -> Thing:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from analyzer.errors import InputError
 from analyzer.python.configuration.commands import Parsed, record_parse, words_of
+from analyzer.python.configuration.documents import with_exponents
 from analyzer.python.configuration.nodes import open_throughout
 from analyzer.python.configuration.omegaconf import Config, as_config
 from analyzer.python.interpreter.paths import Finished
@@ -103,7 +104,7 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
         m.note_gap(str(error).rstrip("."))
         return m.or_unknown(None)
     settings = config.settings
-    made = as_config(m, from_document(settings.tree, "", Config, (span,)))
+    made = as_config(m, from_document(with_exponents(settings.tree), "", Config, (span,)))
     made.remove(m, "hydra")
     m.settings.update(flat := flatten(settings.tree))
     m.spend(len(flat) // 4)

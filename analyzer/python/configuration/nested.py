@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.configuration.annotations import Annotation, fields_of, read_annotation
@@ -103,6 +104,12 @@ class Reading:
                         if "=" in word.text
                         else following.value(key="config")
                     )
+        # Dashes and underscores may be mixed in one flag.
+        written = {word.text.partition("=")[0] for word in words}
+        for option, _ in self.parser.declared():
+            mixed = sorted(one for one in written - set(option.spellings) if one.replace("_", "-") in option.spellings)
+            if mixed:
+                self.parser.add(m, replace(option, spellings=tuple(mixed)))
         if not self.is_whole:
             self.parser.forget(m, m.unknown())
         outcome = self.parser.parse(m, words, True, Dict())

@@ -118,3 +118,41 @@ class Option(Object):
         if text_of(self.const) is not None and self.action not in SWITCHES:
             return self.convert(m, scalar(self.const))
         return {"store_true": TRUE, "store_false": FALSE}.get(self.action, self.const)
+
+
+def declare(m: Machine, call: Call, absent: Thing) -> Option | None:
+    """What `add_argument` is given. None if it cannot be told which flag this is, or how many words it takes."""
+    names, nargs = [text_of(thing) or "" for thing in call.args], call.value(None, "nargs")
+    spellings = tuple(name for name in names if name.startswith("-"))
+    dest = text_of(call.get(None, "dest", constant(_implied_dest(names))))
+    if not all(names) or not dest or call.is_open or not _is_count_of_words(nargs):
+        return None
+    option = Option(dest, spellings, m.here, nargs=nargs.data, converter=call.get(None, "type"))
+    option.const, option.choices = call.get(None, "const"), call.get(None, "choices")
+    option.is_required = m.truth(call.get(None, "required")).data is True
+    _set_action(option, call.get(None, "action", constant("store")))
+    implied = {"store_true": FALSE, "store_false": TRUE}.get(option.action, NONE) if is_none(absent) else absent
+    option.default = call.get(None, "default", implied)
+    return option
+
+
+def _implied_dest(names: list[str]) -> str:
+    first = next((name for name in names if name.startswith("--")), names[0] if names else "")
+    return first.lstrip("-").replace("-", "_") if first.startswith("-") else first
+
+
+def _is_count_of_words(nargs: Value) -> bool:
+    is_number = isinstance(nargs.data, int) and 0 <= nargs.data < 1000
+    return nargs.known and (is_number or nargs.data in (None, "?", "*", "+", "..."))
+
+
+def _set_action(option: Option, given: Thing) -> None:
+    if text_of(given) in KNOWN_ACTIONS:
+        option.action = text_of(given) or ""
+    elif name_of(given).endswith("BooleanOptionalAction"):
+        option.action = "optional_bool"
+        option.spellings += tuple(f"--no-{one[2:]}" for one in option.spellings if one.startswith("--"))
+    else:
+        # The project's own action may set its own number of words, type and choices.
+        option.action, option.choices, option.converter = "", NONE, Value.unknown()
+        option.nargs = "*" if option.nargs is None and option.spellings else option.nargs

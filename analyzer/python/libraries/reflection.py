@@ -117,11 +117,7 @@ def is_instance(m: Machine, thing: Thing, kind: Thing) -> Value:
         return scalar(thing.each(m, lambda one: is_instance(m, one, kind)))
     wanted = name_of(kind).rpartition(".")[2]
     if isinstance(thing, Instance):
-        names = [name_of(base).rpartition(".")[2] for base in thing.cls.foreign_bases]
-        if kind in thing.cls.lineage or (wanted and wanted in (*names, thing.cls.name, "object")):
-            return TRUE
-        is_plain = all(name in _BUILTIN_TYPES for name in names) and wanted not in _ABSTRACT
-        return FALSE if isinstance(kind, Class) or (wanted and (is_plain or _is_scalar_type(wanted))) else m.unknown()
+        return _is_own_instance(m, thing.cls, kind, wanted)
     own = m.as_object(thing).type_name.rpartition(".")[2]
     if isinstance(thing, Unknown) and thing.is_instance and _is_scalar_type(wanted):
         return FALSE
@@ -131,6 +127,14 @@ def is_instance(m: Machine, thing: Thing, kind: Thing) -> Value:
     if matches or own in _BUILTIN_TYPES or isinstance(kind, Class) or wanted in _BUILTIN_TYPES or own == "function":
         return term(matches, "isinstance", *([thing] if isinstance(thing, Value) else []))
     return m.unknown()
+
+
+def _is_own_instance(m: Machine, cls: Class, kind: Thing, wanted: str) -> Value:
+    names = [name_of(base).rpartition(".")[2] for base in cls.foreign_bases]
+    if kind in cls.lineage or (wanted and wanted in (*names, cls.name, "object")):
+        return TRUE
+    is_plain = all(name in _BUILTIN_TYPES for name in names) and wanted not in _ABSTRACT
+    return FALSE if isinstance(kind, Class) or (wanted and (is_plain or _is_scalar_type(wanted))) else m.unknown()
 
 
 def _is_scalar_type(name: str) -> bool:
