@@ -65,7 +65,7 @@ class Program(NamedTuple):
     calls: tuple[Call, ...] = ()
     # The project's own trainers and configs that it uses.
     classes: tuple[OwnClass, ...] = ()
-    # `ArgumentParser`, `HfArgumentParser`, `TrlParser`, `hydra`, `tyro` and so on, or "" if it makes no parser.
+    # `ArgumentParser`, `HfArgumentParser`, `TrlParser`, `tyro` and so on, or "" if it declares no flags.
     parser: str = ""
     # The project's own declarations. It is whole if they and `parsed_classes` are all that the parser accepts.
     schema: Schema | None = None

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import TypeVar
 
+from analyzer.findings import Failure
 from analyzer.launch.model import Launch
 from analyzer.python import stops, unused
 from analyzer.python.configuration.commands import Parsed
@@ -14,7 +15,7 @@ from analyzer.python.configuration.trainers import ConfigMade, TrainerMade, Trai
 from analyzer.python.evaluation import after_the_end, does_other_work, run_launch
 from analyzer.python.interpreter.machine import Machine
 from analyzer.python.limits import MAX_STEPS_OF_ANALYSIS
-from analyzer.python.program import Call, OwnClass, Program
+from analyzer.python.program import Call, Check, OwnClass, Program
 from analyzer.python.runtime import objects
 from analyzer.python.runtime.classes import Class
 from analyzer.python.runtime.containers import ANY_KEY, to_document
@@ -48,21 +49,16 @@ def summarise(launch: Launch, is_survey: bool) -> Program | None:
     classes = _trainer_classes(m, codes)
     configs = _configs(m)
     overwritten, overwrites_any = _overwritten(m, configs)
-    main = max(
-        reversed(parses), key=lambda one: (bool(one.library_classes), len(one.schema.declarations)), default=None
-    )
-    refused = next((failures for parsed in parses if (failures := parsed.verdict.failures())), [])
-    checks = [] if refused else list(stops.checks(m))
-    if _may_be_another_file(launch):
-        refused, checks = [failure._replace(certain=False) for failure in refused], []
+    main = _main_parse(parses)
+    refused, checks = _refusals(m, launch, parses)
     return Program(
         path=m.imports.main.path or "",
         imports=frozenset(m.imports.names.union(*(code.imported for code in codes))),
         names=frozenset().union(*(code.names for code in codes)),
         calls=(*_config_calls(m, configs, codes), *_library_calls(m, codes)),
         classes=tuple(map(_own_class, dict.fromkeys([*classes, *_config_classes(configs)]))),
-        parser=main.parser if main and main.parser != "hydra" else "",
-        schema=_schema(m, main) if main and main.parser != "hydra" else None,
+        parser=main.parser if main else "",
+        schema=_schema(m, main) if main else None,
         parsed_classes=frozenset().union(*(parsed.library_classes for parsed in parses)),
         settings={key: value for key, value in m.settings.items() if isinstance(key, str)},
         overwritten=dict(_assigned_by_methods(classes)) | overwritten,
@@ -74,6 +70,20 @@ def summarise(launch: Launch, is_survey: bool) -> Program | None:
         may_train=_may_train(m),
         training=None if is_survey and m.is_cut_short else read_training(m),
     )
+
+
+def _main_parse(parses: list[Parsed]) -> Parsed | None:
+    """A small parser often picks out the config's path before the real one runs."""
+    declaring = [parsed for parsed in reversed(parses) if parsed.parser != "hydra"]
+    return max(declaring, key=lambda one: (bool(one.library_classes), len(one.schema.declarations)), default=None)
+
+
+def _refusals(m: Machine, launch: Launch, parses: list[Parsed]) -> tuple[list[Failure], list[Check]]:
+    """A parser's refusal ends the program before any of its checks."""
+    refused = next((failures for parsed in parses if (failures := parsed.verdict.failures())), [])
+    if _may_be_another_file(launch):
+        return [failure._replace(certain=False) for failure in refused], []
+    return refused, [] if refused else list(stops.checks(m))
 
 
 def _events(m: Machine, kind: type[What]) -> list[tuple[Event, What]]:

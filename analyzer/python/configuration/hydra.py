@@ -103,8 +103,19 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
     except InputError as error:
         m.note_gap(str(error).rstrip("."))
         return m.or_unknown(None)
+    settings, made = config.settings, _as_object(m, config)
+    if hidden := [word for word in words if word.text.startswith(HOLE)]:
+        _hide(m, made, Value.unknown(*hidden[0].needs), settings.given)
+    # A `${...}` that leads nowhere does no harm until it is read.
+    refusals = [Refusal(one) for one in config.failures if one.certain]
+    schema = Schema(os.path.basename(home), (), is_whole=not settings.open_parts)
+    record_parse(m, Parsed("hydra", schema, Verdict.of([*refusals, *config.findings])))
+    return made
+
+
+def _as_object(m: Machine, config: composing.Config) -> Config:
     settings = config.settings
-    made = as_config(m, from_document(with_exponents(settings.tree), "", Config, (span,)))
+    made = as_config(m, from_document(with_exponents(settings.tree), "", Config, (m.invocation.program.span,)))
     made.remove(m, "hydra")
     m.settings.update(flat := flatten(settings.tree))
     m.spend(len(flat) // 4)
@@ -116,12 +127,6 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
         open_throughout(
             m, made.select(m, part) if part else made, Value.unknown(*settings.gaps or ["a config that is not at hand"])
         )
-    if hidden := [word for word in words if word.text.startswith(HOLE)]:
-        _hide(m, made, Value.unknown(*hidden[0].needs), settings.given)
-    # A `${...}` that leads nowhere does no harm until it is read.
-    refusals = [Refusal(one) for one in config.failures if one.certain]
-    schema = Schema(os.path.basename(home), (), is_whole=not settings.open_parts)
-    record_parse(m, Parsed("hydra", schema, Verdict.of([*refusals, *config.findings])))
     return made
 
 

@@ -139,8 +139,7 @@ def repeat(m: Machine, iterable: Thing | None, trips: Value, body: Callable[[Val
     node, own = m.node, m.scope.variables
     if m.invocation.is_survey and isinstance(node, ast.For | ast.While) and m.scope.code.has_backward(node):
         raise Finished
-    remembered = m.loop_variables.get(node, ())
-    changed = [one for one in remembered if isinstance((own if one.slots is None else one.slots).get(one.key), Value)]
+    changed = _remembered(m, node)
     before, events, jumps = m.heap.snapshot(), len(m.events), len(m.jumps)
     for trial in range(_MOST_TRIALS, 0, -1):
         m.node = node
@@ -154,10 +153,7 @@ def repeat(m: Machine, iterable: Thing | None, trips: Value, body: Callable[[Val
         found = [one for one in changes if _is_new(one, places)]
         if not found or trial == 1:
             break
-        later = [
-            Slot(None if one.slots is own else one.slots, one.key, one.slots.get(one.key, ABSENT)) for one in found
-        ]
-        changed += later
+        changed += [_slot_of(one, own) for one in found]
         m.heap.restore(before)
         del m.events[events:], m.jumps[jumps:]
     m.loop_variables[node] = [
@@ -172,6 +168,17 @@ def repeat(m: Machine, iterable: Thing | None, trips: Value, body: Callable[[Val
     else:
         m.heap.restore(before)
     return loop
+
+
+def _remembered(m: Machine, node: ast.AST) -> list[Slot]:
+    """The numbers that this loop changed the last time, which saves a trial pass."""
+    own = m.scope.variables
+    slots = m.loop_variables.get(node, ())
+    return [one for one in slots if isinstance((own if one.slots is None else one.slots).get(one.key), Value)]
+
+
+def _slot_of(change: Change, own: Slots) -> Slot:
+    return Slot(None if change.slots is own else change.slots, change.key, change.slots.get(change.key, ABSENT))
 
 
 def _is_new(change: Change, places: list[tuple[Slots, Slot]]) -> bool:

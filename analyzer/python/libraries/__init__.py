@@ -45,7 +45,7 @@ _MODULES = {
     "configuration.nested": ("tyro", "draccus", "pyrallis", "simple_parsing", "jsonargparse"),
     "configuration.functions": ("fire", "click", "typer", "absl", "ml_collections"),
     "training.models.distributed": ("torch", "deepspeed", "accelerate"),
-    "training.models.data": ("torch", "torchdata", "torch_geometric", "monai", "timm"),
+    "training.models.data": ("torch", "torchdata", "torch_geometric", "monai", "timm", "webdataset"),
     "training.models.optimizers": ("torch", "timm"),
     "training.models.accelerate": ("accelerate",),
     "training.models.deepspeed": ("deepspeed",),
