@@ -69,6 +69,11 @@ def test_the_names_of_lightnings_trainer(analyze, flag, options, rules):
     assert analyze(f"{FIT} {flag}\n", *options).rules() == rules
 
 
+def test_lightning_takes_an_abbreviated_flag(analyze):
+    report = analyze(f"{FIT} --trainer.accumulate_grad 5\n")
+    assert (report.plan("grad_accumulation_steps"), report["findings"]) == (5, [])
+
+
 def test_a_callback_that_lightning_is_told_not_to_have(analyze):
     config = "trainer:\n  callbacks:\n    - class_path: lightning.pytorch.callbacks.ModelCheckpoint\n"
     report = analyze(f"{FIT} --config c.yaml --trainer.enable_checkpointing false\n", files={"c.yaml": config})

@@ -7,7 +7,7 @@ PYTHON = Package("python", "3.0", "3.14")
 DECLARATIONS = (
     Declaration(
         "dpo-reference",
-        "Reference DPO trainer",
+        "DPO paper's trainer",
         "dpo_reference.framework:DpoReference",
         hints="exp_name= loss=dpo loss=sft n_examples=",
         packages=(PYTHON,),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 
 from analyzer.findings import Failure
 from analyzer.launch.model import Launch
@@ -12,7 +13,9 @@ from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
 from analyzer.python.entry import EntryScript
 from analyzer.settings.documents import entries, flatten
 from analyzer.settings.flags import Arity, Flag, Flags, read_flags
+from analyzer.settings.schema import Schema
 from analyzer.settings.store import Settings, as_number
+from analyzer.settings.tables import load_table
 from analyzer.values import Origin, Value
 
 DEVICES, NODES, ACCUMULATION = "trainer.devices", "trainer.num_nodes", "trainer.accumulate_grad_batches"
@@ -26,10 +29,25 @@ _OTHER_SUBCOMMANDS = frozenset({"validate", "test", "predict"})
 _SETS_DEFAULTS = frozenset({"trainer_defaults", "default_config_files", "set_defaults", "before_instantiate_classes"})
 
 
+@cache
+def trainer_schema() -> Schema:
+    """It is not whole: the entry script may name a Trainer of its own, and releases before 1.9 had more settings."""
+    return load_table("frameworks/lightning/schema.json").schema("Lightning's Trainer", "trainer").but(is_whole=False)
+
+
+def _spelt_out(flag: Flag) -> Flag:
+    """jsonargparse takes the start of a flag for the one flag that starts so."""
+    if not flag.key.startswith("trainer.") or flag.key in trainer_schema():
+        return flag
+    longer = [one.name for one in trainer_schema().declarations if one.name.startswith(flag.key) and not one.removed]
+    return flag._replace(key=longer[0]) if len(longer) == 1 else flag
+
+
 def _flags(launch: Launch) -> Flags:
     if recipe := launch.recipe:
         return Flags((Flag("config", recipe, (recipe,), known=True),), (), ())
-    return read_flags(launch.arguments, {}, aliases={"c": "config"}, others=Arity.ONE)
+    flags = read_flags(launch.arguments, {}, aliases={"c": "config"}, others=Arity.ONE)
+    return flags._replace(flags=tuple(map(_spelt_out, flags.flags)))
 
 
 def is_recipe(recipe: Mapping[str, Value]) -> bool:

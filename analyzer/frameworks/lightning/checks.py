@@ -6,10 +6,9 @@ From lightning/pytorch/trainer/{setup,trainer}.py, trainer/connectors/ and loops
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 
 from analyzer.findings import Failure
-from analyzer.frameworks.lightning.arguments import LIMIT, VALIDATION, is_share
+from analyzer.frameworks.lightning.arguments import LIMIT, VALIDATION, is_share, trainer_schema
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import INVALID_VALUE, SETTINGS_CONFLICT, failure
 from analyzer.planning.plan import Plan
@@ -17,9 +16,7 @@ from analyzer.planning.validation import refusals
 from analyzer.python.entry import EntryScript
 from analyzer.settings.checker.keys import check_keys
 from analyzer.settings.documents import entries
-from analyzer.settings.schema import Schema
 from analyzer.settings.store import Settings
-from analyzer.settings.tables import load_table
 from analyzer.values import Value
 
 # An epoch's batches before limit_train_batches.
@@ -30,18 +27,12 @@ _SHARES = (LIMIT, VALIDATION, "trainer.limit_val_batches", "trainer.limit_test_b
 _CALLBACKS = {"enable_checkpointing": "ModelCheckpoint", "enable_progress_bar": "ProgressBar"}
 
 
-@cache
-def _schema() -> Schema:
-    """It is not whole: the entry script may name a Trainer of its own, and releases before 1.9 had more settings."""
-    return load_table("frameworks/lightning/schema.json").schema("Lightning's Trainer", "trainer").but(is_whole=False)
-
-
 def refused_settings(settings: Settings, entry: EntryScript | None, era: Era) -> Iterator[Failure]:
     if entry and "trainer_class" in entry.names:
         return
     # A `+` after a name appends to a list.
     given = {key.removesuffix("+"): value for key, value in settings.given.items() if key.startswith("trainer.")}
-    verdict = check_keys(given, _schema(), check_values=False)
+    verdict = check_keys(given, trainer_schema(), check_values=False)
     # The table has the releases of `lightning`, and evidence may be about the package's other name.
     is_dated = any(one.releases for one in verdict.refusals) and era.since("pytorch-lightning", "2.0")
     yield from verdict.failures(era if is_dated else None)
