@@ -79,3 +79,9 @@ def test_the_line_after_the_loop_ends_the_run(loop):
         "finished",
         "incomplete",
     ]
+
+
+def test_a_template_that_is_put_together_from_the_epoch_and_a_width(loop):
+    template = "'Epoch: [{}]'.format(epoch) + ' [{0:' + str(len(str(len(loader)))) + 'd}/{1}]'"
+    report = loop(source(f"print(({template}).format(i, len(loader)))"), log="Epoch: [1] [ 10/125]\n")
+    assert (report.run["verdict"], report.observed("last_step")) == ("consistent", 125 + 11)
