@@ -9,6 +9,9 @@ from typing import NamedTuple
 from analyzer.source import Span
 from analyzer.values import Value
 
+# Starts the label of a variable that a value came through.
+SOURCE_OF = "source of the"
+
 
 class Severity(IntEnum):
     NOTE = 1  # correct but surprising
@@ -136,9 +139,13 @@ def locate(value: Value, label: str = "") -> list[Location]:
     for leaf in value.leaves():
         for index, span in enumerate(leaf.spans):
             if not any(span.overlaps(known.span) for known in locations):
-                own_label = "set here" if index else leaf.with_unit() if leaf.unit else ""
+                own_label = _trail_label(leaf) if index else leaf.with_unit() if leaf.unit else ""
                 locations.append(Location(span, own_label if locations or not label else label))
     return locations
+
+
+def _trail_label(leaf: Value) -> str:
+    return f"{SOURCE_OF} {leaf.with_unit()}" if leaf.unit and leaf.known else "set here"
 
 
 def locate_all(*values: Value) -> list[Location]:

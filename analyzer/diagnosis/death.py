@@ -14,6 +14,7 @@ from analyzer.logs.errors.signatures import HOST_MEMORY
 from analyzer.logs.model import Crash, Death
 from analyzer.planning.errors import TRAIN
 from analyzer.planning.observed import Observed
+from analyzer.source import Span
 
 _BAR = " 16%|█▌        | 60/375 [05:00<26:15,  5.00s/it]\n"
 _HEALTHY = Example(TRAIN, log=_BAR)
@@ -32,7 +33,7 @@ OUT_OF_MEMORY = Rule(
     "out-of-memory",
     Severity.ERROR,
     "The run ran out of GPU memory",
-    "The finding offers the next smaller batch per device that keeps the effective batch size. Memory is not "
+    "The finding offers the next smaller batch size per device that keeps the effective batch size. Memory is not "
     "estimated, so that may still not fit.",
     fires=Example(TRAIN, log=f"{_BAR}torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.32 GiB."),
     quiet=_HEALTHY,
@@ -80,8 +81,8 @@ _REFUSAL = (
 )
 # Errors that mean that the launch counts on a GPU that is not there.
 _NO_SUCH_GPU = {
-    "invalid device ordinal|Duplicate GPU detected": "the launch counts on a GPU that this node does not show it: "
-    "start fewer processes, or see more GPUs",
+    "invalid device ordinal|Duplicate GPU detected": "the launch needs a GPU that is not visible on this node: "
+    "start fewer processes, or make more GPUs visible",
     "requested device for vllm": "vLLM takes the GPU after the last training process's: leave one free for it, or "
     "share one with --vllm_device cuda:0",
     "No slot '": "DeepSpeed counts slots among the GPUs that it sees: unset CUDA_VISIBLE_DEVICES, and choose them "
@@ -100,6 +101,8 @@ _SHORT_CAUSES = {
     Death.AFTERMATH: "a rank failed or hung",
 }
 _MOST_EXPLAINED = 4
+_STEP_OF_LINE = r"""(?i)(?:global_step|current_steps|(?<![\w/])(?<!per )(?:step|iteration))['"]?[:= ]+(\d+)(?![\w.])"""
+_EPOCH_OF_LINE = r"""['"]epoch['"]: '?(\d+(?:\.\d+)?)(?![\w.])"""
 # The first of these that the log shows is the cause: a launcher reports a time limit as a signal, too.
 _ORDER = ((Death.TIME_LIMIT,), (Death.OUT_OF_MEMORY, Death.EXCEPTION), (Death.KILLED,), (Death.SHELL, Death.AFTERMATH))
 
@@ -136,9 +139,10 @@ def death_findings(prediction: Prediction, observed: Observed, explained: Sequen
     nan_loss = next((crash.span for crash in observed.crashes if crash.kind is Death.NAN_LOSS), None)
     if nan := nan_loss or observed.nan_gradient:
         yield NAN_LOSS.finding(
-            f"the {'loss' if nan_loss else 'gradient norm'} became NaN, and nothing is learnt from there on",
+            f"the {'loss' if nan_loss else 'gradient norm'} became NaN{_position(nan)}, "
+            "and the model learns nothing after that",
             [Location(nan, "the first NaN")],
-            [f"the log goes on to step {observed['last_step']}: resume from a checkpoint before this line"]
+            [f"the log continues to step {observed['last_step']}: resume from a checkpoint saved before this line"]
             if observed["last_step"].known
             else [],
         )
@@ -149,6 +153,14 @@ def death_findings(prediction: Prediction, observed: Observed, explained: Sequen
             [*locate(start, "the checkpoint's step"), *locate(observed["total_steps"], "the run's total")],
             ["raise the epochs or the step limit, or load only the weights into a new output folder"],
         )
+
+
+def _position(span: Span) -> str:
+    """How far into the run a line of metrics is, by its own words."""
+    if step := re.search(_STEP_OF_LINE, span.text):
+        return f" at step {step[1]}"
+    epoch = re.search(_EPOCH_OF_LINE, span.text)
+    return f" at epoch {float(epoch[1]):g}" if epoch else ""
 
 
 def _finding(prediction: Prediction, observed: Observed, crash: Crash) -> Finding:
@@ -189,7 +201,7 @@ def _with_smaller_batch(prediction: Prediction, finding: Finding) -> Finding:
         advice = f"try {name_edits(prediction, smaller)}: {name_effects(plan, smaller.plan)}"
         return finding._replace(help=(advice, *finding.help)).extended(locate(smaller.edits[0].setting)[:1])
     if plan["micro_batch_size"].number == 1:
-        advice = "the batch per device is already 1: try shorter sequences, checkpointing or sharding"
+        advice = "the batch size per device is already 1: try shorter sequences, gradient checkpointing or sharding"
         return finding._replace(help=(advice, *finding.help))
     return finding
 
@@ -206,7 +218,7 @@ def _with_launch_lines(prediction: Prediction, crash: Crash, finding: Finding) -
             locations.insert(0, Location(word.span, f"the launcher adds {flag}"))
             help.insert(0, f"let the program accept {flag}, or start it with torchrun and read LOCAL_RANK")
     for differing in prediction.leading.disagreements[:1] if is_refusal(crash) else ():
-        help.insert(0, f"{differing.label}: the script gives {differing.planned}, but this run had {differing.logged}")
+        help.insert(0, f"{differing.label}: expected {differing.planned}, but this run had {differing.logged}")
         locations += locate(differing.planned)
     if crash.kind is Death.AFTERMATH:
         help.insert(0, "this only follows another rank's failure or hang: look in the other ranks' logs")
@@ -234,8 +246,8 @@ def expected_checkpoint(prediction: Prediction, observed: Observed) -> int | Non
 def _checkpoint_help(prediction: Prediction, observed: Observed) -> Iterator[str]:
     interval, expected = prediction.leading.plan["steps_per_checkpoint"], expected_checkpoint(prediction, observed)
     if observed.checkpoint is not None:
-        yield f"the last checkpoint is of step {observed.checkpoint}"
+        yield f"the last checkpoint is from step {observed.checkpoint}"
     elif expected:
-        yield f"with a checkpoint every {interval} steps, the last should be of step {expected}"
+        yield f"with a checkpoint every {interval} steps, the last should be from step {expected}"
     elif expected == 0:
         yield f"there is no checkpoint yet: the first was due at step {interval}"

@@ -46,6 +46,11 @@ class DefectEffects:
             finding = finding.extended(help=[f"{lead} the launch {verb}: {consequence.message}"])
         self.stops_launch |= any(consequence.severity is Severity.ERROR for _, consequence in caused)
         self.stops_launch |= bool(defect.stray) and finding.severity is Severity.ERROR and not prediction.trained
+        return self._with_crashes(prediction, defect, finding, caused)
+
+    def _with_crashes(self, prediction: Prediction, defect: Defect, finding: Finding, caused: list[Judged]) -> Finding:
+        """Adds the lines of the log that show the defect, which make it an error."""
+        lost = _lost_names(defect)
         for crash in prediction.observed.crashes if prediction.observed else ():
             is_shown = any(prediction.crash_showing(failure) is crash for failure, _ in caused)
             if is_shown or _is_caused(crash, defect, lost, prediction.trained):

@@ -41,25 +41,32 @@ def mismatch(prediction: Prediction, reading: Reading, is_paired_surely: bool) -
     is_sure = is_paired_surely and _is_sure(prediction, causes, contradicted, rows)
 
     blamed = [*(one.planned for one in contradicted), *(cause.setting for cause in causes)]
-    locations = [at for value in blamed[:1] for at in locate(value)]
-    exact = [one for one in disagreements if one is headline or one.logged.known]
-    locations += (at for one in exact for at in locate(one.logged, _logged_label(one))[:1])
     doubt = prediction.setup.doubt
-    locations += locate(doubt.setting, "may explain it") if doubt else ()
-    locations += (at for value in (*blamed[1:], headline.planned) for at in locate(value))
     help = [
         *_changes(prediction, causes, headline),
         *_other_leads(prediction, headline, rows, bool(causes)),
         *prediction.framework.explain(reading, headline),
         *([doubt.reason] if doubt else ()),
     ]
-    shows = f"the log's {headline.inferred_from} mean" if headline.inferred_from else "the log shows"
+    shows = f"the log's {headline.inferred_from} imply" if headline.inferred_from else "the log shows"
     return LOG_DISAGREES.finding(
-        f"{headline.label}: the script gives {headline.planned}, and {shows} {headline.logged}",
-        locations or [Location(prediction.setup.launch.program.span)],
+        f"{headline.label}: expected {headline.planned}, but {shows} {headline.logged}",
+        _locations(prediction, blamed),
         help,
         Severity.ERROR if is_sure else Severity.WARNING,
     )
+
+
+def _locations(prediction: Prediction, blamed: Sequence[Value]) -> list[Location]:
+    """The likeliest setting, the log's lines, and then the other settings that play a part."""
+    headline, *others = prediction.leading.disagreements
+    locations = [at for value in blamed[:1] for at in locate(value)]
+    exact = [headline, *(one for one in others if one.logged.known)]
+    locations += (at for one in exact for at in locate(one.logged, _logged_label(one))[:1])
+    doubt = prediction.setup.doubt
+    locations += locate(doubt.setting, "may explain it") if doubt else ()
+    locations += (at for value in (*blamed[1:], headline.planned) for at in locate(value))
+    return locations or [Location(prediction.setup.launch.program.span)]
 
 
 def _logged_label(one: Comparison) -> str:
@@ -97,18 +104,20 @@ def _changes(prediction: Prediction, causes: Sequence[Cause], headline: Comparis
         )
         first, last = cause.values[0], cause.values[-1]
         is_stretch = len(cause.values) > 3 and last - first < len(cause.values)
-        values = f"anything from {first} to {last}" if is_stretch else listed(cause.values, "or", 4)
+        values = f"{first} (or any value up to {last})" if is_stretch else listed(cause.values, "or", 4)
         yield f"setting {setting_name(prediction, cause.setting)} to {values}, in place of {cause.setting}, {reach}"
 
 
 def _other_leads(prediction: Prediction, headline: Comparison, rows: Value | None, has_causes: bool) -> Iterator[str]:
     plan = prediction.leading.plan
     if rows is not None and rows.range:
-        yield f"so would {rows} training rows" if has_causes else f"{rows} training rows would reproduce the log"
+        yield f"{'or ' if has_causes else ''}the dataset may have {rows} training rows, which would reproduce the log"
         if plan.row_filter is not None and rows.range[0] < (plan["train_rows"].number or 0):
             yield f"rows may have been dropped under {plan.row_filter.key or 'a filter'}"
     processes, factor = plan["world_size"].number, (headline.logged / headline.planned).number
-    if processes and factor and processes > 1 and math.isclose(factor, processes, rel_tol=0.02):
-        yield f"the log's number is {processes} times the plan's, and {processes} is the process count"
+    is_gpu_factor = processes and factor and processes > 1 and math.isclose(factor, processes, rel_tol=0.02)
+    # A batch size that is set for all GPUs together does not depend on how many there are.
+    if is_gpu_factor and plan["samples_per_step"].operands:
+        yield f"the log's number is {processes} times the expected one, and {processes} is the process count"
     if prediction.observed and prediction.observed.resumed_at is not None:
-        yield "the run was resumed, and a checkpoint can bring its own settings"
+        yield "the run was resumed, and a checkpoint can restore its own settings"

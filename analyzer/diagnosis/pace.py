@@ -69,16 +69,10 @@ def job_status(prediction: Prediction, outcome: Outcome | None) -> JobStatus | N
     # A plan that the log contradicts says nothing of how long the run is.
     planned = None if prediction.leading.disagreements else prediction.leading.plan["total_steps"].integer
     total = logged_total or planned
-    # Without a sign of training, the file may be anything's log.
-    idle_seconds = job.idle_seconds if observed.trained or observed.bar else None
-    can_stall = not _is_excerpt(observed)
-    state = {Outcome.FINISHED: State.FINISHED, Outcome.CRASHED: State.DEAD}.get(outcome or Outcome.INCOMPLETE)
-    state = state or unfinished_state(idle_seconds, observed.seconds_per_step, can_stall and (step or 0) < (total or 0))
+    state = _state(observed, job.idle_seconds, outcome, has_steps_left=(step or 0) < (total or 0))
     crash, pace = cause_of_death(observed), pace_of(prediction)
     saved = None if observed.checkpoint is None else observed.checkpoint.integer
     expected = None if saved or state is State.FINISHED else expected_checkpoint(prediction, observed)
-    # A last record or redraw may be a little short of the end, and so is an old Trainer's last epoch.
-    is_short = bool(step and logged_total and step < _NEARLY_ALL * logged_total - 1)
     return JobStatus(
         job.name,
         state,
@@ -91,8 +85,23 @@ def job_status(prediction: Prediction, outcome: Outcome | None) -> JobStatus | N
         seconds_left=pace.seconds_left if pace and state in (State.RUNNING, State.UNKNOWN) else None,
         idle_seconds=job.idle_seconds,
         records=tuple(record.path for record in job.records),
-        stopped_early=state is State.FINISHED and is_short,
+        stopped_early=state is State.FINISHED and _is_well_short(step, logged_total),
     )
+
+
+def _state(observed: Observed, idle_seconds: float | None, outcome: Outcome | None, has_steps_left: bool) -> State:
+    if outcome is Outcome.FINISHED:
+        return State.FINISHED
+    if outcome is Outcome.CRASHED:
+        return State.DEAD
+    # Without a sign of training, the file may be anything's log.
+    idle_seconds = idle_seconds if observed.trained or observed.bar else None
+    return unfinished_state(idle_seconds, observed.seconds_per_step, has_steps_left and not _is_excerpt(observed))
+
+
+def _is_well_short(step: int | None, total: int | None) -> bool:
+    """A last record or redraw may be a little short of the end, and so is an old Trainer's last epoch."""
+    return bool(step and total and step < _NEARLY_ALL * total - 1)
 
 
 def _is_excerpt(observed: Observed) -> bool:
@@ -115,7 +124,7 @@ def pace_findings(prediction: Prediction) -> Iterator[Finding]:
         [
             *locate(pace.time_limit, "the limit"),
             *(locate(interval)[:1] if is_unsaved else ()),
-            *([Location(seen, f"about {duration(pace.seconds_left)} to go")] if seen else ()),
+            *([Location(seen, f"the rest takes {duration(pace.seconds_left)} at this pace")] if seen else ()),
         ],
         ["raise the limit, or save often enough to resume in the next job"],
     )

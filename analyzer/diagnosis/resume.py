@@ -29,9 +29,9 @@ _SAFE = Example(_RESUMING, files=_WHOLE)
 RESUME_DIFFERS = Rule(
     "resume-differs",
     Severity.WARNING,
-    "The launch resumes with other settings than the checkpoint's",
-    "A resumed run keeps the step number and works the rest out from its new settings, without a warning. Another "
-    "effective batch size repeats or skips rows, another total moves the learning rate, and a new learning rate is "
+    "The launch resumes with settings that differ from the checkpoint's",
+    "A resumed run keeps the step number and works the rest out from its new settings, without a warning. A different "
+    "effective batch size repeats or skips rows, a different total moves the learning rate, and a new learning rate is "
     "overwritten by the checkpoint's.",
     fires=Example(_RESUMING.replace("100", "200"), files=_WHOLE),
     quiet=_SAFE,
@@ -172,7 +172,7 @@ def _differences(prediction: Prediction, checkpoint: Checkpoint, step: int, at: 
         and new_rate is not None
         and (rate := plan.settings.number("learning_rate").number) not in (None, old_rate)
     ):
-        changes.append(f"learning_rate {rate:g} gives way to the checkpoint's {old_rate:g}")
+        changes.append(f"learning_rate {rate:g} is replaced by the checkpoint's {old_rate:g}")
         effects.append("the optimizer and its schedule are restored with their own learning rate")
         locations += locate(new_rate, "not used")[:1]
     if changes:
@@ -202,13 +202,15 @@ def _is_total_sure(prediction: Prediction, saved_total: int) -> bool:
 
 def _batch_effects(plan: Plan, step: int, old: int, new: int) -> Iterator[str]:
     if "ignore_data_skip" in plan.settings and plan.settings.switch("ignore_data_skip"):
-        yield "under ignore_data_skip the epoch starts again from its first row"
+        yield "under ignore_data_skip the epoch restarts from its first row"
     else:
-        fate = "are trained on again" if new < old else "are never trained on in that pass over the data"
-        yield (
-            f"Trainer skips {step} steps × {new} = {step * new} samples, where {step * old} were trained on: "
-            f"{abs(step * (old - new))} {fate}"
+        seen, skipped = step * old, step * new
+        fate = (
+            f"{seen - skipped} of the {seen} samples already seen will repeat"
+            if new < old
+            else f"{skipped - seen} samples beyond the {seen} already seen will be skipped in that epoch"
         )
+        yield f"{fate}, since Trainer skips {step} steps × {new} = {skipped} samples"
     accumulation = plan["grad_accumulation_steps"].integer
     if accumulation and accumulation * old % new == 0:
         yield f"gradient accumulation {accumulation * old // new} would keep the effective batch size at {old}"
@@ -226,6 +228,6 @@ def _rate_effects(plan: Plan, step: int, old_total: int, new_total: int) -> Iter
     if warmup == 0 or (warmup and warmup < step and not plan["warmup_steps"].operands):
         before, after = share_of_peak(old_total), share_of_peak(new_total)
         jump = f"jumps from {before:.0%} to {after:.0%} of its peak"
-        yield f"the {kind} schedule is laid out anew: the learning rate {jump}"
+        yield f"the {kind} schedule is recomputed: the learning rate {jump}"
     else:
-        yield f"the {kind} schedule is laid out anew over {new_total} steps, so the learning rate jumps"
+        yield f"the {kind} schedule is recomputed over {new_total} steps, so the learning rate jumps"

@@ -18,7 +18,7 @@ SETTING_REPEATED = Rule(
     "setting-repeated",
     Severity.WARNING,
     "A setting is given twice, and the last one wins",
-    "Parsers take the last of repeated flags or overrides without a word. It is a warning where both stand in one "
+    "Parsers take the last of repeated flags or overrides silently. It is a warning where both are in one "
     "written-out command or list, and a note where the command overrides an array or a variable.",
     fires=Example(f"{TRAIN} --gradient_accumulation_steps 16 \\\n  --gradient_accumulation_steps 2"),
     quiet=Example(f"{TRAIN} --gradient_accumulation_steps 16"),

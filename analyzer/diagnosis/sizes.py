@@ -8,6 +8,7 @@ from analyzer.engine.implied import implied_gpus, implied_rows, implied_tokens
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import Example, Finding, Rule, Severity, locate
 from analyzer.planning.errors import TRAIN
+from analyzer.planning.plan import Plan
 from analyzer.values import Origin, Value
 
 _BAR = "  1%|          | 2/375 [00:10<31:05,  5.00s/it]"
@@ -23,7 +24,7 @@ LOG_IMPLIES = Rule(
 ROWS_DIFFER = Rule(
     "rows-differ",
     Severity.WARNING,
-    "The log trains on another number of rows than the data has",
+    "The log trains on a different number of rows than the data has",
     "Fewer rows come from a filter or a split, and get a note. More rows mean another file, or data that is repeated. "
     "The plan uses the log's count either way.",
     fires=Example(TRAIN, "--dataset-size 1200", "***** Running training *****\n  Num examples = 1,000"),
@@ -49,6 +50,11 @@ def work_back(prediction: Prediction) -> dict[str, Value]:
     return {} if gpus is None else {"visible_gpus" if prediction.inputs.layout.world_size.known else "world_size": gpus}
 
 
+def _over_epochs(plan: Plan) -> str:
+    epochs = next((leaf for leaf in plan["total_steps"].leaves() if leaf.unit == "epochs" and leaf.known), None)
+    return "" if epochs is None else f", at {epochs.with_unit()}"
+
+
 def size_findings(prediction: Prediction, implied: Mapping[str, Value]) -> Iterator[Finding]:
     plan = prediction.leading.plan
     for name, value in implied.items():
@@ -57,9 +63,9 @@ def size_findings(prediction: Prediction, implied: Mapping[str, Value]) -> Itera
             continue
         option = {"train_rows": "--dataset-size", "dataset_tokens": "--dataset-tokens"}.get(name, "--gpus")
         yield LOG_IMPLIES.finding(
-            f"with these settings, the log's step count means {value.with_unit()}",
+            f"the log's step count implies {value.with_unit()}{_over_epochs(plan) if option != '--gpus' else ''}",
             locate(value, "the step count"),
-            [f"give the real number with {option} to have the log checked"],
+            [f"pass the real number with {option} to check it"],
         )
     expected, logged = plan["expected_rows"], prediction.inputs.logged_rows
     if logged is not None and logged.number is not None and expected.number not in (None, logged.number):
@@ -68,8 +74,8 @@ def size_findings(prediction: Prediction, implied: Mapping[str, Value]) -> Itera
         cause = plan.row_filter if is_fewer else None
         help = "the entry script may filter or split the data" if is_fewer else "is it another file, or repeated data?"
         yield ROWS_DIFFER.finding(
-            f"the log trains on {logged} rows, where the data gives {expected}",
-            [*(locate(cause, "drops rows") if cause is not None else ()), *locate(logged, "the plan uses this count")],
+            f"the log trains on {logged} rows, but the data has {expected}",
+            [*(locate(cause, "drops rows") if cause is not None else ()), *locate(logged, "the sums use this count")],
             [help] if cause is None else [],
             Severity.NOTE if is_fewer or is_counted else Severity.WARNING,
         )

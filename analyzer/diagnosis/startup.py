@@ -42,49 +42,63 @@ def judge_failures(prediction: Prediction, fixed: Sequence[Failure], suggests: b
     if prediction.trained and not shown:
         return _overruled(prediction, [failure for failure in failures if failure.certain])
     always = {identity(failure) for failure in fixed}
-    sure = [failure for failure in failures if identity(failure) in always or _holds_everywhere(prediction, failure)]
-    sure = [failure for failure in sure if failure.certain and (identity(failure) in always or _is_checked(prediction))]
-    if (
-        not shown
-        and not sure
-        and _is_checked(prediction)
-        and all(scenario.cannot_start for scenario in prediction.scenarios)
-    ):
-        sure = [failure for failure in failures if failure.certain][:1]
-    errors = {identity(failure) for failure in (*shown, *sure)}
+    errors = {identity(failure) for failure in (*shown, *_sure_failures(prediction, failures, always, bool(shown)))}
     judged = [
         (failure, _finding(prediction, failure, identity(failure) in errors, always, suggests)) for failure in failures
     ]
     return _with_absences_joined(_with_placeholders_joined(prediction, judged))
 
 
+def _sure_failures(
+    prediction: Prediction, failures: Sequence[Failure], always: set[tuple[str, str]], log_shows_one: bool
+) -> list[Failure]:
+    """Those that hold in every era. Where each era stops on a different one, the first stands for them all."""
+    certain = [failure for failure in failures if failure.certain]
+    if not _is_checked(prediction):
+        return [failure for failure in certain if identity(failure) in always]
+    sure = [failure for failure in certain if identity(failure) in always or _holds_everywhere(prediction, failure)]
+    if not sure and not log_shows_one and all(scenario.cannot_start for scenario in prediction.scenarios):
+        return certain[:1]
+    return sure
+
+
 def other_eras(prediction: Prediction) -> Iterator[Finding]:
     """What would stop a launch that starts in the leading era: a warning for newer releases that it may meet."""
-    observed = prediction.observed
-    # A log that got this far shows the release that is in use, and what others would do is beside the point.
-    has_started = observed and (observed.trained or observed.crashes or observed.bar or observed.settings)
-    if has_started or prediction.leading.cannot_start:
+    if _has_started(prediction) or prediction.leading.cannot_start:
         return
     known = set(map(identity, prediction.leading.plan.failures))
     stock = [scenario for scenario in prediction.scenarios if not scenario.era.fork]
     rank = next((index for index, scenario in enumerate(stock) if scenario is prediction.leading), 0)
     newer, older = _new_failures(prediction, stock[:rank], known), _new_failures(prediction, stock[rank + 1 :], known)
-    launch, leading = prediction.setup.launch, prediction.leading.era
-    in_reach = [
-        one for one in stock[:rank] if newer and one.plan.failures and not is_ruled_out(launch, one.era, leading)
-    ]
-    of_newer = Severity.WARNING if _new_failures(prediction, in_reach, known) else Severity.NOTE
+    of_newer = _severity_for_newer(prediction, stock[:rank], known) if newer else Severity.NOTE
     if removed := [failure for failure in reversed(newer) if failure.absence is Absence.REMOVED]:
         yield _rejected_by_newer(prediction, removed)._replace(severity=of_newer)
-    for failures, severity in ((newer, of_newer), (older, Severity.NOTE)):
-        for failure in [failure for failure in failures if failure.certain and not failure.absence][:1]:
-            eras = name_eras(prediction, _failing(prediction, failure)) or "some releases"
-            finding = _located(prediction, failure)
-            yield finding._replace(
-                severity=severity,
-                message=f"with {eras} the launch would stop: {finding.message}",
-                help=(_version_hint(prediction),),
-            )
+    yield from _first_stop(prediction, newer, of_newer)
+    yield from _first_stop(prediction, older, Severity.NOTE)
+
+
+def _has_started(prediction: Prediction) -> bool:
+    """A log that got this far shows the release that is in use, and what others would do is beside the point."""
+    observed = prediction.observed
+    return bool(observed and (observed.trained or observed.crashes or observed.bar or observed.settings))
+
+
+def _severity_for_newer(prediction: Prediction, newer: Sequence[Scenario], known: set[tuple[str, str]]) -> Severity:
+    """Only a note where the repository shows that it uses none of the releases that fail."""
+    launch, leading = prediction.setup.launch, prediction.leading.era
+    in_reach = [one for one in newer if one.plan.failures and not is_ruled_out(launch, one.era, leading)]
+    return Severity.WARNING if _new_failures(prediction, in_reach, known) else Severity.NOTE
+
+
+def _first_stop(prediction: Prediction, failures: Sequence[Failure], severity: Severity) -> Iterator[Finding]:
+    for failure in [failure for failure in failures if failure.certain and not failure.absence][:1]:
+        eras = name_eras(prediction, _failing(prediction, failure)) or "some releases"
+        finding = _located(prediction, failure)
+        yield finding._replace(
+            severity=severity,
+            message=f"with {eras} the launch would stop: {finding.message}",
+            help=(_version_hint(prediction),),
+        )
 
 
 def _new_failures(prediction: Prediction, scenarios: Sequence[Scenario], known: set[tuple[str, str]]) -> list[Failure]:
@@ -170,7 +184,7 @@ def _finding(
             premises.append("that the script takes this branch")
         if not is_fixed and not is_own(prediction.setup, failure):
             premises.insert(0, f"stock {prediction.framework.title} code")
-        return finding.extended(help=[f"assuming {listed(dict.fromkeys(premises))}"] if premises else ())
+        return finding.extended(help=[f"this error assumes {listed(dict.fromkeys(premises))}"] if premises else ())
     if is_fixed or failure.absence or is_own(prediction.setup, failure):
         return finding
     if not _is_checked(prediction):
@@ -203,7 +217,7 @@ def _with_remedies(prediction: Prediction, failure: Failure, finding: Finding) -
         name, scenario = lifted
         package = next(package for package in prediction.framework.packages if package.name == name)
         releases = describe(package, Range(scenario.era.ranges[name].low))
-        help.append(f"{releases} starts this launch {scenario.plan.prerequisite or 'as it is'}")
+        help.append(f"or upgrade: {releases} starts this launch {scenario.plan.prerequisite or 'as it is'}")
     return finding.extended(help=help)._replace(suggested=tuple(suggested))
 
 

@@ -63,7 +63,7 @@ def what_if(
     advice = [*kept]
     if changes.keys() & set(LAYOUT_KEYS):
         advice += _batch_advice(old.plan, after.prediction) if not kept else ()
-        advice += _layout_advice(old, after.prediction)
+        advice += _layout_advice(old, after.prediction, is_patched=bool(kept))
     return after._replace(logs=before.logs, what_if=WhatIf(changes, old, advice))
 
 
@@ -104,13 +104,14 @@ def _batch_advice(old: Plan, prediction: Prediction) -> Iterator[str]:
         )
 
 
-def _layout_advice(run: Run, prediction: Prediction) -> Iterator[str]:
+def _layout_advice(run: Run, prediction: Prediction, is_patched: bool) -> Iterator[str]:
     old = run.plan
     nodes, per_node = prediction.inputs.layout.nodes.integer, prediction.inputs.layout.gpus_per_node.integer
     if not nodes or not per_node or prediction.setup.layout_keys:
         return
     if nodes != run.prediction.inputs.layout.nodes.integer:
-        yield f"for {counted(nodes, 'nodes')}: {layout_flags(run.launch, nodes, per_node)}"
+        flags = layout_flags(run.launch, nodes, per_node)
+        yield f"for {counted(nodes, 'nodes')}: {flags}" + ("" if is_patched else " (--diff prints the whole patch)")
         if nodes > 1 and run.launch.job is None and run.launch.launcher != "deepspeed":
             yield "start the script on each node, with that node's NODE_RANK and the first node's MASTER_ADDR"
     if spare := old["reserved_gpus"].integer:

@@ -17,7 +17,7 @@ from analyzer.values import Origin, Value
 
 _LAYOUT_NAMES = {
     "world_size": "the process count",
-    "gpus_per_node": "the processes on a node",
+    "gpus_per_node": "the processes per node",
     "nodes": "the node count",
     "visible_gpus": "the visible GPUs",
 }
@@ -26,6 +26,9 @@ _LAYOUT_NAMES = {
 def setting_name(prediction: Prediction, setting: Value) -> str:
     if prediction.framework.dashed_flags and setting.key and setting.key not in _LAYOUT_NAMES:
         return "--" + setting.key.replace("_", "-")
+    if setting.key.startswith("deepspeed.") and setting.spans and setting.key not in setting.spans[0].text:
+        # The prefix is ours: the key stands in DeepSpeed's own config without it.
+        return f"DeepSpeed's {setting.key.removeprefix('deepspeed.')}"
     is_whole_layout = setting.key == "gpus_per_node" and prediction.inputs.layout.nodes.data == 1
     return _LAYOUT_NAMES.get("world_size" if is_whole_layout else setting.key, setting.key)
 
@@ -72,7 +75,7 @@ def name_edits(prediction: Prediction, suggestion: Suggestion) -> str:
     phrases = []
     for setting, to in suggestion.edits:
         place = place_of(setting)
-        where = f" ({place.path}:{place.line})" if place else " (not set now)"
+        where = f" ({place.path}:{place.line})" if place else " (default)"
         where = "" if setting.origin in (Origin.OBSERVED, Origin.GIVEN) else where
         phrases.append(f"{setting_name(prediction, setting)} {setting} → {to}{where}")
     return listed(phrases)
@@ -86,15 +89,34 @@ def name_effects(before: Plan, after: Plan) -> str:
         names.insert(1, "prompts_per_step")
     for name in names:
         old, new = before[name], after[name]
-        if new.range:
+        if new.range and name == "samples_per_step" and _is_rounded(old):
+            # The old number is not the one that the user asked for, so it is no yardstick.
+            effects.append(f"{after.label(name)} {new}")
+        elif new.range:
             was = f" (was {old})" if old.integer or old.bounds else ""
             effects.append(f"{after.label(name)} {f'still {new}' if old.range == new.range else f'{new}{was}'}")
     ratio = (before["prompts_per_step"] / after["prompts_per_step"]).of("")
-    if not after["total_steps"].range and before["prompts_per_step"].integer and ratio.number not in (None, 1):
-        effects.append(f"total steps ≈ ×{ratio}")
+    if not after["total_steps"].range and before["prompts_per_step"].integer and ratio.number and ratio.number != 1:
+        effects.append(step_change(float(ratio.number)))
     if enlarges_pass(before, after):
         effects.append(f"more memory ({after['micro_batch_size']} per device, was {before['micro_batch_size']})")
     return ", ".join(effects)
+
+
+def _is_rounded(value: Value) -> bool:
+    if value.operation in ("floor", "ceil") and value.operands[0].number != value.number:
+        return True
+    return any(map(_is_rounded, value.operands))
+
+
+def step_change(ratio: float) -> str:
+    """The change in a step count of which only the ratio is known."""
+    if ratio >= 2:
+        return f"about {round(ratio, 1):g} times as many steps"
+    if ratio < 0.1:
+        return f"about 1/{1 / ratio:.0f} as many steps"
+    percent = round(100 * abs(ratio - 1))
+    return f"about {percent}% {'more' if ratio > 1 else 'fewer'} steps" if percent else "about as many steps"
 
 
 def duration(seconds: float) -> str:
@@ -104,7 +126,7 @@ def duration(seconds: float) -> str:
         return f"{round(seconds / 60)} min"
     if seconds < 10 * 3600:
         return f"{seconds / 3600:.1f} h"
-    return f"{seconds / 3600:.0f} h" if seconds < 72 * 3600 else f"{seconds / 86400:.1f} days"
+    return f"{seconds / 3600:.0f} h" if seconds < 72 * 3600 else f"{round(seconds / 86400, 1):g} days"
 
 
 def shortened(text: str, most: int = 240) -> str:

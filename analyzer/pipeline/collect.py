@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable
 
-from analyzer.findings import Finding, Location, Severity
+from analyzer.findings import SOURCE_OF, Finding, Location, Severity
 from analyzer.pipeline.secrets import Masker
 from analyzer.result.model import Reported
 
@@ -52,9 +52,13 @@ def _distinct(locations: Iterable[Location]) -> tuple[Location, ...]:
         elif not kept[index].label:
             kept[index] = kept[index]._replace(label=location.label)
     while len(kept) > MOST_LOCATIONS:
-        idle = [index for index, location in enumerate(kept) if index and location.label in ("", "set here")]
+        idle = [index for index, location in enumerate(kept) if index and _only_traces(location)]
         del kept[idle[-1] if idle else MOST_LOCATIONS - 2]
     return tuple(kept)
+
+
+def _only_traces(location: Location) -> bool:
+    return location.label in ("", "set here") or location.label.startswith(SOURCE_OF)
 
 
 def _digest(finding: Finding) -> str:

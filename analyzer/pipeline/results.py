@@ -9,6 +9,7 @@ from analyzer.config.model import Request
 from analyzer.diagnosis.job_status import JobStatus
 from analyzer.diagnosis.model import Run
 from analyzer.diagnosis.wording import name_eras
+from analyzer.engine.changes import LAYOUT_KEYS
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import locate
 from analyzer.planning.eras import Package, describe, specifier
@@ -53,6 +54,7 @@ def result_of(run: Run, request: Request) -> RunResult:
         has_shell_defect=bool(launch.command.defects),
         has_closed_parser=bool(prediction.setup.program and prediction.setup.program.is_closed),
         lacks_program=prediction.setup.program is None and launch.program.text.endswith(".py"),
+        stopping_rules=tuple(one.finding.rule.name for one in (*prediction.fixed_failures, *plan.failures)),
         logs=tuple(run.logs),
         outcome=run.outcome,
         observed=_figures({name: observed[name] for name in QUANTITIES | PROGRESS if name in observed}, plan),
@@ -165,7 +167,8 @@ def _what_if(run: Run, request: Request) -> WhatIfResult | None:
     if run.what_if is None:
         return None
     changes = {key: _setting(value) for key, value in run.what_if.changes.items()}
-    return WhatIfResult(changes, result_of(run.what_if.before, request), tuple(run.what_if.advice))
+    edits_only_layout = changes.keys() <= set(LAYOUT_KEYS) and not request.facts.keeps_batch
+    return WhatIfResult(changes, result_of(run.what_if.before, request), tuple(run.what_if.advice), edits_only_layout)
 
 
 def _steps_at_probes(prediction: Prediction) -> dict[str, tuple[Number | None, ...]]:

@@ -15,7 +15,7 @@ TAKEN_FROM_TEXT = Rule(
     "taken-from-text",
     Severity.NOTE,
     "A number was taken from a sentence",
-    "In a pasted question, the number of rows, the GPUs and the settings may stand in its sentences. They are used "
+    "In a pasted question, the number of rows, the GPUs and the settings may be given in its sentences. They are used "
     "where the code and the log do not say. A sentence can be misread, so nothing that rests on one is an error. "
     "Where the text gives two values for one thing, neither is used.",
     fires=Example(_SCRIPT, "question.txt", files={"question.txt": _QUESTION.format("52,000")}),
@@ -77,7 +77,7 @@ def _notes(stated: Stated) -> Iterator[Finding]:
         yield TAKEN_FROM_TEXT.finding(
             f"taken from the text: {listed(place.label for place in places)}",
             places,
-            ["the code and the log outrank a sentence, and so do --dataset-size and --gpus"],
+            ["if one is misread, correct it with --dataset-size, --gpus or --set"],
         )
     for name, candidates in stated.conflicts.items():
         subject = {"gpus": "GPUs"}.get(name, name)

@@ -23,7 +23,7 @@ BATCH_NOT_DIVISIBLE = Rule(
     "batch-not-divisible",
     Severity.ERROR,
     "A batch, or a set of GPUs, does not split evenly",
-    "Frameworks split batches into groups of generations, micro batches and ranks' shares, and GPUs into parallel "
+    "Frameworks split batches into groups of generations, micro-batches and per-GPU shares, and GPUs into parallel "
     "groups. They stop when a split leaves a remainder. This often follows a change in the GPU count, such as "
     "leaving one GPU to vLLM.",
     fires=Example(f"{GRPO} --num_generations 8"),

@@ -13,9 +13,9 @@ from analyzer.values import Value, counted, show
 BATCH_COUNTS_COMPLETIONS = Rule(
     "batch-counts-completions",
     Severity.NOTE,
-    "Prompts and completions are counted apart",
+    "Prompts and completions are counted differently",
     "Group methods such as GRPO sample several completions of each prompt. Some batch sizes count prompts and some "
-    "count completions, so the usual sum, rows ÷ batch, is off by the group size. The note says which is which.",
+    "count completions, so the usual formula, rows ÷ batch, is off by the group size. The note says which is which.",
     fires=Example(f"{GRPO} --num_generations 3", "--dataset-size 900"),
     quiet=Example(TRAIN, "--dataset-size 900"),
 )
@@ -24,7 +24,7 @@ SURPRISING_COUNT = Rule(
     Severity.NOTE,
     "A count is right, but a factor in it is easy to miss",
     "A default, a bar that counts something other than steps, or a factor such as DataParallel's makes the count "
-    "differ from the sum that most people do. The note names the factor.",
+    "differ from what most people would work out. The note names the factor.",
     fires=Example("CUDA_VISIBLE_DEVICES=0,1 python train.py --output_dir out --per_device_train_batch_size 4"),
     quiet=Example(TRAIN),
 )
@@ -110,6 +110,6 @@ def warmup_outlasts_run(reading: Reading) -> Iterator[Finding]:
         yield WARMUP_OUTLASTS_RUN.finding(
             f"the warm-up takes {warmup} steps and the run has {total}, so {ending}",
             [*locate(warmup), *(logged_total(reading) or locate_all(total))],
-            [f"a tenth of this run is {counted(max(1, round(total.number / 10)), 'steps')}"],
+            [f"for comparison, a warm-up of 10% would be {counted(max(1, round(total.number / 10)), 'steps')}"],
             Severity.WARNING,
         )

@@ -60,7 +60,7 @@ def fixable(findings: Sequence[Reported]) -> str:
     """A sentence on how many findings --fix and --unsafe-fixes would mend, or nothing."""
     fixes = [one.finding.fixes for one in findings if one.finding.fixes]
     safe = sum(any(fix.is_safe for fix in own) for own in fixes)
-    ways = {"--fix": safe, "--fix --unsafe-fixes, which may change a hyperparameter": len(fixes) - safe}
+    ways = {"--fix": safe, "--fix --unsafe-fixes, which applies the first suggestion that works": len(fixes) - safe}
     phrases = [f"{counted(count, 'findings')} can be fixed with {way}" for way, count in ways.items() if count]
     return f"{'; '.join(phrases)}. --diff shows the edits first." if phrases else ""
 

@@ -40,17 +40,20 @@ def progress_sentence(job: JobStatus) -> str:
 
 def _standing(job: JobStatus, place: str) -> str:
     if job.state is State.DEAD:
-        return f"The run died after {place}." if job.step else "The run died."
+        return f"The run died at {place}." if job.step else "The run died."
     if job.state is State.FINISHED:
         if job.stopped_early:
             return f"The run stopped early, without an error, at {place}."
         return f"The run finished at step {job.step}." if job.step and job.records else "The run finished."
     if job.state is State.STALLED:
-        return f"Stalled at {place}: nothing has been written for {duration(job.idle_seconds or 0)}."
+        return (
+            f"The run has stalled at {place}: nothing has been written for {duration(job.idle_seconds or 0)}. "
+            "Unless this is an old copy of the log, check whether the job has hung or was killed."
+        )
     if job.seconds_left is not None:
         return f"At {place}, about {duration(job.seconds_left)} left."
     source = "The run's files end" if job.records else "The log ends"
-    return f"{source} at {place}." if job.step else f"{source} with no step count, and no error."
+    return f"{source} at {place}." if job.step else "No training progress and no error were found in the log."
 
 
 def files_read(run: RunResult) -> str:
@@ -133,7 +136,7 @@ def _remarks(run: RunResult, job: JobStatus) -> list[str]:
     is_silent = job.state in (State.STALLED, State.UNKNOWN) and (job.idle_seconds or 0) > STALLED_AFTER_SECONDS
     remarks = {
         job.cause: bool(job.cause),
-        "no step count was found": job.state is State.UNKNOWN and not job.step,
+        "no training progress was found": job.state is State.UNKNOWN and not job.step,
         "stopped early": job.stopped_early,
         f"silent for {duration(job.idle_seconds or 0)}": is_silent,
         "NaN": "nan-loss" in rules,

@@ -35,7 +35,7 @@ def write_overview(page: Page, findings: Sequence[Finding]) -> None:
 def _repeats(first: Finding, others: Sequence[Finding]) -> str:
     alike = "the same" if all(other.message == first.message for other in others) else "a similar finding"
     places = listed((place_name(other.locations[0].span) for other in others), most=_MOST_PLACES)
-    return f"{alike} in {counted(len(others), 'more places')}: {places}"
+    return f"{alike} in {counted(len(others), 'more locations')}: {places}"
 
 
 def write_coverage(page: Page, runs: Sequence[RunResult], findings: Sequence[Finding]) -> None:
@@ -49,14 +49,14 @@ def write_coverage(page: Page, runs: Sequence[RunResult], findings: Sequence[Fin
         parts = {
             Starts.YES: "passed the start-up checks",
             Starts.NO: "will stop",
-            Starts.UNKNOWN: "checked only in part",
+            Starts.UNKNOWN: "could be checked only in part",
         }
         lines.append(f"Runs: {listed(f'{starts[one]} {verb}' for one, verb in parts.items() if starts[one])}.")
     for option, (unknown, line) in _MISSING_FACTS.items():
         if count := sum(any(option in figure.needs for figure in run.plan.values()) for run in runs):
             lines.append(
                 f"Not checked in {counted(count, 'runs')}: {unknown}. "
-                f"A line such as `{line}` in analyze.toml turns that on."
+                f"A line such as `{line}` in analyze.toml enables these checks."
             )
     if count := sum(not run.framework for run in runs):
         lines.append(

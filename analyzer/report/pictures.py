@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
+from analyzer.diagnosis.job_status import State
 from analyzer.report.page import Page
 from analyzer.result.run import RunResult
 from analyzer.values import counted
@@ -11,6 +13,7 @@ from analyzer.values import counted
 _MOST_RANKS, _MOST_PASSES = 8, 4
 _LABEL_WIDTH = 15
 _PROMPT_COLOURS = ("cyan", "magenta", "green", "yellow")
+_POSITIONS = {State.FINISHED: "finished", State.STALLED: "stalled", State.DEAD: "died"}
 
 
 def _abridged(count: int, most: int) -> list[int | None]:
@@ -39,11 +42,12 @@ def draw_step(page: Page, run: RunResult) -> None:
     width = max(len(prompts(ranks - 1, passes - 1)[0]), len(str(ranks))) + 2
     columns = _abridged(ranks, max(3, min(_MOST_RANKS, (page.width - _LABEL_WIDTH - 5) // width)))
     whole = "step" if plan["updates_per_step"].number in (None, 1) else "optimizer update"
+    samples = "sequences" if "sequences" in plan["samples_per_step"].label else "completions"
     page.gap()
     page.paragraph(
         ["  "],
-        f"One {whole} trains on {counted(completions // group, 'prompts')} (p1…) × {group} completions. "
-        f"Each GPU takes {counted(size, 'completions')} per micro-batch:",
+        f"One {whole} trains on {counted(completions // group, 'prompts')} (p1…) × {group} {samples}. "
+        f"Each GPU takes {counted(size, samples)} per micro-batch, for example:",
     )
     page.line(
         (f"  {'GPU':>{_LABEL_WIDTH}}" + "".join(f"{'…' if rank is None else rank:>{width}}" for rank in columns), "dim")
@@ -54,7 +58,8 @@ def draw_step(page: Page, run: RunResult) -> None:
         page.line((f"  {label:>{_LABEL_WIDTH}}", "dim"), *((f"{text:>{width}}", style) for text, style in row))
 
 
-def draw_time_line(page: Page, run: RunResult) -> None:
+def draw_time_line(page: Page, run: RunResult, is_axis: bool = False) -> None:
+    """`is_axis` says that a curve stands right above it."""
     plan, observed = run.plan, run.observed
     total = observed["total_steps"].integer or plan["total_steps"].integer
     if not total or total < 2:
@@ -74,16 +79,25 @@ def draw_time_line(page: Page, run: RunResult) -> None:
         for step in range(interval, total + 1, interval * math.ceil(total // interval / (length // 3))):
             line[place(step)] = "|"
         legend.append(f"| checkpoint every {interval}")
-    pace = run.pace
-    if pace and pace.last_affordable_step is not None:
-        line[place(pace.last_affordable_step)] = "X"
-        legend.append(f"X time limit near step {pace.last_affordable_step}")
-    if (step := observed["last_step"].integer or 0) > 0:
-        line[place(step)] = "●"
-        legend.append(f"● log at step {step}")
-    if legend:
+    for mark, step, event in _events(run):
+        line[place(step)] = mark
+        legend.append(f"{mark} {event} step {step}")
+    if legend and not is_axis:
         page.gap()
+    if legend or is_axis:
         page.line("  step 0 ", "".join(line), f" {total}")
         fits = len("   ".join(legend)) + 9 <= page.width
-        for text in ["   ".join(legend)] if fits else legend:
+        for text in ["   ".join(legend)] if fits and legend else legend:
             page.line(" " * 9, (text, "dim"))
+
+
+def _events(run: RunResult) -> Iterator[tuple[str, int, str]]:
+    """The mark, the step and the legend's words for each thing that a log shows."""
+    ending = _POSITIONS.get(run.job.state) if run.job else None
+    if run.job and run.job.resumed_at:
+        yield ">", run.job.resumed_at, "resumed from"
+    # A run that has stopped advancing will not meet its time limit at this pace.
+    if run.pace and run.pace.last_affordable_step is not None and not ending:
+        yield "X", run.pace.last_affordable_step, "time limit near"
+    if (step := run.observed["last_step"].integer or 0) > 0:
+        yield "●", step, f"{ending or 'currently'} at"

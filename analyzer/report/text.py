@@ -29,20 +29,27 @@ def render(analysis: Analysis, options: Options) -> str:
 
         write_difference(page, analysis, analysis.difference)
     else:
-        _write_analysis(page, analysis, options)
+        write = _write_job_list if _lists_jobs(analysis.runs, options) else _write_analysis
+        write(page, analysis, options)
         if sentence := fixable(analysis.findings):
             page.paragraph([], sentence)
     return page.render(options.colour).rstrip("\n") + "\n"
 
 
+def _lists_jobs(runs: Sequence[RunResult], options: Options) -> bool:
+    wants_detail = options.show_plan or options.show_settings or any(run.what_if for run in runs)
+    return are_many_jobs(runs) and not wants_detail
+
+
+def _write_job_list(page: Page, analysis: Analysis, options: Options) -> None:
+    runs = analysis.runs
+    write_overview(page, [one.finding for one in analysis.findings if one.run is None or not runs[one.run].job])
+    write_jobs(page, analysis, shows_table=not options.quiet)
+
+
 def _write_analysis(page: Page, analysis: Analysis, options: Options) -> None:
     runs = analysis.runs
-    if are_many_jobs(runs) and not (options.show_plan or options.show_settings or any(run.what_if for run in runs)):
-        write_overview(page, [one.finding for one in analysis.findings if one.run is None or not runs[one.run].job])
-        write_jobs(page, analysis, shows_table=not options.quiet)
-        return
-    are_many = len({run.path for run in runs}) > 1 or sum(kind == "script" for _, kind in analysis.inputs) > 1
-    shows_all = options.show_plan or options.show_settings or not (are_many or options.quiet)
+    shows_all = options.show_plan or options.show_settings or not (_are_many_scripts(analysis) or options.quiet)
     detailed: dict[int | None, list[Finding]] = {
         index: [] for index, run in enumerate(runs) if shows_all or run.logs or run.what_if
     }
@@ -58,13 +65,21 @@ def _write_analysis(page: Page, analysis: Analysis, options: Options) -> None:
             _write_run(page, run, detailed[index], options, len(runs))
     if len(detailed) == len(runs) == 1:
         return
-    page.gap()
-    if not runs and not analysis.findings:
-        page.line("No training launch found.")
-        return
-    page.line((summary(analysis), "bold"))
-    if not shows_all and not options.quiet:
+    _write_summary(page, analysis)
+    if (runs or analysis.findings) and not shows_all and not options.quiet:
         write_coverage(page, [run for index, run in enumerate(runs) if index not in detailed], others)
+
+
+def _are_many_scripts(analysis: Analysis) -> bool:
+    return len({run.path for run in analysis.runs}) > 1 or sum(kind == "script" for _, kind in analysis.inputs) > 1
+
+
+def _write_summary(page: Page, analysis: Analysis) -> None:
+    page.gap()
+    if analysis.runs or analysis.findings:
+        page.line((summary(analysis), "bold"))
+    else:
+        page.line("No training launch found.")
 
 
 def _write_findings(page: Page, findings: Sequence[Finding]) -> None:
@@ -75,7 +90,7 @@ def _write_findings(page: Page, findings: Sequence[Finding]) -> None:
 
 def _write_run(page: Page, run: RunResult, findings: Sequence[Finding], options: Options, run_count: int) -> None:
     _write_heading(page, run, has_siblings=run_count > 1)
-    sentence, colour = answer(run, findings)
+    sentence, colour, said = answer(run, findings)
     page.paragraph([], sentence, f"bold {colour}".strip())
     # A run that was stopped from outside has only a warning for its cause.
     least_cause = Severity.WARNING if run.outcome is Outcome.CRASHED else Severity.ERROR
@@ -87,12 +102,12 @@ def _write_run(page: Page, run: RunResult, findings: Sequence[Finding], options:
         write_plan(page, run)
     if run_count <= _MOST_DRAWN and run.verdict not in (Verdict.FAILS, Verdict.MISMATCH):
         draw_step(page, run)
-        draw_rate_curve(page, run)
-        draw_time_line(page, run)
+        has_curve = draw_rate_curve(page, run)
+        draw_time_line(page, run, is_axis=has_curve)
     if options.show_settings:
         page.gap()
         write_settings(page, run)
-    _write_findings(page, [one for one in findings if one.severity < least_cause])
+    _write_findings(page, [one for one in findings if one.severity < least_cause and one is not said])
     page.gap()
     page.paragraph([], coverage(run), "dim")
 

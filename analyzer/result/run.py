@@ -91,6 +91,8 @@ class WhatIfResult(NamedTuple):
     changes: Mapping[str, Setting]
     before: RunResult
     advice: tuple[str, ...]
+    # Whether only the GPUs or nodes were edited, so that any other change follows from that.
+    edits_only_layout: bool = False
 
 
 class RunResult(NamedTuple):
@@ -131,6 +133,8 @@ class RunResult(NamedTuple):
     has_closed_parser: bool
     # Whether the command names a Python file that is not at hand.
     lacks_program: bool
+    # The rules of the failures that are predicted, whether surely or not.
+    stopping_rules: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()
     outcome: Outcome | None = None
     observed: Figures = Figures()

@@ -27,8 +27,8 @@ def test_the_same_effective_batch_or_no_resume_is_safe(analyze, checkpoint, scri
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        (launch(1), ["from 32 to 16", "20 steps × 16 = 320 samples, where 640", "gradient accumulation 4 would"]),
-        (launch(4), ["from 32 to 64", "640 are never trained on"]),
+        (launch(1), ["from 32 to 16", "320 of the 640 samples already seen", "gradient accumulation 4 would"]),
+        (launch(4), ["from 32 to 64", "640 samples beyond the 640 already seen"]),
         # 1 - 20/60 and 1 - 20/200.
         (launch(rest=f"--max_steps 200 {RESUME}"), ["from 60 to 200 steps", "from 67% to 90%"]),
         (launch(rest=f"--max_steps 60 --learning_rate 1e-5 {RESUME}"), ["1e-05", "the checkpoint's 5e-05"]),

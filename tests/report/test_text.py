@@ -73,14 +73,14 @@ def test_many_scripts_lead_with_errors_and_give_a_repeated_warning_once(write, c
     out = command(".", folder=write(files)).out
     assert out.startswith("error[batch-not-divisible]")
     assert out.count("warning[warmup-outlasts-run]") == 1
-    assert "the same in 2 more places: b.sh:1 and c.sh:1" in out
+    assert "the same in 2 more locations: b.sh:1 and c.sh:1" in out
     assert "note[" not in out
 
 
 def test_the_answer_comes_first_and_a_cause_stands_above_the_sums(write, command):
     log = " 24%|##   | 24/100 [00:24<01:16, 1.00s/it]\nTraceback (most recent call last):\nKeyError: 'text'\n"
     out = command("a.sh", "a.log", folder=write({"a.sh": GRPO.format(4, 2), "a.log": log})).out
-    assert out.index("The run died after step 24") < out.index("KeyError") < out.index("  = 4 ")
+    assert out.index("The run died at step 24") < out.index("KeyError") < out.index("  = 4 ")
 
 
 def test_a_label_stays_by_its_mark_on_a_long_line(write, command):

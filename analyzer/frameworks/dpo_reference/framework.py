@@ -165,7 +165,7 @@ def _add_batch(plan: Plan, world: Value, unit: str) -> Value:
         # More GPUs only make the slices smaller.
         slices = passes
     if plan.can_check(BATCH_NOT_DIVISIBLE, batch, slices) and (batch // slices).data == 0:
-        message = f"a batch of {batch.with_unit()} cannot be cut into {spelt_out(slices)}: each would be empty"
+        message = f"a batch of {batch.with_unit()} cannot be split into {spelt_out(slices)}: each would be empty"
         signatures = ("ZeroDivisionError", "cannot reshape tensor of 0 elements")
         plan.failures.append(failure(BATCH_NOT_DIVISIBLE, message, (batch, slices), signatures, subject="slices"))
     return batch
@@ -175,7 +175,7 @@ def _add_schedule(plan: Plan, rows: Value, batch: Value) -> None:
     settings = plan.settings
     epochs, examples = settings.number("n_epochs", "epochs"), settings.number("n_examples", "examples")
     has_epochs, has_examples = (settings.is_set(key) is not False for key in ("n_epochs", "n_examples"))
-    epoch = plan.add("steps_per_epoch", rows // batch)
+    epoch = plan.add("steps_per_epoch", rows // batch.of(f"{batch.unit} per step"))
     limits = [epoch * epochs] if has_epochs else []
     limits += [_steps_for(examples, rows, batch, epoch)] if has_examples else []
     if not limits:

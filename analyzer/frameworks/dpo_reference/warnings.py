@@ -1,4 +1,4 @@
-"""What the reference DPO trainer does without a word."""
+"""What the reference DPO trainer does silently."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def dpo_warnings(reading: Reading) -> Iterator[Finding]:
         )
     rows, batch = plan["train_rows"], plan["prompts_per_step"]
     if plan["steps_per_epoch"].data == 0:
-        ending = "loops for ever" if plan.settings.is_set("n_epochs") is False else "saves the untrained model"
+        ending = "loops forever" if plan.settings.is_set("n_epochs") is False else "saves the untrained model"
         message = f"{rows.with_unit()} do not fill one batch of {batch}, so the run makes no step and {ending}"
         locations = locate_all(batch, rows, plan.settings.get("n_epochs"))
         yield TOO_FEW_ROWS.finding(message, locations, severity=Severity.WARNING)
@@ -75,10 +75,11 @@ def overrun_help(reading: Reading) -> Iterator[str]:
     passes = epochs.integer or 1
     yield (
         f"{seen} examples in {counted(passes, 'epochs')} need at least {-(-seen.integer // passes)} {rows.unit}, not "
-        f"{rows}: count pairs and not questions, since one row can hold several, and check which file is loaded"
+        f"{rows}: the dataset size must count preference pairs, and one prompt can have several; "
+        "also check which file is loaded"
     )
     if "n_epochs" not in reading.plan.settings and "n_epochs" not in reading.observed.settings:
-        yield "n_epochs is taken to be at its default: check it, and `datasets`, in the config printed at start-up"
+        yield "n_epochs is assumed to be at its default: check n_epochs and datasets in the config printed at start-up"
 
 
 def _dropped_pairs(reading: Reading) -> Iterator[Finding]:
@@ -86,7 +87,7 @@ def _dropped_pairs(reading: Reading) -> Iterator[Finding]:
     parts = (reading.plan["grad_accumulation_steps"] * reading.plan["world_size"]).of("slices")
     if batch.integer and trained.integer and parts.integer and trained.integer < batch.integer:
         yield BATCH_NOT_DIVISIBLE.finding(
-            f"each step uses up {batch.with_unit()} but trains on {trained}: the batch is cut into "
+            f"each step consumes {batch.with_unit()} but trains on {trained}: the batch is split into "
             f"{spelt_out(parts)}, and the other {batch.integer - trained.integer} are dropped",
             locate_all(batch, parts),
             [f"try batch_size={listed((trained.integer, trained.integer + parts.integer), 'or')}"],

@@ -1,4 +1,4 @@
-"""What OpenChatKit does without a word."""
+"""What OpenChatKit does silently."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _length(reading: Reading) -> Iterator[Finding]:
         yield _overridden(epochs, limit, "the run's length")
     elif "nepochs" in settings and "," in (settings.text("task_name") or ""):
         yield SURPRISING_COUNT.finding(
-            "an epoch is not one pass over each file: its length ignores the weights by which training draws from them",
+            "an epoch does not read each file once: its length ignores the files' sampling weights",
             [*locate(epochs), *locate(settings.get("task_name"))[:1]],
             subject="weights",
         )
@@ -60,7 +60,7 @@ def _checkpoints(reading: Reading) -> Iterator[Finding]:
         and (start.number or 0) < (total.number or 0)
     ):
         yield SURPRISING_COUNT.finding(
-            f"the run resumed at step {start} from the `latest` file of its checkpoint folder, and the data began anew",
+            f"the run resumed at step {start} from the `latest` file of its checkpoint folder, and its data restarted",
             [*locate(start), *locate(settings.get("checkpoint_path"))[:1]],
             ["to start afresh, give --load-checkpoint false or another --checkpoint-path"],
             subject="resumed",
@@ -74,8 +74,10 @@ def _accumulation(reading: Reading) -> Iterator[Finding]:
     help = [f"the schedule moves once per update, so the warm-up lasts {passes} times as long and decay is cut short"]
     updates = f", {total // passes} times in all" if total.integer else ""
     if total.integer and (unused := total.integer % passes.integer):
-        help.append(f"the last {unused} of the {total} steps reach no update")
-    message = f"gradient accumulation does not change the steps: the optimizer updates once in {passes} steps{updates}"
+        help.append(f"the last {unused} of the {total} steps are never applied by the optimizer")
+    message = (
+        f"gradient accumulation does not change the steps: the optimizer updates once every {passes} steps{updates}"
+    )
     yield SURPRISING_COUNT.finding(message, locate(passes), help, subject="accumulation")
 
 
@@ -109,7 +111,7 @@ def _depth(model: str | None, workspace: Workspace) -> Value:
 
 def _overridden(loser: Value, winner: Value, what: str) -> Finding:
     lost, won = (f"--{value.key.replace('_', '-')} {value}" for value in (loser, winner))
-    locations = [*locate(loser, "loses"), *locate_all(winner)]
+    locations = [*locate(loser, "has no effect"), *locate_all(winner)]
     return SETTING_HAS_NO_EFFECT.finding(
         f"{won} decides {what}, and {lost} does not", locations, (), Severity.NOTE, loser.key
     )
