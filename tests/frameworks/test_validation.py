@@ -88,6 +88,13 @@ def test_an_old_transformers_rules_out_the_checks_of_a_new_axolotl(analyze):
     assert analyze("axolotl train a.yml", "--with", "transformers==4.44.0", files=files).rules() == []
 
 
+@pytest.mark.parametrize(("more", "warnings"), [("", ["settings-conflict"]), ("--disable_gradient_checkpointing", [])])
+def test_a_full_reward_model_under_ddp(analyze, more, warnings):
+    """As real runs of LLaMA-Factory 0.9.5 behave."""
+    script = f"FORCE_TORCHRUN=1 llamafactory-cli train --do_train --dataset d --stage rm --finetuning_type full {more}"
+    assert analyze(script, *NEWEST).rules("warning") == warnings
+
+
 def test_swift_splits_each_dataset_by_its_own_rows(analyze):
     files = {"a.jsonl": '{"a": 1}\n' * 39, "b.jsonl": '{"a": 1}\n' * 19}
     script = "swift sft --model m --dataset a.jsonl 'b.jsonl#50' --split_dataset_ratio 0.1"

@@ -65,6 +65,28 @@ def check_streamed_files(plan: Plan, datasets: Datasets, era: Era) -> None:
         plan.failures.append(found)
 
 
+def check_reward_model(plan: Plan, era: Era) -> None:
+    """For a run under DDP. Trainer has it search a reward model for unused weights, unless that has an adapter."""
+    settings = plan.settings
+    is_full = settings.text("stage") == "rm" and settings.text("finetuning_type") == "full"
+    remedies = ("deepspeed", "fsdp", "disable_gradient_checkpointing", "use_unsloth_gc")
+    if not is_full or any(settings.switch(key) is not False for key in remedies):
+        return
+    is_default = all(settings.is_set(key) is False for key in ("ddp_find_unused_parameters", "use_reentrant_gc"))
+    if is_default and era.since(PACKAGE, "0.9.5"):
+        found = failure(
+            SETTINGS_CONFLICT,
+            "under DDP, stage rm with finetuning_type full fails in its first step, because of gradient checkpointing",
+            [settings.get("finetuning_type"), settings.get("stage")],
+            ["Expected to mark a variable ready only once"],
+            help=["set disable_gradient_checkpointing to true, or use DeepSpeed"],
+            # It is no check of LLaMA-Factory's, and may depend on the model.
+            certain=False,
+            suggest=False,
+        )
+        plan.failures.append(found)
+
+
 def check_choices(plan: Plan) -> None:
     """A config file's values are not parsed, so these are refused later than a flag's would be."""
     for key, (choices, signatures) in _CHOICES.items():

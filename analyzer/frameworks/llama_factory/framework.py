@@ -172,6 +172,8 @@ class LlamaFactory(Trainer):
         checks.check_data(plan, era)
         checks.check_streamed_files(plan, setup.datasets, era)
         checks.check_choices(plan)
+        if inputs.layout.distributed and _through_cli(setup.launch):
+            checks.check_reward_model(plan, era)
         checks.check_launch(plan, inputs.layout, _starts_itself(setup.launch), setup.launch.program.value())
         if setup.command.is_forked:
             plan.failures = [failure._replace(certain=False) for failure in plan.failures]
