@@ -39,9 +39,14 @@ def _expect(name: str, said: object, *right: object) -> Iterator[str]:
 def _check_prediction(report: Any, launch: Launch, outcome: Outcome) -> Iterator[str]:
     """From the script and the versions."""
     run = report["runs"][0]
-    yield from _expect("starts", run["starts"], "yes" if outcome.started else "no")
+    if not outcome.started:
+        yield from _expect("starts", run["starts"], "no")
+    elif launch.has_unchecked_flags and not any(one["severity"] != "note" for one in report["findings"]):
+        yield from _expect("starts", run["starts"], "yes", "unknown")
+    else:
+        yield from _expect("starts", run["starts"], "yes")
     if outcome.started:
-        total = None if launch.counts_tokens else outcome.total
+        total = None if launch.hides_steps else outcome.total
         for name, right in {"world_size": outcome.processes, "samples_per_step": outcome.batch}.items():
             yield from _expect(name, run["plan"][name]["value"], right)
         yield from _expect("total_steps", run["plan"]["total_steps"]["value"], outcome.total, total)
@@ -49,7 +54,7 @@ def _check_prediction(report: Any, launch: Launch, outcome: Outcome) -> Iterator
 
 def _check_reading(report: Any, launch: Launch, outcome: Outcome) -> Iterator[str]:
     """From the script and the log, with no versions."""
-    healthy = ("consistent", "unchecked") if launch.counts_tokens else ("consistent",)
+    healthy = ("consistent", "unchecked") if launch.hides_steps else ("consistent",)
     yield from _expect("the verdict", report["runs"][0]["verdict"], *(healthy if outcome.started else ("fails",)))
     errors = sum(finding["severity"] == "error" for finding in report["findings"])
     yield from _expect("the number of errors", errors, 0 if outcome.started else 1)

@@ -23,8 +23,10 @@ class Launch(NamedTuple):
     earlier: list[str] | None = None
     # For `--dataset-size`, where there is no file to count.
     rows: int | None = None
-    # Whether the steps depend on the rows' lengths in tokens, which the launch's files do not show.
-    counts_tokens: bool = False
+    # Whether the steps depend on what the launch's files do not show, such as the rows' lengths in tokens.
+    hides_steps: bool = False
+    # Whether `analyze` says that it has not checked the flags, and so cannot say that the launch starts.
+    has_unchecked_flags: bool = False
 
     @property
     def script(self) -> str:

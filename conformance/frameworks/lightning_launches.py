@@ -27,7 +27,7 @@ def draw(random: Random) -> Launch:
     trainer |= some(random, 0.7, accumulate_grad_batches=(1, 2, 3), log_every_n_steps=(1, 2))
     trainer |= some(random, 0.25, limit_train_batches=(3, 5, 0.5))
     trainer |= {} if resumes else some(random, 0.2, max_steps=(4, 9, 500))
-    data = {"batch_size": random.choice((4, 5, 8))} | some(random, 0.3, drop_last=(True,), held_out=(7, 20))
+    data = {"batch_size": random.choice((4, 5, 8))} | some(random, 0.3, drop_last=(True,), val_size=(7, 20))
     in_file = {key: trainer.pop(key) for key in list(trainer) if random.random() < 0.5}
     config = {"trainer": {"accelerator": "cpu", "callbacks": _CALLBACKS, **in_file}}
     flags = {f"trainer.{key}": value for key, value in trainer.items()}
@@ -40,7 +40,7 @@ def draw(random: Random) -> Launch:
     earlier = [*command, *as_flags(flags | {"trainer.max_epochs": 1})] if resumes else None
     flags |= {"ckpt_path": _CHECKPOINT} if resumes else {}
     files = entry("points.py") | {"config.yaml": json.dumps(config, indent=2), "points.txt": "1 2\n" * rows}
-    return Launch([*command, *as_flags(flags)], {}, files, earlier, rows)
+    return Launch([*command, *as_flags(flags)], {}, files, earlier, rows, "val_size" in data, has_unchecked_flags=True)
 
 
 SUITES = {"lightning": Suite(("lightning==2.6.6", "jsonargparse[signatures]"), ("lightning.pytorch.cli",), draw)}

@@ -44,7 +44,8 @@ class Runner:
 
     def run(self, launch: Launch, folder: Path, reuse: bool) -> Outcome:
         record, measured = folder / "outcome.json", folder / "measured.json"
-        if reuse and record.exists() and (kept := json.loads(record.read_text()))["launch"] == list(launch):
+        inputs = [launch.words, launch.environment, launch.files, launch.earlier]
+        if reuse and record.exists() and (kept := json.loads(record.read_text()))["launch"] == inputs:
             return Outcome(*kept["outcome"])
         shutil.rmtree(folder, ignore_errors=True)
         for name, text in (launch.files | {"train.sh": launch.script}).items():
@@ -55,7 +56,7 @@ class Runner:
             measured.unlink(missing_ok=True)
         status = self._ask(launch, folder, "train.log")
         outcome = Outcome(status, **(json.loads(measured.read_text()) if measured.exists() else {}))
-        record.write_text(json.dumps({"launch": launch, "outcome": outcome}))
+        record.write_text(json.dumps({"launch": inputs, "outcome": outcome}))
         return outcome
 
     def _ask(self, launch: Launch, folder: Path, log: str) -> int:

@@ -88,7 +88,7 @@ def draw(method: str, random: Random) -> Launch:
     earlier = [*command, *as_flags(settings | launches.CHECKPOINT)] if resumes else None
     settings |= {"resume_from_checkpoint": "out/checkpoint-2"} if resumes else {}
     files = entry(script) | {"data/train.jsonl": _rows(random, method)}
-    return Launch([*command, *as_flags(settings)], {}, files, earlier, counts_tokens="max_length" in settings)
+    return Launch([*command, *as_flags(settings)], {}, files, earlier, hides_steps="max_length" in settings)
 
 
 def _suite(method: str, requirements: tuple[str, ...], trainer: str) -> Suite:

@@ -13,12 +13,12 @@ from analyzer.planning.errors import (
     INVALID_VALUE,
     MISSING_SETTING,
     SETTINGS_CONFLICT,
-    check_curated,
     failure,
     is_on,
     spelt_out,
 )
 from analyzer.planning.plan import Plan
+from analyzer.planning.validation import refusals
 from analyzer.settings.checker.keys import check_keys
 from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.store import Settings
@@ -39,7 +39,7 @@ def check_config(plan: Plan, era: Era) -> None:
     written = Plan(_as_validated(plan.settings))
     settings = written.settings
     _check_batch(written, era)
-    written.failures += check_curated(_TABLE, written, era)
+    written.failures += refusals("axolotl", "axolotl", settings, era)
     written.failures += _check_datasets(settings)
     held_out = settings.number("val_set_size")
     asking = [value for value in map(settings.get, ("eval_steps", "eval_strategy")) if is_on(value)]
@@ -106,7 +106,7 @@ def _check_batch(plan: Plan, era: Era) -> None:
     if len(given) > 1 or not all(value.known for value in values):
         return
     if is_on(values[-1]) or era.before("axolotl", "0.19"):
-        message = f"{given[0].key} alone does not settle the batch" if given else "nothing settles the batch"
+        message = f"{given[0].key} alone does not determine the batch size" if given else "no batch size is set"
         help = f"set micro_batch_size and {ACCUMULATION}" + (", in place of batch_size" if is_on(values[-1]) else "")
         found = failure(
             MISSING_SETTING, message, given, ["At least two of"], help=[help], subject="batch", suggest=False

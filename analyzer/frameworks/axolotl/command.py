@@ -38,31 +38,34 @@ def read_command(launch: Launch) -> tuple[Launch, Settings]:
     flags = read_flags(own, _ARITIES, abbreviations=False, others=Arity.OPTIONAL).flags
     named = next((flag.value() for flag in flags if flag.key == "config"), Value.unknown("the config file"))
     config = read_config(named if path is None else path.value(key="config"), launch.workspace)
-    settings = Settings(gaps=config.gaps)
-    if config.document is not None:
-        given = {key: _unless_template(value) for key, value in flatten(config.document).items()}
-        # An empty value is unset. Only for the accumulation does that differ from leaving the key out.
-        derives = given.get("batch_size", Value(None)).data is not None
-        settings.put_all(
-            {
-                key: value
-                for key, value in given.items()
-                if value.data is not None or not value.known or (key == ACCUMULATION and derives)
-            }
-        )
+    settings = Settings({} if config.document is None else _entries(config.document), config.gaps)
     strays = [flag for flag in flags if is_cli and "_" in flag.spelling]
     for flag in flags:
         if flag not in strays:
-            is_negated = flag.key.startswith("no_") and not flag.words
-            key = flag.key[3:] if is_negated else flag.key.replace("__", ".")
-            settings.put(key, flag.value().but(data=False) if is_negated else flag.value())
+            settings.put(*_assignment(flag))
     launch = launch.failing(*config.failures)
     if not is_cli:
         return launch, settings
     if "sweep" in settings:
         settings = Settings(gaps=("the values of the sweep",))
-    options = [word for flag in flags if flag.key in _FOR_ACCELERATE and flag not in strays for word in _spelt(flag)]
-    return _start(launch, settings, strays, [*options, *words[cut + 1 :]]), settings
+    return _start(launch, settings, strays, [*_handed_on(flags, strays), *words[cut + 1 :]]), settings
+
+
+def _entries(document: Value) -> dict[str, Value]:
+    """An empty value is unset. Only for the accumulation does that differ from leaving the key out."""
+    given = {key: _unless_template(value) for key, value in flatten(document).items()}
+    kept = {ACCUMULATION} if given.get("batch_size", Value(None)).data is not None else set()
+    return {key: value for key, value in given.items() if value.data is not None or not value.known or key in kept}
+
+
+def _assignment(flag: Flag) -> tuple[str, Value]:
+    if flag.key.startswith("no_") and not flag.words:
+        return flag.key[3:], flag.value().but(data=False)
+    return flag.key.replace("__", "."), flag.value()
+
+
+def _handed_on(flags: Sequence[Flag], strays: Sequence[Flag]) -> list[Word]:
+    return [word for flag in flags if flag.key in _FOR_ACCELERATE and flag not in strays for word in _spelt(flag)]
 
 
 def _unless_template(value: Value) -> Value:

@@ -80,7 +80,7 @@ class CommandLine:
         if not equals:
             text = following[0].text if following and not is_flag(following[0]) else "true"
         help = [f"write {name.lstrip('-').replace('-', '_')}={text.replace(HOLE, 'VALUE')}"]
-        why = "stands after a config file, where only key=value overrides a setting"
+        why = "comes after a config file, where only key=value overrides a setting"
         if is_lenient:
             self.findings.append(SETTING_HAS_NO_EFFECT.finding(f"{name} {why}", locate(flag.value()), help))
             return

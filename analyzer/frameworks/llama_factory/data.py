@@ -110,16 +110,23 @@ class Datasets:
                 yield from rows_capped(cap, size, name)
                 return
         trained = reading.plan["train_rows"] if reading.implied_rows is None else reading.implied_rows
-        at_cap = less_held_out(cap, settings.number("val_size")).number
-        is_below = not is_packed and trained.range and at_cap and trained.range[1] < at_cap * _KEPT_AT_LEAST
-        is_nominal = not rows.known and not trained.range and (cap.number or 0) >= _NOMINAL_CAP
-        uncapped = less_held_out(rows, settings.number("val_size"))
-        is_whole = not is_packed and uncapped.known and trained.number == uncapped.number
-        if not is_below and not is_nominal and not is_whole and not _fits(rows, cap):
+        if not _is_cap_idle(settings, rows, trained, is_packed):
             is_one = len(self.each) < 2
             data, size = ("the data", rows) if is_one else ("each dataset", Value.unknown())
             is_reached = not is_packed and bool(trained.range) and reading.observed is not None
             yield from rows_capped(cap, size, data, is_reached)
+
+
+def _is_cap_idle(settings: Settings, rows: Value, trained: Value, is_packed: bool) -> bool:
+    """Whether the rows in the data, or those that were trained on, show that max_samples drops none."""
+    cap, held_out = settings.number("max_samples"), settings.number("val_size")
+    is_nominal = not rows.known and not trained.range and (cap.number or 0) >= _NOMINAL_CAP
+    if is_nominal or _fits(rows, cap):
+        return True
+    at_cap, uncapped = less_held_out(cap, held_out).number, less_held_out(rows, held_out)
+    is_below = bool(trained.range and at_cap and trained.range[1] < at_cap * _KEPT_AT_LEAST)
+    is_whole = uncapped.known and trained.number == uncapped.number
+    return not is_packed and (is_below or is_whole)
 
 
 def _fits(rows: Value, cap: Value) -> bool:

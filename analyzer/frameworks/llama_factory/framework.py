@@ -11,18 +11,19 @@ from analyzer.findings import Finding, Location, Severity, listed, locate
 from analyzer.frameworks.llama_factory import COMMANDS, checks, launcher
 from analyzer.frameworks.llama_factory.arguments import CommandLine, config_word
 from analyzer.frameworks.llama_factory.data import Datasets
-from analyzer.frameworks.llama_factory.keys import PACKAGE, TABLE, stock_schema
+from analyzer.frameworks.llama_factory.keys import PACKAGE, stock_schema
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.recognition import setting_keys
 from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import MISSING_SETTING, check_curated
+from analyzer.planning.errors import MISSING_SETTING
 from analyzer.planning.framework import Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
+from analyzer.planning.validation import read_copy, refusals
 from analyzer.planning.warnings import SURPRISING_COUNT
 from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
@@ -48,6 +49,9 @@ _TRANSFORMERS = (
     ("0.9", "4.41", "4.50"),
 )
 _OWN_KEYS = frozenset({"stage", "finetuning_type", "cutoff_len", "template", "lora_target"})
+_VALIDATION_FILES = tuple(
+    f"src/llamafactory/hparams/{name}.py" for name in ("parser", "data_args", "finetuning_args", "model_args")
+)
 _CLI_MODULE = "llamafactory.cli"
 _OLD_ENTRY = "train_bash.py"
 _NEAR_THE_END = 0.9
@@ -98,6 +102,8 @@ def _only_evaluates(settings: Settings) -> bool:
 class _FactorySetup(TrainerSetup):
     command: CommandLine
     datasets: Datasets
+    # The source of the validation in the project's own copy of LLaMA-Factory, if it has one.
+    copy: tuple[str, ...]
     # Whether it runs the entry script of the releases before 0.7, whose checks were others.
     is_old: bool
 
@@ -154,6 +160,7 @@ class LlamaFactory(Trainer):
             parsing=None if is_old else command.parsing,
             command=command,
             datasets=datasets,
+            copy=read_copy(launch.workspace, _VALIDATION_FILES),
             is_old=is_old,
         )
 
@@ -168,7 +175,8 @@ class LlamaFactory(Trainer):
         era.requires("transformers", *accepted)
         plan = super().plan(inputs, era)
         plan.failures[:] = map(launcher.with_megatron_advice, (*setup.command.failures(era), *plan.failures))
-        plan.failures += check_curated(TABLE, plan, era, "distributed" if inputs.layout.distributed else "")
+        scope = "distributed" if inputs.layout.distributed else ""
+        plan.failures += refusals("llama_factory", PACKAGE, plan.settings, era, setup.copy, scope)
         checks.check_data(plan, era)
         checks.check_streamed_files(plan, setup.datasets, era)
         checks.check_choices(plan)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from analyzer.findings import Failure, Finding, Location, locate
 from analyzer.launch import torchrun
 from analyzer.launch.model import Launch, Layout
 from analyzer.launch.options import OPTION_IGNORED, positive
 from analyzer.settings.store import Settings
+from analyzer.shell.model import Word
 from analyzer.values import Origin, Value
 
 _OPTIONS = ("nnodes", "nproc_per_node", "node_rank", "master_addr", "master_port")
@@ -47,20 +48,26 @@ def start(launch: Launch, settings: Settings) -> Launch:
     is_sure = is_forced or (visible.integer or 0) > 1 or (flags.number("nproc_per_node").number or 0) > 1
     if "nproc_per_node" not in flags:
         flags.put("nproc_per_node", visible if visible.data != 0 else Value.unknown("NPROC_PER_NODE"))
-    if "RDZV_ID" in environment:
-        flags.put("rdzv_backend", Value("c10d", Origin.DEFAULT))
-        if "MIN_NNODES" in environment and "MAX_NNODES" in environment:
-            least, most = environment["MIN_NNODES"], environment["MAX_NNODES"]
-            flags.given["nnodes"] = least.value(f"{least.text}:{most.text}", key="nnodes")
+    _add_rendezvous(flags, environment)
     launch = torchrun.configure(launch, flags).noting(*_unexported(launch))
     return launch if is_sure else launch._replace(layout=launch.layout._replace(distributed=None))
+
+
+def _add_rendezvous(flags: Settings, environment: Mapping[str, Word]) -> None:
+    """RDZV_ID asks for an elastic job."""
+    if "RDZV_ID" not in environment:
+        return
+    flags.put("rdzv_backend", Value("c10d", Origin.DEFAULT))
+    if "MIN_NNODES" in environment and "MAX_NNODES" in environment:
+        least, most = environment["MIN_NNODES"], environment["MAX_NNODES"]
+        flags.given["nnodes"] = least.value(f"{least.text}:{most.text}", key="nnodes")
 
 
 def _ignored(launch: Launch, flags: Settings) -> Iterator[Finding]:
     for key in ("nnodes", "nproc_per_node"):
         if ((count := flags.number(key)).number or 0) > 1:
             yield OPTION_IGNORED.finding(
-                f"{key.upper()} is ignored: with one GPU in sight, llamafactory-cli trains alone in one process",
+                f"{key.upper()} is ignored: with one visible GPU, llamafactory-cli trains alone in one process",
                 [*locate(count, "ignored"), *locate(launch.layout.visible_gpus)],
                 ["set FORCE_TORCHRUN=1" if key == "nnodes" else f"make {count} GPUs visible"],
                 subject=key,

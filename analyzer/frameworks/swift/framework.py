@@ -13,18 +13,18 @@ from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import PROCESSES, is_recipe, read_command, route
 from analyzer.frameworks.swift.devices import check_devices
 from analyzer.frameworks.swift.log import BAR_LABEL, PATTERNS, is_swift, observe_swift
-from analyzer.frameworks.swift.parsing import TABLE, Parsing, check_swift, setting_names
+from analyzer.frameworks.swift.parsing import Parsing, check_swift, setting_names
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import check_curated
 from analyzer.planning.framework import Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
+from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import RUN_ENDS_SHORT, SURPRISING_COUNT, logged_total
 from analyzer.python.entry import EntryScript
 from analyzer.values import Origin, Value, ceil
@@ -89,7 +89,8 @@ class Swift(Trainer):
     def check_arguments(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         super().check_arguments(plan, inputs, era)
         if not _SwiftSetup.of(inputs.setup).own_parsing.is_of_version_2:
-            plan.failures += check_curated(TABLE, plan, era, "rlhf" if plan.settings.text("rlhf_type") else "sft")
+            scope = "rlhf" if plan.settings.text("rlhf_type") else "sft"
+            plan.failures += refusals("swift", SWIFT, plan.settings, era, scope=scope)
 
     def add_batch(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         plan.failures += _SwiftSetup.of(inputs.setup).own_parsing.failures(era)
@@ -109,7 +110,9 @@ class Swift(Trainer):
         if era.within(SWIFT, "3.0", "3.2.2"):
             return Value(1, Origin.DEFAULT)
         size = plan.settings.number(self.micro_batch_key, "per device")
-        return ceil(Value(_USUAL_BATCH, Origin.DERIVED, unit="by default") / (plan["world_size"] * size))
+        return ceil(
+            Value(_USUAL_BATCH, Origin.DERIVED, unit="(ms-swift's default batch)") / (plan["world_size"] * size)
+        )
 
     def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         groups = super().data_parallel_size(plan, inputs, era)

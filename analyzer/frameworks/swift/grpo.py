@@ -12,7 +12,7 @@ from analyzer.frameworks.swift.command import read_command
 from analyzer.frameworks.swift.framework import SEQUENCE, Swift
 from analyzer.frameworks.swift.log import COMMAND, RECORD
 from analyzer.frameworks.trl.grpo import GroupSampling
-from analyzer.frameworks.trl.grpo_checks import require_groups
+from analyzer.frameworks.trl.grpo_checks import WHOLE_EVAL_GROUPS, WHOLE_GROUPS, require_groups
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era
@@ -63,7 +63,7 @@ class SwiftGrpo(Swift, GroupSampling):
             signatures = ["at least 2 generations", "num_generations must be greater than 1", *_SIGNATURES]
             plan.failures.append(failure(INVALID_VALUE, message, [group], signatures))
         if era.before(SWIFT, "3.4"):
-            why = "a group must fit in GPUs × batch per device: gradient accumulation counts only from 3.4"
+            why = f"{WHOLE_GROUPS}: gradient accumulation counts only from 3.4"
             require_groups(plan, at_once.of("completions"), group, _SIGNATURES, "generations", why)
         else:
             if settings.is_set("generation_batch_size") and era.since(SWIFT, "4.2"):
@@ -73,7 +73,7 @@ class SwiftGrpo(Swift, GroupSampling):
             if settings.is_set("num_generations_eval"):
                 group = settings.number("num_generations_eval", "generations")
             batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
-            why = "in evaluation a group must fit in GPUs × batch per device; --eval_strategy no turns it off"
+            why = f"{WHOLE_EVAL_GROUPS}; --eval_strategy no turns evaluation off"
             require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
 
     def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:

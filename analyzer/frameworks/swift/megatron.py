@@ -15,17 +15,18 @@ from analyzer.frameworks.megatron.framework import Megatron, MegatronSetup
 from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import is_recipe, read_command, route
 from analyzer.frameworks.swift.log import BAR_LABEL, COMMAND, ITERATION, PATTERNS, is_swift, observe_swift
-from analyzer.frameworks.swift.parsing import TABLE, Parsing, check_swift, setting_names
+from analyzer.frameworks.swift.parsing import Parsing, check_swift, setting_names
 from analyzer.frameworks.trl.grpo_warnings import grpo_warnings
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era, Fork
-from analyzer.planning.errors import MISSING_SETTING, TOO_FEW_ROWS, check_curated, failure
+from analyzer.planning.errors import MISSING_SETTING, TOO_FEW_ROWS, failure
 from analyzer.planning.framework import Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
+from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
 from analyzer.python.entry import EntryScript
 from analyzer.settings.store import Settings
@@ -86,7 +87,7 @@ class SwiftMegatron(Megatron):
     def add_length(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         settings, batch = plan.settings, plan["global_batch"]
         plan.failures += _SwiftSetup.of(inputs.setup).own_parsing.failures(era)
-        plan.failures += check_curated(TABLE, plan, era, "megatron")
+        plan.failures += refusals("swift", SWIFT, settings, era, scope="megatron")
         is_streamed = "streaming" in settings and settings.switch("streaming") is not False
         rows = plan.add_rows(
             inputs, Value.unknown("data with a length") if is_streamed else data.expected_rows(plan, inputs)
@@ -130,7 +131,7 @@ class SwiftMegatron(Megatron):
         limit, epochs = plan.settings.get("train_iters"), _epochs(plan.settings)
         if limit.spans and epochs.spans and plan["total_steps"].operands:
             yield SETTING_HAS_NO_EFFECT.finding(
-                f"from ms-swift 3.11, {epochs.key} wins over train_iters",
+                f"from ms-swift 3.11, {epochs.key} overrides train_iters",
                 [*locate(limit, "has no effect"), *locate(epochs, "decides the length")],
                 severity=Severity.NOTE,
                 subject="train_iters",

@@ -21,7 +21,6 @@ from analyzer.settings.checker.wording import Given
 from analyzer.settings.schema import Schema, Setting
 from analyzer.settings.tables import load_table
 
-TABLE = "frameworks/swift/schema.json"
 # It was added for YAML files, and removed when these could be given without it.
 _CONFIG = Setting(
     "config", package=SWIFT, added="3.10", removed="4.1", advice="put the path straight after the subcommand"
@@ -31,7 +30,7 @@ _CONFIG = Setting(
 @cache
 def swift_schema() -> Schema:
     """ms-swift pins transformers, so Trainer's settings count as present, with the loosest type that they ever had."""
-    own = load_table(TABLE).schema(SWIFT, "arguments")
+    own = load_table("frameworks/swift/schema.json").schema(SWIFT, "arguments")
     trainer = trainer_schema("Seq2SeqTrainingArguments").settings
     inherited = (
         Setting(

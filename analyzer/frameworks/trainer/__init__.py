@@ -7,7 +7,7 @@ TRANSFORMERS = Package("transformers", "4.30", "5.27", version_files=("src/trans
 DECLARATIONS = (
     Declaration(
         "hf-trainer",
-        "Trainer",
+        "Hugging Face Trainer",
         "trainer.framework:Trainer",
         hints="transformers per_device per-device output_dir --config deepspeed .json .yaml",
         packages=(TRANSFORMERS,),

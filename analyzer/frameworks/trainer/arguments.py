@@ -11,7 +11,7 @@ from analyzer.planning.configs import read_config
 from analyzer.planning.flag_values import own_settings
 from analyzer.python.entry import Call, EntryScript
 from analyzer.settings.checker.command import declarations_of, read_command
-from analyzer.settings.flags import Arity, Flags, is_flag, read_flags
+from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
 from analyzer.settings.schema import Schema, Setting
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
@@ -61,11 +61,7 @@ def read_arguments(
     if entry and entry.parsed_classes.isdisjoint(configs):
         if calls := [call for call in entry.calls if call.name in configs]:
             settings = _from_calls(calls, entry)
-            # Unsloth replaces the classes by its own, which take more.
-            names = {f"{package}.{calls[0].name}" for package in ("transformers", "trl")}
-            is_stock = not names.isdisjoint(entry.imports) and "unsloth" not in entry.imports
-            is_stock &= all(own.name != calls[0].name for own in entry.classes)
-            keywords = dict(settings.given) if is_stock else {}
+            keywords = dict(settings.given) if _is_stock_class(calls[0].name, entry) else {}
             return Arguments(_overwritten(settings, entry, schema), keywords=keywords)
         if entry.parser:
             # The config is built out of sight, from flags that are the script's own.
@@ -81,14 +77,24 @@ def read_arguments(
         settings.put_all(recipe)
         positionals = tuple(word for word in positionals if word is not words[0])
     for flag in flags.flags:
-        if any(setting.const is False for setting in declarations_of(flag, parser)):
-            settings.put(flag.key, flag.value().but(data=False))
-        elif flag.key.startswith("no_") and flag.key not in schema and flag.key[3:] in schema:
-            # The entry script has declared the field again, as true by default.
-            settings.put(flag.key[3:], flag.value().but(data=False))
-        else:
-            settings.put(flag.key, flag.value())
+        settings.put(*_assignment(flag, parser, schema))
     return Arguments(_overwritten(settings, entry, schema), flags._replace(positionals=positionals), recipe, failures)
+
+
+def _is_stock_class(name: str, entry: EntryScript) -> bool:
+    """Unsloth replaces the libraries' classes by its own, which take more."""
+    is_imported = any(f"{package}.{name}" in entry.imports for package in ("transformers", "trl"))
+    return is_imported and "unsloth" not in entry.imports and all(own.name != name for own in entry.classes)
+
+
+def _assignment(flag: Flag, parser: Schema, schema: Schema) -> tuple[str, Value]:
+    """The setting that a flag sets, and its value."""
+    if any(setting.const is False for setting in declarations_of(flag, parser)):
+        return flag.key, flag.value().but(data=False)
+    if flag.key.startswith("no_") and flag.key not in schema and flag.key[3:] in schema:
+        # The entry script has declared the field again, as true by default.
+        return flag.key[3:], flag.value().but(data=False)
+    return flag.key, flag.value()
 
 
 def _from_calls(calls: Sequence[Call], entry: EntryScript) -> Settings:

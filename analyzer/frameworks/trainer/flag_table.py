@@ -9,11 +9,11 @@ from analyzer.settings.schema import Kind, Schema, Separator, Setting
 from analyzer.settings.tables import load_table
 
 TRAINING_ARGUMENTS = "TrainingArguments"
-TRANSFORMERS_TABLE, TRL_TABLE = "frameworks/trainer/schema.json", "frameworks/trl/schema.json"
+_TRANSFORMERS_TABLE, _TRL_TABLE = "frameworks/trainer/schema.json", "frameworks/trl/schema.json"
 
 
 def tabled_classes() -> list[str]:
-    return [*load_table(TRANSFORMERS_TABLE).groups, *load_table(TRL_TABLE).groups]
+    return [*load_table(_TRANSFORMERS_TABLE).groups, *load_table(_TRL_TABLE).groups]
 
 
 @cache
@@ -21,7 +21,7 @@ def trainer_schema(*class_names: str) -> Schema:
     """What HfArgumentParser takes for TrainingArguments and these classes."""
     declarations: list[Setting] = []
     for name in dict.fromkeys((TRAINING_ARGUMENTS, *class_names)):
-        table = load_table(TRANSFORMERS_TABLE if name.endswith(TRAINING_ARGUMENTS) else TRL_TABLE)
+        table = load_table(_TRANSFORMERS_TABLE if name.endswith(TRAINING_ARGUMENTS) else _TRL_TABLE)
         declarations += table.declarations(name)
     return Schema("the trainer", with_negations(declarations), separator=Separator.EITHER)
 

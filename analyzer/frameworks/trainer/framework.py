@@ -15,7 +15,6 @@ from analyzer.findings import Finding
 from analyzer.frameworks.trainer import unsloth
 from analyzer.frameworks.trainer.flag_table import (
     TRAINING_ARGUMENTS,
-    TRANSFORMERS_TABLE,
     tabled_classes,
     trainer_schema,
 )
@@ -42,13 +41,12 @@ from analyzer.frameworks.trainer.schedule import add_schedule
 from analyzer.frameworks.trainer.setup import TrainerSetup, find_doubt, parse, with_companion_files
 from analyzer.frameworks.trainer.warnings import launcher_accumulation, packed_rows, trainer_warnings
 from analyzer.launch.model import Launch
-from analyzer.logs.model import Bar, Crash, Log, LogPattern, Stage
+from analyzer.logs.model import Bar, Crash, Log, Stage
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import (
     MISSING_SETTING,
     SETTINGS_CONFLICT,
     TOO_FEW_ROWS,
-    check_curated,
     failure,
     is_on,
     require_divisible,
@@ -59,6 +57,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
+from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import rows_capped
 from analyzer.python.entry import EntryScript
 from analyzer.values import Origin, Value, at_least, ceil, smallest
@@ -97,8 +96,8 @@ _DROPS_ROWS = frozenset({"filter", "train_test_split", "select", "random_split"}
 
 
 class Trainer(Framework):
-    log_patterns: ClassVar[tuple[LogPattern, ...]] = PATTERNS
-    bar_label: ClassVar[str | None] = ""
+    log_patterns = PATTERNS
+    bar_label = ""
     micro_batch_key = "per_device_train_batch_size"
     accumulation_key = "gradient_accumulation_steps"
     epochs_key = "num_train_epochs"
@@ -321,7 +320,7 @@ class Trainer(Framework):
 
     def check_arguments(self, plan: Plan, inputs: Inputs, era: Era) -> None:
         """The combinations that TrainingArguments and Trainer refuse."""
-        plan.failures += check_curated(TRANSFORMERS_TABLE, plan, era, self.name)
+        plan.failures += refusals("trainer", "transformers", plan.settings, era, scope=self.name)
         if inputs.layout.distributed is False and "fsdp" in plan.settings and is_on(fsdp := plan.settings.get("fsdp")):
             message, signatures = "FSDP needs a launcher, and this is one plain process", ["only works in distributed"]
             help = ["start it with torchrun"]

@@ -59,13 +59,13 @@ def step_limit(reading: Reading, epochs_key: str = "num_train_epochs") -> Iterat
     is_spread = (plan["world_size"].number or 1) > 1 and bool(logged_total(reading))
     if epochs.spans and epochs.known and made != epochs.number:
         yield SETTING_HAS_NO_EFFECT.finding(
-            f"max_steps wins over {epochs_key} {epochs}{': ' if length else ''}{length}",
+            f"max_steps overrides {epochs_key} {epochs}{': ' if length else ''}{length}",
             [*locate(epochs, "has no effect"), *locate(limit, "decides the length")],
             severity=Severity.NOTE,
             subject=epochs_key,
         )
     elif (length or is_spread) and not epochs.spans and reading.agrees:
-        help = ["max_steps fixes the steps, so more GPUs or a larger batch give more epochs and no fewer steps"]
+        help = ["max_steps overrides the epochs: with more GPUs or a larger batch, the same steps cover more data"]
         message = length or f"the log's {limit} steps are max_steps, whatever the size of the data"
         yield SURPRISING_COUNT.finding(message, [*locate(limit), *logged_total(reading)], help, subject="max_steps")
 
@@ -104,7 +104,7 @@ def _warmup(reading: Reading) -> Iterator[Finding]:
         loser, winner = (steps, ratio) if reading.era.since("transformers", "5.0") else (ratio, steps)
         if loser.number:
             yield SETTING_HAS_NO_EFFECT.finding(
-                f"{winner.key} wins over {loser.key}; which one wins changed in transformers 5.0",
+                f"{winner.key} overrides {loser.key}; their precedence changed in transformers 5.0",
                 [*locate(loser, "has no effect"), *locate(winner)],
                 severity=Severity.NOTE,
                 subject="warmup",
@@ -130,7 +130,7 @@ def _data_parallel(reading: Reading) -> Iterator[Finding]:
         yield SURPRISING_COUNT.finding(
             f"one process on {copies} GPUs uses DataParallel, which multiplies the batch by {copies}",
             locate(copies),
-            ["it does not if the entry script spreads the model with device_map"],
+            ["the batch is not multiplied if the entry script spreads the model with device_map"],
             subject="data parallel",
         )
 
@@ -163,7 +163,7 @@ def _banner(reading: Reading) -> Iterator[Finding]:
     factor = round((total / usual).number or 0)
     if factor > 1 and not reading.plan.settings.number("max_steps").known:
         is_process_count = factor == reading.plan["world_size"].number
-        lead = f"{factor} is the process count: a loader that is not sharded gives that"
+        lead = f"{factor} is the number of GPUs, which suggests that the data loader is not sharded"
         yield SURPRISING_COUNT.finding(
             f"the log plans {total} steps, about {factor} times {usual.formula()} = {usual}",
             [*locate(total), *locate(usual)],

@@ -13,7 +13,6 @@ from typing import ClassVar
 
 from analyzer.findings import Failure
 from analyzer.frameworks.trainer.arguments import recipe_path
-from analyzer.frameworks.trainer.flag_table import TRL_TABLE
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.recognition import (
     LOOP_SETTINGS,
@@ -28,10 +27,11 @@ from analyzer.frameworks.trainer.unsloth import rewritten_settings
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era
-from analyzer.planning.errors import SETTINGS_CONFLICT, check_curated, failure
+from analyzer.planning.errors import SETTINGS_CONFLICT, failure
 from analyzer.planning.framework import Match
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
+from analyzer.planning.validation import refusals
 from analyzer.python.entry import EntryScript
 from analyzer.releases import release
 from analyzer.settings.checker.history import needs_release
@@ -149,7 +149,7 @@ class TrlTrainer(Trainer):
         plan = super().plan(inputs, era)
         plan.failures += gone
         if era.fork is None:
-            plan.failures += check_curated(TRL_TABLE, plan, era, self.name)
+            plan.failures += refusals("trl", "trl", plan.settings, era, scope=self.name)
         if inputs.launch.recipe:
             plan.failures = [one._replace(certain=False) if _rests_on_count(one) else one for one in plan.failures]
         return plan

@@ -76,7 +76,7 @@ class GroupSampling(Trainer):
             else:
                 batch = _per_model_copy(settings.number("generation_batch_size", "completions"), plan, era)
                 plan.add("generation_batch", batch, "completions sampled at once", show=True)
-                plan.add("generation_passes", batch // plan["loader_batch"], unit="passes", show=False)
+                plan.add("generation_passes", batch // plan["loader_batch"], unit="batches per generation", show=False)
                 return
         is_apart = passes is not plan["grad_accumulation_steps"]
         plan.add("generation_batch", at_once * passes, "completions sampled at once", "completions", show=is_apart)

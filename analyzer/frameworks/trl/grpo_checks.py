@@ -14,6 +14,8 @@ _TRAIN_SIGNATURES = (
     "must be divisible by num_generations",
     "evenly divisible by num_generations",
 )
+WHOLE_GROUPS = "GPUs × batch size per device must be divisible by num_generations"
+WHOLE_EVAL_GROUPS = "GPUs × eval batch size per device must be divisible by num_generations"
 _LARGEST_LISTED = 4096
 _TENSOR_PARALLEL = "parallelism_config_tp_size"
 
@@ -28,7 +30,8 @@ def require_groups(
         if batch.integer and group.integer and batch.integer % group.integer
         else []
     )
-    help = [why, f"the group sizes that fit {batch} are {listed(fitting, most=10)}" if len(fitting) > 1 else ""]
+    choices = f"for a batch of {batch}, num_generations can be {listed(fitting, 'or', most=10)}"
+    help = [why, choices if len(fitting) > 1 else ""]
     require_divisible(plan, batch, group, signatures, subject=subject, help=filter(None, help))
 
 
@@ -48,7 +51,7 @@ def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
     if era.before("trl", "0.17"):
         # These releases override a sampler hook whose signature changed in transformers 4.52.
         era.requires("transformers", since="4.46", before="4.52")
-        why = "a group must fit in GPUs × batch per device: gradient accumulation counts only from trl 0.17"
+        why = f"{WHOLE_GROUPS}: gradient accumulation counts only from trl 0.17"
         require_groups(plan, at_once.of("completions"), group, _TRAIN_SIGNATURES, "generations", why)
         if era.since("transformers", "4.52"):
             message = "GRPO in trl 0.15 and 0.16 does not run on transformers 4.52 or newer"
@@ -74,7 +77,7 @@ def _check_evaluation(plan: Plan, era: Era) -> None:
         if settings.is_set("num_generations_eval"):
             group = settings.number("num_generations_eval", "generations")
         batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
-        why = "evaluation has no gradient accumulation, so a prompt's completions must fit in GPUs × batch per device"
+        why = f"evaluation has no gradient accumulation, so {WHOLE_EVAL_GROUPS}"
         require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
 
 

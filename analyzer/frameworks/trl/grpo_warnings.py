@@ -16,7 +16,7 @@ def grpo_warnings(reading: Reading, counts_prompts: bool) -> Iterator[Finding]:
     group, samples, prompts = plan["group_size"], plan["samples_per_step"], plan["prompts_per_step"]
     if not group.known:
         return
-    label = f"{group} completions per prompt"
+    label = f"{group} generations per prompt"
     locations = locate(group, label) or [
         Location(reading.setup.launch.program.span, f"num_generations is {group} by default")
     ]
@@ -49,7 +49,7 @@ def _against_usual_sum(reading: Reading) -> str:
     is_limited = (plan.settings.number("max_steps").number or 0) > 0 or total.number == 0
     if not usual.known or not total.known or is_limited or not reading.agrees or plan["group_size"].number == 1:
         return ""
-    return f"{total} steps is right; {usual.formula()} ≈ {ceil(usual)} counts completions as prompts"
+    return f"{total} steps is right; {usual.formula()} ≈ {ceil(usual)} would count completions as prompts"
 
 
 def _dropped_prompts(reading: Reading) -> Iterator[Finding]:

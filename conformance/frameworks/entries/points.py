@@ -34,14 +34,14 @@ class Points(Dataset):
 
 
 class Data(lightning.LightningDataModule):
-    def __init__(self, batch_size: int = 32, held_out: int = 0, drop_last: bool = False):
+    def __init__(self, batch_size: int = 32, val_size: int = 0, drop_last: bool = False):
         super().__init__()
-        self.batch_size, self.held_out, self.drop_last = batch_size, held_out, drop_last
+        self.batch_size, self.val_size, self.drop_last = batch_size, val_size, drop_last
 
     def setup(self, stage):
         self.training = self.validation = points = Points("points.txt")
-        if self.held_out:
-            self.training, self.validation = random_split(points, [len(points) - self.held_out, self.held_out])
+        if self.val_size:
+            self.training, self.validation = random_split(points, [len(points) - self.val_size, self.val_size])
 
     def train_dataloader(self):
         return DataLoader(self.training, batch_size=self.batch_size, shuffle=True, drop_last=self.drop_last)
