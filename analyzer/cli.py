@@ -238,10 +238,10 @@ def run(argv: Sequence[str]) -> int:
     except InputError as error:
         _complain(Masker()(str(error)))
     except click.ClickException as error:
-        _complain(" ".join(error.format_message().split()))
+        _complain(Masker()(" ".join(error.format_message().split())))
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except Exception as error:
-        _complain(describe_fault(error))
+        _complain(Masker()(describe_fault(error)))
         return OUR_FAULT
     return BAD_INPUT

@@ -41,28 +41,38 @@ class SettingChanges(NamedTuple):
 def setting_changes(old: ComparedRun, new: ComparedRun, plan: Sequence[PlanChange]) -> SettingChanges:
     before, after = _all_entries(old, new)
     plan_spans = _plan_spans(old.result, new.result, plan)
+    # Each name with its entry on whichever side has one.
+    entries = {name: before.get(name) or after[name] for name in _compared_names(old, new, before, after)}
     changes, one_sided = [], []
-    names = [name for name in {**after, **before} if not _is_left_out(name, before.get(name), after.get(name))]
-    if old.result.input is not new.result.input:
-        # Only a script names its configs.
-        names = [name for name in names if not (before.get(name) or after[name]).names_read_config]
-    for name in names:
+    for name, entry in entries.items():
         first, second = before.get(name), after.get(name)
         if first and second:
-            if _are_equal(first, second):
-                continue
-        elif not _is_surely_unset(first or second, *((new, old) if first else (old, new))):
+            if not _are_equal(first, second):
+                changes.append(_change(name, first, second, plan_spans))
+        elif _is_surely_unset(entry, *((new, old) if first else (old, new))):
+            changes.append(_change(name, first, second, plan_spans))
+        else:
             one_sided.append(name)
-            continue
-        spans = [span for entry in (first, second) if entry for span in entry.spans[:1]]
-        changes_plan = any(span.overlaps(other) for span in spans for other in plan_spans)
-        changes.append(SettingChange(name, _shown(name, first), _shown(name, second), changes_plan))
     # A log's dump has a hundred settings that nobody chose, so a script's come first.
-    one_sided.sort(key=lambda name: (before.get(name) or after[name]).origin is Origin.OBSERVED)
+    one_sided.sort(key=lambda name: entries[name].origin is Origin.OBSERVED)
     changes += _version_changes(old.result, new.result)
     changes.sort(key=lambda change: (not change.changes_plan, None in (change.before, change.after)))
-    stated = [name for name in one_sided if (before.get(name) or after[name]).origin is not Origin.DEFAULT]
-    return SettingChanges(tuple(changes), len(names) - len(one_sided), stated)
+    stated = [name for name in one_sided if entries[name].origin is not Origin.DEFAULT]
+    return SettingChanges(tuple(changes), len(entries) - len(one_sided), stated)
+
+
+def _compared_names(old: ComparedRun, new: ComparedRun, before: dict[str, Entry], after: dict[str, Entry]) -> list[str]:
+    names = [name for name in {**after, **before} if not _is_left_out(name, before.get(name), after.get(name))]
+    if old.result.input is new.result.input:
+        return names
+    # Only a script names its configs.
+    return [name for name in names if not (before.get(name) or after[name]).names_read_config]
+
+
+def _change(name: str, first: Entry | None, second: Entry | None, plan_spans: set[Span]) -> SettingChange:
+    spans = [span for entry in (first, second) if entry for span in entry.spans[:1]]
+    changes_plan = any(span.overlaps(other) for span in spans for other in plan_spans)
+    return SettingChange(name, _shown(name, first), _shown(name, second), changes_plan)
 
 
 def _all_entries(old: ComparedRun, new: ComparedRun) -> tuple[dict[str, Entry], dict[str, Entry]]:

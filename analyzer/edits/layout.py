@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from analyzer.diagnosis.model import Run
 from analyzer.edits.editor import Editor
-from analyzer.edits.values import end_of, part, rewrites, rewrites_of_terms, written
+from analyzer.edits.values import end_of, part, resized_device_list, rewrites, rewrites_of_terms, written
 from analyzer.errors import InputError
-from analyzer.findings import Edit
+from analyzer.findings import Edit, Severity
 from analyzer.launch.slurm import read_header
 from analyzer.settings.store import Settings, as_number
 from analyzer.source import Span
@@ -68,7 +68,8 @@ class Move:
         editor, size = self._editor, self._size
         draft, runs = editor.draft, editor.runs
         self._write_job()
-        self._write_devices()
+        for name in _device_lists(self._run):
+            self._write_devices(name)
         if layout_keys:
             for name, count in (("nodes", size.nodes), ("gpus_per_node", size.per_node)):
                 if self._run.plan.settings.number(layout_keys[name]).number != count:
@@ -80,6 +81,7 @@ class Move:
         else:
             self._write_launcher()
             is_written = self._run.plan["world_size"].number == size.world
+        is_written = is_written and _launch_errors(self._run) <= _launch_errors(self._before)
         if not is_written:
             editor.draft, editor.runs = draft, runs
         return is_written
@@ -106,29 +108,28 @@ class Move:
             wanted["gpus_per_task"] = gpus
         for key, count in wanted.items():
             if key in asked and _count(asked.get(key)) is not None:
-                self._set(lambda run, key=key: _job_options(run).get(key), count)  # type: ignore[misc]
+                self._set_job_option(key, count)
         if asked.given and "nodes" not in asked and self._run.prediction.inputs.layout.nodes.data != size.nodes:
             first = next(iter(asked.given.values())).spans[0]
             line = Edit(first._replace(column=1, end_line=first.line, end_column=1), f"#SBATCH --nodes={size.nodes}\n")
-            self._set(lambda run: _job_options(run).get("nodes"), size.nodes, [line])
+            self._set_job_option("nodes", size.nodes, [line])
 
-    def _write_devices(self) -> None:
-        count = self._size.per_node + self._size.spare
-        for name in _device_lists(self._run):
-            value = _device_lists(self._run)[name]
-            if ids := _device_ids(value):
-                unused = (str(number) for number in range(count + len(ids)) if str(number) not in ids)
-                wanted = sorted([*ids, *unused][:count], key=int) if count > len(ids) else ids[:count]
-                new = str(value).replace(",".join(ids), ",".join(wanted))
-                self._editor.reach(
-                    self._index,
-                    rewrites(value, new, self._shared),
-                    lambda run, name=name, new=new: str(_device_lists(run).get(name)) == new,  # type: ignore[misc]
-                )
+    def _set_job_option(self, key: str, count: int, otherwise: Iterable[Edit] = ()) -> None:
+        self._set(lambda run: _job_options(run).get(key), count, otherwise)
+
+    def _write_devices(self, name: str) -> None:
+        value = _device_lists(self._run)[name]
+        if new := resized_device_list(str(value), self._size.per_node + self._size.spare):
+            edits = rewrites(value, new, self._shared)
+            self._editor.reach(self._index, edits, lambda run: str(_device_lists(run).get(name)) == new)
 
     def _write_launcher(self) -> None:
         size, launch = self._size, self._run.launch
         spelling = _SPELLINGS.get(launch.launcher, _SPELLINGS["torchrun"])
+        if launch.launcher == "deepspeed" and self._run.plan["world_size"].number != size.world:
+            # deepspeed takes either a choice of devices or their number.
+            self._remove_option("include")
+            self._remove_option("exclude")
         if size.nodes > 1 and self._before.prediction.inputs.layout.nodes.data == 1:
             self._let_nodes_meet(spelling)
         if spelling.nodes in launch.options:
@@ -143,23 +144,24 @@ class Move:
 
     def _let_nodes_meet(self, spelling: _Spelling) -> None:
         options = self._run.launch.options
-        if "standalone" in options and options.get("standalone").spans:
-            span = options.get("standalone").spans[0]
+        self._remove_option("standalone")
+        if self._run.launch.launcher in _SPELLINGS and "rdzv_endpoint" not in options:
+            for key, variable in reversed([*spelling.meeting.items()]):
+                self._leave_to_each_node(key, variable)
+
+    def _remove_option(self, key: str) -> None:
+        options = self._run.launch.options
+        if key in options and options.get(key).spans:
+            span = options.get(key).spans[0]
             is_followed = span.text[span.end_column - 1 : span.end_column] == " "
             removal = Edit(span._replace(end_column=span.end_column + 1) if is_followed else span, "")
-            self._editor.reach(self._index, [removal], lambda run: "standalone" not in run.launch.options)
-        for key, variable in reversed([*spelling.meeting.items()]):
-            value = self._run.launch.options.given.get(key)
-            if (
-                self._run.launch.launcher in _SPELLINGS
-                and "rdzv_endpoint" not in options
-                and (value is None or value.known)
-            ):
-                self._editor.reach(
-                    self._index,
-                    self._own_flag(value, key, f'"{variable}"'),
-                    lambda run, key=key: not run.launch.options.get(key).known,  # type: ignore[misc]
-                )
+            self._editor.reach(self._index, [removal], lambda run: key not in run.launch.options)
+
+    def _leave_to_each_node(self, key: str, variable: str) -> None:
+        value = self._run.launch.options.given.get(key)
+        if value is None or value.known:
+            edits = self._own_flag(value, key, f'"{variable}"')
+            self._editor.reach(self._index, edits, lambda run: not run.launch.options.get(key).known)
 
     def _own_flag(self, value: Value | None, key: str, text: str) -> Iterator[Edit]:
         """A config file cannot differ between the nodes, so only a flag will do."""
@@ -175,6 +177,12 @@ class Move:
             yield Edit(end_of(head.span), f" --{key} {value}")
         elif launch.launcher not in ("", "python", "mpirun"):
             yield Edit(part(launch.command.statement, 0, 0), f"{key.upper()}={value} ")
+
+
+def _launch_errors(run: Run) -> set[str]:
+    """The rules that say that the processes do not come up. No change to the batch mends those."""
+    errors = {finding.rule.name for finding in run.findings if finding.severity is Severity.ERROR}
+    return errors & {"bad-launcher-option", "rank-never-started"}
 
 
 def _count(value: Value) -> int | None:
@@ -196,8 +204,3 @@ def _device_lists(run: Run) -> dict[str, Value]:
     environment, options = run.launch.command.environment, run.launch.options.given
     lists = {name: environment[name].value() for name in _DEVICE_VARIABLES if name in environment}
     return lists | {key: options[key] for key in ("gpu_ids", "include") if key in options}
-
-
-def _device_ids(value: Value) -> list[str]:
-    match = re.fullmatch(r"(?:localhost:)?(\d{1,4}(?:,\d{1,4})*)", str(value))
-    return match[1].split(",") if match else []

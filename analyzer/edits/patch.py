@@ -17,7 +17,7 @@ def patch_of(file: EditedFile, is_secret: Callable[[str], bool]) -> bytes | None
     """None if the patch would have to quote a credential. A masked line would not apply."""
     for context in _CONTEXT_LINES:
         lines = [*_diff(file, context)]
-        if not any(is_secret(line.decode(errors="replace")[1:]) for line in lines[2:]):
+        if not is_secret("".join(line.decode(errors="replace")[1:] for line in lines[2:])):
             return b"".join(lines)
     return None
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterable, Iterator
 from itertools import chain
 
 from analyzer.diagnosis.model import Run
 from analyzer.edits.editor import additions, is_set_by_launch
-from analyzer.edits.values import rewrites
+from analyzer.edits.values import part, resized_device_list, rewrites, written
+from analyzer.engine.changes import LAYOUT_KEYS, VISIBLE_GPUS
 from analyzer.findings import Edit, Finding, Fix, Suggested
 from analyzer.shell.model import Command
 from analyzer.source import Span
-from analyzer.values import Value
+from analyzer.values import Origin, Value
 
 
 def assignments_of(commands: Iterable[Command]) -> set[Span]:
@@ -37,8 +39,29 @@ def _fix(suggested: Suggested, run: Run, shared: Container[Span]) -> Iterator[Fi
 
 
 def _edits(run: Run, setting: Value, new: int, shared: Container[Span]) -> Iterator[Edit]:
-    is_count_of_gpus = setting.key in ("nodes", "gpus_per_node", "world_size", "visible_gpus")
-    added = () if is_count_of_gpus else additions(run.launch, run.plan.settings, setting.key, new)
-    if setting.spans and is_set_by_launch(setting):
-        return rewrites(setting, new, shared)
-    return chain(added, rewrites(setting, new))
+    # A value that only a log shows has no place that could be edited.
+    in_place = () if setting.origin is Origin.OBSERVED else rewrites(setting, new, shared)
+    if setting.key in (*LAYOUT_KEYS, VISIBLE_GPUS):
+        yield from _gpu_count_edits(setting, new, shared, in_place)
+    elif setting.spans and (is_set_by_launch(setting) or _is_passed_in_python(setting)):
+        yield from in_place
+    else:
+        yield from chain(additions(run.launch, run.plan.settings, setting.key, new), in_place)
+
+
+def _is_passed_in_python(setting: Value) -> bool:
+    """As in `GRPOConfig(num_generations=8)`, which no flag overrides."""
+    span = setting.spans[0]
+    return span.path.endswith(".py") and bool(re.search(rf"\b{re.escape(setting.key)}=", span.text))
+
+
+def _gpu_count_edits(setting: Value, new: int, shared: Container[Span], in_place: Iterable[Edit]) -> Iterator[Edit]:
+    """The count may be the length of a device list, where writing the new number would select one device."""
+    for span in setting.spans if setting.origin is not Origin.OBSERVED else ():
+        devices = re.search(r"\d+(?:,\d+)+", written(span))
+        if devices and devices[0].count(",") + 1 == setting.integer:
+            if span not in shared and (resized := resized_device_list(devices[0], new)):
+                yield Edit(part(span, *devices.span()), resized)
+            return
+    if not any(re.search(r"VISIBLE_DEVICES|--include|--exclude|gpu_ids", written(span)) for span in setting.spans):
+        yield from in_place

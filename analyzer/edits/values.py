@@ -42,6 +42,16 @@ def rewrites_of_terms(value: Value, new: int, shared: Container[Span] = ()) -> I
                     yield Edit(part(span, *match.span(1)), str(int(guess)))
 
 
+def resized_device_list(devices: str, count: int) -> str:
+    """`0,1` or `localhost:0,1` with `count` devices. Empty if the text is no such list."""
+    match = re.fullmatch(r"(localhost:|)(\d{1,4}(?:,\d{1,4})*)", devices)
+    if not match:
+        return ""
+    ids = match[2].split(",")
+    unused = (str(number) for number in range(count + len(ids)) if str(number) not in ids)
+    return match[1] + ",".join(sorted([*ids, *unused][:count], key=int) if count > len(ids) else ids[:count])
+
+
 def written(span: Span) -> str:
     """The text of a span's first line."""
     return span.text[span.column - 1 : span.end_column - 1 if span.end_line == span.line else None]

@@ -28,6 +28,17 @@ class _Attempt(NamedTuple):
     changes: Changes
 
 
+class _Cost(NamedTuple):
+    """What speaks against an attempt, the gravest first."""
+
+    enlarges_forward_pass: bool
+    is_slow_or_far: bool
+    distance: Fraction
+    per_device_change: int
+    # Of two that are equally near, the smaller batch is taken.
+    batch: Fraction
+
+
 def keep_batch(prediction: Prediction, before: Plan, fixed: Collection[str] = ()) -> Suggestion | None:
     """None if nothing near starts. `fixed` are the settings that the user has chosen."""
     search = _Search(prediction, before, fixed)
@@ -43,6 +54,7 @@ class _Search:
         self._plan = plan = prediction.leading.plan
         self._wanted = Fraction(before["samples_per_step"].number or 0)
         self._uneven_splits = before.uneven_splits
+        self._group_size = before["group_size"].integer or 1
         # No size mends these.
         self._unrelated = {identity(one) for one in before.failures if not variables(*one.values)}
         # A plan that fails may stop short of its sums, so the earlier one says which settings make the batch.
@@ -65,7 +77,9 @@ class _Search:
             return []
         sizes: tuple[int, ...] = (present,)
         if self._per_device and self._per_device not in self._fixed:
-            sizes = (*range(min(present, 4 * _REACH), 0, -1), 2 * present, 4 * present)
+            # A forward pass may have to hold whole groups of generations.
+            larger = {2 * present, 4 * present, *(size for size in divisors(self._group_size) if size > present)}
+            sizes = (*range(min(present, 4 * _REACH), 0, -1), *sorted(larger))
         attempts = [
             attempt
             for size in sizes
@@ -84,13 +98,18 @@ class _Search:
             sizes = {key: size // unit * new for key, size in self._sizes.items()}
             yield _Attempt(batch * new / unit, per_device, own | sizes)
 
-    def _cost(self, attempt: _Attempt, present: int) -> tuple[object, ...]:
+    def _cost(self, attempt: _Attempt, present: int) -> _Cost:
         distance = abs(attempt.batch - self._wanted) / self._wanted
-        is_larger = attempt.per_device > present
         # A much smaller forward pass slows the run, which only the very same batch is worth.
         least = present / 2 if self._is_product else present
         is_comfortable = distance == 0 or (attempt.per_device >= least and distance <= _NEAR_ENOUGH)
-        return is_larger, not is_comfortable, distance, abs(attempt.per_device - present), attempt.batch
+        return _Cost(
+            enlarges_forward_pass=attempt.per_device > present,
+            is_slow_or_far=not is_comfortable,
+            distance=distance,
+            per_device_change=abs(attempt.per_device - present),
+            batch=attempt.batch,
+        )
 
     def started(self, attempt: _Attempt) -> Suggestion | None:
         changes = dict(attempt.changes)

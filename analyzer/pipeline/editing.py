@@ -10,12 +10,12 @@ from analyzer.edits.patch import patch_of
 from analyzer.files import Files
 from analyzer.findings import Finding, listed
 from analyzer.pipeline.analysis import Check
-from analyzer.pipeline.fixing import fix, without_logs
+from analyzer.pipeline.fixing import fix, unfixed, without_logs
 from analyzer.pipeline.secrets import Masker
 from analyzer.pipeline.what_if import analyze_with_changes
 from analyzer.result.model import Analysis
 from analyzer.values import counted
-from analyzer.writing import write_file
+from analyzer.writing import check_writable, write_file
 
 
 class Editing:
@@ -42,11 +42,18 @@ class Editing:
             credentials = self.analysis.credentials
             self.analysis = self._analyze(request, self._draft)
             self.analysis = self.analysis._replace(credentials=credentials | self.analysis.credentials)
+        if left := unfixed(self.analysis, allows_unsafe):
+            places = listed([*dict.fromkeys(one.locations[0].span.path for one in left)])
+            self._unwritten = [
+                *self._unwritten,
+                f"The edit for {counted(len(left), 'findings')} in {places} is left to you: either the file cannot be"
+                " written exactly, or analyzing it again does not confirm the edit.",
+            ]
 
     def patch(self) -> tuple[bytes, list[str]]:
         """The patch, and sentences on what it does and lacks."""
         mask = Masker(self.analysis.credentials)
-        patches = {file.path: patch_of(file, lambda line: mask(line) != line) for file in self._draft.changes()}
+        patches = {file.path: patch_of(file, lambda text: mask(text) != text) for file in self._draft.changes()}
         remarks = [*dict.fromkeys(self._advice), *self._unwritten, *self._outcome("would be", [*patches])]
         remarks += (
             f"{path} is left out of the patch, which would show a credential. --fix edits it."
@@ -58,6 +65,9 @@ class Editing:
     def write(self) -> list[str]:
         """Returns sentences on what was written and what was not."""
         changes = [*self._draft.changes()]
+        # Edits to several files belong together, so none is made if one cannot be.
+        for file in changes:
+            check_writable(file.path)
         for file in changes:
             write_file(file.path, file.after)
         return [

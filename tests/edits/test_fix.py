@@ -111,3 +111,33 @@ def test_a_folder_is_fixed_file_by_file(write, command):
     result = command(".", "--fix", folder=folder)
     assert result.status == 0
     assert "a.sh and b/c.sh were edited" in result.err
+
+
+def test_a_read_only_file_is_not_written_and_nor_are_the_others(write, command):
+    folder = write({"a.sh": CUT, "b.sh": CUT})
+    (folder / "b.sh").chmod(0o444)
+    result = command("a.sh", "b.sh", "--fix", folder=folder)
+    assert result.status == 2
+    assert "b.sh cannot be written: it is read-only" in result.err
+    assert (folder / "a.sh").read_text() == (folder / "b.sh").read_text() == CUT
+
+
+def test_fewer_gpus_shorten_a_device_list(write, command):
+    text = "deepspeed --include localhost:{} --module openrlhf.cli.train_sft --pretrain m --dataset d"
+    text += " --train_batch_size 256 --micro_train_batch_size 4\n"
+    folder = write({"train.sh": text.format("0,1,2,3,4,5")})
+    command("train.sh", "--with", "openrlhf==0.8.5", "--fix", "--unsafe-fixes", folder=folder)
+    assert (folder / "train.sh").read_text() == text.format("0,1,2,3")
+
+
+def test_two_unquoted_variables_are_both_quoted(write, command, arguments_in_bash):
+    program = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--a')\np.add_argument('--b')\n"
+    script = 'A="red paper"\nB="blue paper"\ntorchrun train.py --a=$A --b=$B\n'
+    folder = write({"train.sh": script, "train.py": program + "args = p.parse_args()\n"})
+    command("train.sh", "--fix", folder=folder)
+    assert arguments_in_bash(folder) == [["train.py", "--a=red paper", "--b=blue paper"]]
+
+
+def test_an_edit_that_cannot_be_made_is_named(write, command):
+    result = command("train.sh", "--fix", folder=write({"train.sh": CUT.encode("utf-16")}))
+    assert "in train.sh is left to you" in result.err

@@ -163,3 +163,44 @@ def test_an_unknown_batch_cannot_be_kept(write, command):
         "train.sh", *gpus(4), "--diff", folder=write({"train.sh": f"torchrun --nproc_per_node $N {TRAIN}"})
     )
     assert (result.status, result.out) == (2, "")
+
+
+def move_to(write, command, text, gpus, *options):
+    folder = write({"train.sh": text, "hostfile": "a slots=8\nb slots=8\n"})
+    result = command("train.sh", "--set", f"world_size={gpus}", "--keep-batch", "--fix", *options, folder=folder)
+    starts, (world, batch, *_) = numbers(command("train.sh", "--format", "json", *options, folder=folder))
+    return (starts, world, batch), (folder / "train.sh").read_text(), result.err
+
+
+def test_a_launch_that_takes_every_gpu_is_given_its_count(write, command):
+    outcome, _, _ = move_to(write, command, f"accelerate launch {TRAIN}\n", 4, "--gpus", "8")
+    assert outcome == ("yes", 4, 8 * 4 * 4)
+
+
+def test_a_count_replaces_deepspeeds_choice_of_devices(write, command):
+    outcome, text, _ = move_to(write, command, f"deepspeed --hostfile hostfile --include a:0,1@b:0,1 {TRAIN}\n", 2)
+    assert outcome == ("yes", 2, 4 * 4 * 4)
+    assert "--include" not in text
+
+
+def test_the_batch_stays_where_the_gpus_cannot_be_written(write, command):
+    before = f"CUDA_VISIBLE_DEVICES=0 python {TRAIN}\n"
+    _, text, complaint = move_to(write, command, before, 4)
+    assert text == before
+    assert "world_size=4 is not written" in complaint
+
+
+def test_the_values_of_a_sweep_stay(write, command):
+    text = "for b in 2 4; do torchrun --nproc_per_node {} train.py --output_dir o --per_device_train_batch_size $b"
+    text += " --gradient_accumulation_steps $((8 / b)); done\n"
+    assert move_to(write, command, text.format(4), 6)[1] == text.format(6)
+
+
+def test_launches_that_need_different_values_in_one_config_are_refused(write, command):
+    config = '{"gradient_accumulation_steps": 4, "train_batch_size": "auto", "zero_optimization": {"stage": 2}}'
+    files = {f"{gpus}.sh": f"torchrun --nproc_per_node {gpus} {TRAIN} --deepspeed ds.json\n" for gpus in (4, 8)}
+    folder = write({**files, "ds.json": config})
+    result = command(*files, "--set", "world_size=2", "--keep-batch", "--fix", folder=folder)
+    assert result.status == 2
+    assert "4.sh" in result.err
+    assert (folder / "ds.json").read_text() == config

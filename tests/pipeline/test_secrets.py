@@ -97,3 +97,63 @@ def test_a_credential_given_with_set_is_masked(write, command, form):
     result = command("a.sh", "--set", f"hub_token={WORDS}", "--format", form, "--show-settings", folder=folder)
     assert result.status == 0
     assert WORDS not in result.out
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"os.environ['WANDB_API_KEY'] = '{WORDS}'",
+        f'os.environ.setdefault("HF_TOKEN", "{WORDS}")',
+        f'api_key: str = "{WORDS}"',
+        f'api_key: Optional[str] = field(default="{HEX}")',
+        f'parser.add_argument("--wandb_key", type=str, default="{HEX}")',
+        f'["--api_key","{WORDS}"]',
+        f"login('{HEX}')",
+        f"- name: WANDB_API_KEY\n  value: {HEX}",
+        f"ENV WANDB_API_KEY {HEX}",
+        f"  hub_token ............ {WORDS}",
+        f"export HF_TOKEN=$'{WORDS}'",
+        f"HF_TOKEN_NEW={WORDS}",
+        f"VISION_TOKEN={HEX}",
+        f"--wandb {HEX}",
+        f"curl -u me:{WORDS} https://data.example",
+        f"sshpass -p {WORDS} ssh node1",
+        f"echo {WORDS} | docker login --password-stdin",
+        f"aws configure set aws_secret_access_key {HEX}",
+        f"password={'x' * 500}{WORDS}",
+    ],
+)
+def test_a_credential_is_found_in_other_languages_too(text):
+    masked = Masker()(text)
+    assert len(masked) == len(text)
+    assert WORDS[:8] not in masked
+    assert HEX[:8] not in masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "total_tokens = args.batch_size * 4",
+        "token=args.hub_token",
+        "size mismatch for model.embed_tokens.weight: copying a param",
+        "--token_pooling average --warmup_tokens 375*10**6 --use_wandb offline",
+        "--data_path data/robot/episodes_2024_v1_train",
+        "KeyError: 'llama3modelconfig2'",
+        f"--hub_token $HF_TOKEN --model_revision {HEX}",
+        f"--tokenizer_path /cache/snapshots/{HEX}/tokenizer.json",
+    ],
+)
+def test_the_words_of_training_are_no_credentials(text):
+    assert Masker()(text) == text
+
+
+def test_a_patch_does_not_quote_a_generated_key_of_any_name(write, command):
+    result = command("a.sh", "--diff", folder=write({"a.sh": f"ZZ={HEX}\n{FAILING}\n"}))
+    assert HEX[:8] not in result.out
+    assert "a.sh is left out of the patch" in result.err
+
+
+def test_a_usage_error_is_masked(write, command):
+    result = command("a.sh", "--gpus", TOKEN, folder=write({"a.sh": FAILING}))
+    assert result.status == 2
+    assert TOKEN[4:16] not in result.err
