@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from analyzer.findings import Absence, Example, Failure, Rule, Severity, locate, locate_all
-from analyzer.planning.eras import Era
 from analyzer.planning.plan import Plan
-from analyzer.settings.conditions import check_conditions
 from analyzer.settings.rules import INVALID_VALUE as INVALID_VALUE
 from analyzer.settings.rules import MISSING_SETTING as MISSING_SETTING
 from analyzer.settings.rules import SETTINGS_CONFLICT as SETTINGS_CONFLICT
 from analyzer.settings.rules import TRAIN as TRAIN
 from analyzer.settings.rules import UNKNOWN_SETTING as UNKNOWN_SETTING
 from analyzer.settings.store import is_on as is_on
-from analyzer.settings.tables import load_table
 from analyzer.values import Origin, Value
 
 GRPO = "torchrun --nproc_per_node 3 grpo.py --output_dir out --per_device_train_batch_size 1"
@@ -117,13 +114,6 @@ def refuse_together(plan: Plan, first: str, second: str, *signatures: str, help:
             SETTINGS_CONFLICT, message, values, signatures, help=[help], subject=f"{first} {second}", suggest=False
         )
         plan.failures.append(found)
-
-
-def check_curated(table: str, plan: Plan, era: Era, scope: str = "") -> list[Failure]:
-    """The conditions in the curated.json beside a table."""
-    # In a view of their own, the settings that the conditions test do not count as ones that the plan rests on.
-    settings = plan.settings.with_defaults(plan.settings.defaults)
-    return check_conditions(load_table(table).conditions, settings, era, scope)
 
 
 def lacking_setting(
