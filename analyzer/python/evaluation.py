@@ -23,6 +23,9 @@ _OTHER_WORK = re.compile(
     r"|process|prepare|visuali|plot|chat|download"
 )
 _TRAINING = re.compile(r"train|tun(?:e|ing)|sft|dpo|ppo|grpo|fit|distill")
+_TRAINING_TEXT = re.compile(
+    r"(?<!pre)[tT]rain|pretrain(?!ed)|tun(?:e|ing)|optimi|backward|epoch|learning_rate|\blr\b|hydra"
+)
 Result = TypeVar("Result")
 
 
@@ -66,9 +69,9 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
     is_other_work = does_other_work(code.source.path)
     m.step_limit = MAX_STEPS_OF_OTHER_WORK if is_other_work else MAX_STEPS
     if invocation.is_survey:
-        m.last_wanted_step = (
-            0 if is_other_work else MAX_SURVEY_STEPS_TO_TRAINER if code.names_trainer else MAX_SURVEY_STEPS
-        )
+        is_plain = invocation.layout.distributed is False
+        is_wanted = not is_other_work and (not is_plain or _TRAINING_TEXT.search(code.source.path + code.source.text))
+        m.want_only(0 if not is_wanted else MAX_SURVEY_STEPS_TO_TRAINER if code.names_trainer else MAX_SURVEY_STEPS)
     m.libraries.added.update(models or {})
     depth = sys.getrecursionlimit()
     sys.setrecursionlimit(max(depth, _PYTHON_DEPTH))

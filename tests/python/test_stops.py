@@ -102,3 +102,11 @@ def test_a_default_that_the_script_refuses_points_at_the_launch(analyze):
     places = analyze(LAUNCH, files=files).finding("own-check-fails")["locations"]
     assert [place["path"] for place in places[:2]] == ["train.sh", "train.py"]
     assert not analyze(LAUNCH + '"$@"', files=files).rules("error")
+
+
+def test_a_survey_checks_the_flags_and_says_that_it_left_the_loop(write, command):
+    loop = "for batch in loader:\n    loss(batch).backward()\n"
+    scripts = {f"run{number}.sh": LAUNCH + "--batch 4" for number in range(101)}
+    folder = write({**scripts, "bad.sh": LAUNCH + "--batchh 4", "train.py": PARSES + loop})
+    result = command("--format", "json", ".", folder=folder)
+    assert "--batchh is not a setting of train.py" in result.out and "when fewer files are given" in result.out
