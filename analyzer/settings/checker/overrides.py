@@ -44,11 +44,21 @@ def _check(override: Override, schema: Schema) -> Iterator[Refusal | Finding]:
         if override.prefix:
             yield from faults.misspelt_addition(override, schema.settings.keys())
         else:
-            yield from check_unknown(given, schema, schema.settings.keys(), written=())
+            found = check_unknown(given, schema, schema.settings.keys(), written=())
+            yield from (_offering_plus(one, override) if isinstance(one, Refusal) else one for one in found)
     elif not override.prefix and (declarations := schema.within(key)):
         yield from check_declared(given, schema, declarations, (), lambda _: None)
     elif override.prefix == ADD and override.value is not None and not isinstance(override.value.data, dict | list):
         yield from _check_addition(override, schema)
+
+
+def _offering_plus(refusal: Refusal, override: Override) -> Refusal:
+    """A key in a mapping of keyword arguments only lacks its `+`."""
+    finding = refusal.failure.finding
+    if finding.fixes or not faults.takes_any_keys(override.key):
+        return refusal
+    mended = finding._replace(fixes=faults.with_prefix(override, "+"))
+    return refusal._replace(failure=refusal.failure._replace(finding=mended))
 
 
 def _check_addition(override: Override, schema: Schema) -> Iterator[Refusal]:

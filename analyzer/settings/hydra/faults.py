@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from analyzer.findings import Example, Failure, Finding, Location, Rule, Severity, listed
+from analyzer.findings import Example, Failure, Finding, Fix, Location, Rule, Severity, listed
 from analyzer.settings.checker.wording import Given, rename, replacement
 from analyzer.settings.hydra.overrides import Override
 from analyzer.settings.rules import SETTING_HAS_NO_EFFECT
@@ -174,7 +174,14 @@ def no_such_key(override: Override, key: str, keys: Collection[str], where: str 
     signatures = f"Could not override '{override.key}'", f"Key '{name}' is not in struct"
     failure = refused(override, f"{where} has no `{key}`, so Hydra refuses to set it", help, *signatures)
     fixes = rename(_given(override), typos[0]) if len(typos) == 1 and key == override.key else ()
+    if not near:
+        # Only a mapping of keyword arguments is known to be read, whatever its keys.
+        fixes = tuple(one._replace(is_safe=takes_any_keys(key)) for one in with_prefix(override, "+"))
     return failure._replace(finding=failure.finding._replace(fixes=fixes))
+
+
+def with_prefix(override: Override, prefix: str) -> tuple[Fix, ...]:
+    return replacement([override.word.span], f"{override.prefix}{override.key}=", f"{prefix}{override.key}=")
 
 
 def misspelt_addition(override: Override, keys: Collection[str]) -> Iterator[Finding]:
@@ -202,7 +209,8 @@ def already_there(override: Override, where: str = "the config") -> Failure:
     key = override.key
     message = f"{where} already has `{key}`, so Hydra refuses to add it with `+`"
     help = f"write `++{key}`, which sets it whether or not it is there"
-    return refused(override, message, [help], f"An item is already at '{key}'")
+    failure = refused(override, message, [help], f"An item is already at '{key}'")
+    return failure._replace(finding=failure.finding._replace(fixes=with_prefix(override, "++")))
 
 
 def broken_config(span: Span, message: str, help: str, *signatures: str) -> Failure:
