@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from analyzer.engine.changes import change, variables
 from analyzer.engine.prediction import Prediction, Scenario
+from analyzer.planning.observed import Comparison
 from analyzer.values import Origin, Value
 
 _SMALL_VALUES = range(1, 17)
@@ -21,40 +22,53 @@ class Cause(NamedTuple):
 
 
 def find_causes(prediction: Prediction) -> list[Cause]:
-    """Every change that explains the whole log, or else those that give its most telling number."""
+    """Every change that explains the whole log, or else those that explain its first disagreement."""
     headline = prediction.leading.disagreements[0]
     planned, logged = headline.planned.number, sum(headline.logged.range or ()) / 2
     if not planned or not logged:
         return []
-    # Eras round differently, so a cause may fit only in one that plans another number.
-    eras = {
-        _planned(scenario, headline.name): scenario
-        for scenario in reversed(prediction.scenarios)
-        if not scenario.era.fork
-    }
-    scenarios = [
-        prediction.leading,
-        *(scenario for number, scenario in eras.items() if number != planned and not scenario.cannot_start),
-    ]
+    scenarios = _scenarios_to_try(prediction, headline)
     causes = []
     for key, setting in variables(*(one.planned for one in prediction.leading.disagreements)).items():
         if setting.origin is Origin.OBSERVED:
             continue
-        for scenario in scenarios[:_MOST_ERAS]:
-            fits: dict[bool, list[int]] = {True: [], False: []}
-            for candidate in _candidates(setting.integer or 1, float(logged / planned)):
-                inputs = change(prediction.inputs, {key: Value(candidate, Origin.GIVEN)})
-                for retried in prediction.within(scenario, inputs):
-                    is_given = any(one.name == headline.name and one.agrees for one in retried.comparisons)
-                    if (is_given or not retried.disagreements) and (scenario.cannot_start or not retried.cannot_start):
-                        fits[not retried.disagreements].append(candidate)
-                        break
-            if fits[True] or fits[False]:
-                causes.append(Cause(setting, tuple(fits[True] or fits[False]), bool(fits[True])))
+        candidates = _candidates(setting.integer or 1, float(logged / planned))
+        for scenario in scenarios:
+            if cause := _cause_in(prediction, scenario, key, setting, candidates):
+                causes.append(cause)
                 break
     # A setting that is written down is a likelier mistake than one that nobody mentioned.
     causes.sort(key=lambda cause: cause.setting.origin is Origin.DEFAULT)
     return [cause for cause in causes if cause.is_complete] or causes
+
+
+def _scenarios_to_try(prediction: Prediction, headline: Comparison) -> list[Scenario]:
+    """Eras round differently, so a cause may fit only in an era that plans another number than the leading one."""
+    stock = (scenario for scenario in reversed(prediction.scenarios) if not scenario.era.fork)
+    by_number = {_planned(scenario, headline.name): scenario for scenario in stock}
+    others = (one for number, one in by_number.items() if number != headline.planned.number and not one.cannot_start)
+    return [prediction.leading, *others][:_MOST_ERAS]
+
+
+def _cause_in(
+    prediction: Prediction, scenario: Scenario, key: str, setting: Value, candidates: list[int]
+) -> Cause | None:
+    """The candidates that explain the whole log in this era, or else those that explain its first disagreement."""
+    headline = prediction.leading.disagreements[0]
+    complete: list[int] = []
+    partial: list[int] = []
+    for candidate in candidates:
+        inputs = change(prediction.inputs, {key: Value(candidate, Origin.GIVEN)})
+        for retried in prediction.within(scenario, inputs):
+            if retried.cannot_start and not scenario.cannot_start:
+                continue
+            if not retried.disagreements:
+                complete.append(candidate)
+                break
+            if any(one.name == headline.name and one.agrees for one in retried.comparisons):
+                partial.append(candidate)
+                break
+    return Cause(setting, tuple(complete or partial), is_complete=bool(complete)) if complete or partial else None
 
 
 def _planned(scenario: Scenario, name: str) -> object:

@@ -1,4 +1,4 @@
-"""A plan beside a log."""
+"""Compares a plan with what a log shows."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from analyzer.planning.plan import QUANTITIES, Plan
 from analyzer.settings.store import as_number
 from analyzer.values import Origin, Value
 
-# The order in which a reader cares. Others come after these.
+# These matter most to a reader, so they come first.
 _FIRST = ("total_steps", "steps_per_epoch", "last_step")
 
 

@@ -1,4 +1,4 @@
-"""Clues to the releases that they leave possible."""
+"""Works out which releases of each package the clues leave possible."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ def _search(prediction: Prediction, scenario: Scenario, with_size: Callable[[int
 
 
 def _first_true(holds: Callable[[int], bool], guess: int) -> int:
-    """The least size for which a rising test holds. The guess is near, so the search widens from it."""
+    """The least size from which on `holds` is true. The guess is near it, so the search widens from there."""
     reach = 4
     while True:
         low, high = max(1, guess - reach), min(_MOST_ROWS, guess + reach)
@@ -70,13 +70,14 @@ def implied_gpus(prediction: Prediction) -> Value | None:
     key = VISIBLE_GPUS if layout.world_size.known else "world_size"
     compared = {one.name for one in prediction.leading.comparisons}
 
-    def opened(count: int) -> list[Comparison]:
+    def new_comparisons(count: int) -> list[Comparison]:
+        """The comparisons of step counts that become possible once the number of GPUs is known."""
         scenario = prediction.retry(change(prediction.inputs, {key: Value(count, Origin.GIVEN)}))
         steps = (one for one in scenario.comparisons if one.name in ("total_steps", "steps_per_epoch"))
         return [one for one in steps if one.name not in compared]
 
-    if prediction.observed is None or not (at_one := opened(1)):
+    if prediction.observed is None or not (at_one := new_comparisons(1)):
         return None
-    fitting = [count for count in _GPU_COUNTS if {one.agrees for one in opened(count)} == {True}]
+    fitting = [count for count in _GPU_COUNTS if {one.agrees for one in new_comparisons(count)} == {True}]
     spans = at_one[0].logged.spans
     return Value.between(fitting[0], fitting[-1], Origin.DERIVED, spans, "GPUs") if fitting else None

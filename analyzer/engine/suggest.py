@@ -34,7 +34,7 @@ def identity(failure: Failure) -> tuple[str, str]:
 
 
 def suggest(prediction: Prediction, failure: Failure) -> list[Suggestion]:
-    """Those that keep the effective batch come first, and one of them leaves the forward pass no larger."""
+    """Edits that keep the effective batch size come first. If any leaves the micro batch no larger, one such is kept."""
     blamed = variables(*failure.values)
     numbers = [value.integer for value in failure.values if value.integer] + [v.integer or 1 for v in blamed.values()]
     found = [one for setting in blamed.values() for one in _single_edits(prediction, failure, setting, numbers)]
@@ -42,21 +42,27 @@ def suggest(prediction: Prediction, failure: Failure) -> list[Suggestion]:
     found = found or list(_pairs(prediction, failure, blamed))
     before = prediction.leading.plan
     found.sort(key=lambda one: _cost(before, one))
-    chosen: list[Suggestion] = []
-    # One for each set of settings comes before a second, and half of a better edit is not offered.
-    for wants_new_settings in (True, False):
-        for suggestion in found:
-            is_new = all(_keys(suggestion) != _keys(other) for other in chosen)
-            is_covered = any(_changes(suggestion) <= _changes(other) for other in chosen)
-            if not is_covered and (is_new or not wants_new_settings) and len(chosen) < MOST_SUGGESTIONS:
-                chosen.append(suggestion)
-    if all(enlarges_pass(before, one.plan) for one in chosen):
-        chosen[MOST_SUGGESTIONS - 1 :] = [one for one in found if not enlarges_pass(before, one.plan)][:1] or chosen[2:]
+    chosen = _varied(found)
+    no_larger = next((one for one in found if not enlarges_pass(before, one.plan)), None)
+    if no_larger and all(enlarges_pass(before, one.plan) for one in chosen):
+        return [*chosen[: MOST_SUGGESTIONS - 1], no_larger]
     return chosen
 
 
+def _varied(ranked: list[Suggestion]) -> list[Suggestion]:
+    """The best one for each set of settings, and then further ones. A part of a better suggestion is left out."""
+    chosen: list[Suggestion] = []
+    for wants_new_settings in (True, False):
+        for suggestion in ranked:
+            is_new = all(_keys(suggestion) != _keys(other) for other in chosen)
+            is_covered = any(_changes(suggestion) <= _changes(other) for other in chosen)
+            if not is_covered and (is_new or not wants_new_settings):
+                chosen.append(suggestion)
+    return chosen[:MOST_SUGGESTIONS]
+
+
 def smaller_pass(prediction: Prediction) -> Suggestion | None:
-    """The next smaller micro batch with which a step trains on as many samples."""
+    """The next smaller micro batch that keeps the effective batch size."""
     before = prediction.leading.plan
     micro, accumulation = (before.settings.number(key) for key in _batch_keys(prediction))
     if not micro.integer:
@@ -151,7 +157,7 @@ def _single_edits(prediction: Prediction, failure: Failure, setting: Value, numb
         candidates |= {*divisors(number), present // number * number, (present // number + 1) * number}
     below = sorted((value for value in candidates if 0 < value < present), reverse=True)
     above = sorted(value for value in candidates if value > max(present, 0))
-    # More GPUs than the launch has are no edit.
+    # The user may not have more GPUs, so a larger layout is never suggested.
     for side in (below,) if is_layout(prediction, setting.key) else (below, above):
         if found := next(filter(None, (_tried(prediction, failure, Change(setting, value)) for value in side)), None):
             yield found
@@ -188,7 +194,7 @@ def plans_with(prediction: Prediction, changes: Iterable[tuple[Value, int]]) -> 
 
 
 def _tried(prediction: Prediction, failure: Failure | None, *edits: Change) -> Suggestion | None:
-    """The edited run, if it starts wherever the leading era reaches, other causes aside."""
+    """The edited run, if it starts in all releases of the leading era. Failures with other causes do not count."""
     changes = {edit.setting.key for edit in edits}
     unrelated = {
         identity(other)

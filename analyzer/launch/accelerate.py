@@ -136,6 +136,13 @@ def _lay_out(launch: Launch) -> Launch:
         launch = launch.assuming("accelerate's config asks for a distributed run")
     if not machines.known:
         return launch._replace(layout=Layout.total(total, machines, visible))
+    return _spread(launch, total, machines)
+
+
+def _spread(launch: Launch, total: Value, machines: Value) -> Launch:
+    """Shares the processes out among a known number of machines."""
+    options, visible = launch.options, launch.layout.visible_gpus
+    kind = options.text("distributed_type")
     per_node = total if machines.data == 1 else total.of("processes") // machines.of("nodes")
     if per_node.data == 0:
         launch, per_node = launch.failing(checks.no_process(total, machines)), Value.unknown("--num_processes")

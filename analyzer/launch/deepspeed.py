@@ -28,7 +28,7 @@ def read(launch: Launch, words: Sequence[Word], on_node: Value) -> Launch:
     """`on_node` are the GPUs of a node, whatever CUDA_VISIBLE_DEVICES says."""
     launch, flags = split_command(launch, words, _SYNTAX)
     for key in ("num_nodes", "num_gpus", "include", "exclude"):
-        # These stand for an absent flag.
+        # deepspeed takes -1 and an empty value to mean that the flag was not given.
         if key in flags and flags.text(key) in ("-1", ""):
             del flags.given[key]
     if "no_local_rank" not in flags and not flags.gaps:
@@ -51,12 +51,8 @@ def _missing_companions(flags: Settings) -> Iterator[Failure]:
 
 def lay_out(launch: Launch, flags: Settings, on_node: Value) -> Launch:
     """The launch with the layout that deepspeed's options give it."""
-    counts = [flags.get(key) for key in ("num_nodes", "num_gpus") if key in flags]
-    filters = [flags.get(key) for key in ("include", "exclude") if key in flags]
-    if filters and len(given := [value for value in (*filters, *counts) if value.known]) > 1 and filters[0].known:
-        message = f"deepspeed does not take {listed(f'--{value.key}' for value in given)} together"
-        advice = f"keep only --{filters[0].key}, which decides the nodes and the GPUs"
-        launch = launch.failing(launcher_error(message, given, advice, _CONFLICT, "mutually exclusive"))
+    filters = _given(flags, "include", "exclude")
+    launch = launch.failing(*_conflicts(filters, _given(flags, "num_nodes", "num_gpus")))
     hosts: dict[str, Value] | None = None
     needs = flags.gaps
     if "hostfile" in flags:
@@ -65,27 +61,53 @@ def lay_out(launch: Launch, flags: Settings, on_node: Value) -> Launch:
     elif not needs:
         launch, slots = _local_slots(launch.assuming(_NO_HOSTFILE), flags, on_node, bool(filters))
         hosts = {"localhost": positive(slots)}
-    visible = launch.layout.visible_gpus
     if filters:
         launch, hosts = _filtered(launch, filters[0], hosts, named="hostfile" in flags)
         needs = (*filters[0].needs, *needs) or (f"--{filters[0].key}",)
-    nodes = positive(flags.get("num_nodes")) if "num_nodes" in flags else None
-    per_node = positive(flags.get("num_gpus")) if "num_gpus" in flags else None
+    nodes = _count(flags, "num_nodes")
     if hosts is None or (flags.gaps and not filters) or (nodes is not None and not nodes.known):
-        unknown = Value.unknown(*needs or ("--hostfile",))
-        if per_node is None:
-            per_node = unknown if hosts is None or len(hosts) > 1 or flags.gaps else next(iter(hosts.values()))
-        return launch._replace(layout=Layout.of(unknown if nodes is None else nodes, per_node, visible))
-    slots_of = list(hosts.items())
+        return _on_unknown_hosts(launch, flags, hosts, Value.unknown(*needs or ("--hostfile",)))
+    return _on_hosts(launch, flags, hosts)
+
+
+def _given(flags: Settings, *keys: str) -> list[Value]:
+    return [flags.get(key) for key in keys if key in flags]
+
+
+def _count(flags: Settings, key: str) -> Value | None:
+    return positive(flags.get(key)) if key in flags else None
+
+
+def _conflicts(filters: list[Value], counts: list[Value]) -> Iterator[Failure]:
+    """deepspeed takes --include or --exclude only alone."""
+    given = [value for value in (*filters, *counts) if value.known]
+    if filters and filters[0].known and len(given) > 1:
+        message = f"deepspeed does not take {listed(f'--{value.key}' for value in given)} together"
+        advice = f"keep only --{filters[0].key}, which decides the nodes and the GPUs"
+        yield launcher_error(message, given, advice, _CONFLICT, "mutually exclusive")
+
+
+def _on_unknown_hosts(launch: Launch, flags: Settings, hosts: dict[str, Value] | None, unknown: Value) -> Launch:
+    """Where it is not known which hosts are used, only the counts that are given hold."""
+    nodes, per_node = _count(flags, "num_nodes"), _count(flags, "num_gpus")
+    if per_node is None:
+        per_node = unknown if hosts is None or len(hosts) > 1 or flags.gaps else next(iter(hosts.values()))
+    return launch._replace(layout=Layout.of(unknown if nodes is None else nodes, per_node, launch.layout.visible_gpus))
+
+
+def _on_hosts(launch: Launch, flags: Settings, hosts: dict[str, Value]) -> Launch:
+    """The first --num_nodes of the hosts are used, or else all of them."""
+    nodes, slots_of = _count(flags, "num_nodes"), list(hosts.items())
     if nodes is not None and nodes.data > len(slots_of) and "hostfile" not in flags:
         launch = launch.failing(_no_other_nodes(nodes))
         slots_of = slots_of[:1]
     elif nodes is not None and nodes.data <= len(slots_of):
         slots_of = slots_of[: nodes.data]
     else:
-        spans = tuple(span for value in (*filters, flags.get("hostfile")) for span in value.spans)
+        sources = (*_given(flags, "include", "exclude"), flags.get("hostfile"))
+        spans = tuple(span for value in sources for span in value.spans)
         nodes = Value(len(slots_of), Origin.DECLARED if spans else Origin.DEFAULT, spans if len(hosts) > 1 else ())
-    return launch._replace(layout=_sum_slots(slots_of, nodes, per_node, visible))
+    return launch._replace(layout=_sum_slots(slots_of, nodes, _count(flags, "num_gpus"), launch.layout.visible_gpus))
 
 
 def _sum_slots(slots_of: list[tuple[str, Value]], nodes: Value, per_node: Value | None, visible: Value) -> Layout:
@@ -160,6 +182,13 @@ def _filtered(
         chosen[host] = count_devices(spec.but(data=",".join(ids), key="")) if colon else None
     if spec.key == "exclude":
         return launch, None if hosts is None else _without(hosts, chosen)
+    return _included(launch, spec, hosts, chosen)
+
+
+def _included(
+    launch: Launch, spec: Value, hosts: dict[str, Value] | None, chosen: dict[str, Value | None]
+) -> tuple[Launch, dict[str, Value] | None]:
+    """`chosen` holds the number of slots that --include names on each host, or None where it names only the host."""
     if bare := [host for host, slots_given in chosen.items() if slots_given is None]:
         is_dropped = _drops_bare_hosts(launch)
         if is_dropped is False:

@@ -13,7 +13,7 @@ from analyzer.launch.slurm import Header, header_of, read_job
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
-from analyzer.shell.programs import program_name
+from analyzer.shell.programs import OTHER_LAUNCHERS, program_name
 from analyzer.source import HOLE
 from analyzer.values import Value
 
@@ -33,7 +33,6 @@ _MODULES = {
     "accelerate.commands.accelerate_cli": "accelerate",
     "deepspeed.launcher.runner": "deepspeed",
 }
-_OTHER_LAUNCHERS = ("colossalai", "composer", "fabric", "horovodrun", "litgpt", "xtuner")
 _SEPARATORS = ("&&", ";")
 _NO_SUBMITTERS = ("git", "grep", "rm", "pkill", "pgrep", "getopt")
 _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
@@ -41,7 +40,7 @@ _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest",
 
 def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     """Whether it is Python, a launcher, or one of the frameworks' own commands."""
-    name = program_name(command.words[0].text) if command.words else ""
+    name = program_name(command.words[0].text, own_commands) if command.words else ""
     is_named = name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name))
     if (
         is_named
@@ -55,7 +54,7 @@ def is_launch(command: Command, own_commands: Collection[str]) -> bool:
 
 def _other_launchers_program(words: Sequence[Word]) -> int:
     """The index of the program or the training subcommand behind a command that is not modelled, or 0."""
-    if not words or program_name(words[0].text) not in _OTHER_LAUNCHERS:
+    if not words or program_name(words[0].text) not in OTHER_LAUNCHERS:
         return 0
     if len(words) > 1 and re.fullmatch(r"train|finetune\w*|pretrain|fit", words[1].text):
         return 1
@@ -107,7 +106,7 @@ def _read(
     job, on_node = read_job(command, header_of(command, header))
     if gpus is not None and not on_node.known:
         on_node = gpus.of("GPUs")
-    first, name = command.words[0], program_name(command.words[0].text)
+    first, name = command.words[0], program_name(command.words[0].text, own_commands)
     layout = Layout.single(devices.visible_gpus(command, on_node))
     arguments = tuple(with_assumed_path(word, command.workspace) for word in command.words[1:])
     launch = Launch(command, name, first, False, arguments, layout, Settings(), job, installed=installed)
@@ -119,18 +118,26 @@ def _read(
         )
     if _hides_program(command.words) and not any(word.text.endswith(".py") for word in command.words):
         return launch._replace(launcher="python", layout=Layout.unknown(*first.needs))
-    if name not in _COMMANDS and name not in own_commands:
-        if HOLE not in name and not _PYTHON.fullmatch(name):
-            return _submitted(launch, own_commands)
-        python = _through_python(launch)
-        if python is None:
-            return None
-        launch, name = python, python.program.text if python.is_module else program_name(python.program.text)
-        if name in own_commands and not launch.is_module:
-            launch = launch._replace(launcher=name)
-        elif name not in (_MODULES if launch.is_module else _COMMANDS):
-            return _submitted(launch, own_commands) or _plain(launch)
-    return launch if name in own_commands else _through_launcher(launch, name, on_node)
+    if name in own_commands:
+        return launch
+    if name in _COMMANDS:
+        return _through_launcher(launch, name, on_node)
+    if HOLE in name or _PYTHON.fullmatch(name):
+        return _started_by_python(launch, own_commands, on_node)
+    return _submitted(launch, own_commands)
+
+
+def _started_by_python(interpreter: Launch, own_commands: Collection[str], on_node: Value) -> Launch | None:
+    """What Python runs may be a framework's command, a launcher, a submitter or the training program itself."""
+    launch = _through_python(interpreter)
+    if launch is None:
+        return None
+    name = launch.program.text if launch.is_module else program_name(launch.program.text, own_commands)
+    if name in own_commands and not launch.is_module:
+        return launch._replace(launcher=name)
+    if name in (_MODULES if launch.is_module else _COMMANDS):
+        return _through_launcher(launch, name, on_node)
+    return _submitted(launch, own_commands) or _plain(launch)
 
 
 def _submitted(launch: Launch, own_commands: Collection[str]) -> Launch | None:
@@ -147,7 +154,7 @@ def _submitted_command(outer: Command, words: Sequence[Word], own_commands: Coll
     texts = [word.text for word in words]
     is_at_start = True
     for start in range(texts.index("--") + 1, len(texts)) if "--" in texts else ():
-        name = program_name(texts[start])
+        name = program_name(texts[start], own_commands)
         if is_at_start and (name in _COMMANDS or name in own_commands or _PYTHON.fullmatch(name)):
             end = next((index for index in range(start, len(texts)) if texts[index] in _SEPARATORS), len(texts))
             return outer._replace(words=tuple(words[start:end]), environment={}, unexported={}, wrappers=())
@@ -161,7 +168,7 @@ def _plain(launch: Launch) -> Launch:
     before = words[: len(words) - len(launch.arguments) - 1]
     layout = copies.plain_layout(launch)
     if hidden := [word for word in before if word.text == HOLE]:
-        # It may hold a launcher.
+        # An unknown word before the program may hold a launcher.
         layout = Layout.unknown(*hidden[0].needs)._replace(visible_gpus=layout.visible_gpus)
     return launch._replace(launcher="mpirun" if copies.find_mpirun(launch.command) else "python", layout=layout)
 

@@ -121,7 +121,7 @@ def split_command(launch: Launch, words: Sequence[Word], syntax: Syntax) -> tupl
     flags.gaps = tuple(dict.fromkeys(need for word in hidden for need in word.needs or (f"{syntax.title}'s options",)))
     program = words[cut] if cut < len(words) else Word(HOLE, launch.command.span, needs=("the program",))
     launch = launch._replace(program=program, is_module="module" in flags, arguments=tuple(words[cut + 1 :]))
-    # What a defect does to the command is the defect's to report.
+    # A shell mistake that damages the command has a finding of its own, so its effects are not reported here.
     if not launch.command.defects:
         refused = [failure for flag in own.flags if (failure := _check_flag(flag, syntax))]
         refused += _absent_in_release(launch, flags, syntax)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from analyzer.findings import Failure, locate, locate_all
@@ -69,11 +69,7 @@ def configure(launch: Launch, flags: Settings) -> Launch:
     layout = Layout.of(_nodes(options), _processes(options, visible), visible)
     fix = "NPROC_PER_NODE={}" if launch.takes_variables else "--nproc_per_node {}"
     launch = check_enough(launch._replace(layout=layout, options=options), fix)
-    if (ends := re.fullmatch(r"(\d{1,9}):(\d{1,9})", str(options.get("nnodes")))) and int(ends[1]) > int(ends[2]):
-        message = f"--nnodes asks for at least {ends[1]} nodes and at most {ends[2]}"
-        launch = launch.failing(
-            launcher_error(message, [options.get("nnodes")], "write the smaller number first", "min_nodes")
-        )
+    launch = launch.failing(*_reversed_range(options.get("nnodes")))
     standalone = "standalone" in options and options.switch("standalone")
     if standalone and (layout.nodes.integer or 0) > 1:
         return launch.noting(
@@ -84,15 +80,28 @@ def configure(launch: Launch, flags: Settings) -> Launch:
             )
         )
     static = not standalone and options.text("rdzv_backend") == "static"
-    port = options.number("master_port")
-    if static and "rdzv_endpoint" not in options and not options.gaps and (port.integer or 0) > MAX_PORT:
-        message, advice = f"the port {port} is above {MAX_PORT}, the highest that there is", "use one such as 29500"
-        failure = launcher_error(message, [port], advice, "port number of the rendezvous endpoint")
-        # Before torch 1.9, which has no torchrun, the number wrapped around.
-        is_checked = launch.command.words[0].text.endswith("torchrun") or launch.has_since("torch", "1.9")
-        launch = launch if is_checked is False else launch.failing(failure._replace(certain=bool(is_checked)))
+    if static:
+        launch = launch.failing(*_port_too_high(launch))
     names = ("NNODES", "NODE_RANK") if launch.takes_variables else ("--nnodes", "--node_rank")
     return check_cluster(launch, Rendezvous(*names, options.number("node_rank") if static else None))
+
+
+def _reversed_range(nodes: Value) -> Iterator[Failure]:
+    if (ends := re.fullmatch(r"(\d{1,9}):(\d{1,9})", str(nodes))) and int(ends[1]) > int(ends[2]):
+        message = f"--nnodes asks for at least {ends[1]} nodes and at most {ends[2]}"
+        yield launcher_error(message, [nodes], "write the smaller number first", "min_nodes")
+
+
+def _port_too_high(launch: Launch) -> Iterator[Failure]:
+    port = launch.options.number("master_port")
+    if "rdzv_endpoint" in launch.options or launch.options.gaps or (port.integer or 0) <= MAX_PORT:
+        return
+    # Before torch 1.9, which has no torchrun, the number wrapped around.
+    is_checked = launch.command.words[0].text.endswith("torchrun") or launch.has_since("torch", "1.9")
+    if is_checked is not False:
+        message, advice = f"the port {port} is above {MAX_PORT}, the highest that there is", "use one such as 29500"
+        failure = launcher_error(message, [port], advice, "port number of the rendezvous endpoint")
+        yield failure._replace(certain=bool(is_checked))
 
 
 def _nodes(options: Settings) -> Value:

@@ -89,15 +89,7 @@ def merge(sources: Sequence[Observed]) -> Observed:
     The exceptions are the last step, which is the furthest, and the clues, crashes and failures, which add up.
     """
     ranked = sorted(sources, key=lambda one: (one.authority, len(one.quantities)), reverse=True)
-    merged: dict[str, Any] = {}
-    for name in (one.name for one in fields(Observed)):
-        values = [getattr(source, name) for source in ranked]
-        if isinstance(values[0], Mapping):
-            merged[name] = {}
-            for mapping in reversed(values):
-                merged[name] |= mapping
-        else:
-            merged[name] = next((value for value in values if value is not None), None)
+    merged = {one.name: _best([getattr(source, one.name) for source in ranked]) for one in fields(Observed)}
     if steps := [source["last_step"] for source in ranked if source["last_step"].known]:
         merged["quantities"]["last_step"] = max(steps, key=lambda step: step.number or 0)
     crashes: list[Crash] = []
@@ -113,6 +105,13 @@ def merge(sources: Sequence[Observed]) -> Observed:
         "failures": tuple(failure for source in ranked for failure in source.failures),
     }
     return Observed(**merged)
+
+
+def _best(ranked: Sequence[Any]) -> Any:
+    """The first value that is there. Mappings are merged key by key."""
+    if isinstance(ranked[0], Mapping):
+        return {key: value for mapping in reversed(ranked) for key, value in mapping.items()}
+    return next((value for value in ranked if value is not None), None)
 
 
 class Comparison(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from analyzer.diagnosis.wording import shortened
 from analyzer.diff.plan_changes import HEADLINES, describe_run
@@ -48,13 +49,39 @@ def render(analysis: Analysis, options: Options) -> str:
     return Document(analysis).text()
 
 
+class _Sections(NamedTuple):
+    """A report's blocks of Markdown, by kind."""
+
+    tables: Sequence[str]
+    # The findings that are never folded away.
+    worst: Sequence[str]
+    remarks: Sequence[str]
+    notes: Sequence[str]
+
+    def within(self, room: float) -> _Sections:
+        """The blocks that fit into this many bytes. Neither the tables nor the findings may crowd out the other."""
+        worst = _fitting(self.worst, room - min(_size(self.tables), room / 2))
+        tables = _fitting(self.tables, room - _size(worst))
+        remarks = _fitting(self.remarks, room - _size([*worst, *tables]))
+        notes = _fitting(self.notes, room - _size([*worst, *tables, *remarks]))
+        return _Sections(tables, worst, remarks, notes)
+
+    def left_out_of(self, shown: _Sections) -> str:
+        counts = {
+            "tables": len(self.tables) - len(shown.tables),
+            "findings": len(self.worst) + len(self.notes) - len(shown.worst) - len(shown.notes),
+            "remarks": len(self.remarks) - len(shown.remarks),
+        }
+        return listed(counted(count, unit) for unit, count in counts.items() if count)
+
+
 class Document:
     def __init__(self, analysis: Analysis, link: Linker = lambda span: "") -> None:
         self._analysis = analysis
         self._link = link
 
     def text(self, most_bytes: float = float("inf"), where_to_find_more: str = "") -> str:
-        """Within the limit, with what is left out counted."""
+        """At most `most_bytes` long. A closing line counts what was left out."""
         analysis, difference = self._analysis, self._analysis.difference
         tables = self._change_tables(difference) if difference else self._runs()
         worst = [f"❌ {prose(shortened(text, _LONGEST_MESSAGE))}" for text in (*analysis.faults, *analysis.problems)]
@@ -62,30 +89,25 @@ class Document:
         worst += (self._finding(finding) for finding in findings if not _is_minor(finding))
         remarks = self._remarks(difference) if difference else []
         notes = [self._finding(finding) for finding in findings if _is_minor(finding)]
-        room = most_bytes - _RESERVE
-        # Neither the tables nor the findings may crowd out the other.
-        shown_worst = _fitting(worst, room - min(_size(tables), room / 2))
-        shown_tables = _fitting(tables, room := room - _size(shown_worst))
-        shown_remarks = _fitting(remarks, room := room - _size(shown_tables))
-        shown_notes = _fitting(notes, room - _size(shown_remarks))
-        blocks = [MARKDOWN_TITLE + self._title(), *_partly_folded(shown_tables)]
-        if difference and any(one.ratio for change in difference.runs for one in change.plan):
-            blocks.append("<sub>≈ is a ratio. For step counts, give `dataset-size` in `analyze.toml`.</sub>")
-        is_since_base = difference is not None and difference.after is None
-        if shown_worst:
-            blocks += [f"#### {'New findings' if is_since_base else 'Findings'}", *shown_worst]
-        blocks += [*_folded(shown_notes, "notes"), *shown_remarks]
-        blocks.append(fix_count(analysis.findings, self._command))
-        cut = {
-            "tables": len(tables) - len(shown_tables),
-            "findings": len(worst) + len(notes) - len(shown_worst) - len(shown_notes),
-            "remarks": len(remarks) - len(shown_remarks),
-        }
-        if left_out := listed(counted(count, unit) for unit, count in cut.items() if count):
+        whole = _Sections(tables, worst, remarks, notes)
+        shown = whole.within(most_bytes - _RESERVE)
+        blocks = self._body(shown)
+        if left_out := whole.left_out_of(shown):
             blocks.append(f"Left out for length: {left_out}. {where_to_find_more}".strip())
         if difference and (old := old_findings(difference)):
             blocks.append(f"<sub>{old}</sub>")
         return "\n\n".join(filter(None, blocks)) + "\n"
+
+    def _body(self, shown: _Sections) -> list[str]:
+        difference = self._analysis.difference
+        blocks = [MARKDOWN_TITLE + self._title(), *_partly_folded(shown.tables)]
+        if difference and any(one.ratio for change in difference.runs for one in change.plan):
+            blocks.append("<sub>≈ is a ratio. For step counts, give `dataset-size` in `analyze.toml`.</sub>")
+        is_since_base = difference is not None and difference.after is None
+        if shown.worst:
+            blocks += [f"#### {'New findings' if is_since_base else 'Findings'}", *shown.worst]
+        blocks += [*_folded(shown.notes, "notes"), *shown.remarks]
+        return [*blocks, fix_count(self._analysis.findings, self._command)]
 
     @property
     def _command(self) -> str:

@@ -83,6 +83,8 @@ class Command(NamedTuple):
     unread: tuple[str, ...] = ()
     # Whether it passes on `"$@"`, which is only assumed to be empty.
     takes_more_arguments: bool = False
+    # Whether the program is Python, a launcher or a framework's own command.
+    is_launcher: bool = False
 
 
 class Defect(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from analyzer.files import Files
 from analyzer.findings import Location, listed
@@ -34,25 +34,28 @@ def evaluate(
     written: Mapping[str, Source] = {},
     is_excerpt: bool = False,
     job_variables: JobVariables = lambda *_: {},
+    own_commands: Collection[str] = ("swift", "megatron", "llamafactory-cli", "lmf", "trl", "tune", "axolotl"),
 ) -> Script:
     """The commands that a script would run.
 
     `arguments` is None where they were not given. `scheduler` holds the variables that `#SBATCH` lines decide, and
     `job_variables` gives those of a job that the script submits. `gpus` is the number of GPUs on a node. An excerpt
     is cut out of a document, so what it lacks is no fault. `written` are files that exist only in that document.
+    `own_commands` are the frameworks' own commands, which count as launchers.
     """
     variables = {name: exported(word, source) for name, word in scheduler.items()}
     variables[ARGUMENTS] = array([given(argument) for argument in arguments or ()], absent=arguments is None)
     shell = Shell(source, files, State(variables, clean_env), gpus, run)
     shell.is_excerpt = is_excerpt or source.path == "-" or source.path.lower().endswith(_DOCUMENTS)
     shell.job_variables = job_variables
+    shell.own_commands = own_commands
     shell.given = {*scheduler, *environment}
     shell.state.written = {path: Code.of(text) for path, text in written.items()}
     for name, value in environment.items():
         shell.assign(name, given(value), None)
         variables[name] = variables[name].flagged("x")
     code = Code.of(source)
-    for statement in parse(code).statements:
+    for statement in parse(code, own_commands).statements:
         shell.allowance = max(shell.allowance, shell.steps + SPARE_STEPS)
         run(shell, statement)
     _note_missing_settings(shell)

@@ -7,6 +7,8 @@ from analyzer.shell.script import evaluate
 from analyzer.source import Source
 from analyzer.values import Origin, Value
 
+OWN_COMMANDS = {"trl", "swift"}
+
 
 @pytest.fixture
 def launches(tmp_path, monkeypatch):
@@ -18,8 +20,8 @@ def launches(tmp_path, monkeypatch):
             (tmp_path / name).write_bytes(text.encode())
         source = Source("train.sh", script + "\n")
         header = read_header(source)
-        commands = evaluate(source, DiskFiles(), scheduler=header.variables).commands
-        return read_launches(commands, header, {"trl", "swift"}, gpus and Value(gpus, Origin.GIVEN))
+        commands = evaluate(source, DiskFiles(), scheduler=header.variables, own_commands=OWN_COMMANDS).commands
+        return read_launches(commands, header, OWN_COMMANDS, gpus and Value(gpus, Origin.GIVEN))
 
     return read
 

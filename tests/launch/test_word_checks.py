@@ -5,7 +5,6 @@ import json
 import pytest
 
 from analyzer.frameworks.registry import COMMANDS
-from analyzer.shell.programs import is_launcher
 
 RUN = "torchrun --nproc_per_node 2"
 TRAIN = f"{RUN} src/train.py --output_dir out --per_device_train_batch_size 2"
@@ -172,8 +171,10 @@ def test_a_repeat_is_a_warning_only_within_one_list(analyze, script, severity):
     assert analyze(script).finding("setting-repeated")["severity"] == severity
 
 
-def test_the_shell_knows_every_frameworks_command():
-    assert [name for name in COMMANDS if not is_launcher(name)] == []
+@pytest.mark.parametrize("command", sorted(COMMANDS))
+def test_a_frameworks_own_command_can_lose_arguments(analyze, command):
+    findings = analyze(f"{command} sft --seed 1 \\ \n  --learning_rate 1e-5\n").findings
+    assert any("backslash" in finding["message"] for finding in findings)
 
 
 def test_a_config_given_alone_is_judged_by_the_scripts_that_name_it(write, command):

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from analyzer.files import DiskFiles
+from analyzer.frameworks.registry import COMMANDS
 from analyzer.shell.script import evaluate
 from analyzer.source import HOLE, Source
 
@@ -21,7 +22,7 @@ def run(tmp_path, monkeypatch):
         for name, content in (files or {}).items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(content)
-        return evaluate(Source(path, text), DiskFiles(), **options)
+        return evaluate(Source(path, text), DiskFiles(), own_commands=COMMANDS, **options)
 
     return run
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from analyzer.files import DiskFiles
-from analyzer.shell.programs import is_launcher
+from analyzer.frameworks.registry import COMMANDS
 from analyzer.shell.script import evaluate
 
 FOLDER = Path(__file__).parents[2] / "fixtures" / "argv"
@@ -16,8 +16,8 @@ FOLDER = Path(__file__).parents[2] / "fixtures" / "argv"
 def test_launchers_get_what_bash_passed(path, monkeypatch):
     monkeypatch.chdir(FOLDER)
     files = DiskFiles()
-    script = evaluate(files.read(path.name), files, clean_env=True)
-    launched = [command for command in script.commands if is_launcher(command.words[0].text)]
+    script = evaluate(files.read(path.name), files, clean_env=True, own_commands=COMMANDS)
+    launched = [command for command in script.commands if command.is_launcher]
     assert [[word.text for word in command.words] for command in launched] == json.loads(
         path.with_suffix(".json").read_text()
     )

@@ -43,12 +43,12 @@ _DELETE_BLANK = "delete all that follows the backslash on this line; a comment c
 def attach_defects(shell: Shell, node: Simple, fields: list[Field], since: int) -> None:
     """Gives a statement's defects to the last Python or launcher command that it has run."""
     lost = [_lost_words(shell, line) for line in node.lost]
-    wraps_lost_launch = any(is_launcher(word.text) for words in lost for word in words)
+    wraps_lost_launch = any(is_launcher(word.text, shell.own_commands) for words in lost for word in words)
     for index in reversed(range(since, len(shell.commands))):
         command = shell.commands[index]
         name = command.words[0].text
         if (
-            is_launcher(name)
+            command.is_launcher
             or wraps_lost_launch
             or (HOLE in name and any(field.text.endswith(".py") for field in fields))
         ):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
 from analyzer.shell.checks.outline import Outline
@@ -24,20 +24,20 @@ LOST_QUOTE = Rule(
 _MENTIONS_LAUNCH = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s|train\w*\.py|\.train\w*|main_ppo"
 
 
-def lost_quotes(outline: Outline) -> Iterator[Finding]:
+def lost_quotes(outline: Outline, own_commands: Collection[str]) -> Iterator[Finding]:
     """The launch itself may be what the quotes swallow, so a mention of one is enough."""
     if not outline.launches and not re.search(_MENTIONS_LAUNCH, outline.text):
         return
     for statement in outline.statements:
         words = statement.node.words
         swallowing = (_swallowing_quote(word) for word in (*statement.node.assignments, *words) if "\n" in word.text)
-        if finding := _unquoted_command(words) or next(filter(None, swallowing), None):
+        if finding := _unquoted_command(words, own_commands) or next(filter(None, swallowing), None):
             # From here on, quotes may pair up wrongly.
             yield finding
             return
 
 
-def _unquoted_command(words: list[Stretch]) -> Finding | None:
+def _unquoted_command(words: list[Stretch], own_commands: Collection[str]) -> Finding | None:
     texts = [word.text for word in words]
     for index in range(1, len(words)):
         if texts[index] != "-c" or texts[index - 1].rpartition("/")[2] not in ("bash", "sh"):
@@ -46,7 +46,7 @@ def _unquoted_command(words: list[Stretch]) -> Finding | None:
         if not command and index > 1 and re.match(r"\s*(?:\\\s*)*(?:&&|;)", _after(words[index])):
             message = "`bash -c` has no command after it, so it fails"
             return LOST_QUOTE.finding(message, [Location(words[index].span)], ["put the whole command in quotes"])
-        if len(command) > 1 and is_launcher(command[0].text):
+        if len(command) > 1 and is_launcher(command[0].text, own_commands):
             whole = Stretch(command[0].code, command[0].start, command[-1].end)
             fix = Fix("put the whole command in quotes", (Edit(whole.span, f'"{whole.text}"'),), is_safe=True)
             return LOST_QUOTE.finding(

@@ -22,7 +22,7 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
     if shell.refused_files:
         return []
     # After a lost quote, the rest is not read as it was meant.
-    if (quotes := list(lost_quotes(outline))) or not outline.launches:
+    if (quotes := list(lost_quotes(outline, shell.own_commands))) or not outline.launches:
         return quotes
     bad_sums = [
         finding

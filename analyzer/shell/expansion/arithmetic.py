@@ -167,7 +167,7 @@ class _Sum:
         right = self.provided(None if left is None else bool(left) != decisive, right_side)
         if any(side is not None and bool(side) == decisive for side in (left, right)):
             return int(decisive)
-        return None if left is None or right is None else int(not decisive)
+        return None if left is None or right is None else 0 if decisive else 1
 
     def unary(self) -> int | None:
         if not self.pending[-1]:

@@ -89,7 +89,7 @@ def substitute(shell: Shell, code: Code, site: Piece) -> Text:
     """All that the commands print."""
     state = shell.snapshot()
     state.output, state.options = (), state.options - {"errexit"}
-    block = parse(code)
+    block = parse(code, shell.own_commands)
     if redirect := re.fullmatch(r"\s*<\s*(\S+)\s*", code.text):
         path = expand_text(shell, Stretch(code, *redirect.span(1)))
         file = shell.read(string(path))

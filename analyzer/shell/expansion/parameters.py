@@ -20,6 +20,8 @@ from analyzer.source import HOLE
 # How a piece of a word is treated: written without quotes, quoted, split at blanks, or a break between two items.
 WRITTEN, KEPT, SPLIT, BREAK = range(4)
 Chunk = tuple[Piece, int]
+# The operators that choose between the value and another word, each with or without a colon before it.
+_ALTERNATIVES = ("-", "=", "+", "?")
 
 
 class Expander(NamedTuple):
@@ -42,13 +44,19 @@ def expand_parameter(shell: Shell, part: Parameter, inner: Expander) -> list[Chu
         return _emit_items(shell, part, names, part.operator, False)
     if subscript in ("@", "*"):
         return _expand_array(shell, part, subscript, inner)
+    return _expand_single(shell, part, inner)
+
+
+def _expand_single(shell: Shell, part: Parameter, inner: Expander) -> list[Chunk]:
+    """A plain variable, or one item of an array."""
+    site, name, index = part.site, part.name, part.subscript
     key, chosen_by = subscript_key(shell, name, index, inner) if index else (0, ())
     if chosen_by:
         part = part._replace(site=(site := site.saying("", chosen_by)))
     value, absent = ((site.unknown(),), False) if key is None else lookup(shell, name, site, key)
     if part.prefix == "!":
         return _expand_indirect(shell, part, value or (), inner)
-    if part.operator.lstrip(":") in ("-", "=", "+", "?"):
+    if part.operator.lstrip(":") in _ALTERNATIVES:
         chosen = _alternative(shell, part, value, absent, inner, key or 0)
         return _emit(part, value or (site,)) if chosen is None else chosen
     if value is None and "nounset" in shell.state.options:
@@ -95,32 +103,42 @@ def _expand_array(shell: Shell, part: Parameter, subscript: str, inner: Expander
     site = part.site
     name = ARGUMENTS if part.name in "@*" else resolve(shell, part.name)
     variable = find(shell, name, site)
-    values, vague = variable.values(), variable.vague
     if part.prefix == "#":
-        return _emit(part, _count(array([], absent=True) if variable.absent and vague else variable, site))
+        return _emit(part, _count(array([], absent=True) if variable.absent and variable.vague else variable, site))
+    values, vague = variable.values(), variable.vague
     if part.prefix == "!":
-        values = [(site.saying(str(key)),) for key in variable.subscripts()]
-        values = [(site.unknown(name),)] if vague else values
+        values = [(site.unknown(name),)] if vague else [(site.saying(str(key)),) for key in variable.subscripts()]
     elif part.operator == ":" and part.operand:
-        values = [given(shell.context.script), *values] if name == ARGUMENTS else values
-        is_indexed = name != ARGUMENTS and "A" not in variable.flags
-        indexes = sorted(map(int, variable.items)) if is_indexed else range(len(values))
-        bounds, inputs = _bounds(shell, part.operand, indexes[-1] + 1 if indexes else 0, inner)
-        if bounds is None or (vague and bounds.start > 1):
-            values, vague = [(site.saying("", inputs, *values).unknown(),)], True
-        else:
-            # In an array with gaps, the offset is an index and the length counts the items that are set.
-            values = values[bisect_left(indexes, bounds.start) :][: bounds.stop - bounds.start]
-    elif part.operator.lstrip(":") in ("-", "=", "+", "?"):
-        whole = tuple(piece for value in values for piece in value) if values else None
-        if (
-            chosen := _alternative(shell, part, whole, variable.absent and (vague or not values), inner, 0)
-        ) is not None:
-            return chosen if values or "+" not in part.operator else []
+        values, vague = _slice_array(shell, name, variable, part.operand, site, inner)
+    elif part.operator.lstrip(":") in _ALTERNATIVES:
+        if (chosen := _array_alternative(shell, part, variable, inner)) is not None:
+            return chosen
     elif part.operator:
         values = [_transform(shell, part, value, inner) for value in values]
     values = [value if value[0].source.path else (site.saying(string(value), value),) for value in values]
     return _emit_items(shell, part, values, subscript, vague)
+
+
+def _slice_array(
+    shell: Shell, name: str, variable: Variable, operand: Stretch, site: Piece, inner: Expander
+) -> tuple[list[Text], bool]:
+    """The items of `${X[@]:offset:length}`, and whether an unknown one may stand for any number of items."""
+    values = [given(shell.context.script), *variable.values()] if name == ARGUMENTS else variable.values()
+    is_indexed = name != ARGUMENTS and "A" not in variable.flags
+    indexes = sorted(map(int, variable.items)) if is_indexed else range(len(values))
+    bounds, inputs = _bounds(shell, operand, indexes[-1] + 1 if indexes else 0, inner)
+    if bounds is None or (variable.vague and bounds.start > 1):
+        return [(site.saying("", inputs, *values).unknown(),)], True
+    # In an array with gaps, the offset is an index and the length counts the items that are set.
+    return values[bisect_left(indexes, bounds.start) :][: bounds.stop - bounds.start], variable.vague
+
+
+def _array_alternative(shell: Shell, part: Parameter, variable: Variable, inner: Expander) -> list[Chunk] | None:
+    """`${X[@]:-word}` and the like. None where the items themselves stand."""
+    values = variable.values()
+    whole = tuple(piece for value in values for piece in value) if values else None
+    chosen = _alternative(shell, part, whole, variable.absent and (variable.vague or not values), inner, 0)
+    return [] if not values and "+" in part.operator else chosen
 
 
 def _emit_items(shell: Shell, part: Parameter, values: list[Text], subscript: str, vague: bool) -> list[Chunk]:
@@ -136,23 +154,32 @@ def _emit_items(shell: Shell, part: Parameter, values: list[Text], subscript: st
 def _alternative(
     shell: Shell, part: Parameter, value: Text | None, absent: bool, inner: Expander, key: int | str
 ) -> list[Chunk] | None:
-    """`${X:-word}` and its kin. None where the value itself stands."""
+    """`${X:-word}`, `${X:=word}`, `${X:+word}` and `${X:?word}`. None where the value itself stands."""
+    site, action, pieces = part.site, part.operator[-1], value or ()
+    content = tested(pieces)
+    is_missing = value is None or absent or (part.operator[0] == ":" and not content)
+    if action == "+":
+        if is_missing:
+            return _emit(part, (site,))
+        if content and not content.strip(HOLE):
+            # A value that is wholly unknown may be empty.
+            return _emit(part, (site.saying("", pieces).unknown(),))
+        return _other_word(shell, part, False, inner, key)
+    if not is_missing:
+        return None
+    is_assumed = absent or any(piece.lineage.unset or piece.lineage.assumed for piece in pieces)
+    return _other_word(shell, part, is_assumed, inner, key)
+
+
+def _other_word(shell: Shell, part: Parameter, is_assumed: bool, inner: Expander, key: int | str) -> list[Chunk]:
+    """The word that stands in for the value. `is_assumed` says that the variable is only taken to be unset."""
     site, action = part.site, part.operator[-1]
-    content = tested(value or ())
-    missing = value is None or absent or (part.operator[0] == ":" and not content)
-    if not missing and content and not content.strip(HOLE) and value and action == "+":
-        return _emit(part, (site.saying("", value).unknown(),))
-    if missing == (action == "+"):
-        return _emit(part, (site,)) if missing else None
-    assumed = absent or (missing and any(piece.lineage.unset or piece.lineage.assumed for piece in value or ()))
     if action == "?" or part.operand is None:
-        if not assumed:
+        if not is_assumed:
             stop_on_unset(shell, part.name, site, "this expansion demands it", f"{part.name}: ")
         return _emit(part, (site.unknown(part.name),))
-    chunks = inner.chunks(shell, part.operand, OPERAND if part.quoted else BARE) or [
-        (site, KEPT if part.quoted else SPLIT)
-    ]
-    if assumed:
+    chunks = inner.chunks(shell, part.operand, OPERAND if part.quoted else BARE) or _emit(part, (site,))
+    if is_assumed:
         chunks = [(piece.assuming(), kind) for piece, kind in chunks]
     if action == "=" and part.name.isidentifier():
         shell.assign(part.name, tuple(piece for piece, _ in chunks), place([site]), key)

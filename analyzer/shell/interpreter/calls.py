@@ -81,7 +81,7 @@ def command_line(fields: list[Field]) -> Text:
 
 def _parsed(shell: Shell, code: Code) -> Node:
     shell.steps += 0 if code.parsed else 2 + len(code.text) // 100
-    return parse(code)
+    return parse(code, shell.own_commands)
 
 
 def _arguments(shell: Shell, node: Simple, fields: list[Field]) -> Variable:

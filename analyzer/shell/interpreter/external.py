@@ -12,7 +12,7 @@ from analyzer.shell.interpreter.calls import command_line, run_child
 from analyzer.shell.interpreter.wrappers import CONTAINER_ENGINES, TAKES_COMMAND_LINE, Peeled, peel
 from analyzer.shell.limits import check_nesting
 from analyzer.shell.model import Command, Word, Wrapper
-from analyzer.shell.programs import program_name
+from analyzer.shell.programs import is_launcher, program_name
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.runtime.state import PRESUMED, Status, Variable
 from analyzer.shell.syntax.nodes import Simple
@@ -41,7 +41,7 @@ _SET_FOR_EACH_TASK = {
 
 
 def run_program(shell: Shell, node: Simple, fields: list[Field]) -> Status:
-    name = program_name(fields[0].text)
+    name = program_name(fields[0].text, shell.own_commands)
     if not name.strip() or name.startswith("-") or [field.text for field in fields] == ["exec"]:
         return PRESUMED
     if name == HOLE and len(fields) == 1 and fields[0].text == HOLE:
@@ -60,7 +60,7 @@ def run_program(shell: Shell, node: Simple, fields: list[Field]) -> Status:
 
 def _follow(shell: Shell, node: Simple, name: str, fields: list[Field]) -> Status | None:
     """Evaluates a wrapper, a shell, a script or a text command. None for any other program."""
-    if peeled := peel(fields):
+    if peeled := peel(fields, shell.own_commands):
         check_nesting(len(shell.context.wrappers))
         if peeled.name != "sbatch":
             return _run_wrapped(shell, node, fields[0], peeled)
@@ -176,6 +176,7 @@ def _record(shell: Shell, node: Simple, fields: list[Field]) -> None:
             failures=state.failures,
             takes_more_arguments=context.takes_more_arguments,
             unread=tuple(shell.unread),
+            is_launcher=is_launcher(fields[0].text, shell.own_commands),
         )
     )
     shell.jobs_running |= context.background

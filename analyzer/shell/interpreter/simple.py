@@ -29,17 +29,22 @@ def run_simple(shell: Shell, node: Simple) -> None:
         shell.state.status = PRESUMED
         return
     head = node.words[0].text if node.words else ""
-    reads = shell.argument_reads
-    if head.startswith("((") or re.match(r"\[\[\s", head) or head in DECLARERS or not head:
-        with redirected(shell, node.redirects) if node.redirects else nullcontext():
-            shell.state.status = _run_unsplit(shell, node, head)
-        if shell.argument_reads > reads:
-            assignments = (ASSIGNMENT.match(word.text) for word in (*node.assignments, *node.words))
-            shell.argument_holders.update(match[1] for match in assignments if match)
+    if not (head.startswith("((") or re.match(r"\[\[\s", head) or head in DECLARERS or not head):
+        _run_command(shell, node, head)
         return
-    count = len(shell.commands)
+    reads = shell.argument_reads
+    with redirected(shell, node.redirects) if node.redirects else nullcontext():
+        shell.state.status = _run_unsplit(shell, node, head)
+    if shell.argument_reads > reads:
+        assignments = (ASSIGNMENT.match(word.text) for word in (*node.assignments, *node.words))
+        shell.argument_holders.update(match[1] for match in assignments if match)
+
+
+def _run_command(shell: Shell, node: Simple, head: str) -> None:
+    """A function, a builtin or a program, whose words are expanded and split."""
+    reads, count = shell.argument_reads, len(shell.commands)
     fields = expand_words(shell, node.words)
-    if len(fields) > MAX_LAUNCH_WORDS and any(is_launcher(field.text) for field in fields):
+    if len(fields) > MAX_LAUNCH_WORDS and any(is_launcher(field.text, shell.own_commands) for field in fields):
         raise LimitError(f"{MAX_LAUNCH_WORDS:,} words in a launch command")
     lasting = head == "exec" and len(fields) == 1
     with (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from analyzer.shell.programs import is_launcher, program_name
@@ -13,7 +14,7 @@ from analyzer.source import HOLE
 class _Usage(NamedTuple):
     # The options that take the next word as their value.
     valued: str = ""
-    # Where most long options take a value: those that do not.
+    # The long options that take no value. If these are listed, every other long option takes one.
     switches: str | None = None
     # The words between the options and the command, such as a host or an image.
     operands: int = 0
@@ -112,23 +113,20 @@ _FIRST_WORDS = frozenset(name.split()[0] for name in _USAGES)
 class Peeled(NamedTuple):
     name: str
     options: list[Field]
-    # The `NAME=value` words of `env` and its kin.
+    # The `NAME=value` words of `env`, `sudo` and the like.
     assignments: list[Field]
     command: list[Field]
 
 
-def peel(fields: list[Field]) -> Peeled | None:
+def peel(fields: list[Field], own_commands: Collection[str]) -> Peeled | None:
     """None if this is no wrapper, or wraps nothing."""
     if fields[0].text == HOLE:
-        return Peeled(HOLE, [], [], fields[1:]) if _is_whole_launch([field.text for field in fields[1:]]) else None
-    program = program_name(fields[0].text)
-    if program not in _FIRST_WORDS:
-        return None
-    names = (" ".join([program, *(field.text for field in fields[1:count])]) for count in (1, 2, 3))
-    if not (name := next((name for name in names if name in _USAGES), "")):
+        is_wrapping = _is_whole_launch([field.text for field in fields[1:]], own_commands)
+        return Peeled(HOLE, [], [], fields[1:]) if is_wrapping else None
+    if not (name := _wrapper_name(fields)):
         return None
     start = len(name.split())
-    end = _options_end(name, fields, start)
+    end = _options_end(name, fields, start, own_commands)
     options, command = fields[start:end], fields[end:]
     if command and command[0].text == "--":
         command = command[1:]
@@ -137,11 +135,21 @@ def peel(fields: list[Field]) -> Peeled | None:
     while command and name == "ray job submit" and ASSIGNMENT.match(command[0].text):
         assignments.append(command.pop(0))
     command = _real_command(name, fields[0], options, command)
-    is_wrapping = bool(command) or name == "sbatch"
-    return Peeled(program if program == "tmux" else name, options, assignments, command) if is_wrapping else None
+    if not command and name != "sbatch":
+        return None
+    return Peeled("tmux" if name.startswith("tmux ") else name, options, assignments, command)
 
 
-def _options_end(name: str, fields: list[Field], index: int) -> int:
+def _wrapper_name(fields: list[Field]) -> str:
+    """The wrapper with its subcommands, such as `ray job submit`. Empty for any other program."""
+    program = program_name(fields[0].text)
+    if program not in _FIRST_WORDS:
+        return ""
+    names = (" ".join([program, *(field.text for field in fields[1:count])]) for count in (1, 2, 3))
+    return next((name for name in names if name in _USAGES), "")
+
+
+def _options_end(name: str, fields: list[Field], index: int, own_commands: Collection[str]) -> int:
     usage = _USAGES[name]
     operands = usage.operands
     while index < len(fields) and (text := fields[index].text) != "--":
@@ -149,10 +157,10 @@ def _options_end(name: str, fields: list[Field], index: int) -> int:
         if name == "uv run" and text in ("-m", "--module"):
             break
         if text.startswith("-"):
-            index += 1 + _value_count(usage, text, following)
+            index += 1 + _value_count(usage, text, following, own_commands)
         elif name in _ASSIGNING and ASSIGNMENT.match(text):
             index += 1
-        elif operands or (not text.strip(HOLE + " \r") and _wraps_later(fields[index + 1 :])):
+        elif operands or (not text.strip(HOLE + " \r") and _wraps_later(fields[index + 1 :], own_commands)):
             operands = max(operands - 1, 0)
             index += 1
         else:
@@ -161,7 +169,7 @@ def _options_end(name: str, fields: list[Field], index: int) -> int:
 
 
 def _real_command(name: str, first: Field, options: list[Field], command: list[Field]) -> list[Field]:
-    """The command, where the words after a wrapper's options are not quite that."""
+    """The command that runs. For `uv run x.py`, `tmux send-keys` and `screen -X`, it differs from the words given."""
 
     def word(text: str) -> Field:
         return first._replace(text=text, pieces=(first.pieces[0].saying(text),))
@@ -182,27 +190,30 @@ def _real_command(name: str, first: Field, options: list[Field], command: list[F
     return command
 
 
-def _is_whole_launch(texts: list[str]) -> bool:
+def _is_whole_launch(texts: list[str], own_commands: Collection[str]) -> bool:
     """`$PREFIX torchrun train.py` wraps a launch, and `$INSTALL deepspeed accelerate` does not."""
-    if len(texts) < 2 or not is_launcher(texts[0]) or texts[0].endswith(".py"):
+    if len(texts) < 2 or not is_launcher(texts[0], own_commands) or texts[0].endswith(".py"):
         return False
     return texts[1] in ("launch", "train", "sft", "rlhf") or any(text == "-m" or text.endswith(".py") for text in texts)
 
 
-def _value_count(usage: _Usage, option: str, following: str) -> int:
+def _value_count(usage: _Usage, option: str, following: str, own_commands: Collection[str]) -> int:
     if option in usage.pairs.split():
         return 1 if "=" in following else 2
     if option in usage.valued.split():
         return 1
     if usage.switches is None or not option.startswith("--") or "=" in option or option in usage.switches.split():
         return 0
-    return int(not following.startswith("-") and not _starts_command(following))
+    return 0 if following.startswith("-") or _starts_command(following, own_commands) else 1
 
 
-def _starts_command(text: str) -> bool:
-    return (is_launcher(text) and not text.endswith(".py")) or program_name(text) in ("bash", "sh", *_FIRST_WORDS)
+def _starts_command(text: str, own_commands: Collection[str]) -> bool:
+    is_shell_or_wrapper = program_name(text) in ("bash", "sh", *_FIRST_WORDS)
+    return is_shell_or_wrapper or (is_launcher(text, own_commands) and not text.endswith(".py"))
 
 
-def _wraps_later(fields: list[Field]) -> bool:
+def _wraps_later(fields: list[Field], own_commands: Collection[str]) -> bool:
     """Whether an unknown word before these is one of the wrapper's options, and not the command."""
-    return any(_starts_command(field.text) or field.text.endswith((".slurm", ".sbatch")) for field in fields)
+    return any(
+        _starts_command(field.text, own_commands) or field.text.endswith((".slurm", ".sbatch")) for field in fields
+    )

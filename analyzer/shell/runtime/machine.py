@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -73,6 +73,8 @@ class Shell:
         # Whether the text is cut out of a document, and so may lack its start or its end.
         self.is_excerpt = False
         self.job_variables: JobVariables = lambda _: {}
+        # The frameworks' own commands, which count as launchers.
+        self.own_commands: Collection[str] = ()
         # What has been passed over so far, and the files whose syntax bash refuses.
         self.unread: list[str] = []
         self.refused_files: set[str] = set()

@@ -27,14 +27,15 @@ class Status(NamedTuple):
     def of(truth: bool | None, *texts: Sequence[Piece]) -> Status:
         """The outcome of a test of these texts."""
         lineage = blend([piece for text in texts for piece in text])
-        return Status(None if truth is None else int(not truth), lineage.assumed or lineage.unset, lineage.needs)
+        code = None if truth is None else 0 if truth else 1
+        return Status(code, lineage.assumed or lineage.unset, lineage.needs)
 
     @property
     def truth(self) -> bool | None:
         return None if self.code is None else self.code == 0
 
     def negated(self) -> Status:
-        return self if self.code is None else self._replace(code=int(not self.code))
+        return self if self.code is None else self._replace(code=0 if self.code else 1)
 
 
 SUCCESS, FAILURE, UNKNOWN, PRESUMED = Status(0), Status(1), Status(None), Status(0, assumed=True)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
+from typing import NamedTuple
 
 from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.programs import is_launcher
@@ -20,11 +22,11 @@ _CONTINUED = lazy_pattern(r"[ \t]*\\\n")
 _VALUE = lazy_pattern(r"""["']?(?:[$\d]|\S+\.(?:py|ya?ml|jsonl?)\b)""")
 
 
-def link_lost_lines(statements: list[Node]) -> None:
+def link_lost_lines(statements: list[Node], own_commands: Collection[str]) -> None:
     owner: Simple | None = None
     for statement in statements:
         first = _edge(statement, 0)
-        if owner and first and _continues(owner, first):
+        if owner and first and _continues(owner, first, own_commands):
             owner.lost.append(first)
             first.owners.append(owner.at)
             if first is statement:
@@ -44,33 +46,52 @@ def _edge(node: Node, index: int) -> Simple | None:
     return node if isinstance(node, Simple) else None
 
 
-def _continues(owner: Simple, node: Simple) -> bool:
-    text = node.at.code.text
+class _Placement(NamedTuple):
+    """How a line stands to the command before it."""
+
+    is_indented: bool
+    # No blank line lies between them.
+    is_adjacent: bool
+    # The line before it ends in a backslash, which may be a broken one.
+    follows_backslash: bool
+
+
+def _continues(owner: Simple, node: Simple, own_commands: Collection[str]) -> bool:
+    """Whether `node` was meant as further arguments of `owner`."""
     last = owner.lost[-1] if owner.lost else owner
-    previous = last.at
-    gap = text[previous.end : node.at.start]
+    gap = node.at.code.text[last.at.end : node.at.start]
     first = next(iter(node.assignments or node.words), None)
     if first is None or "\n" not in gap or gap.lstrip().startswith(";"):
         return False
     if ARGUMENT.match(first.text):
         return True
-    if node.words and is_launcher(node.words[0].text) and not re.fullmatch(r"\w\S*\.py", node.words[0].text):
+    program = node.words[0].text if node.words else ""
+    if is_launcher(program, own_commands) and not re.fullmatch(r"\w\S*\.py", program):
         return False
-    indented = _indent(node.at) > _indent(owner.at)
-    adjacent = not re.search(r"\n[ \t]*\n", gap)
-    meant_to_go_on = bool(_CONTINUED.match(gap) or broken_backslash(last))
-    if not node.assignments:
-        return indented and adjacent and meant_to_go_on and bool(_VALUE.match(first.text))
-    # `key=value` is a good assignment too, so only the layout tells that it is an override.
-    if not first.text[0].islower() or (node.words and not ARGUMENT.match(node.words[0].text)):
-        return False
-    among_overrides = any(re.match(r"[\w.+]+=", word.text) for word in owner.words)
-    is_continued = previous is not owner.at or "\n" in previous.text
-    aligned = is_continued and _indent(node.at) == _indent(previous.part(len(previous.text) - 1))
-    looks_lost = (indented and meant_to_go_on and (adjacent or among_overrides)) or (
-        among_overrides and adjacent and aligned and (indented or meant_to_go_on)
+    placement = _Placement(
+        is_indented=_indent(node.at) > _indent(owner.at),
+        is_adjacent=not re.search(r"\n[ \t]*\n", gap),
+        follows_backslash=bool(_CONTINUED.match(gap) or broken_backslash(last)),
     )
-    return bool(node.words) or (looks_lost and not _is_read(first))
+    if node.assignments:
+        return _is_lost_override(owner, last.at, node, placement)
+    return all(placement) and bool(_VALUE.match(first.text))
+
+
+def _is_lost_override(owner: Simple, previous: Stretch, node: Simple, placement: _Placement) -> bool:
+    """`key=value` is a good assignment too, so only the layout tells that it is an override."""
+    first = node.assignments[0]
+    if not first.text[0].islower():
+        return False
+    if node.words:
+        return bool(ARGUMENT.match(node.words[0].text))
+    is_indented, is_adjacent, follows_backslash = placement
+    is_among_overrides = any(re.match(r"[\w.+]+=", word.text) for word in owner.words)
+    is_continued = previous is not owner.at or "\n" in previous.text
+    is_aligned = is_continued and _indent(node.at) == _indent(previous.part(len(previous.text) - 1))
+    is_cut_off = is_indented and follows_backslash and (is_adjacent or is_among_overrides)
+    is_next_in_column = is_among_overrides and is_adjacent and is_aligned and (is_indented or follows_backslash)
+    return (is_cut_off or is_next_in_column) and not _is_read(first)
 
 
 def _is_read(assignment: Stretch) -> bool:

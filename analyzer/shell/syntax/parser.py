@@ -7,7 +7,7 @@ unlike bash.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
@@ -29,9 +29,10 @@ _AFTER_SEMICOLON = CLOSERS | {"do", "then", "elif", "else"}
 _BLOCKS = frozenset(["compound_statement", "do_group", "ERROR"])
 
 
-def parse(code: Code) -> Block:
+def parse(code: Code, own_commands: Collection[str] = ()) -> Block:
+    """A line that starts with one of the frameworks' `own_commands` is never taken for a lost argument."""
     if "statements" not in code.parsed:
-        code.parsed["statements"] = _Reader(code).read()
+        code.parsed["statements"] = _Reader(code, own_commands).read()
     block: Block = code.parsed["statements"]
     return block
 
@@ -94,8 +95,9 @@ def _outline(found: list[Token]) -> bytes:
 
 
 class _Reader:
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, own_commands: Collection[str]) -> None:
         self.code = code
+        self.own_commands = own_commands
         self.tokens = _scan(code.text)
         self.negated = {after.start for mark, after in pairwise(self.tokens) if mark.symbol == "!"}
 
@@ -127,7 +129,7 @@ class _Reader:
                 statements.append(self.statement(child, depth + 1))
             elif child.type == "&" and statements:
                 statements[-1] = nodes.Subshell(statements[-1].at, statements[-1], background=True)
-        link_lost_lines(statements)
+        link_lost_lines(statements, self.own_commands)
         return Block(self.stretch(parent), statements)
 
     def statement(self, tree: _Tree, depth: int) -> Node:
@@ -167,20 +169,20 @@ class _Reader:
         if kind == "case_statement" and (subject := tree.child_by_field_name("value")):
             items = [self.case_item(child, depth) for child in children if child.type == "case_item"]
             return nodes.Case(at, self.stretch(subject), items)
-        if body := tree.child_by_field_name("body"):
-            if kind == "while_statement":
-                condition = self.block(tree, children[:-1], depth)
-                return nodes.While(at, condition, self.block(body, body.children, depth), children[0].type == "until")
-            if kind == "for_statement" and (head := tree.child_by_field_name("variable")):
-                words = [self.stretch(word) for word in tree.children_by_field_name("value")]
-                listed = any(
-                    token.symbol == "in" for token in self.tokens[self.cells(head).stop : self.cells(body).start]
-                )
-                return nodes.For(
-                    at, self.stretch(head), words if listed else None, self.block(body, body.children, depth)
-                )
-            if kind == "function_definition" and (name := tree.child_by_field_name("name")):
-                return nodes.Function(at, self.stretch(name).text, self.statement(body, depth + 1))
+        body = tree.child_by_field_name("body")
+        return self.loop_or_function(tree, at, body, depth) if body else Unreadable(at)
+
+    def loop_or_function(self, tree: _Tree, at: Stretch, body: _Tree, depth: int) -> Node:
+        if tree.type == "while_statement":
+            condition = self.block(tree, tree.children[:-1], depth)
+            return nodes.While(at, condition, self.block(body, body.children, depth), tree.children[0].type == "until")
+        if tree.type == "for_statement" and (head := tree.child_by_field_name("variable")):
+            between = self.tokens[self.cells(head).stop : self.cells(body).start]
+            has_list = any(token.symbol == "in" for token in between)
+            words = [self.stretch(word) for word in tree.children_by_field_name("value")] if has_list else None
+            return nodes.For(at, self.stretch(head), words, self.block(body, body.children, depth))
+        if tree.type == "function_definition" and (name := tree.child_by_field_name("name")):
+            return nodes.Function(at, self.stretch(name).text, self.statement(body, depth + 1))
         return Unreadable(at)
 
     def recovered(self, tree: _Tree, block: Block) -> Block:

@@ -95,16 +95,9 @@ def _read_special(code: Code, start: int, limit: int, mode: int, parts: list[Par
         return name.end()
     end = construct_end(text, start, quoted=quoted)
     if character == "\\":
-        if following != "\n":
-            dropped = bool(following) and (not quoted or following in _ESCAPED[mode])
-            parts += _literals(code.cut(start + 1 if dropped else start, min(end, limit)), True)
-    elif character == "'" or (character == '"' and end == start + 2):
-        parts += _literals(code.cut(start + 1, end - 1), True)
-    elif character == '"' and following in "<{" and (blank := _QUOTED_PLACEHOLDER.match(text, start + 1, end - 1)):
-        parts.append(Literal(code.site(start, blank.end()).unknown(blank[0]), True))
-        parts += _read(code, blank.end(), end - 1, QUOTED)
-    elif character == '"':
-        parts += _read(code, start + 1, end - 1, QUOTED)
+        parts += _escaped(Stretch(code, start, min(end, limit)), following, mode)
+    elif character in "'\"":
+        parts += _in_quotes(code, start, end)
     elif character == "`":
         parts.append(Substitution(code.site(start, end), quoted, _backticked(code, start + 1, end - 1, mode)))
     elif end > start + 1:
@@ -112,6 +105,24 @@ def _read_special(code: Code, start: int, limit: int, mode: int, parts: list[Par
     elif quoted or following != '"':
         parts += _literals(code.cut(start, end), quoted)
     return end
+
+
+def _escaped(at: Stretch, character: str, mode: int) -> list[Part]:
+    """A backslash and the character after it. Between quotes, most characters keep their backslash."""
+    if character == "\n":
+        return []
+    is_dropped = bool(character) and (mode == BARE or character in _ESCAPED[mode])
+    return _literals(at.code.cut(at.start + 1 if is_dropped else at.start, at.end), True)
+
+
+def _in_quotes(code: Code, start: int, end: int) -> list[Part]:
+    """A text in single or double quotes. `start` and `end` include the quotes."""
+    if code.text[start] == "'" or end == start + 2:
+        return _literals(code.cut(start + 1, end - 1), True)
+    if placeholder := _QUOTED_PLACEHOLDER.match(code.text, start + 1, end - 1):
+        unknown = Literal(code.site(start, placeholder.end()).unknown(placeholder[0]), True)
+        return [unknown, *_read(code, placeholder.end(), end - 1, QUOTED)]
+    return _read(code, start + 1, end - 1, QUOTED)
 
 
 def _backticked(code: Code, start: int, end: int, mode: int) -> Code:

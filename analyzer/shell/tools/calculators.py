@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from decimal import ROUND_DOWN, Decimal, localcontext
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from analyzer.shell.expansion.arithmetic import OPERATIONS, calculate
 from analyzer.shell.limits import check_nesting
@@ -34,7 +34,7 @@ def expr(call: Call) -> str:
         result = calculate(call.shell, given(" ".join(terms)), call.inputs[0])[1].text
     else:
         raise UnsupportedError
-    call.code = int(result in ("", "0"))
+    call.code = 1 if result in ("", "0") else 0
     return result + "\n"
 
 
@@ -50,8 +50,11 @@ def _evaluate(
             while pending[-1] in _LEVELS[level]:
                 symbol = pending.pop()
                 right = read(level if symbol == "^" else level + 1, depth + 1)
-                compared = symbol in _COMPARISONS and OPERATIONS[symbol]((left > right) - (left < right), 0)
-                left = operand(str(int(compared))) if symbol in _COMPARISONS else apply(symbol, left, right)
+                if symbol in _COMPARISONS:
+                    order = 1 if left > right else -1 if left < right else 0
+                    left = operand("1" if OPERATIONS[symbol](order, 0) else "0")
+                else:
+                    left = apply(symbol, left, right)
             return left
         if not pending[-1]:
             raise UnsupportedError
@@ -112,38 +115,58 @@ def bc(call: Call) -> str:
     return output
 
 
+class _AwkProgram(NamedTuple):
+    # `BEGIN`, `END`, `NR == 3`, or empty for every line.
+    when: str
+    # `print` or `printf`.
+    command: str
+    arguments: str
+
+
 def awk(call: Call) -> str:
     """One `print` or `printf` of fields, texts and sums, for each line, at the start or at the end."""
-    program, *paths = call.parse("Fv", "Fv")
-    form = re.fullmatch(r"(BEGIN|END|NR *== *\d+)?\s*\{\s*(printf?)\b([^{};]*);?\s*\}", program.strip())
-    if not form:
-        raise UnsupportedError
-    when, arguments = form[1] or "", form[3].strip()
-    if form[2] == "printf" and arguments.startswith("(") and arguments.endswith(")"):
-        arguments = arguments[1:-1]
-    if re.search(r"[>|]", re.sub(r'"[^"]*"|\([^()]*\)', "", arguments)):
-        raise UnsupportedError
+    text, *paths = call.parse("Fv", "Fv")
+    when, command, arguments = _awk_program(text)
     texts = [field.text for field in call.fields]
     names = dict(value.split("=", 1) for option, value in pairwise(texts) if option == "-v")
     separator = unescape(call.options.get("F", " "))
     if len(separator) != 1:
         raise UnsupportedError
-    lines = list(enumerate([""] if when == "BEGIN" else call.lines(paths), 1))
-    if when == "END":
-        lines = lines[-1:] or [(0, "")]
-    elif when.startswith("NR"):
-        lines = [line for line in lines if line[0] == int(when.rpartition("=")[2])]
+    terms = re.findall(r'(?:"[^"]*"|[^,"])+', arguments or "$0")
     output = []
-    for number, line in lines:
+    for number, line in _awk_lines(call, when, paths):
         if call.shell.out_of_steps(call.fields[0].written):
             raise UnsupportedError
         columns = line.split() if separator == " " or not line else line.split(separator)
         known = {f"${index}": column for index, column in enumerate([line, *columns])}
         known |= {**names, "NF": str(len(columns)), "NR": str(number), "$NF": columns[-1] if columns else ""}
-        values = [_awk_value(term.strip(), known) for term in re.findall(r'(?:"[^"]*"|[^,"])+', arguments or "$0")]
+        values = [_awk_value(term.strip(), known) for term in terms]
         call.shell.steps += 1 + len(arguments) // 10
-        output.append(_awk_print(call, form[2], values))
+        output.append(_awk_print(call, command, values))
     return "".join(output)
+
+
+def _awk_program(text: str) -> _AwkProgram:
+    form = re.fullmatch(r"(BEGIN|END|NR *== *\d+)?\s*\{\s*(printf?)\b([^{};]*);?\s*\}", text.strip())
+    if not form:
+        raise UnsupportedError
+    arguments = form[3].strip()
+    if form[2] == "printf" and arguments.startswith("(") and arguments.endswith(")"):
+        arguments = arguments[1:-1]
+    # Outside quotes and brackets, these send the output elsewhere.
+    if re.search(r"[>|]", re.sub(r'"[^"]*"|\([^()]*\)', "", arguments)):
+        raise UnsupportedError
+    return _AwkProgram(form[1] or "", form[2], arguments)
+
+
+def _awk_lines(call: Call, when: str, paths: list[str]) -> list[tuple[int, str]]:
+    """The lines for which the program prints, with their numbers."""
+    lines = list(enumerate([""] if when == "BEGIN" else call.lines(paths), 1))
+    if when == "END":
+        return lines[-1:] or [(0, "")]
+    if when.startswith("NR"):
+        return [(number, line) for number, line in lines if number == int(when.rpartition("=")[2])]
+    return lines
 
 
 def _awk_print(call: Call, command: str, values: list[str | float]) -> str:

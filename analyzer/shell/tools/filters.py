@@ -169,7 +169,7 @@ def _grep(call: Call) -> str:
     pattern = f"^(?:{pattern})$" if "x" in options else rf"\b(?:{pattern})\b" if "w" in options else pattern
     search = matcher(call.shell, f"(?i){pattern}" if "i" in options else pattern, "search", 0, posix=True)
     found = [line for line in lines if bool(search(line)) != ("v" in options)]
-    call.code = int(not found)
+    call.code = 0 if found else 1
     if "c" in options:
         found = [str(len(found))]
     elif "o" in options:

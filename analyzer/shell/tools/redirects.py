@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from analyzer.shell.expansion.expand import expand_text, substitute
 from analyzer.shell.runtime.machine import Shell
@@ -14,30 +15,28 @@ from analyzer.shell.text import Code, Stretch, Text, string
 from analyzer.source import HOLE
 
 
+@dataclass
+class _Streams:
+    """What a statement's redirects do."""
+
+    replaces_input: bool = False
+    diverts_output: bool = False
+    # The file that the standard output goes to, if it is one.
+    path: str = ""
+    appends: bool = False
+    # Every file that gets output of any kind.
+    logs: list[str] = field(default_factory=list)
+
+
 @contextmanager
 def redirected(shell: Shell, redirects: list[Redirect], lasting: bool = False) -> Iterator[None]:
     """`lasting` is for `exec` without a command, whose log files serve all later commands."""
     outer_input, outer_output = shell.state.input, shell.state.output
-    reads = diverts = appends = False
-    path = ""
-    logs: list[str] = []
-    for redirect in redirects:
-        operator = redirect.operator.lstrip("0123456789")
-        descriptor = redirect.operator.removesuffix(operator)
-        if operator[0] == "<":
-            if descriptor in ("", "0"):
-                shell.state.input, reads = _input(shell, operator, redirect), True
-            continue
-        target = _target(shell, redirect.target, logs)
-        if operator == ">&" and (target.isdecimal() or target == "-"):
-            target = ""
-        if target and not target.startswith("/dev/"):
-            logs.append(target)
-        if descriptor in ("", "1"):
-            diverts, path, appends = True, target, operator.endswith(">>")
-    if diverts:
+    streams = _open(shell, redirects)
+    if streams.diverts_output:
         shell.state.output = ()
     count = len(shell.commands)
+    # A path that leaves through `exit`, `return`, `break` or `continue` gets its streams back too.
     jumps = [shell.context.exits, shell.context.returns or [], *(ends for loop in shell.context.loops for ends in loop)]
     jump_counts = [len(ends) for ends in jumps]
     try:
@@ -45,13 +44,33 @@ def redirected(shell: Shell, redirects: list[Redirect], lasting: bool = False) -
     finally:
         printed = shell.state.output or ()
         for state in (shell.state, *(end for ends, old in zip(jumps, jump_counts, strict=True) for end in ends[old:])):
-            state.input = outer_input if reads else state.input
-            state.output = outer_output if diverts else state.output
+            state.input = outer_input if streams.replaces_input else state.input
+            state.output = outer_output if streams.diverts_output else state.output
     if lasting:
-        shell.state.logs += tuple(logs)
-    elif path:
-        write_file(shell, path, printed, appends)
-    add_outputs(shell, count, logs)
+        shell.state.logs += tuple(streams.logs)
+    elif streams.path:
+        write_file(shell, streams.path, printed, streams.appends)
+    add_outputs(shell, count, streams.logs)
+
+
+def _open(shell: Shell, redirects: list[Redirect]) -> _Streams:
+    """Expands the redirects in order, and gives the shell its new input."""
+    streams = _Streams()
+    for redirect in redirects:
+        operator = redirect.operator.lstrip("0123456789")
+        descriptor = redirect.operator.removesuffix(operator)
+        if operator[0] == "<":
+            if descriptor in ("", "0"):
+                shell.state.input, streams.replaces_input = _input(shell, operator, redirect), True
+            continue
+        target = _target(shell, redirect.target, streams.logs)
+        if operator == ">&" and (target.isdecimal() or target == "-"):
+            target = ""
+        if target and not target.startswith("/dev/"):
+            streams.logs.append(target)
+        if descriptor in ("", "1"):
+            streams.diverts_output, streams.path, streams.appends = True, target, operator.endswith(">>")
+    return streams
 
 
 def write_file(shell: Shell, path: str, content: Text, appends: bool) -> None:
