@@ -36,10 +36,6 @@ class Configs:
         found = dict.fromkeys((self._given, *self._by_folder.values()))
         return [one for one in found if one and not isinstance(one, _Faulty)]
 
-    def path_for(self, path: str) -> str | None:
-        found = self._governing(path)
-        return found.path if found else None
-
     def facts(self, *paths: str) -> Facts:
         """The first path decides the file, and the globs may match any of them. Raises InputError if it is faulty."""
         found = self._governing(paths[0])

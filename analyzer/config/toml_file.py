@@ -65,7 +65,7 @@ class Config:
         return self._excluded is not None and self._matches(self._excluded, path, is_folder)
 
     def _matches(self, globs: GitIgnoreSpec, path: str, is_folder: bool) -> bool:
-        return globs.match_file(os.path.relpath(path, self.folder) + "/" * is_folder)
+        return globs.match_file(os.path.relpath(path, self.folder) + ("/" if is_folder else ""))
 
     def _parse(self, is_shared: bool) -> dict[str, Any]:
         try:

@@ -34,7 +34,7 @@ def identity(failure: Failure) -> tuple[str, str]:
 
 
 def suggest(prediction: Prediction, failure: Failure) -> list[Suggestion]:
-    """Edits that keep the effective batch size come first. If any leaves the micro batch no larger, one such is kept."""
+    """Edits that keep the effective batch size come first. Where possible, one has no larger a micro batch."""
     blamed = variables(*failure.values)
     numbers = [value.integer for value in failure.values if value.integer] + [v.integer or 1 for v in blamed.values()]
     found = [one for setting in blamed.values() for one in _single_edits(prediction, failure, setting, numbers)]

@@ -20,7 +20,7 @@ PROCESSES_ARE_A_TOTAL = Rule(
     Severity.WARNING,
     "accelerate's `num_processes` does not fill the machines",
     "`num_processes` counts the processes of all machines together. accelerate divides it by `num_machines` and "
-    "rounds down, without a word.",
+    "silently rounds down.",
     fires=Example(_TWO_MACHINES.format(8), "--gpus 8"),
     quiet=Example(_TWO_MACHINES.format(16), "--gpus 8"),
 )

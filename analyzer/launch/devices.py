@@ -15,7 +15,7 @@ from analyzer.values import Value, counted
 TOO_FEW_GPUS = Rule(
     "more-processes-than-gpus",
     Severity.ERROR,
-    "A launcher starts more processes on a node than there are GPUs to see",
+    "A launcher starts more processes on a node than there are visible GPUs",
     "Each process takes the GPU with its own local rank. Narrowing CUDA_VISIBLE_DEVICES does not lower the count, so "
     "the extra processes stop with `invalid device ordinal` or NCCL's `Duplicate GPU detected`.",
     fires=Example("CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 4 train.py\n"),
@@ -69,7 +69,7 @@ def check_enough(launch: Launch, fix: str) -> Launch:
         return launch
     started = locate(processes, counted(processes, "processes")) or [Location(launch.command.span)]
     finding = TOO_FEW_GPUS.finding(
-        f"{processes} processes start on a node that shows them only {counted(visible, 'GPUs')}",
+        f"{processes} processes start on a node with only {counted(visible, 'visible GPUs')}",
         [*started, *locate(visible, counted(visible, "GPUs"))],
         [f"use {fix.format(visible)}, or make {processes} GPUs visible"],
     )

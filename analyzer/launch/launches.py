@@ -9,7 +9,9 @@ from analyzer.launch import copies, devices
 from analyzer.launch.checks.assumed_files import with_assumed_path
 from analyzer.launch.checks.words import check_words
 from analyzer.launch.model import Launch, Layout, any_release
+from analyzer.launch.peers import check_ports, join, without_repeats
 from analyzer.launch.slurm import Header, header_of, read_job
+from analyzer.launch.sweeps import Launches, within_limits
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
@@ -75,6 +77,18 @@ def _hides_starter(words: Sequence[Word]) -> bool:
     return words[1].text.endswith(".py") or words[1].text in ("-m", "-u")
 
 
+def find_launches(
+    commands: Sequence[Command],
+    header: Header,
+    own_commands: Collection[str],
+    gpus: Value | None,
+    installed: Callable[[str], Range] = any_release,
+) -> Launches:
+    """One launch for each run, in order, up to the limits. `gpus` are a node's GPUs where the script does not say."""
+    kept, notes = within_limits(_runs(commands, header, own_commands, gpus, installed))
+    return Launches(_checked(kept, commands), notes)
+
+
 def read_launches(
     commands: Sequence[Command],
     header: Header,
@@ -82,18 +96,23 @@ def read_launches(
     gpus: Value | None,
     installed: Callable[[str], Range] = any_release,
 ) -> list[Launch]:
-    """One launch for each run, in order. `gpus` are a node's GPUs where the script does not say."""
-    read = (
-        _read(command, header, own_commands, gpus, installed)
-        for command in commands
-        if is_launch(command, own_commands)
-    )
-    launches = [check_words(one.noting(*devices.check_variable(one)), commands) for one in read if one is not None]
-    if len(launches) < 2:
-        return launches
-    from analyzer.launch.peers import join
+    return _checked(_runs(commands, header, own_commands, gpus, installed), commands)
 
-    return join(launches)
+
+def _runs(
+    commands: Sequence[Command],
+    header: Header,
+    own_commands: Collection[str],
+    gpus: Value | None,
+    installed: Callable[[str], Range],
+) -> list[Launch]:
+    launching = without_repeats([command for command in commands if is_launch(command, own_commands)])
+    read = (_read(command, header, own_commands, gpus, installed) for command in launching)
+    return join([launch for launch in read if launch is not None])
+
+
+def _checked(runs: Sequence[Launch], commands: Sequence[Command]) -> list[Launch]:
+    return check_ports([check_words(run.noting(*devices.check_variable(run)), commands) for run in runs])
 
 
 def _read(
@@ -111,6 +130,8 @@ def _read(
     arguments = tuple(with_assumed_path(word, command.workspace) for word in command.words[1:])
     launch = Launch(command, name, first, False, arguments, layout, Settings(), job, installed=installed)
     launch = launch.failing(*command.failures)
+    for array in command.empty_arrays:
+        launch = launch.assuming(f"the array {array}, which the script never sets, is empty")
     if name not in own_commands and (index := _other_launchers_program(command.words)):
         layout = Layout.unknown(f"the processes that {name} starts")
         return launch._replace(

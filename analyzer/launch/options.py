@@ -31,7 +31,7 @@ BAD_OPTION = Rule(
 FLAG_AFTER_PROGRAM = Rule(
     "launcher-flag-after-script",
     Severity.ERROR,
-    "A launcher's flag stands after the program's name",
+    "A launcher's flag comes after the program's name",
     "Everything after the program's name goes to the program. The launcher uses its default, and the program most "
     "likely rejects the flag. It is a warning until a log shows that, since a program may define any flag.",
     fires=Example("torchrun train.py --nproc_per_node 8\n"),
@@ -267,7 +267,7 @@ def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[
         key = spelling[2:].replace("-", "_")
         if key in syntax.unmistakable and key not in flags and not _program_mentions(launch, key):
             finding = FLAG_AFTER_PROGRAM.finding(
-                f"{spelling} stands after the program's name, so the program gets it and {syntax.title} does not",
+                f"{spelling} comes after the program's name, so the program gets it and {syntax.title} does not",
                 [Location(word.span, "goes to the program"), Location(program.span, "the launcher's options end here")],
                 [f"move {spelling} before the program's name"],
                 subject=key,

@@ -39,20 +39,21 @@ _ELSEWHERE = ("ssh", "srun", "sbatch", "ray", "mpirun", "mpiexec", *CONTAINER_EN
 
 def join(launches: Sequence[Launch]) -> list[Launch]:
     """One launch for each run, in the order of their first commands."""
+    if len(launches) < 2:
+        return list(launches)
     groups: dict[Hashable, list[int]] = {}
-    distinct = _without_repeats(launches)
     # A command under ssh inherits nothing, so its variables cannot be compared with those of one that runs here.
-    remote = any(wrapper.name == "ssh" for launch in distinct for wrapper in launch.command.wrappers)
-    for index, launch in enumerate(distinct):
+    remote = any(wrapper.name == "ssh" for launch in launches for wrapper in launch.command.wrappers)
+    for index, launch in enumerate(launches):
         groups.setdefault(_run_key(launch, remote) or index, []).append(index)
     runs: dict[int, Launch] = {}
     for indices in groups.values():
-        members = [distinct[index] for index in indices]
+        members = [launches[index] for index in indices]
         if len(members) > 1 and _are_one_run(members):
             runs[indices[0]] = _with_peers(members)
         else:
             runs.update(zip(indices, members, strict=True))
-    return _check_ports([runs[index] for index in sorted(runs)])
+    return [runs[index] for index in sorted(runs)]
 
 
 def _texts(words: Sequence[Word]) -> Hashable:
@@ -66,15 +67,15 @@ def _surroundings(command: Command, left_out: frozenset[str] = frozenset()) -> H
     return environment, command.workspace.cwd, written, defects
 
 
-def _without_repeats(launches: Sequence[Launch]) -> list[Launch]:
-    first: dict[Hashable, Launch] = {}
-    for launch in launches:
-        command = launch.command
+def without_repeats(commands: Sequence[Command]) -> list[Command]:
+    """A command that is run again unchanged counts once, with the output files of all its repeats."""
+    first: dict[Hashable, Command] = {}
+    for command in commands:
         wrappers = tuple((wrapper.name, _texts(wrapper.options)) for wrapper in command.wrappers)
         key = (_texts(command.words), wrappers, _surroundings(command))
-        kept = first.setdefault(key, launch)
-        if new := [output for output in command.outputs if output not in kept.command.outputs]:
-            first[key] = kept._replace(command=kept.command._replace(outputs=(*kept.command.outputs, *new)))
+        kept = first.setdefault(key, command)
+        if new := [output for output in command.outputs if output not in kept.outputs]:
+            first[key] = kept._replace(outputs=(*kept.outputs, *new))
     return list(first.values())
 
 
@@ -212,7 +213,10 @@ def _finds_free_port(launch: Launch, port: Value) -> bool | None:
     return launch.launcher == "torchrun" and port.origin is Origin.DEFAULT and launch.has_since("torch", "2.12")
 
 
-def _check_ports(runs: list[Launch]) -> list[Launch]:
+def check_ports(runs: list[Launch]) -> list[Launch]:
+    # Looking up a port may read the pinned releases, which a lone run has no need of.
+    if len(runs) < 2:
+        return runs
     holders: dict[tuple[int, object], Launch] = {}
     for index, run in enumerate(runs):
         port = _port(run)

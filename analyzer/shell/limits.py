@@ -24,7 +24,7 @@ MAX_UNREADABLE = 20
 LIMIT_REACHED = Rule(
     "limit-reached",
     Severity.NOTE,
-    "Part of a script or a log lies past a limit",
+    "Part of a script or a log exceeds a limit of the analyzer",
     "Loops, calls, values and patterns are followed up to fixed limits, so that the answer always comes quickly. What"
     " lies past a limit counts as unknown, and the rest of the script is still analyzed. Of a compressed log that"
     " is damaged or unpacks to more than the limit, the start is read.",
@@ -47,7 +47,7 @@ UNREADABLE_SYNTAX = Rule(
 SOURCE_NOT_FOUND = Rule(
     "sourced-file-not-found",
     Severity.NOTE,
-    "A sourced file is not at hand",
+    "A sourced file was not found",
     "The script reads another file with `source`, and a later launch uses variables that only that file could have set."
     " Their values count as unknown, and defaults such as `${GPUS:-8}` are assumed to hold.",
     fires=Example("source cluster.env\ntorchrun --nproc_per_node $GPUS train.py\n"),

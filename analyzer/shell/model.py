@@ -81,8 +81,10 @@ class Command(NamedTuple):
     failures: tuple[Failure, ...] = ()
     # The parts of the script before it that were not evaluated, such as "line 12 of train.sh".
     unread: tuple[str, ...] = ()
-    # Whether it passes on `"$@"`, which is only assumed to be empty.
+    # Whether it passes on `"$@"` or an array that is never set, which is only assumed to be empty.
     takes_more_arguments: bool = False
+    # The arrays among its words that the script never sets, and that are assumed to be empty.
+    empty_arrays: tuple[str, ...] = ()
     # Whether the program is Python, a launcher or a framework's own command.
     is_launcher: bool = False
 

@@ -157,8 +157,10 @@ class Code:
         self.pieces = pieces
         self.text = string(pieces)
         self._starts = list(accumulate([len(piece.text) for piece in pieces], initial=0))
-        # What has been parsed so far, so that a loop's body is read once.
+        # What has been parsed so far and the places worked out, so that a loop's body is read once.
         self.parsed: dict[object, Any] = {}
+        self._sites: dict[tuple[int, int], Piece] = {}
+        self._spans: dict[tuple[int, int], Span] = {}
 
     @staticmethod
     def of(source: Source) -> Code:
@@ -178,11 +180,15 @@ class Code:
 
     def site(self, start: int, end: int) -> Piece:
         """An empty text that stands for a stretch of this code."""
-        pieces = self.cut(start, end)
-        return Piece("", *extent(pieces), blend(pieces))
+        if (start, end) not in self._sites:
+            pieces = self.cut(start, end)
+            self._sites[start, end] = Piece("", *extent(pieces), blend(pieces))
+        return self._sites[start, end]
 
     def span(self, start: int, end: int) -> Span:
-        return place(self.cut(start, end))
+        if (start, end) not in self._spans:
+            self._spans[start, end] = place(self.cut(start, end))
+        return self._spans[start, end]
 
     @cached_property
     def source(self) -> Source:
@@ -236,13 +242,12 @@ class Field(NamedTuple):
         is_as_written = lineage is WRITTEN and content == self.text and (not self.alone or content == self.written.text)
         if is_as_written and source.path:
             return Word(content, source.span(start, end))
-        code, first, last = self.written
-        own = extent(code.cut(first, last)) if self.alone or not source.path else None
+        own = self.written.site if self.alone or not source.path else None
         # A lone flag out of a variable stands in that variable's assignment.
-        if not own or (source.path and " " not in self.text and not _lies_within(self.pieces[0], *own)):
+        if not own or (source.path and " " not in self.text and not _lies_within(self.pieces[0], own)):
             return make_word(self.pieces, place(self.pieces))
-        word = make_word(self.pieces, own[0].span(*own[1:]))
-        if brought := [piece for piece in self.pieces if piece.source.path and not _lies_within(piece, *own)]:
+        word = make_word(self.pieces, self.written.span)
+        if brought := [piece for piece in self.pieces if piece.source.path and not _lies_within(piece, own)]:
             return word._replace(trail=(place(brought), *word.trail))
         return word
 
@@ -250,5 +255,5 @@ class Field(NamedTuple):
         return cut(self.pieces, length, len(self.text))
 
 
-def _lies_within(piece: Piece, source: Source, start: int, end: int) -> bool:
-    return piece.source is source and start <= piece.start <= end
+def _lies_within(piece: Piece, site: Piece) -> bool:
+    return piece.source is site.source and site.start <= piece.start <= site.end

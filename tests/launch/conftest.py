@@ -1,7 +1,7 @@
 import pytest
 
 from analyzer.files import DiskFiles
-from analyzer.launch.launches import read_launches
+from analyzer.launch.launches import find_launches
 from analyzer.launch.slurm import read_header
 from analyzer.shell.script import evaluate
 from analyzer.source import Source
@@ -21,7 +21,7 @@ def launches(tmp_path, monkeypatch):
         source = Source("train.sh", script + "\n")
         header = read_header(source)
         commands = evaluate(source, DiskFiles(), scheduler=header.variables, own_commands=OWN_COMMANDS).commands
-        return read_launches(commands, header, OWN_COMMANDS, gpus and Value(gpus, Origin.GIVEN))
+        return find_launches(commands, header, OWN_COMMANDS, gpus and Value(gpus, Origin.GIVEN)).kept
 
     return read
 

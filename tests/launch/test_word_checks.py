@@ -173,8 +173,8 @@ def test_a_repeat_is_a_warning_only_within_one_list(analyze, script, severity):
 
 @pytest.mark.parametrize("command", sorted(COMMANDS))
 def test_a_frameworks_own_command_can_lose_arguments(analyze, command):
-    findings = analyze(f"{command} sft --seed 1 \\ \n  --learning_rate 1e-5\n").findings
-    assert any("backslash" in finding["message"] for finding in findings)
+    report = analyze(f"{command} sft --seed 1 \\ \n  --learning_rate 1e-5\n")
+    assert f"{command} never gets --learning_rate" in report.finding("command-cut-short")["message"]
 
 
 def test_a_config_given_alone_is_judged_by_the_scripts_that_name_it(write, command):

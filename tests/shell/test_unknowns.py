@@ -20,6 +20,13 @@ MAYBE = '[ "$(hostname)" = a ]'
         ("M=$HOME/m-7b; python ${M##*/} ${M%-*} $(basename $M)", ["m-7b ?/m m-7b"]),
         ("python --out <YOUR DIR> --lr {{lr}} --tag '<b>' \"<path to data>\"", ["--out ? --lr ? --tag <b> ?"]),
         ('main() { python $1; }; main "$@"', ["?"]),
+        # Arrays that are never set
+        ('A=(a); python t.py ${A[@]} ${B[@]} "${C[@]}" b', ["t.py a b"]),
+        ("python t.py --tasks ${B[@]} k=${B[@]}", ["t.py --tasks ? k=?"]),
+        ("for x in ${B[@]}; do python $x; done", ["?"]),
+        ("source models.sh; python t.py ${B[@]}", ["t.py ?"]),
+        ('eval "$(settings)"; python t.py ${B[@]}', ["t.py ?"]),
+        ("python t.py ${SLURM_X[@]}", ["t.py ?"]),
         # Guards
         ("[ $# -lt 1 ] && { echo usage; exit 1; }; python $1", ["?"]),
         ('usage() { exit 0; }; if [ -z "$A" ]; then usage; fi; python ${A:-x} ${B:?}', ["? ?"]),

@@ -16,7 +16,7 @@ _RECIPE = {"configs/ds.json": "{}\n"}
 FILE_ASSUMED = Rule(
     "file-assumed",
     Severity.NOTE,
-    "Which file a path names is an assumption",
+    "A path was assumed to mean one of the repository's files",
     "A path on another machine is taken for the repository's file whose path it ends in. A relative path that fits two"
     " different files is taken from the working folder first. A failure that rests on such a file is only a warning.",
     fires=Example("torchrun train.py --deepspeed /scratch/lab/configs/ds.json\n", files=_RECIPE),

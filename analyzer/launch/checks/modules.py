@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from analyzer.errors import nearest_names
 from analyzer.files import Workspace
@@ -24,7 +25,10 @@ _HIDDEN_NAMES = r"import \*|__getattr__|__path__|sys\.modules|globals\(\)|setatt
 def missing_modules(arguments: Iterable[Argument], workspace: Workspace) -> Iterator[Failure]:
     for argument in arguments:
         is_dotted = re.fullmatch(_DOTTED, argument.text) and not re.search(_FILE_ENDING, argument.text)
-        if is_dotted and re.search(_NAMES_CODE, argument.name) and (evidence := _evidence(argument, workspace)):
+        if not is_dotted or not re.search(_NAMES_CODE, argument.name):
+            continue
+        key = ("module", workspace.script, workspace.cwd, argument.text)
+        if evidence := workspace.files.cached(key, partial(_evidence, argument, workspace)):
             yield missing_failure(argument, evidence)
 
 
@@ -101,11 +105,14 @@ def _is_importable_elsewhere(repository: Repository, parts: list[str], holders: 
 
 def _misspelt_package(repository: Repository, roots: list[str], parts: list[str], text: str) -> Evidence | None:
     """A package with nearly that name, in which the rest of the path is found."""
-    if len(parts) < 3 or any(f"/{parts[0]}/" in f"/{path}" for path in repository.paths):
+    if len(parts) < 3:
         return None
     for root in roots:
         for near in nearest_names(parts[0], _names_in(repository, root), cutoff=0.85):
             modules = (os.path.join(root, near, *parts[1:depth]) + ".py" for depth in range(2, len(parts) + 1))
             if any(repository.files.is_file(repository.absolute(module)) for module in modules):
+                # This comes last, since it lists the whole repository.
+                if any(f"/{parts[0]}/" in f"/{path}" for path in repository.paths):
+                    return None
                 return Evidence(f"the package is called {near}", (near + text.removeprefix(parts[0]),), is_sure=True)
     return None

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import cached_property
 from typing import NamedTuple
 
 from analyzer.files import Workspace
@@ -37,7 +38,7 @@ class PathSearch:
         self.repository = Repository.around(workspace)
         self.other_paths = other_paths
 
-    @property
+    @cached_property
     def bases(self) -> list[str]:
         """The folders of the repository that the command may be started in."""
         folders = filter(self.workspace.files.is_folder, self.workspace.candidates("."))
@@ -46,6 +47,11 @@ class PathSearch:
 
     def evidence(self, path: str, is_code: bool) -> Evidence | None:
         """For a path that names no file. Unless it is code or a config, only nearly the same path counts."""
+        workspace = self.workspace
+        key = ("evidence", workspace.script, workspace.cwd, tuple(self.other_paths), path, is_code)
+        return workspace.files.cached(key, lambda: self._search(path, is_code))
+
+    def _search(self, path: str, is_code: bool) -> Evidence | None:
         bases = ["."] if os.path.isabs(path) else self._likely_bases()
         wanted = {base: self.repository.relative(self.repository.absolute(os.path.join(base, path))) for base in bases}
         wanted = {base: target for base, target in wanted.items() if not target.startswith("..")}

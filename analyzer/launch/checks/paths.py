@@ -41,6 +41,8 @@ _MAKES = (
     r"(?:\b(?:cp|mv|ln|wget|curl|touch|tee|[Cc]reate|[Gg]enerate[sd]?|[Dd]ownload|accelerate config) .*"
     r"|>\s*\S*|--out\w*[ =]\S*)"
 )
+# Any argument of these programs may name a file that they make.
+_MAKE_FILES = ("cp", "mv", "ln", "rsync", "scp", "wget", "curl", "touch", "tar", "unzip", "git", "aws", "mkdir")
 # Under these, paths are those of another machine or of a container.
 _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
 
@@ -115,21 +117,7 @@ def may_make(commands: Sequence[Command], path: str) -> bool:
     for command in commands:
         program, *texts = (word.text for word in command.words)
         outputs = [one.text for one in named_values(command.words) if re.search(_OUTPUT_NAME, one.name)]
-        if program in (
-            "cp",
-            "mv",
-            "ln",
-            "rsync",
-            "scp",
-            "wget",
-            "curl",
-            "touch",
-            "tar",
-            "unzip",
-            "git",
-            "aws",
-            "mkdir",
-        ):
+        if program in _MAKE_FILES:
             outputs = texts
         names = {os.path.basename(output.rstrip("/")).removesuffix(".git") for output in (*outputs, *command.outputs)}
         is_copied_in = program in ("cp", "rsync", "tar", "unzip") and bool(names & {".", "*"})
@@ -145,12 +133,6 @@ def _is_made_elsewhere(path: str, repository: Repository) -> bool:
     files = repository.mentioning(name, (".sh", ".md", ".slurm", ".sbatch", "Makefile", "Dockerfile"))
     lines = (line for file in files for line in repository.text(file).split("\n") if name in line and len(line) < 500)
     return any(re.search(rf"{_MAKES}(?<![\w-]){re.escape(tail)}", line) for line in lines)
-
-
-def _is_optional(path: str, workspace: Workspace) -> bool:
-    """Whether the script tests if the file is there."""
-    test = rf"(?:\[|test|!) +-[fesr] +\S*{re.escape(os.path.basename(path))}"
-    return bool(re.search(test, workspace.files.text_of(workspace.script)))
 
 
 def missing_failure(argument: Argument, evidence: Evidence) -> Failure:

@@ -80,8 +80,8 @@ def _find_defects(
     missing = tuple(word for words in lost for word in words if word.text.strip(HOLE + "\r"))
     backslash = broken_backslash(node)
     stray = tuple(field.word() for field in received if backslash and field.written.start >= backslash.start)
-    words = [field.word() for field in received]
-    if returns := [word for word in words if word.text.endswith("\r") and word.span.text.endswith("\r")]:
+    with_return = [field.word() for field in received if field.text.endswith("\r")]
+    if returns := [word for word in with_return if word.span.text.endswith("\r")]:
         if (path := returns[0].span.path) not in shell.windows_files:
             shell.windows_files[path] = _windows_finding(returns[0], missing, program, node.at.code)
         return [Defect(shell.windows_files[path], missing, stray)]

@@ -54,7 +54,7 @@ def wrong_arguments(outline: Outline) -> Iterator[Finding]:
                 subject=assignment.name,
             )
         skips_next = position + 1 not in positions and position + 2 in positions
-        # Two names for one argument are written next to each other. A mistake comes after later arguments, or skips one.
+        # Two names for one argument stand next to each other. A mistake comes after later arguments, or skips one.
         is_out_of_order = position < max(first_reader, default=0) or skips_next
         if earlier and is_out_of_order and _are_unrelated(earlier, assignment, outline):
             yield WRONG_ARGUMENT.finding(

@@ -14,7 +14,7 @@ INTACT = Example("python train.py \\\n  --learning_rate 2e-5 \\\n  --num_train_e
 STRAY_ARGUMENT = Rule(
     "stray-argument",
     Severity.ERROR,
-    "The layout changes what a program receives",
+    "Whitespace or a comment changes the arguments that a program receives",
     "A backslash before a blank makes that blank an argument. A backslash with no blank on either side joins two"
     " arguments into one. A comment inside a quoted list of arguments is passed on like any other word.",
     fires=Example("python train.py \\\n  --learning_rate 2e-5\\\n--num_train_epochs 1\n"),
@@ -37,6 +37,9 @@ def damaged_words(fields: list[Field], program: str) -> list[Defect]:
     """One defect for each kind of damage, at the first word that has it."""
     defects: dict[str, Defect] = {}
     for field in fields:
+        # Most words are written whole, on one line and in ASCII, and those have none of these kinds of damage.
+        if field.alone and field.text.isascii() and "\n" not in field.written.text:
+            continue
         word = field.word()
         is_quoted = bool(re.search("[\"']", field.written.text))
         finding = None if field.alone else _from_list(word, program)

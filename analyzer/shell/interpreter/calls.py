@@ -50,6 +50,7 @@ def run_eval(shell: Shell, node: Simple, fields: list[Field]) -> Status:
     if len(fields) < 2:
         return SUCCESS
     code = Code(command_line(fields[1:]))
+    shell.has_unread_eval |= HOLE in code.text
     if not code.text.strip(HOLE + " "):
         shell.state.clean &= HOLE not in code.text
         return PRESUMED

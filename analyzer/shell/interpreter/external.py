@@ -175,6 +175,7 @@ def _record(shell: Shell, node: Simple, fields: list[Field]) -> None:
             state.branches,
             failures=state.failures,
             takes_more_arguments=context.takes_more_arguments,
+            empty_arrays=context.empty_arrays,
             unread=tuple(shell.unread),
             is_launcher=is_launcher(fields[0].text, shell.own_commands),
         )

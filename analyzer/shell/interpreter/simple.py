@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import nullcontext
+from itertools import pairwise
 
 from analyzer.shell.expansion.expand import expand_number, expand_words
 from analyzer.shell.interpreter.assignments import DECLARERS, assign, declare
@@ -19,9 +20,11 @@ from analyzer.shell.runtime.state import PRESUMED, SUCCESS, Status, Variable
 from analyzer.shell.syntax.nodes import ASSIGNMENT, Simple
 from analyzer.shell.text import Field
 from analyzer.shell.tools.redirects import redirected
+from analyzer.source import HOLE
 
 # A quick test for signs of a cut command or of pasted characters, before the slower check for them.
 _SUSPECT = lazy_pattern(r"\\[ \t\r#]|\S\\\n\S|[\xa0\r–—“”‘’]")
+_WHOLE_ARRAY = lazy_pattern(r'("?)\$\{([A-Za-z_]\w*)\[@\]\}\1')
 
 
 def run_simple(shell: Shell, node: Simple) -> None:
@@ -43,12 +46,13 @@ def run_simple(shell: Shell, node: Simple) -> None:
 def _run_command(shell: Shell, node: Simple, head: str) -> None:
     """A function, a builtin or a program, whose words are expanded and split."""
     reads, count = shell.argument_reads, len(shell.commands)
-    fields = expand_words(shell, node.words)
+    fields, empty_arrays = _without_unset_arrays(shell, expand_words(shell, node.words))
     if len(fields) > MAX_LAUNCH_WORDS and any(is_launcher(field.text, shell.own_commands) for field in fields):
         raise LimitError(f"{MAX_LAUNCH_WORDS:,} words in a launch command")
     lasting = head == "exec" and len(fields) == 1
     with (
-        shell.within(takes_more_arguments=True) if shell.argument_reads > reads else nullcontext(),
+        shell.within(takes_more_arguments=True) if shell.argument_reads > reads or empty_arrays else nullcontext(),
+        shell.within(empty_arrays=empty_arrays) if empty_arrays else nullcontext(),
         redirected(shell, node.redirects, lasting) if node.redirects else nullcontext(),
     ):
         _run_fields(shell, node, fields)
@@ -56,6 +60,24 @@ def _run_command(shell: Shell, node: Simple, head: str) -> None:
         from analyzer.shell.checks.lost_arguments import attach_defects
 
         attach_defects(shell, node, fields, count)
+
+
+def _without_unset_arrays(shell: Shell, fields: list[Field]) -> tuple[list[Field], tuple[str, ...]]:
+    """The words without each `${NAME[@]}` that the script never sets, and those names.
+
+    Bash cannot export an array, so such a word is assumed to be empty. It stays unknown as the program, and
+    right after a flag, whose value it may be.
+    """
+    kept, names = fields[:1], []
+    for previous, field in pairwise(fields):
+        array = _WHOLE_ARRAY.fullmatch(field.written.text) if field.text == HOLE else None
+        is_unset = array and array[2] not in shell.state.variables and field.pieces[0].lineage.unset
+        follows_flag = previous.written.text.startswith("-") and "=" not in previous.text
+        if array and is_unset and not follows_flag and shell.has_seen_all_assignments:
+            names.append(array[2])
+        else:
+            kept.append(field)
+    return kept, tuple(names)
 
 
 def _is_suspect(field: Field) -> bool:

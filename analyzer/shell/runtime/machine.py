@@ -55,6 +55,8 @@ class Context(NamedTuple):
     in_subshell: bool = False
     # Whether the current command passes on arguments that were not given.
     takes_more_arguments: bool = False
+    # The arrays among the current command's words that are never set, and so are assumed to be empty.
+    empty_arrays: tuple[str, ...] = ()
 
 
 class Shell:
@@ -80,6 +82,8 @@ class Shell:
         self.refused_files: set[str] = set()
         # The files that could not be sourced, each with the number of commands before it.
         self.unsourced: list[tuple[Word, int]] = []
+        # Whether `eval` has run a text that is not wholly known, which may have set any variable.
+        self.has_unread_eval = False
         # The files that `tee` has been given.
         self.tees: list[str] = []
         # For each file with Windows line ends, its one finding.
@@ -102,6 +106,11 @@ class Shell:
     def missing_settings(self) -> list[tuple[Word, int]]:
         """The files that could not be sourced and may hold a run's settings."""
         return [(file, count) for file, count in self.unsourced if not re.search(_INSTALLATION, file.text)]
+
+    @property
+    def has_seen_all_assignments(self) -> bool:
+        """Whether all the code so far was read, so that a variable which it has not set can only be inherited."""
+        return not (self.is_excerpt or self.unread or self.has_unread_eval or self.missing_settings)
 
     def run(self, node: Node) -> None:
         self._runner(self, node)
