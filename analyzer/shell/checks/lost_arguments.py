@@ -116,16 +116,18 @@ class _Cut(NamedTuple):
     # These make the command go on. A comment is kept, on a line of its own above the command.
     edits: tuple[Edit, ...]
     comments: tuple[str, ...] = ()
+    # Whether other lines stand between the two parts, and no backslash says that they belong together.
+    is_parted: bool = False
 
 
 def _find_cut(node: Simple, following: Simple) -> _Cut:
     previous, code = node.at, node.at.code
     backslash = broken_backslash(node)
     end = backslash.start if backslash else previous.start + len(previous.text.rstrip())
-    next_line = code.text.rfind("\n", 0, following.at.start) + 1
-    between = Stretch(code, end, next_line)
+    # The last line end stays, since in a README's code block it has no place of its own in the file.
+    between = Stretch(code, end, max(end, code.text.rfind("\n", 0, following.at.start)))
     is_spaced = code.text[end - 1 : end].isspace()
-    edits = (Edit(between.span, "\\\n" if is_spaced else " \\\n"),)
+    edits = (Edit(between.span, "\\" if is_spaced else " \\"),)
     comments = tuple(comment.rstrip() for comment in re.findall(r"#[^\n]*", between.text))
     if backslash:
         cause = f"a {'comment' if '#' in backslash.text else 'blank'} after this backslash"
@@ -140,7 +142,7 @@ def _find_cut(node: Simple, following: Simple) -> _Cut:
         return _Cut(span, "the empty line after this one", "delete the empty line", edits, comments)
     line = code.text[max(previous.start, code.text.rfind("\n", 0, previous.end) + 1) : previous.end]
     span = code.span(previous.end - len(line.lstrip()), previous.end)
-    return _Cut(span, "a missing backslash", "end this line with ` \\`", edits, comments)
+    return _Cut(span, "a missing backslash", "end this line with ` \\`", edits, comments, "\n" in between.text)
 
 
 def _mending(node: Simple, cuts: list[_Cut]) -> list[Fix]:
@@ -156,7 +158,7 @@ def _mending(node: Simple, cuts: list[_Cut]) -> list[Fix]:
     edits = [Edit(code.span(line_start, line_start), comments)] if comments else []
     description = "let the command go on" + (", and move the comments above it" if comments else "")
     # Lines after a redirect, or after an empty line without a backslash, may have been left behind on purpose.
-    is_parted = any(cut.cause == "a missing backslash" and cut.edits[0].span.end_line > cut.span.line for cut in cuts)
+    is_parted = any(cut.is_parted for cut in cuts)
     return [
         Fix(description, (*edits, *(edit for cut in cuts for edit in cut.edits)), not is_diverted and not is_parted)
     ]
