@@ -26,10 +26,11 @@ def observe(framework: Framework, setup: Setup, job: Job) -> Observed:
     sources = [_observe_log(framework, setup, log) for log in job.logs]
     if not job.records:
         return replace(merge(sources or [Observed(log=Log(job.name, Span(job.name, 1, 1, 1, 1)))]), job=job)
-    from analyzer.engine.saved import observe_saved, with_inferences
+    from analyzer.engine.saved import observe_saved, with_inferences, with_printed_step
 
     sources += (observe_saved(record, setup) for record in job.records)
-    return replace(with_inferences(merge(sources), setup, job.records), job=job)
+    merged = merge(sources) if framework.name else with_printed_step(merge(sources), job.logs)
+    return replace(with_inferences(merged, setup, job.records), job=job)
 
 
 def _observe_log(framework: Framework, setup: Setup, whole: Log) -> Observed:
@@ -37,7 +38,7 @@ def _observe_log(framework: Framework, setup: Setup, whole: Log) -> Observed:
     attempt = latest_attempt(framework, whole)
     log, observed = attempt.log, framework.observe(attempt, setup)
     if not framework.name and attempt.bar and _counts_one_epoch(attempt.bar, whole):
-        observed = _without_bar_steps(observed, attempt.bar)
+        observed = _without_bar_steps(observed)
     quantities = dict(observed.quantities)
     if observed.checkpoint is not None and (observed.checkpoint.number or 0) > (observed["last_step"].number or 0):
         quantities["last_step"] = observed.checkpoint
@@ -60,11 +61,10 @@ def _counts_one_epoch(bar: Bar, log: Log) -> bool:
     return any(one.last == one.total == bar.total and one.label == bar.label for one in earlier)
 
 
-def _without_bar_steps(observed: Observed, bar: Bar) -> Observed:
-    """An unknown program's epoch says neither the run's step nor its total."""
+def _without_bar_steps(observed: Observed) -> Observed:
+    """An unknown program's epoch says neither the run's step nor its total, and more epochs may follow a whole one."""
     kept = {name: value for name, value in observed.quantities.items() if name not in ("last_step", "total_steps")}
-    finished = bar.span if bar.last == bar.total else None
-    return replace(observed, quantities=kept, finished=finished, seconds_per_step=None, elapsed_seconds=None)
+    return replace(observed, quantities=kept, seconds_per_step=None, elapsed_seconds=None)
 
 
 def _general_end(framework: Framework, attempt: Attempt) -> Span | None:
@@ -108,9 +108,11 @@ def _latest_start(framework: Framework, log: Log) -> int:
     )
     if bars and framework.bar_spans_run and (len(bars) > 1 or bars[-1].first == 0) and not is_announced:
         beginnings.append(bars[-1].start)
-    beginning = max(beginnings, default=0)
     traces = [hit.position for hit in _hits(framework, log, Stage.STEP, Stage.FINISH)]
     traces += [bar.end for bar in bars] + [crash.position for crash in log.crashes]
+    # A new start that has shown nothing yet may be another command of the same script, so the error before it stands.
+    beginnings += (position for position in log.relaunches if position < max(traces, default=0))
+    beginning = max(beginnings, default=0)
     return max((position + 1 for position in traces if position < beginning), default=0)
 
 

@@ -114,6 +114,19 @@ def with_inferences(observed: Observed, setup: Setup, records: Sequence[RunRecor
     )
 
 
+def with_printed_step(observed: Observed, logs: Sequence[Log]) -> Observed:
+    """A loop prints its counter more often than it saves it, so lines that use the saved name may show a later step."""
+    saved = observed["last_step"]
+    if saved.integer is None or not saved.spans:
+        return observed
+    name = saved.spans[0].text.partition(":")[0].rpartition("/")[2]
+    printed = [hit.number("step") for log in logs for hit in log.all(f"counter.{name}")]
+    steps = [value.data for value in printed]
+    if not steps or steps != sorted(steps) or not steps[0] <= saved.integer < steps[-1]:
+        return observed
+    return replace(observed, quantities={**observed.quantities, "last_step": printed[-1]})
+
+
 def _with_exit_code(observed: Observed, code: Value) -> Observed:
     """W&B also records 0 where the program caught a Ctrl-C or closed the run itself, so a log's word outranks it."""
     if any(crash.kind is not Death.NAN_LOSS for crash in observed.crashes):

@@ -155,6 +155,8 @@ class Log(NamedTuple):
     closing_lines: Sequence[Hit] = ()
     # The effective batch size in DeepSpeed's dumps of its config.
     deepspeed_batches: Sequence[Hit] = ()
+    # The positions at which the log's first line shows that the program was started again after an error.
+    relaunches: Sequence[int] = ()
 
     @property
     def highest_rank(self) -> Value:

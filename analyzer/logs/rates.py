@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+# The metric of the trainers that sample completions. Their rates count prompts, and their batches completions.
+REWARD = "reward"
 # The rates are printed with three decimals, and from transformers 5.0 with four digits.
 _RATE_ERROR = 0.0006
 _DIGIT_ERROR = 0.001

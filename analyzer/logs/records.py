@@ -5,10 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from analyzer.logs.model import Log
+from analyzer.logs.model import Log, LogPattern
 from analyzer.releases import Clue
 from analyzer.source import Span
 from analyzer.values import Value
+
+# A hand-written loop's lines, as in `iter 970: loss 1.95`, for the counters whose saved value is taken as the step.
+COUNTER_LINES = tuple(
+    LogPattern(f"counter.{name}", name, rf"(?<!\w){name}[ :=]+(?P<step>\d{{1,15}})(?![\d.]|,\d).*[Ll]oss", kept=10)
+    for name in ("iter", "global_step")
+)
 
 
 class RunRecord(NamedTuple):

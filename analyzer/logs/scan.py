@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO
 
 from analyzer.errors import InputError
-from analyzer.logs import launchers
+from analyzer.logs import launchers, relaunches
 from analyzer.logs.errors import gradients
 from analyzer.logs.errors.crashes import CrashReader
 from analyzer.logs.model import Hit, Log, LogPattern, Stage
@@ -65,6 +65,7 @@ class _Scanner:
         self._patterns = list({pattern.name: pattern for pattern in patterns}.values())
         self._versions = VersionReader(packages)
         common = (*self._versions.patterns, *launchers.PATTERNS, *gradients.PATTERNS)
+        common += relaunches.opening_patterns(span.text)
         self._readers = [HitReader(pattern) for pattern in (*self._patterns, *common)]
         self._bars = BarReader()
         self._crashes = CrashReader(margin)
@@ -100,6 +101,8 @@ class _Scanner:
         steps = _positions(hits, self._patterns, Stage.STEP)
         finishes = _positions(hits, self._patterns, Stage.FINISH)
         bars = self._bars.bars(starts + self._crashes.positions(), steps + finishes)
+        restarts = relaunches.read_relaunches(hits.get(relaunches.NAME, ()), self._crashes.sightings())
+        starts += restarts
         # Only training bars separate attempts: ranks load their data in turn, so other bars lie between their errors.
         training = [bar for bar in bars if bar.may_count_steps]
         crashes = self._crashes.crashes(
@@ -116,6 +119,7 @@ class _Scanner:
             sizes,
             cut_short,
             nan_gradient=gradients.first_lasting_nan(hits),
+            relaunches=restarts,
         )
         return launchers.add_to(log, hits)
 

@@ -13,9 +13,10 @@ from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.frameworks.registry import PACKAGE_NAMES
 from analyzer.inputs.load import LogFile
+from analyzer.inputs.run_folders.ages import Ages
 from analyzer.inputs.run_folders.find import RunFolder, Tool, is_record_name
 from analyzer.logs.model import Bar, Log, LogPattern
-from analyzer.logs.records import Job
+from analyzer.logs.records import COUNTER_LINES, Job
 from analyzer.logs.scan import scan
 from analyzer.pipeline.pairing import JobFiles, group_logs
 
@@ -38,6 +39,7 @@ class JobReader:
         """`groups` are all that will be read. `complain` is given a sentence on each input that gave nothing."""
         self._complain = complain
         self._files = files
+        self._ages = Ages(files)
         self._progress = progress
         self._total = sum(len(one.logs) + (1 + len(one.folder.logs) if one.folder else 0) for one in groups)
         self._done = 0
@@ -56,7 +58,7 @@ class JobReader:
         ]
 
     def _idle_seconds(self, job: Job) -> float | None:
-        return min((age for path in job.paths if (age := self._files.idle_seconds(path)) is not None), default=None)
+        return min((age for path in job.paths if (age := self._ages.idle_seconds(path)) is not None), default=None)
 
     def _count_file(self) -> None:
         self._done += 1
@@ -104,7 +106,7 @@ class JobReader:
         inside = [Console(path, RunFile(path, self._files).open) for path in folder.logs if self._files.size(path)]
         own = [one for one in inside if folder.tool is not Tool.TRAINER or os.path.basename(one.path) == _OWN_CONSOLE]
         consoles = self._as_logs([*consoles_of(folder, self._files), *own])
-        job = Job(folder.path, self._scan(consoles, patterns, reading.note), records)
+        job = Job(folder.path, self._scan(consoles, [*patterns, *COUNTER_LINES], reading.note), records)
         others = [
             _job_of(logs)
             for group in group_logs(self._as_logs(one for one in inside if one not in own), None)
@@ -180,15 +182,15 @@ def _joined(jobs: list[Job], are_sure: bool) -> list[Job]:
     if not are_sure or len(saved) != 1:
         return jobs
     run = saved[0]
-    total = next((one.quantities["total_steps"].number for one in run.records if "total_steps" in one.quantities), None)
-    step = max((one.quantities["last_step"].data for one in run.records if "last_step" in one.quantities), default=0)
-    fitting = [
-        job
-        for job in jobs
-        if not job.records
-        and any(bar.total == total and bar.last >= step for log in job.logs for bar in log.bars if bar.may_count_steps)
-    ]
-    if total is None or len(fitting) != 1:
+    fitting = [job for job in jobs if not job.records and _has_bar_of(job, run)]
+    if len(fitting) != 1:
         return jobs
     whole = run._replace(logs=[*fitting[0].logs, *run.logs])
     return [whole if job is run else job for job in jobs if job is not fitting[0]]
+
+
+def _has_bar_of(job: Job, run: Job) -> bool:
+    total = next((one.quantities["total_steps"].number for one in run.records if "total_steps" in one.quantities), None)
+    step = max((one.quantities["last_step"].data for one in run.records if "last_step" in one.quantities), default=0)
+    bars = (bar for log in job.logs for bar in log.bars if bar.may_count_steps)
+    return total is not None and any(bar.total == total and bar.last >= step for bar in bars)

@@ -85,6 +85,10 @@ def compare_megatron(plan: Plan, observed: Observed, era: Era) -> Iterator[Compa
         # The dump has the sizes after they were cut down to the processes.
         if key in observed.settings and plan[key].operands and plan[key].known:
             yield Comparison(key, plan[key], observed.settings[key], plan[key].data == observed.settings[key].data, key)
+    yield from _compare_batches(plan, observed, era)
+
+
+def _compare_batches(plan: Plan, observed: Observed, era: Era) -> Iterator[Comparison]:
     step, seen, batch = observed["last_step"], observed["samples_seen"], observed["samples_per_step"]
     grows, full = growth(plan.settings, era), plan["samples_per_step"]
     stages = [Stage(0, full.integer)] if full.integer else []

@@ -114,12 +114,7 @@ def _bar(notes: LogNotes, sums: Sums, bar: ProgressBar) -> _Sighting | None:
     # Libraries draw bars without a label too.
     is_plain = counter.clock in RUN_WIDE and not found[-1].label
     last = max(reversed(found), key=lambda one: one.end - one.start) if is_plain else found[-1]
-    done = {counter.clock: last.value(last.last)}
-    for label in bar.labels:
-        match = re.match(label.regex, f"{last.label}: ")
-        for index, one in enumerate(label.counters if match else ()):
-            if match and one.clock is Clock.EPOCHS and counter.clock not in RUN_WIDE:
-                done[one.clock] = last.value(int(match[f"count{index}"].replace(",", "")) - one.offset)
+    done = {counter.clock: last.value(last.last), **_epochs_in_label(bar, last)}
     period = sums(sums.training.shape.period).integer
     if counter.clock is not Clock.EPOCHS and last.seconds_per_unit and period:
         is_updates = counter.clock in (Clock.UPDATES, Clock.UPDATES_IN_EPOCH)
@@ -128,6 +123,16 @@ def _bar(notes: LogNotes, sums: Sums, bar: ProgressBar) -> _Sighting | None:
     if last.last > 0:
         notes.trained = notes.trained or last.span
     return _Sighting(last.end, done, {} if last.total is None else {id(counter): last.value(last.total)})
+
+
+def _epochs_in_label(bar: ProgressBar, last: Bar) -> dict[Clock, Value]:
+    done: dict[Clock, Value] = {}
+    for label in bar.labels:
+        match = re.match(label.regex, f"{last.label}: ")
+        for index, one in enumerate(label.counters if match else ()):
+            if match and one.clock is Clock.EPOCHS and bar.counter.clock not in RUN_WIDE:
+                done[one.clock] = last.value(int(match[f"count{index}"].replace(",", "")) - one.offset)
+    return done
 
 
 def _steps_done(notes: LogNotes, sums: Sums, done: Mapping[Clock, Value]) -> Value | None:

@@ -49,6 +49,17 @@ def observe_swift(notes: LogNotes, settings: Settings) -> None:
             notes.settings[key] = Value(int(number), Origin.OBSERVED, (hit.span,))
     if hit := log.last("swift.accumulation"):
         notes.put("grad_accumulation_steps", hit.number("number"))
+    _observe_rows(notes, settings)
+    if hit := log.last("swift.done"):
+        notes.checkpoint = hit.number("number")
+    # A bar is not redrawn at every step.
+    hit = log.last(RECORD) or log.last(ITERATION)
+    if hit and (hit.number("last_step").number or 0) > (notes["last_step"].number or 0):
+        notes.put("last_step", hit.number("last_step"))
+
+
+def _observe_rows(notes: LogNotes, settings: Settings) -> None:
+    log = notes.log
     # The count is printed before the rows are packed.
     is_packed = "packing" in settings and settings.switch("packing") is not False
     if (hit := log.last("swift.rows")) and not is_packed:
@@ -59,9 +70,3 @@ def observe_swift(notes: LogNotes, settings: Settings) -> None:
         later = (one for one in log.all("swift.filtered") if one.position > hit.position)
         if (kept := next(later, None)) and kept.number("before").number == notes["train_rows"].number:
             notes.put("train_rows", kept.number("after"))
-    if hit := log.last("swift.done"):
-        notes.checkpoint = hit.number("number")
-    # A bar is not redrawn at every step.
-    hit = log.last(RECORD) or log.last(ITERATION)
-    if hit and (hit.number("last_step").number or 0) > (notes["last_step"].number or 0):
-        notes.put("last_step", hit.number("last_step"))

@@ -88,27 +88,40 @@ def pick_training_bars(log: Log, bars: Sequence[Bar]) -> list[Bar]:
         is_announced = any(ends[0] <= (bar.total or 0) <= ends[1] for total in totals if (ends := total.range))
         return is_announced or any(bar.start <= position <= bar.end for position in records)
 
-    # Loops that copy Trainer's banner label their bar, as diffusers' do with `Steps`.
-    announced = {hit.number("total_steps").number for hit in log.all("trainer.total")}
-    labelled = [bar for bar in log.bars if bar.label and bar.may_count_steps and bar.total in announced]
-    if labelled and not any(bar.total in announced for bar in bars):
+    if labelled := _announced_labelled_bars(log, bars):
         return labelled
     bars = [bar for bar in bars if bar.total and bar.unit in ("it", "step", "steps", "")]
-    attested = [bar for bar in bars if is_attested(bar)]
-    if attested:
-        # After a run that was cut short, another bar is the next attempt; after a whole one, it is evaluation.
-        last = attested[-1]
-        is_cut = last.last != last.total and not any(hit.position > last.start for hit in log.all(SUMMARY))
-        later = [bar for bar in bars if bar.start > last.end and bar.last != bar.total]
-        return [*attested, *later[-1:]] if is_cut else attested
-    if log.all("trainer.total"):
-        return [bar for bar in bars[-1:] if bar.last != bar.total and bar.start > log.all("trainer.total")[-1].position]
+    if attested := [bar for bar in bars if is_attested(bar)]:
+        return _with_next_attempt(attested, bars, log)
+    if banner := log.last("trainer.total"):
+        return [bar for bar in bars[-1:] if bar.last != bar.total and bar.start > banner.position]
+    return _likeliest_bars(bars, log)
+
+
+def _announced_labelled_bars(log: Log, unlabelled: Sequence[Bar]) -> list[Bar]:
+    """Loops that copy Trainer's banner label their bar, as diffusers' do with `Steps`."""
+    announced = {hit.number("total_steps").number for hit in log.all("trainer.total")}
+    if any(bar.total in announced for bar in unlabelled):
+        return []
+    return [bar for bar in log.bars if bar.label and bar.may_count_steps and bar.total in announced]
+
+
+def _with_next_attempt(attested: list[Bar], bars: Sequence[Bar], log: Log) -> list[Bar]:
+    """After a run that was cut short, another bar is the next attempt; after a whole one, it is evaluation."""
+    last = attested[-1]
+    is_cut = last.last != last.total and not any(hit.position > last.start for hit in log.all(SUMMARY))
+    later = [bar for bar in bars if bar.start > last.end and bar.last != bar.total]
+    return [*attested, *later[-1:]] if is_cut else attested
+
+
+def _likeliest_bars(bars: Sequence[Bar], log: Log) -> list[Bar]:
+    """Where no banner or record speaks for a bar: the unfinished ones, or else the longest."""
     bars = [bar for bar in bars if (bar.seconds_per_unit or 1) >= _SHORTEST_STEP_SECONDS]
     bars = [bar for bar in bars if not _is_evaluation(bar, log)]
     if unfinished := [bar for bar in bars if bar.last != bar.total]:
         return unfinished
     deaths = [crash.position for crash in log.crashes if crash.kind is not Death.SHELL]
-    is_preparation = not records and bars and any(position > bars[-1].end for position in deaths)
+    is_preparation = not log.all(RECORD) and bars and any(position > bars[-1].end for position in deaths)
     return [] if is_preparation else sorted(bars, key=lambda bar: bar.elapsed_seconds or 0)[-1:]
 
 
@@ -151,7 +164,7 @@ def _printed_arguments(log: Log) -> dict[str, Value]:
     return {key: Value(number, Origin.OBSERVED, (span,)) for key, number, span in numbers if number is not None}
 
 
-def observe_trainer(notes: LogNotes) -> None:
+def _observe_rows(notes: LogNotes) -> None:
     log = notes.log
     # Evaluation has a banner too, with its own `Num examples`.
     anchor = log.last("trainer.epochs") or log.last("trainer.total")
@@ -160,6 +173,11 @@ def observe_trainer(notes: LogNotes) -> None:
     if counts and endless_epochs(log) is None:
         after_start = [hit for hit in counts if start and hit.position > start.position]
         notes.put("train_rows", (after_start[0] if after_start else counts[-1]).number("number"))
+
+
+def observe_trainer(notes: LogNotes) -> None:
+    log = notes.log
+    _observe_rows(notes)
     for key in ("per_device_train_batch_size", "gradient_accumulation_steps"):
         if (value := logged_number(log, key)).known:
             notes.settings[key] = value

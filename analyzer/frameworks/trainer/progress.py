@@ -6,7 +6,7 @@ import re
 
 from analyzer.frameworks.trainer.records import RECORD, SUMMARY, summary_total
 from analyzer.logs.model import Hit, LogPattern
-from analyzer.logs.rates import ClosingRates
+from analyzer.logs.rates import REWARD, ClosingRates
 from analyzer.planning.log_notes import LogNotes
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, parse_number
@@ -39,13 +39,12 @@ def _observe_rates(notes: LogNotes, settings: Settings, rates: ClosingRates, sum
     if epochs and not notes["last_step"].known and abs(epochs - rates.epoch) <= epochs * epochs / total + 0.005:
         notes.put("last_step", Value(total, Origin.OBSERVED, (summary.span,)))
     size, accumulation = (given.get(key) for key in _SIZES[:2])
+    records = notes.log.all(RECORD)
+    is_supervised = bool(records) and not any(f"'{REWARD}'" in hit.text for hit in (*records, summary))
+    # With neither size known, the rates still give the batch where only one whole number fits them.
+    per_process = int(size * accumulation) if size and accumulation else 1 if is_supervised and not given else None
     # Under GRPO the rates count prompts, and the batch counts completions.
-    if (
-        size
-        and accumulation
-        and "num_generations" not in settings
-        and (batch := rates.effective_batch(total, int(size * accumulation)))
-    ):
+    if per_process and "num_generations" not in settings and (batch := rates.effective_batch(total, per_process)):
         notes.facts[BATCH_BY_RATES] = Value(batch, Origin.OBSERVED, (summary.span,))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from analyzer.inputs.run_folders.reading import RunFile, count_of, is_nan, number_of
 from analyzer.logs.errors.gradients import is_lasting
-from analyzer.logs.rates import ClosingRates
+from analyzer.logs.rates import REWARD, ClosingRates
 from analyzer.logs.records import RunRecord
 from analyzer.source import Span
 from analyzer.values import Value
@@ -17,8 +17,11 @@ _PREFIX = "train/"
 
 
 class History:
-    def __init__(self, file: RunFile) -> None:
+    def __init__(self, file: RunFile, has_every_metric: bool = False) -> None:
+        """`has_every_metric` says that the entries are whole, and so would show a trainer that samples completions."""
         self._file = file
+        self._has_every_metric = has_every_metric
+        self._names: set[str] = set()
         self._step: tuple[str, int, int] | None = None
         # The entry that Trainer logs when training ends.
         self._closing: dict[str, float] = {}
@@ -35,6 +38,7 @@ class History:
                 # Training went on, so an end that was logged before belongs to an earlier attempt.
                 self._finished, self._closing = None, {}
             self._step = step_key, count, line
+        self._names.update(name for name in ("loss", REWARD) if name in metrics)
         if "train_runtime" in metrics:
             self._finished = self._file.span("train_runtime", number_of(metrics["train_runtime"]), line)
         numbers = ((key, number_of(metrics[key])) for key in ClosingRates._fields if key in metrics)
@@ -72,11 +76,8 @@ class History:
             yield "total_steps", self._file.fact("steps, by the closing rates", steps)
         keys = ("per_device_train_batch_size", "gradient_accumulation_steps")
         size, accumulation = (count_of(settings[key].data) if key in settings else None for key in keys)
+        is_supervised = self._has_every_metric and self._names == {"loss"}
+        per_process = size * accumulation if size and accumulation else 1 if is_supervised else None
         # Under GRPO the rates count prompts, and the batch counts completions.
-        if (
-            size
-            and accumulation
-            and "num_generations" not in settings
-            and (batch := rates.effective_batch(steps, size * accumulation))
-        ):
-            yield "samples_per_step", self._file.fact("samples per step, by the closing rates", batch)
+        if per_process and "num_generations" not in settings and (batch := rates.effective_batch(steps, per_process)):
+            yield "samples_per_step", self._file.fact("effective batch size, by the closing rates", batch)

@@ -27,7 +27,7 @@ _CARD_SETTINGS = {
 
 
 def read_state(file: RunFile) -> RunRecord:
-    history = History(file)
+    history = History(file, has_every_metric=True)
 
     def fold_history(entry: dict[str, Any]) -> dict[str, Any] | None:
         """Each entry is let go at once, since a long run's history has hundreds of thousands."""

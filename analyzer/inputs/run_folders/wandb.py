@@ -1,4 +1,4 @@
-"""A Weights & Biases run folder. Of its metadata only the GPU count is read: the rest names people and hosts."""
+"""A Weights & Biases run folder. Its metadata names people and hosts, so only a few numbers are read there."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ from analyzer.inputs.run_folders.recognition import settings_record
 from analyzer.inputs.run_folders.trainer import version_clue
 from analyzer.logs.records import RunRecord
 from analyzer.settings.documents import entries
-from analyzer.values import Value
+from analyzer.values import Value, parse_number
 
 METADATA, CONSOLE = "wandb-metadata.json", "output.log"
 # `_step` is not among them, since it counts the calls of `wandb.log`.
 _STEP_KEYS = ("train/global_step", "training/global_step", "global_step", "iter")
+_LIMITS = {"iter": "max_iters"}
+# The only words of the command line that are read. Others may hold credentials.
+_SIZE_FLAGS = r"--(per_device_train_batch_size|gradient_accumulation_steps|num_train_epochs|max_steps|num_generations)"
 _LIGHTNING_STEP = "trainer/global_step"
 _MAX_LINE_BYTES = 2**20
 _MAX_DEBUG_LINES = 2000
@@ -44,6 +47,9 @@ def read_folder(folder: str, names: list[str], reading: Reading) -> list[RunReco
         from analyzer.inputs.run_folders.wandb_journal import read_journal
 
         progress += reading.read(journal, read_journal)
+    if not any(record.settings for record in (*config, *progress)):
+        # A damaged file is named once, when its GPU count is read.
+        config += Reading(reading.files).read(os.path.join(files, METADATA), _read_command)
     debug_logs = (os.path.join(folder, "logs", name) for name in ("debug.log", "debug-internal.log"))
     exits = [one for path in debug_logs if reading.files.size(path) for one in reading.read(path, _read_exit)]
     return [
@@ -127,7 +133,16 @@ def _read_summary(file: RunFile, config: RunRecord) -> RunRecord:
     summary, _ = file.json()
     history = History(file)
     add_metrics(history, summary)
-    return history.record(RunRecord(file.path, framework_of(summary), config.settings))._replace(settings={})
+    record = history.record(RunRecord(file.path, framework_of(summary), config.settings))._replace(settings={})
+    return record._replace(inferred={**_configured_total(summary, config), **record.inferred})
+
+
+def _configured_total(summary: Mapping[str, Any], config: RunRecord) -> dict[str, Value]:
+    """A hand-written loop's limit, where the config names it after the counter that the loop logs."""
+    counter = next((key for key in _STEP_KEYS if key in summary), "")
+    limit = config.settings.get(_LIMITS.get(counter, ""), Value.unknown())
+    step = count_of(summary.get(counter))
+    return {"total_steps": limit} if limit.integer and step is not None and step <= limit.integer else {}
 
 
 def _read_requirements(file: RunFile) -> RunRecord:
@@ -136,6 +151,16 @@ def _read_requirements(file: RunFile) -> RunRecord:
     versions = Counter(package for package, _ in {pin[1:] for pin in pins})
     clues = (version_clue(file, package, version, line) for line, package, version in pins if versions[package] == 1)
     return RunRecord(file.path, clues=[clue for found in clues for clue in found])
+
+
+def _read_command(file: RunFile) -> RunRecord:
+    """A run that died before it saved its config still has its command line's sizes."""
+    metadata, text = file.json()
+    words = metadata.get("args")
+    command = " ".join(map(str, words)) if isinstance(words, list) else ""
+    flags = re.findall(rf"(?<!\S){_SIZE_FLAGS}[ =](\S+)", command)
+    sizes = {key: number for key, word in flags if (number := parse_number(word)) is not None}
+    return settings_record(file, file.settings(sizes, line_of_key(text, "args")))
 
 
 def _read_metadata(file: RunFile) -> RunRecord:

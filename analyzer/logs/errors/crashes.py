@@ -64,6 +64,10 @@ class CrashReader:
         self.watches = [Watch(needle, self._read_traceback, MAX_ERROR_LINES) for needle in openings]
         self.watches += [Watch(needle, self._read_lone, MAX_ERROR_LINES) for needle in lone]
 
+    def sightings(self) -> list[Crash]:
+        """Every error, with its repeats."""
+        return [sighting.crash for sighting in self._errors()]
+
     def positions(self) -> list[int]:
         return [sighting.crash.position for sighting in self._errors() if sighting.crash.kind is not Death.NAN_LOSS]
 

@@ -147,7 +147,13 @@ def _is_last_evaluation(track: Track, earlier: list[Bar], attempts: Sequence[int
     # It looks like an earlier evaluation of the same run.
     if any(bar.nested and bar.start > outer.start and (bar.label, bar.total) == (label, total) for bar in earlier):
         return True
-    if label or outer.label or any(start < position < track.advanced for position in steps):
+    return _is_first_evaluation(track, outer, earlier, steps)
+
+
+def _is_first_evaluation(track: Track, outer: Bar, earlier: list[Bar], steps: Sequence[int]) -> bool:
+    """With no earlier evaluation to go by, it is an unlabelled bar during which no step is logged."""
+    start = track.first.position
+    if track.last.label or outer.label or any(start < position < track.advanced for position in steps):
         return False
     if outer.last == outer.total:
         # Training is over, and no step is logged from here on.

@@ -47,6 +47,11 @@ def _cuts(lines: list[str], width: int) -> set[int]:
     ]
     slack = 0 if any(len(lines[index]) == width and lines[index].endswith(" ") for index in near) else 1
     cuts = {index for index in near if len(lines[index]) >= width - slack}
+    return cuts if _is_terminals_work(lines, width, cuts, near) else set()
+
+
+def _is_terminals_work(lines: list[str], width: int, cuts: set[int], near: list[int]) -> bool:
+    """`near` are the lines that end close to the width, and `cuts` those of them that reach it."""
     # These are sets, since the same line from many ranks is no further evidence.
     full = {
         lines[index] for index in cuts if len(lines[index]) == width and not _parts_words(*lines[index : index + 2])
@@ -56,7 +61,7 @@ def _cuts(lines: list[str], width: int) -> set[int]:
     telling = {lines[index] for index in cuts if _is_unfinished(lines[index], lines[index + 1])} & full
     is_number_cut = any(_cuts_number(lines[index], lines[index + 1]) for index in cuts)
     enough = 1 if width in _USUAL_WIDTHS or is_number_cut else _ENOUGH_CUTS
-    return cuts if len(telling) >= max(enough, 2 * len(short)) else set()
+    return len(telling) >= max(enough, 2 * len(short))
 
 
 def _may_go_on(line: str, after: str) -> bool:
