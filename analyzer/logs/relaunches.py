@@ -10,7 +10,7 @@ from analyzer.logs.model import Crash, Hit, LogPattern
 NAME = "launcher.opening"
 _CLOCK = r"(\d\d):(\d\d):(\d\d)"
 # The processes of one launch print their first lines within this time of each other.
-_SAME_LAUNCH_SECONDS = 30
+_SAME_LAUNCH_SECONDS = 15
 _NEEDLE_LENGTHS = range(12, 61)
 
 

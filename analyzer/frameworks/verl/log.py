@@ -32,7 +32,7 @@ LOADER = LogPattern(
 )
 RECORD = LogPattern("verl.record", "step:", r"(?<![\w/])step:(?P<last_step>[1-9]\d{0,14}) - (?!val|train/)", Stage.STEP)
 # TinyZero and its descendants print this before each step.
-FORK_STEP = LogPattern("verl.fork", ", step ", r"^epoch \d+, step \d+$")
+FORK_STEP = LogPattern("verl.fork", "epoch ", r"^epoch \d+, step \d+$")
 REGENERATING = LogPattern("verl.regenerating", "Keep generating...")
 _RESUME = LogPattern("verl.resume", "etting global step to ", rf"[Ss]etting global step to (?P<step>{_NUMBER})")
 _DUMPS = tuple(
