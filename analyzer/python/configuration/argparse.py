@@ -190,6 +190,8 @@ class Parser(Object):
         stray = _take_positionals(m, flags, schema, options, values) if hidden is None else flags.positionals
         unknown = {id(word) for flag in flags.flags if not flag.known for word in (flag.word, *flag.words)}
         leftovers = Leftovers(word for word in words if id(word) in unknown or word in stray or word in flags.opaque)
+        # Looking for near misses is dear, and a program may parse again and again.
+        m.spend(len(words) + len(unknown) * (15 if is_strict and schema.is_whole else 2))
         verdict = check_command(flags, schema, at=None if self.reads_files else m.invocation.program.span)
         parsed = Parsed(self.name, schema, verdict, flags, (values,), None if is_strict else leftovers, misread=misread)
         for part in (self.defaults, self.options):
