@@ -13,6 +13,8 @@ from analyzer.values import Value, parse_number
 
 # What stands before the value in `--flag 4`, `--flag=4`, `-N4`, `key=4` and `key: 4`.
 _NAME = r"""(?:--?[A-Za-z][\w.-]*(?:=|\s+)|-[A-Za-z](?=\d)|["']?[+~]*[A-Za-z_][\w.@/-]*["']?\s*(?:=|:\s)\s*)?"""
+# Text that means the same with and without quotes around it.
+_PLAIN = r"[\w.,:/+@-]+"
 _NUMBER = r"(?<![\w.$])\d+(?:\.\d*)?(?:[eE][-+]?\d+)?(?![\w.])"
 
 
@@ -72,7 +74,7 @@ def _in_assignment(assignment: Span, old: str, new: object) -> Iterator[Edit]:
     )
     if match and match[1] == old and assignment.line == assignment.end_line:
         text = spelt(new, assignment.path)
-        if re.fullmatch(r"[\w.,:/+@-]+", text):
+        if re.fullmatch(_PLAIN, text):
             yield Edit(part(assignment, *match.span(1)), text)
 
 
@@ -92,6 +94,9 @@ def _at_use(use: Span, new: object) -> Iterator[Edit]:
         number := re.fullmatch(rf"""["']?(?:gpu:(?:\w+:)?)?({_NUMBER})["']?""", text[start:])
     ):
         yield Edit(part(use, start + number.start(1), start + number.end(1)), spelt(new, use.path))
+    elif isinstance(new, str) and re.fullmatch(_PLAIN, new) and re.fullmatch(r"""(["'])[^"']*\1""", text[start:]):
+        # The value keeps its quotes.
+        yield Edit(part(use, start + 1, len(text) - 1), new)
     else:
         # In `"key=$N"` the closing quote belongs to the whole word.
         is_quoted_whole = start and text[0] in "\"'" and text.count(text[0], 0, start) == 1

@@ -141,3 +141,23 @@ def test_two_unquoted_variables_are_both_quoted(write, command, arguments_in_bas
 def test_an_edit_that_cannot_be_made_is_named(write, command):
     result = command("train.sh", "--fix", folder=write({"train.sh": CUT.encode("utf-16")}))
     assert "in train.sh is left to you" in result.err
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("+trainer.val_before_train=False", "++trainer.val_before_train=False"),
+        ("actor_rollout_ref.rollout.engine_kwargs.vllm.seed=1", "+actor_rollout_ref.rollout.engine_kwargs.vllm.seed=1"),
+    ],
+)
+def test_an_override_gets_the_plus_that_hydra_needs(write, command, before, after):
+    launch = "python -m verl.trainer.main_ppo actor_rollout_ref.actor.use_dynamic_bsz=True"
+    folder = write({"train.sh": f"{launch} {before}\n"})
+    command("train.sh", "--with", "verl==0.5.0", "--fix", folder=folder)
+    assert (folder / "train.sh").read_text() == f"{launch} {after}\n"
+
+
+def test_a_cut_command_in_a_readme_is_mended(write, command):
+    folder = write({"README.md": f"# Training\n\n```bash\n{CUT}```\n"})
+    assert command("README.md", "--fix", folder=folder).status == 0
+    assert (folder / "README.md").read_text() == "# Training\n\n```bash\n" + " \\\n".join(LINES) + "\n```\n"

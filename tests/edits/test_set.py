@@ -204,3 +204,8 @@ def test_launches_that_need_different_values_in_one_config_are_refused(write, co
     assert result.status == 2
     assert "4.sh" in result.err
     assert (folder / "ds.json").read_text() == config
+
+
+def test_a_device_list_keeps_its_quotes(write, command):
+    _, text, _ = move_to(write, command, f'CUDA_VISIBLE_DEVICES="0,1,2,3" torchrun --nproc_per_node 4 {TRAIN}\n', 2)
+    assert text.startswith('CUDA_VISIBLE_DEVICES="0,1" torchrun --nproc_per_node 2 ')
