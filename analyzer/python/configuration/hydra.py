@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 MODELS = Models()
+# Composing takes about as long as so many statements.
+_STEPS_TO_COMPOSE = 200
 
 
 class Store(Object):
@@ -87,6 +89,7 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
     if invocation.is_survey and m.has_known_loop:
         # Its framework composes the config.
         raise Finished
+    m.spend(_STEPS_TO_COMPOSE)
     if only_reports(words):
         m.exit(NONE)
     path, name = options.value(0, "config_path"), options.value(1, "config_name")
