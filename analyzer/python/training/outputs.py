@@ -143,13 +143,14 @@ class Outputs:
         end = next(index for index, event in enumerate(events) if event is self._nest.events[-1])
         earlier = [_fixed_text(text) for event in events[: end + 1] if (text := self._printed(event)) is not None]
         for event in events[end + 1 :]:
-            is_handler = any(one.role is Role.EXCEPTION for condition in event.conditions for one in symbols(condition))
-            text = None if is_handler or event.loops else self._printed(event)
+            text = None if event.loops else self._printed(event)
             words = max(re.split(r"[\0\t\r\n]", _fixed_text(text)), key=len).strip() if text is not None else ""
             if (
                 _ENDING.search(words)
                 and len(words) >= 2 * _SHORTEST_NEEDLE
                 and not any(words in one for one in earlier)
+                # This comes last, since a long program's conditions take long to walk.
+                and not any(one.role is Role.EXCEPTION for test in event.conditions for one in symbols(test))
             ):
                 return Message(re.escape(words), words, ())
         return None
