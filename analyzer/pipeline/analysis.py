@@ -22,7 +22,7 @@ from analyzer.pipeline.pairing import JobFiles, group_logs, pair
 from analyzer.pipeline.reading import read_targets
 from analyzer.pipeline.results import result_of
 from analyzer.pipeline.runs import judge_all, log_patterns, runs_in
-from analyzer.pipeline.secrets import credentials_of
+from analyzer.pipeline.secrets import credentials_in, credentials_of
 from analyzer.pipeline.shares import Share, in_processes, joined, process_count
 from analyzer.pipeline.targets import Target, stand_in
 from analyzer.result.model import Analysis, CommandLine
@@ -105,7 +105,10 @@ class Analyzer:
             silenced=self._ignores.silenced,
             problems=self._guard.problems,
             faults=self._guard.faults,
-            credentials=[*credentials_of([*commands, *(run.launch.command for run in runs)])],
+            credentials=[
+                *credentials_of([*commands, *(run.launch.command for run in runs)]),
+                *(secret for run in runs for secret in credentials_in(run.plan.settings.given)),
+            ],
             named=[*self._named],
             used=[*self._files.used],
             needed_ignores=[*self._ignores.needed],

@@ -157,3 +157,11 @@ def test_a_usage_error_is_masked(write, command):
     result = command("a.sh", "--gpus", TOKEN, folder=write({"a.sh": FAILING}))
     assert result.status == 2
     assert TOKEN[4:16] not in result.err
+
+
+def test_a_recipes_credential_is_masked_where_a_log_repeats_it(write, command):
+    recipe = f"model_name_or_path: m\nstage: sft\nfinetuning_type: lora\ndataset: d\nhf_hub_token: {WORDS}\n"
+    log = f"Traceback (most recent call last):\nValueError: the hub refused {WORDS}\n"
+    out = command("r.yaml", "a.log", folder=write({"r.yaml": recipe, "a.log": log})).out
+    assert "the hub refused *****" in out
+    assert WORDS not in out
