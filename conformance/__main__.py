@@ -23,7 +23,7 @@ RELEASES = (
     ("transformers==4.51.3", "trl==0.17.0", "accelerate==1.6.0"),
     ("transformers==4.53.3", "trl==0.19.1", "accelerate==1.8.1"),
     ("transformers==4.57.1", "trl==0.24.0", "accelerate==1.11.0"),
-    ("transformers==5.27.1", "trl==1.20.0", "accelerate==1.16.0"),
+    ("transformers==5.27.1", "trl==1.21.0", "accelerate==1.16.0"),
 )
 
 

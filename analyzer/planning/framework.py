@@ -54,11 +54,11 @@ class Reading(NamedTuple):
 class Framework(ABC):
     """A declaration and three functions: `read`, `observe` and `plan`. It holds nothing of any run."""
 
-    log_patterns: ClassVar[tuple[LogPattern, ...]] = ()
+    log_patterns: tuple[LogPattern, ...] = ()
     # Matches the whole label of the training bar; None if there is no such bar.
-    bar_label: ClassVar[str | None] = None
+    bar_label: str | None = None
     # False where each epoch has a bar of its own, so that a new bar is no new attempt.
-    bar_spans_run: ClassVar[bool] = True
+    bar_spans_run: bool = True
     # True where a flag must be written with dashes, so that a finding names it as it is typed.
     dashed_flags: ClassVar[bool] = False
 

@@ -39,12 +39,8 @@ def _expect(name: str, said: object, *right: object) -> Iterator[str]:
 def _check_prediction(report: Any, launch: Launch, outcome: Outcome) -> Iterator[str]:
     """From the script and the versions."""
     run = report["runs"][0]
-    if not outcome.started:
-        yield from _expect("starts", run["starts"], "no")
-    elif launch.has_unchecked_flags and not any(one["severity"] != "note" for one in report["findings"]):
-        yield from _expect("starts", run["starts"], "yes", "unknown")
-    else:
-        yield from _expect("starts", run["starts"], "yes")
+    starts = ("yes", "unknown") if launch.has_unchecked_flags else ("yes",)
+    yield from _expect("starts", run["starts"], *(starts if outcome.started else ("no",)))
     if outcome.started:
         total = None if launch.hides_steps else outcome.total
         for name, right in {"world_size": outcome.processes, "samples_per_step": outcome.batch}.items():

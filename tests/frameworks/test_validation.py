@@ -95,6 +95,17 @@ def test_a_full_reward_model_under_ddp(analyze, more, warnings):
     assert analyze(script, *NEWEST).rules("warning") == warnings
 
 
+def test_auto_in_an_axolotl_template_is_not_known(analyze):
+    files = {"a.yml": AXOLOTL + "val_set_size: 0.1\ntest_datasets: auto"}
+    assert analyze("axolotl train a.yml", files=files).rules() == []
+
+
+@pytest.mark.parametrize(("version", "errors"), [("4.41.2", []), ("4.42.4", ["invalid-value"]), ("5.0.0", [])])
+def test_a_fraction_of_warm_up_steps_in_a_recipe(analyze, version, errors):
+    files = {"a.json": '{"per_device_train_batch_size": 2, "warmup_steps": 0.1}'}
+    assert analyze("torchrun run.py a.json", "--with", f"transformers=={version}", files=files).rules("error") == errors
+
+
 def test_swift_splits_each_dataset_by_its_own_rows(analyze):
     files = {"a.jsonl": '{"a": 1}\n' * 39, "b.jsonl": '{"a": 1}\n' * 19}
     script = "swift sft --model m --dataset a.jsonl 'b.jsonl#50' --split_dataset_ratio 0.1"

@@ -74,10 +74,10 @@ def _check_datasets(settings: Settings) -> Iterator[Failure]:
             yield failure(INVALID_VALUE, f"{key} must be a list", [value], signatures, help=help, suggest=False)
     for kind in (entry["type"] for entry in listed_datasets(settings) if "type" in entry):
         if isinstance(kind.data, str) and kind.data.startswith("sharegpt"):
-            message, help = f"axolotl no longer takes the dataset type {kind}", ["use the type chat_template"]
-            yield failure(
-                INVALID_VALUE, message, [kind], ["`type: sharegpt.*` is deprecated"], help=help, suggest=False
-            )
+            message, help = f"axolotl 0.5 removed the dataset type {kind}", ["use the type chat_template"]
+            signatures = ["`type: sharegpt.*` is deprecated"]
+            # Many configs are still meant for axolotl 0.4.
+            yield failure(INVALID_VALUE, message, [kind], signatures, help=help, certain=False, suggest=False)
 
 
 def check_generations(plan: Plan, era: Era) -> None:

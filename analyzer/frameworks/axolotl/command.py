@@ -69,9 +69,12 @@ def _handed_on(flags: Sequence[Flag], strays: Sequence[Flag]) -> list[Word]:
 
 
 def _unless_template(value: Value) -> Value:
-    """axolotl fills in no `${NAME}`, so a config that holds one is a template for another program to complete."""
-    match = re.fullmatch(r"\$\{(\w+)\}", value.data) if isinstance(value.data, str) else None
-    return Value.unknown(match[0], spans=value.spans) if match else value
+    """A config that holds `${NAME}` is a template that another program completes. So may one be that holds `auto`.
+
+    Where axolotl takes `auto` itself, the hardware decides what it stands for.
+    """
+    is_open = isinstance(value.data, str) and re.fullmatch(r"\$\{\w+\}|auto", value.data)
+    return Value.unknown(f"the value of {value}", spans=value.spans) if is_open else value
 
 
 def _config_word(words: Sequence[Word]) -> Word | None:

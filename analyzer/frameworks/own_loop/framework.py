@@ -68,11 +68,9 @@ class OwnLoop(Framework):
         elif training.library is not Library.LIGHTNING:
             own.title = f"custom training loop on {training.library.value}"
             bar = log.main_bar(training)
-            vars(own).update(
-                log_patterns=(*log.patterns(training), *_ending(training)),
-                bar_label=None if bar is None else log.label_pattern(bar),
-                bar_spans_run=bar is None or bar.counter.clock in log.RUN_WIDE,
-            )
+            own.log_patterns = (*log.patterns(training), *_ending(training))
+            own.bar_label = None if bar is None else log.label_pattern(bar)
+            own.bar_spans_run = bar is None or bar.counter.clock in log.RUN_WIDE
         return own
 
     def recognise(self, launch: Launch, entry: Program | None) -> Match:

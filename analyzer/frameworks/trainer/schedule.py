@@ -90,7 +90,9 @@ def _check_warmup(plan: Plan, era: Era) -> None:
     if ratio.number is not None and not 0 <= ratio.number <= 1 and era.before("transformers", "5.0"):
         message = f"warmup_ratio is a share of the run, between 0 and 1, not {ratio}"
         plan.failures.append(failure(INVALID_VALUE, message, [ratio], ["warmup_ratio must lie in range"]))
-    if steps.number is not None and steps.integer is None and steps.spans and era.before("transformers", "5.0"):
+    # The parser always refused a fraction in a flag. One in a recipe was let pass until 4.42.
+    since = "0" if isinstance(settings.get("warmup_steps").data, str) else "4.42"
+    if steps.number is not None and steps.integer is None and steps.spans and era.within("transformers", since, "5.0"):
         message = f"warmup_steps takes a whole number before transformers 5.0, not {steps}"
         plan.failures.append(failure(INVALID_VALUE, message, [steps], ["invalid int value", "warmup_steps must be"]))
     if steps.number == 1 and era.within("transformers", "4.42", "4.44"):
