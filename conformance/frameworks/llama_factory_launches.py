@@ -63,6 +63,9 @@ def draw(random: Random) -> Launch:
     else:
         settings |= some(random, 0.5, stage=("sft", "dpo", "rm"), finetuning_type=("lora", "full"))
         settings |= some(random, 0.45, max_samples=(21, 30, 1000), val_size=(0.1, 0.25, 3))
+    if resumes and settings.get("stage") == "rm":
+        # 0.9.5 cannot load the checkpoint of a reward model's adapter.
+        settings["finetuning_type"] = "full"
     if (settings.get("stage"), settings.get("finetuning_type")) == ("rm", "full"):
         # Otherwise DDP fails in the first backward pass, which `analyze` can only warn of.
         settings["disable_gradient_checkpointing"] = True

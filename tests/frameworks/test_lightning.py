@@ -108,3 +108,10 @@ def test_testing_is_no_run(analyze):
 def test_what_if(analyze):
     report = analyze(f"{TWO} --trainer.max_epochs 1", *ROWS, "--set", "world_size=4")
     assert report.plan("world_size", "total_steps") == [4, 7]
+
+
+def test_a_share_too_small_for_all_rows_is_so_after_a_split(analyze):
+    """As in a real run of Lightning 2.6.6."""
+    script = "python main.py fit --trainer.devices 1 --trainer.max_epochs 1 --data.batch_size 4 --data.val_size 20"
+    report = analyze(f"{script} --trainer.limit_train_batches 0.001", "--dataset-size", 151)
+    assert report.rules("error") == ["settings-conflict"]

@@ -78,7 +78,7 @@ def check_intervals(plan: Plan, batches: Value) -> None:
     if not interval.known or is_share(interval) or settings.number("trainer.limit_val_batches").number == 0:
         return
     if plan.can_check(SETTINGS_CONFLICT, batches) and (interval.number or 0) > (batches.number or 0):
-        message = f"validation is due every {interval.with_unit()}, and an epoch has only {batches} per GPU"
+        message = f"validation is due every {interval.with_unit()}, and an epoch has at most {batches} per GPU"
         help = [f"to count batches across epochs, set --{_EVERY_EPOCH} null"]
         signatures = ["to the number of the training batches"]
         plan.failures.append(failure(SETTINGS_CONFLICT, message, [interval, batches], signatures, help=help))

@@ -112,7 +112,9 @@ class Lightning(Framework):
         plan.add("total_steps", _total(settings, per_epoch), unit="steps", show=True)
         if not self._is_before(era, "2.1"):
             plan.failures += check_cluster(plan, inputs.launch)
-        checks.check_intervals(plan, inputs.logged.get(_REFUSED_BATCHES, batches))
+        # A split leaves fewer rows, so a setting that is too large or too small for all of them is so for those too.
+        most = batches if rows.known else _batches(plan, inputs.rows.of("rows"))
+        checks.check_intervals(plan, inputs.logged.get(_REFUSED_BATCHES, most))
         plan.failures[:0] = checks.refused_settings(settings, entry, era)
         return plan
 
