@@ -18,6 +18,9 @@ def skipped_checks(prediction: Prediction) -> list[Skipped]:
     skipped = [*prediction.leading.plan.skipped, *_unverified_flags(setup)]
     if unread := setup.launch.command.unread:
         skipped.append(Skipped("unreadable-syntax", "a part of the script was not evaluated", unread))
+    if arrays := setup.launch.command.empty_arrays:
+        words = listed(f"${{{name}[@]}}" for name in arrays)
+        skipped.append(Skipped("variable-never-set", f"{words} (never set, so assumed to be empty)"))
     return list({one.check: one for one in skipped}.values())
 
 

@@ -14,6 +14,7 @@ from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule
 from analyzer.planning.eras import describe
 from analyzer.planning.errors import GRPO, INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.releases import Range
+from analyzer.settings.rules import MISSING_SETTING
 from analyzer.values import Origin
 
 FAILURE_OVERRULED = Rule(
@@ -53,7 +54,7 @@ def _sure_failures(
     prediction: Prediction, failures: Sequence[Failure], always: set[tuple[str, str]], log_shows_one: bool
 ) -> list[Failure]:
     """Those that hold in every era. Where each era stops on a different one, the first stands for them all."""
-    certain = [failure for failure in failures if failure.certain]
+    certain = [failure for failure in failures if failure.certain and not _arrays_may_mend(prediction, failure)]
     if not _is_checked(prediction):
         return [failure for failure in certain if identity(failure) in always]
     sure = [failure for failure in certain if identity(failure) in always or _holds_everywhere(prediction, failure)]
@@ -185,6 +186,9 @@ def _finding(
         if not is_fixed and not is_own(prediction.setup, failure):
             premises.insert(0, f"stock {prediction.framework.title} code")
         return finding.extended(help=[f"this error assumes {listed(dict.fromkeys(premises))}"] if premises else ())
+    if _arrays_may_mend(prediction, failure):
+        arrays = listed(f"${{{name}[@]}}" for name in prediction.setup.launch.command.empty_arrays)
+        return finding.extended(help=[f"this assumes that nothing is in {arrays}, which the script never sets"])
     if is_fixed or failure.absence or is_own(prediction.setup, failure):
         return finding
     if not _is_checked(prediction):
@@ -194,6 +198,12 @@ def _finding(
         eras = name_eras(prediction, starting[:1]) or "other releases"
         return finding.extended(help=[f"with {eras} it starts; {_version_hint(prediction)}"])
     return finding
+
+
+def _arrays_may_mend(prediction: Prediction, failure: Failure) -> bool:
+    """Whether it is about a setting that is left out, while an array in the command is only assumed to be empty."""
+    is_left_out = failure.finding.rule is MISSING_SETTING or any(one.rests_on(Origin.DEFAULT) for one in failure.values)
+    return is_left_out and bool(prediction.setup.launch.command.empty_arrays)
 
 
 def _rests_on_layout(failure: Failure) -> bool:

@@ -130,8 +130,6 @@ def _read(
     arguments = tuple(with_assumed_path(word, command.workspace) for word in command.words[1:])
     launch = Launch(command, name, first, False, arguments, layout, Settings(), job, installed=installed)
     launch = launch.failing(*command.failures)
-    for array in command.empty_arrays:
-        launch = launch.assuming(f"the array {array}, which the script never sets, is empty")
     if name not in own_commands and (index := _other_launchers_program(command.words)):
         layout = Layout.unknown(f"the processes that {name} starts")
         return launch._replace(

@@ -132,3 +132,9 @@ def test_the_rest_is_analyzed_after_unreadable_syntax(broken, expected, run, lau
     assert launches(script) == [expected]
     (note,) = run(script, is_excerpt=True).findings
     assert (note.rule.name, note.locations[0].span.line) == ("unreadable-syntax", 2)
+
+
+def test_an_array_that_a_sourcing_script_sets_stays_unknown(launches):
+    assert launches("python t.py ${MODEL[@]} ${EXTRA[@]}", {"7b.sh": "MODEL=(--layers 32)\nsource train.sh\n"}) == [
+        "t.py ?"
+    ]

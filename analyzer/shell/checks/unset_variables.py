@@ -61,7 +61,7 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
         if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS:
             sign = _Sign("", f"set it above this line; if the environment supplies it, write ${{{name}:?}}")
         sign = sign or _unused_argument(outline, name) or (_set_by_siblings(shell, name) if len(uses) == 1 else None)
-        if sign and not _is_supplied(shell, name):
+        if sign and not is_supplied(shell, name):
             yield VARIABLE_NEVER_SET.finding(
                 f"${name} is not set, so it is empty in the launch{sign.remark}",
                 [Location(use.span, "empty"), *sign.locations],
@@ -145,7 +145,7 @@ def _is_handled(name: str, texts: list[str]) -> bool:
     return in_sourced or bool(re.search(f"{tested}|{nested}", texts[0]))
 
 
-def _is_supplied(shell: Shell, name: str) -> bool:
+def is_supplied(shell: Shell, name: str) -> bool:
     """Whether a comment, a README or a script that calls this one shows that the environment holds the variable."""
     setting = rf"(?<![\w.-]){name}\b *[=:]"
     usage = rf"(?m)^\s*#.*(?:(?:export|env\w*|[Ss]et|[Rr]equire\w*)\b.*\b{name}\b|{setting}.*\b(?:bash|sh|sbatch)\b)"

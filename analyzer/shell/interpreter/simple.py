@@ -6,6 +6,7 @@ import re
 from contextlib import nullcontext
 from itertools import pairwise
 
+from analyzer.shell.checks.unset_variables import is_supplied
 from analyzer.shell.expansion.expand import expand_number, expand_words
 from analyzer.shell.interpreter.assignments import DECLARERS, assign, declare
 from analyzer.shell.interpreter.builtins import BUILTINS
@@ -65,15 +66,21 @@ def _run_command(shell: Shell, node: Simple, head: str) -> None:
 def _without_unset_arrays(shell: Shell, fields: list[Field]) -> tuple[list[Field], tuple[str, ...]]:
     """The words without each `${NAME[@]}` that the script never sets, and those names.
 
-    Bash cannot export an array, so such a word is assumed to be empty. It stays unknown as the program, and
-    right after a flag, whose value it may be.
+    Bash cannot export an array, so such a word is assumed to be empty. It stays unknown as the program,
+    right after a flag, whose value it may be, and where a script that sources this one sets it.
     """
     kept, names = fields[:1], []
     for previous, field in pairwise(fields):
         array = _WHOLE_ARRAY.fullmatch(field.written.text) if field.text == HOLE else None
         is_unset = array and array[2] not in shell.state.variables and field.pieces[0].lineage.unset
         follows_flag = previous.written.text.startswith("-") and "=" not in previous.text
-        if array and is_unset and not follows_flag and shell.has_seen_all_assignments:
+        if (
+            array
+            and is_unset
+            and not follows_flag
+            and shell.has_seen_all_assignments
+            and not is_supplied(shell, array[2])
+        ):
             names.append(array[2])
         else:
             kept.append(field)
