@@ -85,34 +85,11 @@ def find_launches(
     installed: Callable[[str], Range] = any_release,
 ) -> Launches:
     """One launch for each run, in order, up to the limits. `gpus` are a node's GPUs where the script does not say."""
-    kept, notes = within_limits(_runs(commands, header, own_commands, gpus, installed))
-    return Launches(_checked(kept, commands), notes)
-
-
-def read_launches(
-    commands: Sequence[Command],
-    header: Header,
-    own_commands: Collection[str],
-    gpus: Value | None,
-    installed: Callable[[str], Range] = any_release,
-) -> list[Launch]:
-    return _checked(_runs(commands, header, own_commands, gpus, installed), commands)
-
-
-def _runs(
-    commands: Sequence[Command],
-    header: Header,
-    own_commands: Collection[str],
-    gpus: Value | None,
-    installed: Callable[[str], Range],
-) -> list[Launch]:
     launching = without_repeats([command for command in commands if is_launch(command, own_commands)])
     read = (_read(command, header, own_commands, gpus, installed) for command in launching)
-    return join([launch for launch in read if launch is not None])
-
-
-def _checked(runs: Sequence[Launch], commands: Sequence[Command]) -> list[Launch]:
-    return check_ports([check_words(run.noting(*devices.check_variable(run)), commands) for run in runs])
+    kept, notes = within_limits(join([launch for launch in read if launch is not None]))
+    checked = [check_words(run.noting(*devices.check_variable(run)), commands) for run in kept]
+    return Launches(check_ports(checked), notes)
 
 
 def _read(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -13,27 +12,25 @@ from analyzer.config.model import Facts
 from analyzer.config.resolve import FactResolver
 from analyzer.engine.recognise import Recognition, choose, recognise_launch, recognise_recipe
 from analyzer.files import Files, Workspace
-from analyzer.findings import Finding, Location, Severity
+from analyzer.findings import Finding, Severity
 from analyzer.frameworks.registry import COMMANDS
 from analyzer.inputs.embedded.model import Embedded
 from analyzer.inputs.load import LogFile
 from analyzer.launch.checks.words import missing_scripts
 from analyzer.launch.devices import visible_gpus
-from analyzer.launch.launches import read_launches
+from analyzer.launch.launches import find_launches
 from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.launch.slurm import Header, job_variables, read_header
+from analyzer.launch.sweeps import Launches
 from analyzer.pipeline.pins import read_pins
 from analyzer.python.entry import EntryScript
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.shell.checks.outline import looks_like_training
-from analyzer.shell.limits import LIMIT_REACHED
 from analyzer.shell.model import Command, Script, Word
 from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
-MAX_LAUNCHES_OF_A_LINE = 100
-MAX_LAUNCHES = 300
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
 # A plain Python command trains if it is given both a learning rate and a length or a batch.
 _TRAINING_WORDS = (r"learning[_-]rate|[-_.]lr\b", r"epoch|batch|episodes|[_-](?:steps|iters)")
@@ -124,12 +121,11 @@ def read_script(
     sourced = dict.fromkeys(command.span.path for command in script.commands)
     if (fuller := resolver.of_script(source, sourced)) != facts:
         script = shell.evaluate(facts := fuller)
-    launches = shell.launches(script, facts)
+    launches, notes = shell.launches(script, facts)
     if not launches and facts.arguments is None and not facts.clean_env and re.search(r"\$\{?1\b", source.text):
         # The script may pick its launch by its first argument, and then each of them counts.
         script = shell.evaluate(facts._replace(arguments=[HOLE]))
-        launches = shell.launches(script, facts)
-    launches, notes = _within_limits(launches)
+        launches, notes = shell.launches(script, facts)
     candidates = [_candidate(launch, facts) for launch in launches]
     # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
     runs = [index for index, one in enumerate(candidates) if one.is_run or resolver.names_framework(one.launch)]
@@ -148,22 +144,6 @@ def read_script(
         *(failure.finding for failure in script.failures),
     ]
     return Target(source.path, script, candidates, findings)
-
-
-def _within_limits(launches: list[Launch]) -> tuple[list[Launch], list[Finding]]:
-    """A sweep's first launches stand for it, so that the lines after it are still checked."""
-    counts: Counter[Span] = Counter()
-    kept: list[Launch] = []
-    left = []
-    for launch in launches:
-        counts[span := launch.command.span] += 1
-        if counts[span] <= MAX_LAUNCHES_OF_A_LINE and len(kept) < MAX_LAUNCHES:
-            kept.append(launch)
-        else:
-            left.append(span)
-    limits = f"the limit is {MAX_LAUNCHES_OF_A_LINE} from one line and {MAX_LAUNCHES} from one script"
-    message = f"{len(left):,} of {len(launches):,} launches are not checked: {limits}"
-    return kept, [LIMIT_REACHED.finding(message, [Location(span)], subject="launches") for span in left[:1]]
 
 
 def _stand_ins(source: Source, files: Files, given: Mapping[str, Source]) -> dict[str, Source]:
@@ -200,9 +180,10 @@ class _Shell(NamedTuple):
             written={**self.stand_ins, **around.written},
             is_excerpt=self.embedded is not None,
             job_variables=job_variables,
+            own_commands=COMMANDS,
         )
 
-    def launches(self, script: Script, facts: Facts) -> list[Launch]:
+    def launches(self, script: Script, facts: Facts) -> Launches:
         def installed(package: str) -> Range:
             given = [clue for clue in facts.versions if clue.package == package]
             # Conda has another name for torch.
@@ -210,7 +191,7 @@ class _Shell(NamedTuple):
             clues = given or read_pins(script.commands, script.commands[-1].workspace, names)
             return reduce(Range.meet, (clue.releases for clue in clues), Range())
 
-        return read_launches(script.commands, self.header, COMMANDS, _gpus(facts, self.embedded), installed)
+        return find_launches(script.commands, self.header, COMMANDS, _gpus(facts, self.embedded), installed)
 
 
 def read_recipe(

@@ -34,7 +34,7 @@ def evaluate(
     written: Mapping[str, Source] = {},
     is_excerpt: bool = False,
     job_variables: JobVariables = lambda *_: {},
-    own_commands: Collection[str] = ("swift", "megatron", "llamafactory-cli", "lmf", "trl", "tune", "axolotl"),
+    own_commands: Collection[str] = (),
 ) -> Script:
     """The commands that a script would run.
 
