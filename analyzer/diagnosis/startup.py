@@ -179,12 +179,7 @@ def _finding(
     if crash := prediction.crash_showing(failure):
         return finding.extended([Location(crash.span, "the run stopped here")])
     if is_error:
-        launch = prediction.setup.launch
-        premises = [*failure.premises, *(launch.premises if _rests_on_layout(failure) else ()), *_assumed(failure)]
-        if launch.command.branches:
-            premises.append("that the script takes this branch")
-        if not is_fixed and not is_own(prediction.setup, failure):
-            premises.insert(0, f"stock {prediction.framework.title} code")
+        premises = _premises(prediction, failure, is_fixed)
         return finding.extended(help=[f"this error assumes {listed(dict.fromkeys(premises))}"] if premises else ())
     if _arrays_may_mend(prediction, failure):
         arrays = listed(f"${{{name}[@]}}" for name in prediction.setup.launch.command.empty_arrays)
@@ -198,6 +193,17 @@ def _finding(
         eras = name_eras(prediction, starting[:1]) or "other releases"
         return finding.extended(help=[f"with {eras} it starts; {_version_hint(prediction)}"])
     return finding
+
+
+def _premises(prediction: Prediction, failure: Failure, is_fixed: bool) -> list[str]:
+    """What an error assumes."""
+    launch = prediction.setup.launch
+    premises = [*failure.premises, *(launch.premises if _rests_on_layout(failure) else ()), *_assumed(failure)]
+    if launch.command.branches:
+        premises.append("that the script takes this branch")
+    if not is_fixed and not is_own(prediction.setup, failure):
+        premises.insert(0, f"stock {prediction.framework.title} code")
+    return premises
 
 
 def _arrays_may_mend(prediction: Prediction, failure: Failure) -> bool:
