@@ -191,3 +191,9 @@ def test_a_config_given_alone_is_judged_by_the_scripts_that_name_it(write, comma
 def test_a_key_written_twice_in_a_hydra_config_given_alone(write, command, first_key, status):
     folder = write({"run.yaml": f"{first_key}\nsteps: 1\nsteps: 2\n"})
     assert command("run.yaml", folder=folder).status == status
+
+
+@pytest.mark.parametrize(("default", "count"), [("None", 0), ("trian", 1)])
+def test_a_replaceable_default_is_missing_only_beside_a_near_miss(missing, default, count):
+    options = 'while getopts "c:" opt; do case $opt in c) NAME=$OPTARG;; esac; done'
+    assert len(missing(f"NAME={default}\n{options}\n{RUN} src/$NAME.py")) == count

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from analyzer.files import Workspace
 from analyzer.findings import Example, Failure, Location, Rule, Severity, listed
@@ -12,7 +12,7 @@ from analyzer.launch.checks.arguments import Argument, named_values, respelling
 from analyzer.launch.checks.path_search import COMMON_NAME, Evidence, PathSearch
 from analyzer.repository import Repository
 from analyzer.shell.model import Command
-from analyzer.source import HOLE
+from analyzer.source import HOLE, Span
 
 _FILES = {"src/finetune.py": "print()\n"}
 MISSING_FILE = Rule(
@@ -50,10 +50,14 @@ _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
 def missing_files(command: Command, earlier: Iterable[Command] = ()) -> Iterator[Failure]:
     """`earlier` are the commands before this one, which may make files."""
     if not any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
-        yield from missing_paths(named_values(command.words), command.workspace, earlier)
+        assumed = {word.span for word in command.words if word.assumed}
+        yield from missing_paths(named_values(command.words), command.workspace, earlier, assumed)
 
 
-def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: Iterable[Command]) -> Iterator[Failure]:
+def missing_paths(
+    arguments: Iterable[Argument], workspace: Workspace, earlier: Iterable[Command], assumed: Collection[Span] = ()
+) -> Iterator[Failure]:
+    """`assumed` are the places of the words that rest on a default, which a variable or an argument may replace."""
     named = [one for one in arguments if re.fullmatch(_PATH, one.text) or "hostfile" in one.name][:MAX_PATHS]
     paths = [_from_working_folder(one, workspace) for one in named]
     missing = [one for one in paths if _is_missing(one, workspace)]
@@ -65,8 +69,10 @@ def missing_paths(arguments: Iterable[Argument], workspace: Workspace, earlier: 
         if _may_be_joined(argument) and search.repository.ending_in(os.path.normpath(argument.text)):
             continue
         evidence = search.evidence(argument.text, _is_code_or_config(argument))
+        # A default such as `CONFIG=None` may be meant to be replaced, so only a file much like it shows a mistake.
         if (
             evidence
+            and (evidence.likely or argument.spans[0] not in assumed)
             and not may_make(earlier, argument.text)
             and not _is_made_elsewhere(argument.text, search.repository)
         ):
