@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -15,14 +16,16 @@ def one_or_many(value):
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
-def test_case(path, command):
+def test_case(path, command, tmp_path):
+    # A copy, so that this repository's files are not taken for the user's.
+    path = shutil.copytree(path.parent, tmp_path / path.parent.name) / path.name
     case = json.loads(path.read_text(encoding="utf-8"))
     expected = case["expect"]
     result = command("--format", "json", *case["args"], folder=path.parent)
     report = json.loads(result.out)
     run, findings = report["runs"][0], report["findings"]
 
-    for key in expected.keys() & {"framework", "verdict"}:
+    for key in expected.keys() & {"framework", "verdict", "outcome"}:
         assert run[key] in one_or_many(expected[key])
     for side in ("plan", "observed"):
         wanted = expected.get(side, {})
@@ -44,7 +47,8 @@ def test_case(path, command):
 
     counts = {severity: sum(one["severity"] == severity for one in findings) for severity in MOST}
     severities = {each for cite in expected.get("cites", []) for each in one_or_many(cite["severity"])}
-    if "error" not in severities and {"fails", "mismatch"}.isdisjoint(one_or_many(expected.get("verdict"))):
+    may_have_errors = "error" in severities or expected.get("outcome") == "crashed"
+    if not may_have_errors and {"fails", "mismatch"}.isdisjoint(one_or_many(expected.get("verdict"))):
         assert counts["error"] == 0
     assert counts["error"] > 0 or expected.get("verdict") != "fails"
     assert result.status == (counts["error"] > 0)

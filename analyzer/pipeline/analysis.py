@@ -23,12 +23,10 @@ from analyzer.pipeline.reading import read_targets
 from analyzer.pipeline.results import result_of
 from analyzer.pipeline.runs import judge_all, log_patterns, runs_in
 from analyzer.pipeline.secrets import credentials_in, credentials_of
-from analyzer.pipeline.shares import Share, in_processes, joined, process_count
+from analyzer.pipeline.shares import MAX_INPUTS_IN_DEPTH, Share, in_processes, joined, process_count
 from analyzer.pipeline.targets import Target, stand_in
 from analyzer.result.model import Analysis, CommandLine
 from analyzer.shell.model import Command
-
-MAX_INPUTS_IN_DEPTH = 100
 
 # A further check of each script, such as one that needs a git revision.
 Check = Callable[[Target], Iterable[Finding]]

@@ -13,8 +13,9 @@ from analyzer.pipeline.ignores import IdleNote
 from analyzer.result.model import CommandLine
 from analyzer.result.run import RunResult
 
-# With fewer inputs, starting processes and filling their caches costs more than it saves.
-MIN_INPUTS_FOR_PROCESSES = 48
+# More inputs than this are a survey, which follows no training loop and is spread over processes. Fewer share one
+# budget for evaluating Python, so they must stay in one process to give the same result each time.
+MAX_INPUTS_IN_DEPTH = 100
 MAX_PROCESSES = 8
 # Neighbouring files share modules and configs, so they go to one process.
 _INPUTS_OF_A_SHARE = 12
@@ -44,7 +45,7 @@ def joined(shares: Iterable[Share]) -> Share:
 
 def process_count(inputs: int) -> int:
     """Only a forked process starts with the modules and caches loaded, and forking is safe on Linux alone."""
-    if inputs < MIN_INPUTS_FOR_PROCESSES or not hasattr(os, "sched_getaffinity"):
+    if inputs <= MAX_INPUTS_IN_DEPTH or not hasattr(os, "sched_getaffinity"):
         return 1
     return min(len(os.sched_getaffinity(0)), MAX_PROCESSES)
 

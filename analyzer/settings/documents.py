@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from analyzer.errors import InputError
@@ -50,10 +51,14 @@ def _outcome(source: Source) -> Value | InputError:
 
 def _read(source: Source) -> Value:
     """A config inside another file, such as a README, is JSON if it starts with a brace."""
-    name = source.path.lower()
-    is_excerpt_json = isinstance(source, Excerpt) and source.text.lstrip().startswith("{")
-    is_json = name.endswith(".json") or (is_excerpt_json and not name.endswith((".yaml", ".yml")))
-    return read_json(source) if is_json else read_yaml(source)
+    name, has_brace = source.path.lower(), source.text.lstrip().startswith("{")
+    if name.endswith(".json") or (has_brace and isinstance(source, Excerpt) and not name.endswith((".yaml", ".yml"))):
+        return read_json(source)
+    if has_brace:
+        # DeepSpeed reads JSON whatever the file's ending, and YAML would take its `5e8` for a text.
+        with suppress(MalformedDocument):
+            return read_json(source)
+    return read_yaml(source)
 
 
 def repeated_keys(document: Value) -> Iterator[tuple[str, Value]]:

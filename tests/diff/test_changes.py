@@ -17,7 +17,7 @@ PROJECT = {
     "configs/zero.yaml": (
         "distributed_type: DEEPSPEED\nnum_processes: 3\ndeepspeed_config:\n  deepspeed_config_file: configs/ds.json\n"
     ),
-    "configs/ds.json": '{"train_micro_batch_size_per_gpu": "auto"}',
+    "configs/ds.json": '{"train_micro_batch_size_per_gpu": "auto", "zero_optimization": {"stage": 2}}',
     "recipes/config_math.yaml": RECIPE.format(3),
     "src/grpo.py": "from trl import GRPOTrainer, TrlParser\nfrom options import Options\nTrlParser(Options)",
     "src/options.py": "from trl import GRPOConfig\nclass Options(GRPOConfig):\n    seed: int = 1\n",

@@ -50,3 +50,20 @@ def test_a_recipes_process_count_is_for_the_trl_command_alone(analyze):
 
 def test_overrides_after_a_config_are_not_trls(analyze):
     assert analyze("torchrun grpo_finetune.py --config c.yaml num_steps=2").run["framework"] is None
+
+
+@pytest.mark.parametrize(("loss", "rules"), [("sigmoid,bco_pair", []), ("other", ["invalid-value"])])
+def test_a_subclass_that_is_no_dataclass_still_retypes_a_field(analyze, loss, rules):
+    program = (
+        "from typing import Literal\nfrom transformers import HfArgumentParser\nfrom trl import DPOConfig, DPOTrainer\n"
+        "class Config(DPOConfig):\n    loss_type: Literal['sigmoid', 'sigmoid,bco_pair'] = 'sigmoid'\n"
+        "(config,) = HfArgumentParser(Config).parse_args_into_dataclasses()\nDPOTrainer(args=config).train()\n"
+    )
+    script = f"torchrun dpo.py --output_dir out --per_device_train_batch_size 2 --loss_type {loss}"
+    assert analyze(script, "--with", "trl==0.10.1", files={"dpo.py": program}).rules() == rules
+
+
+def test_deepspeeds_json_is_json_whatever_its_ending(analyze):
+    config = '{"train_batch_size": "auto", "zero_optimization": {"stage": 3, "reduce_bucket_size": 5e8}}'
+    script = "deepspeed --num_gpus 2 train.py --per_device_train_batch_size 2 --deepspeed zero3.yaml"
+    assert analyze(script, files={"zero3.yaml": config}).rules() == []

@@ -10,8 +10,8 @@ RECIPE = "model_name_or_path: m\nstage: sft\nfinetuning_type: lora\ndataset: d\n
 
 @pytest.fixture
 def project(write):
-    files = {f"runs/{index:02}.sh": GRPO.format(index % 8 + 1) for index in range(60)}
-    files |= {f"recipes/{index:02}.yaml": RECIPE for index in range(50)}
+    files = {f"runs/{index:02}.sh": GRPO.format(index % 8 + 1) for index in range(110)}
+    files |= {f"recipes/{index:02}.yaml": RECIPE for index in range(110)}
     return write(
         files
         | {

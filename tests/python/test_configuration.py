@@ -104,3 +104,9 @@ def test_hydra_reads_an_exponent_as_a_number(write, monkeypatch):
 def test_tyro_takes_dashes_and_underscores_in_one_flag():
     code = "import tyro\ndef main(use_fused_head: bool = True): return use_fused_head\nfused = tyro.cli(main)"
     assert variable(evaluated(code, "--no-use_fused_head"), "fused").data is False
+
+
+def test_a_wrapper_that_gives_typer_another_signature_refuses_no_flag(analyze):
+    program = "import typer\ndef main(**given):\n    pass\nmain.__signature__ = made()\ntyper.run(main)\n"
+    report = analyze("torchrun train.py --model-name small", files={"train.py": program})
+    assert "unknown-setting" not in report.rules()

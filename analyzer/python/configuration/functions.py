@@ -162,7 +162,8 @@ def _run_typer(m: Machine, call: Call) -> Thing | None:
     function = call.get(0)
     if not isinstance(function, Function):
         return None
-    options, is_whole = [], True
+    # A wrapper that takes `**kwargs` is given its real parameters through `__signature__`.
+    options, is_whole = [], function.node.args.kwarg is None and function.node.args.vararg is None
     for name, field in fields_of(function).items():
         kind, default = read_annotation(m, field.scope, field.annotation), field.default
         dashed = name.replace("_", "-")

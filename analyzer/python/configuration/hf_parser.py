@@ -36,6 +36,16 @@ MODELS = Models()
 _LIBRARIES = ("transformers.", "trl.")
 
 
+def _retyped_fields(cls: Class) -> dict[str, Field]:
+    """The parser takes types from a subclass's annotations even without `@dataclass`, but not defaults."""
+    bodies = (one.body for one in reversed(cls.own_lineage) if one.body and one.fields is None and cls.foreign_bases)
+    return {
+        name: Field(name, node.annotation, body, body.code.span(node), Value.unknown("the library's default"))
+        for body in bodies
+        for name, node in body.annotated.items()
+    }
+
+
 class DataclassParser(Parser):
     def __init__(self, m: Machine, call: Call, name: str) -> None:
         super().__init__(m, Call((), call.keywords))
@@ -54,7 +64,7 @@ class DataclassParser(Parser):
         # A library's own flag may be the beginning of one of the project's.
         self.abbreviations = self.abbreviations and not foreign
         for cls in self.classes:
-            for field in cls.all_fields.values() if isinstance(cls, Class) else ():
+            for field in (_retyped_fields(cls) | cls.all_fields).values() if isinstance(cls, Class) else ():
                 if is_in_init(field):
                     self._add_field(m, field)
 

@@ -100,7 +100,6 @@ def _fed(m: Machine, before: Sequence[Event], start: Training, feed: Feed, resol
         batch_size=resolver.resolve(feed.batch_size),
         batches_per_iteration=None if passes is None else resolver.resolve(passes),
         split_by=feed.split_by or ("DataParallel" if is_data_parallel else ""),
-        loader_span=loader.span if loader else None,
         rows=resolver.resolve(loader.rows) if loader else ROWS if resolver.has_rows else None,
     )
 

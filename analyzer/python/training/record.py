@@ -109,7 +109,6 @@ class Training:
     batches_per_iteration: Value | None = None
     # Why a forward pass on one device may hold only a part of that batch.
     split_by: str = ""
-    loader_span: Span | None = None
     # The rows that the loader iterates over; None without a loader.
     rows: Value | None = None
     checkpoints: tuple[Interval, ...] = ()
