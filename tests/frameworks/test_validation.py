@@ -110,3 +110,11 @@ def test_swift_splits_each_dataset_by_its_own_rows(analyze):
     files = {"a.jsonl": '{"a": 1}\n' * 39, "b.jsonl": '{"a": 1}\n' * 19}
     script = "swift sft --model m --dataset a.jsonl 'b.jsonl#50' --split_dataset_ratio 0.1"
     assert analyze(script, files=files).plan("train_rows") == (39 - 3) + (50 - 1)
+
+
+def test_swift_logs_more_rows_where_a_dataset_is_repeated(analyze):
+    """From a real run of ms-swift 4.6.0, whose second dataset had 57 rows."""
+    script = "swift sft --model m --dataset 'a#150' 'b#70' --split_dataset_ratio 0.05"
+    log = "[INFO:swift] train_dataset: Dataset({\n    features: ['messages'],\n    num_rows: 211\n})\n"
+    report = analyze(script, log=log)
+    assert (report.plan("train_rows"), report.rules("warning")) == (211, [])

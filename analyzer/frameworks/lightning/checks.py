@@ -68,7 +68,7 @@ def check_intervals(plan: Plan, batches: Value) -> None:
     """The settings that are measured against an epoch's batches."""
     settings, whole = plan.settings, plan[UNLIMITED_BATCHES]
     if batches.number == 0 and whole.number and (limit := settings.number(LIMIT)).number:
-        message = f"{LIMIT} is {limit}, and that fraction of an epoch's {whole} batches per GPU is less than one"
+        message = f"{LIMIT} is {limit}, and that fraction of at most {whole} batches per GPU is less than one"
         help = ["a whole number counts batches"]
         plan.failures.append(failure(SETTINGS_CONFLICT, message, [limit, whole], ["You requested to check"], help=help))
         return

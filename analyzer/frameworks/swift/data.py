@@ -69,6 +69,9 @@ def expected_rows(plan: Plan, inputs: Inputs) -> Value:
     datasets = _datasets(settings)
     samples = list(map(_sample, datasets))
     counts = _counts(datasets, inputs.rows)
+    if inputs.logged_rows is not None and any(count is None for count in counts) and split_ratio(settings).number != 0:
+        # The split is a share of each dataset's distinct rows, so a `#N` alone cannot be held against the log's count.
+        return Value.unknown("the rows of each dataset")
     parts = []
     for sample, count in zip(samples, counts, strict=True):
         if sample is not None:

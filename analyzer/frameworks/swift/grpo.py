@@ -18,11 +18,14 @@ from analyzer.logs.model import Log
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import INVALID_VALUE, SETTINGS_CONFLICT, failure, require_divisible, spelt_out
 from analyzer.planning.framework import Match
+from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.values import Origin, Value
 
 _SIGNATURES = ("train batch size (", "divisible by num_generations (")
+_SAMPLER_DEFAULTS = {"generation_batch_size": None, "steps_per_generation": None, "num_iterations": 1}
 
 
 class SwiftGrpo(Swift, GroupSampling):
@@ -75,6 +78,14 @@ class SwiftGrpo(Swift, GroupSampling):
             batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
             why = f"{WHOLE_EVAL_GROUPS}; --eval_strategy no turns evaluation off"
             require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
+
+    def read_log(self, notes: LogNotes, setup: Setup) -> None:
+        """The echoed command is whole, so where there is no script, a setting that it lacks is at its default."""
+        super().read_log(notes, setup)
+        hit = notes.log.last(COMMAND)
+        if hit and setup.launch.is_unseen and hit.text.rstrip().endswith("`") and "--config" not in hit.text:
+            absent = (key for key in _SAMPLER_DEFAULTS if f"--{key}" not in hit.text)
+            notes.settings |= {key: Value(_SAMPLER_DEFAULTS[key], Origin.OBSERVED, (hit.span,)) for key in absent}
 
     def batches(self, plan: Plan, inputs: Inputs, rows: Value, era: Era) -> Value:
         if SEQUENCE in plan.settings and plan.settings.number(SEQUENCE).number != 1:
