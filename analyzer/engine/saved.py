@@ -29,7 +29,7 @@ _COMPARED = frozenset(
     )
 )
 # A run's files may name several frameworks that are built on one another. Those that count differently lead.
-_SPECIFICITY = {"trl-grpo": 2, "hf-trainer": 0}
+_SPECIFICITY = {"trl-rloo": 3, "trl-grpo": 2, "hf-trainer": 0}
 # The most steps by which saved metrics are taken to lag behind the bar.
 _LOGGING_GAP = 100
 # The exit code that W&B records for a Ctrl-C.

@@ -20,6 +20,8 @@ from analyzer.planning.setup import Setup
 from analyzer.python.entry import EntryScript
 from analyzer.values import Value
 
+_MOST_MESSAGE_LINES = 4
+
 
 class Match(IntEnum):
     """How surely something belongs to a framework. The surest wins; of equals, the one registered first."""
@@ -126,4 +128,5 @@ def log_has(log: Log, patterns: Iterable[LogPattern]) -> bool:
 
 def _is_parting(bar: Bar, log: Log) -> bool:
     """A run that dies in its first second draws `0/N [00:00` again under the traceback, as a new one would."""
-    return bar.last == 0 and bar.start == bar.end and any(bar.span.line == one.span.line + 1 for one in log.crashes)
+    is_under_error = any(0 < bar.span.line - one.span.line <= _MOST_MESSAGE_LINES for one in log.crashes)
+    return bar.last == 0 and bar.start == bar.end and is_under_error

@@ -63,3 +63,10 @@ def test_the_banners_first_line_alone_does_not_mean_trainer(analyze):
 )
 def test_a_stop_from_outside_is_quoted(analyze, line, quoted):
     assert quoted in analyze(TRAIN, log=record(1) + line).finding("run-stopped")["message"]
+
+
+def test_a_bar_drawn_again_under_an_error_of_several_lines_is_no_new_attempt(analyze):
+    bar = "  0%|          | 0/7 [00:00<?, ?it/s]\n"
+    error = "Traceback (most recent call last):\nRuntimeError: a variable was marked ready twice\nParameter 3 is one\n"
+    report = analyze("torchrun train.py --per_device_train_batch_size 4", log=bar + error + bar)
+    assert "marked ready twice" in report.finding("run-crashed")["message"]

@@ -13,8 +13,13 @@ _BATCH = "per_device_train_batch_size"
 _KEYS = (
     ("verl", ("actor_rollout_ref.actor.ppo_mini_batch_size",)),
     ("verl-sft", ("data.train_batch_size", "data.micro_batch_size_per_gpu", "trainer.total_epochs")),
+    ("trl-ppo", (_BATCH, "total_episodes", "vf_coef")),
+    ("trl-rloo", (_BATCH, "rloo_k")),
     ("", ("total_episodes",)),
     ("", ("max_train_steps",)),
+    ("trl-rloo", (_BATCH, "num_generations", "normalize_advantages")),
+    ("trl-kto", (_BATCH, "desirable_weight")),
+    ("trl-reward", (_BATCH, "center_rewards_coefficient")),
     ("trl-grpo", (_BATCH, "num_generations", "beta")),
     ("trl-dpo", (_BATCH, "beta", "precompute_ref_log_probs", "label_smoothing")),
     ("trl-sft", (_BATCH, "packing", "dataset_text_field")),
