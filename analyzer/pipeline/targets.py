@@ -14,6 +14,7 @@ from analyzer.engine.recognise import Recognition, choose, recognise_launch, rec
 from analyzer.files import Files, Workspace
 from analyzer.findings import Finding, Severity
 from analyzer.frameworks.registry import COMMANDS
+from analyzer.inputs.embedded.folders import in_named_folder
 from analyzer.inputs.embedded.model import Embedded
 from analyzer.inputs.load import LogFile
 from analyzer.launch.checks.words import missing_scripts
@@ -126,6 +127,8 @@ def read_script(
         # The script may pick its launch by its first argument, and then each of them counts.
         script = shell.evaluate(facts._replace(arguments=[HOLE]))
         launches, notes = shell.launches(script, facts)
+    if embedded:
+        launches = [in_named_folder(launch) for launch in launches]
     candidates = [_candidate(launch, facts) for launch in launches]
     # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
     runs = [index for index, one in enumerate(candidates) if one.is_run or resolver.names_framework(one.launch)]
@@ -256,6 +259,9 @@ def _candidate(launch: Launch, facts: Facts) -> Candidate:
         from analyzer.python import read_program
 
         entry = read_program(launch, facts.is_survey)
+        # A loop of the program's own brings its processes with it.
+        if entry and entry.layout and entry.training is None:
+            launch = launch._replace(layout=entry.layout)
     return Candidate(launch, entry, recognise_launch(launch, entry), facts)
 
 

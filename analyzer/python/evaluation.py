@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from analyzer.launch.model import Launch
+from analyzer.launch.model import Launch, Layout
 from analyzer.python.interpreter.machine import Invocation, Machine
 from analyzer.python.interpreter.paths import Finished, OutOfSteps, PathEnded
 from analyzer.python.libraries import FunctionModel
@@ -26,6 +26,7 @@ _TRAINING = re.compile(r"train|tun(?:e|ing)|sft|dpo|ppo|grpo|fit|distill")
 _TRAINING_TEXT = re.compile(
     r"(?<!pre)[tT]rain|pretrain(?!ed)|tun(?:e|ing)|optimi|backward|epoch|learning_rate|\blr\b|hydra"
 )
+_PLAIN_WRAPPERS = ("srun", "env", "time", "nohup", "exec")
 Result = TypeVar("Result")
 
 
@@ -52,8 +53,18 @@ def run_launch(
         injected=launch.injected,
         options=launch.options.given,
         is_survey=is_survey,
+        tasks=_tasks(launch),
     )
     return run(invocation, parse(source, launch.workspace.files), models)
+
+
+def _tasks(launch: Launch) -> Layout | None:
+    job, layout = launch.job, launch.layout
+    if job is None or not job.under_srun or layout.distributed is not None or not job.tasks.known:
+        return None
+    # Any other command before the program may start processes of its own.
+    is_direct = launch.launcher == "python" and all(one.name in _PLAIN_WRAPPERS for one in launch.command.wrappers)
+    return Layout.total(job.tasks, job.nodes, layout.visible_gpus) if is_direct else None
 
 
 def does_other_work(path: str) -> bool:

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from analyzer.findings import Failure, Finding
+from analyzer.launch.model import Layout
 from analyzer.python.training.record import Training
 from analyzer.settings.flags import Arity
 from analyzer.settings.schema import Schema
@@ -86,6 +87,8 @@ class Program(NamedTuple):
     may_train: bool = False
     # Its own training loop, or the Lightning Trainer that it builds.
     training: Training | None = None
+    # Its processes, where it joins the tasks of `srun` by itself or submits a job.
+    layout: Layout | None = None
 
     @property
     def is_closed(self) -> bool:

@@ -25,6 +25,7 @@ from analyzer.python.runtime.merging import Maybe, is_same, options
 from analyzer.python.runtime.objects import name_of
 from analyzer.python.sources import Code, Unparsable, last_name
 from analyzer.python.terms import NOT_FOLLOWED
+from analyzer.python.training.models.distributed import Scheduled
 from analyzer.python.training.models.optimizers import Backward
 from analyzer.python.training.reading import read_training
 from analyzer.settings.schema import Schema
@@ -69,6 +70,7 @@ def summarise(launch: Launch, is_survey: bool) -> Program | None:
         gaps=dict(m.gaps),
         may_train=_may_train(m),
         training=None if is_survey and m.is_cut_short else read_training(m),
+        layout=next((one.layout for _, one in reversed(_events(m, Scheduled))), None),
     )
 
 

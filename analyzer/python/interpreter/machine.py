@@ -43,6 +43,8 @@ class Invocation(NamedTuple):
     # The launcher's own settings, such as accelerate's `deepspeed_config.*`.
     options: Mapping[str, Value] = MappingProxyType({})
     is_survey: bool = False
+    # The copies of the program that `srun` starts, where no launcher joins them.
+    tasks: Layout | None = None
 
 
 class Machine(Paths):

@@ -29,12 +29,14 @@ Function = TypeVar("Function", bound=FunctionModel)
 # By module under analyzer.python, the top-level packages that it models. Builtins are the package "".
 _MODULES = {
     "libraries.builtins": ("", "itertools"),
-    "libraries.reflection": ("", "importlib", "copy", "functools", "contextlib", "types", "typing", "ast", "inspect"),
+    "libraries.reflection": (
+        *("", "object", "importlib", "copy", "functools", "contextlib", "types", "typing", "ast", "inspect"),
+    ),
     "libraries.strings": ("str", "re", "shlex"),
     "libraries.collections": ("", "list", "tuple", "set", "dict", "collections"),
     "libraries.numbers": ("", "math", "numpy", "float", "int"),
     "libraries.system": ("", "os", "sys", "pathlib", "io"),
-    "libraries.dataclasses": ("dataclasses", "enum", "typing"),
+    "libraries.dataclasses": ("dataclasses", "enum", "typing", "collections"),
     "configuration.argparse": ("argparse", "deepspeed", "distutils"),
     "configuration.documents": ("json", "yaml", "toml", "tomli", "tomllib"),
     "configuration.nodes": ("easydict", "munch", "addict", "box", "ml_collections", "yacs"),
@@ -50,6 +52,7 @@ _MODULES = {
     "training.models.accelerate": ("accelerate",),
     "training.models.deepspeed": ("deepspeed",),
     "training.models.lightning": ("lightning", "pytorch_lightning", "lightning_fabric"),
+    "training.models.submitit": ("submitit",),
     "training.models.bars": ("tqdm",),
 }
 # These are known by their models and names, also where the project is a checkout of one.
@@ -79,6 +82,7 @@ _WELL_KNOWN = _NEVER_FOLLOWED | {
         "jaxtyping",
         "beartype",
         "tomli",
+        "submitit",
     ),
 }
 

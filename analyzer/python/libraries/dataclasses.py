@@ -9,7 +9,7 @@ from analyzer.python.libraries import Models
 from analyzer.python.runtime.classes import Class, Field, Instance
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.heap import ABSENT
-from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, is_none, name_of, scalar
+from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, is_none, name_of, scalar, text_of
 from analyzer.python.terms import FALSE, NONE, TRUE, constant
 from analyzer.values import Value
 
@@ -154,9 +154,29 @@ def _replace(m: Machine, call: Call) -> Thing | None:
 
 
 @MODELS.function("typing.NamedTuple.__init_subclass__")
-def _named_tuple(m: Machine, call: Call) -> Thing:
-    cls = dataclass(m, call)
+def _typed_named_tuple(m: Machine, call: Call) -> Thing:
+    _make_tuples(m, dataclass(m, call))
+    return NONE
 
+
+@MODELS.function("collections.namedtuple")
+def _named_tuple(m: Machine, call: Call) -> Thing | None:
+    given = call.get(1, "field_names")
+    text = text_of(given)
+    listed = text.replace(",", " ").split() if text is not None else list(map(text_of, m.elements(given) or [NONE]))
+    names = [name for name in listed if name is not None]
+    if len(names) < len(listed) or call.is_open or call.keywords.keys() & {"rename", "defaults"}:
+        return None
+    m.spend(len(names) // 4)
+    cls = Class(call.text(0, "typename") or "tuple", [], m.here)
+    cls.fields = {name: Field(name, ast.Constant(None), m.scope, m.here) for name in names}
+    cls.attributes.put(m, "_fields", Sequence(map(constant, names), "tuple"))
+    cls.attributes.put(m, "__init__", Native(lambda m, call: _initialise(m, cls, call), is_method=True))
+    _make_tuples(m, cls)
+    return cls
+
+
+def _make_tuples(m: Machine, cls: Thing) -> None:
     def as_tuple(m: Machine, instance: Thing) -> Sequence:
         return Sequence((m.attribute(instance, name) for name in getattr(cls, "all_fields", ())), "tuple")
 
@@ -166,7 +186,17 @@ def _named_tuple(m: Machine, call: Call) -> Thing:
         return NONE
 
     m.as_object(cls).set_attribute(m, "__post_init__", Native(keep_as_tuple, is_method=True))
-    return NONE
+
+    def fields_of(m: Machine, call: Call) -> Dict:
+        return Dict({name: m.attribute(call.get(0), name) for name in getattr(cls, "all_fields", ())})
+
+    def replaced(m: Machine, call: Call) -> Thing:
+        if call.is_open:
+            return m.or_unknown(None)
+        return m.call(m.attribute(call.get(0), "__class__"), Call((), {**fields_of(m, call).pairs(m), **call.keywords}))
+
+    for name, method in (("_asdict", fields_of), ("_replace", replaced)):
+        m.as_object(cls).set_attribute(m, name, Native(method, is_method=True))
 
 
 @MODELS.function(*(f"enum.{name}.__init_subclass__" for name in ("Enum", "IntEnum", "StrEnum")))

@@ -67,6 +67,25 @@ def _setattr(m: Machine, call: Call) -> Thing:
     return NONE
 
 
+@MODELS.function("object.__setattr__")
+def _set_plainly(m: Machine, call: Call) -> Thing:
+    """It goes past the class's own `__setattr__`, as wrappers and frozen dataclasses must."""
+    thing, name = call.get(0), call.text(1)
+    if not isinstance(thing, Instance) or name is None or name == "__dict__":
+        return _setattr(m, call)
+    thing.attributes.put(m, name, call.get(2))
+    return NONE
+
+
+@MODELS.function("object.__getattribute__")
+def _get_plainly(m: Machine, call: Call) -> Thing | None:
+    thing, name = call.get(0), call.text(1)
+    if not isinstance(thing, Instance) or name is None:
+        return None
+    is_there = name == "__dict__" or name in thing.attributes.entries or thing.cls.find(m, name) is not None
+    return thing.attribute(m, name) if is_there else None
+
+
 @MODELS.function("delattr")
 def _delattr(m: Machine, call: Call) -> Thing:
     thing, name = call.get(0), call.text(1)

@@ -89,6 +89,8 @@ class Environment(Object):
             return Value.unknown(*layout.world_size.needs)
         if name in (*sizes, *_RANKS) and m.invocation.layout.distributed:
             return constant("0") if name in _RANKS else NumberText(sizes[name])
+        if name == "SLURM_NTASKS" and m.invocation.tasks:
+            return NumberText(m.invocation.tasks.world_size)
         if name in words:
             return m.note_setting(words[name].value(key=name))
         if layout.distributed is False and layout.world_size.data == 1 and _OF_A_TASK.match(name):

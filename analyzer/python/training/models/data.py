@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.classes import Instance
+from analyzer.python.runtime.events import Called
 from analyzer.python.runtime.iterators import Iterator
 from analyzer.python.runtime.merging import Choice
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar
@@ -172,14 +173,30 @@ def _batch_sampler(m: Machine, call: Call) -> Thing:
     return BatchSampler(sampler, size, divided(length_of(m, sampler), size, _flag(m, call, 2, "drop_last")))
 
 
-def _batched_sizes(pipeline: Thing | None) -> abc.Iterator[Value]:
+def _last_batching_stage(m: Machine, pipeline: Unknown) -> list[Thing]:
+    """For a list of stages that branches have left open: the one `batched` stage that its function surely made."""
+    calls = [(event, event.what) for event in m.events if isinstance(event.what, Called)]
+    end = next((index for index, (_, called) in enumerate(calls) if called.result is pipeline), None)
+    if end is None:
+        return []
+    built, stages = calls[end][0], []
+    for event, called in reversed(calls[:end]):
+        if called.callee.name.endswith("DataPipeline") or event.callers[: len(built.callers)] != built.callers:
+            break
+        if called.callee.name.startswith("webdataset") and called.callee.last_name in ("batched", "unbatched"):
+            is_sure = {*map(id, event.conditions)} <= {*map(id, built.conditions)}
+            stages.append(called.result if is_sure else Unknown())
+    return [*stages] if len(stages) == 1 else []
+
+
+def _batched_sizes(m: Machine, pipeline: Thing | None) -> abc.Iterator[Value]:
     """The sizes in the `batched` stages of a WebDataset pipeline."""
     while isinstance(pipeline, Unknown) and pipeline.name.startswith("webdataset"):
         if pipeline.made_with and pipeline.last_name == "batched()":
             yield pipeline.made_with.value(0, "batchsize")
         elif pipeline.made_with and pipeline.last_name == "DataPipeline()":
-            for stage in pipeline.made_with.args:
-                yield from _batched_sizes(stage)
+            for stage in _last_batching_stage(m, pipeline) if pipeline.made_with.is_open else pipeline.made_with.args:
+                yield from _batched_sizes(m, stage)
         pipeline = pipeline.owner
 
 
@@ -193,7 +210,7 @@ def _size_of_batches(m: Machine, source: Thing) -> Value:
         source = source.base(m) or source
     if isinstance(source, BatchSampler):
         return source.size
-    if len(sizes := list(_batched_sizes(source))) == 1:
+    if len(sizes := list(_batched_sizes(m, source))) == 1:
         return sizes[0]
     return Value.unknown(f"the size of the batches that the loader at {m.here.path}:{m.here.line} is handed")
 

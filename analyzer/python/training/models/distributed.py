@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.launch.model import Layout
 from analyzer.python.libraries import Models
+from analyzer.python.libraries.system import Environment
 from analyzer.python.runtime.events import Called, GivenUp
 from analyzer.python.runtime.heap import Slots
 from analyzer.python.runtime.objects import Call, Thing, is_none
@@ -34,6 +35,12 @@ class Spawned(NamedTuple):
     layout: Layout
 
 
+class Scheduled(NamedTuple):
+    """The program runs in each task of a Slurm job. These are its processes, as a library's trainer sees them."""
+
+    layout: Layout
+
+
 def _group(m: Machine) -> Slots:
     state = Slots({"joined": FALSE})
     # It is as old as the program, so that every branch undoes its own change.
@@ -41,7 +48,19 @@ def _group(m: Machine) -> Slots:
     return state
 
 
+def _join_tasks(m: Machine) -> None:
+    """The tasks of `srun` are one run if the program gives them the variables that a launcher would."""
+    tasks, exported = m.invocation.tasks, m.state(Environment).assigned
+    if tasks is None or m.conditions or m.layout.distributed is not None:
+        return
+    has_variables = all(isinstance(exported.get(name), Value) for name in ("WORLD_SIZE", "RANK", "LOCAL_RANK"))
+    if has_variables and exported["WORLD_SIZE"].data == str(tasks.world_size.data):
+        start_processes(m, tasks)
+        m.record(Scheduled(tasks))
+
+
 def join(m: Machine) -> None:
+    _join_tasks(m)
     m.store(m.state(_group), "joined", TRUE)
     m.record(Joined(m.layout))
 
@@ -59,6 +78,7 @@ def own_layout(m: Machine, processes: Value, nodes: Value = ONE_NODE) -> Layout:
 
 @MODELS.function("torch.*.init_process_group")
 def _init_process_group(m: Machine, call: Call) -> Thing:
+    _join_tasks(m)
     size = call.value(3, "world_size")
     is_given = not is_none(size) and size.data != -1
     # A script may serve for Slurm too, in a branch that a launch with no such variables does not take.
