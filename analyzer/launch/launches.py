@@ -9,6 +9,7 @@ from analyzer.launch import copies, devices
 from analyzer.launch.checks.assumed_files import with_assumed_path
 from analyzer.launch.checks.words import check_words
 from analyzer.launch.model import Launch, Layout, any_release
+from analyzer.launch.options import command_as_script
 from analyzer.launch.peers import check_ports, join, without_repeats
 from analyzer.launch.slurm import Header, header_of, read_job
 from analyzer.launch.sweeps import Launches, within_limits
@@ -117,7 +118,8 @@ def _read(
     if name in own_commands:
         return launch
     if name in _COMMANDS:
-        return _through_launcher(launch, name, on_node)
+        started = _through_launcher(launch, name, on_node)
+        return started and started.failing(*command_as_script(started, own_commands))
     if HOLE in name or _PYTHON.fullmatch(name):
         return _started_by_python(launch, own_commands, on_node)
     return _submitted(launch, own_commands)

@@ -276,6 +276,22 @@ def _check_program(launch: Launch, flags: Settings, syntax: Syntax) -> Iterator[
             return
 
 
+def command_as_script(launch: Launch, own_commands: Collection[str]) -> Iterator[Failure]:
+    """A framework's own command where the launcher wants a file. Python does not look for its script on PATH."""
+    program, options = launch.program, launch.options
+    if program.text not in own_commands or launch.is_module or "no_python" in options or options.gaps:
+        return
+    if not launch.workspace.find(program.text) and not launch.workspace.find_folder(program.text):
+        finding = BAD_OPTION.finding(
+            f"{launch.launcher} hands `{program.text}` to Python as a file's name, and Python does not search PATH",
+            locate_all(program.value()),
+            [f'write "$(command -v {program.text})", or add --no_python'],
+            Severity.WARNING,
+            program.text,
+        )
+        yield Failure(finding, ("can't open file",), certain=False)
+
+
 def _program_mentions(launch: Launch, key: str) -> bool:
     try:
         source = launch.workspace.read(launch.program.text)

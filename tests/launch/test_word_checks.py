@@ -197,3 +197,35 @@ def test_a_key_written_twice_in_a_hydra_config_given_alone(write, command, first
 def test_a_replaceable_default_is_missing_only_beside_a_near_miss(missing, default, count):
     options = 'while getopts "c:" opt; do case $opt in c) NAME=$OPTARG;; esac; done'
     assert len(missing(f"NAME={default}\n{options}\n{RUN} src/$NAME.py")) == count
+
+
+@pytest.mark.parametrize(
+    ("script", "likely"),
+    [
+        (f"{TRAIN} --deepspeed ./scripts/zero1.json", "./deepspeed_scripts/zero1.json"),
+        (f"{RUN} other.main --deepspeed ./scripts/zero1.json", None),
+        (f"{TRAIN} --dataset_config runs/release/sft/pears.yaml", "runs/public/sft/pears.yaml"),
+        (f"cd /path/to/repo\n{TRAIN} --dataset_config runs/release/sft/pears.yaml", "runs/public/sft/pears.yaml"),
+        (f"cd /path/to/repo\n{RUN} other.py --dataset_config runs/release/sft/pears.yaml", None),
+    ],
+)
+def test_a_folder_that_was_renamed(missing, script, likely):
+    found = missing(script, {"deepspeed_scripts/zero1.json": "{}", "runs/public/sft/pears.yaml": "a: 1\n"})
+    assert [one["help"][0] for one in found] == ([f"did you mean {likely}?"] if likely else [])
+
+
+@pytest.mark.parametrize(("comma", "lines"), [(",", [3]), ("", [])])
+def test_lightning_reads_its_deepspeed_config_as_strict_json(analyze, comma, lines):
+    script = f'cat > ds.json <<EOF\n{{\n"a": 1{comma}\n}}\nEOF\nexport PL_DEEPSPEED_CONFIG_PATH=ds.json\n{TRAIN}\n'
+    found = [one for one in analyze(script)["findings"] if one["rule"] == "malformed-json"]
+    assert [one["locations"][0]["line"] for one in found] == lines
+
+
+@pytest.mark.parametrize("launcher", ["deepspeed --num_gpus 2", RUN, "accelerate launch --num_processes 2"])
+@pytest.mark.parametrize(
+    ("program", "is_reported"),
+    [("llamafactory-cli", True), ("--no_python llamafactory-cli", False), ("$(which llamafactory-cli)", False)],
+)
+def test_a_launcher_does_not_look_for_its_script_on_path(analyze, launcher, program, is_reported):
+    report = analyze(f"{launcher} {program} train sft.yaml\n")
+    assert ("bad-launcher-option" in report.rules("warning")) == is_reported

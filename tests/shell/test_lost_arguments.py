@@ -86,3 +86,12 @@ def test_windows_line_ends_are_one_finding_for_the_file(run):
 )
 def test_silent_when_nothing_is_lost(text, run):
     assert not defects(run(text))
+
+
+@pytest.mark.parametrize(
+    ("line", "lost"),
+    [("  ${MODEL_ARGS[@]}", ["--b", "2"]), ('  "${MODEL_ARGS[@]}" --c', ["--b", "2", "--c"]), ('  "${NEXT[@]}"', [])],
+)
+def test_a_missing_backslash_before_an_array_of_arguments(run, line, lost):
+    script = run(f"MODEL_ARGS=(--b 2)\nNEXT=(echo done)\npython t.py \\\n  --a 1\n{line}\n")
+    assert [word.text for defect in defects(script) for word in defect.lost] == lost

@@ -183,3 +183,27 @@ def test_the_safe_fix_makes_bash_pass_what_was_meant(write, command, bash, text)
     folder = write({"project/train.sh": text}) / "project"
     command("--fix", "train.sh", folder=folder)
     assert bash((folder / "train.sh").read_bytes().decode()) == meant
+
+
+@pytest.mark.parametrize(
+    ("opening", "last", "expected"),
+    [("EOF", " \\", [("lost-quote", 3)]), ("EOF", "", []), ("EOF", " \\\\", []), ("'EOF'", " \\", [])],
+)
+def test_a_backslash_hides_the_end_of_a_here_document(run, found, opening, last, expected):
+    text = f"read -r -d '' ARGS <<{opening}\n--lr 1 \\\n--bf16{last}\nEOF\n{LAUNCH} $ARGS\n"
+    assert found(text) == expected
+    assert any(command.is_launcher for command in run(text).commands) == (not expected)
+
+
+@pytest.mark.parametrize(
+    ("setting", "name", "is_reported"),
+    [
+        ("export OUTPUT_FOLDER=out", "OUTPUT", True),
+        ("export DATA_DIR=data", "TRAIN_DATA_DIR", True),
+        ("export DATA_DIR=data; ls $DATA_DIR", "TRAIN_DATA_DIR", False),
+        ("export WANDB_PROJECT=pears", "PROJECT", False),
+        ("export OUTPUT_FOLDER=$OUTPUT/a", "OUTPUT", False),
+    ],
+)
+def test_a_variable_that_was_renamed_only_where_it_is_set(found, setting, name, is_reported):
+    assert found(f"{setting}\n{LAUNCH} --path ${name}\n") == ([("variable-never-set", 2)] if is_reported else [])

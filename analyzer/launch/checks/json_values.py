@@ -36,6 +36,9 @@ def malformed_json(command: Command) -> Iterator[Failure]:
     for argument in own:
         if argument.name and _is_broken_object(argument) and (error := _parse_error(argument.text)):
             yield _failure(argument, error, is_strict=False)
+    # Lightning reads this file itself, as strict JSON, before DeepSpeed sees it.
+    if config := command.environment.get("PL_DEEPSPEED_CONFIG_PATH"):
+        own.append(Argument("PL_DEEPSPEED_CONFIG_PATH", config.text, (config.span, *config.trail)))
     yield from _written_configs(command, own)
 
 
@@ -87,11 +90,20 @@ def _written_configs(command: Command, arguments: list[Argument]) -> Iterator[Fa
         error = _parse_error(source.text) if source and argument.text.endswith(".json") else None
         # DeepSpeed reads its config as Hjson, which needs no commas, and has a check of its own.
         if source and error and error.msg != "Extra data" and not re.search("deepspeed|^ds", argument.name):
+            position, cause = _fault(error)
             finding = BAD_JSON.finding(
-                f"the script writes {argument.text.replace(HOLE, '…')}, which is not valid JSON: {error.msg.lower()}",
-                [Location(source.span(error.pos, error.pos + 1)), Location(argument.spans[0], "read here")],
+                f"the script writes {argument.text.replace(HOLE, '…')}, which is not valid JSON: {cause}",
+                [Location(source.span(position, position + 1)), Location(argument.spans[0], "read here")],
                 ["look for a missing or extra comma, a comment, or an empty variable"],
                 Severity.WARNING,
                 argument.name,
             )
             yield Failure(finding, _SIGNATURES, certain=False)
+
+
+def _fault(error: json.JSONDecodeError) -> tuple[int, str]:
+    """Where the text is wrong, and how. The parser notices a trailing comma only at the bracket after it."""
+    before = error.doc[: error.pos].rstrip()
+    if before.endswith(",") and error.doc.startswith(("}", "]"), error.pos):
+        return len(before) - 1, "a comma follows the last item"
+    return error.pos, error.msg.lower()

@@ -80,6 +80,9 @@ class PathSearch:
         """How many of the command's paths lead to a file from this folder."""
         return sum(self._leads_to_file(base, path) for path in self.other_paths)
 
+    def _has_program(self, base: str) -> bool:
+        return any(path.endswith(".py") and self._leads_to_file(base, path) for path in self.other_paths)
+
     def _likely_bases(self) -> list[str]:
         fits = {base: self._fit(base) for base in self.bases}
         return [base for base, fit in fits.items() if fit == max(fits.values())]
@@ -136,7 +139,8 @@ class PathSearch:
         elif has_top_folder:
             least = 0.6 if is_common else 0
         elif "/" in written:
-            least = 0.85
+            # Where the command's program is found, it is started in this repository and not in another.
+            least = 0.7 if self._has_program(base) and not is_common and len(others) == 1 else 0.85
         else:
             least = 1 if is_common else 0
         similar = [
@@ -144,6 +148,7 @@ class PathSearch:
             for other in others
             if _likeness(written, path := os.path.relpath(other, base)) >= least
             or (is_code and _is_top_folder_renamed(written, path))
+            or (len(others) == 1 and name.endswith((".yaml", ".yml")) and _is_inner_folder_renamed(written, path))
         ]
         similar.sort(key=lambda other: -_likeness(target, other) - _likeness(script, other) / 2)
         if not similar:
@@ -185,6 +190,13 @@ def _is_top_folder_renamed(written: str, other: str) -> bool:
     """As after a package got a new name: all the rest of a path of some length is the same."""
     (old, _, rest), (new, _, others) = written.partition("/"), other.partition("/")
     return "/" in rest and rest == others and _likeness(old, new) >= 0.4
+
+
+def _is_inner_folder_renamed(written: str, other: str) -> bool:
+    """Two long paths that start alike, and differ in one folder only."""
+    old, new = written.split("/"), other.split("/")
+    differing = [pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]]
+    return len(old) == len(new) > 3 and old[0] == new[0] and len(differing) == 1
 
 
 def _letters(path: str) -> str:

@@ -51,7 +51,18 @@ def missing_files(command: Command, earlier: Iterable[Command] = ()) -> Iterator
     """`earlier` are the commands before this one, which may make files."""
     if not any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
         assumed = {word.span for word in command.words if word.assumed}
-        yield from missing_paths(named_values(command.words), command.workspace, earlier, assumed)
+        arguments = list(named_values(command.words))
+        workspace = _without_placeholder(command.workspace, arguments)
+        yield from missing_paths(arguments, workspace, earlier, assumed)
+
+
+def _without_placeholder(workspace: Workspace, arguments: Sequence[Argument]) -> Workspace:
+    """`cd /path/to/repo` stands for this repository, if the program is found in it."""
+    if HOLE in workspace.cwd or not re.search(_PLACEHOLDER, workspace.cwd) or workspace.find_folder("."):
+        return workspace
+    here = Workspace(workspace.files, workspace.script, written=workspace.written)
+    program = next((one.text for one in arguments if one.text.endswith(".py")), "")
+    return here if not os.path.isabs(program) and here.matches(program) else workspace
 
 
 def missing_paths(

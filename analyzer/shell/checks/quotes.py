@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import chain
 
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
 from analyzer.shell.checks.outline import Outline
 from analyzer.shell.programs import is_launcher
 from analyzer.shell.syntax.lexer import QUOTATION
+from analyzer.shell.syntax.nodes import Redirect
 from analyzer.shell.text import Stretch
 
 LOST_QUOTE = Rule(
@@ -16,7 +18,8 @@ LOST_QUOTE = Rule(
     Severity.WARNING,
     "A lost quote changes which commands run",
     "`bash -c` takes one word as its command, so without quotes the program gets no arguments. A quote without its"
-    " partner pairs up with the next one, and the lines between them become text that never runs.",
+    " partner pairs up with the next one, and the lines between them become text that never runs. So"
+    " do the lines after a here-document whose end bash does not see.",
     fires=Example("srun bash -c torchrun --nproc_per_node 2 train.py\n"),
     quiet=Example("srun bash -c 'torchrun --nproc_per_node 2 train.py'\n"),
 )
@@ -31,7 +34,8 @@ def lost_quotes(outline: Outline, own_commands: Collection[str]) -> Iterator[Fin
     for statement in outline.statements:
         words = statement.node.words
         swallowing = (_swallowing_quote(word) for word in (*statement.node.assignments, *words) if "\n" in word.text)
-        if finding := _unquoted_command(words, own_commands) or next(filter(None, swallowing), None):
+        documents = map(_swallowing_document, statement.node.redirects)
+        if finding := _unquoted_command(words, own_commands) or next(filter(None, chain(swallowing, documents)), None):
             # From here on, quotes may pair up wrongly.
             yield finding
             return
@@ -77,3 +81,21 @@ def _swallowing_quote(word: Stretch) -> Finding | None:
                 ["add the missing quote, or remove this one"],
             )
     return None
+
+
+def _swallowing_document(redirect: Redirect) -> Finding | None:
+    """A here-document that runs on over a launch, because a backslash hides the line that was meant to end it."""
+    document, delimiter = redirect.document, redirect.target.text
+    if document is None or not re.fullmatch(r"\w+", delimiter):
+        return None
+    hidden = re.search(rf"(?<![ \t\\])([ \t]*\\)\n{delimiter}\n", document.text)
+    if not hidden or not re.search(_MENTIONS_LAUNCH, document.text[hidden.end() :]):
+        return None
+    backslash = document.part(*hidden.span(1))
+    fix = Fix("delete the backslash", (Edit(backslash.span, ""),), is_safe=True)
+    return LOST_QUOTE.finding(
+        f"the launch below is read as text: this backslash joins {delimiter} to its line, so the here-document goes on",
+        [Location(backslash.span, "hides the end"), Location(redirect.target.span, "the here-document starts here")],
+        [fix.description],
+        fixes=[fix],
+    )

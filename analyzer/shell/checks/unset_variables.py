@@ -60,7 +60,8 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
         sign = _failed_assignment(outline, name, use) or _later_assignment(outline, name) or _twin(outline, name, use)
         if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS:
             sign = _Sign("", f"set it above this line; if the environment supplies it, write ${{{name}:?}}")
-        sign = sign or _unused_argument(outline, name) or (_set_by_siblings(shell, name) if len(uses) == 1 else None)
+        sign = sign or _unused_argument(outline, name) or _unread_namesake(outline, name, use)
+        sign = sign or (_set_by_siblings(shell, name) if len(uses) == 1 else None)
         if sign and not is_supplied(shell, name):
             yield VARIABLE_NEVER_SET.finding(
                 f"${name} is not set, so it is empty in the launch{sign.remark}",
@@ -247,4 +248,17 @@ def _unused_argument(outline: Outline, name: str) -> _Sign | None:
         ):
             remark = f", while the script's argument {one.name} is never used"
             return _Sign(remark, f"did you mean ${one.name}?", (Location(one.at.span, "never used"),))
+    return None
+
+
+def _unread_namesake(outline: Outline, name: str, use: Stretch) -> _Sign | None:
+    """A variable that the script sets and never reads, whose name has one word more or less, as after a rename."""
+    read = set(names_read(outline.text))
+    for one in outline.assignments[:MAX_ASSIGNED_NAMES]:
+        if one.name in read or one.is_prefix or one.at.end > use.start or re.fullmatch(_USUAL_IN_ENVIRONMENT, one.name):
+            continue
+        shorter, longer = sorted((name, one.name), key=len)
+        if shorter in (longer.partition("_")[2], longer.rpartition("_")[0]) and name not in names_read(one.value.text):
+            remark = f", while {one.name} is set and the script never reads it"
+            return _Sign(remark, f"did you mean ${one.name}?", (Location(one.at.span, "set here"),))
     return None

@@ -20,6 +20,8 @@ _BROKEN_BACKSLASH = lazy_pattern(r"(?<!\\)\\(?:[ \t\xa0]+(?:#[^\n]*|\r)?|\r|#[ \
 _LOOK_AHEAD = 20_000
 _CONTINUED = lazy_pattern(r"[ \t]*\\\n")
 _VALUE = lazy_pattern(r"""["']?(?:[$\d]|\S+\.(?:py|ya?ml|jsonl?)\b)""")
+# A variable that holds arguments, to go by its name.
+_ARGUMENT_LIST = lazy_pattern(r'(?i)"?\$\{?(?:\w+_)?(?:args|opts|options|flags)(?:\[@\])?\}?"?')
 
 
 def link_lost_lines(statements: list[Node], own_commands: Collection[str]) -> None:
@@ -75,7 +77,15 @@ def _continues(owner: Simple, node: Simple, own_commands: Collection[str]) -> bo
     )
     if node.assignments:
         return _is_lost_override(owner, last.at, node, placement)
+    if placement.is_indented and placement.is_adjacent and _is_next_argument_list(last.at, node):
+        return True
     return all(placement) and bool(_VALUE.match(first.text))
+
+
+def _is_next_argument_list(previous: Stretch, node: Simple) -> bool:
+    """Whether it holds nothing but lists such as `${MODEL_ARGS[@]}`, in the column of the continued lines above."""
+    is_aligned = "\n" in previous.text and _indent(node.at) == _indent(previous.part(len(previous.text) - 1))
+    return is_aligned and all(_ARGUMENT_LIST.fullmatch(word.text) or ARGUMENT.match(word.text) for word in node.words)
 
 
 def _is_lost_override(owner: Simple, previous: Stretch, node: Simple, placement: _Placement) -> bool:

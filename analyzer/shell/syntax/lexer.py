@@ -252,9 +252,12 @@ def _test_end(text: str, start: int, depth: int) -> int:
 
 
 def _skip_document(text: str, start: int, redirect: Token) -> int:
-    delimiter = re.sub(r"""["'\\]""", "", text[redirect.target : redirect.end])
+    written = text[redirect.target : redirect.end]
+    delimiter = re.sub(r"""["'\\]""", "", written)
     indent = r"\t*" if redirect.symbol.endswith("-") else ""
-    last = re.compile(rf"^{indent}{re.escape(delimiter)}(?:\n|\Z|(?=\)))", re.M).search(text, start)
+    # Unless the delimiter is quoted, a backslash joins a line of text to the next, which then ends nothing.
+    unjoined = r"(?<![^\\\n\t]\\\n)" if written == delimiter else ""
+    last = re.compile(rf"^{unjoined}{indent}{re.escape(delimiter)}(?:\n|\Z|(?=\)))", re.M).search(text, start)
     if redirect.body is not None:
         redirect.body.extend((start, last.start() if last else len(text)))
     return last.end() if last else len(text)
