@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.libraries.system import Argument, argv
@@ -89,7 +90,9 @@ def _word(m: Machine, item: Thing) -> Word:
         return item.word
     value = scalar(item)
     span, *trail = next((leaf.spans for leaf in value.leaves() if leaf.spans), (m.here,))
-    return Word(str(value.data) if value.known else HOLE, span, tuple(trail), value.needs)
+    start = value.operands if value.operation == "text" else ()
+    known_start = "".join(str(part.data) for part in takewhile(lambda part: part.known, start))
+    return Word(str(value.data) if value.known else known_start + HOLE, span, tuple(trail), value.needs)
 
 
 def as_given(thing: Thing, written: Value, key: str) -> Thing:

@@ -253,7 +253,12 @@ def _register(m: Machine, call: Call) -> Thing:
     return NONE
 
 
-MODELS.function("omegaconf.*.OmegaConf.is_config", "omegaconf.*.OmegaConf.is_dict")(
-    lambda m, call: constant(True) if isinstance(call.get(0), Config) else FALSE if type(call.get(0)) is Dict else None
-)
+@MODELS.function("omegaconf.*.OmegaConf.is_config", "omegaconf.*.OmegaConf.is_dict")
+def _is_config(m: Machine, call: Call) -> Thing | None:
+    given = call.get(0)
+    if isinstance(given, Config):
+        return constant(True)
+    return FALSE if type(given) is Dict or (isinstance(given, Value) and given.known) else None
+
+
 MODELS.constant("omegaconf.MISSING")(lambda m: constant("???"))
