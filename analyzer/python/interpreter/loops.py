@@ -125,7 +125,8 @@ def execute_while(m: Machine, node: ast.While) -> None:
 
 def unroll(m: Machine, elements: list[Thing], visit: Visit) -> None:
     # Numbers that a training loop walks through, such as diffusion timesteps, are not worth a pass each.
-    is_counting = bool(m.loops) and len(elements) > _FEW and all(integer_of(one) is not None for one in elements)
+    # Nor are the steps of a run in `list(range(steps))`.
+    is_counting = len(elements) > (_FEW if m.loops else _SHORT) and all(integer_of(one) is not None for one in elements)
     if is_counting or len(elements) > MAX_UNROLLED:
         source = Sequence(elements)
         repeat(m, source, constant(len(elements)), lambda index: visit(Unknown(owner=source, key=index)))

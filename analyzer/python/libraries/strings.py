@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.formatting import format_braces, format_partly_known, format_percent, join_parts
 from analyzer.python.libraries.pure import pure
+from analyzer.python.libraries.system import OtherName
 from analyzer.python.limits import MAX_TEXT_LENGTH
 from analyzer.python.runtime.containers import NotKnown
 from analyzer.python.runtime.objects import Call, Thing, scalar
 from analyzer.python.terms import term
+from analyzer.values import Origin, Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
@@ -39,6 +41,8 @@ MODELS.functions |= {"str.replace": pure(_replace, "replace"), "shlex.split": pu
 def _starts_with(m: Machine, call: Call) -> Thing | None:
     """The start of `--out=$UNKNOWN` is known."""
     text, prefix = call.value(0), call.text(1)
+    if isinstance(text, OtherName) and prefix is not None and not text.may_start_with(prefix):
+        return Value(False, Origin.ASSUMED)
     start = text.operands[0].data if text.operation == "text" and text.operands and not text.known else None
     if isinstance(start, str) and prefix is not None and len(prefix) <= len(start) and len(call.args) == 2:
         return term(start.startswith(prefix), "startswith", text.operands[0])

@@ -12,7 +12,7 @@ from analyzer.python.libraries.pure import pure
 from analyzer.python.limits import MAX_TEXT_LENGTH
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.heap import Slots
-from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, scalar, text_of
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, scalar, text_of
 from analyzer.python.terms import NONE, TRUE, apply, constant, term
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Source
@@ -29,6 +29,7 @@ _OF_A_TASK = re.compile(r"SLURM_(?:PROCID|LOCALID|NTASKS)$|OMPI|PMI|MV2")
 _SET_ELSEWHERE = re.compile(
     r"SLURM|OMPI|PMI|MV2|PBS|LSB|CUDA|NCCL|MASTER|ACCELERATE|TORCHELASTIC|SM_|HOME$|USER$|PATH$"
 )
+_COMMON_PREFIX = re.compile(r"(?:LOCAL|WORLD|GROUP|ROLE|NODE|TORCH|OMP|NVIDIA|CONDA|KUBERNETES|LD|LC|SSH|XDG|HF)?_")
 
 
 class Argument(Value):
@@ -71,6 +72,31 @@ def _add_to_path(m: Machine, call: Call) -> Thing:
     return NONE
 
 
+class OtherName(Value):
+    """The name of a variable that the launch does not set: one of a scheduler, a launcher or the system."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__(None, Origin.DERIVED)
+        self.known, self.needs = False, ("the job's environment",)
+        self.operation, self.operands = "text", (Value.unknown(*self.needs),)
+
+    @staticmethod
+    def may_start_with(prefix: str) -> bool:
+        """A project's own prefix, such as `MYAPP_`, is taken to be unset like any variable of its own."""
+        return not prefix.endswith("_") or bool(_SET_ELSEWHERE.match(prefix) or _COMMON_PREFIX.match(prefix))
+
+
+class EnvironmentItems(Object):
+    def iterate(self, m: Machine, visit: Visit) -> None:
+        environment = m.state(Environment)
+        names = map(str, dict.fromkeys((*m.invocation.environment, *environment.assigned)))
+        pairs = [(constant(name), m.or_unknown(environment.find(m, name, is_setting=False))) for name in names]
+        m.unroll([Sequence(pair, "tuple") for pair in pairs], visit)
+        m.repeat(self, m.unknown(), lambda index: visit(Sequence((OtherName(), m.unknown()), "tuple")))
+
+
 class Environment(Object):
     """A variable that the launch does not set is taken to be unset, as the shell takes `${X:-8}`."""
 
@@ -80,7 +106,7 @@ class Environment(Object):
         self.assigned = Slots()
         self.assigned.born = -id(self)
 
-    def find(self, m: Machine, name: str) -> Thing | None:
+    def find(self, m: Machine, name: str, is_setting: bool = True) -> Thing | None:
         if name in self.assigned:
             return m.read(self.assigned, name, m.unknown)
         layout, words = m.layout, m.invocation.environment
@@ -92,7 +118,7 @@ class Environment(Object):
         if name == "SLURM_NTASKS" and m.invocation.tasks:
             return NumberText(m.invocation.tasks.world_size)
         if name in words:
-            return m.note_setting(words[name].value(key=name))
+            return m.note_setting(words[name].value(key=name)) if is_setting else words[name].value()
         if layout.distributed is False and layout.world_size.data == 1 and _OF_A_TASK.match(name):
             return None
         return Value.unknown(f"${name}") if _SET_ELSEWHERE.match(name) else None
@@ -122,6 +148,9 @@ class Environment(Object):
             is_setting = default.data is not None and not default.operands and name not in ("WORLD_SIZE", *_RANKS)
             return default.but(origin=Origin.ASSUMED, key=name if is_setting else default.key)
         return default if found is None else found
+
+    def do_items(self, m: Machine, call: Call) -> Thing:
+        return EnvironmentItems()
 
     def do_setdefault(self, m: Machine, call: Call) -> Thing:
         content = self.do_get(m, call)

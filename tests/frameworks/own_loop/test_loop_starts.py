@@ -127,3 +127,32 @@ def test_a_document_names_the_folder_in_its_prose(analyze, prose, expected):
         "b/train.py": script + "train(5)\n",
     }
     assert sizes(analyze(None, "README.md", files=files)) == [1, expected]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "exported", "expected"), [("PEAR_", "", 6), ("PEAR_", "PEAR_BATCH=3", 3), ("SLURM_", "", None)]
+)
+def test_settings_that_variables_with_a_prefix_override(analyze, prefix, exported, expected):
+    script = f"""
+import os, torch
+from torch.utils.data import *
+data = model = torch.load("x")
+optimizer = torch.optim.SGD(model.parameters())
+config = dict(batch=6)
+for name, text in os.environ.items():
+    if name.startswith("{prefix}"):
+        config[name.removeprefix("{prefix}").lower()] = int(text)
+{LOOP}
+train(config["batch"])
+"""
+    assert sizes(analyze(f"{exported} python train.py\n", files={"train.py": script})) == [1, expected]
+
+
+def test_a_list_of_step_numbers_is_one_loop(loop):
+    body = """
+    batches = iter(DataLoader(data, args.batch))
+    for step in list(range(120)):
+        model(next(batches)).backward()
+        optimizer.step()
+    """
+    assert loop(body).plan("samples_per_step", "total_steps") == [8, 120]
