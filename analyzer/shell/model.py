@@ -11,6 +11,11 @@ from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
 
+def is_document(path: str) -> bool:
+    """Whether commands only stand in this file among other text."""
+    return path.lower().endswith((".md", ".markdown", ".txt", ".rst", ".ipynb", ".log"))
+
+
 class Word(NamedTuple):
     """An argument as a program receives it, or a variable's value."""
 

@@ -11,15 +11,13 @@ from analyzer.shell.checks.whole_script import check_script
 from analyzer.shell.interpreter.external import variable_word
 from analyzer.shell.interpreter.statements import run
 from analyzer.shell.limits import MAX_SCRIPT_LENGTH, SOURCE_NOT_FOUND, SPARE_STEPS
-from analyzer.shell.model import Script, Word
+from analyzer.shell.model import Script, Word, is_document
 from analyzer.shell.programs import may_train
 from analyzer.shell.runtime.machine import JobVariables, Shell
 from analyzer.shell.runtime.state import ARGUMENTS, State, array, exported
 from analyzer.shell.syntax.parser import parse
 from analyzer.shell.text import Code, given
 from analyzer.source import HOLE, Source
-
-_DOCUMENTS = (".md", ".markdown", ".txt", ".rst", ".ipynb", ".log")
 
 
 def evaluate(
@@ -46,7 +44,7 @@ def evaluate(
     variables = {name: exported(word, source) for name, word in scheduler.items()}
     variables[ARGUMENTS] = array([given(argument) for argument in arguments or ()], absent=arguments is None)
     shell = Shell(source, files, State(variables, clean_env), gpus, run)
-    shell.is_excerpt = is_excerpt or source.path == "-" or source.path.lower().endswith(_DOCUMENTS)
+    shell.is_excerpt = is_excerpt or source.path == "-" or is_document(source.path)
     shell.job_variables = job_variables
     shell.own_commands = own_commands
     shell.given = {*scheduler, *environment}

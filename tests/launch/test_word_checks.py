@@ -229,3 +229,14 @@ def test_lightning_reads_its_deepspeed_config_as_strict_json(analyze, comma, lin
 def test_a_launcher_does_not_look_for_its_script_on_path(analyze, launcher, program, is_reported):
     report = analyze(f"{launcher} {program} train sft.yaml\n")
     assert ("bad-launcher-option" in report.rules("warning")) == is_reported
+
+
+@pytest.mark.parametrize(
+    ("name", "program", "is_reported"),
+    [("guide.md", "distill.py", False), ("guide.md", "src/distill.py", True), ("train.sh", "distill.py", True)],
+)
+def test_a_tutorial_may_have_its_reader_write_the_program(write, command, name, program, is_reported):
+    launch = f"{RUN} {program} --learning_rate 1\n"
+    text = f"```bash\n{launch}```\n" if name.endswith(".md") else launch
+    folder = write(PROJECT | {"setup.py": "", name: text})
+    assert ("file-not-in-repository" in command(name, folder=folder).out) == is_reported

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from analyzer.files import Workspace
 from analyzer.repository import Repository
+from analyzer.shell.model import is_document
 
 MAX_NAMESAKES = 200
 _RESPELT = "a file there is spelt with other capitals or punctuation"
@@ -175,7 +176,8 @@ class PathSearch:
     def _absent(self, base: str, target: str, is_code: bool) -> Evidence | None:
         """No file is like it, but the folders on its way show that the path is one of this repository's."""
         folders = os.path.relpath(target, base).split("/")[:-1]
-        is_program = target.endswith(".py") and self.repository.is_git
+        # A tutorial has its reader write the program that it then runs by a bare name.
+        is_program = target.endswith(".py") and self.repository.is_git and not is_document(self.workspace.script)
         if any(_stem(other) != "__init__" for other in self._siblings(target)) and (folders or is_program):
             return Evidence("its folder is there, with other files of that kind")
         # Many repositories have an `examples` or a `src`, so one folder in common is not enough.

@@ -163,24 +163,39 @@ def _run_typer(m: Machine, call: Call) -> Thing | None:
     if not isinstance(function, Function):
         return None
     # A wrapper that takes `**kwargs` is given its real parameters through `__signature__`.
-    options, is_whole = [], function.node.args.kwarg is None and function.node.args.vararg is None
+    is_whole = function.node.args.kwarg is None and function.node.args.vararg is None
+    options: list[Option] = []
     for name, field in fields_of(function).items():
-        kind, default = read_annotation(m, field.scope, field.annotation), field.default
-        dashed = name.replace("_", "-")
-        spellings: tuple[str, ...] = () if default is None else (f"--{dashed}",)
-        if isinstance(default, Unknown) and default.made_with and default.name.startswith("typer."):
-            written = tuple(text_of(one) or "" for one in default.made_with.args[1:])
-            spellings = written or spellings if default.name == "typer.Option()" else ()
-            is_whole = is_whole and not any("/" in one for one in written)
-            default = default.made_with.get(0, "default")
-        is_whole = is_whole and "Annotated" not in ast.dump(field.annotation) and bool(kind.scalar) and not kind.is_list
-        option = Option(name, spellings, field.span, converter=kind.converter(m), default=m.or_unknown(default))
-        option.nargs = None if spellings or default is None else "?"
-        if kind.is_bool and spellings:
-            option.action = "store_true"
-            options.append(Option(name, (f"--no-{dashed}",), field.span, "store_false", default=option.default))
-        options.append(option)
+        own, is_understood = _typer_options(m, name, field)
+        options += own
+        is_whole = is_whole and is_understood
     return Command(function, tuple(options), is_whole).call(m, Call())
+
+
+def _typer_options(m: Machine, name: str, field: Field) -> tuple[list[Option], bool]:
+    """The options that typer makes of one parameter, and whether they are all that it accepts for it."""
+    kind = read_annotation(m, field.scope, field.annotation)
+    dashed = name.replace("_", "-")
+    default, written = field.default, _typer_spellings(field.default)
+    spellings: tuple[str, ...] = () if default is None else (f"--{dashed}",)
+    if isinstance(default, Unknown) and default.made_with and default.name.startswith("typer."):
+        spellings = written or spellings if default.name == "typer.Option()" else ()
+        default = default.made_with.get(0, "default")
+    is_plain = "Annotated" not in ast.dump(field.annotation) and bool(kind.scalar) and not kind.is_list
+    is_understood = is_plain and not any("/" in one for one in written)
+    option = Option(name, spellings, field.span, converter=kind.converter(m), default=m.or_unknown(default))
+    option.nargs = None if spellings or default is None else "?"
+    if not (kind.is_bool and spellings):
+        return [option], is_understood
+    option.action = "store_true"
+    return [Option(name, (f"--no-{dashed}",), field.span, "store_false", default=option.default), option], is_understood
+
+
+def _typer_spellings(default: Thing | None) -> tuple[str, ...]:
+    """The names that follow the default in `typer.Option(...)`."""
+    if isinstance(default, Unknown) and default.made_with and default.name.startswith("typer."):
+        return tuple(text_of(one) or "" for one in default.made_with.args[1:])
+    return ()
 
 
 class Typer(Object):
