@@ -156,3 +156,12 @@ def test_a_list_of_step_numbers_is_one_loop(loop):
         optimizer.step()
     """
     assert loop(body).plan("samples_per_step", "total_steps") == [8, 120]
+
+
+def test_an_override_with_an_unknown_value_leaves_the_other_settings_known(loop):
+    body = """
+from omegaconf import OmegaConf
+config = OmegaConf.merge(OmegaConf.create({"batch": 6}), OmegaConf.from_dotlist([f"name={torch.rand(1)}"]))
+train(None if OmegaConf.is_config(config.batch) else config.batch)
+"""
+    assert sizes(loop(LOOP + body)) == [1, 6]
