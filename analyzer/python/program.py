@@ -45,6 +45,8 @@ class OwnClass(NamedTuple):
     # Its own and those of its ancestors in the project.
     methods: frozenset[str]
     span: Span
+    # Whether none of its ancestors comes from a library.
+    stands_alone: bool
 
 
 class Check(NamedTuple):

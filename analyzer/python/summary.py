@@ -225,7 +225,11 @@ def _methods(cls: Class) -> Iterator[Function]:
 def _own_class(cls: Class) -> OwnClass:
     bases = (one.name if isinstance(one, Class) else name_of(one).rpartition(".")[2] for one in cls.lineage[1:])
     assert cls.span
-    return OwnClass(cls.name, frozenset(bases), frozenset(method.name for method in _methods(cls)), cls.span)
+    methods = frozenset(method.name for method in _methods(cls))
+    stands_alone = all(
+        one.span if isinstance(one, Class) else name_of(one) in ("object", "abc.ABC") for one in cls.lineage
+    )
+    return OwnClass(cls.name, frozenset(bases), methods, cls.span, stands_alone)
 
 
 def _assigned_by_methods(classes: list[Class]) -> Iterator[tuple[str, Value]]:

@@ -67,3 +67,22 @@ def test_deepspeeds_json_is_json_whatever_its_ending(analyze):
     config = '{"train_batch_size": "auto", "zero_optimization": {"stage": 3, "reduce_bucket_size": 5e8}}'
     script = "deepspeed --num_gpus 2 train.py --per_device_train_batch_size 2 --deepspeed zero3.yaml"
     assert analyze(script, files={"zero3.yaml": config}).rules() == []
+
+
+@pytest.mark.parametrize(
+    ("trainers", "errors"),
+    [
+        ("class OwnTrainer:\n    def __init__(self, args): pass\n    def train(self): pass\n", []),
+        ("class BaseTrainer:\n    def train(self): pass\nclass OwnTrainer(BaseTrainer): pass\n", []),
+        ("from transformers import Trainer\nclass OwnTrainer(Trainer): pass\n", ["deepspeed-config-disagrees"]),
+    ],
+)
+def test_only_the_librarys_trainer_compares_deepspeeds_config(analyze, trainers, errors):
+    entry = (
+        "from transformers import HfArgumentParser, TrainingArguments\nfrom trainers import OwnTrainer\n"
+        "(args,) = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()\nOwnTrainer(args=args).train()\n"
+    )
+    config = '{"train_micro_batch_size_per_gpu": 2, "zero_optimization": {"stage": 3}}'
+    files = {"run.py": entry, "trainers.py": trainers, "ds.json": config}
+    flags = "--output_dir out --per_device_train_batch_size 16 --deepspeed ds.json"
+    assert analyze(f"deepspeed --num_gpus 1 run.py {flags}", files=files).rules("error") == errors

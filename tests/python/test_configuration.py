@@ -110,3 +110,12 @@ def test_a_wrapper_that_gives_typer_another_signature_refuses_no_flag(analyze):
     program = "import typer\ndef main(**given):\n    pass\nmain.__signature__ = made()\ntyper.run(main)\n"
     report = analyze("torchrun train.py --model-name small", files={"train.py": program})
     assert "unknown-setting" not in report.rules()
+
+
+@pytest.mark.parametrize(
+    ("use", "rules"), [("c.items_ex(resolve=True)", []), ("c._get_node('size')", []), ("c.sise", ["own-check-fails"])]
+)
+def test_a_method_of_a_config_is_no_missing_key(analyze, use, rules):
+    entry = f"from omegaconf import OmegaConf\nc = OmegaConf.load('c.yaml')\nprint({use})\n"
+    report = analyze("torchrun --nproc_per_node 2 train.py", files={"train.py": entry, "c.yaml": FILES["c.yaml"]})
+    assert report.rules("error") + report.rules("warning") == rules

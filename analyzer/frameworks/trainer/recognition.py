@@ -77,10 +77,20 @@ def skips_trainer(launch: Launch, entry: EntryScript) -> bool:
     """Whether a script that takes Trainer's settings trains in another way, or not at all."""
     if any(not own.bases.isdisjoint(("GRPOTrainer", "RLOOTrainer", "PPOTrainer")) for own in entry.classes):
         return True
-    if not any("Trainer" in name for name in (*entry.names, *entry.imports)):
+    trainers = {name.rpartition(".")[2] for name in (*entry.names, *entry.imports) if "Trainer" in name}
+    if not trainers:
         return "DataLoader" in entry.names or setting_keys(launch).isdisjoint((*_TRAINING_SETTINGS, "config"))
+    if _are_written_from_scratch(trainers, entry):
+        return True
     keys = setting_keys(launch) if "do_train" in entry.names and "do_train" not in entry.own_flags else set()
     return bool(keys & {"do_eval", "do_predict"}) and keys.isdisjoint(_TRAINING_SETTINGS)
+
+
+def _are_written_from_scratch(trainers: set[str], entry: EntryScript) -> bool:
+    """A project's trainer may take TrainingArguments and owe nothing else to the library."""
+    own = {name for one in entry.classes if one.stands_alone for name in (one.name, *one.bases)}
+    is_borrowed = any(name.startswith(("transformers.", "trl.")) and name.endswith("Trainer") for name in entry.imports)
+    return not is_borrowed and all(name in own for name in trainers if name.endswith("Trainer")) and bool(own)
 
 
 def own_loader(entry: EntryScript | None) -> str:

@@ -41,6 +41,12 @@ class Node(Dict):
             return m.fail("AttributeError", f"Missing key {name}", *([] if self.source is None else [self.source]))
         return found
 
+    def callee(self, m: Machine, name: str) -> Thing:
+        """A name that is called and is no key is one of the library's methods, not all of which are modelled."""
+        if name in self.entries or hasattr(self, f"do_{name}"):
+            return self.attribute(m, name)
+        return Dict.attribute(self, m, name)
+
     def has_attribute(self, m: Machine, name: str) -> Value:
         return TRUE if hasattr(dict, name) or hasattr(self, f"do_{name}") else self.contains(m, constant(name))
 

@@ -34,8 +34,16 @@ _COMPONENT = re.compile(
 _SETTINGS = re.compile(r"(?i)arg|conf|cfg|opt|param")
 
 
+def _callee(m: Machine, node: ast.expr) -> Thing:
+    if not isinstance(node, ast.Attribute):
+        return m.evaluate(node)
+    owner = m.evaluate(node.value)
+    m.node = node
+    return m.as_object(owner).callee(m, node.attr)
+
+
 def evaluate_call(m: Machine, node: ast.Call) -> Thing:
-    callee = m.evaluate(node.func)
+    callee = _callee(m, node.func)
     args, is_open = expressions.spread(m, node.args)
     keywords: dict[str, Thing] = {}
     for keyword in node.keywords:

@@ -32,6 +32,10 @@ class Object:
             return Native(method)
         return self.member(name)
 
+    def callee(self, m: Machine, name: str) -> Thing:
+        """An attribute that is called at once."""
+        return self.attribute(m, name)
+
     def member(self, name: str) -> Unknown:
         """An attribute of which nothing is known. It is the same object each time, and calls of it are recorded."""
         if self._members is None:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 _SHARDS = re.compile(r"rank\w*(\(\))?\s*::|\.shard\(|split_\w*by_node|rank\w*\s*\*|\*\s*\w*rank|\[\w*rank\w*\]")
+# Processes that split a sequence or a model between them are meant to read the same batches.
+_SPLITS_WORK = re.compile(r"(?i)(?:seq(?:uence)?|context|tensor)_?parallel|ulysses|ring_?att")
 _OWN_SAMPLING = re.compile(r"(?i)rank|shard|random|world_size")
 _RANDOM = re.compile(r"\.rand(n|int)?\(|\.random\.|\.random_\(|\.(normal|uniform)")
 _MOST_PARTS = 500
@@ -54,7 +56,8 @@ def _is_the_same_for_all(m: Machine, nest: Nest, loader: Loader) -> bool:
         return False
     paths = (loader.span.path, nest.loops[-1].span.path)
     texts = (module.scope.code.source.text for module in m.imports.loaded if module.path in paths)
-    return not (is_stream(dataset) or any(map(_SHARDS.search, texts)) or _may_rest_on_rank(dataset))
+    is_divided = any(_SHARDS.search(text) or _SPLITS_WORK.search(text) for text in texts)
+    return not (is_stream(dataset) or is_divided or _may_rest_on_rank(dataset))
 
 
 def shared_rows(m: Machine, events: Sequence[Event], nest: Nest, loader: Loader | None) -> SharedRows | None:

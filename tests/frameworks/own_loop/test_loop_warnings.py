@@ -101,6 +101,7 @@ for epoch in range(args.epochs):
         ("torch.manual_seed(0)", "the effective batch size is 8, not 16"),
         ("torch.manual_seed(torch.distributed.get_rank())", "an epoch goes over the data 2 times"),
         ("data = TensorDataset(torch.randn(100, 4))", None),
+        ("torch.manual_seed(0)\nfrom long_context import apply_seq_parallel\napply_seq_parallel()", None),
         ("rank = torch.distributed.get_rank()\ndata = data[rank::2]", None),
         ("data = torch.load(f'part{torch.distributed.get_rank()}.pt')", None),
         ("data = torch.load('part%d.pt' % torch.distributed.get_rank())", None),
