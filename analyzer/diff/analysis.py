@@ -11,7 +11,6 @@ from analyzer.config.lookup import Configs
 from analyzer.config.model import Progress, Request
 from analyzer.diff.affected import Project
 from analyzer.diff.difference import subtract
-from analyzer.diff.git import Git, GitError
 from analyzer.diff.removed_files import RemovedFiles
 from analyzer.diff.repository import Changes, Repository
 from analyzer.diff.revision import Revision
@@ -19,6 +18,7 @@ from analyzer.diff.side import analyze_side
 from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.findings import listed
+from analyzer.git import Git, GitError
 from analyzer.inputs.discovery import discover, may_launch
 from analyzer.inputs.load import STANDARD_INPUT
 from analyzer.pipeline.analysis import Check, analyze

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from analyzer.diff.git import Git, GitError
 from analyzer.errors import InputError
+from analyzer.git import Git, GitError
 
 _ABSENT, _LINK, _SUBMODULE = "000000", "120000", "160000"
 

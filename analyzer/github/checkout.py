@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from analyzer.diff.git import Git, GitError
 from analyzer.errors import InputError
 from analyzer.files import DiskFiles
+from analyzer.git import Git, GitError
 from analyzer.source import Span
 
 MAX_CHECKOUT_DEPTH = 4

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
 
 from analyzer.config.lookup import Configs, is_root
 from analyzer.errors import InputError
@@ -23,6 +25,7 @@ def discover(
 ) -> Iterator[str]:
     """Leaves out hidden folders, environments, links to folders, and what git ignores or the settings exclude."""
     pending = [(folder, _inherited_rules(folder, files))]
+    tracked = cache(partial(_tracked_despite_rules, folder))
     while pending:
         folder, rules = pending.pop()
         names = _listing(folder, files, on_unreadable)
@@ -37,7 +40,8 @@ def discover(
             is_folder = files.is_folder(path)
             if not (_is_searched_folder(path) if is_folder else _searched_kind(name)):
                 continue
-            if is_ignored(os.path.join(whole, name + "/" if is_folder else name), rules):
+            entry = os.path.join(whole, name + "/" if is_folder else name)
+            if is_ignored(entry, rules) and os.path.realpath(entry) not in tracked():
                 continue
             if configs.excludes(path, is_folder):
                 continue
@@ -46,6 +50,19 @@ def discover(
             elif may_launch(path, files):
                 yield path
         pending += reversed(inner)
+
+
+def _tracked_despite_rules(folder: str) -> set[str]:
+    """Git does not ignore a file that it already tracks, whatever .gitignore says. Their folders are among these."""
+    from analyzer.git import Git, GitError
+
+    try:
+        git = Git(folder)
+        names = git.fields("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    except GitError:
+        return set()
+    paths = (Path(git.root, name) for name in names)
+    return {str(one) for path in paths for one in (path, *path.parents)}
 
 
 def _listing(folder: str, files: Files, on_unreadable: Callable[[InputError], None]) -> list[str]:

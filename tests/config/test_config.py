@@ -142,7 +142,7 @@ def test_a_plain_run_imports_nothing_for_settings_or_git(write):
     code = "import sys; from analyzer.cli import run; run(['train.sh']); print(*sys.modules, file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True).stderr.split()
     assert "analyzer.config.lookup" in loaded
-    assert not {"tomllib", "tomli", "pathspec", "requests", "analyzer.diff.git"} & set(loaded)
+    assert not {"tomllib", "tomli", "pathspec", "requests", "analyzer.git"} & set(loaded)
 
 
 def test_the_projects_framework_makes_no_run_of_a_script_that_was_only_found(report):

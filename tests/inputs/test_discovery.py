@@ -27,6 +27,14 @@ def test_scripts_and_recipes_are_found_and_other_files_are_not(write, command):
     assert found(command, folder) == sorted([*scripts, "grpo.yaml"])
 
 
+def test_a_tracked_file_is_found_whatever_gitignore_says(tmp_path, command):
+    repository = Repository(tmp_path)
+    repository.write(dict.fromkeys(["a.sh", "b.sh", "out/c.sh", "out/d.sh"], TRAIN) | {".gitignore": "/*.sh\nout/\n"})
+    repository.git("add", "--force", "a.sh", "out/c.sh")
+    kept = repository.git("ls-files", "--cached", "--others", "--exclude-standard", "*.sh").split()
+    assert found(command, tmp_path) == kept == ["a.sh", "out/c.sh"]
+
+
 def test_what_is_left_out_is_what_git_ignores(tmp_path, command):
     names = ["a.sh", "tmp1.sh", "top.sh", "out/a.sh", "x/top.sh", "x/tmp2.sh", "x/tmp3.sh", "x/out/a.sh", "x/y/own.sh"]
     rules = {".gitignore": "out/\r\ntmp*.sh\n/top.sh\n!\n", "x/.gitignore": "!tmp2.sh\n", ".git/info/exclude": "own.sh"}

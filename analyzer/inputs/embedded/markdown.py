@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from analyzer.files import Workspace
@@ -18,7 +19,9 @@ from analyzer.source import Part, Source
 
 _NO_SHELLS = ("yaml", "yml", "json", "diff", "dockerfile", "makefile", "toml", "powershell", "bat", "cmd", "log")
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)=(?:\"[^\"]*\"|'[^']*'|[^\s\"'\\(`])*\s*(?:#.*)?$")
-_PRE_TAG = r"(?m)^(?:<pre\b[^<>\n]*>(?:<code\b[^<>\n]*>)?|(?:</code>)?</pre>)[ \t]*$"
+_OPENING_TAG = r"<pre\b[^<>\n]*>(?:<code\b[^<>\n]*>)?"
+_CLOSING_TAG = r"(?:</code>)?</pre>"
+_PRE_TAG = rf"(?m)^(?:{_OPENING_TAG}[ \t]*|{_CLOSING_TAG}.*)$"
 _MAX_NESTED_BLOCKS = 3
 _MAX_EARLIER_FOLDERS = 10
 
@@ -44,7 +47,7 @@ class _SetUp(NamedTuple):
 def extract(source: Source, workspace: Workspace, is_searched: bool) -> Iterator[Embedded]:
     """A search leaves out the blocks that show no sign of training, such as a demo's."""
     set_ups: list[_SetUp] = []
-    for block in _blocks([line_part(source, index) for index in range(len(source.lines))]):
+    for block in _blocks([*_lines(source)]):
         lines = _commands(block)
         text = "\n".join(line.text for line in lines)
         launches = has_launch(text)
@@ -53,6 +56,24 @@ def extract(source: Source, workspace: Workspace, is_searched: bool) -> Iterator
             script = as_lines(source.path, [*_folder_of_program(set_ups, own, workspace), *own])
             yield Embedded(with_folders_at_hand(with_placeholders_unknown(script), workspace), title=block.heading)
         set_ups += _set_ups(lines, block.section, launches or bool(re.search(r"(?m)^\s*(?:ba)?sh ", text)))
+
+
+def _lines(source: Source) -> Iterator[Part]:
+    """A <pre> tag that shares a line with its command gets a line of its own, where it can stand for a fence."""
+    is_open = False
+    for index in range(len(source.lines)):
+        line = line_part(source, index)
+        start, end = 0, len(line.text)
+        if opening := re.match(_OPENING_TAG, line.text):
+            is_open, start = True, opening.end()
+        if closing := is_open and re.search(_CLOSING_TAG, line.text[start:]):
+            is_open, end = False, start + closing.start()
+        if not (opening or closing):
+            yield line
+            continue
+        bounds = pairwise((0, start, end, len(line.text)))
+        parts = (source.part(line.start + first, line.start + last) for first, last in bounds)
+        yield from (part for part in parts if part.text.strip())
 
 
 def _blocks(lines: Sequence[Part], depth: int = 0) -> Iterator[_Block]:

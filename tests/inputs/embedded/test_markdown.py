@@ -29,6 +29,8 @@ def batches(report):
         "~~~\n{}\n~~~",
         "\n    {}\n",
         "<pre>\n{}\n</pre>",
+        "\n<pre>{}</pre> ",
+        "<pre><code>cd .\n{}</code></pre>",
         "> ```sh\n> {}\n> ```",
         "1. ```console\n   $ {}\n   Loading the model\n   ```",
         "```\n(env)[pears]$ {}\n```",
