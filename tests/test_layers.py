@@ -55,5 +55,6 @@ def test_imports(path):
     assert [name for name in names if name[0] == "analyzer" and layer_of(name[1:]) > own] == []
     outside = {name[0] for name in names}
     assert outside.isdisjoint({"torch", "transformers", "trl", "hydra", "omegaconf", "bashlex"})
+    assert "subprocess" not in outside or path == ROOT / "git.py"
     if own < LAYERS.index("diff"):
-        assert outside.isdisjoint({"subprocess", "socket", "urllib", "urllib3", "http"})
+        assert outside.isdisjoint({"socket", "urllib", "urllib3", "http"})

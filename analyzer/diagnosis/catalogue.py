@@ -80,7 +80,7 @@ MODULES = {
     "stray-directive": "pipeline.ignores",
     "surprising-count": "planning.warnings",
     "sweep-of-runs": "settings.hydra.faults",
-    "taken-from-text": "pipeline.stated",
+    "taken-from-text": "pipeline.question_facts",
     "tasks-train-alone": "frameworks.trainer.under_srun",
     "time-limit-too-short": "diagnosis.pace",
     "token-budget-too-small": "frameworks.verl.rules",

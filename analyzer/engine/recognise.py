@@ -13,7 +13,7 @@ from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Log
 from analyzer.planning.framework import Framework, Match
 from analyzer.planning.setup import Doubt, Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 
@@ -44,7 +44,7 @@ def all_frameworks() -> list[Framework]:
     return [load(declaration) for declaration in REGISTRY]
 
 
-def recognise_launch(launch: Launch, entry: EntryScript | None) -> Recognition:
+def recognise_launch(launch: Launch, entry: Program | None) -> Recognition:
     if launch.is_unseen:
         return Recognition(LONE_LOG, Match.NO, ())
     lost = (word for defect in launch.command.defects for word in defect.lost)
@@ -79,7 +79,7 @@ def log_candidates(recognition: Recognition) -> Sequence[Framework]:
 
 
 def read_setup(
-    recognition: Recognition, launch: Launch, entry: EntryScript | None, logs: Sequence[Log] = ()
+    recognition: Recognition, launch: Launch, entry: Program | None, logs: Sequence[Log] = ()
 ) -> tuple[Framework, Setup]:
     """The framework, which the logs may name better than the launch does, and the launch as it reads it."""
     # A defect's stray word has its own finding, and is not to be found again as an unknown argument.
@@ -99,7 +99,7 @@ def read_setup(
     return framework, setup
 
 
-def _with_own_workers(launch: Launch, entry: EntryScript | None) -> Launch:
+def _with_own_workers(launch: Launch, entry: Program | None) -> Launch:
     """A driver under Ray, or a program that spawns, starts its own workers: it is not known to train in one process."""
     is_driver = any("ray" in wrapper.name.split() for wrapper in launch.command.wrappers)
     spawns = entry and (not entry.imports.isdisjoint(_WORKER_MODULES) or {"spawn", "nprocs"} <= entry.names)

@@ -11,16 +11,16 @@ from analyzer.planning.eras import Era
 from analyzer.planning.framework import Framework, Match
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 
 
 class Unrecognised(Framework):
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         return Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         return Setup(launch=launch, program=program, settings=Settings(), layout=launch.layout)
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:

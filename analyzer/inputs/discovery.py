@@ -13,7 +13,7 @@ from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.frameworks.registry import RECIPE_KEYS
 from analyzer.gitignore import Rules, is_ignored, rules_in
-from analyzer.inputs.embedded import signs
+from analyzer.inputs.embedded import prefilter
 from analyzer.inputs.kinds import Kind, kind_by_name
 
 # Every framework's recipes have one of these at the top level, and other YAML seldom has.
@@ -99,11 +99,11 @@ def may_launch(path: str, files: Files) -> bool:
     if kind is Kind.RECIPE and re.search(_RECIPE_KEY, "\n" + text):
         return True
     if kind is Kind.RECIPE:
-        return signs.is_job_file(text) and signs.mentions_training(text)
+        return prefilter.is_job_file(text) and prefilter.mentions_training(text)
     if kind is Kind.MAKEFILE:
         # The launcher may stand in a variable, apart from its arguments.
-        return signs.mentions_launcher(text) and signs.mentions_training(text)
-    return signs.has_launch(text) and signs.mentions_training(text)
+        return prefilter.mentions_launcher(text) and prefilter.mentions_training(text)
+    return prefilter.has_launch(text) and prefilter.mentions_training(text)
 
 
 def _notebook_may_launch(path: str, files: Files) -> bool:
@@ -115,7 +115,7 @@ def _notebook_may_launch(path: str, files: Files) -> bool:
             text = re.sub(r'"image/\w+": *"[^"]*"', "", read_saved(path, b"", stream).text)
     except InputError:
         return False
-    return signs.has_training_code(text) or (signs.has_launch(text) and signs.mentions_training(text))
+    return prefilter.has_training_code(text) or (prefilter.has_launch(text) and prefilter.mentions_training(text))
 
 
 def _inherited_rules(folder: str, files: Files) -> Rules:

@@ -80,7 +80,7 @@ def refined(kind: Kind, source: Source) -> Kind:
     if kind is Kind.DOCUMENT:
         return kind if _is_document(source) else Kind.TEXT
     if kind is Kind.RECIPE or (kind is Kind.TEXT and "```" not in source.text):
-        from analyzer.inputs.embedded.signs import is_job_file
+        from analyzer.inputs.embedded.prefilter import is_job_file
 
         if is_job_file(source.text):
             return Kind.JOB

@@ -19,11 +19,11 @@ from analyzer.launch.launches import is_launch
 from analyzer.pipeline.collect import collect
 from analyzer.pipeline.ignores import Ignores
 from analyzer.pipeline.pairing import JobFiles, group_logs, pair
+from analyzer.pipeline.parallel import MAX_INPUTS_IN_DEPTH, Share, in_processes, joined, process_count
 from analyzer.pipeline.reading import read_targets
 from analyzer.pipeline.results import result_of
 from analyzer.pipeline.runs import judge_all, log_patterns, runs_in
 from analyzer.pipeline.secrets import credentials_in, credentials_of
-from analyzer.pipeline.shares import MAX_INPUTS_IN_DEPTH, Share, in_processes, joined, process_count
 from analyzer.pipeline.targets import Target, stand_in
 from analyzer.result.model import Analysis, CommandLine
 from analyzer.shell.model import Command

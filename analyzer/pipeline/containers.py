@@ -13,7 +13,7 @@ from analyzer.files import Files
 from analyzer.findings import Severity
 from analyzer.frameworks.registry import COMMANDS
 from analyzer.inputs.embedded.model import Embedded, Form
-from analyzer.inputs.embedded.signs import has_training_code
+from analyzer.inputs.embedded.prefilter import has_training_code
 from analyzer.inputs.kinds import Kind
 from analyzer.inputs.load import Container, LogFile, shown_name
 from analyzer.pipeline.targets import (
@@ -89,7 +89,7 @@ class ContainerReader:
 
     def _report(self, container: Container) -> list[Target]:
         """The first choice that is a run is the report's launch."""
-        from analyzer.pipeline.stated import with_stated
+        from analyzer.pipeline.question_facts import with_stated
 
         fallback = []
         for embedded in container.launches:

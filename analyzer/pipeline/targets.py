@@ -24,7 +24,7 @@ from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.launch.slurm import Header, job_variables, read_header
 from analyzer.launch.sweeps import Launches
 from analyzer.pipeline.pins import read_pins
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.shell.checks.outline import looks_like_training
@@ -52,7 +52,7 @@ class Candidate(NamedTuple):
     """A launch that may be a training run."""
 
     launch: Launch
-    entry: EntryScript | None
+    entry: Program | None
     recognition: Recognition
     facts: Facts
     # The rows that the text around a pasted launch states. They stand in where nothing better gives the rows.
@@ -265,7 +265,7 @@ def _candidate(launch: Launch, facts: Facts) -> Candidate:
     return Candidate(launch, entry, recognise_launch(launch, entry), facts)
 
 
-def _recognise(launch: Launch, entry: EntryScript | None, facts: Facts) -> Recognition:
+def _recognise(launch: Launch, entry: Program | None, facts: Facts) -> Recognition:
     if facts.framework:
         return choose(facts.framework, lambda framework: framework.recognise(launch, entry))
     return recognise_launch(launch, entry)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from analyzer.findings import Failure
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.checker.command import check_command
 from analyzer.settings.flags import Arity, Flags
 from analyzer.settings.schema import Kind, Schema, Setting
@@ -16,7 +16,7 @@ UNRECOGNISED = "unrecognized arguments:"
 _NARGS: dict[Arity, int | str] = {Arity.SWITCH: 0, Arity.ONE: "?", Arity.OPTIONAL: "?", Arity.MANY: "*"}
 
 
-def own_settings(entry: EntryScript | None, schema: Schema) -> list[Setting]:
+def own_settings(entry: Program | None, schema: Schema) -> list[Setting]:
     """The entry script's own flags, to be read beside those of a framework's schema."""
     flags = entry.own_flags if entry else {}
     settings = [Setting(key, nargs=_NARGS[flag.arity]) for key, flag in flags.items()]

@@ -17,7 +17,7 @@ from analyzer.planning.log_notes import Attempt, LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.values import Value
 
 _MOST_MESSAGE_LINES = 4
@@ -69,10 +69,10 @@ class Framework(ABC):
         self.name, self.title, self.packages = declaration.name, declaration.title, declaration.packages
 
     @abstractmethod
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         """NO also for the framework's commands that do not train."""
 
-    def for_program(self, program: EntryScript | None) -> Framework:
+    def for_program(self, program: Program | None) -> Framework:
         """The framework as it holds for one program, where that program's own code decides what its log looks like."""
         return self
 
@@ -83,7 +83,7 @@ class Framework(ABC):
         return Match.LIKELY if log_has(log, self.log_patterns) else Match.NO
 
     @abstractmethod
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         """The settings and the layout. Files are read here, and not in `plan`."""
 
     def observe(self, attempt: Attempt, setup: Setup) -> Observed:

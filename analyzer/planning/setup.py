@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from analyzer.findings import Failure, Finding
 from analyzer.launch.model import Launch, Layout
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 
@@ -31,7 +31,7 @@ class Setup:
 
     # With the processes that the framework's own command starts, if it starts any.
     launch: Launch
-    program: EntryScript | None
+    program: Program | None
     settings: Settings
     layout: Layout
     # What reading the settings showed, whatever the era.

@@ -7,8 +7,8 @@ from itertools import takewhile
 
 from analyzer.findings import Severity, listed
 from analyzer.report.common import fixable, tally, worst_first
-from analyzer.report.excerpts import place_name, write_finding
-from analyzer.report.page import Page, cells
+from analyzer.report.terminal.excerpts import place_name, write_finding
+from analyzer.report.terminal.page import Page, cells
 from analyzer.result.model import Analysis, Difference, PlanChange, Reported, RunChange, SettingChange, SettingValue
 from analyzer.values import counted, show
 

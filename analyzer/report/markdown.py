@@ -26,9 +26,9 @@ from analyzer.report.difference import (
     verdict,
 )
 from analyzer.report.escaping import code, prose
-from analyzer.report.excerpts import place_name
 from analyzer.report.markdown_fixes import fix_blocks, fix_count
 from analyzer.report.output import MARKDOWN_TITLE
+from analyzer.report.terminal.excerpts import place_name
 from analyzer.result.model import Analysis, Difference, PlanChange, RunChange, SettingChange, SettingValue
 from analyzer.source import Span
 from analyzer.values import counted

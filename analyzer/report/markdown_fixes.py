@@ -9,7 +9,7 @@ from analyzer.diagnosis.wording import shortened
 from analyzer.findings import Edit, Finding, Fix
 from analyzer.report.common import inert
 from analyzer.report.escaping import prose
-from analyzer.report.excerpts import place_name
+from analyzer.report.terminal.excerpts import place_name
 from analyzer.result.model import Reported
 from analyzer.values import counted
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from analyzer.diagnosis.model import Outcome, Verdict
 from analyzer.findings import Finding, Severity
 from analyzer.report.common import Options, fixable, summary
-from analyzer.report.excerpts import place_name, write_finding
-from analyzer.report.jobs import are_many_jobs, write_jobs
-from analyzer.report.overview import write_coverage, write_overview
-from analyzer.report.page import Page
-from analyzer.report.pictures import draw_step, draw_time_line
-from analyzer.report.rate_curve import draw_rate_curve
-from analyzer.report.tables import write_plan, write_settings, write_what_if
-from analyzer.report.verdict import answer, coverage
+from analyzer.report.terminal.excerpts import place_name, write_finding
+from analyzer.report.terminal.jobs import are_many_jobs, write_jobs
+from analyzer.report.terminal.overview import write_coverage, write_overview
+from analyzer.report.terminal.page import Page
+from analyzer.report.terminal.pictures import draw_step, draw_time_line
+from analyzer.report.terminal.rate_curve import draw_rate_curve
+from analyzer.report.terminal.tables import write_plan, write_settings, write_what_if
+from analyzer.report.terminal.verdict import answer, coverage
 from analyzer.result.model import Analysis
 from analyzer.result.run import Input, RunResult
 

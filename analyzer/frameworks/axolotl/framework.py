@@ -27,7 +27,7 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.splits import less_held_out
 from analyzer.planning.warnings import ROWS_ARE_PACKED, SETTING_HAS_NO_EFFECT, SURPRISING_COUNT, warmup_outlasts_run
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import release
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil, floor, smallest
@@ -66,7 +66,7 @@ class Axolotl(Trainer):
     micro_batch_key = "micro_batch_size"
     epochs_key = "num_epochs"
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if launch.launcher == COMMAND:
             return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == ["train"] else Match.NO
         return Match.CERTAIN if launch.program.text.endswith((MODULE, "axolotl/cli/train.py")) else Match.NO
@@ -80,7 +80,7 @@ class Axolotl(Trainer):
         is_refused = any("for Axolotl" in crash.message for crash in log.crashes)
         return Match.LIKELY if is_in_traceback or is_refused or log_has(log, _PATTERNS) else Match.NO
 
-    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+    def read_command(self, launch: Launch, program: Program | None) -> TrainerSetup:
         launch, settings = read_command(launch)
         doubt = None
         if _samples_groups(settings):

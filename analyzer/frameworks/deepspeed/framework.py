@@ -19,7 +19,7 @@ from analyzer.planning.framework import Framework, Match
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.documents import flatten
 from analyzer.settings.flags import read_flags
@@ -92,14 +92,14 @@ class _DeepSpeedSetup(Setup):
 
 
 class DeepSpeed(Framework):
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         is_inference = re.match("eval|infer|generat", launch.program.text.rpartition("/")[2])
         return Match.NO if is_inference or _config_path(launch) is None else Match.POSSIBLE
 
     def recognise_log(self, log: Log) -> Match:
         return Match.POSSIBLE if logged_identity(log) else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         path = _config_path(launch)
         # A file that is not valid JSON is no failure here: DeepSpeed reads Hjson, which allows more.
         config = read_config(Value.unknown("a DeepSpeed config") if path is None else path, launch.workspace)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from analyzer.findings import Failure, locate
 from analyzer.launch.model import Launch
 from analyzer.planning.errors import MISSING_SETTING, failure, lacking_setting
-from analyzer.settings.hydra.config import Config, Program, read_hydra
+from analyzer.settings.hydra.config import Config, HydraApp, read_hydra
 from analyzer.settings.typos import near_misses, suggestions
 from analyzer.values import Origin, Value
 
@@ -47,7 +47,7 @@ def has_own_config(launch: Launch) -> bool:
 
 
 def read_settings(launch: Launch) -> Config:
-    program = Program(program_folder(launch), "config", "config", DEFAULTS, groups=("model", "loss"))
+    program = HydraApp(program_folder(launch), "config", "config", DEFAULTS, groups=("model", "loss"))
     return read_hydra(launch.arguments, launch.command, program)
 
 

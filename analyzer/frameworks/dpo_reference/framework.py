@@ -30,7 +30,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.hydra.arguments import only_reports
 from analyzer.settings.hydra.config import Config
 from analyzer.source import HOLE
@@ -54,7 +54,7 @@ class _DpoSetup(Setup):
 class DpoReference(Framework):
     log_patterns = PATTERNS
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         words = [word.text for word in launch.arguments]
         if (launch.has_command and launch.launcher != "python") or only_reports(launch.arguments):
             return Match.NO
@@ -69,7 +69,7 @@ class DpoReference(Framework):
     def recognise_log(self, log: Log) -> Match:
         return Match.LIKELY if log_has(log, OWN_PATTERNS) else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         config = hydra.read_settings(launch)
         has_all_overrides = not any(HOLE in word.text.partition("=")[0] for word in launch.arguments)
         # FSDPTrainer starts a rank for each GPU that it sees.

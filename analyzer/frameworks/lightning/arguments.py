@@ -10,7 +10,7 @@ from analyzer.findings import Failure
 from analyzer.launch.model import Launch
 from analyzer.planning.configs import read_config
 from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.documents import entries, flatten
 from analyzer.settings.flags import Arity, Flag, Flags, read_flags
 from analyzer.settings.schema import Schema
@@ -56,7 +56,7 @@ def is_recipe(recipe: Mapping[str, Value]) -> bool:
     return recipe.keys() <= _SECTIONS and not _TRAINER_KEYS.isdisjoint(trainer) and "_target_" not in trainer
 
 
-def fits(launch: Launch, entry: EntryScript | None) -> bool:
+def fits(launch: Launch, entry: Program | None) -> bool:
     flags = _flags(launch)
     words, keys = {word.text for word in flags.positionals}, {flag.key for flag in flags.flags}
     if not words.isdisjoint(_OTHER_SUBCOMMANDS) or not keys.isdisjoint(("print_config", "help", "h")):
@@ -68,11 +68,11 @@ def fits(launch: Launch, entry: EntryScript | None) -> bool:
     return _uses_cli(entry) or "config" in keys or any(key.startswith("trainer.") for key in keys)
 
 
-def _uses_cli(entry: EntryScript | None) -> bool:
+def _uses_cli(entry: Program | None) -> bool:
     return entry is not None and "LightningCLI" in entry.names
 
 
-def read_settings(launch: Launch, entry: EntryScript | None) -> tuple[Settings, list[Failure]]:
+def read_settings(launch: Launch, entry: Program | None) -> tuple[Settings, list[Failure]]:
     """Flags and files apply from left to right."""
     flags = _flags(launch)
     settings = Settings(gaps=hidden_flags(flags))

@@ -13,7 +13,7 @@ from analyzer.planning.eras import Era
 from analyzer.planning.errors import INVALID_VALUE, SETTINGS_CONFLICT, failure
 from analyzer.planning.plan import Plan
 from analyzer.planning.validation import refusals
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.checker.keys import check_keys
 from analyzer.settings.documents import entries
 from analyzer.settings.store import Settings
@@ -27,7 +27,7 @@ _SHARES = (LIMIT, VALIDATION, "trainer.limit_val_batches", "trainer.limit_test_b
 _CALLBACKS = {"enable_checkpointing": "ModelCheckpoint", "enable_progress_bar": "ProgressBar"}
 
 
-def refused_settings(settings: Settings, entry: EntryScript | None, era: Era) -> Iterator[Failure]:
+def refused_settings(settings: Settings, entry: Program | None, era: Era) -> Iterator[Failure]:
     if entry and "trainer_class" in entry.names:
         return
     # A `+` after a name appends to a list.

@@ -35,7 +35,7 @@ from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value, ceil, floor, smallest
 
@@ -52,7 +52,7 @@ class Lightning(Framework):
     bar_label = BAR_LABEL
     bar_spans_run = False
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if not arguments.fits(launch, entry):
             return Match.NO
         return Match.CERTAIN if entry and "LightningCLI" in entry.names else Match.LIKELY
@@ -65,7 +65,7 @@ class Lightning(Framework):
             Match.LIKELY if any("` in Lightning" in one.message for one in log.crashes) else super().recognise_log(log)
         )
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         settings, failures = arguments.read_settings(launch, program)
         layout = launch.layout
         if launch.launcher == "python" or launch.has_settings_only:

@@ -25,7 +25,7 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.validation import read_copy, refusals
 from analyzer.planning.warnings import SURPRISING_COUNT
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value
@@ -111,7 +111,7 @@ class _FactorySetup(TrainerSetup):
 class LlamaFactory(Trainer):
     log_patterns = (*Trainer.log_patterns, *_PATTERNS)
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if _through_cli(launch):
             # USE_V1 chooses another trainer, with other settings.
             if [word.text for word in launch.arguments[:1]] != ["train"] or launcher.is_enabled(launch, "USE_V1"):
@@ -121,7 +121,7 @@ class LlamaFactory(Trainer):
         return Match.NO if _only_evaluates(CommandLine(launch, _words(launch), False).settings) else Match.CERTAIN
 
     @staticmethod
-    def _is_entry(launch: Launch, entry: EntryScript | None) -> bool:
+    def _is_entry(launch: Launch, entry: Program | None) -> bool:
         if entry and any(name.startswith(("llamafactory", "llmtuner")) for name in entry.imports):
             return "run_exp" in entry.names or "get_train_args" in entry.names
         return launch.program.text.endswith(("llamafactory/launcher.py", "llamafactory.launcher")) or (
@@ -139,7 +139,7 @@ class LlamaFactory(Trainer):
         has_lines = any(log.all(pattern.name) for pattern in _PATTERNS if pattern.name != "llama-factory.ppo")
         return Match.LIKELY if is_in_traceback or is_refused or has_lines else Match.NO
 
-    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+    def read_command(self, launch: Launch, program: Program | None) -> TrainerSetup:
         is_old = os.path.basename(launch.program.text) == _OLD_ENTRY
         is_stock = _starts_itself(launch) or launch.program.text.endswith(("src/train.py", "llamafactory/launcher.py"))
         command = CommandLine(launch, _words(launch), is_stock)

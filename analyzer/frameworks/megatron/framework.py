@@ -28,7 +28,7 @@ from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.validation import read_copy, refusals
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
@@ -65,7 +65,7 @@ class Megatron(Framework):
     dashed_flags = True
     log_patterns = PATTERNS
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if not arguments.trains(launch, arguments.read_arguments(launch), arguments.is_stock_program(launch)):
             return Match.NO
         is_sure = arguments.is_stock_program(launch) or (entry and "megatron" in entry.imports)
@@ -76,7 +76,7 @@ class Megatron(Framework):
         is_refused = any(sign in crash.message for crash in log.crashes for sign in _REFUSALS)
         return Match.LIKELY if is_refused or any(map(log.all, names)) else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         is_stock = launch.is_excerpt or arguments.is_stock_program(launch)
         flags = arguments.read_arguments(launch)
         settings = flags.settings()

@@ -7,7 +7,7 @@ from functools import cache
 from analyzer.findings import Failure
 from analyzer.launch.model import Launch
 from analyzer.planning.flag_values import own_settings
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.checker.command import check_command, read_command
 from analyzer.settings.flags import Flags
 from analyzer.settings.schema import Schema
@@ -41,7 +41,7 @@ def read_arguments(launch: Launch) -> Flags:
     return read_command(launch.arguments, kit_schema())
 
 
-def refusals(flags: Flags, entry: EntryScript | None) -> list[Failure]:
+def refusals(flags: Flags, entry: Program | None) -> list[Failure]:
     """Copies of the program add flags, so one that is unknown is sure to fail only where the source shows it."""
     schema = kit_schema()
     added = {setting.name for setting in own_settings(entry, schema) if setting.name not in schema}

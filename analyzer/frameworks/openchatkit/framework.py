@@ -31,7 +31,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.values import Origin, Value, at_least, ceil, smallest
 
 # The project has no releases, and the log's wording is all that tells the older code apart.
@@ -49,7 +49,7 @@ class OpenChatKit(Framework):
     dashed_flags = True
     log_patterns = PATTERNS
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         is_help = any(word.text in ("-h", "--help") for word in launch.arguments)
         return Match.CERTAIN if PROGRAM in launch.program.text and not is_help else Match.NO
 
@@ -63,7 +63,7 @@ class OpenChatKit(Framework):
         is_old = observed and (observed.log.all(OLD_TOTAL.name) or observed.log.all(OLD_INTERVAL.name))
         return (_BEFORE_FIX,) if is_old else ()
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         flags = read_arguments(launch)
         settings = flags.settings()
         if flags.opaque and "world_size" not in settings:

@@ -12,7 +12,7 @@ from analyzer.launch.model import Launch
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import lacking_setting
 from analyzer.planning.flag_values import own_settings
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import FUTURE, Range, spell
 from analyzer.settings.checker import wording
 from analyzer.settings.checker.command import check_command, read_command
@@ -32,7 +32,7 @@ def _stock_schema(program: str) -> Schema:
 
 
 class Arguments:
-    def __init__(self, launch: Launch, entry: EntryScript | None, program: str) -> None:
+    def __init__(self, launch: Launch, entry: Program | None, program: str) -> None:
         self.stock = stock = _stock_schema(program)
         own = own_settings(entry, stock)
         schema = stock.overridden(_as_in_copy(own, stock)) if own else stock

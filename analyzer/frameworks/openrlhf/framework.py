@@ -34,7 +34,7 @@ from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.validation import read_copy
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import Range
 from analyzer.values import Origin, Value
 
@@ -74,7 +74,7 @@ class OpenRlhf(Framework):
     log_patterns = (STEP, DUMP)
     bar_spans_run = False
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         is_help = any(word.text in ("-h", "--help") for word in launch.arguments)
         return Match.CERTAIN if _program(launch) and not is_help else Match.NO
 
@@ -83,7 +83,7 @@ class OpenRlhf(Framework):
         has_records = any("✨" in hit.text or "actor_lr" in hit.text for hit in log.all(STEP.name))
         return Match.LIKELY if bars(log, f"{EPOCH_BAR}|{EPISODE_BAR}") or has_records or is_in_traceback else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         name = _program(launch) or _guessed_program(launch)
         arguments = Arguments(launch, program, name)
         spelling = Spelling(name, arguments.is_dotted)

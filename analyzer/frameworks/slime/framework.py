@@ -21,7 +21,7 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.validation import read_copy, refusals
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
@@ -47,7 +47,7 @@ class Slime(Framework):
     dashed_flags = True
     log_patterns = PATTERNS
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         flags = arguments.read_arguments(launch).spellings
         if not flags.isdisjoint(("--debug-rollout-only", "--help")):
             return Match.NO
@@ -58,7 +58,7 @@ class Slime(Framework):
         # The log has Megatron-LM's lines too, so this must outrank them.
         return Match.CERTAIN if log.all(ROLLOUT) or log.all(f"{DUMP}.actor_num_gpus_per_node") else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         flags = arguments.read_arguments(launch)
         settings = flags.settings()
         settings.gaps = hidden_flags(flags)

@@ -26,7 +26,7 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import RUN_ENDS_SHORT, SURPRISING_COUNT, logged_total
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.values import Origin, Value, ceil
 
 SEQUENCE = "sequence_parallel_size"
@@ -55,7 +55,7 @@ class Swift(Trainer):
     log_patterns = (*Trainer.log_patterns, *PATTERNS)
     bar_label = BAR_LABEL
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         found = route(launch)
         return Match.CERTAIN if found and not found.is_megatron else Match.NO
 
@@ -65,7 +65,7 @@ class Swift(Trainer):
     def recognise_log(self, log: Log) -> Match:
         return Match.CERTAIN if is_swift(log) else Match.NO
 
-    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+    def read_command(self, launch: Launch, program: Program | None) -> TrainerSetup:
         command = read_command(launch)
         parsing, settings = check_swift(command), command.settings
         if parsing.is_of_version_2:

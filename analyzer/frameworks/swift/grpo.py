@@ -21,7 +21,7 @@ from analyzer.planning.framework import Match
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.values import Origin, Value
 
 _SIGNATURES = ("train batch size (", "divisible by num_generations (")
@@ -29,7 +29,7 @@ _SAMPLER_DEFAULTS = {"generation_batch_size": None, "steps_per_generation": None
 
 
 class SwiftGrpo(Swift, GroupSampling):
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         match = super().recognise(launch, entry)
         return match if match and read_command(launch).settings.text("rlhf_type") == "grpo" else Match.NO
 

@@ -28,7 +28,7 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 
@@ -46,7 +46,7 @@ class SwiftMegatron(Megatron):
     log_patterns = (*Megatron.log_patterns, *PATTERNS)
     bar_label = BAR_LABEL
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         found = route(launch)
         is_bare = launch.is_excerpt and any(word.text.startswith(_OWN_FLAGS) for word in launch.arguments)
         return Match.CERTAIN if found and (found.is_megatron or is_bare) else Match.NO
@@ -62,7 +62,7 @@ class SwiftMegatron(Megatron):
         )
         return Match.CERTAIN if is_megatron and is_swift(log) else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         command = read_command(launch)
         return _SwiftSetup(
             launch=command.launch,

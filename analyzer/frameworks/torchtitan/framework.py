@@ -19,7 +19,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.warnings import warmup_outlasts_run
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.flags import Flag
 from analyzer.values import Origin, Value
 
@@ -35,7 +35,7 @@ class _TitanSetup(Setup):
 class Torchtitan(Framework):
     log_patterns = PATTERNS
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         keys = {flag.key for flag in config.read_arguments(launch).flags}
         if any(key.endswith(("help", "create_seed_checkpoint", "print_config")) for key in keys):
             return Match.NO
@@ -47,7 +47,7 @@ class Torchtitan(Framework):
     def recognise_log(self, log: Log) -> Match:
         return Match.LIKELY if log.all(BANNER) or log.all(STEP) else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         flags = config.read_arguments(launch)
         settings, failures = config.read_settings(launch, flags)
         layout, doubt = launch.layout, None

@@ -28,7 +28,7 @@ from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.splits import sliced
 from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import ROWS_ARE_PACKED, SURPRISING_COUNT, warmup_outlasts_run
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import release
 from analyzer.settings.documents import entries
 from analyzer.settings.store import Settings
@@ -49,7 +49,7 @@ class Torchtune(Framework):
     bar_label = BAR_LABEL
     bar_spans_run = False
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         words = [word.text for word in launch.arguments]
         if launch.launcher == COMMAND:
             is_run = words[:1] == ["run"] and len(words) > 1 and words[1] not in ("-h", "--help")
@@ -70,7 +70,7 @@ class Torchtune(Framework):
         has_metrics = metrics is not None and "tokens_per_second_per_gpu" in metrics.text
         return Match.LIKELY if has_bar or is_in_traceback or has_metrics or log.all(CONFIG) else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         launch, settings = read_settings(start(launch))
         recipe, files = recipe_name(launch), settings.get("dataset.data_files")
         doubt = Doubt("this recipe is not one of torchtune's own, and may count in its own way")

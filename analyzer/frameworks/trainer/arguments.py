@@ -9,7 +9,7 @@ from analyzer.findings import Failure
 from analyzer.launch.model import Launch
 from analyzer.planning.configs import read_config
 from analyzer.planning.flag_values import own_settings
-from analyzer.python.entry import Call, EntryScript
+from analyzer.python.program import Call, Program
 from analyzer.settings.checker.command import declarations_of, read_command
 from analyzer.settings.flags import Arity, Flag, Flags, is_flag, read_flags
 from analyzer.settings.schema import Schema, Setting
@@ -52,7 +52,7 @@ def read_recipe(launch: Launch, path: Value) -> tuple[dict[str, Value], tuple[st
 
 
 def read_arguments(
-    launch: Launch, words: Sequence[Word], entry: EntryScript | None, schema: Schema, configs: Collection[str]
+    launch: Launch, words: Sequence[Word], entry: Program | None, schema: Schema, configs: Collection[str]
 ) -> Arguments:
     """`configs` name the classes that hold the settings, such as GRPOConfig."""
     own = entry.own_flags if entry else {}
@@ -81,7 +81,7 @@ def read_arguments(
     return Arguments(_overwritten(settings, entry, schema), flags._replace(positionals=positionals), recipe, failures)
 
 
-def _is_stock_class(name: str, entry: EntryScript) -> bool:
+def _is_stock_class(name: str, entry: Program) -> bool:
     """Unsloth replaces the libraries' classes by its own, which take more."""
     is_imported = any(f"{package}.{name}" in entry.imports for package in ("transformers", "trl"))
     return is_imported and "unsloth" not in entry.imports and all(own.name != name for own in entry.classes)
@@ -97,14 +97,14 @@ def _assignment(flag: Flag, parser: Schema, schema: Schema) -> tuple[str, Value]
     return flag.key, flag.value()
 
 
-def _from_calls(calls: Sequence[Call], entry: EntryScript) -> Settings:
+def _from_calls(calls: Sequence[Call], entry: Program) -> Settings:
     if len(calls) > 1:
         return Settings(gaps=(f"which {calls[0].name} of {entry.path} is used",))
     gaps = (f"the arguments that {entry.path} passes with **",) if calls[0].is_open else ()
     return Settings(calls[0].keywords, gaps)
 
 
-def _overwritten(settings: Settings, entry: EntryScript | None, schema: Schema) -> Settings:
+def _overwritten(settings: Settings, entry: Program | None, schema: Schema) -> Settings:
     if entry is None:
         return settings
     if entry.overwrites_any:

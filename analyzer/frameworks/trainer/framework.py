@@ -59,7 +59,7 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import rows_capped
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.values import Origin, Value, at_least, ceil, smallest
 
 _DEFAULTS = {
@@ -107,7 +107,7 @@ class Trainer(Framework):
     # What the report calls a sample.
     samples: ClassVar[str] = "samples"
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         is_used = uses_config(entry, self.configs)
         if entry and is_used is not None:
             return Match.CERTAIN if is_used and not skips_trainer(launch, entry) else Match.NO
@@ -124,7 +124,7 @@ class Trainer(Framework):
             Match.POSSIBLE if has_lines or any("HfArgumentParser" in one.message for one in log.crashes) else Match.NO
         )
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         setup = with_companion_files(self.read_command(launch, program))
         doubt = setup.doubt or find_doubt(setup.settings, program)
         setup = replace(
@@ -140,7 +140,7 @@ class Trainer(Framework):
             setup = replace(setup, layout=layout, findings=(*setup.findings, *findings))
         return setup
 
-    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+    def read_command(self, launch: Launch, program: Program | None) -> TrainerSetup:
         """A framework with a command line of its own overrides this."""
         return parse(launch, launch.arguments, program, self.configs, self.companions)
 

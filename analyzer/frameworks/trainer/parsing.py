@@ -12,7 +12,7 @@ from analyzer.frameworks.trainer.arguments import Arguments
 from analyzer.frameworks.trainer.flag_table import for_recipes
 from analyzer.launch.model import Launch
 from analyzer.planning.errors import INVALID_VALUE, failure, lacking_setting
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import Range, release
 from analyzer.settings.checker.command import check_command
 from analyzer.settings.checker.history import needs_release
@@ -28,7 +28,7 @@ DASHES_SINCE = "4.46"
 _STRICT_RECIPES = Range(release("0.19"))
 
 
-def check_arguments(launch: Launch, arguments: Arguments, entry: EntryScript | None, schema: Schema) -> Verdict:
+def check_arguments(launch: Launch, arguments: Arguments, entry: Program | None, schema: Schema) -> Verdict:
     """`schema` holds the libraries' settings. The entry script's own are left to the check of its parser."""
     own = {*(entry.own_flags if entry else ()), *(found.finding.subject for found in launch.failures)}
     flags = [flag for flag in arguments.flags.flags if flag.key not in own and flag.key != "config"]
@@ -101,7 +101,7 @@ def _check_injected(launch: Launch, own: Collection[str], schema: Schema) -> Ite
             yield needs_release(given, schema, "transformers", DASHES_SINCE)
 
 
-def _check_config_flag(arguments: Arguments, entry: EntryScript | None, schema: Schema) -> Iterator[Refusal]:
+def _check_config_flag(arguments: Arguments, entry: Program | None, schema: Schema) -> Iterator[Refusal]:
     is_trl_parser = entry.parser == "TrlParser" if entry else "dataset_train_split" in schema
     for flag in arguments.flags.flags:
         if (

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
 from analyzer.launch.model import Launch
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.flags import read_flags
 
 _OWN_SETTINGS = frozenset({"per_device_train_batch_size", "per_gpu_train_batch_size"})
@@ -27,7 +27,7 @@ _TRAINING_SETTINGS = _OWN_SETTINGS | _LENGTH_SETTINGS | {"do_train", "learning_r
 _LOADER_METHODS = frozenset({"get_train_dataloader", "_get_train_sampler", "_inner_training_loop", "train"})
 
 
-def uses_config(entry: EntryScript | None, configs: Collection[str]) -> bool | None:
+def uses_config(entry: Program | None, configs: Collection[str]) -> bool | None:
     """Whether the entry script takes its settings from one of these classes. None if it does not show."""
     if entry is None:
         return None
@@ -73,7 +73,7 @@ def counts_episodes(launch: Launch) -> bool:
     return bool(re.search("rloo|(?<![a-z])ppo", os.path.basename(launch.program.text).lower()))
 
 
-def skips_trainer(launch: Launch, entry: EntryScript) -> bool:
+def skips_trainer(launch: Launch, entry: Program) -> bool:
     """Whether a script that takes Trainer's settings trains in another way, or not at all."""
     if any(not own.bases.isdisjoint(("GRPOTrainer", "RLOOTrainer", "PPOTrainer")) for own in entry.classes):
         return True
@@ -86,14 +86,14 @@ def skips_trainer(launch: Launch, entry: EntryScript) -> bool:
     return bool(keys & {"do_eval", "do_predict"}) and keys.isdisjoint(_TRAINING_SETTINGS)
 
 
-def _are_written_from_scratch(trainers: set[str], entry: EntryScript) -> bool:
+def _are_written_from_scratch(trainers: set[str], entry: Program) -> bool:
     """A project's trainer may take TrainingArguments and owe nothing else to the library."""
     own = {name for one in entry.classes if one.stands_alone for name in (one.name, *one.bases)}
     is_borrowed = any(name.startswith(("transformers.", "trl.")) and name.endswith("Trainer") for name in entry.imports)
     return not is_borrowed and all(name in own for name in trainers if name.endswith("Trainer")) and bool(own)
 
 
-def own_loader(entry: EntryScript | None) -> str:
+def own_loader(entry: Program | None) -> str:
     """Says so if the entry script loads its data in a way of its own."""
     if entry and "group_texts" in entry.names:
         return f"{entry.path} joins texts into blocks, and steps count the blocks"
@@ -103,7 +103,7 @@ def own_loader(entry: EntryScript | None) -> str:
     return ""
 
 
-def only_truncates(entry: EntryScript | None) -> bool:
+def only_truncates(entry: Program | None) -> bool:
     """Whether the entry script limits a row's length, and shows no sign of joining rows into blocks."""
     if entry is None or entry.names.isdisjoint(("max_seq_length", "max_length", "truncation")):
         return False

@@ -13,7 +13,7 @@ from analyzer.frameworks.trainer.recognition import own_loader
 from analyzer.frameworks.trainer.schedule import resumes_from
 from analyzer.launch.model import Launch
 from analyzer.planning.setup import Doubt, Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
@@ -31,7 +31,7 @@ class TrainerSetup(Setup):
 
 
 def parse(
-    launch: Launch, words: Sequence[Word], entry: EntryScript | None, configs: Sequence[str], companions: Sequence[str]
+    launch: Launch, words: Sequence[Word], entry: Program | None, configs: Sequence[str], companions: Sequence[str]
 ) -> TrainerSetup:
     """The words as HfArgumentParser reads them. Without the entry script, it is taken to have all these classes."""
     classes, is_closed = (*configs, *companions), False
@@ -81,7 +81,7 @@ def with_companion_files(setup: TrainerSetup) -> TrainerSetup:
     return replace(setup, settings=settings, failures=failures, findings=findings, has_deepspeed=True)
 
 
-def find_doubt(settings: Settings, entry: EntryScript | None) -> Doubt | None:
+def find_doubt(settings: Settings, entry: Program | None) -> Doubt | None:
     if reason := own_loader(entry):
         return Doubt(reason)
     if "doc_stride" in settings:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from analyzer.findings import Example, Finding, Location, Rule, Severity, locate
 from analyzer.launch.model import Launch, Layout
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 
 _JOB = "#!/bin/bash\n#SBATCH --ntasks-per-node={}\nsrun {} train.py --output_dir out --per_device_train_batch_size 4\n"
 TASKS_TRAIN_ALONE = Rule(
@@ -24,7 +24,7 @@ _JOINS = ("environ", "getenv", "slurm", "dist", "submitit", "idr_torch")
 _RANK_VARIABLES = frozenset({"RANK", "LOCAL_RANK", "WORLD_SIZE"})
 
 
-def lone_copies(launch: Launch, entry: EntryScript | None) -> tuple[Layout, list[Finding]]:
+def lone_copies(launch: Launch, entry: Program | None) -> tuple[Layout, list[Finding]]:
     """The layout is that of one copy only where the entry script shows that nothing joins them."""
     layout, command = launch.layout, launch.command
     if launch.job is None or launch.launcher != "python" or (launch.job.tasks.integer or 0) < 2:

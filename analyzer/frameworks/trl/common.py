@@ -32,7 +32,7 @@ from analyzer.planning.framework import Match
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.validation import refusals
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import release
 from analyzer.settings.checker.history import needs_release
 from analyzer.settings.checker.verdict import Verdict
@@ -66,7 +66,7 @@ class TrlTrainer(Trainer):
     def class_name(self) -> str:
         return self.configs[0].replace("Config", "Trainer")
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if launch.launcher == "trl":
             return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == [self.method] else Match.NO
         if entry and self.class_name in entry.names and uses_config(entry, Trainer.configs):
@@ -101,7 +101,7 @@ class TrlTrainer(Trainer):
         marks = (*self.own_metrics, f"trl/trainer/{self.method}_")
         return Match.POSSIBLE if any(mark in text for mark in marks for text in texts) else Match.NO
 
-    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+    def read_command(self, launch: Launch, program: Program | None) -> TrainerSetup:
         if launch.launcher != "trl" and not launch.recipe:
             return super().read_command(launch, program)
         from analyzer.launch import accelerate

@@ -25,7 +25,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import release
 from analyzer.values import Value
 
@@ -104,7 +104,7 @@ class GroupSampling(Trainer):
         yield from super().warnings(reading)
 
 
-def _has_own_copy(entry: EntryScript | None) -> bool:
+def _has_own_copy(entry: Program | None) -> bool:
     """A project's own copy of GRPO's config extends Trainer's. Its trainer is a copy too, or extends TRL's."""
     bases = {base for one in (entry.classes if entry else ()) if "GRPO" in one.name for base in one.bases}
     return TRAINING_ARGUMENTS in bases and not bases.isdisjoint(("Trainer", "GRPOTrainer"))
@@ -118,10 +118,10 @@ class Grpo(GroupSampling, TrlTrainer):
     own_settings = frozenset({"num_generations", "num_iterations", "steps_per_generation", "generation_batch_size"})
     own_metrics = ("'reward_std'", "'completions/mean_length'", "'completion_length'")
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         return Match.CERTAIN if _has_own_copy(entry) else super().recognise(launch, entry)
 
-    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+    def read_command(self, launch: Launch, program: Program | None) -> TrainerSetup:
         if _has_own_copy(program):
             return parse(launch, launch.arguments, program, (*self.configs, TRAINING_ARGUMENTS), self.companions)
         return super().read_command(launch, program)

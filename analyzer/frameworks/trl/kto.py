@@ -17,7 +17,7 @@ from analyzer.planning.framework import Match, Reading
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt
 from analyzer.planning.warnings import SURPRISING_COUNT
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.values import Origin, Value
 
 _MAY_BE_PAIRS = Doubt("if the data holds chosen and rejected pairs, KTO splits each into two rows")
@@ -41,7 +41,7 @@ class Kto(TrlTrainer):
         has_metrics = record is not None and "'kl'" in record.text and "'logps/" in record.text
         return Match.LIKELY if has_metrics else super().recognise_log(log)
 
-    def read_command(self, launch: Launch, program: EntryScript | None) -> TrainerSetup:
+    def read_command(self, launch: Launch, program: Program | None) -> TrainerSetup:
         setup = super().read_command(launch, program)
         columns = first_columns(setup.data_paths[0], launch.workspace) if setup.data_paths else frozenset()
         known = {field.name: getattr(setup, field.name) for field in fields(setup)}

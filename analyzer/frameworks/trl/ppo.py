@@ -16,7 +16,7 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import Clue, Strength
 from analyzer.values import Origin, Value
 
@@ -33,7 +33,7 @@ class Ppo(TrlTrainer):
     experimental_since = "0.29"
     removed_in = "1.13"
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if entry is None:
             keys = setting_keys(launch)
             is_own = "per_device_train_batch_size" in keys and not keys.isdisjoint(self.own_settings)

@@ -15,7 +15,7 @@ from analyzer.planning.errors import require_divisible
 from analyzer.planning.framework import Match, Reading
 from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.values import Value
 
 # From 0.22 to 0.24, these older settings still stand for the newer.
@@ -33,7 +33,7 @@ class Rloo(GroupSampling, TrlTrainer):
     learning_rate = 1e-6
     own_settings = frozenset({"rloo_k"})
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if entry is None and launch.launcher != "trl" and self.is_named(launch):
             # `total_episodes` would be taken for a flag of a hand-written loop.
             keys = setting_keys(launch)

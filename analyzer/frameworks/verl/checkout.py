@@ -7,14 +7,14 @@ import re
 
 from analyzer.launch.model import Launch
 from analyzer.settings.hydra.arguments import Arguments
-from analyzer.settings.hydra.config import Program
+from analyzer.settings.hydra.config import HydraApp
 from analyzer.source import HOLE
 
 # Projects keep their copy of verl's repository in a folder of this name, and install it from there.
 _HOMES = ("", "verl")
 
 
-def locate_program(launch: Launch, program: Program, is_stock: bool) -> Program:
+def locate_program(launch: Launch, program: HydraApp, is_stock: bool) -> HydraApp:
     """With the folder and the config that the file names. Without the file, the folder stays unknown."""
     path = launch.program.text.replace(".", "/") + ".py" if launch.is_module else launch.program.text
     path = path.rpartition(HOLE)[2].lstrip("/") if HOLE in path else path

@@ -19,7 +19,7 @@ from analyzer.planning.framework import Framework, Match, Reading
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.warnings import BATCH_COUNTS_COMPLETIONS
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.documents import read_yaml
 from analyzer.settings.hydra.dotlist import read_dot_list
 
@@ -53,13 +53,13 @@ class EasyR1(Framework):
     log_patterns = (log.TOTAL, LogPattern("easyr1.step", "Start generating batch..."))
     bar_label = _BAR
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         return Match.CERTAIN if module_of(launch).endswith("verl.trainer.main") else Match.NO
 
     def recognise_log(self, seen: Log) -> Match:
         return Match.CERTAIN if seen.all("easyr1.step") or any(bar.label == _BAR for bar in seen.bars) else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         paths = [word.text.removeprefix("config=") for word in launch.arguments if word.text.startswith("config=")]
         source = launch.workspace.read(paths[-1]) if paths else None
         gaps = ("the file that config= names",) if paths and source is None else ()

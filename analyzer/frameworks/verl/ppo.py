@@ -34,10 +34,10 @@ from analyzer.planning.observed import Comparison, Observed
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.warnings import warmup_outlasts_run
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.releases import Range, release
 from analyzer.settings.hydra.arguments import only_reports
-from analyzer.settings.hydra.config import Config, Program
+from analyzer.settings.hydra.config import Config, HydraApp
 
 _MAIN = Entry("ppo_trainer")
 _SYNC = Entry("ppo_trainer", since="0.8", before="0.9", successor="verl.trainer.main_ppo")
@@ -119,7 +119,7 @@ class Ppo(VerlProgram):
     log_patterns = log.PPO
     bar_label = "Training Progress"
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if any(name in module_of(launch) for name in _NOT_TRAINING) or only_reports(launch.arguments):
             return Match.NO
         if launch.has_command and _kind(launch).is_stock:
@@ -133,10 +133,12 @@ class Ppo(VerlProgram):
         has_bar = any(bar.label == self.bar_label for bar in seen.bars)
         return Match.CERTAIN if is_own else Match.LIKELY if is_named or has_bar or is_refused else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         kind = _kind(launch)
         described = ("ppo_trainer", "ppo_megatron_trainer", *(("dapo_megatron_trainer",) if kind is _DAPO else ()))
-        hydra = Program(None, "config", kind.config_name, Defaults(_table(False, kind is _DAPO)), (_ENGINE,), described)
+        hydra = HydraApp(
+            None, "config", kind.config_name, Defaults(_table(False, kind is _DAPO)), (_ENGINE,), described
+        )
         setup = read_program(launch, program, kind, hydra, partial(_backend, kind is _DAPO))
         lacks = partial(source_lacks, launch, locate_program(launch, hydra, kind.is_stock).folder)
         loop = Loop(

@@ -19,8 +19,8 @@ from analyzer.planning.framework import Framework, Reading, log_has
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
-from analyzer.python.entry import EntryScript
-from analyzer.settings.hydra.config import Config, Program, read_hydra
+from analyzer.python.program import Program
+from analyzer.settings.hydra.config import Config, HydraApp, read_hydra
 from analyzer.settings.hydra.faults import OVERRIDE_REFUSED
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
@@ -86,7 +86,7 @@ class Backend(NamedTuple):
 
 
 def read_program(
-    launch: Launch, entry: EntryScript | None, kind: Entry, program: Program, choose: Callable[[Config], Backend]
+    launch: Launch, entry: Program | None, kind: Entry, program: HydraApp, choose: Callable[[Config], Backend]
 ) -> VerlSetup:
     program = locate_program(launch, program, kind.is_stock)
     config = read_hydra((*launch.injected, *launch.arguments), launch.command, program)

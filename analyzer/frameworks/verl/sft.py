@@ -32,9 +32,9 @@ from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Setup
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT, warmup_outlasts_run
-from analyzer.python.entry import EntryScript
+from analyzer.python.program import Program
 from analyzer.settings.hydra.arguments import only_reports
-from analyzer.settings.hydra.config import Config, Program
+from analyzer.settings.hydra.config import Config, HydraApp
 from analyzer.values import Value
 
 _FSDP = Entry("sft_trainer", before="0.7.1", successor="verl.trainer.sft_trainer")
@@ -90,7 +90,7 @@ class Sft(VerlProgram):
     bar_label = r"Epoch \d+/\d+"
     bar_spans_run = False
 
-    def recognise(self, launch: Launch, entry: EntryScript | None) -> Match:
+    def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if only_reports(launch.arguments):
             return Match.NO
         if launch.has_command and _kind(launch).is_stock:
@@ -103,11 +103,11 @@ class Sft(VerlProgram):
         is_named = log.mentions(seen, r"verl/trainer/\w*sft_trainer|Global batch size \d+ is not divisible by dp size")
         return Match.CERTAIN if is_own or is_named else Match.NO
 
-    def read(self, launch: Launch, program: EntryScript | None) -> Setup:
+    def read(self, launch: Launch, program: Program | None) -> Setup:
         kind = _kind(launch)
         defaults = Defaults(load_table("sft" if _has_engine(kind) else "fsdp_sft"))
         groups = ("engine", "optim", "model") if _has_engine(kind) else ()
-        hydra = Program(None, "config", kind.config_name, defaults, groups, (), False)
+        hydra = HydraApp(None, "config", kind.config_name, defaults, groups, (), False)
         return replace(
             read_program(launch, program, kind, hydra, partial(_backend, kind)), micro_batch_key=_MICRO_BATCH
         )

@@ -9,7 +9,7 @@ from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Example, Location, Rule, Severity
 from analyzer.inputs.embedded.model import Embedded
-from analyzer.inputs.embedded.signs import is_kubernetes_job
+from analyzer.inputs.embedded.prefilter import is_kubernetes_job
 from analyzer.inputs.kinds import Kind
 from analyzer.source import Source
 

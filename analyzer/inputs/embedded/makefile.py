@@ -10,7 +10,7 @@ from typing import NamedTuple
 from analyzer.files import Workspace
 from analyzer.inputs.embedded.make_variables import Variable, Variables
 from analyzer.inputs.embedded.model import Embedded
-from analyzer.inputs.embedded.signs import has_launch
+from analyzer.inputs.embedded.prefilter import has_launch
 from analyzer.inputs.embedded.text import after, in_subshell, made_up, substituted, whole
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Excerpt, Part, Source

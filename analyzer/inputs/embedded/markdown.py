@@ -10,7 +10,7 @@ from typing import NamedTuple
 from analyzer.files import Workspace
 from analyzer.inputs.embedded.model import Embedded
 from analyzer.inputs.embedded.placeholders import with_placeholders_unknown
-from analyzer.inputs.embedded.signs import has_launch, mentions_training
+from analyzer.inputs.embedded.prefilter import has_launch, mentions_training
 from analyzer.inputs.embedded.text import as_lines, file_names, folder_at_hand, line_part, with_folders_at_hand
 from analyzer.inputs.paste import line_patterns
 from analyzer.inputs.paste.classify import SHELL_LANGUAGES, LineKind, SectionSorter

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from analyzer.inputs.embedded.prefilter import has_training_code
 from analyzer.inputs.embedded.python_file import parsed
-from analyzer.inputs.embedded.signs import has_training_code
 from analyzer.inputs.embedded.text import after, as_lines, before, line_part, substituted, whole
 from analyzer.inputs.paste.split import Lines
 from analyzer.source import Excerpt, Source

@@ -10,8 +10,8 @@ from analyzer.files import Workspace
 from analyzer.inputs.embedded.model import Embedded, Form, Stated
 from analyzer.inputs.embedded.notebook.bars import NOTEBOOK_BAR, as_tqdm
 from analyzer.inputs.embedded.placeholders import with_placeholders_unknown
+from analyzer.inputs.embedded.prefilter import has_launch
 from analyzer.inputs.embedded.python_file import launch_of
-from analyzer.inputs.embedded.signs import has_launch
 from analyzer.inputs.embedded.text import file_names, substituted
 from analyzer.inputs.paste.prose import read_prose
 from analyzer.inputs.paste.quoted_python import quoted_script

@@ -95,7 +95,7 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
     path, name = options.value(0, "config_path"), options.value(1, "config_name")
     folder = os.path.dirname(home) or os.curdir
     primary = str(name.data or "").removesuffix(".yaml") if name.known else "?"
-    program = composing.Program(
+    program = composing.HydraApp(
         folder if path.known else None, str(path.data or os.curdir), primary, resolves_all=False
     )
     span = invocation.program.span

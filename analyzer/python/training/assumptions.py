@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from analyzer.python.runtime.containers import Sequence
 from analyzer.python.runtime.objects import Unknown
 from analyzer.python.terms import Role, Symbol, symbols
-from analyzer.python.training.nest import Nest, Unfollowed
-from analyzer.python.training.rehearsal import UNKNOWN, Numbers, evaluate, key_of
+from analyzer.python.training.loop_nests import Nest, Unfollowed
+from analyzer.python.training.simulation import UNKNOWN, Numbers, evaluate, key_of
 from analyzer.values import Value
 
 _ABOUT_OVERFLOW = re.compile(r"isnan|isinf|isfinite|grad_norm|overflow|was_skipped|get_scale")

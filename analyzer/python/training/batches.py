@@ -11,10 +11,10 @@ from analyzer.python.runtime.events import Called, Drawn, Event, Left, Loop
 from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
 from analyzer.python.terms import apply
 from analyzer.python.training.cut_batches import cut_sizes
+from analyzer.python.training.loop_nests import Nest
 from analyzer.python.training.models.data import Loader, as_loader
 from analyzer.python.training.models.deepspeed import Initialized
 from analyzer.python.training.models.distributed import Joined, may_have_joined
-from analyzer.python.training.nest import Nest
 from analyzer.python.training.rows import generator_loops
 from analyzer.python.training.updates import variants
 from analyzer.values import Value

@@ -14,9 +14,9 @@ from analyzer.python.runtime.events import Called, Event, Loop
 from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.objects import Unknown, scalar
 from analyzer.python.terms import Role, symbols
-from analyzer.python.training.nest import Nest
+from analyzer.python.training.loop_nests import Nest
 from analyzer.python.training.origins import origins
-from analyzer.python.training.rehearsal import evaluate, key_of
+from analyzer.python.training.simulation import evaluate, key_of
 from analyzer.values import Value
 
 _BATCH_SETTING = re.compile(r"(?i)batch(_?size|_sz)?(_per_\w+)?$|(^|[._])(bs|bsz|b)$")

@@ -12,11 +12,11 @@ from analyzer.python.runtime.events import Event
 from analyzer.python.runtime.objects import is_none, scalar, text_of
 from analyzer.python.terms import Role, constant, symbols
 from analyzer.python.training.counting import Clock
+from analyzer.python.training.loop_nests import Nest, is_within
 from analyzer.python.training.models import bars
-from analyzer.python.training.nest import Nest, is_within
 from analyzer.python.training.record import Counter, Interval, Message, ProgressBar
-from analyzer.python.training.rehearsal import Moment, Rehearsal, evaluate, holds, key_of
 from analyzer.python.training.shapes import moduli
+from analyzer.python.training.simulation import Moment, Rehearsal, evaluate, holds, key_of
 from analyzer.python.training.updates import method_call
 from analyzer.values import Value
 

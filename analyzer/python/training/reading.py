@@ -12,19 +12,19 @@ from analyzer.python.runtime.objects import is_none, scalar
 from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas
 from analyzer.python.training.counting import Shape
 from analyzer.python.training.lightning import trainer_checkpoints, trainer_shape
+from analyzer.python.training.loop_nests import Nest, Unfollowed, find_nests
 from analyzer.python.training.models.accelerate import Accumulating, Prepared
 from analyzer.python.training.models.deepspeed import Initialized
 from analyzer.python.training.models.distributed import Joined, Spawned
 from analyzer.python.training.models.lightning import Fitted
 from analyzer.python.training.models.optimizers import Stepped
-from analyzer.python.training.nest import Nest, Unfollowed, find_nests
 from analyzer.python.training.outputs import Outputs
 from analyzer.python.training.record import ROWS, DeepSpeedSizes, Library, Training
-from analyzer.python.training.rehearsal import Rehearsal, holds
 from analyzer.python.training.rows import Resolver
 from analyzer.python.training.schedules import find_schedules
 from analyzer.python.training.shapes import fit_shape
 from analyzer.python.training.shared_rows import shared_rows
+from analyzer.python.training.simulation import Rehearsal, holds
 from analyzer.python.training.updates import accelerator_of, is_prepared, method_call, with_plain_updates
 from analyzer.source import Span
 from analyzer.values import Value

@@ -13,9 +13,9 @@ from analyzer.python.runtime.events import Called, Event
 from analyzer.python.runtime.objects import Call, Thing, Unknown, is_none, scalar
 from analyzer.python.terms import Role, Symbol, apply, constant, symbols
 from analyzer.python.training.counting import Clock
-from analyzer.python.training.nest import Nest
+from analyzer.python.training.loop_nests import Nest
 from analyzer.python.training.record import Decay, Schedule
-from analyzer.python.training.rehearsal import Rehearsal, evaluate, holds, key_of
+from analyzer.python.training.simulation import Rehearsal, evaluate, holds, key_of
 from analyzer.python.training.updates import accelerator_of, is_prepared, method_call, syncs_before
 from analyzer.source import Span
 from analyzer.values import Value

@@ -13,8 +13,8 @@ from analyzer.python.runtime.iterators import Cycle, Range
 from analyzer.python.terms import Role, Symbol, apply, constant, symbols
 from analyzer.python.training.assumptions import assume, is_overflow_check, opaque_causes
 from analyzer.python.training.counting import Cadence, Clock, Limit, Phase, Reach, Shape, count
-from analyzer.python.training.nest import Nest, Unfollowed
-from analyzer.python.training.rehearsal import Numbers, Rehearsal, fresh, key_of
+from analyzer.python.training.loop_nests import Nest, Unfollowed
+from analyzer.python.training.simulation import Numbers, Rehearsal, fresh, key_of
 from analyzer.values import Origin, Value
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")

@@ -10,8 +10,8 @@ from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.events import Event
 from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.objects import Unknown, is_none
+from analyzer.python.training.loop_nests import Nest
 from analyzer.python.training.models.data import Loader, is_stream
-from analyzer.python.training.nest import Nest
 from analyzer.python.training.origins import origins
 from analyzer.python.training.record import SharedRows
 from analyzer.python.training.updates import method_call

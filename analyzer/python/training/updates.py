@@ -11,9 +11,9 @@ from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.merging import options
 from analyzer.python.runtime.objects import Thing, Unknown, scalar
 from analyzer.python.terms import TRUE, symbols
+from analyzer.python.training.loop_nests import is_within
 from analyzer.python.training.models.accelerate import Accelerator, Accumulating, Prepared
 from analyzer.python.training.models.optimizers import Backward, Stepped
-from analyzer.python.training.nest import is_within
 from analyzer.values import Value
 
 _OPTIMIZER = re.compile(r"(?i)optim|adam|sgd|lamb\(|lion\(|adafactor|rmsprop")

@@ -17,7 +17,7 @@ from analyzer.source import HOLE
 from analyzer.values import Value
 
 
-class Program(NamedTuple):
+class HydraApp(NamedTuple):
     """What a program tells `@hydra.main`, and what is known of its config without the files."""
 
     # The folder of the entry file, as Workspace.find gives it; None if that is not at hand.
@@ -52,7 +52,7 @@ class Config(NamedTuple):
     file_keys: frozenset[str]
 
 
-def read_hydra(words: Sequence[Word], command: Command, program: Program) -> Config:
+def read_hydra(words: Sequence[Word], command: Command, program: HydraApp) -> Config:
     """`words` are the program's arguments. Raises InputError past a limit."""
     arguments = Arguments(words)
     given_name = arguments.option("config_name")
@@ -98,7 +98,7 @@ def _split_choices(overrides: Sequence[Override], groups: Collection[str]) -> tu
     return choices, others
 
 
-def _search_path(arguments: Arguments, command: Command, program: Program) -> list[str | None]:
+def _search_path(arguments: Arguments, command: Command, program: HydraApp) -> list[str | None]:
     """The folders that Hydra searches, with None for one that is not at hand."""
     workspace = command.workspace
     given = arguments.option("config_path")

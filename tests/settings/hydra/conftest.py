@@ -4,7 +4,7 @@ import random
 import pytest
 
 from analyzer.files import DiskFiles, Workspace
-from analyzer.settings.hydra.config import Program, read_hydra
+from analyzer.settings.hydra.config import HydraApp, read_hydra
 from analyzer.shell.model import Command, Word
 from analyzer.source import Span
 
@@ -36,6 +36,6 @@ def read(tmp_path, words):
             path.write_text(text)
         (start,) = words("python")
         command = Command((start,), start.span, start.span, Workspace(DiskFiles(), str(folder / "train.sh")))
-        return read_hydra(words(*texts), command, Program(str(folder), "conf", "main", **program))
+        return read_hydra(words(*texts), command, HydraApp(str(folder), "conf", "main", **program))
 
     return run

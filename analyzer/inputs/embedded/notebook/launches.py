@@ -14,8 +14,8 @@ from analyzer.inputs.embedded.notebook.magics import CellCode, read_cell
 from analyzer.inputs.embedded.notebook.outputs import log_of
 from analyzer.inputs.embedded.notebook.training import TrainingFinder
 from analyzer.inputs.embedded.placeholders import with_placeholders_unknown
+from analyzer.inputs.embedded.prefilter import has_launch
 from analyzer.inputs.embedded.python_file import launch_of
-from analyzer.inputs.embedded.signs import has_launch
 from analyzer.inputs.embedded.text import (
     after,
     as_lines,

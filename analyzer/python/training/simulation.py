@@ -13,7 +13,7 @@ from analyzer.python.runtime.events import Carried, Event, Left, Loop
 from analyzer.python.runtime.iterators import Range
 from analyzer.python.terms import OPERATIONS, Role, Symbol, TooLarge, symbols
 from analyzer.python.training.counting import Clock
-from analyzer.python.training.nest import Nest
+from analyzer.python.training.loop_nests import Nest
 from analyzer.values import Value
 
 # What `evaluate` gives for a value that is not known.

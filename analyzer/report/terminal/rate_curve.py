@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from analyzer.report.page import Page
+from analyzer.report.terminal.page import Page
 from analyzer.result.run import RunResult
 
 _ROWS, _MOST_COLUMNS = 3, 60

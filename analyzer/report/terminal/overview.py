@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from analyzer.diagnosis.model import Starts
 from analyzer.findings import Finding, Severity, listed
-from analyzer.report.excerpts import place_name, write_finding
-from analyzer.report.page import Page
+from analyzer.report.terminal.excerpts import place_name, write_finding
+from analyzer.report.terminal.page import Page
 from analyzer.result.run import RunResult
 from analyzer.values import counted
 

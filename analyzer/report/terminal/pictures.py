@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from analyzer.diagnosis.job_status import State
-from analyzer.report.page import Page
+from analyzer.report.terminal.page import Page
 from analyzer.result.run import RunResult
 from analyzer.values import counted
 

@@ -10,7 +10,7 @@ from analyzer.diagnosis.model import Starts, Verdict
 from analyzer.diagnosis.wording import shortened, step_change
 from analyzer.findings import listed
 from analyzer.planning.plan import QUANTITIES
-from analyzer.report.page import Page, Piece, cells
+from analyzer.report.terminal.page import Page, Piece, cells
 from analyzer.result.run import Figure, Figures, Input, LogCheck, RunResult, Setting, WhatIfResult
 from analyzer.source import Span
 from analyzer.values import Origin

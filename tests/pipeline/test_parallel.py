@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from analyzer.pipeline import shares
+from analyzer.pipeline import parallel
 
 GRPO = "torchrun --nproc_per_node {} grpo.py --per_device_train_batch_size 1 --num_generations 4\n"
 RECIPE = "model_name_or_path: m\nstage: sft\nfinetuning_type: lora\ndataset: d\nper_device_train_batch_size: 2\n"
@@ -35,7 +35,7 @@ def test_several_processes_give_what_one_gives(project, command, cores, form):
     cores(1)
     alone = command(".", "--format", form, folder=project)
     cores(3)
-    assert shares.process_count(110) == 3
+    assert parallel.process_count(110) == 3
     assert command(".", "--format", form, folder=project) == alone
     assert "batch-not-divisible" in alone.out
 

@@ -6,7 +6,7 @@ import re
 
 from analyzer.findings import Finding, Location, Severity
 from analyzer.report.common import printable
-from analyzer.report.page import Page, cells
+from analyzer.report.terminal.page import Page, cells
 from analyzer.source import Span
 
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}

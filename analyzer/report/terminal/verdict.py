@@ -9,7 +9,7 @@ from analyzer.diagnosis.job_status import State
 from analyzer.diagnosis.model import Outcome, Starts, Verdict
 from analyzer.diagnosis.wording import shortened
 from analyzer.findings import Finding, Severity, Skipped, listed
-from analyzer.report.jobs import files_read, progress_sentence
+from analyzer.report.terminal.jobs import files_read, progress_sentence
 from analyzer.result.run import Input, RunResult
 from analyzer.values import counted
 

@@ -11,8 +11,8 @@ from analyzer.diagnosis.job_status import STALLED_AFTER_SECONDS, JobStatus, Stat
 from analyzer.diagnosis.model import Verdict
 from analyzer.diagnosis.wording import duration, shortened
 from analyzer.findings import Finding, Severity, listed
-from analyzer.report.excerpts import write_finding
-from analyzer.report.page import Page, Piece, cells
+from analyzer.report.terminal.excerpts import write_finding
+from analyzer.report.terminal.page import Page, Piece, cells
 from analyzer.result.model import Analysis
 from analyzer.result.run import RunResult
 from analyzer.values import counted

@@ -1,0 +1,1 @@
+"""The parts of the text report: its headline, findings, tables and pictures."""
