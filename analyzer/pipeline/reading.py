@@ -113,9 +113,16 @@ class _Reader:
                 self._targets += reader.targets(container, container.path in self._inputs.discovered)
 
     def _named_configs(self) -> set[str]:
-        """Documentation gets warnings at most, so a recipe that only it names is also judged on its own."""
-        strict = (target for target in self._targets if target.most_severe is Severity.ERROR)
-        launches = (one.launch for target in strict for one in target.candidates)
+        """Documentation gets warnings at most, so a recipe that only it names is also judged on its own.
+
+        That takes the recipe for a stock framework's, so it is not done where the program at hand shows otherwise.
+        """
+        launches = (
+            one.launch
+            for target in self._targets
+            for one in target.candidates
+            if target.most_severe is Severity.ERROR or (one.entry and not one.recognition.framework.packages)
+        )
         return {os.path.abspath(path) for launch in launches for path in named_configs(launch)}
 
     def _is_named(self, source: Source, named: set[str]) -> bool:

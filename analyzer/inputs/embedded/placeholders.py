@@ -18,6 +18,8 @@ _PLACEHOLDERS = (
     r"(?<![$\\])\{[^\W\d][\w /|-]{0,60}\}",
     r"(?<![$\\])\{[^\W\d]+ [^{}\n\"':$]{1,100}\}",
     r"""(?<=["'])(?i:your) [^"'\n]{1,100}(?=["'])""",
+    # Words where a count belongs, as in `--nproc_per_node number_of_gpus`.
+    r"(?:(?<=--nproc.per.node[ =])|(?<=--num.processes[ =])|(?<=--num.gpus[ =]))[a-z]+(?:_[a-z]+)+(?![^\s\\])",
     # A choice such as `--size {7b,13b}`, and a name in capitals such as `--nproc_per_node NUM_GPUS`.
     r"(?P<flag>(?<!\S)--?\w[\w.-]{0,60}[ =])(?:\{[\w.,| -]{1,100}\}|[A-Z]+(?:_[A-Z]+)+|[NX]|N?GPUS?|NUM)(?![^\s\\])",
     r"(?<![\w${/.-])(?i:/?path[/_-]to[/_-]|/?your[/_-])[\w/.-]{0,200}?(?=\.py\b|[^\w/.=-]|$)",

@@ -126,3 +126,21 @@ def test_a_recipe_that_only_a_readme_names_keeps_its_error(write, command):
 def test_a_named_document_without_a_launch_is_told_so(write, command):
     result = command("README.md", folder=write({"README.md": "# Pears\n" + fenced("pip install pears")}))
     assert (result.status, "holds no training run" in result.err) == (2, True)
+
+
+def test_a_recipe_for_the_projects_own_program_is_not_judged_as_a_frameworks(write, command):
+    entry = (
+        "import sys, yaml, torch\nfrom torch.utils.data import DataLoader\n"
+        "config = yaml.safe_load(open(sys.argv[1]))\n"
+        "model = torch.nn.Linear(1, 1)\noptimizer = torch.optim.SGD(model.parameters())\n"
+        "for batch in DataLoader(torch.load('rows.pt'), batch_size=config['per_device_train_batch_size']):\n"
+        "    model(batch).backward()\n    optimizer.step()\n    optimizer.zero_grad()\n"
+    )
+    recipe = RECIPE.format(3) + "generation_batch_size: 4\n"
+    folder = write({"README.md": fenced("torchrun train.py grpo.yaml"), "grpo.yaml": recipe, "train.py": entry})
+    assert json.loads(command(".", "--format", "json", "--with", "trl==0.20.0", folder=folder).out)["findings"] == []
+
+
+def test_words_in_place_of_a_count_are_a_placeholder(readme):
+    report = readme(fenced(LAUNCH.format("number_of_gpus", 4)))
+    assert (report.rules("warning"), batches(report)) == ([], [(2, None)])
