@@ -21,9 +21,12 @@ _PLACEHOLDERS = (
     # Words where a count belongs, as in `--nproc_per_node number_of_gpus`.
     r"(?:(?<=--nproc.per.node[ =])|(?<=--num.processes[ =])|(?<=--num.gpus[ =]))[a-z]+(?:_[a-z]+)+(?![^\s\\])",
     # A choice such as `--size {7b,13b}`, and a name in capitals such as `--nproc_per_node NUM_GPUS`.
-    r"(?P<flag>(?<!\S)--?\w[\w.-]{0,60}[ =])(?:\{[\w.,| -]{1,100}\}|[A-Z]+(?:_[A-Z]+)+|[NX]|N?GPUS?|NUM)(?![^\s\\])",
+    r"(?P<flag>(?<![^\s\"'])--?\w[\w.-]{0,60}[ =])"
+    r"(?:\{[\w.,| -]{1,100}\}|[A-Z]+(?:_[A-Z]+)+|[NX]|N?GPUS?|NUM)(?![^\s\\])",
+    # A choice inside a file's name, as in config_{small,large}.yaml.
+    r"(?<![$\\])\{[\w.-]{1,40}(?:,[\w.-]{1,40}){1,9}\}(?=[\w.-]{0,60}\.(?:ya?ml|json)\b)",
     r"(?<![\w${/.-])(?i:/?path[/_-]to[/_-]|/?your[/_-])[\w/.-]{0,200}?(?=\.py\b|[^\w/.=-]|$)",
-    r"(?<![\w${-])(?:[xX]{2,}|\*{3,})(?![\w=-])",
+    r"(?<![\w${-])(?:[xX]{2,}|[yY]{3,}|\*{3,})(?![\w=-])",
     r"(?P<line>(?m:^[ \t]*(?:\.{3,}|…+)[ \t]*$))",
     r"(?<![^\s=])(?:\.{3,}|…+)(?![^\s\\])",
 )

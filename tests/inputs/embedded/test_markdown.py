@@ -141,6 +141,22 @@ def test_a_recipe_for_the_projects_own_program_is_not_judged_as_a_frameworks(wri
     assert json.loads(command(".", "--format", "json", "--with", "trl==0.20.0", folder=folder).out)["findings"] == []
 
 
-def test_words_in_place_of_a_count_are_a_placeholder(readme):
-    report = readme(fenced(LAUNCH.format("number_of_gpus", 4)))
+@pytest.mark.parametrize(
+    "code",
+    [
+        LAUNCH.format("number_of_gpus", 4),
+        LAUNCH.format("yyy", 4),
+        'LAYOUT="--nproc_per_node NUMBER_OF_GPUS --nnodes 1"; ' + LAUNCH.format("1 $LAYOUT", 4),
+    ],
+)
+def test_words_in_place_of_a_count_are_a_placeholder(readme, code):
+    report = readme(fenced(code))
     assert (report.rules("warning"), batches(report)) == ([], [(2, None)])
+
+
+def test_a_choice_of_configs_is_one_argument(readme):
+    entry = (
+        "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--config')\nparser.parse_args()\n"
+    )
+    report = readme(fenced("torchrun train.py --config config_{small,large}.yaml"), **{"train.py": entry})
+    assert (report.rules("warning"), len(report["runs"])) == ([], 1)
