@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any, BinaryIO, cast
 
-from analyzer.files import Files, Result
+from analyzer.files import Files, Overlay, Result
 from analyzer.source import Source
 
 
-class Context(Files):
+class Context(Overlay):
     """A tree of files for the length of one analysis. Its caches end with it, so a later analysis sees later edits."""
 
     def __init__(self, tree: Files, standard_input: BinaryIO | None = None) -> None:
-        self._tree = tree
+        super().__init__(tree)
         self._standard_input = standard_input
         self._cache: dict[Hashable, Any] = {}
         # The files that were read or looked for and found, which the report must not be written over.
@@ -23,21 +23,6 @@ class Context(Files):
         if is_found := self._tree.is_file(path):
             self.used.add(path)
         return is_found
-
-    def is_folder(self, path: str) -> bool:
-        return self._tree.is_folder(path)
-
-    def list_folder(self, path: str) -> list[str]:
-        return self._tree.list_folder(path)
-
-    def check_folder(self, path: str) -> None:
-        self._tree.check_folder(path)
-
-    def size(self, path: str) -> int:
-        return self._tree.size(path)
-
-    def idle_seconds(self, path: str) -> float | None:
-        return self._tree.idle_seconds(path)
 
     def open(self, path: str) -> BinaryIO:
         self.used.add(path)

@@ -72,6 +72,31 @@ class Files(ABC):
         raise InputError("Standard input cannot be read here.")
 
 
+class Overlay(Files):
+    """Another tree's files and folders, opened in a way of its own."""
+
+    def __init__(self, tree: Files) -> None:
+        self._tree = tree
+
+    def is_file(self, path: str) -> bool:
+        return self._tree.is_file(path)
+
+    def is_folder(self, path: str) -> bool:
+        return self._tree.is_folder(path)
+
+    def list_folder(self, path: str) -> list[str]:
+        return self._tree.list_folder(path)
+
+    def check_folder(self, path: str) -> None:
+        self._tree.check_folder(path)
+
+    def size(self, path: str) -> int:
+        return self._tree.size(path)
+
+    def idle_seconds(self, path: str) -> float | None:
+        return self._tree.idle_seconds(path)
+
+
 def decode(path: str, data: bytes) -> Source:
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{path} is larger than {MAX_TEXT_BYTES // 2**20} MiB, the limit for a script or a config.")

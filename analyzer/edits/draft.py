@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
 from analyzer.errors import InputError
-from analyzer.files import MAX_TEXT_BYTES, Files
+from analyzer.files import MAX_TEXT_BYTES, Files, Overlay
 from analyzer.findings import Edit
 from analyzer.source import Source
 
@@ -23,33 +23,15 @@ class EditedFile(NamedTuple):
     after: bytes
 
 
-class Draft(Files):
+class Draft(Overlay):
     """It never changes: `edited` gives another draft."""
 
     def __init__(self, tree: Files, edited: Mapping[str, bytes] = {}, streams: dict[str, bytes] | None = None) -> None:
-        self._tree = tree
+        super().__init__(tree)
         # By real path, so that a file is edited once however it is reached.
         self._edited = edited
         # A pipe can be read only once, and a draft is analyzed many times.
         self._streams = {} if streams is None else streams
-
-    def is_file(self, path: str) -> bool:
-        return self._tree.is_file(path)
-
-    def is_folder(self, path: str) -> bool:
-        return self._tree.is_folder(path)
-
-    def list_folder(self, path: str) -> list[str]:
-        return self._tree.list_folder(path)
-
-    def check_folder(self, path: str) -> None:
-        self._tree.check_folder(path)
-
-    def size(self, path: str) -> int:
-        return self._tree.size(path)
-
-    def idle_seconds(self, path: str) -> float | None:
-        return self._tree.idle_seconds(path)
 
     def open(self, path: str) -> BinaryIO:
         if self._edited and (data := self._edited.get(os.path.realpath(path))) is not None:
