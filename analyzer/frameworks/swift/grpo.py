@@ -12,7 +12,7 @@ from analyzer.frameworks.swift.command import read_command
 from analyzer.frameworks.swift.framework import SEQUENCE, Swift
 from analyzer.frameworks.swift.log import COMMAND, RECORD
 from analyzer.frameworks.trl.grpo import GroupSampling
-from analyzer.frameworks.trl.grpo_checks import WHOLE_EVAL_GROUPS, WHOLE_GROUPS, require_groups
+from analyzer.frameworks.trl.grpo_checks import WHOLE_EVAL_GROUPS, WHOLE_GROUPS, require_eval_groups, require_groups
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.eras import Era
@@ -73,11 +73,7 @@ class SwiftGrpo(Swift, GroupSampling):
                 _check_generation_batch(plan, at_once)
             require_groups(plan, plan["generation_batch"], group, _SIGNATURES, "generations")
         if data.evaluates(settings):
-            if settings.is_set("num_generations_eval"):
-                group = settings.number("num_generations_eval", "generations")
-            batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
-            why = f"{WHOLE_EVAL_GROUPS}; --eval_strategy no turns evaluation off"
-            require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
+            require_eval_groups(plan, f"{WHOLE_EVAL_GROUPS}; --eval_strategy no turns evaluation off")
 
     def read_log(self, notes: LogNotes, setup: Setup) -> None:
         """The echoed command is whole, so where there is no script, a setting that it lacks is at its default."""

@@ -72,13 +72,16 @@ def check_groups(plan: Plan, at_once: Value, era: Era) -> None:
 
 
 def _check_evaluation(plan: Plan, era: Era) -> None:
+    if strategy(plan.settings, "eval").data not in ("no", None) and not era.within("trl", "0.20", "0.22"):
+        require_eval_groups(plan, f"evaluation has no gradient accumulation, so {WHOLE_EVAL_GROUPS}")
+
+
+def require_eval_groups(plan: Plan, why: str) -> None:
     settings, group = plan.settings, plan["group_size"]
-    if strategy(settings, "eval").data not in ("no", None) and not era.within("trl", "0.20", "0.22"):
-        if settings.is_set("num_generations_eval"):
-            group = settings.number("num_generations_eval", "generations")
-        batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
-        why = f"evaluation has no gradient accumulation, so {WHOLE_EVAL_GROUPS}"
-        require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
+    if settings.is_set("num_generations_eval"):
+        group = settings.number("num_generations_eval", "generations")
+    batch = (plan["world_size"] * settings.number("per_device_eval_batch_size", "per device")).of("completions")
+    require_groups(plan, batch, group, ("eval batch size (",), "evaluation", why)
 
 
 def _check_generation_batch(plan: Plan, at_once: Value, era: Era) -> None:
