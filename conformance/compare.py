@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,18 @@ def disagreements(trial: Trial, outcome: Outcome, folder: Path, pins: Sequence[s
         versions = [word for pin in pins for word in ("--with", pin)]
         for check, words in ((_check_prediction, versions), (_check_reading, ["train.log"])):
             words = ["train.sh", *words, "--dataset-size", str(trial.rows)]
-            done = subprocess.run([ANALYZE, *words, "--format", "json"], cwd=folder, capture_output=True, text=True)
-            report = json.loads(done.stdout) if done.stdout else {"runs": []}
-            found = check(report, trial, outcome) if report["runs"] else [f"no run is reported {done.stderr}"]
-            yield from (f"`analyze {' '.join(words)}`: {one}" for one in found)
+            yield from check_report(words, folder, partial(check, trial=trial, outcome=outcome))
 
 
-def _expect(name: str, said: object, *right: object) -> Iterator[str]:
+def check_report(words: Sequence[str], folder: Path, check: Callable[[Any], Iterator[str]]) -> Iterator[str]:
+    """Runs `analyze` in the folder, and gives what the check finds wrong with its report."""
+    done = subprocess.run([ANALYZE, *words, "--format", "json"], cwd=folder, capture_output=True, text=True)
+    report = json.loads(done.stdout) if done.stdout else {"runs": []}
+    found = check(report) if report["runs"] else [f"no run is reported {done.stderr}"]
+    yield from (f"`analyze {' '.join(words)}`: {one}" for one in found)
+
+
+def expect(name: str, said: object, *right: object) -> Iterator[str]:
     if said not in right:
         yield f"{name} is {said}, and should be {right[0]}"
 
@@ -40,14 +46,14 @@ def _expect(name: str, said: object, *right: object) -> Iterator[str]:
 def _check_prediction(report: Any, trial: Trial, outcome: Outcome) -> Iterator[str]:
     """From the script and the versions."""
     run = report["runs"][0]
-    yield from _expect("starts", run["starts"], "yes" if outcome.started else "no")
+    yield from expect("starts", run["starts"], "yes" if outcome.started else "no")
     if outcome.started:
-        yield from _expect("total_steps", run["plan"]["total_steps"]["value"], outcome.total)
+        yield from expect("total_steps", run["plan"]["total_steps"]["value"], outcome.total)
 
 
 def _check_reading(report: Any, trial: Trial, outcome: Outcome) -> Iterator[str]:
     """From the script and the log, with no versions. A log that stops at the first step may hold nothing to check."""
     healthy = ("consistent",) if trial.finishes and outcome.total else ("consistent", "unchecked")
-    yield from _expect("the verdict", report["runs"][0]["verdict"], *(healthy if outcome.started else ("fails",)))
+    yield from expect("the verdict", report["runs"][0]["verdict"], *(healthy if outcome.started else ("fails",)))
     errors = sum(finding["severity"] == "error" for finding in report["findings"])
-    yield from _expect("the number of errors", errors, 0 if outcome.started else 1)
+    yield from expect("the number of errors", errors, 0 if outcome.started else 1)

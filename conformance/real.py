@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,9 +30,10 @@ VARIABLES = {
 
 class Outcome(NamedTuple):
     status: int
-    # The scheduled steps and the ranks, if a first step was made.
+    # The scheduled steps and the ranks, if a first step was made, and the effective batch size where it is measured.
     total: int | None = None
     processes: int | None = None
+    batch: int | None = None
 
     @property
     def started(self) -> bool:
@@ -42,13 +44,45 @@ class Outcome(NamedTuple):
         return self.status == -signal.SIGALRM
 
 
+class Worker:
+    """A process that has done the imports, and answers each job with an exit status. The first job starts it."""
+
+    def __init__(self, home: Path, command: Callable[[], list[str | Path]], variables: dict[str, str]) -> None:
+        self._command = command
+        self._errors, self._cache = home / "worker.log", home / "cache"
+        self._variables = variables | dict.fromkeys(("HF_HOME", "MODELSCOPE_CACHE"), str(self._cache))
+        self._process: subprocess.Popen[str] | None = None
+
+    def ask(self, job: Mapping[str, object]) -> int:
+        process = self._process = self._process or self._start()
+        assert process.stdin and process.stdout
+        print(json.dumps(job), file=process.stdin, flush=True)
+        if not (answer := process.stdout.readline()):
+            raise SystemExit(f"these releases do not run together:\n{self._errors.read_text()}")
+        return int(answer)
+
+    def _start(self) -> subprocess.Popen[str]:
+        with self._errors.open("w") as errors:
+            return subprocess.Popen(
+                self._command(),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=os.environ | self._variables,
+                text=True,
+            )
+
+    def close(self) -> None:
+        if self._process:
+            self._process.communicate()
+        shutil.rmtree(self._cache, ignore_errors=True)
+
+
 class Runner:
     """Runs trials in folders beside the model, and starts the worker when the first one needs it."""
 
     def __init__(self, python: Path, home: Path) -> None:
-        self._python = python
-        self._home = home
-        self._worker: subprocess.Popen[str] | None = None
+        self._worker = Worker(home, lambda: [python, "-u", _HERE / "worker.py", home / "model"], VARIABLES)
 
     def run(self, trial: Trial, folder: Path, reuse: bool) -> Outcome:
         record = folder / "outcome.json"
@@ -60,31 +94,11 @@ class Runner:
             (folder / name).write_text(text)
         shutil.copy(_HERE / "entries" / trial.argv[0], folder)
         job = {"folder": str(folder), "argv": trial.argv, "processes": trial.processes, "finishes": trial.finishes}
-        status, started = self._ask(json.dumps(job)), folder / "started.json"
+        status, started = self._worker.ask(job), folder / "started.json"
         outcome = Outcome(status, **(json.loads(started.read_text()) if started.exists() else {}))
         shutil.rmtree(folder / "out", ignore_errors=True)
         record.write_text(json.dumps({"trial": trial, "outcome": outcome}))
         return outcome
 
-    def _ask(self, job: str) -> int:
-        errors = self._home / "worker.log"
-        if self._worker is None:
-            with errors.open("w") as stderr:
-                self._worker = subprocess.Popen(
-                    [self._python, "-u", _HERE / "worker.py", self._home / "model"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=stderr,
-                    env=os.environ | VARIABLES | {"HF_HOME": str(self._home / "cache")},
-                    text=True,
-                )
-        assert self._worker.stdin and self._worker.stdout
-        print(job, file=self._worker.stdin, flush=True)
-        if not (answer := self._worker.stdout.readline()):
-            raise SystemExit(f"these releases do not run together:\n{errors.read_text()}")
-        return int(answer)
-
     def close(self) -> None:
-        if self._worker:
-            self._worker.communicate()
-        shutil.rmtree(self._home / "cache", ignore_errors=True)
+        self._worker.close()

@@ -3,44 +3,23 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
-import signal
 import socket
-import subprocess
 from pathlib import Path
-from typing import NamedTuple
 
 from conformance.frameworks.environments import prepare
 from conformance.frameworks.launches import Launch, Suite
-from conformance.real import VARIABLES
+from conformance.real import VARIABLES, Outcome, Worker
 
 _VARIABLES = VARIABLES | {"USE_HF": "1", "MASTER_ADDR": "127.0.0.1", "PET_MASTER_ADDR": "127.0.0.1"}
-
-
-class Outcome(NamedTuple):
-    status: int
-    # The scheduled steps, the ranks and the effective batch size, if a step was made.
-    total: int | None = None
-    processes: int | None = None
-    batch: int | None = None
-
-    @property
-    def started(self) -> bool:
-        return self.total is not None
-
-    @property
-    def hung(self) -> bool:
-        return self.status == -signal.SIGALRM
 
 
 class Runner:
     """Runs launches in folders beside the model, and starts the worker when the first one needs it."""
 
     def __init__(self, suite: Suite, home: Path) -> None:
-        self._suite = suite
-        self._home = home
-        self._worker: subprocess.Popen[str] | None = None
+        arguments = ["-u", Path(__file__).with_name("worker.py"), home / "model", *suite.imports]
+        self._worker = Worker(home, lambda: [prepare(suite.requirements), *arguments], _VARIABLES)
 
     def run(self, launch: Launch, folder: Path, reuse: bool) -> Outcome:
         record, measured = folder / "outcome.json", folder / "measured.json"
@@ -63,27 +42,7 @@ class Runner:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             ports = dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), str(probe.getsockname()[1]))
         job = {"folder": str(folder), "log": log, "words": launch.words, "environment": launch.environment | ports}
-        worker = self._worker = self._worker or self._start()
-        assert worker.stdin and worker.stdout
-        print(json.dumps(job), file=worker.stdin, flush=True)
-        if not (answer := worker.stdout.readline()):
-            raise SystemExit(f"these releases do not run together:\n{(self._home / 'worker.log').read_text()}")
-        return int(answer)
-
-    def _start(self) -> subprocess.Popen[str]:
-        python, worker = prepare(self._suite.requirements), Path(__file__).with_name("worker.py")
-        caches = dict.fromkeys(("HF_HOME", "MODELSCOPE_CACHE"), str(self._home / "cache"))
-        with (self._home / "worker.log").open("w") as errors:
-            return subprocess.Popen(
-                [python, "-u", worker, self._home / "model", *self._suite.imports],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                env=os.environ | _VARIABLES | caches,
-                text=True,
-            )
+        return self._worker.ask(job)
 
     def close(self) -> None:
-        if self._worker:
-            self._worker.communicate()
-        shutil.rmtree(self._home / "cache", ignore_errors=True)
+        self._worker.close()
