@@ -42,9 +42,6 @@ class Table:
         """Whether any release has this key or section."""
         return key in self.schema or key in self.schema.sections
 
-    def defaults_in(self, version: str) -> dict[str, Value | None]:
-        return {one.name: one.default for one in self.schema.declarations if held_in([one], version)}
-
     @cached_property
     def _keys_by_release(self) -> list[set[str]]:
         dated = [(setting.name, *setting.releases) for setting in self.schema.declarations]

@@ -3,15 +3,15 @@
 import pytest
 import yaml
 
-from analyzer.frameworks.verl.keys import load_table
 from analyzer.values import plain
+from tests.frameworks.verl.tables import ppo_defaults
 
 OWN = "@hydra.main(config_path='config', config_name='mixed', version_base=None)\ndef main(config): ...\n"
 
 
 def config(version, added=()):
     tree = {}
-    defaults = {key: plain(default) for key, default in load_table("ppo").defaults_in(version).items()}
+    defaults = {key: plain(default) for key, default in ppo_defaults(version).items()}
     for key, default in (defaults | dict(added)).items():
         *parents, name = key.split(".")
         node = tree

@@ -2,10 +2,11 @@ import pytest
 
 from analyzer.frameworks.verl.keys import load_table
 from analyzer.frameworks.verl.names import PACKAGE
+from tests.frameworks.verl.tables import ppo_defaults
 
 
 def keys_of(version):
-    return set(load_table("ppo").defaults_in(version))
+    return set(ppo_defaults(version))
 
 
 def test_the_table_covers_the_releases_that_are_modelled():
