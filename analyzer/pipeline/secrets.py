@@ -22,6 +22,12 @@ _ASSIGNS = r"""(?:: *(?:str|Optional\[str\]|str \| None) *=|\\?["']?\]?[ \t]*(?:
 _LISTS = r"""["'],[ \t]*(?=["'])"""
 _VALUE = r"""(?:"(?P<double>[^"\n]*)"|\$?'(?P<single>[^'\n]*)'|["']?(?P<bare>[^\s"'\\]+))"""
 _AFTER_NAME = rf"""(?:{_ASSIGNS}|(?P<listed>{_LISTS})|(?P<blank>["']?[ \t]+)){_VALUE}"""
+# A list's items: in brackets, as YAML's lines, or as the further words of a flag.
+_AFTER_NAME_OF_LIST = (
+    rf"(?:{_ASSIGNS})[(\[](?P<bracketed>[^()\[\]]{{1,2000}})[)\]]"
+    r"|:[ \t]*(?P<lines>(?:\r?\n[ \t]*- [^\n]{1,500}){1,100})"
+    r"|(?P<words>(?:[ \t]+[^\s;&|<>#\\-][^\s;&|]{0,500}){2,100})"
+)
 _PUBLIC_DIGEST = r"(?i)revision|commit|version|hash|digest|(?<![a-z])(?:sha|rev|ref|md5|id)(?![a-z])"
 _LONG_WORD = r"(?<![\w/.-])[\w-]{20,}(?![\w/.-])"
 
@@ -59,6 +65,8 @@ _FORMS = (
     ),
     _Form(("curl",), r"""\bcurl\b[^\n;&|]{0,200}? (?:-u|--user)[ =]?["']?[^\s:]{1,100}:(?!\$)([^\s"']+)"""),
     _Form(("sshpass", "login"), r"""\b(?:sshpass|login)\b[^\n;&|]{0,100}? -p ?["']?(?!\$)([^\s"']+)"""),
+    _Form(("mysql", "mariadb"), r"""\b(?:mysql|mariadb)\w*\b[^\n;&|]{0,200}? -p["']?(?!\$)([^\s"']+)"""),
+    _Form(("redis-cli",), r"""\bredis-cli\b[^\n;&|]{0,200}? -a ["']?(?!\$)([^\s"']+)"""),
     _Form(("login",), r"""\becho (?:-n )?["']?(?!\$)([^\s"'|]{6,500})["']? *\|[^\n;&|]{0,40}\blogin\b"""),
 )
 _LOGIN = r"""(?i)\b(?:wandb|swanlab|huggingface-cli|hf|modelscope|docker|comet)\b[^\n;&|]{0,20}?\blogin\b([^\n;&|]*)"""
@@ -80,7 +88,7 @@ _TEXT_TOKEN_WORDS = frozenset(
 _POINTER_WORDS = frozenset({"path", "file", "dir", "name", "env", "var"})
 _SWITCHES = ("", "true", "false", "none", "null", "auto", "online", "offline", "disabled")
 _PUBLIC = (
-    r"<[^<>]*>|[A-Z]+(?:_[A-Z]+)+|(?:/[\w.-]+)+\.[a-z]{2,5}|\*+"
+    r"<[^<>]*>|YOUR(?:_[A-Z]+)+|(?:[A-Z]+_)+(?:TOKEN|KEY|HERE)|(?:/[\w.-]+)+\.[a-z]{2,5}|\*+"
     r"|(?:\w*args|self|cfg|config|os)\.[a-z_][\w.]*[(\[]?|[a-z_.]+\([a-z_]*=?"
 )
 
@@ -181,7 +189,7 @@ def _found_by_name(text: str) -> Iterator[tuple[int, int]]:
     done = 0
     for name in re.finditer(r"[\w.-]{3,120}", text):
         if name.end() > done and _kind_of(name[0]) is not _Name.NOTHING:
-            for start, end in (*_value_of(name), *_generated_after(name)):
+            for start, end in (*_value_of(name), *_items_of(name), *_generated_after(name)):
                 done = max(done, end)
                 yield start, end
 
@@ -198,6 +206,16 @@ def _value_of(name: re.Match[str]) -> Iterator[tuple[int, int]]:
     start, end = _span_of_value(match)
     if is_credential(name[0], text[start:end]):
         yield _span_of_value(pattern.match(text, name.end()) or match)
+
+
+def _items_of(name: re.Match[str]) -> Iterator[tuple[int, int]]:
+    """The items of a list right after a name, if the name makes them credentials."""
+    match = re.compile(_AFTER_NAME_OF_LIST).match(name.string, name.end())
+    if not match or (match["words"] and not (name[0].startswith("--") and name[0].endswith("s"))):
+        return
+    for item in re.compile(r"""[^\s,"']{2,}""").finditer(name.string, *match.span(match.lastgroup or 0)):
+        if is_credential(name[0], item[0]):
+            yield item.span()
 
 
 def _span_of_value(match: re.Match[str]) -> tuple[int, int]:

@@ -121,6 +121,12 @@ def test_a_credential_given_with_set_is_masked(write, command, form):
         f"echo {WORDS} | docker login --password-stdin",
         f"aws configure set aws_secret_access_key {HEX}",
         f"password={'x' * 500}{WORDS}",
+        f"mysql -u me -p{WORDS} runs",
+        f"redis-cli -h head -a {WORDS} ping",
+        f"OPENAI_API_KEYS=({HEX} '{WORDS}')",
+        f'"api_keys": ["{HEX}", "{WORDS}"]',
+        f"api_keys:\n  - {HEX}\n  - {WORDS}\n",
+        f"--api_keys {HEX} {WORDS} --seed 1",
     ],
 )
 def test_a_credential_is_found_in_other_languages_too(text):
@@ -139,12 +145,18 @@ def test_a_credential_is_found_in_other_languages_too(text):
         "--token_pooling average --warmup_tokens 375*10**6 --use_wandb offline",
         "--data_path data/robot/episodes_2024_v1_train",
         "KeyError: 'llama3modelconfig2'",
+        "--input_keys question answers --special_tokens [CLS] [SEP] stop_tokens=['<|im_end|>', 'Observation']",
+        "mysql -u me -p runs",
         f"--hub_token $HF_TOKEN --model_revision {HEX}",
         f"--tokenizer_path /cache/snapshots/{HEX}/tokenizer.json",
     ],
 )
 def test_the_words_of_training_are_no_credentials(text):
     assert Masker()(text) == text
+
+
+def test_a_password_in_capitals_is_masked_and_a_blank_to_fill_in_is_not():
+    assert Masker()("DB_PASSWORD=MY_SECRET HF_TOKEN=YOUR_HF_TOKEN") == "DB_PASSWORD=********* HF_TOKEN=YOUR_HF_TOKEN"
 
 
 def test_a_patch_does_not_quote_a_generated_key_of_any_name(write, command):
