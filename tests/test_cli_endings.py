@@ -27,3 +27,19 @@ def test_ctrl_c(tmp_path):
     with pipe.open("wb"):
         process.send_signal(signal.SIGINT)
         assert (process.communicate()[1].strip(), process.returncode) == (b"", 130)
+
+
+def test_the_other_processes_end_when_the_first_is_killed():
+    program = (
+        "import os, time\n"
+        "from analyzer.pipeline.parallel import in_processes\n"
+        "os.sched_getaffinity = lambda _: {0, 1}\n"
+        "def work(_): print('working', flush=True); time.sleep(120)\n"
+        "list(in_processes(work, ['a.sh'] * 200, print))\n"
+    )
+    process = subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE)
+    assert process.stdout.readline().startswith(b"working")
+    process.terminate()
+    # The pipe closes only when every process that holds it has ended.
+    process.communicate(timeout=60)
+    assert process.returncode == -signal.SIGTERM

@@ -76,10 +76,21 @@ class _Worker:
     @classmethod
     def start(cls, work: Callable[[Sequence[str]], Share]) -> None:
         import signal
+        from threading import Thread
 
         # Ctrl-C is for the first process to answer.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        Thread(target=cls._end_with_parent, daemon=True).start()
         cls.work = work
+
+    @staticmethod
+    def _end_with_parent() -> None:
+        """A first process that is killed cannot stop the others, which would wait for work for ever."""
+        from multiprocessing import parent_process
+
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
 
     @classmethod
     def run(cls, paths: Sequence[str]) -> Share:
