@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from analyzer.edits.draft import EditedFile
 
@@ -13,10 +13,15 @@ from analyzer.edits.draft import EditedFile
 _CONTEXT_LINES = (3, 1)
 
 
-def patch_of(file: EditedFile, is_secret: Callable[[str], bool]) -> bytes | None:
+def folder_to_apply_in(paths: Iterable[str]) -> str:
+    """The working folder, or the nearest one above it that holds every file: `git apply` refuses a path with `..`."""
+    return os.path.relpath(os.path.commonpath([os.path.abspath(path) for path in (os.curdir, *paths)]))
+
+
+def patch_of(file: EditedFile, folder: str, is_secret: Callable[[str], bool]) -> bytes | None:
     """None if the patch would have to quote a credential. A masked line would not apply."""
     for context in _CONTEXT_LINES:
-        lines = [*_diff(file, context)]
+        lines = [*_diff(file._replace(path=os.path.relpath(file.path, folder)), context)]
         if not is_secret("".join(line.decode(errors="replace")[1:] for line in lines[2:])):
             return b"".join(lines)
     return None

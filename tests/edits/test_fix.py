@@ -1,5 +1,6 @@
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -161,3 +162,22 @@ def test_a_cut_command_in_a_readme_is_mended(write, command):
     folder = write({"README.md": f"# Training\n\n```bash\n{CUT}```\n"})
     assert command("README.md", "--fix", folder=folder).status == 0
     assert (folder / "README.md").read_text() == "# Training\n\n```bash\n" + " \\\n".join(LINES) + "\n```\n"
+
+
+def test_a_patch_for_a_file_above_the_working_folder_applies_there(write, command):
+    folder = write({"train.sh": "torchrun train.py \\ \n  --per_device_train_batch_size 4\n", "runs/notes.txt": ""})
+    patch = command("../train.sh", "--diff", folder=folder / "runs")
+    assert "from .., so apply it there" in patch.err
+    subprocess.run(["git", "apply"], input=patch.out.encode(), cwd=folder, check=True)
+    assert (folder / "train.sh").read_text() == "torchrun train.py \\\n  --per_device_train_batch_size 4\n"
+
+
+def test_a_second_fix_beside_the_old_log_changes_nothing(write, command):
+    case = Path(__file__).parents[2] / "fixtures/cases/public-verl-default-tensor-parallel"
+    folder = write({name: (case / name).read_text() for name in ("train.sh", "train.log")})
+    texts = []
+    for _ in range(2):
+        command("train.sh", "train.log", "--fix", "--unsafe-fixes", folder=folder)
+        texts.append((folder / "train.sh").read_text())
+    assert "tensor_model_parallel_size=1" in texts[0]
+    assert texts[1] == texts[0]
