@@ -1,7 +1,9 @@
 """One script and its log, against `python -c pass`. Run it with the Python of an installed, compiled copy."""
 
+import shutil
 import statistics
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks.timing import ANALYZE, cpu_seconds
@@ -19,8 +21,11 @@ def main() -> None:
     for case, arguments in WORK.items():
         for form in ("json", "text"):
             commands = [sys.executable, "-c", "pass"], [ANALYZE, "--format", form, *arguments]
-            # In turns, so that a change in the machine's load falls on both.
-            turns = [[cpu_seconds(argv, str(CASES / case), 1) for argv in commands] for _ in range(REPEATS)]
+            # In a copy, so that the search for the entry script does not walk this repository.
+            with tempfile.TemporaryDirectory() as folder:
+                shutil.copytree(CASES / case, folder, dirs_exist_ok=True)
+                # In turns, so that a change in the machine's load falls on both.
+                turns = [[cpu_seconds(argv, folder, 1) for argv in commands] for _ in range(REPEATS)]
             bare, ours = map(statistics.median, zip(*turns, strict=True))
             print(f"{case:22} {form:5} {ours * 1000:5.0f} ms  {ours / bare:4.1f} times {bare * 1000:.0f} ms")
 

@@ -17,6 +17,7 @@ MAX_DECOMPRESSED_BYTES = 2 * 2**30
 MAX_COMPRESSION_RATIO = 200
 MAX_REPETITIVE_BYTES = 128 * 2**20
 _SAMPLE_BYTES = 8192
+_ARCHIVE_HEAD_BYTES = 64
 
 
 def decompressed(stream: BinaryIO) -> BinaryIO:
@@ -34,7 +35,9 @@ class LogStream:
         self._path = path
         self._stored = _StoredBytes(path, stream, progress)
         self._buffer = io.BufferedReader(self._stored)
-        self._content = cast(io.BufferedIOBase, decompressed(self._buffer))
+        # No archive starts with plain ASCII, and the decompressors take longer to load than a usual log to read.
+        is_plain = self._buffer.peek()[:_ARCHIVE_HEAD_BYTES].isascii()
+        self._content = self._buffer if is_plain else cast(io.BufferedIOBase, decompressed(self._buffer))
         self._unpacked_bytes = 0
         # Why the log's end was not reached, if it was not.
         self.cut_short = ""
