@@ -62,14 +62,19 @@ def fits(launch: Launch, entry: Program | None) -> bool:
     if not words.isdisjoint(_OTHER_SUBCOMMANDS) or not keys.isdisjoint(("print_config", "help", "h")):
         return False
     if "fit" not in words:
-        return not _TRAINER_KEYS.isdisjoint(key.removeprefix("trainer.") for key in keys if "." in key) and _uses_cli(
+        return not _TRAINER_KEYS.isdisjoint(key.removeprefix("trainer.") for key in keys if "." in key) and uses_cli(
             entry
         )
-    return _uses_cli(entry) or "config" in keys or any(key.startswith("trainer.") for key in keys)
+    return uses_cli(entry) or "config" in keys or any(key.startswith("trainer.") for key in keys)
 
 
-def _uses_cli(entry: Program | None) -> bool:
-    return entry is not None and "LightningCLI" in entry.names
+def uses_cli(entry: Program | None) -> bool:
+    return entry is not None and (is_followed(entry) or "LightningCLI" in entry.names)
+
+
+def is_followed(entry: Program | None) -> bool:
+    """Whether the evaluation got through LightningCLI's parser."""
+    return entry is not None and entry.parser == "LightningCLI"
 
 
 def read_settings(launch: Launch, entry: Program | None) -> tuple[Settings, list[Failure]]:
@@ -79,7 +84,7 @@ def read_settings(launch: Launch, entry: Program | None) -> tuple[Settings, list
     if not launch.has_settings_only and not fits(launch, entry):
         return Settings(gaps=(f"the Trainer that {launch.program.text} makes",)), []
     failures = check_whole_numbers(flags, (NODES, STEPS))
-    if entry and not _SETS_DEFAULTS.isdisjoint(entry.names):
+    if entry and not is_followed(entry) and not _SETS_DEFAULTS.isdisjoint(entry.names):
         settings.gaps += (f"the defaults that {entry.path} sets",)
     for flag in flags.flags:
         given = {flag.key: flag.value()}
@@ -94,6 +99,10 @@ def read_settings(launch: Launch, entry: Program | None) -> tuple[Settings, list
             settings.put(
                 key.removeprefix("fit.").replace(".init_args.", "."), value.but(data=None) if is_null else value
             )
+    for key, value in entry.settings.items() if entry and is_followed(entry) else ():
+        # The program's own defaults for the Trainer, and what `${...}` stands for.
+        if key.startswith("trainer.") and (key not in settings.given or "${" in str(settings.given[key])):
+            settings.put(key, value)
     return settings, failures
 
 

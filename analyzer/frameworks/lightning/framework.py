@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from analyzer.findings import Failure, Finding, Location, Severity, locate, locate_all
 from analyzer.frameworks.lightning import arguments, checks
@@ -36,15 +38,26 @@ from analyzer.planning.plan import Inputs, Plan
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT, SURPRISING_COUNT
 from analyzer.python.program import Program
-from analyzer.settings.store import Settings
+from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value, ceil, floor, smallest
+
+if TYPE_CHECKING:
+    from analyzer.frameworks.lightning.data_module import DataModule
 
 _DEFAULTS = {DEVICES: "auto", NODES: 1, ACCUMULATION: 1, STEPS: -1, "trainer.check_val_every_n_epoch": 1}
 _REFUSED_BATCHES = "lightning.refused_batches"
 _FALLBACK_EPOCHS = 1000
 _SPLITS = frozenset({"random_split", "train_test_split", "Subset"})
-_SPLIT_KEY = r"data\.\w*(split|(train|val|valid|validation|test|holdout)_(frac|ratio|pct|percent|size))\w*"
-_OWN_LOADING = frozenset({"drop_last", "sampler", "batch_sampler", "IterableDataset", "automatic_optimization"})
+_SPLIT_KEY = r"split|(train|val|valid|validation|test|holdout)_(frac|ratio|pct|percent|size)"
+_OTHER_FRACTION = r"prob|dropout|noise|mask|aug|mean|std|scale|weight|alpha|jitter|smooth|mixup|flip|crop"
+_OWN_STEPPING = frozenset({"automatic_optimization"})
+_OWN_LOADING = frozenset({"drop_last", "sampler", "batch_sampler", "IterableDataset"})
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LightningSetup(Setup):
+    # None where no loader was found in the code. The settings are then read by their usual names.
+    data_module: DataModule | None
 
 
 class Lightning(Framework):
@@ -55,7 +68,7 @@ class Lightning(Framework):
     def recognise(self, launch: Launch, entry: Program | None) -> Match:
         if not arguments.fits(launch, entry):
             return Match.NO
-        return Match.CERTAIN if entry and "LightningCLI" in entry.names else Match.LIKELY
+        return Match.CERTAIN if arguments.uses_cli(entry) else Match.LIKELY
 
     def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
         return Match.LIKELY if arguments.is_recipe(recipe) else Match.NO
@@ -71,8 +84,11 @@ class Lightning(Framework):
         if launch.launcher == "python" or launch.has_settings_only:
             layout, too_many = _own_layout(launch, settings.with_defaults(_DEFAULTS))
             failures += too_many
-        own = sorted(_OWN_LOADING & program.names) if program else []
-        return Setup(
+        data_module = _data_module(program, settings)
+        doubted = _OWN_STEPPING if data_module else _OWN_STEPPING | _OWN_LOADING
+        own = sorted(doubted & program.names) if program else []
+        return LightningSetup(
+            data_module=data_module,
             launch=launch,
             program=program,
             settings=settings,
@@ -80,7 +96,7 @@ class Lightning(Framework):
             failures=tuple(failures),
             doubt=Doubt(f"{program.path} uses {own[0]}, and may count in its own way") if program and own else None,
             setting_names=(EPOCHS, LIMIT, VALIDATION),
-            micro_batch_key="model.batch_size" if BATCH not in settings and "model.batch_size" in settings else BATCH,
+            micro_batch_key=data_module.training.batch_size.key if data_module else _usual_batch_key(settings),
             accumulation_key=ACCUMULATION,
             layout_keys={"nodes": NODES, "gpus_per_node": DEVICES},
         )
@@ -99,21 +115,21 @@ class Lightning(Framework):
         world = plan.add_gpus(world if world.known else inputs.layout.world_size, show=True)
         plan.add("data_parallel_size", world)
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
-        size = plan.add(
-            "micro_batch_size", require_positive(plan, settings.number(inputs.setup.micro_batch_key, "per device"))
-        )
+        data_module = LightningSetup.of(inputs.setup).data_module
+        size = plan.add("micro_batch_size", require_positive(plan, _batch_size(plan, inputs)))
         passes = plan.add("grad_accumulation_steps", require_positive(plan, settings.number(ACCUMULATION)))
         plan.add("prompts_per_step", plan.add("samples_per_step", world * size * passes))
-        rows = plan.add_rows(inputs, _training_rows(settings, inputs.rows))
-        if entry is None or not _SPLITS.isdisjoint(entry.names):
+        rows = plan.add_rows(inputs, _training_rows(plan, inputs))
+        if data_module is None:
             plan.row_filter = Value(True, Origin.ASSUMED, key="a split in the data module")
-        batches = plan.add("batches_per_epoch", _batches(plan, rows), "batches per epoch", "batches")
+        batches = _loader_batches(plan, inputs, data_module) if data_module else _batches(plan, rows)
+        batches = plan.add("batches_per_epoch", batches, "batches per epoch", "batches")
         per_epoch = plan.add("steps_per_epoch", batches if passes.data == 1 else ceil(batches / passes), unit="steps")
         plan.add("total_steps", _total(settings, per_epoch), unit="steps", show=True)
         if not self._is_before(era, "2.1"):
             plan.failures += check_cluster(plan, inputs.launch)
         # A split leaves fewer rows, so a setting that is too large or too small for all of them is so for those too.
-        most = batches if rows.known else _batches(plan, inputs.rows.of("rows"))
+        most = batches if rows.known or data_module else _batches(plan, inputs.rows.of("rows"))
         checks.check_intervals(plan, inputs.logged.get(_REFUSED_BATCHES, most))
         plan.failures[:0] = checks.refused_settings(settings, entry, era)
         return plan
@@ -124,7 +140,7 @@ class Lightning(Framework):
         yield from _limits(reading.plan)
         total = reading.plan["total_steps"]
         # The entry script may give the trainer limits of its own.
-        has_own = entry is not None and "trainer_defaults" in entry.names
+        has_own = entry is not None and "trainer_defaults" in entry.names and not arguments.is_followed(entry)
         if not has_own and any(leaf.key == EPOCHS and leaf.origin is Origin.DEFAULT for leaf in total.leaves()):
             yield SURPRISING_COUNT.finding(
                 f"nothing limits the steps or the epochs, so Lightning trains for {_FALLBACK_EPOCHS} epochs",
@@ -172,11 +188,62 @@ def _is_step_limited(settings: Settings) -> bool:
     return (settings.number(STEPS).number or 0) > 0 and (settings.number(EPOCHS).number or 0) <= 0
 
 
-def _training_rows(settings: Settings, rows: Value) -> Value:
-    """Only the data module's code says what a setting such as `data.val_split` leaves for training."""
-    splits = (key for key in settings.given if re.fullmatch(_SPLIT_KEY, key) and settings.number(key).number)
-    key = next(splits, None)
-    return rows.of("rows") if key is None else Value.unknown(f"the rows that {key} leaves", unit="rows")
+def _data_module(entry: Program | None, settings: Settings) -> DataModule | None:
+    training = entry.training if entry and arguments.is_followed(entry) else None
+    if training is None or training.rows is None:
+        return None
+    from analyzer.frameworks.lightning.data_module import DataModule
+
+    return DataModule.of(training, settings)
+
+
+def _usual_batch_key(settings: Settings) -> str:
+    return "model.batch_size" if BATCH not in settings and "model.batch_size" in settings else BATCH
+
+
+def _batch_size(plan: Plan, inputs: Inputs) -> Value:
+    setup = LightningSetup.of(inputs.setup)
+    if setup.data_module is None:
+        return plan.settings.number(setup.micro_batch_key, "per device")
+    sums = setup.data_module.sums(inputs.settings, inputs.rows, plan["world_size"])
+    size = sums(sums.training.batch_size)
+    return size if size.operands else size.of("per device")
+
+
+def _training_rows(plan: Plan, inputs: Inputs) -> Value:
+    """Only the data module's code says what a split leaves for training."""
+    setup, settings, rows = LightningSetup.of(inputs.setup), plan.settings, inputs.rows.of("rows")
+    used: set[str] = set()
+    if setup.data_module and (recorded := setup.data_module.training.rows) is not None:
+        used = {leaf.key for leaf in recorded.leaves()}
+        rows = setup.data_module.sums(inputs.settings, rows, plan["world_size"])(recorded)
+    elif setup.program and not _SPLITS.isdisjoint(setup.program.names):
+        return Value.unknown(f"the rows that the split in {setup.program.path} leaves", unit="rows")
+    given = {**(setup.program.settings if setup.program else {}), **settings.given}
+    key = next((key for key, value in given.items() if key not in used and _may_split(key, value)), None)
+    return rows if key is None else Value.unknown(f"the rows that {key} leaves", unit="rows")
+
+
+def _may_split(key: str, value: Value) -> bool:
+    """Any fraction of the data module's may be a split, whatever its name, unless that says what else it is."""
+    number = as_number(value).number
+    if not number or not key.startswith("data."):
+        return False
+    return bool(re.search(_SPLIT_KEY, key)) or (0 < number < 1 and not re.search(_OTHER_FRACTION, key))
+
+
+def _loader_batches(plan: Plan, inputs: Inputs, data_module: DataModule) -> Value:
+    def batches(is_limited: bool) -> Value:
+        sums = data_module.sums(inputs.settings, inputs.rows, plan["world_size"], is_limited)
+        training = sums.training
+        assert training.rows is not None and training.shape.length is not None
+        sums.fix(training.rows, plan["train_rows"])
+        sums.fix(training.batch_size, plan["micro_batch_size"])
+        return sums(training.shape.length)
+
+    if is_share(plan.settings.number(LIMIT)):
+        plan.quantities[checks.UNLIMITED_BATCHES] = batches(is_limited=False)
+    return batches(is_limited=True)
 
 
 def _batches(plan: Plan, rows: Value) -> Value:

@@ -163,6 +163,14 @@ def _inline(m: Machine, text: Value, reader: Reader) -> Thing | None:
     return from_document(at_place_of(document, text))
 
 
+def read_argument(m: Machine, word: Value) -> Thing:
+    """A word of the command line, read as YAML."""
+    if not isinstance(word.data, str):
+        return word
+    read = _inline(m, word, yaml_with_exponents)
+    return word.but(data=read.data) if isinstance(read, Value) and read.known else word if read is None else read
+
+
 def at_place_of(document: Value, text: Value) -> Value:
     spans = next((leaf.spans for leaf in text.leaves() if leaf.spans), ())
     data = document.data

@@ -144,7 +144,7 @@ def _hide(m: Machine, node: Dict, reason: Value, given: dict[str, Value]) -> Non
 
 
 @MODELS.function("hydra.*.get_class", "hydra.*.get_method", "hydra.*.get_object")
-def _locate(m: Machine, call: Call) -> Thing | None:
+def locate(m: Machine, call: Call) -> Thing | None:
     module, _, name = (call.text(0, "path") or "").rpartition(".")
     if not all(part.isidentifier() for part in (*module.split("."), name)):
         return None
@@ -166,7 +166,7 @@ def _instantiate(m: Machine, call: Call) -> Thing | None:
     if "_target_" not in options:
         return Config(given, node.opened_by)
     target = options["_target_"]
-    callee = m.or_unknown(_locate(m, Call((target,)))) if text_of(target) else target
+    callee = m.or_unknown(locate(m, Call((target,)))) if text_of(target) else target
     args = call.args[1:] or tuple(m.elements(options.get("_args_", Sequence())) or ())
     arguments = Call(args, given, call.is_open or node.opened_by is not None)
     return Partial(callee, arguments) if m.truth(options.get("_partial_", NONE)).data else m.call(callee, arguments)

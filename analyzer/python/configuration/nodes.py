@@ -93,6 +93,8 @@ class Node(Dict):
             return
         if name not in self.entries:
             self.put(m, name, self.blank())
+            if self.opened_by is not None:
+                open_throughout(m, self.entries[name], self.opened_by)
         inner = self.entries[name]
         if isinstance(inner, Node):
             inner.assign(m, rest, content)

@@ -46,6 +46,7 @@ _MODULES = {
     "configuration.trainers": ("transformers", "trl"),
     "configuration.nested": ("tyro", "draccus", "pyrallis", "simple_parsing", "jsonargparse"),
     "configuration.functions": ("fire", "click", "typer", "absl", "ml_collections"),
+    "configuration.lightning_cli": ("lightning", "pytorch_lightning"),
     "training.models.distributed": ("torch", "deepspeed", "accelerate"),
     "training.models.data": ("torch", "torchdata", "torch_geometric", "monai", "timm", "webdataset"),
     "training.models.optimizers": ("torch", "timm"),

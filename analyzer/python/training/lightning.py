@@ -6,31 +6,30 @@ from analyzer.python.runtime.containers import Sequence
 from analyzer.python.runtime.objects import Call, Unknown, is_none
 from analyzer.python.terms import FALSE, apply, constant
 from analyzer.python.training.counting import Cadence, Clock, Limit, Shape
-from analyzer.python.training.models.lightning import Fitted
 from analyzer.python.training.record import Interval
 from analyzer.values import Origin, Value
 
 _FALLBACK_EPOCHS = Value(1000, Origin.DEFAULT)
 
 
-def _callbacks(fitted: Fitted, name: str) -> list[Call]:
+def _callbacks(arguments: Call, name: str) -> list[Call]:
     """The arguments of each callback of this class."""
-    given = fitted.arguments.get(None, "callbacks")
+    given = arguments.get(None, "callbacks")
     listed = given.content.known if isinstance(given, Sequence) else (given,)
     return [one.made_with for one in listed if isinstance(one, Unknown) and one.made_with and name in one.last_name]
 
 
-def trainer_checkpoints(fitted: Fitted) -> list[Interval]:
-    counts = (call.value(None, "every_n_train_steps") for call in _callbacks(fitted, "ModelCheckpoint"))
+def trainer_checkpoints(arguments: Call) -> list[Interval]:
+    counts = (call.value(None, "every_n_train_steps") for call in _callbacks(arguments, "ModelCheckpoint"))
     return [Interval(Clock.UPDATES, count) for count in counts if count.number]
 
 
-def _accumulation(fitted: Fitted) -> Value:
-    if _callbacks(fitted, "GradientAccumulationScheduler"):
+def _accumulation(arguments: Call, is_manual: bool) -> Value:
+    if _callbacks(arguments, "GradientAccumulationScheduler"):
         return Value.unknown("the accumulation that GradientAccumulationScheduler sets for each epoch")
-    if fitted.is_manual:
+    if is_manual:
         return Value.unknown("when the module steps its optimizers, which it does itself")
-    given = fitted.arguments.value(None, "accumulate_grad_batches")
+    given = arguments.value(None, "accumulate_grad_batches")
     return Value(1, Origin.DEFAULT) if is_none(given) else given
 
 
@@ -47,8 +46,8 @@ def _length(arguments: Call, batches: Value) -> Value:
     return apply("floor", apply("×", batches, limit)) if isinstance(limit.data, float) else apply("min", batches, limit)
 
 
-def trainer_shape(fitted: Fitted, batches: Value) -> Shape:
-    arguments = fitted.arguments
+def trainer_shape(arguments: Call, batches: Value, is_manual: bool) -> Shape:
+    """`is_manual` says whether the module steps its optimizers itself."""
     steps, epochs = arguments.value(None, "max_steps"), arguments.value(None, "max_epochs")
     has_steps = not is_none(steps) and steps.data != -1
     limits = [Limit(Clock.UPDATES, steps)] if has_steps else []
@@ -57,6 +56,5 @@ def trainer_shape(fitted: Fitted, batches: Value) -> Shape:
     if is_none(epochs):
         epochs = constant(-1) if limits else _FALLBACK_EPOCHS
     length = _length(arguments, batches)
-    return Shape(
-        Cadence(flushes=True), _accumulation(fitted), length, None if epochs.data == -1 else epochs, tuple(limits)
-    )
+    period = _accumulation(arguments, is_manual)
+    return Shape(Cadence(flushes=True), period, length, None if epochs.data == -1 else epochs, tuple(limits))

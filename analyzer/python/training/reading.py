@@ -11,12 +11,11 @@ from analyzer.python.runtime.events import Event, GivenUp
 from analyzer.python.runtime.objects import is_none, scalar
 from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas
 from analyzer.python.training.counting import Shape
-from analyzer.python.training.lightning import trainer_checkpoints, trainer_shape
+from analyzer.python.training.library_loops import Fitted
 from analyzer.python.training.loop_nests import Nest, Unfollowed, find_nests
 from analyzer.python.training.models.accelerate import Accumulating, Prepared
 from analyzer.python.training.models.deepspeed import Initialized
 from analyzer.python.training.models.distributed import Joined, Spawned
-from analyzer.python.training.models.lightning import Fitted
 from analyzer.python.training.models.optimizers import Stepped
 from analyzer.python.training.outputs import Outputs
 from analyzer.python.training.record import ROWS, DeepSpeedSizes, Library, Training
@@ -75,7 +74,7 @@ def _start(m: Machine, before: Sequence[Event], update: Event) -> Training:
     kinds = {type(what) for what in on_path}
     library = Library.PYTORCH
     if isinstance(update.what, Fitted):
-        library = Library.LIGHTNING
+        library = update.what.library
     elif Initialized in kinds or Prepared in kinds:
         library = Library.ACCELERATE if Prepared in kinds else Library.DEEPSPEED
     elif Joined in kinds and any("fabric" in name for name in map(str.lower, m.imports.names)):
@@ -111,12 +110,13 @@ def _trainer(m: Machine, before: Sequence[Event], fitted: Fitted, start: Trainin
     else:
         batches = Value.unknown(*scalar(fitted.loader).needs or ["the loader that train_dataloader() returns"])
         feed = Feed(batches)
-    if fitted.arguments.text(None, "strategy") == "dp":
-        feed = feed._replace(split_by="DataParallel")
+    feed = feed._replace(split_by=fitted.split_by)
     resolver = Resolver(m, feed.loader)
-    shape = _resolved(trainer_shape(fitted, batches), resolver)
-    saves = tuple(one._replace(every=resolver.resolve(one.every)) for one in trainer_checkpoints(fitted))
-    return replace(_fed(m, before, start, feed, resolver), shape=shape, has_epochs=True, checkpoints=saves)
+    shape = _resolved(fitted.shape(batches), resolver)
+    saves = tuple(one._replace(every=resolver.resolve(one.every)) for one in fitted.checkpoints)
+    return replace(
+        _fed(m, before, start, feed, resolver), shape=shape, has_epochs=shape.length is not None, checkpoints=saves
+    )
 
 
 def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest: Nest, start: Training) -> Training:

@@ -21,6 +21,9 @@ class Library(Enum):
     DEEPSPEED = "DeepSpeed"
     FABRIC = "Lightning Fabric"
     LIGHTNING = "Lightning"
+    MMENGINE = "MMEngine"
+    MMCV = "MMCV"
+    DETECTRON2 = "Detectron2"
 
 
 class Counter(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING
 
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.classes import Class, Instance, namespace
@@ -11,9 +12,12 @@ from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.objects import Call, Native, Object, Thing, is_none, scalar
 from analyzer.python.terms import NONE, TRUE, constant, term
+from analyzer.python.training.library_loops import Fitted
+from analyzer.python.training.lightning import trainer_checkpoints, trainer_shape
 from analyzer.python.training.models.data import as_loader
 from analyzer.python.training.models.distributed import ONE_NODE, join, own_layout, start_processes
 from analyzer.python.training.models.optimizers import Backward
+from analyzer.python.training.record import Library
 from analyzer.values import Origin, Value
 
 if TYPE_CHECKING:
@@ -21,16 +25,6 @@ if TYPE_CHECKING:
 
 MODELS = Models()
 _PACKAGES = ("lightning", "pytorch_lightning", "lightning_fabric")
-
-
-class Fitted(NamedTuple):
-    """`trainer.fit(...)`. `loader` is what gives the training batches."""
-
-    arguments: Call
-    module: Thing
-    loader: Thing
-    # Whether the module steps its optimizers itself.
-    is_manual: bool
 
 
 def _model(name: str) -> tuple[str, ...]:
@@ -122,7 +116,9 @@ class Trainer(_Ranks):
             source = self._train_loader(m, source)
         older_name = self.arguments.value(None, "replace_sampler_ddp", TRUE)
         loader = _distributed(m, source, self.arguments.value(None, "use_distributed_sampler", older_name))
-        m.record(Fitted(self.arguments, module, loader, _is_manual(module)))
+        shape = partial(trainer_shape, self.arguments, is_manual=_is_manual(module))
+        split_by = "DataParallel" if self.arguments.text(None, "strategy") == "dp" else ""
+        m.record(Fitted(Library.LIGHTNING, loader, shape, trainer_checkpoints(self.arguments), split_by))
         return NONE
 
     def _train_loader(self, m: Machine, source: Instance) -> Thing:
