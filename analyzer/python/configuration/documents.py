@@ -65,6 +65,14 @@ def named_at(text: Value) -> tuple[Span, ...]:
     return next((leaf.spans[:1] for leaf in text.path.leaves() if leaf.key), ()) if isinstance(text, FileText) else ()
 
 
+def read_beside(m: Machine, path: Value) -> Value:
+    """The text of a file whose path was worked out from another file's, and needs no search."""
+    try:
+        return FileText(m.invocation.workspace.files.read(str(path)), path)
+    except InputError:
+        return Value.unknown(str(path))
+
+
 def text_in(m: Machine, given: Thing) -> Value:
     return read_file(m, given.path) if isinstance(given, File) else scalar(given)
 

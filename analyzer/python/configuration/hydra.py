@@ -152,11 +152,11 @@ def locate(m: Machine, call: Call) -> Thing | None:
 
 
 @MODELS.function("hydra.*.instantiate", "hydra.*.call")
-def _instantiate(m: Machine, call: Call) -> Thing | None:
+def instantiate(m: Machine, call: Call) -> Thing | None:
     node = call.get(0, "config")
     m.spend()
     if isinstance(node, Sequence) and not node.content.is_open:
-        return Sequence(m.or_unknown(_instantiate(m, Call((one,)))) for one in node.content.known)
+        return Sequence(m.or_unknown(instantiate(m, Call((one,)))) for one in node.content.known)
     if not isinstance(node, Dict):
         return node if isinstance(node, Value) else None
     given = {**node.pairs(m), **call.keywords}
@@ -173,4 +173,4 @@ def _instantiate(m: Machine, call: Call) -> Thing | None:
 
 
 def _built(m: Machine, thing: Thing) -> Thing:
-    return m.or_unknown(_instantiate(m, Call((thing,)))) if isinstance(thing, Dict | Sequence) else thing
+    return m.or_unknown(instantiate(m, Call((thing,)))) if isinstance(thing, Dict | Sequence) else thing

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import os
 from typing import TYPE_CHECKING
 
-from analyzer.python.configuration.documents import load, plain_yaml
+from analyzer.python.configuration.documents import load, plain_yaml, read_beside
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.collections import fill
 from analyzer.python.libraries.reflection import copy_of
-from analyzer.python.libraries.system import read_file
+from analyzer.python.libraries.system import FileText, read_file
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.merging import Maybe, merge
 from analyzer.python.runtime.objects import Call, Native, Thing, scalar, text_of
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 MODELS = Models()
+_MOST_BASES = 10
 
 
 class Node(Dict):
@@ -155,4 +157,24 @@ class YacsNode(Node):
         return NONE
 
 
+class InheritingNode(YacsNode):
+    """That of fvcore and Detectron2, whose files may start from others with `_BASE_`."""
+
+    def do_merge_from_file(self, m: Machine, call: Call) -> Thing:
+        self._merge_text(m, read_file(m, call.value(0)), _MOST_BASES)
+        return NONE
+
+    def _merge_text(self, m: Machine, text: Value, depth: int) -> None:
+        loaded = load(m, text, plain_yaml)
+        if isinstance(loaded, Dict) and isinstance(text, FileText) and (named := loaded.get(m, "_BASE_")) is not None:
+            loaded.remove(m, "_BASE_")
+            for base in (m.elements(named) or ()) if isinstance(named, Sequence) else [named]:
+                path = os.path.normpath(os.path.join(os.path.dirname(text.source.path), text_of(base) or ""))
+                self._merge_text(m, read_beside(m, constant(path)) if depth else m.unknown(), depth - 1)
+        self.do_merge_from_other_cfg(m, Call((loaded,)))
+
+
 MODELS.function("yacs.*.CfgNode")(lambda m, call: fill(m, YacsNode(), Call(call.args[:1])))
+MODELS.function("fvcore.*.CfgNode", "detectron2.*.CfgNode")(
+    lambda m, call: fill(m, InheritingNode(), Call(call.args[:1]))
+)

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from analyzer.python.configuration.commands import as_given
-from analyzer.python.runtime.containers import Sequence, to_document
+from analyzer.python.runtime.containers import Dict, Sequence, to_document
 from analyzer.python.runtime.objects import Call, Native, Object, Thing, is_none, name_of, scalar, text_of
 from analyzer.python.terms import FALSE, NONE, TRUE, constant
 from analyzer.settings.schema import Kind, Setting
 from analyzer.shell.model import Word
-from analyzer.source import Span
-from analyzer.values import Value
+from analyzer.source import HOLE, Span
+from analyzer.values import Value, parse_number
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 SUPPRESS = "==SUPPRESS=="
 SWITCHES = ("store_true", "store_false", "store_const", "append_const", "count", "help", "version", "optional_bool")
-KNOWN_ACTIONS = (*SWITCHES, "store", "append", "extend")
+KNOWN_ACTIONS = (*SWITCHES, "store", "append", "extend", "key_values")
 _TRUTHS = dict.fromkeys(("yes", "true", "t", "y", "1"), True) | dict.fromkeys(("no", "false", "f", "n", "0"), False)
 
 
@@ -97,6 +97,8 @@ class Option(Object):
         """The setting's value after these words."""
         if self.action not in KNOWN_ACTIONS:
             return Value.unknown(f"what the action of {spelling} does", spans=written.spans, key=self.dest)
+        if self.action == "key_values":
+            return _key_values(m, words)
         is_list = self.nargs not in (None, "?")
         texts = [word.value(key=self.dest) for word in words] if is_list else [written.but(key=self.dest)]
         if self.action in SWITCHES or (not words and not is_list):
@@ -118,6 +120,23 @@ class Option(Object):
         if text_of(self.const) is not None and self.action not in SWITCHES:
             return self.convert(m, scalar(self.const))
         return {"store_true": TRUE, "store_false": FALSE}.get(self.action, self.const)
+
+
+def _key_values(m: Machine, words: Listed[Word]) -> Dict:
+    """What MMEngine's DictAction makes of words such as `train_dataloader.batch_size=4`."""
+    made = Dict()
+    for word in words:
+        key, _, text = word.text.partition("=")
+        value = word.value(text, key)
+        if HOLE in key:
+            made.forget(m, Value.unknown(*word.needs))
+        elif "," in text or text.startswith(("[", "(")):
+            made.put(m, key, Sequence((), is_open=True))
+        else:
+            named = {"true": True, "false": False}.get(text.lower(), None if text == "None" else text)
+            number = parse_number(text)
+            made.put(m, key, value.but(data=named if number is None else number) if value.known else value)
+    return made
 
 
 def declare(m: Machine, call: Call, absent: Thing) -> Option | None:
@@ -149,6 +168,8 @@ def _is_count_of_words(nargs: Value) -> bool:
 def _set_action(option: Option, given: Thing) -> None:
     if text_of(given) in KNOWN_ACTIONS:
         option.action = text_of(given) or ""
+    elif getattr(given, "name", "").rpartition(".")[2] == "DictAction":
+        option.action = "key_values"
     elif name_of(given).endswith("BooleanOptionalAction"):
         option.action = "optional_bool"
         option.spellings += tuple(f"--no-{one[2:]}" for one in option.spellings if one.startswith("--"))

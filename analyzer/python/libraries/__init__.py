@@ -26,6 +26,11 @@ FunctionModel = Callable[["Machine", Call], Thing | None]
 ConstantModel = Callable[["Machine"], Thing]
 Function = TypeVar("Function", bound=FunctionModel)
 
+# MMEngine, MMCV and the toolboxes that are built on them.
+OPEN_MMLAB = (
+    *("mmengine", "mmcv", "mmdet", "mmdet3d", "mmseg", "mmcls", "mmpretrain", "mmpose", "mmaction", "mmrotate"),
+    *("mmyolo", "mmocr", "mmagic", "mmtrack"),
+)
 # By module under analyzer.python, the top-level packages that it models. Builtins are the package "".
 _MODULES = {
     "libraries.builtins": ("", "itertools"),
@@ -39,7 +44,7 @@ _MODULES = {
     "libraries.dataclasses": ("dataclasses", "enum", "typing", "collections"),
     "configuration.argparse": ("argparse", "deepspeed", "distutils"),
     "configuration.documents": ("json", "yaml", "toml", "tomli", "tomllib"),
-    "configuration.nodes": ("easydict", "munch", "addict", "box", "ml_collections", "yacs"),
+    "configuration.nodes": ("easydict", "munch", "addict", "box", "ml_collections", "yacs", "fvcore", "detectron2"),
     "configuration.omegaconf": ("omegaconf",),
     "configuration.hydra": ("hydra",),
     "configuration.hf_parser": ("transformers", "trl"),
@@ -54,16 +59,24 @@ _MODULES = {
     "training.models.deepspeed": ("deepspeed",),
     "training.models.lightning": ("lightning", "pytorch_lightning", "lightning_fabric"),
     "training.models.submitit": ("submitit",),
+    "configuration.python_configs": ("mmengine", "mmcv", "detectron2", "detrex"),
+    "configuration.registries": ("mmengine", "mmcv", "fvcore", "detectron2"),
+    "training.models.mm_runners": OPEN_MMLAB,
+    "training.models.detectron2": ("detectron2",),
     "training.models.bars": ("tqdm",),
 }
+# Projects copy some libraries' classes. By a method that only such a class has, the class that it is.
+COPIED_CLASSES = {"_file2dict": "mmengine.Config"}
 # These are known by their models and names, also where the project is a checkout of one.
 _NEVER_FOLLOWED = frozenset(
     (
         *("torch", "torchvision", "transformers", "trl", "peft", "accelerate", "deepspeed", "diffusers", "lightning"),
         *("pytorch_lightning", "lightning_fabric", "numpy", "hydra", "omegaconf", "vllm", "tqdm", "wandb", "yaml"),
+        *("mmengine", "mmcv", "detectron2", "fvcore"),
     )
 )
 _WELL_KNOWN = _NEVER_FOLLOWED | {
+    *OPEN_MMLAB,
     *("datasets", "timm", "einops", "PIL", "cv2", "pandas", "scipy", "sklearn", "matplotlib", "tensorboardX", "loguru"),
     *("huggingface_hub", "safetensors", "bitsandbytes", "apex", "mlflow", "swanlab", "comet_ml", "clearml", "neptune"),
     *("rich", "termcolor", "colorama", "torchaudio", "torchmetrics", "evaluate", "tokenizers", "sentencepiece", "aim"),

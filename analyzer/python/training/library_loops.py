@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from analyzer.python.runtime.objects import Thing
 from analyzer.python.training.counting import Shape
-from analyzer.python.training.record import Interval, Library
+from analyzer.python.training.record import Interval, Library, Message
 from analyzer.values import Value
 
 
@@ -22,3 +22,10 @@ class Fitted(NamedTuple):
     checkpoints: Sequence[Interval] = ()
     # Why a forward pass on one device may hold only a part of a batch.
     split_by: str = ""
+    # The lines in which the library shows its progress.
+    messages: Sequence[Message] = ()
+
+
+def with_totals(message: Message, resolve: Callable[[Value], Value]) -> Message:
+    counters = (one if one.total is None else one._replace(total=resolve(one.total)) for one in message.counters)
+    return message._replace(counters=tuple(counters))

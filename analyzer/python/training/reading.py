@@ -11,7 +11,7 @@ from analyzer.python.runtime.events import Event, GivenUp
 from analyzer.python.runtime.objects import is_none, scalar
 from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas
 from analyzer.python.training.counting import Shape
-from analyzer.python.training.library_loops import Fitted
+from analyzer.python.training.library_loops import Fitted, with_totals
 from analyzer.python.training.loop_nests import Nest, Unfollowed, find_nests
 from analyzer.python.training.models.accelerate import Accumulating, Prepared
 from analyzer.python.training.models.deepspeed import Initialized
@@ -114,9 +114,9 @@ def _trainer(m: Machine, before: Sequence[Event], fitted: Fitted, start: Trainin
     resolver = Resolver(m, feed.loader)
     shape = _resolved(fitted.shape(batches), resolver)
     saves = tuple(one._replace(every=resolver.resolve(one.every)) for one in fitted.checkpoints)
-    return replace(
-        _fed(m, before, start, feed, resolver), shape=shape, has_epochs=shape.length is not None, checkpoints=saves
-    )
+    messages = tuple(with_totals(message, resolver.resolve) for message in fitted.messages)
+    fed = _fed(m, before, start, feed, resolver)
+    return replace(fed, shape=shape, has_epochs=shape.length is not None, checkpoints=saves, messages=messages)
 
 
 def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest: Nest, start: Training) -> Training:
