@@ -26,7 +26,7 @@ _TRAINING = re.compile(r"train|tun(?:e|ing)|sft|dpo|ppo|grpo|fit|distill")
 _TRAINING_TEXT = re.compile(
     r"(?<!pre)[tT]rain|pretrain(?!ed)|tun(?:e|ing)|optimi|backward|epoch|learning_rate|\blr\b|hydra"
 )
-_PLAIN_WRAPPERS = ("srun", "env", "time", "nohup", "exec")
+_PLAIN_WRAPPERS = ("srun", "env", "time", "nohup", "exec", "sh", "bash")
 Result = TypeVar("Result")
 
 

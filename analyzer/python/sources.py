@@ -107,22 +107,19 @@ class Code:
     def names_trainer(self) -> bool:
         return re.search(r"TrainingArguments|\b(?:from|import) trl\b", self.source.text) is not None
 
-    def has_backward(self, node: ast.AST) -> bool:
-        lines = self.source.lines[getattr(node, "lineno", 1) - 1 : getattr(node, "end_lineno", None)]
-        return any("backward(" in line for line in lines)
+    def text_of(self, node: ast.AST) -> str:
+        """The lines that a node is on."""
+        return "\n".join(self.source.lines[getattr(node, "lineno", 1) - 1 : getattr(node, "end_lineno", None)])
 
     def may_train(self, function: ast.AST) -> bool:
         """Whether a function's text speaks of anything that the record of a training loop needs."""
         if function not in self._training:
-            first, last = getattr(function, "lineno", 1), getattr(function, "end_lineno", None)
-            self._training[function] = any(map(_TRAINING_SIGN.search, self.source.lines[first - 1 : last]))
+            self._training[function] = _TRAINING_SIGN.search(self.text_of(function)) is not None
         return self._training[function]
 
     def is_generator(self, function: ast.AST) -> bool:
         if function not in self._generators:
-            first, last = getattr(function, "lineno", 1), getattr(function, "end_lineno", None)
-            may_yield = any("yield" in line for line in self.source.lines[first - 1 : last])
-            self._generators[function] = may_yield and _yields(function)
+            self._generators[function] = "yield" in self.text_of(function) and _yields(function)
         return self._generators[function]
 
     def span(self, node: ast.AST) -> Span:

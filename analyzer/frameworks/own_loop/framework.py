@@ -77,7 +77,7 @@ class OwnLoop(Framework):
         training = training_of(entry)
         if training is None or (training.library is Library.DEEPSPEED and has_deepspeed_file(launch, entry)):
             return Match.NO
-        return Match.POSSIBLE if training.obstacle else Match.CERTAIN
+        return Match.LIKELY if training.obstacle else Match.CERTAIN
 
     def read(self, launch: Launch, program: Program | None) -> Setup:
         training = training_of(program) or Training(

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 from analyzer.python.interpreter import expressions
 from analyzer.python.interpreter.paths import OutOfSteps, PathEnded
+from analyzer.python.libraries import COPIED_CLASSES
 from analyzer.python.limits import MAX_ASIDE_STEPS, MAX_CALL_DEPTH, MAX_STEPS
 from analyzer.python.runtime.classes import Class, Instance, Super
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.events import GivenUp
 from analyzer.python.runtime.functions import Descriptor, Function, FunctionNode, Scope
 from analyzer.python.runtime.heap import ABSENT, Snapshot, Variables
-from analyzer.python.runtime.iterators import Range
+from analyzer.python.runtime.iterators import Drawable, Range
 from analyzer.python.runtime.merging import merge
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, name_of
 from analyzer.python.terms import NONE, not_followed
@@ -99,7 +100,8 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     for base in cls.foreign_bases:
         if finish := m.libraries.function(f"{name_of(base)}.__init_subclass__"):
             finish(m, Call((cls,)))
-    m.assign(ast.Name(node.name), _decorated(m, cls, node.decorator_list))
+    copied = next((name for method, name in COPIED_CLASSES.items() if method in cls.attributes.entries), None)
+    m.assign(ast.Name(node.name), m.imports.external(copied) if copied else _decorated(m, cls, node.decorator_list))
 
 
 def _enclosing(scope: Scope) -> Scope | None:
@@ -251,7 +253,7 @@ def in_this_frame(m: Machine, visit: Visit) -> Visit:
     return resumed
 
 
-class Generator(Object):
+class Generator(Drawable):
     """Its body is evaluated when something iterates over it, with the consumer's body at each `yield`."""
 
     type_name = "generator"

@@ -20,7 +20,7 @@ from analyzer.python.runtime.functions import Scope
 from analyzer.python.runtime.heap import ABSENT, Change, Slots, Variables
 from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.merging import Items, Maybe, is_same, merge
-from analyzer.python.runtime.objects import Object, Thing, Unknown, Visit, integer_of, scalar
+from analyzer.python.runtime.objects import Object, Thing, Unknown, Visit, integer_of, is_none, scalar
 from analyzer.python.sources import last_name
 from analyzer.python.terms import Role, Symbol, apply, constant
 from analyzer.values import Value
@@ -138,13 +138,13 @@ def unroll(m: Machine, elements: list[Thing], visit: Visit) -> None:
 
 def repeat(m: Machine, iterable: Thing | None, trips: Value, body: Callable[[Value], None]) -> Loop:
     node, own = m.node, m.scope.variables
-    if m.invocation.is_survey and isinstance(node, ast.For | ast.While) and m.scope.code.has_backward(node):
+    if m.invocation.is_survey and isinstance(node, ast.For | ast.While) and "backward(" in m.scope.code.text_of(node):
         raise Finished
     changed = _remembered(m, node)
     before, events, jumps = m.heap.snapshot(), len(m.events), len(m.jumps)
     for trial in range(_MOST_TRIALS, 0, -1):
         m.node = node
-        loop = Loop(m.here, iterable, trips, m.loops, m.conditions)
+        loop = Loop(m.here, iterable, trips, m.loops, m.conditions, m.scope)
         places = [(own if one.slots is None else one.slots, one) for one in changed]
         for slots, one in places:
             _generalise(m, loop, slots, one)
@@ -198,9 +198,10 @@ def _generalise(m: Machine, loop: Loop, slots: Slots, slot: Slot) -> None:
     following = later.content if isinstance(later, Maybe) else later
     is_counted = isinstance(following, Value) and bool(following.operands)
     # A counter that a checkpoint may restore starts as something unknown, and is a counter all the same.
-    if (isinstance(initial, Value) and isinstance(later, Value | Unknown)) or (
-        is_counted and isinstance(first, Value | Unknown)
-    ):
+    is_number = isinstance(initial, Value) and isinstance(later, Value | Unknown)
+    # An optimizer that is made on first use stays one.
+    is_made_once = is_none(initial) and isinstance(later, Unknown) and later.is_instance
+    if (is_number and not is_made_once) or (is_counted and isinstance(first, Value | Unknown)):
         carried = Carried(loop, Variable(slots.born, slot.key), scalar(first))
         loop.carried.append(carried)
         m.heap.store(slots, slot.key, Maybe(carried.symbol) if isinstance(initial, Maybe) else carried.symbol)

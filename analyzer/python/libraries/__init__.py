@@ -17,6 +17,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
+from analyzer.python import configuration
 from analyzer.python.runtime.objects import Call, Thing, Unknown
 
 if TYPE_CHECKING:
@@ -42,25 +43,16 @@ _MODULES = {
     "libraries.numbers": ("", "math", "numpy", "float", "int"),
     "libraries.system": ("", "os", "sys", "pathlib", "io"),
     "libraries.dataclasses": ("dataclasses", "enum", "typing", "collections"),
-    "configuration.argparse": ("argparse", "deepspeed", "distutils"),
-    "configuration.documents": ("json", "yaml", "toml", "tomli", "tomllib"),
-    "configuration.nodes": ("easydict", "munch", "addict", "box", "ml_collections", "yacs", "fvcore", "detectron2"),
-    "configuration.omegaconf": ("omegaconf",),
-    "configuration.hydra": ("hydra",),
-    "configuration.hf_parser": ("transformers", "trl"),
-    "configuration.trainers": ("transformers", "trl"),
-    "configuration.nested": ("tyro", "draccus", "pyrallis", "simple_parsing", "jsonargparse"),
-    "configuration.functions": ("fire", "click", "typer", "absl", "ml_collections"),
-    "configuration.lightning_cli": ("lightning", "pytorch_lightning"),
-    "training.models.distributed": ("torch", "deepspeed", "accelerate"),
+    **configuration.MODULES,
+    "libraries.trackers": ("wandb",),
+    "training.models.distributed": ("torch", "deepspeed", "accelerate", "fairscale", "multiprocessing"),
     "training.models.data": ("torch", "torchdata", "torch_geometric", "monai", "timm", "webdataset"),
     "training.models.optimizers": ("torch", "timm"),
     "training.models.accelerate": ("accelerate",),
     "training.models.deepspeed": ("deepspeed",),
     "training.models.lightning": ("lightning", "pytorch_lightning", "lightning_fabric"),
     "training.models.submitit": ("submitit",),
-    "configuration.python_configs": ("mmengine", "mmcv", "detectron2", "detrex"),
-    "configuration.registries": ("mmengine", "mmcv", "fvcore", "detectron2"),
+    **configuration.MODULES,
     "training.models.mm_runners": OPEN_MMLAB,
     "training.models.detectron2": ("detectron2",),
     "training.models.bars": ("tqdm",),
@@ -76,6 +68,7 @@ _NEVER_FOLLOWED = frozenset(
     )
 )
 _WELL_KNOWN = _NEVER_FOLLOWED | {
+    *configuration.WELL_KNOWN,
     *OPEN_MMLAB,
     *("datasets", "timm", "einops", "PIL", "cv2", "pandas", "scipy", "sklearn", "matplotlib", "tensorboardX", "loguru"),
     *("huggingface_hub", "safetensors", "bitsandbytes", "apex", "mlflow", "swanlab", "comet_ml", "clearml", "neptune"),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import TYPE_CHECKING
 
 from analyzer.python.interpreter.calls import Generator, collect, in_this_frame, run
 from analyzer.python.interpreter.paths import PathEnded
 from analyzer.python.libraries import Models
+from analyzer.python.limits import MAX_ALTERNATIVES
 from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.containers import Dict, NotKnown, Sequence, to_python
 from analyzer.python.runtime.events import Drawn, Loop
@@ -23,7 +25,7 @@ from analyzer.python.runtime.iterators import (
     element_of,
 )
 from analyzer.python.runtime.merging import Choice
-from analyzer.python.runtime.objects import Call, Object, Thing, Visit, is_none, scalar
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, is_none, scalar
 from analyzer.python.terms import FALSE, TRUE, apply, both, either
 from analyzer.values import Value
 
@@ -125,7 +127,12 @@ def _iter(m: Machine, call: Call) -> Thing | None:
 @MODELS.function("next")
 def _next(m: Machine, call: Call) -> Thing:
     iterator = call.get(0)
+    if isinstance(iterator, Unknown) and 0 < len(iterator.alternatives) <= MAX_ALTERNATIVES:
+        iterator = reduce(lambda one, other: Choice(m.unknown(), one, other), iterator.alternatives)
+    if isinstance(iterator, Choice) and any(isinstance(one, Instance | Generator) for one in iterator.options):
+        return iterator.each(m, lambda one: _next(m, call.rest().after(one)))
     if isinstance(iterator, Instance) and (result := iterator.special(m, "__next__")) is not None:
+        m.record(Drawn(iterator, (), result))
         return result
     remaining = iterator.remaining(m) if isinstance(iterator, Iterator) else None
     if isinstance(iterator, Sequence):
@@ -142,8 +149,9 @@ def _next(m: Machine, call: Call) -> Thing:
 
 
 class _Yielded(Exception):
-    def __init__(self, loops: tuple[Loop, ...]) -> None:
+    def __init__(self, loops: tuple[Loop, ...], conditions: tuple[Value, ...]) -> None:
         self.loops = loops
+        self.conditions = conditions
 
 
 def _draw(m: Machine, iterator: Thing) -> Thing:
@@ -153,26 +161,28 @@ def _draw(m: Machine, iterator: Thing) -> Thing:
 
     def stop(thing: Thing) -> None:
         if len(m.loops) > depth:
-            raise _Yielded(m.loops[depth:])
+            raise _Yielded(m.loops[depth:], m.conditions[len(state[3]) :])
 
     loops: tuple[Loop, ...] = ()
+    conditions: tuple[Value, ...] = ()
     try:
         if isinstance(source, Generator):
             run(m, source.function, source.arguments, in_this_frame(m, stop))
         else:
             m.as_object(source).iterate(m, in_this_frame(m, stop))
     except _Yielded as yielded:
-        loops = yielded.loops
+        loops, conditions = yielded.loops, yielded.conditions
     except PathEnded:
         pass
     snapshot, events, jumps, m.conditions, m.node = state
     m.blur(snapshot) if not loops else m.heap.restore(snapshot)
+    undone = tuple(m.events[events:])
     del m.events[events:], m.jumps[jumps:]
     if isinstance(source, Generator):
         source.state["started"] = TRUE
     m.risks += 1
     result = element_of(iterator, m.unknown())
-    m.record(Drawn(iterator, loops, result))
+    m.record(Drawn(iterator, loops, result, undone, conditions))
     return result
 
 

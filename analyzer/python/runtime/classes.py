@@ -62,6 +62,12 @@ class Class(Object):
     def all_fields(self) -> dict[str, Field]:
         return {name: one for owner in reversed(self.own_lineage) for name, one in (owner.fields or {}).items()}
 
+    @property
+    def text(self) -> str:
+        """The source of its methods, with those that it inherits from the project's classes."""
+        methods = (one for owner in self.own_lineage for one in owner.attributes.entries.values())
+        return "\n".join(one.scope.code.text_of(one.node) for one in methods if isinstance(one, Function))
+
     def find(self, m: Machine, name: str, after: Class | None = None) -> Thing | None:
         """An attribute that the project defines, in this class or an ancestor."""
         lineage = self.own_lineage

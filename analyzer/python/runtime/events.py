@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from analyzer.python.runtime.functions import Scope
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown
 from analyzer.python.terms import Role, Symbol
 from analyzer.source import Span
@@ -44,6 +45,8 @@ class Loop:
     # The loops around it, outermost first, and the conditions under which it is reached.
     outer: tuple[Loop, ...]
     conditions: tuple[Value, ...]
+    # The function's call that it is in.
+    scope: Scope
     # The condition of `while`, at the start of a pass.
     test: Value | None = None
     carried: list[Carried] = field(default_factory=list)
@@ -82,6 +85,9 @@ class Drawn(NamedTuple):
     iterator: Thing
     loops: tuple[Loop, ...]
     result: Thing
+    # What the iterator does up to its first `yield`, and the conditions under which it gets there.
+    events: tuple[Event, ...] = ()
+    conditions: tuple[Value, ...] = ()
 
 
 class GivenUp(NamedTuple):

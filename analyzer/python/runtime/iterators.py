@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from analyzer.python.limits import MAX_ITEMS
 from analyzer.python.runtime.containers import Sequence
 from analyzer.python.runtime.heap import Slots
-from analyzer.python.runtime.objects import Object, Thing, Unknown, Visit, integer_of, scalar
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, integer_of, scalar
 from analyzer.python.terms import apply, constant
 from analyzer.values import Value
 
@@ -65,7 +65,16 @@ class Range(Object):
         return apply(">", self.length(m), ZERO)
 
 
-class Iterator(Object):
+class Drawable(Object):
+    """An iterator whose `next` is also called as a method."""
+
+    def do___next__(self, m: Machine, call: Call) -> Thing:
+        return m.call(m.imports.external("next"), Call((self,)))
+
+    do_next = do___next__
+
+
+class Iterator(Drawable):
     """`iter(source)`. Over known items it keeps its position."""
 
     type_name = "iterator"
@@ -95,7 +104,7 @@ class Iterator(Object):
             m.as_object(self.source).iterate(m, visit)
 
 
-class Enumeration(Object):
+class Enumeration(Drawable):
     type_name = "enumerate"
 
     def __init__(self, source: Thing, start: Value) -> None:

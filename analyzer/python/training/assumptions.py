@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 
 from analyzer.python.runtime.containers import Sequence
+from analyzer.python.runtime.events import Carried
 from analyzer.python.runtime.objects import Unknown
 from analyzer.python.terms import Role, Symbol, symbols
 from analyzer.python.training.loop_nests import Nest, Unfollowed
+from analyzer.python.training.models.optimizers import Stepped
 from analyzer.python.training.simulation import UNKNOWN, Numbers, evaluate, key_of
-from analyzer.values import Value
+from analyzer.values import Origin, Value
 
 _ABOUT_OVERFLOW = re.compile(r"isnan|isinf|isfinite|grad_norm|overflow|was_skipped|get_scale")
 
@@ -33,10 +36,17 @@ def opaque_causes(nest: Nest, condition: Value) -> list[Value]:
     return [part for part, _ in _opaque_parts(nest, condition, False, is_exit=True)]
 
 
-def is_overflow_check(value: Value) -> bool:
+def is_overflow_check(value: Value, depth: int = 2) -> bool:
     subject = value.subject if isinstance(value, Symbol) else None
+    if isinstance(subject, Carried):
+        # A flag that a loop over the gradients sets.
+        return depth > 0 and value is not subject.symbol and is_overflow_check(subject.following, depth - 1)
+    if value.operation in ("==", "!="):
+        left, right = value.operands
+        if left is right or right.data in (math.inf, -math.inf):
+            return True
     names = f"{value.operation} {subject.name if isinstance(subject, Unknown) else ''}"
-    return bool(_ABOUT_OVERFLOW.search(names)) or any(map(is_overflow_check, value.operands))
+    return bool(_ABOUT_OVERFLOW.search(names)) or any(is_overflow_check(one, depth) for one in value.operands)
 
 
 def _is_same_throughout(value: Value) -> bool:
@@ -46,7 +56,7 @@ def _is_same_throughout(value: Value) -> bool:
     return bool(value.operands) and all(map(_is_same_throughout, value.operands))
 
 
-def _waits_for_a_full_list(value: Value) -> bool:
+def waits_for_a_full_list(value: Value) -> bool:
     lists = (one for one in symbols(value) if one.role is Role.LENGTH and isinstance(one.subject, Sequence))
     return any(True for _ in lists) and any(one.key or (one.number or 0) > 1 for one in value.operands)
 
@@ -67,7 +77,7 @@ def assume(nest: Nest) -> Numbers:
     for condition in nest.first_update.conditions:
         for part, truth in _opaque_parts(nest, condition, True):
             if id(condition) in nest.shared:
-                is_harmless = id(condition) in before_loop or not _waits_for_a_full_list(part)
+                is_harmless = id(condition) in before_loop or not waits_for_a_full_list(part)
             else:
                 is_harmless = is_overflow_check(part) or _is_same_throughout(part)
             is_settled = numbers.get(key_of(part)) == truth or (key_of(part), not truth) in elsewhere
@@ -79,3 +89,29 @@ def assume(nest: Nest) -> Numbers:
     for own in parts:
         numbers = {key_of(part): truth for part, truth in own if _is_same_throughout(part)} | numbers
     return numbers
+
+
+def _are_exhaustive(paths: list[list[Value]]) -> bool:
+    """Whether one of these lists of conditions always holds."""
+    alone = [path[0] for path in paths if len(path) == 1]
+    opposites = {id(one.operands[0]) for one in alone if one.operation == "not"}
+    return not all(paths) or not opposites.isdisjoint(map(id, alone))
+
+
+def paired_period(nest: Nest) -> Value | None:
+    """The iterations of one update, where a call of `step()` follows each backward pass wherever that is made."""
+    periods: dict[int, Value | None] = {}
+    for backward in nest.backwards:
+        parts = (part for one in backward.conditions for part, _ in _opaque_parts(nest, one, True))
+        if any(map(waits_for_a_full_list, parts)):
+            return None
+        paths = []
+        for update in nest.updates:
+            if update.loops == backward.loops and isinstance(stepped := update.what, Stepped):
+                given = {*map(id, backward.conditions), *([] if stepped.period is None else [id(stepped.condition)])}
+                paths.append([one for one in update.conditions if id(one) not in given and not is_overflow_check(one)])
+                periods[id(stepped.period)] = stepped.period
+        if not _are_exhaustive(paths) or len(periods) > 1:
+            return None
+    (period,) = periods.values()
+    return Value(1, Origin.DEFAULT) if period is None else period

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from analyzer.python.runtime import iterators
+from analyzer.python.runtime import containers, iterators
+from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.events import Called, Drawn, Event, Left, Loop
 from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
 from analyzer.python.terms import apply
+from analyzer.python.training.assumptions import waits_for_a_full_list
 from analyzer.python.training.cut_batches import cut_sizes
 from analyzer.python.training.loop_nests import Nest
 from analyzer.python.training.models.data import Loader, as_loader
 from analyzer.python.training.models.deepspeed import Initialized
-from analyzer.python.training.models.distributed import Joined, may_have_joined
+from analyzer.python.training.models.distributed import Grouped, Joined, may_have_joined
+from analyzer.python.training.models.optimizers import Backward, Stepped
+from analyzer.python.training.models.own_batches import declared_size
 from analyzer.python.training.rows import generator_loops
+from analyzer.python.training.shapes import usual
+from analyzer.python.training.shared_rows import SPLITS_WORK
 from analyzer.python.training.updates import variants
 from analyzer.values import Value
 
@@ -23,6 +30,7 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 _SPLITS_MODEL = re.compile(r"(?i)init\w*_(model|sequence|context|tensor)_parallel|^parallelize_module$")
+_LIBRARY_LOADER = re.compile(r"[\w.]+\.(?:[A-Z]\w*)?(?:Loader|Iterator)\(\)")
 _SPLIT_SETTING = re.compile(
     r"(^|[._])(tp|pp|sp|cp|ulysses|ring|(tensor|pipeline|sequence|context|model)_parallel(ism)?)(_?(size|degree))?$"
 )
@@ -52,18 +60,67 @@ def loaders_in(thing: Thing | None, depth: int = 4) -> Iterator[Loader]:
             yield from loaders_in(part, depth - 1)
 
 
+def _draws(nest: Nest, loops: tuple[Loop, ...]) -> Iterator[tuple[Event, Drawn]]:
+    """The calls of `next` in each pass of the innermost of these loops."""
+    for event in nest.events:
+        if isinstance(event.what, Drawn) and event.loops and not _is_occasional(nest, event):
+            is_twin = event.loops[:-1] == loops[:-1] and event.loops[-1].trips is loops[-1].trips
+            if event.loops == loops or is_twin:
+                yield event, event.what
+
+
+def _drawn_loaders(event: Event, drawn: Drawn) -> list[Loader]:
+    found = [loader for loop in drawn.loops for loader in loaders_in(loop.iterable)]
+    # A generator that prefetches has no loop over the loader, and draws from it.
+    for inner in () if found else drawn.events:
+        if isinstance(inner.what, Drawn) and {*inner.loops} <= {*event.loops, *drawn.loops}:
+            found += _drawn_loaders(inner, inner.what)
+    return found or list(loaders_in(drawn.iterator))
+
+
 def _loaders(m: Machine, nest: Nest, loops: tuple[Loop, ...]) -> list[Loader]:
     """Those that give a batch in each pass of the innermost of these loops."""
     iterable = loops[-1].iterable
     found = list(loaders_in(iterable))
     for source in iterable.sources if isinstance(iterable, iterators.Zip) else ():
         found += (loader for loop in generator_loops(m, source) for loader in loaders_in(loop.iterable))
-    for event in nest.events:
-        is_here = event.loops == loops or (event.loops[:-1] == loops[:-1] and event.loops[-1].trips is loops[-1].trips)
-        if isinstance(event.what, Drawn) and is_here and not _is_occasional(nest, event):
-            within = [loader for loop in event.what.loops for loader in loaders_in(loop.iterable)]
-            found += within or loaders_in(event.what.iterator)
-    return found
+    return found + [loader for event, drawn in _draws(nest, loops) for loader in _drawn_loaders(event, drawn)]
+
+
+def _joins_batches(nest: Nest, loops: tuple[Loop, ...]) -> bool:
+    """Whether one pass takes several of a loader's batches."""
+    draws = [(event, drawn) for event, drawn in _draws(nest, loops) if _drawn_loaders(event, drawn)]
+    if any(waits_for_a_full_list(condition) for _, drawn in draws for condition in drawn.conditions):
+        return True
+    sure = [id(drawn.iterator) for event, drawn in draws if not nest.own_conditions(event.conditions)]
+    return any(sure.count(iterator) > len(nest.updates) for iterator in sure)
+
+
+def _declared_size(m: Machine, source: Thing | None, loops: Sequence[Loop]) -> Value | None:
+    """The `batch_size` that is given to what makes the batches. `loops` are those that it is in when it yields."""
+    scope = loops[-1].scope if loops else None
+    if scope and scope.on_yield and scope.function:
+        given = {one.arg: scope.variables.get(one.arg) for one in scope.function.parameters}
+        source = given.get("self")
+        if (size := declared_size(m, given, scope.code.text_of(scope.function.node))) is not None:
+            return size
+    while isinstance(source, iterators.Iterator | iterators.Wrapped):
+        source = source.source
+    if isinstance(source, Instance):
+        return declared_size(m, source.attributes.entries, source.cls.text)
+    if isinstance(source, Unknown) and source.made_with and _LIBRARY_LOADER.fullmatch(source.name):
+        return declared_size(m, source.made_with.keywords, " ".join(source.made_with.keywords))
+    return None
+
+
+def _sizes_without_loader(m: Machine, nest: Nest, loops: tuple[Loop, ...]) -> list[Value]:
+    events = [one for one in nest.events if one.loops == loops and not _is_occasional(nest, one)]
+    draws = [drawn for _, drawn in _draws(nest, loops)]
+    if sizes := cut_sizes(nest, loops, events):
+        return sizes
+    sizes = [size for one in draws if one.loops for size in cut_sizes(nest, one.loops, one.events)]
+    makers = [(loops[-1].iterable, loops), *((one.iterator, one.loops) for one in draws)]
+    return sizes or [size for maker in makers if (size := _declared_size(m, *maker)) is not None]
 
 
 def _is_occasional(nest: Nest, event: Event) -> bool:
@@ -81,20 +138,48 @@ def _is_occasional(nest: Nest, event: Event) -> bool:
 
 def _feed_at(m: Machine, nest: Nest, loops: tuple[Loop, ...]) -> Feed | None:
     loaders = _loaders(m, nest, loops)
-    sizes = [loader.batch_size for loader in loaders] or cut_sizes(
-        nest, loops, [one for one in nest.events if one.loops == loops and not _is_occasional(nest, one)]
-    )
+    sizes = [loader.batch_size for loader in loaders] or _sizes_without_loader(m, nest, loops)
     if not sizes:
         return None
+    if loaders and _joins_batches(nest, loops):
+        return Feed(Value.unknown("how many of the loader's batches a step joins"), loaders[0])
     if any(size is not sizes[0] and (not size.known or size.data != sizes[0].data) for size in sizes):
         needs = [need for size in sizes for need in size.needs] or ["how a step joins batches of different sizes"]
         return Feed(Value.unknown(*dict.fromkeys(needs)), loaders[0] if loaders else None)
     return Feed(sizes[0], loaders[0] if loaders else None)
 
 
+def _has_one_loop_for_each_update(nest: Nest) -> bool:
+    """Two networks, or two branches, may each have a loop of backward passes. These must then be equally long."""
+    lengths = {
+        tuple(loop.trips.data if loop.trips.known else id(loop.trips) for loop in event.loops)
+        for event in nest.backwards
+    }
+    order = [event for event in nest.events if isinstance(event.what, Backward | Stepped)]
+    return len(lengths) == 1 and not any(
+        isinstance(first.what, Backward) and isinstance(second.what, Backward) and first.loops != second.loops
+        for first, second in pairwise(order)
+    )
+
+
+def _gathered(m: Machine, nest: Nest, inner: Sequence[Loop]) -> Feed | None:
+    """Batches that a loop of its own draws into a list, which is then joined or gone through."""
+    draws = (event for event in nest.events if isinstance(event.what, Drawn) and not _is_occasional(nest, event))
+    gathering = {event.loops for event in draws if event.loops[:-1] == nest.loops}
+    if len(gathering) != 1 or not isinstance((loops := gathering.pop())[-1].iterable, iterators.Range):
+        return None
+    feed, count = _feed_at(m, nest, loops), usual(nest, loops[-1].trips)
+    if feed is None or feed.loader is None:
+        return None
+    if not inner:
+        return feed._replace(batch_size=apply("×", feed.batch_size, count))
+    is_over_list = len(inner) == 1 and isinstance(inner[0].iterable, containers.Sequence)
+    return feed._replace(batches_per_iteration=count) if is_over_list else None
+
+
 def _passes(nest: Nest, inner: Sequence[Loop]) -> Value:
     is_left_early = any(isinstance(event.what, Left) and {*event.what.loops} <= {*inner} for event in nest.events)
-    if is_left_early or len({event.loops for event in nest.backwards}) > 1:
+    if is_left_early or not _has_one_loop_for_each_update(nest):
         return Value.unknown("how many backward passes a step has")
     passes = inner[0].trips
     for loop in inner[1:]:
@@ -104,18 +189,32 @@ def _passes(nest: Nest, inner: Sequence[Loop]) -> Value:
 
 def find_feed(m: Machine, nest: Nest) -> Feed:
     loops = max((event.loops for event in nest.backwards), key=len)
+    feeds = []
     for depth in range(len(loops), len(nest.loops) - 1, -1):
         if feed := _feed_at(m, nest, loops[:depth]):
             inner, unfed = loops[len(nest.loops) : depth], loops[depth:]
             split_by = f"the loop at {unfed[0].span.path}:{unfed[0].span.line}" if unfed else ""
-            return feed._replace(batches_per_iteration=_passes(nest, inner) if inner else None, split_by=split_by)
+            passes = _passes(nest, inner) if inner else None
+            feeds.append(feed._replace(batches_per_iteration=passes, split_by=split_by))
+            # Slices of an unknown number are parts of the batch that a loader further out gives, if there is one.
+            if feed.loader or passes is None or passes.known:
+                break
+    if feeds:
+        return feeds[-1] if feeds[-1].loader else feeds[0]
     inner, place = loops[len(nest.loops) :], nest.loops[-1].span
+    if feed := _gathered(m, nest, inner):
+        return feed
     needs = scalar(nest.loops[-1].iterable).needs if isinstance(nest.loops[-1].iterable, Unknown) else ()
     size = Value.unknown(*needs or [f"where the loop at {place.path}:{place.line} gets its batches"])
     return Feed(size, None, _passes(nest, inner) if inner else None)
 
 
-def _splits_model(m: Machine, events: Sequence[Event]) -> bool:
+def _is_subgroup(m: Machine, ranks: Thing, processes: Value) -> bool:
+    count = None if is_none(ranks) else m.length(ranks)
+    return count is not None and count is not processes and (not count.known or count.data != processes.data)
+
+
+def _splits_model(m: Machine, events: Sequence[Event], processes: Value) -> bool:
     settings = [value for key, value in m.settings.items() if _SPLIT_SETTING.search(key.replace("-", "_"))]
     if settings:
         return any(not value.known or (value.number or 0) > 1 or value.data is True for value in settings)
@@ -123,8 +222,9 @@ def _splits_model(m: Machine, events: Sequence[Event]) -> bool:
         if isinstance(what, Initialized) and what.splits_model:
             return True
         name = what.callee.last_name if isinstance(what, Called) else ""
-        is_subgroup = isinstance(what, Called) and name == "new_group" and not is_none(what.call.get(0, "ranks"))
-        if is_subgroup or _SPLITS_MODEL.search(name):
+        if isinstance(what, Called) and name == "new_group" and _is_subgroup(m, what.call.get(0, "ranks"), processes):
+            return True
+        if _SPLITS_MODEL.search(name):
             return True
     return False
 
@@ -137,4 +237,9 @@ def replicas(m: Machine, events: Sequence[Event], loader: Loader | None, process
     given = loader.replicas if loader else None
     if given is not None and given.known and (given.data != 1 or not processes.known):
         return processes if given.data == processes.data else given
-    return Value.unknown("the model-parallel size") if _splits_model(m, events) else processes
+    if groups := [event.what.replicas for event in events if isinstance(event.what, Grouped)]:
+        return groups[-1]
+    is_undivided = loader is not None and not loader.is_prepared and is_none(loader.sampler)
+    if is_undivided and any(SPLITS_WORK.search(name) for name in m.imports.names):
+        return Value.unknown("the sequence-parallel size")
+    return Value.unknown("the model-parallel size") if _splits_model(m, events, processes) else processes

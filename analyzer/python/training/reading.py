@@ -9,8 +9,9 @@ from analyzer.python.evaluation import after_the_end
 from analyzer.python.interpreter.machine import Machine
 from analyzer.python.runtime.events import Event, GivenUp
 from analyzer.python.runtime.objects import is_none, scalar
+from analyzer.python.training.assumptions import paired_period
 from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas
-from analyzer.python.training.counting import Shape
+from analyzer.python.training.counting import Clock, Shape
 from analyzer.python.training.library_loops import Fitted, with_totals
 from analyzer.python.training.loop_nests import Nest, Unfollowed, find_nests
 from analyzer.python.training.models.accelerate import Accumulating, Prepared
@@ -28,7 +29,7 @@ from analyzer.python.training.updates import accelerator_of, is_prepared, method
 from analyzer.source import Span
 from analyzer.values import Value
 
-_MOST_LOOPS = 6
+_MOST_LOOPS = 10
 # The others make `zero_grad()` wait for the update.
 _PLAIN_OPTIMIZERS = (Library.PYTORCH, Library.FABRIC)
 
@@ -120,10 +121,17 @@ def _trainer(m: Machine, before: Sequence[Event], fitted: Fitted, start: Trainin
 
 
 def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest: Nest, start: Training) -> Training:
-    fitted, feed = fit_shape(nest), find_feed(m, nest)
+    feed = find_feed(m, nest)
     engine = next((event.what for event in reversed(before) if isinstance(event.what, Initialized)), None)
     if engine and feed.loader is None and not feed.batch_size.known:
         feed = feed._replace(batch_size=engine.sizes.micro_batch)
+    try:
+        fitted = fit_shape(nest)
+    except Unfollowed:
+        period = paired_period(nest)
+        if period is None or not _is_every_iteration(nest, Rehearsal(nest, {}, 5, 1, records=True), nest.backwards):
+            raise
+        return _batch_alone(m, before, nest, start, feed, period)
     resolver = Resolver(m, feed.loader, fitted.shape.length if feed.batch_size.known else None)
     rehearsal = Rehearsal(nest, fitted.numbers, length=5, epochs=3, records=True)
     if not feed.split_by and not _is_every_iteration(nest, rehearsal, nest.backwards):
@@ -153,11 +161,21 @@ def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest
     )
 
 
+def _batch_alone(
+    m: Machine, before: Sequence[Event], nest: Nest, start: Training, feed: Feed, period: Value
+) -> Training:
+    """A loop whose effective batch size is clear, although the number of its updates is not."""
+    resolver, unknown = Resolver(m, feed.loader), Value.unknown("which iterations update the weights")
+    shape = _under_accelerate(before, nest, feed, Shape(None, period, unknown, unknown))
+    return replace(_fed(m, before, start, feed, resolver), shape=_resolved(shape, resolver))
+
+
 def _is_every_iteration(nest: Nest, rehearsal: Rehearsal, events: Sequence[Event]) -> bool:
-    """Whether no iteration is known to pass all these events by."""
+    """Whether no iteration is known to pass all these events by. A loader that prefetches only reads in its first."""
     return all(
         any(holds(event.conditions, moment.numbers, nest) is not False for event in events)
         for moment in rehearsal.iterations
+        if moment.done[Clock.ITERATIONS_IN_EPOCH] > 1
     )
 
 

@@ -16,7 +16,7 @@ from analyzer.python.training.counting import Clock
 from analyzer.python.training.loop_nests import Nest
 from analyzer.python.training.record import Decay, Schedule
 from analyzer.python.training.simulation import Rehearsal, evaluate, holds, key_of
-from analyzer.python.training.updates import accelerator_of, is_prepared, method_call, syncs_before
+from analyzer.python.training.updates import accelerator_of, accumulating_before, is_prepared, method_call
 from analyzer.source import Span
 from analyzer.values import Value
 
@@ -139,8 +139,8 @@ def find_schedules(m: Machine, events: Sequence[Event], nest: Nest, rehearsal: R
         if accelerator and is_prepared(events, made) and accelerator.ties_scheduler.data is not False:
             if not accelerator.ties_scheduler.known or not accelerator.splits_batches.known:
                 continue
-            syncs = syncs_before(nest.events, event)
-            conditions = conditions if syncs is None else (*conditions, syncs)
+            accumulating = accumulating_before(nest.events, event)
+            conditions = conditions if accumulating is None else (*conditions, accumulating.syncs)
             is_repeated = not accelerator.splits_batches.data
         if clock := _clock(nest, rehearsal, event, conditions):
             span = _argument_span(m, made.span, sized)

@@ -14,6 +14,8 @@ from analyzer.python.terms import Role, Symbol, apply, constant, symbols
 from analyzer.python.training.assumptions import assume, is_overflow_check, opaque_causes
 from analyzer.python.training.counting import Cadence, Clock, Limit, Phase, Reach, Shape, count
 from analyzer.python.training.loop_nests import Nest, Unfollowed
+from analyzer.python.training.models.data import Loader
+from analyzer.python.training.origins import origins
 from analyzer.python.training.simulation import Numbers, Rehearsal, fresh, key_of
 from analyzer.values import Origin, Value
 
@@ -22,6 +24,7 @@ _FAR = 10**9
 # `sys.maxsize` and the like say that there is no limit.
 _NO_LIMIT = 10**15
 _MOST_TRIED = 4
+_MOST_ORIGINS = 60
 _CADENCES = tuple(
     Cadence(phase, flushes, carries)
     for (flushes, carries), phase in product(((False, False), (True, False), (False, True)), Phase)
@@ -105,6 +108,33 @@ def _bounds(nest: Nest) -> list[_Bound]:
     return list(found.values())
 
 
+def usual(nest: Nest, value: Value) -> Value:
+    """A size that differs only at an epoch's end or in a warm-up, as it is for the rest of the run."""
+    choice = value.subject.following if isinstance(value, Symbol) and value.role is Role.CARRIED else value
+    if choice.known or choice.operation != "if" or not nest.counts(choice.operands[0]):
+        return value
+    for kept, changed in (choice.operands[1:], choice.operands[:0:-1]):
+        while isinstance(kept, Symbol) and kept.role is Role.CARRIED:
+            kept = kept.subject.initial
+        if kept.known and not changed.known and _rests_on(changed, kept):
+            return kept
+    return value
+
+
+def _rests_on(value: Value, size: Value) -> bool:
+    """Whether a value is worked out from all the settings that `size` is."""
+    wanted = {leaf.key for leaf in size.leaves() if leaf.key}
+    return bool(wanted) and wanted <= {one.key for one in origins(value, _MOST_ORIGINS) if isinstance(one, Value)}
+
+
+def _changing_periods(nest: Nest, condition: Value) -> Iterator[Value]:
+    if condition.operation in ("mod", ">=") and usual(nest, condition.operands[1]) is not condition.operands[1]:
+        yield condition.operands[1]
+    elif not condition.known:
+        for operand in condition.operands:
+            yield from _changing_periods(nest, operand)
+
+
 def moduli(nest: Nest, value: Value) -> Iterator[Value]:
     """The remainders of counts in a condition, as in `(i + 1) % k`."""
     if value.operation == "mod" and nest.counts(value.operands[0]) and not nest.counts(value.operands[1]):
@@ -118,9 +148,12 @@ def _periods(nest: Nest) -> list[Value]:
     """What may be the iterations of one update."""
     conditions = [one for update in nest.updates for one in reversed(update.conditions)]
     found = [remainder.operands[1] for one in conditions for remainder in moduli(nest, one)]
+    found += [period for one in conditions for period in _changing_periods(nest, one)]
     for comparison, position in (pair for one in conditions for pair in _comparisons(nest, one, set())):
         bound = comparison.operands[position]
-        found.append(bound.operands[0] if bound.operation == "−" and not bound.key else bound)
+        # The end of an epoch is no period.
+        if not any(isinstance(one.subject, Loader) for one in symbols(bound)):
+            found.append(bound.operands[0] if bound.operation == "−" and not bound.key else bound)
     return list({key_of(period): period for period in found}.values())[:_MOST_TRIED]
 
 
@@ -258,9 +291,9 @@ def _length_and_epochs(nest: Nest) -> tuple[Value | None, Value | None]:
 
 def _without_limits(nest: Nest, bounds: list[_Bound]) -> Numbers:
     """Numbers with which no bound is reached. A loop that then makes no iteration counts down."""
-    places, usual = [place for bound in bounds for place in bound.places], assume(nest)
-    upwards = usual | dict.fromkeys(places, _FAR)
-    return upwards if Rehearsal(nest, upwards, 1, 1).done[Clock.ITERATIONS] else usual | dict.fromkeys(places, -_FAR)
+    places, assumed = [place for bound in bounds for place in bound.places], assume(nest)
+    upwards = assumed | dict.fromkeys(places, _FAR)
+    return upwards if Rehearsal(nest, upwards, 1, 1).done[Clock.ITERATIONS] else assumed | dict.fromkeys(places, -_FAR)
 
 
 def fit_shape(nest: Nest) -> Fitted:
@@ -275,5 +308,7 @@ def fit_shape(nest: Nest) -> Fitted:
     ]
     limits = tuple(one for one in (*_hidden_ends(nest), *ends) if one and (one.at.number or 0) < _NO_LIMIT)
     has_epochs = len(nest.loops) > 1 or not _counts_epochs(nest.loops[-1])
-    shape = Shape(cadence, ONE if period is None else period, *_length_and_epochs(nest), limits)
+    steady = ONE if period is None else usual(nest, period)
+    is_constant = period is None or steady is period
+    shape = Shape(cadence if is_constant else None, steady, *_length_and_epochs(nest), limits)
     return Fitted(shape, has_epochs, numbers)

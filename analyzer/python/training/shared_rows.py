@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.events import Event
-from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.objects import Unknown, is_none
 from analyzer.python.training.loop_nests import Nest
 from analyzer.python.training.models.data import Loader, is_stream
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 _SHARDS = re.compile(r"rank\w*(\(\))?\s*::|\.shard\(|split_\w*by_node|rank\w*\s*\*|\*\s*\w*rank|\[\w*rank\w*\]")
 # Processes that split a sequence or a model between them are meant to read the same batches.
-_SPLITS_WORK = re.compile(r"(?i)(?:seq(?:uence)?|context|tensor)_?parallel|ulysses|ring_?att")
+SPLITS_WORK = re.compile(r"(?i)(?:seq(?:uence)?|context|tensor)_?parallel|ulysses|ring_?att")
 _OWN_SAMPLING = re.compile(r"(?i)rank|shard|random|world_size")
 _RANDOM = re.compile(r"\.rand(n|int)?\(|\.random\.|\.random_\(|\.(normal|uniform)")
 _MOST_PARTS = 500
@@ -41,22 +40,16 @@ def _may_rest_on_rank(dataset: object) -> bool:
     return len(sources) == _MOST_PARTS
 
 
-def _methods_text(dataset: Instance) -> Iterator[str]:
-    for method in (one for owner in dataset.cls.own_lineage for one in owner.attributes.entries.values()):
-        if isinstance(method, Function):
-            yield from method.scope.code.source.lines[method.node.lineno - 1 : method.node.end_lineno]
-
-
 def _is_the_same_for_all(m: Machine, nest: Nest, loader: Loader) -> bool:
     dataset = loader.dataset
     if isinstance(dataset, Instance):
-        if any(map(_OWN_SAMPLING.search, _methods_text(dataset))):
+        if _OWN_SAMPLING.search(dataset.cls.text):
             return False
     elif not isinstance(dataset, Unknown) or not dataset.is_library:
         return False
     paths = (loader.span.path, nest.loops[-1].span.path)
     texts = (module.scope.code.source.text for module in m.imports.loaded if module.path in paths)
-    is_divided = any(_SHARDS.search(text) or _SPLITS_WORK.search(text) for text in texts)
+    is_divided = any(_SHARDS.search(text) or SPLITS_WORK.search(text) for text in texts)
     return not (is_stream(dataset) or is_divided or _may_rest_on_rank(dataset))
 
 

@@ -115,7 +115,8 @@ class Rehearsal:
         self.after_updates: list[Moment] = []
         self.after_epochs: list[Moment] = []
         self._records = records
-        self._counters = nest.counters if records else _needed(nest)
+        counters = nest.counters if records else _needed(nest)
+        self._counters = [carried for carried in counters if key_of(carried.symbol) not in numbers]
         self._trips = [1] * len(nest.loops)
         self._trips[-2:] = (epochs, length)[-len(nest.loops) :]
         played = frozenset(map(id, (*nest.updates, *nest.exits)))
@@ -147,9 +148,19 @@ class Rehearsal:
                 break
             if left := self._pass(depth):
                 break
-            current = [evaluate(carried.following, numbers) for carried in counters]
+            usual = self._with_backward_pass()
+            current = [evaluate(carried.following, usual) for carried in counters]
         numbers |= {(Role.FINAL, id(one)): number for one, number in zip(counters, current, strict=True)}
         return left
+
+    def _with_backward_pass(self) -> Numbers:
+        """The numbers, where what the backward pass rests on holds unless it is known not to."""
+        assumed: Numbers = {}
+        for condition in self.nest.backwards[0].conditions:
+            if id(condition) in self.nest.shared and evaluate(condition, self.numbers) is UNKNOWN:
+                is_negated = condition.operation == "not"
+                assumed[key_of(condition.operands[0] if is_negated else condition)] = not is_negated
+        return self.numbers | assumed if assumed else self.numbers
 
     def _initial(self, carried: Carried) -> Any:
         number = evaluate(carried.initial, self.numbers)

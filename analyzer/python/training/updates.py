@@ -9,15 +9,19 @@ from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.events import Called, Event, Loop
 from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.merging import options
-from analyzer.python.runtime.objects import Thing, Unknown, scalar
+from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
 from analyzer.python.terms import TRUE, symbols
 from analyzer.python.training.loop_nests import is_within
 from analyzer.python.training.models.accelerate import Accelerator, Accumulating, Prepared
 from analyzer.python.training.models.optimizers import Backward, Stepped
+from analyzer.source import Span
 from analyzer.values import Value
 
 _OPTIMIZER = re.compile(r"(?i)optim|adam|sgd|lamb\(|lion\(|adafactor|rmsprop")
 _SCHEDULER = re.compile(r"(?i:schedul)|LR\b")
+# A call's text, for an optimizer of which the evaluation has lost track.
+_OPTIMIZER_NAME = r"""(?:[\w.]*[._])?(?:opt|optim|optimi[sz]er)(?:s|_?[A-Z0-9]|_\w+)?(?:\[[\w'"]+\])?"""
+_STEP_BY_NAME = re.compile(rf"{_OPTIMIZER_NAME}\.step\(")
 
 
 def variants(thing: Thing) -> Iterator[Thing]:
@@ -56,17 +60,26 @@ def _is_optimizer(thing: Thing, cleared: set[int]) -> bool:
     return not isinstance(thing, Value) and (is_made_so or id(thing) in cleared)
 
 
-def _meaning(called: Called, cleared: set[int]) -> list[Backward | Stepped]:
+def _is_named_optimizer(thing: Thing, place: Span) -> bool:
+    written = _STEP_BY_NAME.match(place.text, place.column - 1)
+    makers = (*map(_maker, variants(thing)), written[0] if written else "")
+    return bool(written) and not any(_SCHEDULER.search(maker) or "_lr" in maker for maker in makers)
+
+
+def _meaning(called: Called, place: Span, cleared: set[int]) -> list[Backward | Stepped]:
     callee, call = called.callee, called.call
     owner, first = callee.owner, call.get(0, "optimizer")
     if callee.last_name == "backward":
         return [Backward()]
     if callee.last_name == "optimizer_step":
         return [Stepped(first)]
-    if callee.last_name == "step" and owner is not None:
-        if any("GradScaler" in _maker(one) for one in variants(owner)) or _is_optimizer(first, cleared):
+    # Sharpness-aware optimizers update the weights in their second step.
+    if callee.last_name in ("step", "second_step") and owner is not None:
+        is_scaler = any("GradScaler" in _maker(one) for one in variants(owner)) or "scaler.step(" in place.text
+        if (is_scaler and not is_none(first)) or _is_optimizer(first, cleared):
             return [Stepped(first)]
-        return [Stepped(owner)] if _is_optimizer(owner, cleared) else []
+        is_step = _is_optimizer(owner, cleared) or _is_named_optimizer(owner, place) or callee.last_name != "step"
+        return [Stepped(owner)] if is_step else []
     # timm's loss scaler and its copies make the backward pass and the step in one call.
     if "Scaler" in callee.last_name and _is_optimizer(optimizer := call.get(1, "optimizer"), cleared):
         is_due = call.get(None, "update_grad", call.get(None, "need_update", TRUE))
@@ -74,14 +87,14 @@ def _meaning(called: Called, cleared: set[int]) -> list[Backward | Stepped]:
     return []
 
 
-def syncs_before(events: Sequence[Event], event: Event) -> Value | None:
-    """Whether Accelerate lets a prepared optimizer or scheduler step here; None outside its accumulation."""
+def accumulating_before(events: Sequence[Event], event: Event) -> Accumulating | None:
+    """The `accumulate()` that decides whether a prepared optimizer or scheduler steps here."""
     found = None
     for earlier in events:
         if earlier is event:
             break
         if isinstance(earlier.what, Accumulating) and event.loops and is_within(earlier.loops, event.loops):
-            found = earlier.what.syncs
+            found = earlier.what
     return found
 
 
@@ -101,11 +114,15 @@ def _is_last_pass(condition: Value, loop: Loop) -> bool:
     return period is not None and (period is loop.trips or (period.known and period.data == loop.trips.data))
 
 
-def _update(event: Event, stepped: Stepped, syncs: Value | None) -> Event:
-    conditions = tuple(
-        one for one in (*event.conditions, stepped.condition, syncs) if one is not None and one is not TRUE
-    )
+def _update(event: Event, stepped: Stepped, accumulating: Accumulating | None) -> Event:
+    conditions = tuple(one for one in (*event.conditions, stepped.condition) if one is not TRUE)
+    if accumulating:
+        stepped = Stepped(stepped.optimizer, accumulating.syncs, accumulating.period)
+        conditions = (*conditions, accumulating.syncs)
     loops = event.loops
+    if loops and _is_element(stepped.optimizer, loops[-1]):
+        # `for optimizer in optimizers` makes one update.
+        loops = loops[:-1]
     if (
         len(loops) > 1
         and isinstance(loops[-1].iterable, Range)
@@ -113,7 +130,13 @@ def _update(event: Event, stepped: Stepped, syncs: Value | None) -> Event:
     ):
         # That is one update after the loop.
         conditions, loops = loops[-1].conditions, loops[:-1]
-    return event._replace(what=Stepped(stepped.optimizer), conditions=conditions, loops=loops)
+    return event._replace(what=stepped, conditions=conditions, loops=loops)
+
+
+def _is_element(thing: Thing | None, loop: Loop) -> bool:
+    while isinstance(thing, Unknown) and thing.key is not None and thing.key is not loop.index:
+        thing = thing.owner
+    return isinstance(thing, Unknown) and thing.key is loop.index and not isinstance(loop.iterable, Range)
 
 
 def with_plain_updates(events: Sequence[Event]) -> list[Event]:
@@ -122,10 +145,10 @@ def with_plain_updates(events: Sequence[Event]) -> list[Event]:
     accumulates = any(isinstance(event.what, Accumulating) for event in events)
     plain = []
     for event in events:
-        meanings: Sequence[object] = _meaning(event.what, cleared) if isinstance(event.what, Called) else []
+        meanings: Sequence[object] = _meaning(event.what, event.span, cleared) if isinstance(event.what, Called) else []
         for what in meanings or [event.what]:
             if isinstance(what, Stepped):
-                plain.append(_update(event, what, syncs_before(events, event) if accumulates else None))
+                plain.append(_update(event, what, accumulating_before(events, event) if accumulates else None))
             else:
                 plain.append(event if what is event.what else event._replace(what=what))
     return plain

@@ -33,6 +33,7 @@ class Accumulating(NamedTuple):
     """`accumulate()` is entered. Prepared optimizers and schedulers step only where `syncs` is true."""
 
     syncs: Value
+    period: Value
 
 
 class ProcessState(Object):
@@ -133,7 +134,7 @@ class Accelerator(ProcessState):
                 break
         m.store(self.state, "step", following)
         m.store(self.state, "sync_gradients", syncs)
-        m.record(Accumulating(syncs))
+        m.record(Accumulating(syncs, self.accumulation))
         return Unknown(is_library=True)
 
     def do_backward(self, m: Machine, call: Call) -> Thing:

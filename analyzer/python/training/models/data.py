@@ -13,7 +13,7 @@ from analyzer.python.runtime.iterators import Iterator
 from analyzer.python.runtime.merging import Choice
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar
 from analyzer.python.terms import FALSE, NONE, Role, Symbol, apply
-from analyzer.python.training.models.own_batches import own_batch_size
+from analyzer.python.training.models.own_batches import own_batch_size, wrapped_sampler
 from analyzer.source import Span
 from analyzer.values import Origin, Value
 
@@ -205,6 +205,9 @@ def _size_of_batches(m: Machine, source: Thing) -> Value:
     if isinstance(source, Choice):
         return scalar(source.each(m, lambda one: _size_of_batches(m, one)))
     if isinstance(source, Instance):
+        inner = wrapped_sampler(m, source)
+        if isinstance(inner, BatchSampler | Instance) and inner is not source:
+            return _size_of_batches(m, inner)
         if source.cls.find(m, "__iter__") is not None:
             return own_batch_size(m, source)
         source = source.base(m) or source

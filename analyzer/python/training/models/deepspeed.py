@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.errors import InputError
 from analyzer.python.libraries import Models
+from analyzer.python.libraries.system import File
 from analyzer.python.runtime.containers import Dict, Sequence, from_document
+from analyzer.python.runtime.events import Called
 from analyzer.python.runtime.heap import Slots
+from analyzer.python.runtime.iterators import ONE, ZERO, Range
+from analyzer.python.runtime.merging import is_same
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar
-from analyzer.python.terms import FALSE, NONE, apply, constant
+from analyzer.python.terms import FALSE, NONE, TRUE, apply, constant
 from analyzer.python.training.models.data import Sampler, divided, length_of, make_loader
-from analyzer.python.training.models.distributed import join
+from analyzer.python.training.models.distributed import Grouped, join
 from analyzer.python.training.models.optimizers import Backward, Stepped
 from analyzer.settings.documents import read_document
 from analyzer.values import Origin, Value
@@ -58,9 +62,26 @@ class Initialized(NamedTuple):
 
 def read_sizes(m: Machine, config: Thing) -> Sizes:
     """`config` is a dict or the path of a file."""
-    mapping = m.as_dict(config) or _read(m, scalar(config))
+    mapping = m.as_dict(config) or _written(m, scalar(config)) or _read(m, scalar(config))
     names = ("train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps")
     return Sizes(*(scalar(m.or_unknown(mapping.get(m, name, NONE))) for name in names))
+
+
+def _written(m: Machine, path: Value) -> Dict | None:
+    """The config that the program itself has written to this path as JSON."""
+    for event in reversed(m.events):
+        called = event.what
+        if not isinstance(called, Called):
+            continue
+        file, dump = called.call.get(1, "fp"), called.result
+        if called.callee.last_name == "write":
+            file, dump = called.callee.owner or NONE, called.call.get(0)
+        if isinstance(file, File) and is_same(file.path, path) and isinstance(dump, Unknown):
+            is_json = dump.name in ("json.dump()", "json.dumps()")
+            found = m.as_dict(dump.made_with.get(0, "obj")) if is_json and dump.made_with else None
+            if is_json or called.callee.last_name == "write":
+                return found or Dict(opened_by=Value.unknown(f"what {event.span.path}:{event.span.line} writes"))
+    return None
 
 
 def _read(m: Machine, path: Value) -> Dict:
@@ -71,6 +92,10 @@ def _read(m: Machine, path: Value) -> Dict:
         found = None
     needs = (path.data,) if isinstance(path.data, str) else path.needs or ("DeepSpeed's config",)
     return found if isinstance(found, Dict) else Dict(opened_by=Value.unknown(*needs))
+
+
+def _backward(m: Machine) -> None:
+    m.record(Backward())
 
 
 class Engine(Object):
@@ -87,7 +112,7 @@ class Engine(Object):
         return known[name] if name in known else super().attribute(m, name)
 
     def do_backward(self, m: Machine, call: Call) -> Thing:
-        m.record(Backward())
+        _backward(m)
         return Unknown(is_library=True)
 
     def do_is_gradient_accumulation_boundary(self, m: Machine, call: Call) -> Value:
@@ -96,10 +121,17 @@ class Engine(Object):
 
     def do_step(self, m: Machine, call: Call) -> Thing:
         updates, done = self.do_is_gradient_accumulation_boundary(m, call), self.state["global_steps"]
-        m.record(Stepped(self, updates))
+        m.record(Stepped(self, updates, self.sizes.accumulation))
         m.store(self.state, "global_steps", apply("if", updates, apply("+", done, constant(1)), done))
         m.store(self.state, "micro_steps", apply("+", self.state["micro_steps"], constant(1)))
         return NONE
+
+    def do_train_batch(self, m: Machine, call: Call) -> Thing:
+        """A pipeline's engine makes all the backward passes of an update, and the update."""
+        m.repeat(Range(ZERO, self.sizes.accumulation, ONE), self.sizes.accumulation, lambda _: _backward(m))
+        m.record(Stepped(self))
+        m.store(self.state, "global_steps", apply("+", self.state["global_steps"], ONE))
+        return Unknown(is_library=True)
 
     def do_train_batch_size(self, m: Machine, call: Call) -> Thing:
         return self.sizes.batch
@@ -126,6 +158,10 @@ def _initialize(m: Machine, call: Call) -> Thing:
     join(m)
     network, processes, dataset = call.get(1, "model"), m.layout.world_size, call.get(4, "training_data")
     written = read_sizes(m, _config(m, call))
+    made = network.made_with if isinstance(network, Unknown) and network.last_name == "PipelineModule()" else None
+    if made and (stages := made.value(1, "num_stages")).integer:
+        processes = divided(processes, stages, TRUE)
+        m.record(Grouped(processes))
     sizes = written.completed(processes)
     m.record(Initialized(written, sizes, not is_none(call.get(None, "mpu")) or "Pipeline" in name_of(network)))
     loader: Thing = NONE

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.launch.model import Layout
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.system import Environment
+from analyzer.python.runtime.containers import Sequence
 from analyzer.python.runtime.events import Called, GivenUp
+from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.heap import Slots
-from analyzer.python.runtime.objects import Call, Thing, is_none
+from analyzer.python.runtime.iterators import Range
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, integer_of, is_none, name_of, scalar, text_of
 from analyzer.python.terms import FALSE, NONE, TRUE, constant
 from analyzer.values import Origin, Value
 
@@ -23,10 +28,22 @@ _PROBABLY = Value(True, Origin.ASSUMED)
 _MAY_JOIN = re.compile(r"(?i)(init|setup)\w*_(dist|ddp|process|parallel)|(dist|ddp)\w*_(init|setup)")
 
 
+_JOIN_OR_NEED_A_GROUP = frozenset(
+    ("TrainingArguments", "HfArgumentParser", "DistributedDataParallel", "FullyShardedDataParallel", "fully_shard")
+)
+_DATA_DIMENSION = re.compile(r"(?i)dp|data|shard|replica")
+
+
 class Joined(NamedTuple):
     """The process joins a group, in which the ranks train one model together."""
 
     layout: Layout
+
+
+class Grouped(NamedTuple):
+    """The processes are divided into groups that each hold one copy of the model."""
+
+    replicas: Value
 
 
 class Spawned(NamedTuple):
@@ -109,14 +126,78 @@ def may_have_joined(m: Machine) -> bool:
     """Whether code that was not followed may have made the process group."""
     for what in (event.what for event in m.events):
         name = what.callee.last_name if isinstance(what, Called) else what.function if isinstance(what, GivenUp) else ""
-        if _MAY_JOIN.search(name) or name in ("init_device_mesh", "TrainingArguments", "HfArgumentParser"):
+        if _MAY_JOIN.search(name) or name in _JOIN_OR_NEED_A_GROUP:
             return True
     return False
 
 
 @MODELS.function("torch.*.get_world_size", "deepspeed.comm.get_world_size")
 def _world_size(m: Machine, call: Call) -> Thing | None:
-    return m.layout.world_size if is_none(call.get(0, "group")) else None
+    group = call.get(0, "group")
+    if isinstance(group, Mesh):
+        return group.do_size(m, Call())
+    return m.layout.world_size if is_none(group) or name_of(group).endswith("group.WORLD") else None
+
+
+class Mesh(Object):
+    """A `DeviceMesh`, or one of its process groups. Dimensions without a name go by their number."""
+
+    def __init__(self, sizes: dict[str | int, Value]) -> None:
+        self.sizes = sizes
+
+    def item(self, m: Machine, key: Thing) -> Thing:
+        names = [scalar(one).data for one in (key.content.known if isinstance(key, Sequence) else [key])]
+        if not names or not all(name in self.sizes for name in names):
+            return m.or_unknown(None)
+        return Mesh({name: self.sizes[name] for name in names})
+
+    def do_get_group(self, m: Machine, call: Call) -> Thing:
+        dimension = call.get(0, "mesh_dim")
+        number = integer_of(dimension)
+        if number is not None and 0 <= number < len(self.sizes):
+            dimension = constant(list(self.sizes)[number])
+        return self if is_none(dimension) else self.item(m, dimension)
+
+    def do_size(self, m: Machine, call: Call) -> Thing:
+        part = self.do_get_group(m, call)
+        return _product(m, part.sizes.values()) if isinstance(part, Mesh) else part
+
+    def do_get_local_rank(self, m: Machine, call: Call) -> Thing:
+        return constant(0)
+
+
+def _product(m: Machine, sizes: Iterable[Value]) -> Value:
+    first, *others = list(sizes) or [constant(1)]
+    return reduce(lambda total, size: m.compute("×", total, size), others, first)
+
+
+@MODELS.function("torch.*.init_device_mesh")
+def _init_device_mesh(m: Machine, call: Call) -> Thing | None:
+    join(m)
+    sizes, given = m.elements(call.get(1, "mesh_shape")), call.get(None, "mesh_dim_names")
+    names = [text_of(one) or "" for one in m.elements(given) or ()]
+    if not sizes or not (is_none(given) or (len(names) == len(sizes) and all(names))):
+        return None
+    mesh = Mesh({names[number] if names else number: scalar(size) for number, size in enumerate(sizes)})
+    splitting = [mesh.sizes[name] for name in names if not _DATA_DIMENSION.search(name)]
+    if any(size.data != 1 for size in splitting) and not m.conditions:
+        # Whether these processes read the same samples is up to the program.
+        m.record(Grouped(Value.unknown("the model-parallel size")))
+    return mesh
+
+
+@MODELS.function("fairscale.*.initialize_model_parallel")
+def _initialize_model_parallel(m: Machine, call: Call) -> Thing | None:
+    if len(call.things) != 1 or call.is_open:
+        return None
+    world = m.layout.world_size
+    m.record(Grouped(m.compute("//", world, m.compute("min", call.things[0], world))))
+    return NONE
+
+
+@MODELS.function("fairscale.*.get_data_parallel_world_size")
+def _data_parallel_size(m: Machine, call: Call) -> Thing | None:
+    return next((event.what.replicas for event in reversed(m.events) if isinstance(event.what, Grouped)), None)
 
 
 MODELS.function("torch.*.get_rank", "deepspeed.comm.get_rank")(lambda m, call: constant(0))
@@ -132,6 +213,22 @@ def _spawn(m: Machine, call: Call) -> Thing:
     start_processes(m, own_layout(m, call.value(2, "nprocs", Value(1, Origin.DEFAULT))))
     m.call(call.get(0, "fn"), Call((constant(0), *(given or ())), is_open=given is None))
     return NONE
+
+
+@MODELS.function("torch.multiprocessing.Process", "multiprocessing.Process")
+def _process(m: Machine, call: Call) -> Thing | None:
+    """A loop over a range that starts one process for each rank."""
+    target, arguments, loops = call.get(1, "target"), m.elements(call.get(3, "args", Sequence())), m.loops
+    is_for_each_rank = len(loops) == 1 and isinstance(loops[0].iterable, Range) and arguments is not None
+    if not is_for_each_rank or not isinstance(target, Function) or "init_process_group" not in target.scope.code.names:
+        return None
+    start_processes(m, own_layout(m, loops[0].trips))
+    m.loops = ()
+    try:
+        m.call(target, Call(tuple(constant(0) if one is loops[0].index else one for one in arguments or ())))
+    finally:
+        m.loops = loops
+    return Unknown(is_library=True)
 
 
 @MODELS.function("accelerate.notebook_launcher")

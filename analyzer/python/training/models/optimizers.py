@@ -1,11 +1,12 @@
-"""Optimizers that the project defines, and the methods of a network that return the network."""
+"""Optimizers that the project defines, and the calls that return or wrap a network."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from analyzer.python.libraries import Models
+from analyzer.python.libraries import FunctionModel, Models
 from analyzer.python.runtime.classes import Class
+from analyzer.python.runtime.functions import Function, Partial
 from analyzer.python.runtime.objects import Call, Native, Thing, Unknown
 from analyzer.python.terms import NONE, TRUE
 from analyzer.values import Value
@@ -26,6 +27,8 @@ class Stepped(NamedTuple):
 
     optimizer: Thing
     condition: Value = TRUE
+    # The calls that make one update, where the library accumulates gradients by itself.
+    period: Value | None = None
 
 
 def _step(m: Machine, call: Call) -> Thing:
@@ -51,3 +54,22 @@ def _own_network(m: Machine, call: Call) -> Thing:
         if isinstance(cls, Class) and cls.find(m, name) is None:
             cls.set_attribute(m, name, Native(lambda m, call: call.get(0), is_method=True))
     return NONE
+
+
+@MODELS.function("torch.compile")
+def _compile(m: Machine, call: Call) -> Thing | None:
+    return call.args[0] if call.args and isinstance(call.args[0], Function | Partial) else None
+
+
+def _wrapper(name: str) -> FunctionModel:
+    """The call stays on record, and `.module` gives the network back."""
+
+    def model(m: Machine, call: Call) -> Thing:
+        wrapped = m.call_unknown(Unknown(f"torch.nn.{name}", is_library=True), call)
+        wrapped.set_attribute(m, "module", call.get(0, "module"))
+        return wrapped
+
+    return model
+
+
+MODELS.functions |= {f"torch.*.{name}": _wrapper(name) for name in ("DistributedDataParallel", "DataParallel")}

@@ -1,18 +1,56 @@
-"""The size of the batches that one of the project's samplers or datasets yields, from its `__iter__`."""
+"""The size of the batches that one of the project's samplers, datasets or generators yields."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from analyzer.python.runtime.classes import Instance
+from analyzer.python.runtime.containers import Slice
 from analyzer.python.runtime.functions import Function
-from analyzer.python.runtime.objects import scalar
+from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
+from analyzer.python.terms import apply
 from analyzer.values import Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
+
+_SIZE_NAME = re.compile(r"(?i)batch_?size|^_?(?:bs|bsz)$")
+_OF_RANKS = re.compile(r"(?i)rank|world_?size|replicas|num_processes|process_index|n(?:um)?_?gpus")
+# A budget of tokens, or a size that the code scales.
+_OTHER_MEANING = re.compile(
+    r"(?i)(?:max|num|n|batch)_(?:tokens|frames|duration|bins)|batch_type|size_fn|dynamic|batch_?size\w* ?(?:/|\*|[+-]=)"
+)
+
+
+def declared_size(m: Machine, variables: Mapping[Any, Any], text: str) -> Value | None:
+    """The `batch_size` among the attributes or arguments of code that makes batches, if nothing speaks against it."""
+    sizes = [one for name, one in variables.items() if _SIZE_NAME.search(str(name)) and not is_none(one)]
+    if not sizes or not all(isinstance(one, Value) and one.integer and one.data == sizes[0].data for one in sizes):
+        return None
+    may_be_shared = m.layout.world_size.data != 1 and _OF_RANKS.search(text)
+    may_count_tokens = sizes[0].data >= 1000 and "token" in text
+    size: Value = sizes[0]
+    return None if may_be_shared or may_count_tokens or _OTHER_MEANING.search(text) else size
+
+
+def wrapped_sampler(m: Machine, source: Instance) -> Thing | None:
+    """`self.NAME`, where `__iter__` does nothing but hand on what that yields."""
+    method = source.cls.find(m, "__iter__")
+    nodes = list(ast.walk(method.node)) if isinstance(method, Function) else []
+    passed_on = {
+        ast.dump(ast.Name(loop.target.id, ast.Load())): loop.iter
+        for loop in nodes
+        if isinstance(loop, ast.For) and isinstance(loop.target, ast.Name)
+    }
+    sources = [node.value for node in nodes if isinstance(node, ast.YieldFrom)]
+    yielded = [passed_on.get(ast.dump(node.value)) for node in nodes if isinstance(node, ast.Yield) and node.value]
+    match [*sources, *yielded]:
+        case [ast.Call(ast.Name("iter"), [inner])] | [inner] if name := _own_attribute(inner):
+            return m.attribute(source, name)
+    return None
 
 
 def own_batch_size(m: Machine, source: Instance) -> Value:
@@ -22,14 +60,33 @@ def own_batch_size(m: Machine, source: Instance) -> Value:
     if not isinstance(method, Function):
         return unknown
     nodes = list(ast.walk(method.node))
+    closing = {*_closing_sizes(nodes)}
+    sizes = {*closing} or {*_slice_sizes(nodes)} or {*_slice_sizes(_other_methods(source))}
     # A slice with a step deals a batch out among the ranks.
-    if any(isinstance(node, ast.Slice) and node.step for node in nodes):
-        return unknown
-    sizes = {*_closing_sizes(nodes)} or {*_slice_sizes(nodes)} or {*_slice_sizes(_other_methods(source))}
-    name = sizes.pop() if len(sizes) == 1 else None
+    is_dealt_out = any(isinstance(node, ast.Slice) and node.step for node in nodes)
+    name = sizes.pop() if len(sizes) == 1 and not is_dealt_out else None
     if name is None or m.has_attribute(source, name).data is False:
-        return unknown
-    return scalar(m.attribute(source, name))
+        declared = declared_size(m, source.attributes.entries, source.cls.text)
+        return unknown if declared is None or None in closing else declared
+    return _own_share(m, source, nodes, scalar(m.attribute(source, name)))
+
+
+def _own_share(m: Machine, source: Instance, nodes: list[ast.AST], size: Value) -> Value:
+    """A method that speaks of ranks may cut this process's part out of each full batch."""
+    for node in nodes:
+        name = _own_attribute(node.func) if isinstance(node, ast.Call) and len(node.args) == 1 else None
+        method = source.cls.find(m, name) if name else None
+        if name and isinstance(method, Function) and re.search(r"(?s)rank.*return \w+\[", _text(method)):
+            part = m.call_method(source, name, Unknown(is_library=True))
+            if not isinstance(part, Unknown) or not isinstance(part.key, Slice) or not is_none(part.key.parts[2]):
+                return Value.unknown(f"the part of a batch that {source.cls.name} gives each process")
+            start, stop, _ = part.key.parts
+            return stop if start.data == 0 or is_none(start) else apply("−", stop, start)
+    return size
+
+
+def _text(function: Function) -> str:
+    return function.scope.code.text_of(function.node)
 
 
 def _other_methods(source: Instance) -> list[ast.AST]:
@@ -44,18 +101,21 @@ def _own_attribute(node: ast.expr | None) -> str | None:
 
 
 def _closing_sizes(nodes: list[ast.AST]) -> Iterator[str | None]:
-    """For each `if` in a loop that yields directly: NAME in `if len(batch) == self.NAME: yield batch`, else None."""
+    """For each `if` in a loop that yields: NAME in `if len(batch) == self.NAME: yield batch`, else None."""
     loops = (node for node in nodes if isinstance(node, ast.For | ast.While))
-    for branch in {node for loop in loops for node in ast.walk(loop) if isinstance(node, ast.If)}:
-        yielded = [one.value for one in branch.body if isinstance(one, ast.Expr) and isinstance(one.value, ast.Yield)]
+    inner: set[ast.AST] = set()
+    for branch in dict.fromkeys(node for loop in loops for node in ast.walk(loop) if isinstance(node, ast.If)):
+        yielded = [one for part in branch.body for one in ast.walk(part) if isinstance(one, ast.Yield)]
+        is_direct = any(isinstance(one, ast.Expr) and isinstance(one.value, ast.Yield) for one in branch.body)
         match branch.test:
-            case _ if not yielded:
+            case _ if not yielded or branch in inner:
                 continue
             case ast.Compare(ast.Call(ast.Name("len"), [_]), [ast.Eq() | ast.GtE()], [size]):
                 parts = (part for part in ast.walk(yielded[0]) if isinstance(part, ast.Slice))
                 is_whole = all(not part.lower and (not part.upper or _own_attribute(part.upper)) for part in parts)
+                inner |= {one for part in branch.body for one in ast.walk(part)}
                 yield _own_attribute(size) if is_whole else None
-            case _:
+            case _ if is_direct:
                 yield None
 
 
