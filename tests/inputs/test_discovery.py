@@ -19,6 +19,7 @@ def test_scripts_and_recipes_are_found_and_other_files_are_not(write, command):
         "mkdocs.yml": "site_name: x\n",
         "empty.sh": "",
         "installer.sh": b"#!/bin/sh\nexit\n\0\1",
+        "._a.sh": b"\0\5\x16\7\0\2\0\0Mac OS X",
         "env/pyvenv.cfg": "",
         **dict.fromkeys(("env/a.sh", ".hidden/a.sh", "node_modules/a.sh"), TRAIN),
     }
