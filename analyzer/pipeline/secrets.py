@@ -88,7 +88,7 @@ _TEXT_TOKEN_WORDS = frozenset(
 _POINTER_WORDS = frozenset({"path", "file", "dir", "name", "env", "var"})
 _SWITCHES = ("", "true", "false", "none", "null", "auto", "online", "offline", "disabled")
 _PUBLIC = (
-    r"<[^<>]*>|YOUR(?:_[A-Z]+)+|(?:[A-Z]+_)+(?:TOKEN|KEY|HERE)|(?:/[\w.-]+)+\.[a-z]{2,5}|\*+"
+    r"<[^<>]*>|YOUR(?:_[A-Z]+)+|(?:/[\w.-]+)+\.[a-z]{2,5}|\*+"
     r"|(?:\w*args|self|cfg|config|os)\.[a-z_][\w.]*[(\[]?|[a-z_.]+\([a-z_]*=?"
 )
 
@@ -141,6 +141,9 @@ def is_credential(name: str, value: str) -> bool:
     is_number = bool(re.fullmatch(r"[\d_.,e+*-]+[kKmMbBT]?", value))
     if kind is _Name.PASSWORD:
         return not is_number or len(value) >= _SHORTEST
+    # People may choose such a password, but no service issues such a key: it is a variable's name or a blank.
+    if re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value):
+        return False
     if kind is _Name.TOKEN:
         return not is_number and len(value) >= _SHORTEST and not value.startswith(("<", "["))
     if kind is _Name.ANY_KEY:

@@ -156,7 +156,7 @@ def test_the_words_of_training_are_no_credentials(text):
 
 
 def test_a_password_in_capitals_is_masked_and_a_blank_to_fill_in_is_not():
-    assert Masker()("DB_PASSWORD=MY_SECRET HF_TOKEN=YOUR_HF_TOKEN") == "DB_PASSWORD=********* HF_TOKEN=YOUR_HF_TOKEN"
+    assert Masker()("DB_PASSWORD=MY_SECRET HF_TOKEN=TO_BE_FILLED") == "DB_PASSWORD=********* HF_TOKEN=TO_BE_FILLED"
 
 
 def test_a_patch_does_not_quote_a_generated_key_of_any_name(write, command):
