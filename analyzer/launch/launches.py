@@ -36,6 +36,7 @@ _MODULES = {
     "accelerate.commands.accelerate_cli": "accelerate",
     "deepspeed.launcher.runner": "deepspeed",
 }
+_PADDLE_MODULES = ("paddle.distributed.launch", "paddle.distributed.fleet.launch")
 _SEPARATORS = ("&&", ";")
 _NO_SUBMITTERS = ("git", "grep", "rm", "pkill", "pgrep", "getopt")
 _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
@@ -44,7 +45,7 @@ _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest",
 def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     """Whether it is Python, a launcher, or one of the frameworks' own commands."""
     name = program_name(command.words[0].text, own_commands) if command.words else ""
-    is_named = name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name))
+    is_named = name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name)) or _is_run_directly(command)
     if (
         is_named
         or _other_launchers_program(command.words)
@@ -53,6 +54,11 @@ def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     ):
         return True
     return name not in _NO_SUBMITTERS and _submitted_command(command, command.words[1:], own_commands) is not None
+
+
+def _is_run_directly(command: Command) -> bool:
+    """`./train.py`, which names its interpreter in its first line. Without a folder, bash would search PATH."""
+    return bool(command.words and re.fullmatch(r"[\w./-]*/[\w.-]+\.py", command.words[0].text))
 
 
 def _other_launchers_program(words: Sequence[Word]) -> int:
@@ -109,10 +115,7 @@ def _read(
     launch = Launch(command, name, first, False, arguments, layout, Settings(), job, installed=installed)
     launch = launch.failing(*command.failures)
     if name not in own_commands and (index := _other_launchers_program(command.words)):
-        layout = Layout.unknown(f"the processes that {name} starts")
-        return launch._replace(
-            launcher="python", program=arguments[index - 1], arguments=arguments[index:], layout=layout
-        )
+        return _through_other(launch, name, index - 1)
     if _hides_program(command.words) and not any(word.text.endswith(".py") for word in command.words):
         return launch._replace(launcher="python", layout=Layout.unknown(*first.needs))
     if name in own_commands:
@@ -120,6 +123,8 @@ def _read(
     if name in _COMMANDS:
         started = _through_launcher(launch, name, on_node)
         return started and started.failing(*command_as_script(started, own_commands))
+    if _is_run_directly(command):
+        return _plain(launch)
     if HOLE in name or _PYTHON.fullmatch(name):
         return _started_by_python(launch, own_commands, on_node)
     return _submitted(launch, own_commands)
@@ -135,7 +140,19 @@ def _started_by_python(interpreter: Launch, own_commands: Collection[str], on_no
         return launch._replace(launcher=name)
     if name in (_MODULES if launch.is_module else _COMMANDS):
         return _through_launcher(launch, name, on_node)
+    scripts = [index for index, word in enumerate(launch.arguments) if word.text.endswith(".py")]
+    if name in _PADDLE_MODULES and scripts:
+        return _through_other(launch._replace(is_module=False), "fleetrun", scripts[0])
     return _submitted(launch, own_commands) or _plain(launch)
+
+
+def _through_other(launch: Launch, name: str, index: int) -> Launch:
+    """`index` is the program's place among the arguments."""
+    from analyzer.launch import others
+
+    words = launch.arguments
+    layout = others.lay_out(launch, name, words[:index])
+    return launch._replace(launcher="python", program=words[index], arguments=words[index + 1 :], layout=layout)
 
 
 def _submitted(launch: Launch, own_commands: Collection[str]) -> Launch | None:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from analyzer.config.model import Facts
 from analyzer.config.resolve import FactResolver
-from analyzer.engine.recognise import Recognition, choose, recognise_launch, recognise_recipe
+from analyzer.engine.prediction import Prediction
+from analyzer.engine.recognise import Recognition, choose, read_setup, recognise_launch, recognise_recipe
 from analyzer.files import Files, Workspace
 from analyzer.findings import Finding, Severity
 from analyzer.frameworks.registry import COMMANDS
-from analyzer.inputs.embedded.folders import in_named_folder
-from analyzer.inputs.embedded.model import Embedded
+from analyzer.inputs.embedded.model import Embedded, Folder
 from analyzer.inputs.load import LogFile
 from analyzer.launch.checks.words import missing_scripts
 from analyzer.launch.devices import visible_gpus
@@ -24,14 +24,17 @@ from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.launch.slurm import Header, job_variables, read_header
 from analyzer.launch.sweeps import Launches
 from analyzer.pipeline.pins import read_pins
+from analyzer.planning.plan import Inputs
 from analyzer.python.program import Program
+from analyzer.python.rules import OWN_CHECK_FAILS
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.shell.checks.outline import looks_like_training
-from analyzer.shell.model import Command, Script, Word
+from analyzer.shell.model import Command, Script, Word, is_document
 from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
+_SCHEDULER = r"#(?:SBATCH|PBS|BSUB)|\b(?:srun|scontrol)\b"
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
 # A plain Python command trains if it is given both a learning rate and a length or a batch.
 _TRAINING_WORDS = (r"learning[_-]rate|[-_.]lr\b", r"epoch|batch|episodes|[_-](?:steps|iters)")
@@ -112,11 +115,45 @@ def read_script(
     resolver: FactResolver,
     embedded: Embedded | None = None,
     given: Mapping[str, Source] = {},
+    has_job: bool = True,
 ) -> Target:
-    """`embedded` is for a text that was taken out of another file. `given` are the user's other files, by base name."""
-    header = read_header(source)
+    """`embedded` is for a text that was taken out of another file. `given` are the user's other files, by base name.
+
+    `has_job` says that a log or a run's folder may belong to the script. That run may have been on a cluster.
+    """
+    is_scheduled = bool(embedded and embedded.environment) or re.search(_SCHEDULER, source.text)
+    stand_ins = _stand_ins(source, files, given)
+    shell = _Shell(source, files, read_header(source), embedded, stand_ins, not has_job and not is_scheduled)
+    target = _target(shell, resolver)
+    runs = [one for one in target.candidates if one.is_run]
+    if target.script.cluster_defaults and any(map(_fails_on_defaults, runs)):
+        # The script is meant for a cluster, which gives it other counts.
+        return _target(shell._replace(is_off_cluster=False), resolver)
+    if not runs and (stages := _stage_variables(source, resolver.of_script(source))):
+        return _target(shell._replace(open_variables=stages), resolver)
+    return target
+
+
+def _fails_on_defaults(candidate: Candidate) -> bool:
+    framework, setup = read_setup(candidate.recognition, candidate.launch, candidate.entry)
+    prediction = Prediction(framework, Inputs(setup, Value.unknown(), Value.unknown()), None, candidate.facts.versions)
+    return any(
+        failure.finding.rule is OWN_CHECK_FAILS or any(value.rests_on(Origin.ASSUMED) for value in failure.values)
+        for failure in (*prediction.fixed_failures, *prediction.leading.plan.failures)
+    )
+
+
+def _stage_variables(source: Source, facts: Facts) -> set[str]:
+    """A recipe in Kaldi's style runs the stages between two numbers, which its user sets anew for each start."""
+    if facts.arguments is not None or "stage" not in source.text.lower():
+        return set()
+    tested = re.findall(r'(?i)\$\{?(\w{0,20}stage)\}?"? +-[lg]e +\d', source.text)
+    return set(tested) - facts.environment.keys()
+
+
+def _target(shell: _Shell, resolver: FactResolver) -> Target:
+    source = shell.source
     facts = resolver.of_script(source)
-    shell = _Shell(source, files, header, embedded, _stand_ins(source, files, given))
     script = shell.evaluate(facts)
     # Which files it sources is known only now, and their directives may describe the shell too.
     sourced = dict.fromkeys(command.span.path for command in script.commands)
@@ -127,9 +164,7 @@ def read_script(
         # The script may pick its launch by its first argument, and then each of them counts.
         script = shell.evaluate(facts._replace(arguments=[HOLE]))
         launches, notes = shell.launches(script, facts)
-    if embedded:
-        launches = [in_named_folder(launch) for launch in launches]
-    candidates = [_candidate(launch, facts) for launch in launches]
+    candidates = [_candidate(launch, facts, shell.folder) for launch in launches]
     # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
     runs = [index for index, one in enumerate(candidates) if one.is_run or resolver.names_framework(one.launch)]
     if not runs and candidates and resolver.expects_run(source.path):
@@ -140,7 +175,7 @@ def read_script(
         recognition = _recognise(found.launch, found.entry, own) if own.framework else found.recognition
         candidates[index] = found._replace(facts=own, recognition=recognition)
     findings = [
-        *header.findings,
+        *shell.header.findings,
         *script.findings,
         *missing_scripts(script),
         *notes,
@@ -167,6 +202,12 @@ class _Shell(NamedTuple):
     header: Header
     embedded: Embedded | None
     stand_ins: Mapping[str, Source]
+    is_off_cluster: bool
+    open_variables: Collection[str] = ()
+
+    @property
+    def folder(self) -> Folder | None:
+        return self.embedded.folder if self.embedded else None
 
     def evaluate(self, facts: Facts) -> Script:
         from analyzer.shell.script import evaluate
@@ -184,6 +225,8 @@ class _Shell(NamedTuple):
             is_excerpt=self.embedded is not None,
             job_variables=job_variables,
             own_commands=COMMANDS,
+            is_off_cluster=self.is_off_cluster,
+            open_variables=self.open_variables,
         )
 
     def launches(self, script: Script, facts: Facts) -> Launches:
@@ -253,16 +296,30 @@ def stand_in(log_path: str, files: Files, resolver: FactResolver) -> Target:
     return Target(log_path, Script(()), [Candidate(launch, None, _recognise(launch, None, facts), facts)])
 
 
-def _candidate(launch: Launch, facts: Facts) -> Candidate:
+def _candidate(launch: Launch, facts: Facts, folder: Folder | None) -> Candidate:
     entry = None
+    if folder:
+        launch = launch.assuming(f"that it is run in {folder.path}/")
     if launch.launcher not in COMMANDS:
         from analyzer.python import read_program
 
         entry = read_program(launch, facts.is_survey)
+        if entry and entry.failures and _is_guessed(entry, launch, folder):
+            # A program that refuses the command is another of the same name.
+            entry = None
         # A loop of the program's own brings its processes with it.
         if entry and entry.layout and entry.training is None:
             launch = launch._replace(layout=entry.layout)
     return Candidate(launch, entry, recognise_launch(launch, entry), facts)
+
+
+def _is_guessed(entry: Program, launch: Launch, folder: Folder | None) -> bool:
+    """A document's commands are run in its own folder or the repository's root, unless it names another."""
+    workspace = launch.workspace
+    if folder or workspace.cwd or not is_document(launch.command.span.path):
+        return bool(folder and folder.is_guess)
+    between = (os.path.join(one, launch.program.text) for one in workspace.folders()[1:-1])
+    return "/" not in launch.program.text and os.path.abspath(entry.path) in map(os.path.abspath, between)
 
 
 def _recognise(launch: Launch, entry: Program | None, facts: Facts) -> Recognition:

@@ -10,10 +10,12 @@ from analyzer.findings import Failure, Finding
 from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
+MARKDOWN_ENDINGS = (".md", ".markdown", ".mdx")
+
 
 def is_document(path: str) -> bool:
     """Whether commands only stand in this file among other text."""
-    return path.lower().endswith((".md", ".markdown", ".txt", ".rst", ".ipynb", ".log"))
+    return path.lower().endswith((*MARKDOWN_ENDINGS, ".txt", ".rst", ".ipynb", ".log"))
 
 
 class Word(NamedTuple):
@@ -92,6 +94,8 @@ class Command(NamedTuple):
     empty_arrays: tuple[str, ...] = ()
     # Whether the program is Python, a launcher or a framework's own command.
     is_launcher: bool = False
+    # For a command of a script that a document runs, the place in the document.
+    caller: Span | None = None
 
 
 class Defect(NamedTuple):
@@ -114,3 +118,5 @@ class Script(NamedTuple):
     unused: Mapping[str, Word] = {}
     # The files named by `source` that were not found.
     unsourced: tuple[Word, ...] = ()
+    # The variables that a cluster would set, and whose defaults were taken.
+    cluster_defaults: tuple[str, ...] = ()

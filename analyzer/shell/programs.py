@@ -11,8 +11,8 @@ from analyzer.shell.lazy import lazy_pattern
 from analyzer.shell.model import Command
 from analyzer.source import HOLE
 
-# These start training processes, but their options are not modelled.
-OTHER_LAUNCHERS = ("colossalai", "composer", "fabric", "horovodrun", "litgpt", "xtuner")
+# These start training processes, but their options are not checked.
+OTHER_LAUNCHERS = ("colossalai", "composer", "fabric", "fleetrun", "horovodrun", "litgpt", "xtuner")
 _LAUNCHERS = lazy_pattern(rf"python[\d.]*|\S+\.py|torchrun|accelerate|deepspeed(?:\.pt)?|{'|'.join(OTHER_LAUNCHERS)}")
 
 

@@ -14,7 +14,7 @@ from analyzer.shell.limits import MAX_SCRIPT_LENGTH, SOURCE_NOT_FOUND, SPARE_STE
 from analyzer.shell.model import Script, Word, is_document
 from analyzer.shell.programs import may_train
 from analyzer.shell.runtime.machine import JobVariables, Shell
-from analyzer.shell.runtime.state import ARGUMENTS, State, array, exported
+from analyzer.shell.runtime.state import ARGUMENTS, State, Variable, array, exported
 from analyzer.shell.syntax.parser import parse
 from analyzer.shell.text import Code, given
 from analyzer.source import HOLE, Source
@@ -33,18 +33,22 @@ def evaluate(
     is_excerpt: bool = False,
     job_variables: JobVariables = lambda *_: {},
     own_commands: Collection[str] = (),
+    is_off_cluster: bool = False,
+    open_variables: Collection[str] = (),
 ) -> Script:
     """The commands that a script would run.
 
     `arguments` is None where they were not given. `scheduler` holds the variables that `#SBATCH` lines decide, and
     `job_variables` gives those of a job that the script submits. `gpus` is the number of GPUs on a node. An excerpt
     is cut out of a document, so what it lacks is no fault. `written` are files that exist only in that document.
-    `own_commands` are the frameworks' own commands, which count as launchers.
+    `own_commands` are the frameworks' own commands, which count as launchers. With `is_off_cluster`,
+    `${WORLD_SIZE:-1}` is 1. `open_variables` are unknown, whatever the script assigns to them.
     """
     variables = {name: exported(word, source) for name, word in scheduler.items()}
     variables[ARGUMENTS] = array([given(argument) for argument in arguments or ()], absent=arguments is None)
     shell = Shell(source, files, State(variables, clean_env), gpus, run)
     shell.is_excerpt = is_excerpt or source.path == "-" or is_document(source.path)
+    shell.is_off_cluster = is_off_cluster
     shell.job_variables = job_variables
     shell.own_commands = own_commands
     shell.given = {*scheduler, *environment}
@@ -52,6 +56,8 @@ def evaluate(
     for name, value in environment.items():
         shell.assign(name, given(value), None)
         variables[name] = variables[name].flagged("x")
+    for name in open_variables:
+        variables[name] = Variable({0: (given("")[0].unknown(name),)}, flags="r")
     code = Code.of(source)
     for statement in parse(code, own_commands).statements:
         shell.allowance = max(shell.allowance, shell.steps + SPARE_STEPS)
@@ -59,7 +65,8 @@ def evaluate(
     _note_missing_settings(shell)
     findings = (*shell.notes.values(), *check_script(shell, code))
     unsourced = tuple(file for file, _ in shell.unsourced)
-    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), unsourced)
+    defaults = tuple(dict.fromkeys(shell.cluster_defaults))
+    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), unsourced, defaults)
 
 
 def _unused(shell: Shell) -> dict[str, Word]:

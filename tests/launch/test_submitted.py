@@ -52,10 +52,32 @@ def test_a_launch_after_two_dashes(launch, submitter):
     assert (found.program.text, found.arguments[-1].text, found.layout.world_size.known) == ("train.py", "2", False)
 
 
-@pytest.mark.parametrize("launcher", ["colossalai run --nproc_per_node 8", "horovodrun -np 8 python"])
-def test_the_program_behind_another_launcher(launch, launcher):
-    found = launch(f"{launcher} train.py --seed 1")
-    assert (found.program.text, len(found.arguments), found.layout.world_size.known) == ("train.py", 2, False)
+@pytest.mark.parametrize(
+    ("launcher", "processes"),
+    [
+        ("colossalai run --nproc_per_node 2", 2),
+        ("colossalai run --nproc_per_node 2 --host a,b,c", 6),
+        ("colossalai run --nproc_per_node 2 --hostfile hosts", None),
+        ("horovodrun -np 6 python", 6),
+        ("composer", 4),
+        ("composer -n 2", 2),
+        ("composer --world_size 16 --node_rank 0", 16),
+        ("WORLD_SIZE=12 composer", 12),
+        ("composer --node_rank 1", None),
+        ("composer $OPTIONS", None),
+        ("python -m paddle.distributed.launch", 4),
+        ("python -u -m paddle.distributed.launch --gpus 0,1 --ips a,b,c", 6),
+        ("fabric run --devices 2", None),
+    ],
+)
+def test_the_program_behind_another_launcher(launch, launcher, processes):
+    found = launch(f"{launcher} train.py --seed 1", gpus=4)
+    assert (found.program.text, len(found.arguments), found.layout.world_size.data) == ("train.py", 2, processes)
+
+
+def test_a_python_file_that_is_run_directly(launch):
+    found = launch("./train.py --seed 1")
+    assert (found.launcher, found.program.text, len(found.arguments)) == ("python", "./train.py", 2)
 
 
 def test_a_training_subcommand_of_a_tool_that_is_not_modelled(launches):

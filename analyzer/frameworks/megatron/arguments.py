@@ -52,7 +52,9 @@ def is_stock_program(launch: Launch) -> bool:
 
 def trains(launch: Launch, flags: Flags, is_stock: bool) -> bool:
     """Text generation and the checkpoint tools take the same flags."""
-    keys = {flag.key for flag in flags.flags if "_" not in flag.spelling}
+    # Some forks spell the flags with underscores, but so do many programs that have nothing to do with Megatron.
+    is_megatron_named = is_stock or any(flag.key == "max_position_embeddings" for flag in flags.flags)
+    keys = {flag.key for flag in flags.flags if is_megatron_named or "_" not in flag.spelling}
     name = _program(launch)
     if re.search(_TOOL, name) or not keys.isdisjoint(_FOREIGN_FLAGS):
         return False

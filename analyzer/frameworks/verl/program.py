@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import NamedTuple
 
 from analyzer.findings import Absence, Failure, Finding, listed
@@ -89,7 +91,11 @@ def read_program(
     launch: Launch, entry: Program | None, kind: Entry, program: HydraApp, choose: Callable[[Config], Backend]
 ) -> VerlSetup:
     program = locate_program(launch, program, kind.is_stock)
-    config = read_hydra((*launch.injected, *launch.arguments), launch.command, program)
+    arguments = launch.arguments
+    if not kind.is_stock and program.folder is None:
+        # A command of the project's own may take words, such as a subcommand, before it hands the rest to Hydra.
+        arguments = tuple(dropwhile(lambda word: word.known and not re.match(r"-|.*=", word.text), arguments))
+    config = read_hydra((*launch.injected, *arguments), launch.command, program)
     settings, has_tree = config.settings, not config.absent
     backend, table, is_described = choose(config)
     if not kind.is_stock and not has_tree:

@@ -1,37 +1,38 @@
-"""The folder that a document's command is meant to be run in, where the document says so somewhere else."""
+"""The folder that a document's command is meant to be run in, where its own block does not say."""
 
 from __future__ import annotations
 
 import os
 import re
 
-from analyzer.errors import InputError
 from analyzer.files import Workspace
-from analyzer.launch.model import Launch
+from analyzer.inputs.embedded.model import Folder
+from analyzer.inputs.embedded.text import file_names, folder_at_hand
+from analyzer.repository import Repository
+from analyzer.source import HOLE
 
-_CHANGE_OF_FOLDER = re.compile(r"(?<![\w-])cd +([\w.][\w./-]{0,200})")
-
-
-def in_named_folder(launch: Launch) -> Launch:
-    """Moves a launch whose script is not found to the one folder that has it, among those that follow a `cd`."""
-    here, program = launch.workspace, launch.program.text
-    is_document = here.script.lower().endswith((".md", ".rst"))
-    if not is_document or here.cwd or not program.endswith(".py") or os.path.isabs(program) or here.find(program):
-        return launch
-    folders = here.files.cached(("named folders", here.script), lambda: _named_folders(here))
-    moved = (Workspace(here.files, here.script, folder, here.written) for folder in folders)
-    by_script = {found: workspace for workspace in moved for found in workspace.matches(program)}
-    if len(by_script) != 1:
-        return launch
-    (workspace,) = by_script.values()
-    launch = launch._replace(command=launch.command._replace(workspace=workspace))
-    return launch.assuming(f"that it is run in {workspace.cwd}/")
+_CHANGE_OF_FOLDER = r"(?<![\w-])cd +([\w./~][\w./~+-]{0,200})"
+_MAX_FOLDERS = 30
 
 
-def _named_folders(workspace: Workspace) -> list[str]:
-    try:
-        text = workspace.files.read(workspace.script).text
-    except InputError:
-        return []
-    named = dict.fromkeys(map(os.path.normpath, _CHANGE_OF_FOLDER.findall(text)))
-    return list(filter(workspace.find_folder, named))
+def folder_of_program(block: str, earlier: str, later: str, workspace: Workspace) -> Folder | None:
+    """None if the block's program is found as it is. `earlier` and `later` are the document's text around the block."""
+    programs = [name for name in file_names(block) if name.endswith((".py", ".sh")) and not os.path.isabs(name)]
+    if not programs or any(map(workspace.find, programs)) or re.search(r"(?m)^(?:\s*cd |#!|#SBATCH)", block):
+        return None
+    before, after = (re.findall(_CHANGE_OF_FOLDER, text) for text in (earlier, later))
+    for written in list(dict.fromkeys([*reversed(before), *after]))[:_MAX_FOLDERS]:
+        folder = folder_at_hand(written, workspace)
+        if folder != HOLE and workspace.find(f"{folder}/{programs[0]}"):
+            return Folder(folder)
+    return _only_folder_with(os.path.normpath(programs[0]), workspace)
+
+
+def _only_folder_with(program: str, workspace: Workspace) -> Folder | None:
+    """Only the folders below the document's own are searched."""
+    repository = Repository.around(workspace)
+    home = os.path.abspath(workspace.folders()[0])
+    paths = (os.path.relpath(repository.absolute(path), home) for path in repository.ending_in(program))
+    below = [path for path in paths if not path.startswith(os.pardir)]
+    folder = below[0].removesuffix(program).rstrip("/") if len(below) == 1 else ""
+    return Folder(folder, is_guess=True) if re.fullmatch(r"\w[\w./+-]*", folder) else None

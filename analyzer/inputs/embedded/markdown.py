@@ -8,10 +8,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from analyzer.files import Workspace
+from analyzer.inputs.embedded.folders import folder_of_program
 from analyzer.inputs.embedded.model import Embedded
 from analyzer.inputs.embedded.placeholders import with_placeholders_unknown
-from analyzer.inputs.embedded.prefilter import has_launch, mentions_training
-from analyzer.inputs.embedded.text import as_lines, file_names, folder_at_hand, line_part, with_folders_at_hand
+from analyzer.inputs.embedded.prefilter import configures_script, has_launch, mentions_training, runs_script
+from analyzer.inputs.embedded.text import as_lines, before, line_part, with_folders_at_hand
 from analyzer.inputs.paste import line_patterns
 from analyzer.inputs.paste.classify import SHELL_LANGUAGES, LineKind, SectionSorter
 from analyzer.inputs.paste.markdown import Section
@@ -23,7 +24,7 @@ _OPENING_TAG = r"<pre\b[^<>\n]*>(?:<code\b[^<>\n]*>)?"
 _CLOSING_TAG = r"(?:</code>)?</pre>"
 _PRE_TAG = rf"(?m)^(?:{_OPENING_TAG}[ \t]*|{_CLOSING_TAG}.*)$"
 _MAX_NESTED_BLOCKS = 3
-_MAX_EARLIER_FOLDERS = 10
+_INLINE_CODE = r"[ \t]*`{1,3}([^` ]+ [^`]+)`{1,3}\s*"
 
 
 class _Block(NamedTuple):
@@ -45,17 +46,30 @@ class _SetUp(NamedTuple):
 
 
 def extract(source: Source, workspace: Workspace, is_searched: bool) -> Iterator[Embedded]:
-    """A search leaves out the blocks that show no sign of training, such as a demo's."""
+    """A search leaves out blocks with no sign of training, and those that only run a script which it finds anyway."""
     set_ups: list[_SetUp] = []
     for block in _blocks([*_lines(source)]):
         lines = _commands(block)
-        text = "\n".join(line.text for line in lines)
+        text = _text_of(lines)
         launches = has_launch(text)
-        if launches and (mentions_training(f"{block.heading} {text}") or not is_searched):
+        if launches or runs_script(text):
             own = [*_belonging(set_ups, text, block.section), *lines]
-            script = as_lines(source.path, [*_folder_of_program(set_ups, own, workspace), *own])
-            yield Embedded(with_folders_at_hand(with_placeholders_unknown(script), workspace), title=block.heading)
+            is_news = launches or configures_script(_text_of(own))
+            if not is_searched or (is_news and mentions_training(f"{block.heading} {text}")):
+                yield _embedded(source, own, block.heading, workspace)
         set_ups += _set_ups(lines, block.section, launches or bool(re.search(r"(?m)^\s*(?:ba)?sh ", text)))
+
+
+def _text_of(lines: Sequence[Part]) -> str:
+    return "\n".join(line.text for line in lines)
+
+
+def _embedded(source: Source, lines: list[Part], title: str, workspace: Workspace) -> Embedded:
+    end = lines[-1].end
+    folder = folder_of_program(_text_of(lines), source.text[:end], source.text[end:], workspace)
+    moving = [before(f"cd {folder.path}", lines[0])] if folder else []
+    script = with_folders_at_hand(with_placeholders_unknown(as_lines(source.path, [*moving, *lines])), workspace)
+    return Embedded(script, title=title, folder=folder)
 
 
 def _lines(source: Source) -> Iterator[Part]:
@@ -86,6 +100,8 @@ def _blocks(lines: Sequence[Part], depth: int = 0) -> Iterator[_Block]:
     for token in parser.parse(re.sub(_PRE_TAG, "```", text)):
         if token.type == "heading_open" and token.map:
             section, heading = section + 1, lines[token.map[0]].text
+        if token.type == "inline" and token.map and "`" in token.content:
+            yield from (_Block([code], "bash", section, heading) for code in _inline_commands(lines[slice(*token.map)]))
         if token.type not in ("fence", "code_block") or token.map is None:
             continue
         start = token.map[0] + 1 if token.type == "fence" else token.map[0]
@@ -96,6 +112,13 @@ def _blocks(lines: Sequence[Part], depth: int = 0) -> Iterator[_Block]:
             yield from (inner._replace(section=section, heading=heading) for inner in _blocks(own, depth + 1))
         else:
             yield _Block(own, "".join(re.findall(r"[\w-]+", token.info.lower())[:1]), section, heading)
+
+
+def _inline_commands(lines: Sequence[Part]) -> Iterator[Part]:
+    """Inline code with a line to itself is a command to type. Inside a sentence it is seldom whole."""
+    for line in lines:
+        if code := re.fullmatch(_INLINE_CODE, line.text):
+            yield line.source.part(line.start + code.start(1), line.start + code.end(1))
 
 
 def _tail(line: Part, length: int) -> Part:
@@ -142,16 +165,3 @@ def _belonging(set_ups: Sequence[_SetUp], text: str, section: int) -> list[Part]
         if (one.section == section and not one.is_taken and (one.variable or not moves_itself))
         or (one.variable in used and len(values[one.variable]) == 1)
     ]
-
-
-def _folder_of_program(set_ups: Sequence[_SetUp], lines: Sequence[Part], workspace: Workspace) -> list[Part]:
-    """An earlier section's `cd` still holds if it is the only way to find the block's program."""
-    text = "\n".join(line.text for line in lines)
-    programs = [name for name in file_names(text) if name.endswith(".py")]
-    if not programs or any(map(workspace.find, programs)) or re.search(r"(?m)^(?:\s*cd |#!|#SBATCH)", text):
-        return []
-    moves = [one.line for one in set_ups if not one.variable][-_MAX_EARLIER_FOLDERS:]
-    for line in reversed(moves):
-        if workspace.find(f"{folder_at_hand(line.text.split()[1], workspace)}/{programs[0]}"):
-            return [line]
-    return []

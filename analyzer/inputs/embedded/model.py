@@ -37,6 +37,12 @@ class Stated(NamedTuple):
     is_grpo: bool = False
 
 
+class Folder(NamedTuple):
+    path: str
+    # True where the document never names it.
+    is_guess: bool = False
+
+
 class Embedded(NamedTuple):
     """A launch's text, whose spans are places in the user's file, and what that file says around it."""
 
@@ -57,4 +63,6 @@ class Embedded(NamedTuple):
     stated: Stated = Stated()
     # Why the text may not be what was run, if there is a reason. Then nothing predicted from it is an error.
     doubt: str = ""
+    # The folder that it is taken to be run in, where its own lines do not say.
+    folder: Folder | None = None
     findings: tuple[Finding, ...] = ()

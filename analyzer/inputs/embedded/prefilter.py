@@ -14,8 +14,11 @@ _LAUNCHES = (
     r"python[\d.]* +(?:\\|-[umW] |[^\s=]+\.py\b|\"?\$)",
     r"\.py +(?:--|\\)",
     r"litgpt (?:finetune|pretrain)",
+    r"xtuner train\s",
+    *(rf"{launcher} [^\n]{{0,200}}\.py\b" for launcher in ("composer", "colossalai run", "fabric run", "fleetrun")),
     *(rf"{command}\s" for command in TRAINING_COMMANDS),
 )
+_SCRIPT = r"\.(?:sh|bash|slurm|sbatch)"
 _TRAINING = (
     r"train(?!ed)|训练|微调|tun(?:e|ing)|sft|[dp]po|grpo|rlhf|epoch|learning.rate|[-_.]lr\b"
     r"|torchrun|nproc|accelerate launch|deepspeed|main\.py"
@@ -25,6 +28,17 @@ _TRAINING_CODE = r"Trainer\(|TrainingArguments\(|(?:SFT|DPO|GRPO)Config\(|\.back
 
 def has_launch(text: str) -> bool:
     return any(re.search(pattern, text) for pattern in _LAUNCHES)
+
+
+def runs_script(text: str) -> bool:
+    return bool(re.search(rf"{_SCRIPT}(?!\S)", text))
+
+
+def configures_script(text: str) -> bool:
+    """Whether it runs a script with arguments, variables or sbatch's options, which that script alone lacks."""
+    if re.search(rf"{_SCRIPT} +(?![#&|>;]|2>)\S", text):
+        return True
+    return runs_script(text) and bool(re.search(r"(?m)^[ \t$]*(?:(?:export +)?[A-Za-z_]\w*=|sbatch +-)", text))
 
 
 def mentions_training(text: str) -> bool:

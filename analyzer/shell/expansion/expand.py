@@ -110,10 +110,10 @@ def _chunks(shell: Shell, parts: list[Part]) -> list[Chunk]:
     for part in parts:
         if isinstance(part, Literal):
             new = [(part.piece, KEPT if part.quoted else WRITTEN)]
-            if not chunks and not part.quoted and re.match(r"~(?:/|$)", part.piece.text):
-                site = part.piece.cut(0, 1)
-                home = lookup(shell, "HOME", site)[0] or (site.unknown("HOME"),)
-                new = [(piece, KEPT) for piece in (*home, part.piece.cut(1, len(part.piece.text)))]
+            if not chunks and not part.quoted and (tilde := re.match(r"~(?:$|([a-z]\w*)?(?=/))", part.piece.text)):
+                site = part.piece.cut(0, tilde.end())
+                home = (None if tilde[1] else lookup(shell, "HOME", site)[0]) or (site.unknown("HOME"),)
+                new = [(piece, KEPT) for piece in (*home, part.piece.cut(tilde.end(), len(part.piece.text)))]
         elif isinstance(part, Parameter):
             new = expand_parameter(shell, part, EXPANDER)
         else:

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from analyzer.shell.limits import MAX_CALL_DEPTH
+from analyzer.shell.model import is_document
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.runtime.state import ARGUMENTS, FAILURE, PRESUMED, SUCCESS, UNKNOWN, State, Status, Variable, array
 from analyzer.shell.syntax.nodes import Node, Simple
@@ -68,9 +69,10 @@ def run_child(shell: Shell, node: Simple, code: Code, name: str, fields: list[Fi
     state.variables[ARGUMENTS] = _arguments(shell, node, fields)
     state.hidden, state.options = {}, frozenset()
     runner = None if is_file else shell.context.runner or node.at
+    caller = shell.context.caller or (node.words[0].span if is_file and is_document(node.at.span.path) else None)
 
     def body() -> None:
-        _enter(shell, node, _parsed(shell, code), script=name, file=name, function="", runner=runner)
+        _enter(shell, node, _parsed(shell, code), script=name, file=name, function="", runner=runner, caller=caller)
 
     outer.output = shell.subshell(body, node.at.site, state).output
     return outer.status

@@ -31,8 +31,8 @@ _SETS_VARIABLE = {
     **dict.fromkeys(CONTAINER_ENGINES, ("-e", "--env")),
 }
 _TEXT_COMMANDS = str.split(
-    "awk basename bc cat cp cut dirname egrep expr gawk git grep head mktemp mv paste readlink realpath rev sed seq"
-    " sort tail tee tr uniq wc xargs"
+    "awk basename bc cat cp cut dirname egrep expr gawk getopt git grep head mktemp mv paste readlink realpath rev sed"
+    " seq sort tail tee tr uniq wc xargs"
 )
 _SET_FOR_EACH_TASK = {
     "srun": ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID", "SLURMD_NODENAME"),
@@ -178,6 +178,7 @@ def _record(shell: Shell, node: Simple, fields: list[Field]) -> None:
             empty_arrays=context.empty_arrays,
             unread=tuple(shell.unread),
             is_launcher=is_launcher(fields[0].text, shell.own_commands),
+            caller=context.caller,
         )
     )
     shell.jobs_running |= context.background

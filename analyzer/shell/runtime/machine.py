@@ -48,6 +48,8 @@ class Context(NamedTuple):
     background: bool = False
     # The statement that runs the string being evaluated, such as an `eval`.
     runner: Stretch | None = None
+    # The command in a document that runs the script being evaluated.
+    caller: Span | None = None
     # Whether an assumed condition led here.
     assumed: bool = False
     # Whether the status is being tested, so that `set -e` does not apply.
@@ -74,6 +76,9 @@ class Shell:
         self.failures: list[Failure] = []
         # Whether the text is cut out of a document, and so may lack its start or its end.
         self.is_excerpt = False
+        # Whether `${WORLD_SIZE:-1}` and the like give their defaults, and the variables for which one did.
+        self.is_off_cluster = False
+        self.cluster_defaults: list[str] = []
         self.job_variables: JobVariables = lambda _: {}
         # The frameworks' own commands, which count as launchers.
         self.own_commands: Collection[str] = ()

@@ -52,6 +52,10 @@ def _filter(name: str) -> Callable[[Call], str]:
         from analyzer.shell.tools import calculators
 
         return {"bc": calculators.bc, "expr": calculators.expr}.get(name, calculators.awk)
+    if name == "getopt":
+        from analyzer.shell.tools.getopt import getopt
+
+        return getopt
     return filters.FILTERS[name]
 
 

@@ -87,3 +87,9 @@ def test_prime_repeats_prompts_under_a_key_of_its_own(ppo):
 def test_a_templates_blank_is_a_warning(ppo, change):
     report = ppo(change)
     assert (report.rules("error"), len(report.rules("warning"))) == ([], 1)
+
+
+def test_a_command_of_the_projects_own_may_take_a_subcommand(analyze):
+    report = analyze("python -m pears.cli train data.train_batch_size=8 actor_rollout_ref.rollout.n=2")
+    assert [one["rule"] for one in report["findings"] if one["severity"] == "error"] == []
+    assert report["runs"][0]["plan"]["samples_per_step"]["value"] == 16

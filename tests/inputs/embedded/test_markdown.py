@@ -160,3 +160,47 @@ def test_a_choice_of_configs_is_one_argument(readme):
     )
     report = readme(fenced("torchrun train.py --config config_{small,large}.yaml"), **{"train.py": entry})
     assert (report.rules("warning"), len(report["runs"])) == ([], 1)
+
+
+SCRIPT = LAUNCH.format("${GPUS:-2}", "${1:-3}")
+
+
+@pytest.mark.parametrize(
+    ("typed", "batch"), [("bash run.sh", 6), ("./run.sh 5", 10), ("GPUS=4 sh run.sh", 12), ("sbatch run.sh 1", 2)]
+)
+def test_a_script_that_a_document_runs_is_followed(readme, typed, batch):
+    assert readme(f"# Train\n{fenced(typed)}", **{"run.sh": SCRIPT}).plan("samples_per_step") == batch
+
+
+def test_a_search_follows_only_what_adds_to_a_script_and_reports_its_fault_once(analyze):
+    page = f"# Train\n{fenced('python prepare.py')}{fenced('bash run.sh')}{fenced('bash run.sh --seed 1')}"
+    report = analyze(None, ".", files={"README.md": page, "run.sh": BROKEN + ' "$@"'})
+    assert (len(report["runs"]), report.finding("batch-not-divisible")["severity"]) == (2, "error")
+
+
+def test_inline_code_counts_only_on_a_line_of_its_own(readme):
+    text = f"# Train\nRun `{LAUNCH.format(1, 1)}` or\n\n```{LAUNCH.format(2, 3)}```\n\n`{LAUNCH.format(2, 4)}`\n"
+    assert batches(readme(text)) == [(4, 6), (6, 8)]
+
+
+def test_a_comment_that_stands_for_more_arguments(readme):
+    text = fenced("torchrun --nproc_per_node 2 train.py \\\n  # ... (the other arguments)\n  --lr 1")
+    assert readme(f"# Train\n{text}").rules("error") == []
+
+
+PARSER = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--lr')\np.parse_args()\n"
+
+
+def test_a_program_is_looked_for_below_the_document(readme):
+    assert readme(f"# Train\n{fenced('bash run.sh')}", **{"scripts/run.sh": SCRIPT}).plan("samples_per_step") == 6
+
+
+@pytest.mark.parametrize(("prose", "errors"), [("", []), ("First `cd src`.\n", ["unknown-setting"])])
+def test_a_guessed_program_that_refuses_the_command_is_another(readme, prose, errors):
+    report = readme(f"# Train\n{prose}{fenced('python train.py --config a')}", **{"src/train.py": PARSER})
+    assert report.rules("error") == errors
+
+
+def test_so_is_one_in_a_folder_between_the_document_and_the_root(analyze):
+    files = {"a/b/README.md": f"# Train\n{fenced('python train.py --config a')}", "a/train.py": PARSER}
+    assert analyze(None, "a/b/README.md", files=files).rules("error") == []
