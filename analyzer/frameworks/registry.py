@@ -15,6 +15,7 @@ _FOLDERS = (
     "dpo_reference",
     "openrlhf",
     "slime",
+    "skyrl",
     "torchtitan",
     "verl",
     "swift",

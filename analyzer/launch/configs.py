@@ -30,6 +30,11 @@ BAD_CONFIG = Rule(
 # Keys of older releases, which accelerate converts or drops before it checks the rest.
 _OLD_KEYS = ("fp16", "dynamo_backend", "xpu_config")
 _TYPES = r"NO|MULTI_[A-Z]+|DEEPSPEED|FSDP|XLA|TPU|TP|MPS|MEGATRON_LM"
+_FSDP_CHOICES = {
+    "fsdp_auto_wrap_policy": ("TRANSFORMER_BASED_WRAP", "SIZE_BASED_WRAP", "NO_WRAP"),
+    "fsdp_sharding_strategy": ("FULL_SHARD", "SHARD_GRAD_OP", "NO_SHARD", "HYBRID_SHARD", "HYBRID_SHARD_ZERO2"),
+    "fsdp_state_dict_type": ("FULL_STATE_DICT", "LOCAL_STATE_DICT", "SHARDED_STATE_DICT"),
+}
 
 
 def config_failure(message: str, values: list[Value], advice: str, *signatures: str) -> Failure:
@@ -69,6 +74,8 @@ def read_accelerate_config(launch: Launch, path: Value) -> tuple[Settings, list[
     if not document.known or str(config.get("compute_environment")) == "AMAZON_SAGEMAKER":
         return unread, []
     failures = [] if HOLE in source.text else list(_check_keys(source, config, path))
+    if str(config.get("distributed_type")) == "FSDP" and "fsdp_config" in config:
+        failures += _check_fsdp(entries(config["fsdp_config"]))
     return Settings(flatten(document)) if "distributed_type" in config else unread, failures
 
 
@@ -97,6 +104,20 @@ def _check_keys(source: Source, config: dict[str, Value], path: Value) -> Iterat
             "had unknown keys",
             "unexpected keyword argument",
         )._replace(certain=False)
+
+
+def _check_fsdp(section: dict[str, Value]) -> Iterator[Failure]:
+    """Not certain, since older releases pass over some such values. A number picks a choice by its place."""
+    for key, choices in _FSDP_CHOICES.items():
+        value = section.get(key)
+        if (
+            value is not None
+            and isinstance(value.data, str)
+            and not value.data.isdigit()
+            and value.data.upper() not in choices
+        ):
+            message, advice = f"`{value}` is not one of accelerate's values for {key}", f"write {listed(choices, 'or')}"
+            yield config_failure(message, [value.but(key=key)], advice, f"'{value}'")._replace(certain=False)
 
 
 def read_hostfile(launch: Launch, path: Value) -> tuple[dict[str, Value] | None, list[Failure]]:

@@ -266,3 +266,13 @@ def test_checks_that_the_newest_release_has_dropped(analyze, flags):
 @pytest.mark.parametrize(("source", "errors"), [("assert not args.bf16\n", ["settings-conflict"]), ("pass\n", [])])
 def test_a_copy_makes_only_the_checks_that_its_source_has(analyze, source, errors):
     assert analyze(launch(f"{WHOLE} --fp16 --bf16"), files={"megatron/arguments.py": source}).rules("error") == errors
+
+
+def test_another_project_that_borrows_the_flags_has_no_typos(analyze):
+    flags = "--micro-batch-size 2 --tensor-model-parallel-size 1 --num-attention-head 20"
+    assert "unknown-setting" not in analyze(f"python train_esm.py {flags}").rules()
+
+
+def test_a_fork_that_spells_the_flags_with_underscores(analyze):
+    flags = "--micro_batch_size 2 --global_batch_size 16 --train_iters 9 --max_position_embeddings 512"
+    assert analyze(f"torchrun --nproc_per_node 2 pretrain_t5.py {flags}").plan("grad_accumulation_steps") == 4

@@ -93,3 +93,9 @@ def test_the_log_is_compared_with_the_script(analyze, prompts, verdict):
 
 def test_a_log_alone_is_not_taken_for_megatron(analyze):
     assert analyze(None, log="using world size: 8, data-parallel size: 8\n" + log(32)).run["framework"] == "slime"
+
+
+def test_a_wrapper_adds_flags_that_are_not_seen(analyze):
+    command = "python run.py --rollout-batch-size 4 --num-rollout 9 --save-interval 2 --num-gpus-per-node 4"
+    report = analyze(command, files={"run.py": "import launcher\nlauncher.start()\n"})
+    assert (report.rules("warning"), report.plan("world_size")) == ([], None)

@@ -108,3 +108,9 @@ def test_deepspeed_on_several_machines(accelerate, keys, world_size):
 def test_start_up_errors(accelerate, config, flags, sign):
     (failure,) = accelerate(config, flags).failures
     assert sign in failure.signatures
+
+
+@pytest.mark.parametrize(("policy", "count"), [("SIZE", 1), ("SIZE_BASED_WRAP", 0), ("no_wrap", 0)])
+def test_fsdp_values(launch, policy, count):
+    config = f"distributed_type: FSDP\nnum_processes: 2\nfsdp_config:\n  fsdp_auto_wrap_policy: {policy}\n"
+    assert len(launch("accelerate launch --config_file a.yaml train.py", {"a.yaml": config}).failures) == count

@@ -9,7 +9,7 @@ DECLARATIONS = (
         "megatron",
         "Megatron-LM",
         "megatron.framework:Megatron",
-        hints="--micro-batch-size --train-iters --train-samples pretrain_gpt",
+        hints="--micro-batch-size --train-iters --train-samples pretrain_gpt --max_position_embeddings",
         packages=(Package(CORE, "0.4", "0.21"),),
         log_lines=(r"iteration +\d+/ *\d", r"\w+ \.{8,} \S"),
     ),

@@ -50,11 +50,15 @@ def is_stock_program(launch: Launch) -> bool:
     return bool(re.fullmatch(_STOCK_PROGRAM, _program(launch)))
 
 
+def has_underscores(flags: Flags) -> bool:
+    """Whether it is a fork that spells the flags with underscores. Other programs have one or two of these."""
+    return flags.spellings >= {"--max_position_embeddings", "--micro_batch_size", "--global_batch_size"}
+
+
 def trains(launch: Launch, flags: Flags, is_stock: bool) -> bool:
     """Text generation and the checkpoint tools take the same flags."""
-    # Some forks spell the flags with underscores, but so do many programs that have nothing to do with Megatron.
-    is_megatron_named = is_stock or any(flag.key == "max_position_embeddings" for flag in flags.flags)
-    keys = {flag.key for flag in flags.flags if is_megatron_named or "_" not in flag.spelling}
+    is_respelt = has_underscores(flags)
+    keys = {flag.key for flag in flags.flags if is_respelt or "_" not in flag.spelling}
     name = _program(launch)
     if re.search(_TOOL, name) or not keys.isdisjoint(_FOREIGN_FLAGS):
         return False

@@ -77,8 +77,8 @@ class Megatron(Framework):
         return Match.LIKELY if is_refused or any(map(log.all, names)) else Match.NO
 
     def read(self, launch: Launch, program: Program | None) -> Setup:
-        is_stock = launch.is_excerpt or arguments.is_stock_program(launch)
         flags = arguments.read_arguments(launch)
+        is_stock = (launch.is_excerpt or arguments.is_stock_program(launch)) and not arguments.has_underscores(flags)
         settings = flags.settings()
         settings.gaps = (*hidden_flags(flags), *(need for key, need in _OTHER_SOURCES.items() if key in settings))
         copy, parsing = copied_releases(launch.workspace), Verdict()

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 
 from analyzer.errors import InputError
-from analyzer.frameworks.megatron.arguments import WHOLE_NUMBERS
+from analyzer.frameworks.megatron.arguments import WHOLE_NUMBERS, has_underscores
 from analyzer.launch.model import Launch
 from analyzer.planning.errors import lacking_setting
 from analyzer.planning.flag_values import check_whole_numbers
@@ -30,6 +30,9 @@ def _schema() -> Schema:
 
 def check_flags(launch: Launch, flags: Flags, is_stock: bool, has_copy: bool) -> Verdict:
     """The table is trusted in full only for Megatron's own entry scripts, with no copy and no flag of a fork's."""
+    numbers = Verdict.of(Refusal(found) for found in check_whole_numbers(flags, WHOLE_NUMBERS))
+    if has_underscores(flags):
+        return numbers
     schema = _schema()
     verdict = check_command(read_command(launch.arguments, schema), schema)
     retired = Verdict.of(_retired(flags, is_stock))
@@ -39,9 +42,11 @@ def check_flags(launch: Launch, flags: Flags, is_stock: bool, has_copy: bool) ->
         return verdict.joined(retired)
     unknown = {flag.key: flag.spelling for flag in flags.flags if flag.spelling not in schema.flags}
     typos = [one for one in verdict.refusals if one.failure.finding.subject in unknown and not one.is_foreign]
+    if not (is_stock or has_copy or re.match("pretrain|finetune", launch.program.text.rpartition("/")[2])):
+        # Other projects borrow Megatron's flags, and spell some of them in their own way.
+        typos = []
     mentioned = _mentioned_flags(launch) if typos else set()
     typos = [one for one in typos if unknown[one.failure.finding.subject] not in mentioned]
-    numbers = Verdict.of(Refusal(found) for found in check_whole_numbers(flags, WHOLE_NUMBERS))
     return numbers.joined(retired, Verdict.of(typos).uncertain())
 
 

@@ -62,6 +62,8 @@ class Slime(Framework):
         flags = arguments.read_arguments(launch)
         settings = flags.settings()
         settings.gaps = hidden_flags(flags)
+        if is_wrapped := _is_wrapper(launch, program):
+            settings.gaps += (f"the flags that {launch.program.text} adds",)
         sizes = settings.with_defaults(_DEFAULTS)
         failures = check_whole_numbers(flags, _OWN_NUMBERS | arguments.WHOLE_NUMBERS)
         data = settings.given.get("prompt_data")
@@ -71,7 +73,7 @@ class Slime(Framework):
             program=program,
             settings=settings,
             layout=Layout.of(sizes.number(_NODES), sizes.number(_GPUS), Value.unknown("--gpus")),
-            failures=(*failures, *_colocated_async(launch, settings)),
+            failures=() if is_wrapped else (*failures, *_colocated_async(launch, settings)),
             doubt=None if config is None else Doubt("--custom-config-path may replace any setting", config),
             data_paths=[] if data is None else [data],
             setting_names=_OWN_NUMBERS | arguments.WHOLE_NUMBERS,
@@ -123,6 +125,12 @@ class Slime(Framework):
             yield SETTING_HAS_NO_EFFECT.finding(
                 message, locate_all(*reversed(both)), ["keep one of them"], Severity.WARNING, "warmup"
             )
+
+
+def _is_wrapper(launch: Launch, program: Program | None) -> bool:
+    """Whether the program only takes some of slime's flags, and then puts the real command together."""
+    is_trainer = "train" in launch.program.text.rpartition("/")[2]
+    return program is not None and not is_trainer and not any("--actor-num" in word.text for word in launch.arguments)
 
 
 def _colocated_async(launch: Launch, settings: Settings) -> Iterator[Failure]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -52,7 +53,7 @@ class Step:
         self.world = plan.add_gpus(world, show=True)
         self.batch = size(plan, names.BATCH, "prompts")
         self.group = size(plan, names.GROUP, "rollouts")
-        self.agents = next((size(plan, key, "repeats") for key in names.REPEATS if key in settings), None)
+        self.agents = self._repeats()
         self.filters_groups = settings.switch(names.FILTER_GROUPS) if loop.is_dapo else False
         self.loader_batch = self.batch
         if self._has_generated_batch():
@@ -63,6 +64,20 @@ class Step:
         self.sequences = (self.prompts * self.rollouts).of("sequences")
         self.actor = Learner(self, ACTOR)
         self.critic = Learner(self, CRITIC) if self._has_critic() else None
+
+    def _repeats(self) -> Value | None:
+        """How often a fork repeats each prompt under a key of its own."""
+        settings = self.settings
+        if key := next((key for key in names.REPEATS if key in settings), ""):
+            return None if (settings.number(key).number or 1) < 0 else size(self.plan, key, "repeats")
+        if self.group.data != 1 or settings.text(names.ESTIMATOR) == "gae":
+            return None
+        # An estimator that compares rollouts gets only one from verl's own key.
+        others = (
+            key for key in settings.given if re.search(names.LIKE_REPEATS, key) and not re.search("val|test", key)
+        )
+        key = next((key for key in others if settings.number(key).data != 1), "")
+        return Value.unknown(f"what {key} does in this fork") if key else None
 
     def since(self, version: str) -> bool:
         return self.era.since(VERL, version)

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 
+from analyzer.files import Workspace
+from analyzer.findings import Failure
+from analyzer.frameworks.verl.names import ACTOR, ROLLOUT
 from analyzer.launch.model import Launch
+from analyzer.planning.errors import lacking_setting
 from analyzer.settings.hydra.arguments import Arguments
-from analyzer.settings.hydra.config import HydraApp
+from analyzer.settings.hydra.config import Config, HydraApp
 from analyzer.source import HOLE
 
 # Projects keep their copy of verl's repository in a folder of this name, and install it from there.
-_HOMES = ("", "verl")
+_HOMES = ("", "src", "verl")
+
+
+def _find(workspace: Workspace, path: str) -> str | None:
+    return next(filter(None, (workspace.find(os.path.join(home, path)) for home in _HOMES)), None)
 
 
 def locate_program(launch: Launch, program: HydraApp, is_stock: bool) -> HydraApp:
@@ -19,7 +28,7 @@ def locate_program(launch: Launch, program: HydraApp, is_stock: bool) -> HydraAp
     path = launch.program.text.replace(".", "/") + ".py" if launch.is_module else launch.program.text
     path = path.rpartition(HOLE)[2].lstrip("/") if HOLE in path else path
     workspace = launch.workspace
-    found = next(filter(None, (workspace.find(os.path.join(home, path)) for home in _HOMES)), None)
+    found = _find(workspace, path)
     if found is None:
         return program
     program = program._replace(folder=os.path.dirname(found))
@@ -43,3 +52,20 @@ def source_lacks(launch: Launch, folder: str | None, path: str, text: str) -> bo
     """Whether a file of the checkout, by its path from the program's folder, is at hand and lacks a text."""
     files, path = launch.workspace.files, os.path.normpath(os.path.join(folder or "", path))
     return folder is not None and files.is_file(path) and text not in files.read(path).text
+
+
+def undeclared_fields(launch: Launch, config: Config) -> Iterator[Failure]:
+    """A section with a `_target_` becomes that dataclass's arguments, so a `+` cannot add a key that it lacks."""
+    workspace = launch.workspace
+    for override in (one for one in config.overrides if one.prefix.startswith("+")):
+        section, _, name = override.key.rpartition(".")
+        if section not in (ACTOR, ROLLOUT) or override.key in config.file_keys:
+            continue
+        target = config.settings.text(f"{section}._target_") if f"{section}._target_" in config.file_keys else None
+        if not target or not target.startswith("verl.workers.config."):
+            continue
+        path = _find(workspace, f"verl/workers/config/{section.rpartition('.')[2]}.py")
+        if path and name.isidentifier() and not re.search(rf"\b{name}\b", workspace.files.text_of(path)):
+            why = f"is no field of {target.rpartition('.')[2]} in {path}, so even a `+` cannot add it"
+            value, signatures = override.word.value(key=override.key), [f"unexpected keyword argument '{name}'"]
+            yield lacking_setting(override.key, value, why, signatures, absence=None, certain=False)

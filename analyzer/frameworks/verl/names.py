@@ -12,9 +12,11 @@ CRITIC = "critic"
 BATCH = "data.train_batch_size"
 GENERATED_BATCH = "data.gen_batch_size"
 GROUP = f"{ROLLOUT}.n"
-# Search-R1 repeats each prompt this often, beside `rollout.n`, and PRIME has another key for the same.
+# Search-R1 repeats each prompt this often, beside `rollout.n`. PRIME, verl-agent and AgentFly have keys of their own.
 AGENTS = f"{ROLLOUT}.n_agent"
-REPEATS = (AGENTS, "data.n_samples")
+REPEATS = (AGENTS, "data.n_samples", "env.rollout.n", "agent.num_chains")
+# Other forks' keys that seem to do the same.
+LIKE_REPEATS = r"[._](?:n|n_samples|group_size|n(?:um)?_(?:chains|rollouts?|generations|trajectories|repeats?))$"
 MICRO_BATCH = f"{ACTOR}.ppo_micro_batch_size_per_gpu"
 ROLLOUT_PARALLEL = f"{ROLLOUT}.tensor_model_parallel_size"
 ESTIMATOR = "algorithm.adv_estimator"

@@ -27,7 +27,7 @@ from analyzer.frameworks.verl.schedule import capped_rows, competing_limits
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Crash, Log
 from analyzer.planning.eras import Era, Fork
-from analyzer.planning.errors import lacking_setting
+from analyzer.planning.errors import BATCH_NOT_DIVISIBLE, lacking_setting
 from analyzer.planning.framework import Match, Reading, log_has
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.observed import Comparison, Observed
@@ -115,6 +115,16 @@ def _is_modelled(setup: Setup) -> bool:
     )
 
 
+def _add_sizes(step: Step, launch: Launch) -> None:
+    """For a loop that is not modelled. Only the one-step-off-policy trainer is known to keep verl's batch."""
+    is_one_step_off = "one_step_off" in module_of(launch)
+    if is_one_step_off or step.agents is not None:
+        step.plan.add("prompts_per_step", step.batch, "prompts per step", "prompts", show=True)
+        step.plan.add("samples_per_step", step.batch * step.rollouts, "sequences per step", "sequences", show=True)
+    step.plan.failures.clear()
+    step.plan.skip(BATCH_NOT_DIVISIBLE, f"{launch.program.text} has a training loop of its own")
+
+
 class Ppo(VerlProgram):
     log_patterns = log.PPO
     bar_label = "Training Progress"
@@ -180,12 +190,14 @@ class Ppo(VerlProgram):
         return super().refusals(inputs, era)
 
     def fill(self, plan: Plan, inputs: Inputs, era: Era) -> None:
-        if not _is_modelled(inputs.setup):
-            return
         step = _step(plan, inputs, era)
+        if not _is_modelled(inputs.setup):
+            _add_sizes(step, inputs.launch)
+            return
         steps.add_step(step)
         validate(step)
-        steps.add_run(step, inputs)
+        if not plan.settings.switch("trainer.val_only"):
+            steps.add_run(step, inputs)
         workers.check_gpus(step, inputs.launch, inputs.layout.visible_gpus)
         workers.check_start(step)
         if not plan.settings.switch("trainer.val_only") and not step.loop.is_own:

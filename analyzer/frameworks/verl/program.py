@@ -10,10 +10,10 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from analyzer.findings import Absence, Failure, Finding, listed
-from analyzer.frameworks.verl.checkout import has_own_config_path, locate_program
+from analyzer.frameworks.verl.checkout import has_own_config_path, locate_program, undeclared_fields
 from analyzer.frameworks.verl.keys import Defaults, Table, releases_between
 from analyzer.frameworks.verl.names import VERL
-from analyzer.frameworks.verl.unknown_keys import Refusals, removal_help
+from analyzer.frameworks.verl.unknown_keys import Refusals, misplaced_additions, removal_help
 from analyzer.launch.model import Launch
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import lacking_setting
@@ -98,11 +98,13 @@ def read_program(
     config = read_hydra((*launch.injected, *arguments), launch.command, program)
     settings, has_tree = config.settings, not config.absent
     backend, table, is_described = choose(config)
-    if not kind.is_stock and not has_tree:
+    # A project's own config often only adds to verl's, which comes with the installed package.
+    extends_stock = program.folder is not None and set(config.absent) <= {kind.config_name, *program.described}
+    if not kind.is_stock and not has_tree and not extends_stock:
         settings.gaps = settings.gaps or (f"the config of {module_of(launch)}",)
     if config.name in config.absent and has_own_config_path(launch):
         settings.gaps = settings.gaps or (f"{config.name}.yaml",)
-    checks_keys = is_described and not has_tree and not settings.gaps
+    checks_keys = is_described and kind.is_stock and not has_tree and not settings.gaps
     likest = table.likest(config.file_keys) if has_tree and is_described else None
     is_changed_copy = bool(program.folder and likest and any(not table.has(key) for key in config.file_keys))
     # A fork's scripts often outlive the state of the fork that they ran on.
@@ -115,8 +117,8 @@ def read_program(
         program=entry,
         settings=settings,
         layout=launch.layout,
-        failures=tuple(failures),
-        findings=tuple(config.findings),
+        failures=(*failures, *undeclared_fields(launch, config)),
+        findings=(*config.findings, *misplaced_additions(config, table)),
         data_paths=listed_paths(settings, "data.train_files"),
         setting_names={*table.schema.settings, *config.file_keys},
         kind=kind,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from analyzer.findings import Absence, Failure, Finding
+from analyzer.findings import Absence, Failure, Finding, Severity
 from analyzer.frameworks.verl import VERL
 from analyzer.frameworks.verl.keys import PATH, Table, held_in
 from analyzer.frameworks.verl.names import ACTOR, ROLLOUT
@@ -13,6 +13,7 @@ from analyzer.planning.errors import lacking_setting
 from analyzer.releases import release
 from analyzer.settings.checker.overrides import check_overrides, checkable
 from analyzer.settings.hydra import faults
+from analyzer.settings.hydra.config import Config
 from analyzer.settings.hydra.overrides import Override
 from analyzer.settings.rules import SETTING_HAS_NO_EFFECT
 from analyzer.settings.schema import lifetime
@@ -24,6 +25,19 @@ def removal_help(key: str) -> list[str]:
     if key in table.successors:
         return [f"{key} is now {table.successors[key]}"]
     return [table.advice[key]] if key in table.advice else []
+
+
+def misplaced_additions(config: Config, table: Table) -> Iterator[Finding]:
+    """A `+` that puts a whole key of verl's under another section, as in `+actor_rollout_ref.critic.optim.lr`."""
+    for override in (one for one in config.overrides if one.prefix.startswith("+")):
+        top, _, meant = override.key.partition(".")
+        section = f"{top}.{meant.partition('.')[0]}"
+        is_new = not table.has(section) and not any(key.startswith(f"{section}.") for key in config.file_keys)
+        if "." in meant and meant in table.schema and table.has(top) and is_new:
+            message = f"verl has no section {section}, so nothing reads {override.key}"
+            yield SETTING_HAS_NO_EFFECT.finding(
+                message, faults.at(override.word), [f"did you mean {meant}?"], Severity.WARNING, override.key
+            )
 
 
 class Refusals:

@@ -91,5 +91,47 @@ def test_a_templates_blank_is_a_warning(ppo, change):
 
 def test_a_command_of_the_projects_own_may_take_a_subcommand(analyze):
     report = analyze("python -m pears.cli train data.train_batch_size=8 actor_rollout_ref.rollout.n=2")
-    assert [one["rule"] for one in report["findings"] if one["severity"] == "error"] == []
-    assert report["runs"][0]["plan"]["samples_per_step"]["value"] == 16
+    assert (report.rules("error"), report.plan["samples_per_step"]) == ([], 16)
+
+
+@pytest.mark.parametrize(
+    ("key", "sequences"), [("+env.rollout.n=8", 4096), ("+agent.num_rollouts=8", None), ("+agent.max_turns=8", 512)]
+)
+def test_a_fork_that_makes_its_groups_under_another_key(ppo, key, sequences):
+    assert ppo(f"rollout.n=1 {key}").plan["samples_per_step"] == sequences
+
+
+def test_the_one_step_off_policy_trainer_counts_only_the_gpus_that_train(analyze):
+    report = analyze(
+        "python -m recipe.one_step_off_policy.main_ppo data.train_batch_size=8 actor_rollout_ref.rollout.n=2"
+        " trainer.nnodes=1 trainer.n_gpus_per_node=6 rollout.n_gpus_per_node=2"
+    )
+    assert (report.plan["world_size"], report.plan["samples_per_step"]) == (6, 16)
+
+
+def test_a_projects_config_on_top_of_the_installed_one(analyze):
+    files = {
+        "main.py": 'import hydra\n@hydra.main(config_path="config", config_name="own")\ndef main(c): pass\nmain()\n',
+        "config/own.yaml": "hydra:\n  searchpath: [pkg://verl.trainer.config]\ndefaults: [ppo_trainer, _self_]\n",
+    }
+    report = analyze("python main.py actor_rollout_ref.rollout.n=2 data.train_batch_size=512", files=files)
+    assert (report.plan["world_size"], report.plan["samples_per_step"]) == (8, 1024)
+
+
+def test_a_key_added_under_the_wrong_section(ppo):
+    assert ppo("+actor_rollout_ref.critic.optim.lr=1e-6").says("did you mean critic.optim.lr?")
+
+
+@pytest.mark.parametrize(("name", "is_refused"), [("world_size", True), ("top_k", False)])
+def test_a_key_added_to_a_dataclass_of_the_checkout(analyze, name, is_refused):
+    files = {
+        "verl/trainer/main_ppo.py": "",
+        "verl/trainer/config/ppo_trainer.yaml": "actor_rollout_ref: {rollout: {_target_: verl.workers.config.R}}\n",
+        "verl/workers/config/rollout.py": "class R:\n    top_k: int = 1\n",
+    }
+    report = analyze(f"python -m verl.trainer.main_ppo +actor_rollout_ref.rollout.{name}=2", files=files)
+    assert report.says("even a `+` cannot add it") == is_refused
+
+
+def test_a_run_that_only_validates_needs_no_epochs(ppo):
+    assert not ppo("trainer.total_epochs=0 trainer.val_only=True", release="0.6.1").says("total_epochs")
