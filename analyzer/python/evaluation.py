@@ -26,7 +26,8 @@ _TRAINING = re.compile(r"train|tun(?:e|ing)|sft|dpo|ppo|grpo|fit|distill")
 _TRAINING_TEXT = re.compile(
     r"(?<!pre)[tT]rain|pretrain(?!ed)|tun(?:e|ing)|optimi|backward|epoch|learning_rate|\blr\b|hydra"
 )
-_PLAIN_WRAPPERS = ("srun", "env", "time", "nohup", "exec", "sh", "bash")
+_QUIET_WRAPPERS = ("env", "time", "nohup", "exec", "sh", "bash")
+_PLAIN_WRAPPERS = ("srun", *_QUIET_WRAPPERS)
 Result = TypeVar("Result")
 
 
@@ -43,6 +44,7 @@ def run_launch(
     # torchrun's own parser takes a `--` before the script's arguments for itself.
     if launch.launcher == "torchrun" and [word.text for word in arguments[:1]] == ["--"]:
         arguments = arguments[1:]
+    tasks = _tasks(launch)
     invocation = Invocation(
         launch.program,
         arguments,
@@ -53,13 +55,18 @@ def run_launch(
         injected=launch.injected,
         options=launch.options.given,
         is_survey=is_survey,
-        tasks=_tasks(launch),
+        starter="" if tasks is None else "mpirun" if launch.launcher == "mpirun" else "srun",
+        tasks=tasks,
+        has_release=launch.has_since,
+        is_wrapped=launch.job is not None or any(one.name not in _QUIET_WRAPPERS for one in launch.command.wrappers),
     )
     return run(invocation, parse(source, launch.workspace.files), models)
 
 
 def _tasks(launch: Launch) -> Layout | None:
     job, layout = launch.job, launch.layout
+    if launch.launcher == "mpirun" and layout.distributed is None and layout.world_size.known:
+        return layout._replace(distributed=True)
     if job is None or not job.under_srun or layout.distributed is not None or not job.tasks.known:
         return None
     # Any other command before the program may start processes of its own.

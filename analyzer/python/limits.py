@@ -17,10 +17,12 @@ MAX_SURVEY_STEPS_TO_TRAINER = 6_000
 # For all the launches of one analysis. Those that come later are evaluated as in a survey.
 MAX_STEPS_OF_ANALYSIS = 300_000
 MAX_CALL_DEPTH = 30
-MAX_MODULES = 120
+MAX_MODULES = 160
+# The Python files in which the name of a registry's entry is searched for.
+MAX_SEARCHED_FILES = 2_000
 # A syntax tree takes up to 300 times the memory of its text.
 MAX_MODULE_LENGTH = 500_000
-MAX_TOTAL_LENGTH = 2_000_000
+MAX_TOTAL_LENGTH = 2_500_000
 # A longer loop is evaluated once, with its index as a symbol.
 MAX_UNROLLED = 1_000
 MAX_ITEMS = 5_000

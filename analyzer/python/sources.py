@@ -162,6 +162,15 @@ def parse_expression(text: str) -> ast.expr | None:
         return None
 
 
+def parse_import(text: str) -> ast.Import | ast.ImportFrom | None:
+    """A text that is one import statement."""
+    try:
+        body = ast.parse(text).body if re.fullmatch(r"(?:from|import) [\w.,* ]{1,200}", text) else []
+    except SyntaxError:
+        return None
+    return body[0] if body and isinstance(body[0], ast.Import | ast.ImportFrom) else None
+
+
 def entry_source(program: Word, is_module: bool, workspace: Workspace) -> Source | None:
     """What `python program` or `python -m program` would run, if it is at hand."""
     stem = program.text.replace(".", "/")

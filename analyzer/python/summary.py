@@ -165,11 +165,9 @@ def _library_calls(m: Machine, codes: list[Code]) -> Iterator[Call]:
     paths = {code.source.path for code in codes}
     for event, called in _events(m, Called):
         name = called.callee.last_name
-        if (
-            called.callee.is_imported
-            and event.span.path in paths
-            and (name == "initialize" or name.endswith(("Config", "Trainer")))
-        ):
+        is_library_class = called.callee.is_imported and (name == "initialize" or name.endswith(("Config", "Trainer")))
+        may_place_model = "device_map" in called.call.keywords or (name == "from_pretrained" and called.call.is_open)
+        if may_place_model or (is_library_class and event.span.path in paths):
             yield _call(name, event.span, called.call)
 
 

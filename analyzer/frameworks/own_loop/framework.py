@@ -9,7 +9,7 @@ from analyzer.frameworks import deepspeed
 from analyzer.frameworks.deepspeed.framework import DeepSpeed
 from analyzer.frameworks.own_loop import log
 from analyzer.frameworks.own_loop.schedules import schedule_warnings
-from analyzer.frameworks.own_loop.setup import LoopSetup, settings_in, sums_for, sums_of
+from analyzer.frameworks.own_loop.setup import LAYOUT_KEYS, LoopSetup, settings_in, sums_for, sums_of
 from analyzer.frameworks.own_loop.steps import BATCHES_PER_EPOCH, plan_loop
 from analyzer.frameworks.own_loop.warnings import (
     gradients_cleared,
@@ -44,6 +44,20 @@ def has_deepspeed_file(launch: Launch, program: Program | None) -> bool:
     return DEEPSPEED.recognise(launch, program) is not Match.NO
 
 
+def _follows_its_config(training: Training) -> bool:
+    """Whether it is a DeepSpeed loop that was not seen to take its sizes from anywhere but a config file."""
+    if training.library is not Library.DEEPSPEED or training.deepspeed is None:
+        return training.library is Library.DEEPSPEED
+    sizes = training.deepspeed
+    is_changed = any(size is not None and size.known and not _is_in_json(size) for size in sizes)
+    return not is_changed and training.batch_size.data in (None, sizes.micro_batch.data)
+
+
+def _is_in_json(size: Value) -> bool:
+    settings = (leaf for leaf in size.leaves() if leaf.spans and leaf.key not in LAYOUT_KEYS)
+    return all(leaf.spans[0].path.endswith("json") for leaf in settings if leaf.key)
+
+
 def _ending(training: Training) -> list[LogPattern]:
     words = training.last_words
     return [LogPattern(f"own-loop.end.{words.regex}", words.needle, words.regex, Stage.FINISH)] if words else []
@@ -75,7 +89,7 @@ class OwnLoop(Framework):
 
     def recognise(self, launch: Launch, entry: Program | None) -> Match:
         training = training_of(entry)
-        if training is None or (training.library is Library.DEEPSPEED and has_deepspeed_file(launch, entry)):
+        if training is None or (_follows_its_config(training) and has_deepspeed_file(launch, entry)):
             return Match.NO
         return Match.LIKELY if training.obstacle else Match.CERTAIN
 

@@ -13,7 +13,7 @@ from analyzer.settings.store import as_number
 from analyzer.values import Value
 
 # The keys of a launcher's counts, which are no settings of the program.
-_LAYOUT_KEYS = ("nodes", "gpus_per_node", "world_size")
+LAYOUT_KEYS = ("nodes", "gpus_per_node", "world_size")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -26,7 +26,7 @@ class LoopSetup(Setup):
 def settings_in(training: Training) -> dict[str, Value]:
     """The settings that the loop's sums are made of."""
     leaves = (leaf for value in _sums_of(training) if value is not None for leaf in value.leaves())
-    launchers = () if training.starts_processes else _LAYOUT_KEYS
+    launchers = () if training.starts_processes else LAYOUT_KEYS
     return {leaf.key: leaf for leaf in leaves if leaf.key and leaf.key not in launchers}
 
 

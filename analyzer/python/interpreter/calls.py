@@ -19,6 +19,7 @@ from analyzer.python.runtime.heap import ABSENT, Snapshot, Variables
 from analyzer.python.runtime.iterators import Drawable, Range
 from analyzer.python.runtime.merging import merge
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, name_of
+from analyzer.python.sources import last_name
 from analyzer.python.terms import NONE, not_followed
 from analyzer.source import Span
 from analyzer.values import Value
@@ -30,9 +31,11 @@ if TYPE_CHECKING:
 _MOST_RECURSION = 8
 _CHANGING_NAME = re.compile(r"update|merge|set|init|modify|override|adjust|load|parse|process|config|fill|apply|add")
 _COMPONENT = re.compile(
-    r"(?i)model|net(?:work)?\b|backbone|coder\b|data_?set|data_?loader|loss|criterion|transform|logger"
+    r"(?i)model|net(?:work)?\b|backbone|coder\b|data_?set|data_?loader|loss|criterion|transform|logger|tokenizer"
+    r"|evaluator|visuali[sz]er|writer|metric|optimi[sz]er|scheduler"
 )
 _SETTINGS = re.compile(r"(?i)arg|conf|cfg|opt|param")
+_SETTER = re.compile(r"_?(?:update|merge|override|set_?(?:value|attr|arg|conf|param|default))")
 
 
 def _callee(m: Machine, node: ast.expr) -> Thing:
@@ -91,17 +94,31 @@ def define_named(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> No
 
 
 def define_class(m: Machine, node: ast.ClassDef) -> None:
-    bases = [m.evaluate(base) for base in node.bases]
+    bases, is_open = expressions.spread(m, node.bases)
+    bases += [Unknown()] if is_open else []
     m.spend(sum(len(base.lineage) for base in bases if isinstance(base, Class)) // 10)
     m.node = node
     cls = Class(node.name, bases, m.here)
     cls.body = Scope(m.scope.module, m.scope.code, cls.attributes.entries, _enclosing(m.scope), defines=cls)
     m.inside(cls.body, lambda: m.execute(node.body))
+    _tell_bases(m, cls, node)
     for base in cls.foreign_bases:
         if finish := m.libraries.function(f"{name_of(base)}.__init_subclass__"):
             finish(m, Call((cls,)))
     copied = next((name for method, name in COPIED_CLASSES.items() if method in cls.attributes.entries), None)
     m.assign(ast.Name(node.name), m.imports.external(copied) if copied else _decorated(m, cls, node.decorator_list))
+
+
+def _tell_bases(m: Machine, cls: Class, node: ast.ClassDef) -> None:
+    for base in cls.bases:
+        if isinstance(base, Class):
+            base.subclasses.append(cls)
+    given = {one.arg: one.value for one in node.keywords if one.arg}
+    cls.is_singleton |= "singleton" in last_name(given.pop("metaclass", None)).lower()
+    hook = cls.find(m, "__init_subclass__", after=cls)
+    if hook is not None:
+        keywords = {name: m.evaluate(value) for name, value in given.items()}
+        m.call(hook.function if isinstance(hook, Descriptor) else hook, Call((cls,), keywords))
 
 
 def _enclosing(scope: Scope) -> Scope | None:
@@ -130,10 +147,13 @@ def call_function(m: Machine, function: Function, call: Call) -> Thing:
         return Generator(function, call)
     # A lone loop over a range may repeat the whole run, setting up included.
     is_inner = len(m.loops) > 1 or any(not isinstance(loop.iterable, Range) for loop in m.loops)
-    if is_inner and not function.scope.code.may_train(function.node):
+    if function.scope.code.may_train(function.node):
+        return run(m, function, call)
+    if is_inner:
         with m.aside(MAX_ASIDE_STEPS):
             return run(m, function, call)
-    return run(m, function, call)
+    # Steps that it has used up once are better spent on the rest of the program.
+    return _give_up(m, function, call, None) if function in m.too_long else run(m, function, call)
 
 
 def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = None) -> Thing:
@@ -150,6 +170,7 @@ def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = Non
     m.callers = (*m.callers, m.here)
     m.scope, m.returning = scope, m.target()
     m.step_limit -= max(m.step_limit - m.steps, 0) // (10 if m.active else 50)
+    first_step = m.steps
     m.active.append(function)
     body = function.node.body
     try:
@@ -160,6 +181,8 @@ def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = Non
     finally:
         m.active.pop()
         m.scope, m.node, m.returning, m.callers, m.step_limit = outer
+    if m.steps - first_step > MAX_STEPS // 20:
+        m.too_long.add(function)
     if not m.is_aside:
         m.note_gap(f"{function.name}() was followed only in part: the limit is {MAX_STEPS:,} steps")
     return _give_up(m, function, call, start)
@@ -206,6 +229,14 @@ def may_change_arguments(callee: Unknown, place: Span) -> bool:
     if _COMPONENT.search(head) and not _SETTINGS.search(callee.last_name):
         return False
     return callee.is_imported or "." not in callee.name or bool(_CHANGING_NAME.search(callee.last_name))
+
+
+def changed_receiver(callee: Unknown) -> Instance | None:
+    """The instance whose method it is, where that comes from a base that was not followed and may set attributes."""
+    base = callee.owner
+    instance = base.owner if isinstance(base, Unknown) and base.made_with is None else None
+    is_setter = not callee.is_library and _SETTER.match(callee.last_name)
+    return instance if is_setter and isinstance(instance, Instance) and instance.state.get("base") is base else None
 
 
 def _bind(m: Machine, function: Function, call: Call) -> Variables | None:

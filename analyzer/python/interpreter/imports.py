@@ -7,20 +7,22 @@ import builtins
 import os
 import re
 import sys
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.python.interpreter.paths import OutOfSteps, PathEnded
+from analyzer.python.interpreter.registries import registering_files
 from analyzer.python.libraries import is_well_known, never_followed
 from analyzer.python.limits import MAX_MODULES, MAX_STEPS, MAX_TOTAL_LENGTH
 from analyzer.python.runtime.containers import Dict
 from analyzer.python.runtime.functions import Scope
 from analyzer.python.runtime.heap import Slots
-from analyzer.python.runtime.objects import Object, Thing, Unknown
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown
 from analyzer.python.sources import Code, Unparsable, parse
-from analyzer.python.terms import TRUE, constant
+from analyzer.python.terms import FALSE, TRUE, constant
 from analyzer.source import HOLE
 from analyzer.values import Value
 
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 _PUBLIC_ASSIGNMENT = re.compile(r"\s*[A-Za-z]\w*(?::| =)")
+_MAKES_NAMES = re.compile(r"import \*|globals\(\)|setattr|__getattr__")
 
 
 class Module(Object):
@@ -41,7 +44,7 @@ class Module(Object):
         self.name = name
         self.stem = stem
         self.path = path
-        self.attributes = Dict({"__name__": constant(name)})
+        self.attributes = Dict({"__name__": constant(name), "__file__": constant(os.path.abspath(path or stem))})
         self.attributes.names_settings = True
         # It is as old as the program, whenever it is evaluated.
         self.attributes.entries.born = -id(self)
@@ -55,9 +58,21 @@ class Module(Object):
             return self.attributes
         if name in self.attributes.entries and not _is_being_resolved(self.attributes.entries[name]):
             return m.read(self.attributes.entries, name)
-        return m.imports.at(os.path.join(self.stem, name), f"{self.name}.{name}") or self._unknown(m, name)
+        if inner := m.imports.at(os.path.join(self.stem, name), f"{self.name}.{name}"):
+            return inner
+        if "__getattr__" in self.attributes.entries and not name.startswith("__"):
+            found = [self._unknown(m, name)]
+            hook = m.read(self.attributes.entries, "__getattr__")
+            m.succeeds("Exception", lambda: found.append(m.call(hook, Call((constant(name),)))))
+            return found[-1]
+        return self._unknown(m, name)
 
     def has_attribute(self, m: Machine, name: str) -> Value:
+        # A program that asks each module of a folder for a class need not have them all evaluated.
+        is_file = self.path is not None and not self.is_loaded and not self.path.endswith("__init__.py")
+        text = m.invocation.workspace.files.text_of(self.path or "") if is_file else ""
+        if text and name not in text and not name.startswith("__") and not _MAKES_NAMES.search(text):
+            return FALSE
         m.imports.load(self)
         return TRUE if name in self.attributes.entries else m.unknown()
 
@@ -76,8 +91,6 @@ class Module(Object):
         )
 
     def _unknown(self, m: Machine, name: str) -> Thing:
-        if name == "__file__":
-            return constant(os.path.abspath(self.path or self.stem))
         for star in reversed(self.stars):
             if m.libraries.function(f"{star}.{name}") or len(self.stars) == 1:
                 return m.attribute(m.imports.external(star), name)
@@ -126,10 +139,12 @@ class Imports:
         self._modules: dict[str, Module | None] = {}
         self._externals: dict[str, Unknown] = {}
         self._waiting: dict[Module, None] = {}
-        # The dicts, lists and parsers that imported modules have made, and that other modules may add to.
-        self._registries: set[int] = set()
+        # The dicts, lists and parsers that other modules may add to, each with the file that has made it.
+        self._registries: dict[int, str] = {}
         self._depth = 0
         self._is_completing = False
+        # Whether the files that name a registry's key are being read.
+        self._is_searching = False
         self.is_incomplete = False
         # Whether a relative import leads nowhere.
         self.has_unknown_modules = False
@@ -194,6 +209,10 @@ class Imports:
         """What `importlib.import_module` gives."""
         return self.find(dotted) or self.external(dotted)
 
+    def note_imported(self, module: Module) -> None:
+        """It is evaluated when a name in it is needed, or an entry of a registry."""
+        self._waiting[module] = None
+
     def execute(self, node: ast.Import | ast.ImportFrom) -> None:
         m = self._m
         for alias in node.names:
@@ -255,7 +274,9 @@ class Imports:
 
     def _read(self, path: str) -> Code | None:
         length = sum(len(one.scope.code.source.text) for one in self.loaded)
-        if len(self.loaded) >= MAX_MODULES or length > MAX_TOTAL_LENGTH:
+        # Modules that may only add to a registry leave room for those that the program surely uses.
+        share = 0.75 if self._is_completing and not self._is_searching else 1
+        if len(self.loaded) >= MAX_MODULES * share or length > MAX_TOTAL_LENGTH * share:
             if not self._is_completing:
                 self._m.note_gap(
                     f"some modules were not read: the limit is {MAX_MODULES} or {MAX_TOTAL_LENGTH:,} characters"
@@ -299,16 +320,40 @@ class Imports:
             m = self._m
             is_public = m.scope.function is None and _PUBLIC_ASSIGNMENT.match(m.here.text)
             if (is_empty and is_public) or (m.scope.code.has_registry and (is_empty or m.scope.function is None)):
-                self._registries.add(slots.born)
+                self._registries[slots.born] = m.scope.code.source.path
 
-    def complete(self, slots: Slots) -> bool:
+    def is_being_filled(self, slots: Slots) -> bool:
+        """Whether a module that is being imported asks a registry, as it does before it adds to one."""
+        return self._depth > 0 and slots.born in self._registries
+
+    def complete(self, slots: Slots, key: Hashable = None) -> bool:
         """Evaluates the modules that are imported and not yet used, if this is a registry. Returns whether any was."""
         if slots.born not in self._registries or self._is_completing:
             return False
         if self._m.invocation.is_survey:
             self.is_incomplete = self.is_incomplete or any(not module.is_loaded for module in self._waiting)
             return False
-        return self.load_all()
+        homes = (self._registries[slots.born], self.main.path or "")
+        paths = registering_files(self._files, homes, key) if isinstance(key, str) else []
+        count = len(self.loaded)
+        if len(paths) == 1:
+            self._load_files(paths)
+        if key not in slots:
+            self.load_all()
+        # A program may import every file of a folder, or more modules than the limit allows.
+        if key not in slots and self.is_incomplete:
+            self._load_files(paths)
+        return len(self.loaded) > count
+
+    def _load_files(self, paths: list[str]) -> None:
+        self._is_completing = self._is_searching = True
+        try:
+            for path in paths:
+                stem = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
+                if module := self.at(stem, os.path.relpath(stem).replace(os.sep, ".")):
+                    self.load(module)
+        finally:
+            self._is_completing = self._is_searching = False
 
     def load_all(self) -> bool:
         """Evaluates every module that is imported. Returns whether any had not been."""

@@ -43,8 +43,13 @@ class Invocation(NamedTuple):
     # The launcher's own settings, such as accelerate's `deepspeed_config.*`.
     options: Mapping[str, Value] = MappingProxyType({})
     is_survey: bool = False
-    # The copies of the program that `srun` starts, where no launcher joins them.
+    # `srun` or `mpirun`, where it starts copies of the program that no launcher joins, and those copies.
+    starter: str = ""
     tasks: Layout | None = None
+    # Whether the launch is part of a Slurm job, or another command stands before its launcher.
+    is_wrapped: bool = False
+    # Whether a package is this release or a later one, by the project's pins. None if they do not say.
+    has_release: Callable[[str, str], bool | None] = lambda package, version: None
 
 
 class Machine(Paths):
@@ -54,7 +59,7 @@ class Machine(Paths):
         super().__init__()
         self.invocation = invocation
         # A model that starts processes, as that of `mp.spawn` does, replaces it.
-        self.layout = invocation.layout
+        self.layout: Layout = invocation.layout
         self.libraries = Libraries()
         self.imports: Imports = Imports(self, code)
         self.scope: Scope = self.imports.main.scope
@@ -64,6 +69,7 @@ class Machine(Paths):
         self.breaking: Target = self.end
         self.continuing: Target = self.end
         self.active: list[Function] = []
+        self.too_long: set[Function] = set()
         # The instances of the project's classes for which a library's constructor is running, innermost last.
         self.subclass_instances: list[Instance] = []
         # The known conditions of the enclosing `if`s, each true.
@@ -188,9 +194,12 @@ class Machine(Paths):
         for thing in call.things:
             if isinstance(thing, Object):
                 thing.escape(self, callee)
-        if calls.may_change_arguments(callee, here):
+        changed = list(call.things) if calls.may_change_arguments(callee, here) else []
+        if receiver := calls.changed_receiver(callee):
+            changed.append(receiver)
+        if changed:
             name = callee.name if callee.is_imported else "the call"
-            self.forget(list(call.things), not_followed(f"what {name} does at {here.path}:{here.line}"))
+            self.forget(changed, not_followed(f"what {name} does at {here.path}:{here.line}"))
         return result
 
     def forget(self, things: list[Thing], reason: Value | None = None) -> Value:

@@ -118,7 +118,8 @@ def identical(m: Machine, left: Thing, right: Thing) -> Value:
         if isinstance(one, Choice):
             return scalar(one.each(m, lambda option, other=other: identical(m, option, other)))  # type: ignore[misc]
         if isinstance(one, Unknown):
-            return FALSE if is_none(other) and one.is_instance else apply("is", one.scalar(), scalar(other))
+            is_something = one.is_instance or (one.is_imported and m.libraries.function(one.name) is not None)
+            return FALSE if is_none(other) and is_something else apply("is", one.scalar(), scalar(other))
         if isinstance(one, Value) and not one.known:
             return m.unknown()
     return FALSE

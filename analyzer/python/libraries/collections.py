@@ -162,6 +162,14 @@ def _dict(m: Machine, call: Call) -> Thing:
     return made
 
 
+@MODELS.function("dict.fromkeys")
+def _from_keys(m: Machine, call: Call) -> Thing | None:
+    keys, made = m.elements(call.get(0)), Dict()
+    for key in keys or ():
+        made.set_item(m, key, call.get(1))
+    return None if keys is None else made
+
+
 @MODELS.function("collections.defaultdict")
 def _defaultdict(m: Machine, call: Call) -> Thing:
     made = fill(m, Dict(), call.rest())

@@ -65,6 +65,20 @@ MODELS.function("numpy.ceil")(lambda m, call: convert(m, float, m.compute("ceil"
 MODELS.function("numpy.floor")(lambda m, call: convert(m, float, m.compute("floor", call.get(0))))
 
 
+def _on_numbers(operation: str, count: int) -> FunctionModel:
+    """NumPy's function, where it is given known numbers and no array."""
+
+    def model(m: Machine, call: Call) -> Thing | None:
+        are_numbers = all(isinstance(one, Value) and one.number is not None for one in call.things)
+        return m.compute(operation, *call.args) if are_numbers and len(call.args) == len(call.things) == count else None
+
+    return model
+
+
+MODELS.functions |= {"numpy.maximum": _on_numbers("max", 2), "numpy.minimum": _on_numbers("min", 2)}
+MODELS.functions |= {f"numpy.{name}": _on_numbers("round", 1) for name in ("round", "rint")}
+
+
 @MODELS.function("bool")
 def _bool(m: Machine, call: Call) -> Thing:
     value = m.truth(call.get(0, default=FALSE))

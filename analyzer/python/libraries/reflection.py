@@ -6,18 +6,19 @@ import ast
 import os
 import warnings
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING
 
 from analyzer.python.interpreter.imports import Module
 from analyzer.python.libraries import FunctionModel, Models
 from analyzer.python.libraries.pure import pure
 from analyzer.python.libraries.system import FileText
-from analyzer.python.runtime.classes import Class, Instance, namespace
+from analyzer.python.runtime.classes import Class, Instance, namespace, new_instance
 from analyzer.python.runtime.containers import Container, Dict, NotKnown, Sequence
 from analyzer.python.runtime.functions import Descriptor, Function, Partial, Scope
 from analyzer.python.runtime.merging import Choice, Maybe
-from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, name_of, scalar
-from analyzer.python.sources import Snippet, Unparsable, parse, parse_expression
+from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, name_of, scalar, text_of
+from analyzer.python.sources import Snippet, Unparsable, parse, parse_expression, parse_import
 from analyzer.python.terms import FALSE, NONE, TRUE, constant, either, term
 from analyzer.values import Value
 
@@ -173,11 +174,60 @@ def _descriptor(kind: str) -> FunctionModel:
 
 
 MODELS.functions |= {kind: _descriptor(kind) for kind in ("staticmethod", "classmethod", "property")}
-MODELS.functions["functools.cached_property"] = _descriptor("property")
+MODELS.functions["functools.cached_property"] = _descriptor("cached_property")
+MODELS.function("types.MethodType")(lambda m, call: Partial(call.get(0), call.rest()))
+MODELS.function("object.__new__")(new_instance)
+
+
+@MODELS.function("functools.lru_cache", "functools.cache")
+def _cache(m: Machine, call: Call) -> Thing:
+    """It matters for a function without arguments, which then gives the same object to every caller."""
+    function = call.get(0)
+    if isinstance(function, Value):
+        return Native(_cache)
+    if not isinstance(function, Function) or function.parameters or function.node.args.kwarg:
+        return function
+
+    def cached(m: Machine, call: Call) -> Thing:
+        if "result" not in function.attributes.entries:
+            function.attributes.put(m, "result", m.call(function, call))
+        return m.read(function.attributes.entries, "result")
+
+    return Native(cached)
+
+
+@MODELS.function("functools.reduce")
+def _reduce(m: Machine, call: Call) -> Thing | None:
+    items = m.elements(call.get(1))
+    if items is None or not (items := [*call.args[2:], *items]):
+        return None
+    return reduce(lambda result, item: m.call(call.get(0), Call((result, item))), items)
+
+
+@MODELS.function("dir")
+def _dir(m: Machine, call: Call) -> Thing | None:
+    """Without the names that every object has, which start with underscores."""
+    thing = call.get(0)
+    if isinstance(thing, Module):
+        m.imports.load(thing)
+    cls = thing.cls if isinstance(thing, Instance) else thing
+    if not isinstance(thing, Instance | Class | Module) or getattr(cls, "foreign_bases", None):
+        return None
+    holders = [thing.attributes, *(one.attributes for one in getattr(cls, "own_lineage", ()))]
+    names = sorted({str(name) for holder in holders for name in holder.entries if not str(name).startswith("__")})
+    thing.attributes.was_listed = True
+    return Sequence(map(constant, names), is_open=not all(holder.is_exact for holder in holders))
+
+
 MODELS.function("functools.partial")(lambda m, call: Partial(call.get(0), call.rest()))
 MODELS.function("functools.wraps")(lambda m, call: Native(lambda m, inner: inner.get(0)))
 MODELS.function("typing.cast")(lambda m, call: call.get(1))
-MODELS.constant("typing.TYPE_CHECKING")(lambda m: FALSE)
+
+
+@MODELS.constant("typing.TYPE_CHECKING")
+def _type_checking(m: Machine) -> Thing:
+    """A package that replaces itself with a lazy module shows type checkers what it imports when asked."""
+    return TRUE if "sys.modules[__name__] =" in m.scope.code.source.text else FALSE
 
 
 @MODELS.function("types.SimpleNamespace")
@@ -220,18 +270,27 @@ MODELS.function("copy.deepcopy")(lambda m, call: copy_of(m, call.get(0), {}))
 
 
 @MODELS.function("importlib.import_module")
-def _import_module(m: Machine, call: Call) -> Thing | None:
-    name = call.text(0, "name")
+def _import_module(m: Machine, call: Call) -> Thing:
+    name, package = call.text(0, "name"), call.text(1, "package")
     if name is None or not name.replace(".", "_").replace("-", "_").isidentifier():
         m.imports.is_incomplete = True
         return Unknown(reason=f"the module that {m.here.path}:{m.here.line} imports")
     dotted = name.lstrip(".")
-    module = m.imports.find(dotted, len(name) - len(dotted)) or m.imports.external(dotted)
+    level = len(name) - len(dotted)
+    in_package = m.imports.find(f"{package}.{dotted}") if level == 1 and package else None
+    module = in_package or m.imports.find(dotted, level) or m.imports.external(dotted)
     if isinstance(module, Module):
-        m.imports.load(module)
+        m.imports.note_imported(module)
     else:
         m.risks += 1
     return module
+
+
+@MODELS.function("__import__")
+def _import(m: Machine, call: Call) -> Thing:
+    module, name = _import_module(m, Call((call.get(0, "name"),))), call.text(0, "name")
+    gives_top = name and m.truth(call.get(3, "fromlist")).data in (None, False)
+    return m.imports.module(name.partition(".")[0]) if name and gives_top else module
 
 
 def _literal(text: str) -> object:
@@ -267,6 +326,9 @@ MODELS.function("compile")(lambda m, call: call.get(0))
 def _exec(m: Machine, call: Call) -> Thing:
     """The code of a file is followed, as nanoGPT's configurator needs."""
     text, into = call.get(0), m.as_dict(call.args[-1]) if len(call.args) > 1 else m.scope.module.attributes
+    if len(call.args) == 1 and (statement := parse_import(text_of(text) or "")):
+        m.inside(m.scope.module.scope, lambda: m.imports.execute(statement))
+        return NONE
     try:
         if not isinstance(text, FileText) or into is None or len(m.callers) > 20:
             raise Unparsable

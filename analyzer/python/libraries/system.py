@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from analyzer.errors import InputError
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.pure import pure
-from analyzer.python.limits import MAX_TEXT_LENGTH
+from analyzer.python.limits import MAX_TEXT_LENGTH, MAX_UNROLLED
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.heap import Slots
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, scalar, text_of
@@ -25,6 +25,12 @@ MODELS = Models()
 _RANKS = ("RANK", "LOCAL_RANK", "GROUP_RANK")
 # These tell one of several tasks which it is, so a lone process does as if they were unset.
 _OF_A_TASK = re.compile(r"SLURM_(?:PROCID|LOCALID|NTASKS)$|OMPI|PMI|MV2")
+# By the tool that starts the tasks. Each implementation of MPI sets one of its names, and they all agree.
+_TASK_COUNTS = {"srun": ("SLURM_NTASKS", "SLURM_NPROCS"), "mpirun": ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")}
+_TASK_RANKS = {
+    "srun": ("SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"),
+    "mpirun": ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "PMI_RANK", "MPI_LOCALRANKID"),
+}
 # A scheduler, a launcher or a container may set these where the script does not.
 _SET_ELSEWHERE = re.compile(
     r"SLURM|OMPI|PMI|MV2|PBS|LSB|CUDA|NCCL|MASTER|ACCELERATE|TORCHELASTIC|SM_|HOME$|USER$|PATH$"
@@ -97,6 +103,16 @@ class EnvironmentItems(Object):
         m.repeat(self, m.unknown(), lambda index: visit(Sequence((OtherName(), m.unknown()), "tuple")))
 
 
+def _is_no_task_of(m: Machine, variable: str) -> bool:
+    """Whether the processes are started by something other than the tool that sets this variable."""
+    layout, invocation = m.layout, m.invocation
+    if invocation.starter:
+        return variable.startswith("SLURM") != (invocation.starter == "srun")
+    if layout.distributed is False:
+        return layout.world_size.integer == 1
+    return invocation.layout.distributed is True and not invocation.is_wrapped
+
+
 class Environment(Object):
     """A variable that the launch does not set is taken to be unset, as the shell takes `${X:-8}`."""
 
@@ -110,16 +126,21 @@ class Environment(Object):
         if name in self.assigned:
             return m.read(self.assigned, name, m.unknown)
         layout, words = m.layout, m.invocation.environment
+        starter, tasks = m.invocation.starter, m.invocation.tasks
         sizes = {"WORLD_SIZE": layout.world_size, "LOCAL_WORLD_SIZE": layout.gpus_per_node}
-        if name in (*sizes, *_RANKS) and layout.distributed is None:
+        if name in (*sizes, *_RANKS) and layout.distributed is None and not starter:
             return Value.unknown(*layout.world_size.needs)
         if name in (*sizes, *_RANKS) and m.invocation.layout.distributed:
             return constant("0") if name in _RANKS else NumberText(sizes[name])
-        if name == "SLURM_NTASKS" and m.invocation.tasks:
-            return NumberText(m.invocation.tasks.world_size)
+        if tasks and name in _TASK_COUNTS[starter]:
+            return NumberText(tasks.world_size)
+        if tasks and name in _TASK_RANKS[starter]:
+            return constant("0")
         if name in words:
             return m.note_setting(words[name].value(key=name)) if is_setting else words[name].value()
-        if layout.distributed is False and layout.world_size.data == 1 and _OF_A_TASK.match(name):
+        if name.startswith("SLURM_JOB") and starter == "srun":
+            return apply("text", Value.unknown(f"${name}"))
+        if _OF_A_TASK.match(name) and _is_no_task_of(m, name):
             return None
         return Value.unknown(f"${name}") if _SET_ELSEWHERE.match(name) else None
 
@@ -133,13 +154,15 @@ class Environment(Object):
     def set_item(self, m: Machine, key: Thing, content: Thing) -> None:
         if (name := text_of(key)) is not None:
             m.store(self.assigned, name, content)
+        if name == "CUDA_VISIBLE_DEVICES":
+            m.layout = m.layout._replace(visible_gpus=_listed_gpus(m, scalar(content)))
 
     def contains(self, m: Machine, item: Thing) -> Value:
         name = text_of(item)
         found = m.unknown() if name is None else self.find(m, name)
         if found is None:
             return Value(False, Origin.ASSUMED)
-        return TRUE if scalar(found).known or isinstance(found, NumberText) or scalar(found).spans else m.unknown()
+        return TRUE if scalar(found).known or scalar(found).operation == "text" or scalar(found).spans else m.unknown()
 
     def do_get(self, m: Machine, call: Call) -> Thing:
         name, default = call.text(0, "key"), call.get(1, "default")
@@ -164,6 +187,13 @@ class Environment(Object):
         return NONE
 
 
+def _listed_gpus(m: Machine, listed: Value) -> Value:
+    """The GPUs that are left when the program itself sets `CUDA_VISIBLE_DEVICES`."""
+    if m.conditions or not re.fullmatch(r"[\d, ]+", text_of(listed) or ""):
+        return Value.unknown(f"the GPUs that {m.here.path}:{m.here.line} makes visible")
+    return term(len(re.findall(r"\d+", listed.data)), "len", listed)
+
+
 class NumberText(Value):
     """The text of a number, such as `$WORLD_SIZE`. `int()` gives the number back."""
 
@@ -180,6 +210,20 @@ MODELS.constant("os.sep", "os.path.sep")(lambda m: constant("/"))
 MODELS.constant("os.name")(lambda m: constant("posix"))
 MODELS.constant("sys.platform")(lambda m: constant("linux"))
 MODELS.constant("sys.maxsize")(lambda m: constant(2**63 - 1))
+# Paths are found from the folder that the launch is in.
+MODELS.function("os.getcwd")(lambda m, call: constant(os.curdir))
+MODELS.function("pathlib.Path.cwd")(lambda m, call: Path(constant(os.curdir)))
+
+
+@MODELS.function("os.path.relpath")
+def _relative(m: Machine, call: Call) -> Thing | None:
+    path, start = call.value(0), call.value(1, "start", constant(os.curdir))
+    if not isinstance(path.data, str) or not isinstance(start.data, str) or not path.data:
+        return None
+    # The launch's own folder may not be ours, and the absolute path leads to the same file.
+    return path if start.data == os.curdir else term(os.path.relpath(path.data, start.data or None), "relpath", path)
+
+
 MODELS.functions |= {
     f"os.path.{name}": pure(getattr(os.path, name), name)
     for name in ("join", "dirname", "basename", "splitext", "split", "normpath", "isabs")
@@ -206,7 +250,11 @@ def _exists(m: Machine, value: Value, files: bool = True, folders: bool = True) 
     path, workspace = text_of(value), m.invocation.workspace
     if path is not None and ((files and workspace.find(path)) or (folders and workspace.find_folder(path))):
         return TRUE
-    return term(False, "exists", value) if path == "" else term(None, "exists", value, m.unknown(), known=False)
+    # A path that is worked out from `__file__` is in the repository.
+    is_other_kind = path and os.path.isabs(path) and (workspace.matches(path) or workspace.find_folder(path))
+    if path == "" or is_other_kind:
+        return term(False, "exists", value)
+    return term(None, "exists", value, m.unknown(), known=False)
 
 
 MODELS.function("os.path.exists")(lambda m, call: _exists(m, call.value(0)))
@@ -250,8 +298,19 @@ class File(Object):
         is_whole = self.mode is not None and not set(self.mode) & set("wax+") and not call.args
         return read_file(m, self.path) if is_whole else m.unknown()
 
+    def elements(self, m: Machine) -> list[Thing] | None:
+        """The lines of a config, from which some programs cut the comments."""
+        is_config = (text_of(self.path) or "").endswith((".json", ".jsonc", ".yaml", ".yml"))
+        text = text_of(self.do_read(m, Call())) if is_config and not m.loops else None
+        is_data = text is None or "}\n{" in text or text.count("\n") > MAX_UNROLLED // 2
+        return None if text is None or is_data else [term(line, "part", self.path) for line in text.splitlines(True)]
 
-@MODELS.function("open", "io.open")
+    def do_readlines(self, m: Machine, call: Call) -> Thing:
+        lines = self.elements(m)
+        return m.call_unknown(self.member("readlines"), call) if lines is None else Sequence(lines)
+
+
+@MODELS.function("open", "io.open", "codecs.open")
 def _open(m: Machine, call: Call) -> Thing:
     path = call.value(0, "file")
     m.risks += 0 if _exists(m, path).data else 1
@@ -287,6 +346,22 @@ class Path(Object):
         return Path(scalar(m.or_unknown(_absolute(m, Call((self.text,))))))
 
     do_absolute = do_resolve
+
+    def do_expanduser(self, m: Machine, call: Call) -> Thing:
+        return Path(scalar(m.or_unknown(_expanded(m, Call((self.text,))))))
+
+    def do_with_suffix(self, m: Machine, call: Call) -> Thing:
+        text, suffix = text_of(self.text), call.text(0, "suffix")
+        if text is None or suffix is None:
+            return Path(m.unknown())
+        return Path(term(os.path.splitext(text)[0] + suffix, "path", self.text))
+
+    def do_is_dir(self, m: Machine, call: Call) -> Thing:
+        return _exists(m, self.text, files=False)
+
+    def do_iterdir(self, m: Machine, call: Call) -> Thing:
+        names = m.elements(m.call(m.imports.external("os.listdir"), Call((self.text,))))
+        return Sequence((_path(m, Call((self, name))) for name in names or ()), is_open=names is None)
 
     def do_as_posix(self, m: Machine, call: Call) -> Thing:
         return self.text

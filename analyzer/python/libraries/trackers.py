@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from analyzer.python.configuration.nodes import Node
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.classes import Instance
+from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.objects import Call, Thing, Unknown
 
 if TYPE_CHECKING:
@@ -26,3 +27,10 @@ def _init(m: Machine, call: Call) -> Thing | None:
     for holder in (run, m.as_object(m.imports.external("wandb"))):
         holder.set_attribute(m, "config", config)
     return run
+
+
+@MODELS.function("wandb.agent")
+def _agent(m: Machine, call: Call) -> Thing | None:
+    """A sweep calls the function, with a config that is not known."""
+    function = call.get(1, "function")
+    return m.call(function) if isinstance(function, Function) else None

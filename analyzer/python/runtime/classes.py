@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.limits import MAX_NETWORK_STEPS
-from analyzer.python.runtime.containers import Dict
+from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.functions import Descriptor, Function, Partial, Scope
 from analyzer.python.runtime.heap import Slots
 from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, Visit, name_of, scalar
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # Bases that give an instance no attributes.
 _EMPTY_BASES = ("object", "ABC", "Generic", "Generic[]", "Protocol", "Protocol[]")
+_DICT_BASES = ("dict", "list", "OrderedDict", "EasyDict", "Namespace")
+_ONLY_INSTANCE = "__only_instance__"
 _NETWORK_BASES = ("Module", "PreTrainedModel", "ModelMixin", "Sequential")
 
 
@@ -57,6 +59,9 @@ class Class(Object):
         # What calling it does, where that is not to make an instance, as with an Enum.
         self.constructor: Native | None = None
         self.members: list[Thing] | None = None
+        self.subclasses: list[Class] = []
+        # Whether its metaclass hands out one instance, however often it is called.
+        self.is_singleton: bool = any(isinstance(base, Class) and base.is_singleton for base in bases)
 
     @property
     def all_fields(self) -> dict[str, Field]:
@@ -82,7 +87,23 @@ class Class(Object):
         found = self.find(m, name)
         if isinstance(found, Descriptor) and found.kind in ("staticmethod", "classmethod"):
             return bound(m, found, self, self)
-        return self.member(name) if found is None else found
+        return self._built_in_attribute(m, name) if found is None else found
+
+    def _built_in_attribute(self, m: Machine, name: str) -> Thing:
+        if name == "__new__":
+            return Native(new_instance)
+        if name == "__subclasses__":
+            return Native(self._list_subclasses)
+        if name == "__annotations__" and self.body:
+            return Dict({name: Unknown(is_library=True) for name in self.body.annotated})
+        if name == "__dataclass_fields__" and self.all_fields and not self.foreign_bases:
+            fields = m.elements(m.call(m.imports.external("dataclasses.fields"), Call((self,))))
+            return Dict(dict(zip(self.all_fields, fields or (), strict=False)))
+        return self.member(name)
+
+    def _list_subclasses(self, m: Machine, call: Call) -> Thing:
+        m.imports.load_all()
+        return Sequence(self.subclasses, is_open=m.imports.is_incomplete)
 
     def _new_member(self, name: str) -> Unknown:
         base = self.foreign_bases[0] if self.foreign_bases else None
@@ -103,14 +124,32 @@ class Class(Object):
     def call(self, m: Machine, call: Call) -> Thing:
         if self.constructor:
             return self.constructor.call(m, call)
-        instance = Instance(self)
-        instance.base(m)
-        if self.find(m, "__new__") is not None:
-            instance.attributes.forget(m, m.unknown())
+        if self.is_singleton and _ONLY_INSTANCE in self.attributes.entries:
+            return m.read(self.attributes.entries, _ONLY_INSTANCE)
+        maker = self.find(m, "__new__")
+        maker = maker.function if isinstance(maker, Descriptor) else maker
+        instance = new_instance(m, Call((self,))) if maker is None else m.call(maker, call.after(self))
+        if not isinstance(instance, Instance) or self not in instance.cls.lineage:
+            return instance
+        if self.is_singleton:
+            self.attributes.put(m, _ONLY_INSTANCE, instance)
         is_network = any(name_of(base).rpartition(".")[2] in _NETWORK_BASES for base in self.foreign_bases)
         with m.aside(MAX_NETWORK_STEPS) if is_network and "Trainer" not in self.name else nullcontext():
             m.call(instance.method(m, "__init__"), call)
         return instance
+
+
+def new_instance(m: Machine, call: Call) -> Thing:
+    """`object.__new__`."""
+    cls = call.get(0)
+    if not isinstance(cls, Class):
+        return m.or_unknown(None)
+    instance = Instance(cls)
+    instance.base(m)
+    if len(call.things) > 1:
+        # A library's class, such as a tuple, is filled from the other arguments.
+        instance.attributes.forget(m, m.unknown())
+    return instance
 
 
 class Instance(Object):
@@ -128,7 +167,7 @@ class Instance(Object):
         if not self.cls.foreign_bases:
             return None
         first = self.cls.foreign_bases[0]
-        if name_of(first).rpartition(".")[2] in ("dict", "list", "OrderedDict", "EasyDict", "Namespace"):
+        if name_of(first).rpartition(".")[2] in _DICT_BASES:
             self.state["base"] = m.call(first)
         else:
             self.state["base"] = Unknown(
@@ -174,6 +213,9 @@ class Instance(Object):
             if inherited is not None:
                 fallback = lambda: bound(m, inherited, self, self.cls)  # noqa: E731
             return m.read(self.attributes.entries, name, fallback)
+        if isinstance(inherited, Descriptor) and inherited.kind == "cached_property":
+            self.attributes.put(m, name, bound(m, inherited, self, self.cls))
+            return m.read(self.attributes.entries, name)
         if inherited is not None and not (isinstance(inherited, Value) and "open" in self.attributes.state):
             return bound(m, inherited, self, self.cls)
         if (reason := self.attributes.opened_by) is not None:
@@ -186,6 +228,8 @@ class Instance(Object):
             return base.attribute(m, name)
         if (found := self.special(m, "__getattr__", constant(name))) is not None:
             return found
+        if name in ("__annotations__", "__dataclass_fields__"):
+            return self.cls.attribute(m, name)
         if name.startswith("__"):
             return self.member(name)
         source = self.attributes.source
@@ -217,7 +261,10 @@ class Instance(Object):
     def item(self, m: Machine, key: Thing) -> Thing:
         if (found := self.special(m, "__getitem__", key)) is not None:
             return found
-        return base.item(m, key) if (base := self.base(m)) else super().item(m, key)
+        base = self.base(m)
+        if isinstance(base, Dict) and self.cls.find(m, "__missing__") is not None:
+            return m.fork(base.contains(m, key), lambda: base.item(m, key), lambda: self.special(m, "__missing__", key))
+        return base.item(m, key) if base else super().item(m, key)
 
     def set_item(self, m: Machine, key: Thing, content: Thing) -> None:
         if self.special(m, "__setitem__", key, content) is None and (base := self.base(m)):
@@ -283,7 +330,7 @@ class Super(Object):
             return self.receiver.method(m, name, self.after)
         if isinstance(self.receiver, Class) and (found := self.receiver.find(m, name, self.after)) is not None:
             return bound(m, found, self.receiver, self.receiver) if isinstance(found, Descriptor) else found
-        return self.after.member(name)
+        return Native(new_instance) if name == "__new__" else self.after.member(name)
 
 
 def bound(m: Machine, found: Thing, receiver: Thing, cls: Class) -> Thing:

@@ -23,6 +23,9 @@ ANY_KEY = object()
 _ONLY_SHOWS = re.compile(r"(?:print|info|debug|warning|dumps?|pformat|init_trackers|wandb\.init|config\.update)$")
 
 
+_ONLY_READS = re.compile(r"_?(?:items|keys|values|iter|dump|pretty|is|to_(?:yaml|json|str)|__(?:repr|str|len)__)")
+
+
 class NotKnown(Exception):
     """A thing has a part that is not known."""
 
@@ -43,7 +46,7 @@ class Container(Object):
     def attribute(self, m: Machine, name: str) -> Thing:
         if method := m.libraries.function(f"{'dict' if isinstance(self, Dict) else self.type_name}.{name}"):
             return Native(lambda m, call: m.or_unknown(method(m, call.after(self))))
-        return Native(lambda m, call: m.forget([self]))
+        return Native(lambda m, call: m.or_unknown(None) if _ONLY_READS.match(name) else m.forget([self]))
 
     def has_attribute(self, m: Machine, name: str) -> Value:
         kind = {"list": list, "tuple": tuple, "set": set, "dict": dict}.get(self.type_name)
@@ -182,7 +185,7 @@ class Dict(Container):
 
     def has(self, m: Machine, key: Hashable) -> bool | None:
         if key not in self.entries:
-            m.imports.complete(self.entries)
+            m.imports.complete(self.entries, key)
         if key in self.entries:
             return None if isinstance(self.entries[key], Maybe) else True
         return None if "open" in self.state or m.imports.may_lack_entries(self.entries) else False
@@ -267,7 +270,8 @@ class Dict(Container):
 
     def contains(self, m: Machine, item: Thing) -> Value:
         plain = to_key(item)
-        found = None if plain is ABSENT else self.has(m, plain)
+        is_open = plain is ABSENT or (plain not in self.entries and m.imports.is_being_filled(self.entries))
+        found = None if is_open else self.has(m, plain)
         if found is None:
             return m.unknown()
         return self.fact(found, "among", *([item] if isinstance(item, Value) else []))

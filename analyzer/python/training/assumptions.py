@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from analyzer.python.runtime.containers import Sequence
 from analyzer.python.runtime.events import Carried
 from analyzer.python.runtime.objects import Unknown
-from analyzer.python.terms import Role, Symbol, symbols
+from analyzer.python.terms import Role, Symbol, apply, constant, symbols
 from analyzer.python.training.loop_nests import Nest, Unfollowed
 from analyzer.python.training.models.optimizers import Stepped
 from analyzer.python.training.simulation import UNKNOWN, Numbers, evaluate, key_of
@@ -114,4 +114,12 @@ def paired_period(nest: Nest) -> Value | None:
         if not _are_exhaustive(paths) or len(periods) > 1:
             return None
     (period,) = periods.values()
-    return Value(1, Origin.DEFAULT) if period is None else period
+    if period is None or period.data == 1:
+        return Value(1, Origin.DEFAULT) if period is None else period
+    # The library counts each call, and an iteration may make several.
+    calls = [one for one in nest.backwards if not nest.own_conditions(one.conditions)]
+    steps = [one for one in nest.updates if {*map(id, one.conditions[:-1])} <= nest.shared]
+    if len(calls) < 2 or len(steps) < 2:
+        return period
+    share = apply("÷", period, constant(len(steps)))
+    return apply("floor", share) if share.integer else None

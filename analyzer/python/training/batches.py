@@ -15,7 +15,7 @@ from analyzer.python.terms import apply
 from analyzer.python.training.assumptions import waits_for_a_full_list
 from analyzer.python.training.cut_batches import cut_sizes
 from analyzer.python.training.loop_nests import Nest
-from analyzer.python.training.models.data import Loader, as_loader
+from analyzer.python.training.models.data import Loader, as_loader, pipeline_batch_size
 from analyzer.python.training.models.deepspeed import Initialized
 from analyzer.python.training.models.distributed import Grouped, Joined, may_have_joined
 from analyzer.python.training.models.optimizers import Backward, Stepped
@@ -110,7 +110,7 @@ def _declared_size(m: Machine, source: Thing | None, loops: Sequence[Loop]) -> V
         return declared_size(m, source.attributes.entries, source.cls.text)
     if isinstance(source, Unknown) and source.made_with and _LIBRARY_LOADER.fullmatch(source.name):
         return declared_size(m, source.made_with.keywords, " ".join(source.made_with.keywords))
-    return None
+    return pipeline_batch_size(source)
 
 
 def _sizes_without_loader(m: Machine, nest: Nest, loops: tuple[Loop, ...]) -> list[Value]:

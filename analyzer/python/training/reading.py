@@ -30,6 +30,7 @@ from analyzer.source import Span
 from analyzer.values import Value
 
 _MOST_LOOPS = 10
+_OTHER_LIBRARIES = {"paddle": Library.PADDLE, "tensorflow": Library.TENSORFLOW}
 # The others make `zero_grad()` wait for the update.
 _PLAIN_OPTIMIZERS = (Library.PYTORCH, Library.FABRIC)
 
@@ -80,6 +81,8 @@ def _start(m: Machine, before: Sequence[Event], update: Event) -> Training:
         library = Library.ACCELERATE if Prepared in kinds else Library.DEEPSPEED
     elif Joined in kinds and any("fabric" in name for name in map(str.lower, m.imports.names)):
         library = Library.FABRIC
+    elif "torch" not in m.imports.names:
+        library = next((one for package, one in _OTHER_LIBRARIES.items() if package in m.imports.names), library)
     layout = spawned[-1] if spawned else m.invocation.layout
     return Training(span=update.span, library=library, layout=layout, starts_processes=bool(spawned))
 

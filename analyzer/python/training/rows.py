@@ -53,6 +53,7 @@ _KEEP_OBJECT = frozenset(
 _CREATE = re.compile(r"(torch|numpy|numpy\.random)\.(rand|randn|zeros|ones|empty)")
 _ELEMENTWISE = re.compile(r"(torch|numpy)\.(sin|cos|exp|log|tanh|sigmoid|abs|sqrt)")
 _REGROUPS = re.compile(r"group|pack|chunk|concat")
+_SHARE = re.compile(r"(?i)split|sampl|subset|fold|frac|keep|portion|percent|val|test|train")
 _SPLIT = "the rows that the program's split leaves"
 
 
@@ -177,7 +178,8 @@ class Resolver:
         if thing.key is not None and thing.owner is not None:
             return self._part(thing.owner, thing.key)
         if thing.made_with is not None and isinstance(thing.owner, Unknown):
-            return self._result(thing.owner, thing.made_with)
+            size = self._result(thing.owner, thing.made_with)
+            return Value.unknown(_SPLIT) if size is None and _may_take_a_share(thing) else size
         return None
 
     def _result(self, callee: Unknown, call: Call) -> Value | None:
@@ -224,11 +226,12 @@ class Resolver:
             return self._sliced(self._length(whole), *key.parts)
         call = whole.made_with if isinstance(whole, Unknown) else None
         if not isinstance(whole, Unknown) or call is None or "split" not in whole.last_name:
-            return None
+            is_mask = isinstance(key, Value) and key.operation in ("==", "!=", "<", "<=", ">", ">=", "invert", "&", "|")
+            return Value.unknown(_SPLIT) if is_mask or _may_take_a_share(whole) else None
         if whole.last_name == "random_split()":
             return self._random_split(call, integer_of(key))
         if whole.last_name != "train_test_split()":
-            return None
+            return Value.unknown(_SPLIT) if _may_take_a_share(whole) else None
         if text_of(key) == "train" and isinstance(whole.owner, Unknown) and whole.owner.owner is not None:
             return _after_test_split(self._length(whole.owner.owner), call.value(0, "test_size"), call)
         if (index := integer_of(key)) is not None and index % 2 == 0 and call.args:
@@ -258,6 +261,15 @@ class Resolver:
             return apply("−", whole, parts[1])
         rest = reduce(lambda left, part: apply("−", left, part), parts, whole)
         return apply("+", parts[index], apply("if", apply(">", rest, constant(index)), constant(1), constant(0)))
+
+
+def _may_take_a_share(made: Thing) -> bool:
+    """Whether a call that is not followed gets a setting that says which fraction of the rows to keep."""
+    if not isinstance(made, Unknown) or made.made_with is None:
+        return False
+    named = (*made.made_with.keywords.items(), *(("", one) for one in made.made_with.args))
+    shares = ((name, one) for name, one in named if isinstance(one, Value) and 0 < (one.number or 0) < 1)
+    return any(_SHARE.search(f"{made.last_name} {name} {one.key}") for name, one in shares)
 
 
 def _after_test_split(whole: Value, test: Value, call: Call) -> Value:

@@ -71,6 +71,10 @@ def _meaning(called: Called, place: Span, cleared: set[int]) -> list[Backward | 
     owner, first = callee.owner, call.get(0, "optimizer")
     if callee.last_name == "backward":
         return [Backward()]
+    if callee.name.endswith("GradientTape().gradient"):
+        return [Backward()]
+    if callee.last_name in ("apply_gradients", "minimize") and owner is not None and _is_optimizer(owner, cleared):
+        return [Stepped(owner)]
     if callee.last_name == "optimizer_step":
         return [Stepped(first)]
     # Sharpness-aware optimizers update the weights in their second step.
@@ -141,7 +145,7 @@ def _is_element(thing: Thing | None, loop: Loop) -> bool:
 
 def with_plain_updates(events: Sequence[Event]) -> list[Event]:
     """The events with each backward pass as a Backward, and each update as a Stepped under all its conditions."""
-    cleared = {id(called.callee.owner) for event in events if (called := method_call(event, "zero_grad"))}
+    cleared = {id(called.callee.owner) for event in events if (called := method_call(event, "zero_grad", "clear_grad"))}
     accumulates = any(isinstance(event.what, Accumulating) for event in events)
     plain = []
     for event in events:

@@ -39,12 +39,17 @@ class Accumulating(NamedTuple):
 class ProcessState(Object):
     """`PartialState`, and what an Accelerator shares with it."""
 
+    def __init__(self, uses_deepspeed: bool = True) -> None:
+        self.uses_deepspeed = uses_deepspeed
+
     def attribute(self, m: Machine, name: str) -> Thing:
         known = {
             "num_processes": m.layout.world_size,
             **dict.fromkeys(("process_index", "local_process_index"), _ZERO),
             **dict.fromkeys(("is_main_process", "is_local_main_process"), TRUE),
         }
+        if name == "deepspeed_plugin" and not self.uses_deepspeed and m.layout.world_size.known:
+            return NONE
         return known[name] if name in known else super().attribute(m, name)
 
 
@@ -79,11 +84,20 @@ class Accelerator(ProcessState):
 
     def __init__(self, m: Machine, call: Call) -> None:
         self.accumulation = _accumulation(m, call)
-        self.splits_batches = _option(call, "dataloader_config", "split_batches", call.value(1, "split_batches", FALSE))
+        # Since 1.0 the argument is still taken, and has no effect.
+        self._old_argument = call.value(1, "split_batches", FALSE)
+        if self._old_argument.data and m.invocation.has_release("accelerate", "1.0"):
+            self._old_argument = FALSE
+        self.splits_batches = _option(call, "dataloader_config", "split_batches", self._old_argument)
         self.ties_scheduler = call.value(None, "step_scheduler_with_optimizer", TRUE)
-        self.uses_deepspeed = not is_none(call.get(None, "deepspeed_plugin")) or any(
-            key.startswith("deepspeed_config") or value.data == "DEEPSPEED" or key == "use_deepspeed"
-            for key, value in m.invocation.options.items()
+        has_plugin = not is_none(call.get(None, "deepspeed_plugin")) or "deepspeed_plugins" in call.keywords
+        self.uses_deepspeed = (
+            has_plugin
+            or "ACCELERATE_USE_DEEPSPEED" in m.invocation.environment
+            or any(
+                key.startswith("deepspeed_config") or value.data == "DEEPSPEED" or key == "use_deepspeed"
+                for key, value in m.invocation.options.items()
+            )
         )
         self.state = Slots({"step": _ZERO, "sync_gradients": TRUE})
 
@@ -91,7 +105,7 @@ class Accelerator(ProcessState):
         if name == "sync_gradients":
             return m.read(self.state, name)
         if name == "state":
-            return ProcessState()
+            return ProcessState(self.uses_deepspeed)
         return self.accumulation if name == "gradient_accumulation_steps" else super().attribute(m, name)
 
     def set_attribute(self, m: Machine, name: str, content: Thing) -> None:
@@ -117,6 +131,10 @@ class Accelerator(ProcessState):
         if not self.splits_batches.known:
             unknown = Value.unknown(*self.splits_batches.needs)
             return replace(loader, batch_size=unknown, batches=unknown, is_prepared=True)
+        size, count = loader.batch_size.integer, processes.integer
+        if self.splits_batches is self._old_argument and size and count and size % count:
+            # An older release refuses a batch that it cannot split.
+            self.splits_batches = FALSE
         if self.splits_batches.data:
             return replace(loader, batch_size=divided(loader.batch_size, processes, TRUE), is_prepared=True)
         # Accelerate asks the batch sampler, and nothing is known of the `drop_last` of the project's own.

@@ -13,7 +13,7 @@ from analyzer.python.runtime.iterators import Iterator
 from analyzer.python.runtime.merging import Choice
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar
 from analyzer.python.terms import FALSE, NONE, Role, Symbol, apply
-from analyzer.python.training.models.own_batches import own_batch_size, wrapped_sampler
+from analyzer.python.training.models.own_batches import own_batch_size, size_of_items, wrapped_sampler
 from analyzer.source import Span
 from analyzer.values import Origin, Value
 
@@ -37,7 +37,8 @@ def length_of(m: Machine, thing: Thing) -> Value:
     """`len(thing)`, asked on the library's behalf: a `__len__` that raises is no fault of the launch."""
     found = [m.unknown()]
     m.succeeds("Exception", lambda: found.append(m.length(thing)))
-    return found[-1]
+    # No program means to train on nothing: its rows come from something that was not seen.
+    return Value.unknown("--dataset-size") if found[-1].data == 0 and isinstance(thing, Instance) else found[-1]
 
 
 class Sampler(Object):
@@ -200,6 +201,19 @@ def _batched_sizes(m: Machine, pipeline: Thing | None) -> abc.Iterator[Value]:
         pipeline = pipeline.owner
 
 
+def pipeline_batch_size(pipeline: Thing | None) -> Value | None:
+    """The size in the one `batch` stage of a `tf.data` pipeline, or in `to_tf_dataset`."""
+    sizes = []
+    while isinstance(pipeline, Unknown):
+        if pipeline.made_with and pipeline.last_name in ("batch()", "padded_batch()", "to_tf_dataset()"):
+            position = None if pipeline.last_name == "to_tf_dataset()" else 0
+            sizes.append(pipeline.made_with.value(position, "batch_size"))
+        elif pipeline.last_name in ("unbatch()", "rebatch()", "flat_map()"):
+            break
+        pipeline = pipeline.owner
+    return sizes[0] if len(sizes) == 1 and not is_none(sizes[0]) else None
+
+
 def _size_of_batches(m: Machine, source: Thing) -> Value:
     """The size of the batches that a batch sampler or a dataset makes."""
     if isinstance(source, Choice):
@@ -242,6 +256,8 @@ def make_loader(m: Machine, call: Call) -> Loader:
         if size.origin is Origin.DEFAULT and not size.key and is_stream(dataset):
             # Such a dataset often yields whole batches.
             size = _size_of_batches(m, dataset)
+        elif size.data == 1 and not size.key and isinstance(dataset, Instance):
+            size = size_of_items(m, dataset, size)
     if is_stream(dataset):
         batches = Value.unknown("the number of batches that the streamed dataset gives each process")
     shuffles = _flag(m, call, 2, "shuffle")

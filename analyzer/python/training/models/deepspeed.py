@@ -60,9 +60,20 @@ class Initialized(NamedTuple):
     splits_model: bool
 
 
-def read_sizes(m: Machine, config: Thing) -> Sizes:
+def _as_mapping(m: Machine, config: Thing) -> Dict:
     """`config` is a dict or the path of a file."""
-    mapping = m.as_dict(config) or _written(m, scalar(config)) or _read(m, scalar(config))
+    return m.as_dict(config) or _written(m, scalar(config)) or _read(m, scalar(config))
+
+
+@MODELS.function("transformers.*.HfDeepSpeedConfig")
+def _held_config(m: Machine, call: Call) -> Thing:
+    held = m.call_unknown(Unknown("transformers.HfDeepSpeedConfig", is_library=True), call)
+    held.set_attribute(m, "config", _as_mapping(m, call.get(0, "config_file_or_dict")).copy(m))
+    return held
+
+
+def read_sizes(m: Machine, config: Thing) -> Sizes:
+    mapping = _as_mapping(m, config)
     names = ("train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps")
     return Sizes(*(scalar(m.or_unknown(mapping.get(m, name, NONE))) for name in names))
 

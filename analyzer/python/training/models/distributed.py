@@ -16,7 +16,7 @@ from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.heap import Slots
 from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, integer_of, is_none, name_of, scalar, text_of
-from analyzer.python.terms import FALSE, NONE, TRUE, constant
+from analyzer.python.terms import FALSE, NONE, TRUE, constant, term
 from analyzer.values import Origin, Value
 
 if TYPE_CHECKING:
@@ -66,14 +66,16 @@ def _group(m: Machine) -> Slots:
 
 
 def _join_tasks(m: Machine) -> None:
-    """The tasks of `srun` are one run if the program gives them the variables that a launcher would."""
+    """The tasks of `srun` or `mpirun` are one run if the program gives them the variables that a launcher would."""
     tasks, exported = m.invocation.tasks, m.state(Environment).assigned
     if tasks is None or m.conditions or m.layout.distributed is not None:
         return
-    has_variables = all(isinstance(exported.get(name), Value) for name in ("WORLD_SIZE", "RANK", "LOCAL_RANK"))
+    has_variables = all(isinstance(exported.get(name), Value) for name in ("WORLD_SIZE", "RANK"))
     if has_variables and exported["WORLD_SIZE"].data == str(tasks.world_size.data):
         start_processes(m, tasks)
-        m.record(Scheduled(tasks))
+        # The libraries' trainers need this one too.
+        if isinstance(exported.get("LOCAL_RANK"), Value):
+            m.record(Scheduled(tasks))
 
 
 def join(m: Machine) -> None:
@@ -108,7 +110,7 @@ def _init_process_group(m: Machine, call: Call) -> Thing:
     return NONE
 
 
-@MODELS.function("deepspeed.init_distributed")
+@MODELS.function("deepspeed.init_distributed", "horovod.*.init")
 def _init_distributed(m: Machine, call: Call) -> Thing:
     join(m)
     return NONE
@@ -200,10 +202,20 @@ def _data_parallel_size(m: Machine, call: Call) -> Thing | None:
     return next((event.what.replicas for event in reversed(m.events) if isinstance(event.what, Grouped)), None)
 
 
-MODELS.function("torch.*.get_rank", "deepspeed.comm.get_rank")(lambda m, call: constant(0))
+MODELS.function("torch.*.get_rank", "deepspeed.comm.get_rank", "horovod.*.rank")(lambda m, call: constant(0))
+MODELS.function("horovod.*.size", "mpi4py.MPI.COMM_WORLD.Get_size")(lambda m, call: m.layout.world_size)
+MODELS.constant("mpi4py.MPI.COMM_WORLD.size")(lambda m: m.layout.world_size)
 MODELS.function("torch.distributed.is_available")(lambda m, call: TRUE)
 MODELS.function("torch.cuda.device_count")(lambda m, call: m.layout.visible_gpus)
 MODELS.function("torch.cuda.is_available")(lambda m, call: FALSE if m.layout.visible_gpus.data == 0 else _PROBABLY)
+
+
+@MODELS.function("torch.device")
+def _device(m: Machine, call: Call) -> Thing:
+    device, name = m.call_unknown(Unknown("torch.device", is_library=True), call), call.text(0, "type")
+    if name is not None:
+        device.set_attribute(m, "type", term(name.partition(":")[0], "part", call.value(0, "type")))
+    return device
 
 
 @MODELS.function("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")

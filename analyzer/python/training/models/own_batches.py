@@ -36,6 +36,17 @@ def declared_size(m: Machine, variables: Mapping[Any, Any], text: str) -> Value 
     return None if may_be_shared or may_count_tokens or _OTHER_MEANING.search(text) else size
 
 
+def size_of_items(m: Machine, dataset: Instance, single: Value) -> Value:
+    """A dataset that has a batch size of its own, under a loader that takes one item at a time, holds whole batches."""
+    entries = dataset.attributes.entries
+    if all(
+        is_none(one) or getattr(one, "data", None) == 1 for name, one in entries.items() if "batch_size" in str(name)
+    ):
+        return single
+    declared = declared_size(m, entries, dataset.cls.text)
+    return Value.unknown(f"the size of the batches that {dataset.cls.name} makes") if declared is None else declared
+
+
 def wrapped_sampler(m: Machine, source: Instance) -> Thing | None:
     """`self.NAME`, where `__iter__` does nothing but hand on what that yields."""
     method = source.cls.find(m, "__iter__")
