@@ -11,6 +11,7 @@ from analyzer.python.program import Program
 from analyzer.python.rules import LEAVES_DEFAULTS, OWN_CHECK_FAILS
 from analyzer.settings.hydra.store import ConfigSettings
 from analyzer.settings.rules import MISSING_SETTING, UNKNOWN_SETTING
+from analyzer.shell.model import is_document
 from analyzer.values import Origin
 
 # `--vendor VENDOR`, as a usage line has it.
@@ -58,7 +59,7 @@ def _own_failures(setup: Setup, program: Program) -> list[Failure]:
     command = setup.launch.command
     stray = {word.span for defect in command.defects for word in defect.stray}
     # A page often shows only the flags that it is about, and a Python file that is given alone has none.
-    is_in_part = command.span.path.lower().endswith((".md", ".mdx", ".rst", ".py"))
+    is_in_part = is_document(command.span.path) or command.span.path.endswith(".py")
     if is_in_part or command.takes_more_arguments or any(defect.lost for defect in command.defects):
         own = [one for one in own if not _is_about_absence(one)]
     own = [one for one in own if not _is_about_placeholder(one)]

@@ -17,7 +17,7 @@ from analyzer.python.program import Program
 from analyzer.settings.store import Settings
 from analyzer.values import Value
 
-_WORKER_MODULES = ("ray", "submitit", "accelerate.notebook_launcher")
+_WORKER_MODULES = ("ray", "submitit", "accelerate.notebook_launcher", "torch_xla.distributed.xla_multiprocessing")
 
 
 class Recognition(NamedTuple):

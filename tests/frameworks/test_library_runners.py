@@ -150,3 +150,40 @@ def test_detectron2(analyze, arguments, expected):
     config = "from ..base.lazy import loader, train\ntrain.max_iter *= 2\n"
     command = f"python train.py --num-gpus 4 --config-file {arguments}"
     assert planned(analyze, command, DETECTRON, config, **files) == expected
+
+
+COMPOSER = """
+import sys
+from composer import Trainer
+from composer.utils import dist
+from torch.utils.data import DataLoader
+from elsewhere import rows
+loader = DataLoader(rows, 64 // dist.get_world_size(), sampler=dist.get_sampler(rows))
+Trainer(train_dataloader=loader, max_duration=sys.argv[1], device_train_microbatch_size="auto").fit()
+"""
+
+
+@pytest.mark.parametrize(("duration", "total"), [("2ep", 32), ("700ba", 700), ("1000tok", None)])
+def test_composer(analyze, duration, total):
+    assert planned(analyze, f"composer -n 4 train.py {duration}", COMPOSER, "") == (64, total)
+
+
+ESTIMATOR = """
+import tensorflow as tf
+FLAGS = tf.flags.FLAGS
+tf.flags.DEFINE_integer("train_batch_size", 32, "")
+tf.flags.DEFINE_integer("accumulate", 1, "")
+def main(_):
+    tf.contrib.tpu.TPUEstimator(train_batch_size=FLAGS.train_batch_size).train(input_fn=None, max_steps=90)
+tf.app.run()
+"""
+
+
+@pytest.mark.parametrize(("flags", "batch"), [("", 32), ("--train_batch_size=8", 8), ("--accumulate=4", None)])
+def test_estimator(analyze, flags, batch):
+    assert planned(analyze, f"python train.py {flags}", ESTIMATOR, "")[0] == batch
+
+
+def test_keras(analyze):
+    program = "import keras\nfrom elsewhere import x, y\nkeras.Sequential([]).fit(x, y, batch_size=100, epochs=2)"
+    assert planned(analyze, "python train.py", program, "") == (100, 22)

@@ -6,6 +6,7 @@ From deepspeed/runtime/config.py (`_set_batch_related_parameters`, `_batch_asser
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from analyzer.findings import Example, Rule, Severity
@@ -23,7 +24,7 @@ from analyzer.python.program import Program
 from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.documents import flatten
 from analyzer.settings.flags import read_flags
-from analyzer.settings.store import Settings
+from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value, at_least
 
 _LOOP = "deepspeed --num_gpus 2 train.py --deepspeed --deepspeed_config ds.json"
@@ -80,6 +81,16 @@ def _config_path(launch: Launch) -> Value | None:
     named = (flags.get(key) for key in ("deepspeed_config", "deepspeed", "ds_config", "deepspeed_config_file"))
     paths = (*named, launch.options.given.get("deepspeed_config.deepspeed_config_file"))
     return next((path for path in paths if path is not None and (isinstance(path.data, str) or not path.known)), None)
+
+
+def _other_number(launch: Launch, sizes: Sequence[Value]) -> str:
+    """A flag of the script's own for the batch or the accumulation, if its number is not the config's."""
+    batch, micro, passes = (size.number for size in sizes)
+    for key, value in read_flags(launch.arguments, {}).settings().given.items():
+        expected = (passes or 1,) if "accum" in key else (batch, micro) if re.search("batch_size|^bs$", key) else ()
+        if expected and not re.search("eval|val|test", key) and as_number(value).number not in expected:
+            return key
+    return ""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -142,6 +153,8 @@ class DeepSpeed(Framework):
         groups = plan.add("data_parallel_size", groups)
         units = {BATCH: "samples", MICRO_BATCH: "per device", ACCUMULATION: "gradient accumulation"}
         batch, micro, passes = (require_positive(plan, settings.number(key, unit)) for key, unit in units.items())
+        if not setup.reads_file and (other := _other_number(inputs.launch, (batch, micro, passes))):
+            batch = micro = passes = Value.unknown(f"whether the script writes --{other} into DeepSpeed's config")
         has_batch, has_micro, has_passes = (settings.is_set(key) is not False for key in units)
         if setup.reads_file and setup.is_config_final:
             _check_complete(plan, has_batch or has_micro)

@@ -34,6 +34,7 @@ from analyzer.frameworks.trainer.recognition import (
     has_trainer_settings,
     only_truncates,
     skips_trainer,
+    spreads_model,
     uses_config,
 )
 from analyzer.frameworks.trainer.records import compare_records
@@ -111,6 +112,8 @@ class Trainer(Framework):
         is_used = uses_config(entry, self.configs)
         if entry and is_used is not None:
             return Match.CERTAIN if is_used and not skips_trainer(launch, entry) else Match.NO
+        if entry and "backward" in entry.names and not any("Trainer" in name for name in entry.names):
+            return Match.NO
         return Match.POSSIBLE if has_trainer_settings(launch) and not counts_episodes(launch) else Match.NO
 
     def recognise_log(self, log: Log) -> Match:
@@ -219,9 +222,10 @@ class Trainer(Framework):
         is_single = is_on_cpu or setup.has_deepspeed or has_unsloth or layout.visible_gpus.data in (0, 1)
         if layout.distributed is not False or is_single:
             return one
-        if "device_map" in settings or (setup.program and "device_map" in setup.program.names):
+        is_spread = spreads_model(settings, setup.program)
+        if is_spread is None:
             return Value.unknown("whether device_map spreads the model", spans=layout.visible_gpus.spans)
-        return layout.visible_gpus.but(key="visible_gpus")
+        return one if is_spread else layout.visible_gpus.but(key="visible_gpus")
 
     def packing(self, inputs: Inputs) -> Value | None:
         """The setting under which rows are joined into blocks, or may be."""

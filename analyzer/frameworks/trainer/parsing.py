@@ -31,6 +31,9 @@ _STRICT_RECIPES = Range(release("0.19"))
 def check_arguments(launch: Launch, arguments: Arguments, entry: Program | None, schema: Schema) -> Verdict:
     """`schema` holds the libraries' settings. The entry script's own are left to the check of its parser."""
     own = {*(entry.own_flags if entry else ()), *(found.finding.subject for found in launch.failures)}
+    if entry and not entry.parser:
+        # The parser was not reached, and the script may declare again any field that it names.
+        own |= {key for key in entry.names if key in schema and any(one.choices for one in schema.settings[key])}
     flags = [flag for flag in arguments.flags.flags if flag.key not in own and flag.key != "config"]
     command = check_command(arguments.flags._replace(flags=tuple(flags)), schema, written=arguments.flags.spellings)
     if not schema.is_whole and not (entry and entry.parser):

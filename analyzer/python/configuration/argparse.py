@@ -60,6 +60,8 @@ class Parser(Object):
         self.defaults = Dict()
         self.commands: Subparsers | None = None
         self.name = "ArgumentParser"
+        # Whether a library has added flags beside those that are modelled.
+        self.has_other_flags = False
         self.abbreviations = call.value(None, "allow_abbrev", TRUE).data is not False
         self.absent = call.get(None, "argument_default")
         self.reads_files = not is_none(call.get(None, "fromfile_prefix_chars"))
@@ -169,7 +171,7 @@ class Parser(Object):
         m.spend(len(declared) // 2)
         overrides = ("error", "_parse_optional", "_get_option_tuples", "_parse_known_args")
         is_changed = self.subclass is not None and any(self.subclass.find(m, name) is not None for name in overrides)
-        is_whole = self.options.opened_by is None and not is_changed and not self.reads_files
+        is_whole = self.options.opened_by is None and not (is_changed or self.reads_files or self.has_other_flags)
         # Code that was not followed to its end may have declared more.
         is_whole = is_whole and not any(isinstance(event.what, GivenUp) for event in m.events)
         is_whole = is_whole and not m.imports.may_lack_entries(self.options.entries)
@@ -337,15 +339,3 @@ def parser_in(thing: Thing) -> Parser | None:
 
 
 MODELS.function("argparse.ArgumentParser")(Parser)
-
-
-@MODELS.function("deepspeed.add_config_arguments")
-def _add_deepspeed_flags(m: Machine, call: Call) -> Thing | None:
-    parser = parser_in(call.get(0, "parser"))
-    for name in ("deepspeed", "deepscale", "deepspeed_mpi") if parser else ():
-        m.call(
-            m.attribute(call.get(0), "add_argument"), Call((constant(f"--{name}"),), {"action": constant("store_true")})
-        )
-    for name in ("deepspeed_config", "deepscale_config") if parser else ():
-        m.call_method(call.get(0), "add_argument", constant(f"--{name}"))
-    return call.get(0, "parser") if parser else None

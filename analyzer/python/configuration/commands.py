@@ -20,6 +20,7 @@ from analyzer.values import Origin, Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
+    from analyzer.settings.hydra.config import HydraApp
 
 
 class Leftovers(Sequence):
@@ -55,6 +56,8 @@ class Parsed(NamedTuple):
     library_classes: frozenset[str] = frozenset()
     # The flags that are given a word such as `False`, which `type=bool` reads as true, with that declaration.
     misread: tuple[tuple[Value, Span], ...] = ()
+    # Under Hydra: what `@hydra.main` is given.
+    app: HydraApp | None = None
 
 
 def record_parse(m: Machine, parsed: Parsed) -> None:
@@ -90,6 +93,13 @@ def _word(m: Machine, item: Thing) -> Word:
         return item.word
     value = scalar(item)
     span, *trail = next((leaf.spans for leaf in value.leaves() if leaf.spans), (m.here,))
+    # A parser's subclass may respell a flag, which is still the launch's own.
+    dashed = str(value.data).replace("_", "-")
+    written = (
+        word for word in m.invocation.arguments if dashed.startswith("--") and word.text.replace("_", "-") == dashed
+    )
+    if value.known and (word := next(written, None)):
+        return word._replace(text=str(value.data))
     start = value.operands if value.operation == "text" else ()
     known_start = "".join(str(part.data) for part in takewhile(lambda part: part.known, start))
     return Word(str(value.data) if value.known else known_start + HOLE, span, tuple(trail), value.needs)

@@ -1,4 +1,4 @@
-"""JSON, YAML and TOML files that a program loads. Each value keeps its key and its line."""
+"""JSON, YAML, TOML and INI files that a program loads. Each value keeps its key and its line."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.errors import InputError
 from analyzer.python.libraries import Models
-from analyzer.python.libraries.system import File, FileText, read_file
-from analyzer.python.runtime.containers import Dict, from_document
-from analyzer.python.runtime.objects import Call, Thing, Unknown, name_of, scalar
+from analyzer.python.libraries.reflection import copy_of
+from analyzer.python.libraries.system import File, FileText, Path, read_file
+from analyzer.python.runtime.containers import Dict, Sequence, from_document
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar
+from analyzer.python.terms import NONE
 from analyzer.settings.documents import MalformedDocument, flatten, read_json, read_yaml
 from analyzer.source import Source, Span
 from analyzer.values import Origin, Value
@@ -24,6 +26,7 @@ MODELS = Models()
 _LONGEST_CONFIG = 100_000
 _EXPONENT = re.compile(r"[-+]?\d[\d_]{0,20}(?:\.\d{0,20})?[eE][-+]?\d{1,3}")
 _TAG = re.compile(r"(?:^|[:-] +)!+(?!float|int|str)\w")
+_JSON_TEXT = r'"(?:[^"\\\n]|\\.)*"?'
 Reader = Callable[[Source], Value]
 
 
@@ -139,14 +142,52 @@ def _line_of(key: str, source: Source, start: int) -> int:
     return start + next((n for n, line in enumerate(lines) if key in re.split(r"[\s.\[\]\"]+", line.split("=")[0])), 0)
 
 
-@MODELS.function("json.load", "json.loads")
+@MODELS.function("json.load", "json.loads", "ujson.load", "orjson.loads")
 def _json(m: Machine, call: Call) -> Thing | None:
-    if call.keywords:
+    pairs_hook = call.get(None, "object_pairs_hook")
+    if not call.keywords.keys() <= {"object_hook", "object_pairs_hook", "strict", "encoding"}:
         return None
-    text = text_in(m, call.get(0))
-    if isinstance(text.data, str) and not isinstance(text, FileText):
-        return _inline(m, text, read_json)
-    return load(m, text, read_json)
+    if not is_none(pairs_hook) and name_of(pairs_hook) not in ("collections.OrderedDict", "dict"):
+        return None
+    given = call.get(0)
+    if isinstance(given, Unknown) and given.name == "json.dumps()" and given.made_with:
+        loaded: Thing | None = copy_of(m, dumped, {}) if isinstance(dumped := given.made_with.get(0), Dict) else None
+    elif isinstance((text := text_in(m, given)).data, str) and not isinstance(text, FileText):
+        loaded = _inline(m, text, _commented_json if "strict" in call.keywords else read_json)
+    else:
+        loaded = load(m, text, _commented_json if "strict" in call.keywords else read_json)
+    hook = call.get(None, "object_hook")
+    return loaded if loaded is None or is_none(hook) else _hooked(m, loaded, hook)
+
+
+def _hooked(m: Machine, thing: Thing, hook: Thing) -> Thing:
+    """The hook is given each dict, innermost first."""
+    if isinstance(thing, Sequence):
+        return Sequence((_hooked(m, one, hook) for one in thing.content.known), is_open=thing.content.is_open)
+    if not isinstance(thing, Dict):
+        return thing
+    for key, content in thing.pairs(m).items():
+        thing.put(m, key, _hooked(m, content, hook))
+    return m.call(hook, Call((thing,)))
+
+
+def _commented_json(source: Source) -> Value:
+    """JSON with comments and commas after a last item. Blanks take their places, so that no position moves."""
+
+    def blanked(match: re.Match[str]) -> str:
+        return match[0] if match[0].startswith('"') else re.sub(".", " ", match[0])
+
+    text = re.sub(rf"{_JSON_TEXT}|(?://|#).*|/\*[\s\S]*?(?:\*/|\Z)", blanked, source.text)
+    try:
+        return read_json(Source(source.path, re.sub(rf"{_JSON_TEXT}|,(?=\s*[}}\]])", blanked, text)))
+    except MalformedDocument as error:
+        # These libraries allow still more.
+        raise InputError(str(error)) from error
+
+
+@MODELS.function(*(f"{package}.{name}" for package in ("json5", "commentjson", "hjson") for name in ("load", "loads")))
+def _json_with_comments(m: Machine, call: Call) -> Thing:
+    return load(m, text_in(m, call.get(0)), _commented_json)
 
 
 @MODELS.function("yaml.load", "yaml.safe_load", "yaml.full_load", "yaml.unsafe_load")
@@ -159,6 +200,22 @@ def _yaml(m: Machine, call: Call) -> Thing | None:
         if isinstance(text.data, str) and not isinstance(text, FileText)
         else load(m, text, reader)
     )
+
+
+class RuamelYaml(Object):
+    """It follows YAML 1.2, in which `1e-4` is a number."""
+
+    def __init__(self, m: Machine, call: Call) -> None:
+        pass
+
+    def do_load(self, m: Machine, call: Call) -> Thing:
+        given = call.get(0, "stream")
+        return load(m, read_file(m, given.text) if isinstance(given, Path) else text_in(m, given), yaml_with_exponents)
+
+
+for _package in ("ruamel.yaml", "ruamel_yaml"):
+    MODELS.function(f"{_package}.YAML")(RuamelYaml)
+    MODELS.function(f"{_package}.load", f"{_package}.safe_load")(lambda m, call: RuamelYaml(m, call).do_load(m, call))
 
 
 def _inline(m: Machine, text: Value, reader: Reader) -> Thing | None:
@@ -193,3 +250,57 @@ def at_place_of(document: Value, text: Value) -> Value:
 def _toml(m: Machine, call: Call) -> Thing:
     text = text_in(m, call.get(0))
     return load(m, text if isinstance(text, FileText) else read_file(m, text), toml)
+
+
+def _ini(source: Source) -> Value:
+    import configparser
+
+    parser = configparser.ConfigParser()
+    parser.optionxform = str  # type: ignore[assignment,method-assign]
+    try:
+        parser.read_string(source.text)
+        return _placed({name: dict(section) for name, section in parser.items()}, source, 0)
+    except configparser.Error as error:
+        raise InputError(str(error)) from error
+
+
+class IniParser(Object):
+    """Keys keep their letter case, so one that the program spells otherwise is unknown."""
+
+    def __init__(self, m: Machine, call: Call) -> None:
+        self.sections = Dict()
+
+    def do_read(self, m: Machine, call: Call) -> Thing:
+        given = call.get(0, "filenames")
+        loaded = load(m, text_in(m, given) if isinstance(given, File) else read_file(m, scalar(given)), _ini)
+        if self.sections.entries or not isinstance(loaded, Dict):
+            m.forget([self.sections])
+        else:
+            self.sections.update(m, loaded)
+        return Unknown(is_library=True)
+
+    do_read_file = do_read
+
+    def do_set(self, m: Machine, call: Call) -> Thing:
+        m.as_object(self.item(m, call.get(0))).set_item(m, call.get(1), call.get(2))
+        return NONE
+
+    def item(self, m: Machine, key: Thing) -> Thing:
+        return self._entry(m, self.sections, key)
+
+    def _entry(self, m: Machine, holder: Thing, key: Thing) -> Thing:
+        is_there = isinstance(holder, Dict) and holder.contains(m, key).data
+        return m.as_object(holder).item(m, key) if is_there else Unknown(is_library=True)
+
+    def do_get(self, m: Machine, call: Call) -> Thing:
+        return self._entry(m, self.item(m, call.get(0, "section")), call.get(1, "option"))
+
+    def do_getint(self, m: Machine, call: Call) -> Thing:
+        text = scalar(self.do_get(m, call))
+        return text.but(data=int(text.data)) if re.fullmatch(r"-?\d{1,18}", str(text.data)) else m.unknown()
+
+    def forget(self, m: Machine, reason: Value) -> list[Thing]:
+        return [self.sections]
+
+
+MODELS.function("configparser.ConfigParser")(IniParser)

@@ -90,7 +90,7 @@ class DataclassParser(Parser):
         flags = parsed.flags
         for flag in flags.flags:
             if not flag.known:
-                values.put(m, flag.key, _guessed(flag))
+                values.put(m, flag.key, guessed(flag))
         own = flags._replace(flags=tuple(flag for flag in flags.flags if flag.known), positionals=())
         verdict = check_command(
             own, parsed.schema, at=None if hidden_by(flags) is not None else m.invocation.program.span
@@ -184,7 +184,7 @@ def _option_for(m: Machine, field: Field, kind: Annotation) -> Option:
     return option
 
 
-def _guessed(flag: Flag) -> Thing:
+def guessed(flag: Flag) -> Thing:
     """The value of a flag whose type is the library's to know. Numbers and truth values speak for themselves."""
     value = flag.value()
     if not isinstance(value.data, str):

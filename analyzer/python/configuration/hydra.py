@@ -37,11 +37,13 @@ class Store(Object):
     """The ConfigStore."""
 
     def __init__(self, m: Machine) -> None:
-        self.primaries: dict[str | None, Thing] = {}
+        # By the dotted key of their group, and their name.
+        self.nodes: dict[tuple[str, str], Thing] = {}
 
     def do_store(self, m: Machine, call: Call) -> Thing:
-        if is_none(call.get(2, "group")):
-            self.primaries[call.text(0, "name")] = call.get(1, "node")
+        group = call.value(2, "group")
+        if group.known and is_none(call.get(3, "package")):
+            self.nodes[str(group.data or "").replace("/", "."), call.text(0, "name") or ""] = call.get(1, "node")
         return NONE
 
 
@@ -112,25 +114,58 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
     # A `${...}` that leads nowhere does no harm until it is read.
     refusals = [Refusal(one) for one in config.failures if one.certain]
     schema = Schema(os.path.basename(home), (), is_whole=not settings.open_parts)
-    record_parse(m, Parsed("hydra", schema, Verdict.of([*refusals, *config.findings])))
+    record_parse(m, Parsed("hydra", schema, Verdict.of([*refusals, *config.findings]), app=program))
     return made
 
 
 def _as_object(m: Machine, config: composing.Config) -> Config:
-    settings = config.settings
+    settings, stored = config.settings, m.state(Store).nodes
     made = as_config(m, from_document(with_exponents(settings.tree), "", Config, (m.invocation.program.span,)))
     made.remove(m, "hydra")
     m.settings.update(flat := flatten(settings.tree))
     m.spend(len(flat) // 4)
-    stored = m.state(Store).primaries.get(config.name)
-    if stored is not None:
-        given, made = made, as_config(m, stored)
-        made.merge_in(m, given)
-    for part in () if stored is not None and config.absent == [config.name] else settings.open_parts:
-        open_throughout(
-            m, made.select(m, part) if part else made, Value.unknown(*settings.gaps or ["a config that is not at hand"])
-        )
+    # The files that are not at hand may be configs that the program has stored. They lie under what the files set.
+    beneath, open_parts = Config(), list(settings.open_parts)
+    for (group, name), node in stored.items():
+        is_chosen = name == str(config.choices.get(group.replace(".", "/"))) or name in config.absent
+        is_used = is_chosen and group in open_parts
+        if is_used or (group, name) == ("", config.name):
+            _put_under(m, beneath, group, node)
+        if is_used:
+            open_parts.remove(group)
+    open_parts += _choose_stored(m, beneath, made)
+    reason = Value.unknown(*settings.gaps or ["a config that is not at hand"])
+    if beneath.entries:
+        m.forget([m.or_unknown(beneath.select(m, part)) if part else beneath for part in open_parts], reason)
+        beneath.merge_in(m, made)
+        made = beneath
+    for part in open_parts:
+        if part and made.select(m, part) is None:
+            made.assign(m, part, Config())
+        open_throughout(m, made.select(m, part) if part else made, reason)
     return made
+
+
+def _put_under(m: Machine, config: Config, key: str, node: Thing) -> None:
+    if key:
+        config.assign(m, key, as_config(m, node))
+    else:
+        config.merge_in(m, as_config(m, node))
+
+
+def _choose_stored(m: Machine, config: Config, given: Config) -> list[str]:
+    """Applies the `defaults` list of a stored config. Returns the groups whose choice is not stored."""
+    listed, missing = config.entries.get("defaults"), []
+    for item in listed.content.known if isinstance(listed, Sequence) else ():
+        for group, default in Dict.pairs(item, m).items() if isinstance(item, Dict) else ():
+            key = str(group).strip("/").replace("/", ".")
+            if (chosen := text_of(given.entries.get(key))) is not None:
+                given.remove(m, key)
+            node = m.state(Store).nodes.get((key, chosen or text_of(default) or ""))
+            config.remove(m, key)
+            _put_under(m, config, key, Dict() if node is None else node)
+            missing += [key] if node is None and " " not in key else []
+    return missing
 
 
 def _hide(m: Machine, node: Dict, reason: Value, given: dict[str, Value]) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.configuration.annotations import Annotation, fields_of, read_annotation
@@ -14,10 +16,11 @@ from analyzer.python.configuration.options import Option
 from analyzer.python.libraries import FunctionModel, Models
 from analyzer.python.libraries.dataclasses import default_of, is_in_init
 from analyzer.python.libraries.system import read_file
-from analyzer.python.runtime.classes import Class, Field, Instance
+from analyzer.python.runtime import containers
+from analyzer.python.runtime.classes import Class, Field, Instance, namespace
 from analyzer.python.runtime.containers import Dict
 from analyzer.python.runtime.functions import Function
-from analyzer.python.runtime.objects import Call, Native, Thing, Unknown, is_none, scalar
+from analyzer.python.runtime.objects import Call, Native, Thing, Unknown, is_none, name_of, scalar
 from analyzer.python.terms import NONE, TRUE
 from analyzer.shell.model import Word
 from analyzer.values import Value
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
 MODELS = Models()
 _DEEPEST = 6
+_CHOICES = "_choice_registry"
 
 
 class Dialect(NamedTuple):
@@ -43,11 +47,12 @@ class Dialect(NamedTuple):
 TYRO = Dialect("tyro", has_switches=True, is_strict=True)
 DRACCUS = Dialect("draccus", config_flags=("--config_path",), is_strict=True)
 SIMPLE_PARSING = Dialect("simple_parsing", is_flat=True, config_flags=("--config_path",))
+TAP = Dialect("Tap")
 JSONARGPARSE = Dialect("jsonargparse", config_flags=("--config",))
 
 
 class Reading:
-    def __init__(self, m: Machine, dialect: Dialect) -> None:
+    def __init__(self, m: Machine, dialect: Dialect, words: Sequence[Word] = ()) -> None:
         self.m = m
         self.dialect = dialect
         self.parser = Parser(m, Call())
@@ -55,6 +60,20 @@ class Reading:
         self.is_whole = dialect.is_strict
         # The fields whose class a flag may choose.
         self.unread: set[str] = set()
+        # The words that follow flags such as `--policy.type`.
+        pairs = (one for word in words for one in word.text.split("=", 1))
+        self.types = {flag[2:-5]: name for flag, name in pairwise(pairs) if flag.endswith(".type")}
+
+    def _section(self, field: Field, prefix: str, template: Thing | None) -> tuple[Class | None, Thing | None]:
+        """The dataclass of a field that has flags of its own inside it, and the field's default."""
+        m = self.m
+        kind = read_annotation(m, field.scope, field.annotation)
+        default = m.attribute(template, field.name) if isinstance(template, Instance) else default_of(m, field)
+        choices = kind.cls.find(m, _CHOICES) if kind.cls else None
+        if isinstance(choices, Dict) and (name := self.types.get(prefix + field.name)):
+            chosen = choices.get(m, name)
+            return (chosen if isinstance(chosen, Class) else None), None
+        return _nested_class(kind, default, prefix), default
 
     def declare(self, target: Class | Function, prefix: str, template: Thing | None) -> None:
         m = self.m
@@ -62,8 +81,8 @@ class Reading:
         for name, field in fields_of(target).items():
             m.spend()
             kind = read_annotation(m, field.scope, field.annotation)
-            default = m.attribute(template, name) if isinstance(template, Instance) else default_of(m, field)
-            if inner := _nested_class(kind, default, prefix):
+            inner, default = self._section(field, prefix, template)
+            if inner:
                 self.declare(inner, f"{prefix}{name}.", default)
             elif is_in_init(field):
                 self._add(field, prefix, kind, default)
@@ -142,15 +161,16 @@ class Reading:
             if dest in values.entries:
                 keywords[name] = m.read(values.entries, dest)
             elif is_in_init(field):
-                default = m.attribute(template, name) if isinstance(template, Instance) else default_of(m, field)
-                inner = _nested_class(read_annotation(m, field.scope, field.annotation), default, prefix)
+                inner, default = self._section(field, prefix, template)
                 keywords[name] = self.build(inner, f"{dest}.", values, default) if inner else Unknown()
         return m.call(target, Call((), keywords))
 
 
 def _nested_class(kind: Annotation, default: Thing | None, prefix: str) -> Class | None:
     cls = kind.cls
-    if cls is None or not cls.all_fields or cls.foreign_bases or kind.is_optional or prefix.count(".") > _DEEPEST:
+    if cls is None or not cls.all_fields or kind.is_optional or prefix.count(".") > _DEEPEST:
+        return None
+    if not all(name_of(base).startswith(("draccus.", "pydantic.")) for base in cls.foreign_bases):
         return None
     return default.cls if isinstance(default, Instance) and cls in default.cls.lineage else cls
 
@@ -175,25 +195,94 @@ def _flattened(m: Machine, mapping: Dict, prefix: str) -> dict[str, Thing]:
     return flat
 
 
-def parse_for(m: Machine, dialect: Dialect, target: Thing, call: Call) -> Thing | None:
+def parse_for(m: Machine, dialect: Dialect, target: Thing, call: Call, skipped: int = 0) -> Thing | None:
+    """The first `skipped` words have chosen the subcommand."""
     if not isinstance(target, Function) and not (isinstance(target, Class) and target.all_fields):
         return None
-    reading, template = Reading(m, dialect), call.get(None, "default")
+    words = words_of(m, call.get(None, "args"))[skipped:]
+    reading, template = Reading(m, dialect, words), call.get(None, "default")
     reading.is_whole = reading.is_whole and call.keywords.keys() <= {"args", "default", "description", "config_class"}
     reading.declare(target, "", template)
     if not is_none(path := call.value(None, "config_path")):
         reading.take_file(path)
-    values = reading.parse(words_of(m, call.get(None, "args")))
+    values = reading.parse(words)
     if not is_none(template) and not isinstance(template, Instance):
         values.forget(m, m.unknown())
     return reading.build(target, "", values, template)
 
 
 def _parse(dialect: Dialect) -> FunctionModel:
-    return lambda m, call: parse_for(m, dialect, call.get(0, "config_class"), call)
+    def model(m: Machine, call: Call) -> Thing | None:
+        target = call.get(0, "config_class")
+        if isinstance(target, Dict):
+            return _parse_subcommand(m, dialect, target, call)
+        return parse_for(m, dialect, target, call)
+
+    return model
 
 
-MODELS.function("tyro.cli")(_parse(TYRO))
+def _parse_subcommand(m: Machine, dialect: Dialect, choices: Dict, call: Call) -> Thing | None:
+    """The first word picks a function, a dataclass, or an instance whose values are the defaults."""
+    words = words_of(m, call.get(None, "args"))
+    chosen = choices.get(m, words[0].text) if words and words[0].known else None
+    # tyro takes a description before each instance.
+    chosen = chosen.content.known[-1] if isinstance(chosen, containers.Sequence) and chosen.content.known else chosen
+    if isinstance(chosen, Instance):
+        chosen, call = chosen.cls, call._replace(keywords={**call.keywords, "default": chosen})
+    return None if chosen is None else parse_for(m, dialect, chosen, call, skipped=1)
+
+
+@MODELS.function("draccus.*.ChoiceRegistry.__init_subclass__")
+def _choice_registry(m: Machine, call: Call) -> Thing:
+    """A flag such as `--policy.type` picks one of the subclasses that are registered."""
+    cls = call.get(0)
+    if not isinstance(cls, Class) or cls.find(m, _CHOICES) is not None:
+        return NONE
+    choices = Dict()
+    m.imports.note_container(choices.entries, is_empty=True)
+    choices.entries.born = -id(choices)
+
+    def register(m: Machine, given: Call) -> Thing:
+        def add(m: Machine, added: Call) -> Thing:
+            choices.put(m, given.text(0, "name"), added.get(0))
+            return added.get(0)
+
+        return add(m, given.rest()) if len(given.args) > 1 else Native(add)
+
+    cls.set_attribute(m, _CHOICES, choices)
+    cls.set_attribute(m, "register_subclass", Native(register))
+    cls.set_attribute(m, "get_choice_class", Native(lambda m, given: m.or_unknown(choices.get(m, given.text(0)))))
+    return NONE
+
+
+class ClassParser(Parser):
+    """simple-parsing's, which takes dataclasses beside flags."""
+
+    def __init__(self, m: Machine, call: Call) -> None:
+        super().__init__(m, Call())
+        self.reading = Reading(m, SIMPLE_PARSING)
+        self.reading.parser = self
+        self.classes: dict[str, Thing] = {}
+
+    def do_add_arguments(self, m: Machine, call: Call) -> Thing:
+        cls, dest = call.get(0, "dataclass"), call.text(1, "dest") or ""
+        is_plain = isinstance(cls, Class) and call.keywords.keys() <= {"dataclass", "dest"}
+        self.classes[dest] = cls if is_plain else NONE
+        if isinstance(cls, Class):
+            self.reading.declare(cls, f"{dest}.", None)
+        return NONE
+
+    def do_parse_args(self, m: Machine, call: Call) -> Thing:
+        values = self.reading.parse(words_of(m, call.get(0, "args")))
+        for dest, cls in self.classes.items():
+            values.put(
+                m, dest, self.reading.build(cls, f"{dest}.", values, None) if isinstance(cls, Class) else Unknown()
+            )
+        return namespace(values)
+
+
+MODELS.function("simple_parsing.*.ArgumentParser")(ClassParser)
+MODELS.function("tyro.cli", "tyro.extras.subcommand_cli_from_dict", "tyro.extras.overridable_config_cli")(_parse(TYRO))
 MODELS.function("draccus.parse", "pyrallis.parse")(_parse(DRACCUS))
 MODELS.function("simple_parsing.parse")(_parse(SIMPLE_PARSING))
 MODELS.function("jsonargparse.CLI", "jsonargparse.auto_cli")(_parse(JSONARGPARSE))

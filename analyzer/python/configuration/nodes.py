@@ -116,6 +116,7 @@ def open_throughout(m: Machine, node: object, reason: Value) -> None:
 
 
 @MODELS.function("easydict.EasyDict", "munch.Munch", "munch.munchify", "addict.Dict", "box.Box")
+@MODELS.function("dotmap.DotMap", "attrdict.AttrDict", "munch.Munch.fromDict")
 @MODELS.function("ml_collections.*.ConfigDict")
 def _node(m: Machine, call: Call) -> Thing:
     return fill(m, Node(), call)

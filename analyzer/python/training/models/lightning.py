@@ -49,9 +49,14 @@ def _devices(m: Machine, call: Call) -> Value:
     return Value(1, Origin.DEFAULT) if devices.data == 0 else devices
 
 
+def _is_data_parallel(call: Call) -> bool:
+    """Older releases take the strategy under these other names."""
+    return any(call.text(None, name) == "dp" for name in ("strategy", "accelerator", "distributed_backend"))
+
+
 def _start(m: Machine, call: Call) -> None:
     """Lightning starts its own processes, unless a launcher has."""
-    if m.invocation.layout.distributed is not True and call.text(None, "strategy") != "dp":
+    if m.invocation.layout.distributed is not True and not _is_data_parallel(call):
         devices, nodes = _devices(m, call), call.value(None, "num_nodes", ONE_NODE)
         start_processes(m, own_layout(m, devices, nodes if nodes.number or not nodes.known else ONE_NODE))
 
@@ -117,7 +122,7 @@ class Trainer(_Ranks):
         older_name = self.arguments.value(None, "replace_sampler_ddp", TRUE)
         loader = _distributed(m, source, self.arguments.value(None, "use_distributed_sampler", older_name))
         shape = partial(trainer_shape, self.arguments, is_manual=_is_manual(module))
-        split_by = "DataParallel" if self.arguments.text(None, "strategy") == "dp" else ""
+        split_by = "DataParallel" if _is_data_parallel(self.arguments) else ""
         m.record(Fitted(Library.LIGHTNING, loader, shape, trainer_checkpoints(self.arguments), split_by))
         return NONE
 
@@ -144,7 +149,13 @@ def _from_arguments(m: Machine, call: Call) -> Thing:
     if not isinstance(args, Instance):
         return Trainer(Call((), call.keywords, is_open=True))
     given = {str(name): thing for name, thing in args.attributes.pairs(m).items()}
-    return Trainer(Call((), given | dict(call.keywords), call.is_open or args.attributes.opened_by is not None))
+    given |= call.keywords
+    if args.attributes.opened_by is None and all(
+        is_none(given.get(name, NONE)) for name in ("gpus", "devices", "accelerator")
+    ):
+        # Only 1.x has this method, and it uses no GPU unless it is told to.
+        given["devices"] = Value(1, Origin.DEFAULT)
+    return Trainer(Call((), given, call.is_open or args.attributes.opened_by is not None))
 
 
 def _save_hyperparameters(m: Machine, call: Call) -> Thing:
