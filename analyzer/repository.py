@@ -97,7 +97,9 @@ class Repository:
         for folder, entry in self._steps(path):
             rules += gitignore.rules_in(self.absolute(folder), self.files)
             whole = self.absolute(entry)
-            if entry in self._submodules or gitignore.is_ignored(whole if entry == path else f"{whole}/", rules):
+            # A submodule that is checked out, or whose files were taken into the repository, shows what it has.
+            is_unfetched = entry in self._submodules and not self.files.is_folder(self.absolute(os.path.dirname(path)))
+            if is_unfetched or gitignore.is_ignored(whole if entry == path else f"{whole}/", rules):
                 return True
             if os.path.islink(whole) or (self.files.is_folder(whole) and not self.files.list_folder(whole)):
                 return True

@@ -9,6 +9,7 @@ from analyzer.engine.prediction import Prediction
 from analyzer.findings import Failure, Finding, Location, Severity
 from analyzer.launch.checks.flag_typos import MISTYPED_FLAG
 from analyzer.logs.model import Crash, Death
+from analyzer.settings.rules import INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.shell.checks.syntax_errors import SYNTAX_ERROR
 from analyzer.shell.model import Defect
 from analyzer.values import Origin, Value
@@ -41,6 +42,7 @@ class DefectEffects:
         if finding.locations[0].span.text.endswith("\r"):
             caused += (pair for pair in self.others if "\r" in pair[1].message)
         self.others = [pair for pair in self.others if not any(pair is one for one in caused)]
+        self.others = [pair for pair in self.others if not _refuses_stray(pair[1], defect)]
         for _, consequence in caused[:1]:
             verb = "stops" if consequence.severity is Severity.ERROR else "may stop"
             finding = finding.extended(help=[f"{lead} the launch {verb}: {consequence.message}"])
@@ -59,6 +61,19 @@ class DefectEffects:
                 label = "bash ran the rest as a command" if crash.kind is Death.SHELL else "the run stopped here"
                 finding = finding.extended([Location(crash.span, label)])._replace(severity=Severity.ERROR)
         return finding
+
+
+def _refuses_stray(finding: Finding, defect: Defect) -> bool:
+    """Whether it is only the parser's complaint about a word that the defect has damaged, or about the next one."""
+    if finding.rule not in (UNKNOWN_SETTING, INVALID_VALUE) or "; " in finding.message:
+        return False
+    is_left_over = finding.message.endswith("belongs to no flag")
+    return any(
+        at.span.overlaps(word.span)
+        or (at.span.shares_line(word.span) and (is_left_over or f"`{word.text}`" in finding.message))
+        for at in finding.locations
+        for word in defect.stray
+    )
 
 
 def _without_echoes(judged: Sequence[Judged]) -> list[Judged]:

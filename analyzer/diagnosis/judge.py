@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from analyzer.diagnosis.coverage import skipped_checks
 from analyzer.diagnosis.defects import DefectEffects
 from analyzer.diagnosis.model import Outcome, Run, Starts, Verdict
-from analyzer.diagnosis.paths import missing_setting_paths, with_file_doubts
+from analyzer.diagnosis.paths import missing_setting_paths, names_config, with_file_doubts
 from analyzer.diagnosis.shadowed import repeated_settings, unpassed_variables
 from analyzer.diagnosis.startup import judge_failures, other_eras
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import Failure, Finding, Severity
+from analyzer.launch.checks.flag_typos import MISTYPED_FLAG
 from analyzer.planning.observed import Observed
 from analyzer.shell.model import Word
 
@@ -34,9 +35,14 @@ def judge(
         *defects.findings,
         *stops,
         *setup.launch.findings,
-        *setup.findings,
+        *(one for one in setup.findings if not _is_about_typo(one, stops)),
         *repeated_settings(prediction),
     ]
+    if not prediction.trained and (setup.program or names_config(setup.launch)):
+        from analyzer.diagnosis.project.runs import project_findings
+
+        doubts = project_findings(setup, [one for one in findings if one.severity > Severity.NOTE])
+        stops, findings = [*stops, *doubts], [*findings, *doubts]
     implied = {}
     outcome = None
     if observed:
@@ -69,6 +75,11 @@ def judge(
     return Run(
         prediction, verdict, _starts(prediction, fails, stops, bool(skipped)), outcome, implied, findings, skipped
     )
+
+
+def _is_about_typo(finding: Finding, stops: Sequence[Finding]) -> bool:
+    typos = (stop.locations[0].span for stop in stops if stop.rule is MISTYPED_FLAG)
+    return len(finding.locations) == 1 and any(finding.locations[0].span.overlaps(span) for span in typos)
 
 
 def _logged_failures(prediction: Prediction, fixed: Sequence[Failure]) -> list[Failure]:

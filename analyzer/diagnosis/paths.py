@@ -17,6 +17,12 @@ from analyzer.planning.setup import Setup
 from analyzer.values import Origin
 
 
+def names_config(launch: Launch) -> bool:
+    """Whether a config that the launch names is at hand."""
+    paths = (one.text for one in named_values(launch.arguments) if one.text.endswith((".yaml", ".yml", ".json")))
+    return any(launch.workspace.written or launch.workspace.find(path) for path in paths)
+
+
 def missing_setting_paths(setup: Setup) -> Iterator[Failure]:
     """For the settings of the recipe that the launch names. Those on the command line are the launch's to check."""
     launch = setup.launch

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
 
 from analyzer.diagnosis.stated_releases import is_ruled_out
 from analyzer.diagnosis.wording import name_edits, name_effects, name_eras, setting_name
@@ -14,7 +16,9 @@ from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule
 from analyzer.planning.eras import describe
 from analyzer.planning.errors import GRPO, INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.releases import Range
+from analyzer.settings.placeholders import PLACEHOLDER, variables_to_fill
 from analyzer.settings.rules import MISSING_SETTING
+from analyzer.shell.model import Word
 from analyzer.values import Origin
 
 FAILURE_OVERRULED = Rule(
@@ -25,11 +29,6 @@ FAILURE_OVERRULED = Rule(
     "next launch of this script on stock code will stop.",
     fires=Example(f"{GRPO} --num_generations 8", log="  2%|▏    | 2/100 [00:10<08:10,  5.00s/it]"),
     quiet=Example(f"{GRPO} --num_generations 3", log="  2%|▏    | 2/100 [00:10<08:10,  5.00s/it]"),
-)
-
-_PLACEHOLDER = (
-    r"<[A-Za-z][\w ./-]{0,60}>|(?<![$\w])\{\{? ?[A-Za-z_]\w{0,60} ?\}\}?|\.\.\.|\?\?\?"
-    r"|(?i:(?<![\w$/{-])(?:your[_-][\w-]+|to_?be_?filled|fill_?(?:me|in)\w*|(?:change|replace)_?me|todo|tbd|x{3,})(?![\w/]))"
 )
 
 Judged = tuple[Failure, Finding]
@@ -239,26 +238,48 @@ def _with_remedies(prediction: Prediction, failure: Failure, finding: Finding) -
 
 def _with_placeholders_joined(prediction: Prediction, judged: list[Judged]) -> list[Judged]:
     """A template's blanks are filled in before anyone runs it, so all that they cause is one warning."""
-    blanks = [None if prediction.crash_showing(failure) else _placeholder(finding) for failure, finding in judged]
+    variables = variables_to_fill(prediction.setup.launch.command) if judged else {}
+    blanks = [
+        None if prediction.crash_showing(failure) else _unfilled(finding, variables) or _placeholder(finding)
+        for failure, finding in judged
+    ]
     found = [(failure, blank) for (failure, _), blank in zip(judged, blanks, strict=True) if blank]
     if not found:
         return judged
-    names = list(dict.fromkeys(f"`{text}`" for _, (text, _) in found))
+    names = list(dict.fromkeys(blank.name for _, blank in found))
     finding = INVALID_VALUE.finding(
         f"fill in the placeholder{'s' if names[1:] else ''} {listed(names)} before the launch",
-        dict.fromkeys(location for _, (_, location) in found),
+        dict.fromkeys(location for _, blank in found for location in blank.locations),
+        [f"as it stands, {blank.effect}" for _, blank in found if blank.effect][:1],
         severity=Severity.WARNING,
         subject="placeholder",
     )
     return [(found[0][0], finding), *(pair for pair, blank in zip(judged, blanks, strict=True) if not blank)]
 
 
-def _placeholder(finding: Finding) -> tuple[str, Location] | None:
+class _Blank(NamedTuple):
+    name: str
+    locations: tuple[Location, ...]
+    effect: str = ""
+
+
+def _placeholder(finding: Finding) -> _Blank | None:
     """One that the finding quotes and points at."""
     for location in finding.locations:
-        for match in re.finditer(_PLACEHOLDER, location.span.text):
+        for match in re.finditer(PLACEHOLDER, location.span.text):
             if match[0] in finding.message:
-                return match[0], Location(location.span)
+                return _Blank(f"`{match[0]}`", (Location(location.span),))
+    return None
+
+
+def _unfilled(finding: Finding, variables: Mapping[str, Word]) -> _Blank | None:
+    """A variable to fill in that the finding points at, or that is the value of the flag which it points at."""
+    for (name, word), location in product(variables.items(), finding.locations):
+        span = location.span
+        is_value = re.match(rf"""--?[\w.-]+[ =]+["']?\$\{{?{name}\b""", span.text[span.column - 1 :])
+        if span.overlaps(word.span) or (is_value and (finding.rule is not UNKNOWN_SETTING or word.text)):
+            uses = (Location(at.span) for at in finding.locations[:1] if not at.span.shares_line(word.span))
+            return _Blank(name, (Location(word.span, "to be filled in"), *uses), finding.message)
     return None
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 
+from analyzer.diagnosis.project.config_files import config_findings
+from analyzer.diagnosis.project.runs import without_echoes
 from analyzer.files import Files, Workspace
 from analyzer.findings import Finding
 from analyzer.inputs.kinds import SCRIPT_ENDINGS
@@ -14,6 +16,7 @@ from analyzer.settings.documents import entries, read_document
 from analyzer.source import Source
 
 MAX_SCRIPTS = 20
+_TRAINING_KEY = r"""(?i)(?:\blr|learning.rate|batch.size|epochs?|train.iters|optim\w*|fine.?tune|_target_)["']?:"""
 
 
 def scripts_naming(config: Source, files: Files) -> list[str]:
@@ -29,9 +32,16 @@ def scripts_naming(config: Source, files: Files) -> list[str]:
     return [os.path.relpath(repository.absolute(path)) for path in scripts][:MAX_SCRIPTS]
 
 
-def hydra_faults(config: Source) -> list[Finding]:
-    """A list under `defaults` marks a config as Hydra's, whichever program loads it."""
+def own_faults(config: Source, files: Files) -> list[Finding]:
+    """What is wrong with a training config whichever program loads it. A list under `defaults` marks it as Hydra's."""
     document = read_document(config)
     defaults = entries(document).get("defaults")
     is_hydras = defaults is not None and isinstance(defaults.data, list)
-    return [failure.finding for failure in repeated_key_failures(document, "Hydra")] if is_hydras else []
+    refused = [failure.finding for failure in repeated_key_failures(document, "Hydra")] if is_hydras else []
+    if not is_hydras and not is_about_training(config):
+        return []
+    return [*refused, *without_echoes(list(config_findings(config, Workspace(files, config.path))), refused)]
+
+
+def is_about_training(config: Source) -> bool:
+    return bool(re.search(_TRAINING_KEY, config.text))

@@ -79,13 +79,13 @@ class _Reader:
 
     def _read_through_scripts(self, config: Source) -> bool:
         """Judges a config that is no recipe by the scripts that use it. False if nothing could be checked."""
-        from analyzer.inputs.lone_configs import hydra_faults, scripts_naming
+        from analyzer.inputs.lone_configs import own_faults, scripts_naming
 
         known = {target.path for target in self._targets}
         paths = [path for path in scripts_naming(config, self._files) if path not in known]
         users = (read_script(self._files.read(path), self._files, self._resolver) for path in paths)
         targets = [target for target in users if any(one.is_run for one in target.candidates)]
-        if faults := hydra_faults(config):
+        if faults := own_faults(config, self._files):
             targets.append(Target(config.path, Script(()), [], faults))
         self._targets += targets
         return bool(targets)
@@ -137,7 +137,10 @@ class _Reader:
         with self._guard(source.path):
             try:
                 target = read_recipe(source, self._files, self._resolver)
-            except InputError:
+            except InputError as error:
+                if faults := self._syntax_faults(source, error):
+                    self._targets.append(Target(source.path, Script(()), [], faults))
+                    return True
                 if source.path not in self._inputs.discovered or is_broken_recipe(source):
                     raise
                 return False
@@ -145,6 +148,20 @@ class _Reader:
                 return False
             self._targets.append(target)
         return True
+
+    def _syntax_faults(self, config: Source, error: InputError) -> list[Finding]:
+        """A training config that does not parse is a finding at its line. Any other such file is wrong input."""
+        from analyzer.diagnosis.project.config_files import unparsable
+        from analyzer.inputs.lone_configs import is_about_training
+        from analyzer.settings.documents import MalformedDocument
+
+        is_wanted = config.path not in self._inputs.discovered and is_about_training(config)
+        if not isinstance(error, MalformedDocument) or not is_wanted or is_broken_recipe(config):
+            return []
+        return [
+            one._replace(severity=Severity.ERROR) if error.language == "YAML" else one
+            for one in unparsable(config, error)
+        ]
 
     def _is_mentioned(self, path: str) -> bool:
         """Whether a launch names the file or its module, itself or through a config."""

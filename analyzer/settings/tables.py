@@ -76,6 +76,16 @@ def load_table(path: str) -> Table:
     return Table(_load(path), _load(curated) if has_curated else {})
 
 
+@cache
+def names_by_table() -> list[frozenset[str]]:
+    """For each framework, the last parts of the names that any of its releases takes."""
+    from glob import glob
+
+    paths = sorted(glob("frameworks/*/schema.json", root_dir=_PACKAGE_FOLDER))
+    groups = (_load(path)["groups"].values() for path in paths)
+    return [frozenset(name.rpartition(".")[2] for group in each for name in group) for each in groups]
+
+
 def _load(path: str) -> Any:
     with open(os.path.join(_PACKAGE_FOLDER, path), "rb") as file:
         return json.load(file)

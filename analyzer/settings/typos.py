@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from string import ascii_lowercase, ascii_uppercase
 
 from analyzer.errors import nearest_names
 
@@ -35,6 +36,21 @@ def suggestions(name: str, known: Iterable[str]) -> list[str]:
     """What to offer for a name that is surely wrong: its near misses, else the names that look most like it."""
     names = [other for other in known if other != name]
     return near_misses(name, names) or nearest_names(name, names, CUTOFF)
+
+
+def slips(name: str) -> set[str]:
+    """What one slip of the finger inside a name may have been meant as: a letter out of place, added or lost.
+
+    The first and the last letter of each word stay, since `val` is not `eval` and `steps` is not `step`.
+    """
+    inside = [index for index in range(1, len(name)) if name[index - 1 : index + 1].isalpha()]
+    letters = ascii_uppercase if name.isupper() else ascii_lowercase
+    found = {name[:index] + letter + name[index:] for index in inside for letter in letters}
+    for index in (index for index in inside if name[index + 1 : index + 2].isalpha()):
+        rest = name[:index] + name[index + 1 :]
+        places = (place for place in range(max(1, index - 2), index + 3) if rest[place - 1 : place + 1].isalpha())
+        found.update([rest], (rest[:place] + name[index] + rest[place:] for place in places))
+    return found - {name}
 
 
 def _words(name: str) -> list[str]:

@@ -38,6 +38,19 @@ def missing(analyze):
         (f"{TRAIN} --deepspeed ../configs/zero2.json", None),
         (f"{TRAIN} --deepspeed /scratch/lab/configs/Zero-2.json", "/scratch/lab/configs/zero2.json"),
         (f"{TRAIN} --eval_file configs/eval/prompts.json", "configs/eval/Prompts.json"),
+        (f"{RUN} train.py", "src/train.py"),
+        (f"cd /scratch/me/project\n{TRAIN} --deepspeed configs/zero3.json", "configs/zero2.json"),
+        (f"cd $ROOT\n{TRAIN} --deepspeed configs/zero3.json", "configs/zero2.json"),
+        (f"{TRAIN} --deepspeed /configs/zero2.json", "configs/zero2.json"),
+        (f"{TRAIN} --deepspeed ds_stage2.json", "add the file"),
+        (f"{TRAIN} --config /mnt/project/configs/eval/Prompt.json", "/mnt/project/configs/eval/Prompts.json"),
+        (f"{TRAIN} --config $ROOT/configs/eval/Prompt.json", "…/configs/eval/Prompts.json"),
+        (f"{TRAIN} --reward orchard/reward.py:ripeness", "orchard/rewards.py"),
+        (f"{TRAIN} --prompts configs/eavl", "configs/eval"),
+        (f"{TRAIN} --prompts configs/evals", None),
+        (f"{RUN} -m orchard/rewards.py", "orchard.rewards"),
+        (f"{RUN} orchard.rewards", "-m orchard.rewards"),
+        (f"python orchard/prepare.py\n{TRAIN}", "add the file"),
         (f"{RUN} -m orchard.reward", "orchard.rewards"),
         (f"{TRAIN} --reward_func orchard.rewards.ripenes", "orchard.rewards.ripeness"),
         (f"{TRAIN} --reward_func orchards.rewards.ripeness", "orchard.rewards.ripeness"),
@@ -52,7 +65,13 @@ def test_a_path_that_leads_nowhere(missing, script, likely):
 @pytest.mark.parametrize(
     ("script", "files"),
     [
-        (f"{RUN} train.py", {}),
+        (f"{RUN} train.py", {"README.md": "cd src\nbash ../train.sh\n"}),
+        (f"{RUN} train.py", {"eval/train.py": ""}),
+        (f"[ -f configs/env.sh ] && source configs/env.sh\n{TRAIN}", {"configs/other.sh": ""}),
+        (f"{TRAIN} --deepspeed /configs/zero2.json", {"Dockerfile": "COPY configs /configs\n"}),
+        (f"{TRAIN} --config $MEGATRON/configs/zero3.json", {}),
+        (f"cd /opt/other\n{RUN} pretrain.py --deepspeed configs/zero3.json", {}),
+        (f"HERE=$PWD\ncd work\npython $HERE/orchard/rewards.py\n{TRAIN}", {}),
         (f"{RUN} other_project/main.py", {}),
         (f"{TRAIN} --train_file configs/corpus.json --output_config configs/saved.json", {}),
         (f"{TRAIN} --deepspeed configs/local.json", {".gitignore": "local.json\n"}),
@@ -69,6 +88,12 @@ def test_a_path_that_leads_nowhere(missing, script, likely):
 )
 def test_a_path_that_need_not_be_in_the_repository(missing, script, files):
     assert missing(script, files) == []
+
+
+@pytest.mark.parametrize(("name", "is_missing"), [("grpo_7b", False), ("grpo_8b", True), ("stored_7b", False)])
+def test_a_config_name_that_hydra_will_not_find(missing, name, is_missing):
+    files = {"src/train.py": "import hydra\nNAME = 'stored_7b'\n", "conf/grpo_7b.yaml": "", "conf/stored_3b.yaml": ""}
+    assert bool(missing(f"{RUN} src/train.py --config-name {name}", files)) == is_missing
 
 
 def test_a_script_alone_has_no_missing_files(analyze):

@@ -9,15 +9,18 @@ from functools import partial
 
 from analyzer.errors import nearest_names
 from analyzer.files import Workspace
-from analyzer.findings import Failure
-from analyzer.launch.checks.arguments import Argument
+from analyzer.findings import Failure, Location, Severity
+from analyzer.launch.checks.arguments import Argument, respelling
 from analyzer.launch.checks.path_search import Evidence, PathSearch
-from analyzer.launch.checks.paths import missing_failure
+from analyzer.launch.checks.paths import MISSING_FILE, missing_failure
 from analyzer.repository import Repository
+from analyzer.shell.model import Word
 
 _DOTTED = r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+(?::\w+)?"
 _FILE_ENDING = r"\.(?:py|sh|ya?ml|jsonl?|txt|pt|pth|bin|csv|tsv|parquet|toml|ckpt|pkl|model|log|safetensors|gz)$"
-_NAMES_CODE = r"^m$|module|func|(?<![a-z])(?:fn|cls|spec)(?![a-z])|class|_target_|plugin|callback|path$"
+_NAMES_CODE = (
+    r"^m$|module|func|(?<![a-z])(?:fn|cls|spec)(?![a-z])|class|_target_|^target$|_component_|plugin|callback|path$"
+)
 # With these, a module has names that its text does not show.
 _HIDDEN_NAMES = r"import \*|__getattr__|__path__|sys\.modules|globals\(\)|setattr\("
 
@@ -30,6 +33,31 @@ def missing_modules(arguments: Iterable[Argument], workspace: Workspace) -> Iter
         key = ("module", workspace.script, workspace.cwd, argument.text)
         if evidence := workspace.files.cached(key, partial(_evidence, argument, workspace)):
             yield missing_failure(argument, evidence)
+
+
+def misnamed_program(program: Word, is_module: bool, workspace: Workspace) -> Iterator[Failure]:
+    """A module that is run as a file, or a file that is run as a module."""
+    text, spans = program.text, (program.span, *program.trail)
+    module = os.path.normpath(text).removesuffix(".py").replace("/", ".")
+    if not re.fullmatch(r"\w+(?:\.\w+)*", module) or (not is_module and workspace.find(text)):
+        return
+    file = next(
+        (path for root in ("", "src/") if workspace.matches(path := f"{root}{module.replace('.', '/')}.py")), ""
+    )
+    if not file:
+        return
+    # Python does find `-m folder/name`, as long as no dot stands in it.
+    if is_module and (text.endswith(".py") or text.startswith("./")):
+        message, meant = f"`-m` takes a module's name, so Python does not find {text}", module
+    elif not is_module and "." in module and "/" not in text:
+        message, meant = f"{text} is no file; a module's name needs `-m` before it", file
+    else:
+        return
+    places = [Location(spans[0], "not found"), *(Location(span, "set here") for span in spans[1:])]
+    fixes = respelling(spans, text, meant, is_safe=is_module)
+    advice = f"write {meant}" if is_module else f"write -m {module}, or {file}"
+    finding = MISSING_FILE.finding(message, places, [advice], Severity.WARNING, text, fixes)
+    yield Failure(finding, (f"{text}': [Errno 2]", f"module specification for '{text}'"), certain=False)
 
 
 def _evidence(argument: Argument, workspace: Workspace) -> Evidence | None:

@@ -11,10 +11,15 @@ from typing import NamedTuple
 
 from analyzer.files import Workspace
 from analyzer.repository import Repository
+from analyzer.settings.typos import slips
 from analyzer.shell.model import is_document
+from analyzer.source import HOLE
 
 MAX_NAMESAKES = 200
+_MANY_SCRIPTS = 10
 _RESPELT = "a file there is spelt with other capitals or punctuation"
+# The files that may say how to run a script.
+INSTRUCTIONS = (".sh", ".md", ".rst", ".slurm", ".sbatch", "Makefile", "Dockerfile")
 # Many projects have a file of such a name, so to find one elsewhere says little.
 COMMON_NAME = r"(?:train|main|run|config|default|base|test|eval|data|finetune|sft|args|env|setup|__init__)\.\w+"
 
@@ -53,23 +58,36 @@ class PathSearch:
         return workspace.files.cached(key, lambda: self._search(path, is_code))
 
     def _search(self, path: str, is_code: bool) -> Evidence | None:
+        if HOLE in path:
+            return self._on_cluster(path) if is_code else None
         bases = ["."] if os.path.isabs(path) else self._likely_bases()
         wanted = {base: self.repository.relative(self.repository.absolute(os.path.join(base, path))) for base in bases}
         wanted = {base: target for base, target in wanted.items() if not target.startswith("..")}
         if not wanted:
-            return self._respelt_on_cluster(path) if is_code and os.path.isabs(path) else None
-        if self._works_from_another_folder(path):
+            return self._on_cluster(path) if is_code and os.path.isabs(path) else None
+        if self._works_from_another_folder(path) or self._works_as_a_submodule(path):
             return None
         finders = (self._moved, self._misspelt, self._absent) if is_code else (self._moved,)
         for find in finders:
             for base, target in wanted.items():
                 if found := find(base, target, is_code):
                     # A pattern such as `*.json` that also covers the likely file says nothing about this one.
-                    is_pattern_idle = is_code and found.is_sure and self.repository.may_lack(found.likely[0])
+                    covered = (*found.likely[:1], self.repository.relative(self.workspace.script))
+                    is_pattern_idle = is_code and found.is_sure and any(map(self.repository.may_lack, covered))
                     if any(map(self.repository.may_lack, wanted.values())) and not is_pattern_idle:
                         return None
                     return found._replace(likely=tuple(self._as_written(one, base, path) for one in found.likely))
         return None
+
+    def misspelt_folder(self, path: str) -> Evidence | None:
+        """A folder is often made by the job, or is a name on the Hub, so only a typo of one that is there counts."""
+        parent, name = os.path.split(path.rstrip("/"))
+        folder = self.workspace.find_folder(parent)
+        names = self.workspace.files.list_folder(folder) if folder else []
+        near = [one for one in names if one.lower() == name.lower() or one in slips(name)]
+        if not folder or not near or self.repository.may_lack(self.repository.relative(os.path.join(folder, name))):
+            return None
+        return Evidence("a folder there is spelt almost so", tuple(os.path.join(parent, one) for one in near[:3]))
 
     def _as_written(self, target: str, base: str, path: str) -> str:
         if os.path.isabs(path):
@@ -95,7 +113,39 @@ class PathSearch:
         best_fit = max(map(self._fit, self.bases), default=0)
         # From such a folder this path is found too, and so are as many others as from here.
         starts = {start for other in (path, *self.other_paths) for start in self._starts_for(other)}
-        return any(self._leads_to_file(start, path) and self._fit(start) > best_fit for start in starts)
+        fitting = (start for start in starts if self._leads_to_file(start, path) and self._fit(start) > best_fit)
+        return any(self._may_start_in(start, path) for start in fitting)
+
+    def _works_as_a_submodule(self, path: str) -> bool:
+        """Whether many scripts put this folder before the repository's paths, as for a checkout inside another."""
+        top, _, rest = os.path.normpath(path).partition("/")
+        if not self._leads_to_file(".", rest) or self.workspace.files.is_folder(self.repository.absolute(top)):
+            return False
+        return len(self.repository.mentioning(f" {top}/", INSTRUCTIONS)) >= _MANY_SCRIPTS
+
+    def _may_start_in(self, start: str, path: str) -> bool:
+        """Any file is found from some folder, so something more must speak for that folder."""
+        if self._fit(start) > 1 or start.endswith("_/"):
+            return True
+        script = self.repository.relative(self.workspace.script)
+        # Recipes that lie side by side share files through links, which an archive or a checkout on Windows may lack.
+        if os.path.dirname(script).count("/") and os.path.dirname(start.rstrip("/")) == os.path.dirname(
+            os.path.dirname(script)
+        ):
+            return True
+        found = os.path.normpath(os.path.join(start, path))
+        namesakes = self.repository.named(os.path.basename(path))[:MAX_NAMESAKES]
+        if any(_shared_folders(script, other) > _shared_folders(script, found) for other in namesakes):
+            return False
+        return not self.repository.is_git or is_document(script) or self._is_entered(start)
+
+    def _is_entered(self, folder: str) -> bool:
+        """Whether a document or a script changes to a folder of that name, other than to a new clone."""
+        name = os.path.basename(folder.rstrip("/"))
+        entering = re.compile(rf"(?:\bcd|pushd|WORKDIR|chdir|working.dir\w*)\W+(?:\S*/)?{re.escape(name)}/?(?![\w/.-])")
+        cloning = re.compile(rf"git clone .*/{re.escape(name)}(?:\.git)?\s+(?:&& )?cd \S+")
+        texts = map(self.repository.text, self.repository.mentioning(name, INSTRUCTIONS))
+        return any(entering.search(cloning.sub("", text)) for text in texts)
 
     def _starts_for(self, path: str) -> list[str]:
         """The folders from which a path leads to a file. A made-up folder stands for each `..`."""
@@ -107,12 +157,19 @@ class PathSearch:
     def _leads_to_file(self, start: str, path: str) -> bool:
         return self.workspace.files.is_file(self.repository.absolute(os.path.join(start, path)))
 
-    def _respelt_on_cluster(self, path: str) -> Evidence | None:
-        """For a path outside the repository whose last folder is here too, with a file that is spelt almost so."""
+    def _on_cluster(self, path: str) -> Evidence | None:
+        """For a path outside the repository whose last folders are here too, with a file that is named almost so."""
         parts = path.split("/")
         for start in range(1, len(parts) - 1):
-            if twins := self._respelt_names("/".join(parts[start:])):
-                return Evidence(_RESPELT, tuple("/".join([*parts[:start], twin]) for twin in twins))
+            tail = "/".join(parts[start:])
+            if HOLE in tail or ".." in parts[start:] or not self._siblings(tail) or self.repository.may_lack(tail):
+                continue
+            # Many projects have a `configs`, so one folder in common says little.
+            is_own = tail.count("/") > 1
+            twins = self._respelt_names(tail)
+            found = Evidence(_RESPELT, tuple(twins)) if twins else None
+            if found := found or (self._misspelt(".", tail, True) or self._absent(".", tail, True) if is_own else None):
+                return found._replace(likely=tuple("/".join([*parts[:start], one]) for one in found.likely))
         return None
 
     def _respellings(self, target: str) -> list[str]:
@@ -143,12 +200,12 @@ class PathSearch:
             # Where the command's program is found, it is started in this repository and not in another.
             least = 0.7 if self._has_program(base) and not is_common and len(others) == 1 else 0.85
         else:
-            least = 1 if is_common else 0
+            least = 1 if is_common and (len(others) > 1 or not self.repository.is_git) else 0
         similar = [
             other
             for other in others
             if _likeness(written, path := os.path.relpath(other, base)) >= least
-            or (is_code and _is_top_folder_renamed(written, path))
+            or (is_code and (_is_top_folder_renamed(written, path) or _is_moved_down(written, path)))
             or (len(others) == 1 and name.endswith((".yaml", ".yml")) and _is_inner_folder_renamed(written, path))
         ]
         similar.sort(key=lambda other: -_likeness(target, other) - _likeness(script, other) / 2)
@@ -185,7 +242,21 @@ class PathSearch:
         is_there = len(folders) > 2 and self.workspace.files.is_folder(self.repository.absolute(start))
         if is_there and target.endswith((".py", ".sh")):
             return Evidence(f"{start} is there, but not the rest of its path")
+        has_top_folder = self.workspace.files.is_folder(self.repository.absolute(os.path.join(base, *folders[:1])))
+        is_own = self._has_program(base) and self.repository.is_git and not is_document(self.workspace.script)
+        # Users are often meant to write a `config.yaml` of their own.
+        is_own = is_own and bool(folders or not re.fullmatch(COMMON_NAME, os.path.basename(target)))
+        if is_own and has_top_folder and target.endswith((".py", ".yaml", ".yml", ".json", ".toml")):
+            return Evidence("the program that reads it is there")
         return None
+
+
+def _shared_folders(first: str, second: str) -> int:
+    return len(os.path.commonpath([f"/{first}", f"/{second}"]).rstrip("/").split("/"))
+
+
+def _is_moved_down(written: str, other: str) -> bool:
+    return "/" in written and other.endswith(f"/{written}")
 
 
 def _is_top_folder_renamed(written: str, other: str) -> bool:

@@ -6,11 +6,13 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from analyzer.errors import nearest_names
 from analyzer.files import Workspace
 from analyzer.findings import Example, Failure, Location, Rule, Severity, listed
 from analyzer.launch.checks.arguments import Argument, named_values, respelling
-from analyzer.launch.checks.path_search import COMMON_NAME, Evidence, PathSearch
+from analyzer.launch.checks.path_search import COMMON_NAME, INSTRUCTIONS, Evidence, PathSearch
 from analyzer.repository import Repository
+from analyzer.settings.placeholders import may_be_placeholder
 from analyzer.shell.model import Command
 from analyzer.source import HOLE, Span
 
@@ -28,14 +30,14 @@ MISSING_FILE = Rule(
 )
 
 MAX_PATHS = 40
-_PATH = r"[\w./+@-]{0,500}\w\.[A-Za-z]\w{0,7}"
+_PATH = rf"(?:.{{0,500}}{HOLE}(?=/))?[\w./+@-]{{0,500}}\w\.[A-Za-z]\w{{0,7}}"
+_FOLDER = r"[\w.-]{1,100}(?:/[\w-]{1,100}){1,9}/?"
 _CODE = (".py", ".sh", ".bash", ".slurm", ".sbatch")
 _CONFIG = (".yaml", ".yml", ".toml", ".gin", ".jinja", ".j2", ".jsonnet")
 _CONFIG_NAME = r"config|cfg|conf\b|deepspeed|fsdp|hostfile|zero|^cf$|^ds\b|device_map"
 _OUTPUT_NAME = (
     r"(?<![a-z])(?:out(?:put)?|save|logs?|results?|cache|dump|export|dest|write|pred\w*|ckpt|resume)(?![a-z])"
 )
-_PLACEHOLDER = r"(?i)path[/_-]?to|your|xxx|\.\.\./|(?<![a-z])my[_-]|todo|placeholder"
 # What stands before a file's name in a line that makes the file.
 _MAKES = (
     r"(?:\b(?:cp|mv|ln|wget|curl|touch|tee|[Cc]reate|[Gg]enerate[sd]?|[Dd]ownload|accelerate config) .*"
@@ -49,41 +51,93 @@ _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
 
 def missing_files(command: Command, earlier: Iterable[Command] = ()) -> Iterator[Failure]:
     """`earlier` are the commands before this one, which may make files."""
-    if not any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
-        assumed = {word.span for word in command.words if word.assumed}
-        arguments = list(named_values(command.words))
-        workspace = _without_placeholder(command.workspace, arguments)
-        yield from missing_paths(arguments, workspace, earlier, assumed)
+    if any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
+        return
+    assumed = {word.span for word in command.words if word.assumed}
+    given = list(named_values(command.words))
+    workspace = _in_repository(command.workspace, given)
+    if workspace is not command.workspace:
+        given = [one for one in given if workspace.find(one.text) or not command.workspace.guess(one.text)]
+    yield from missing_paths(given, workspace, earlier, assumed)
+    for argument in named_values(command.words):
+        if evidence := _rooted_by_mistake(argument, workspace) or _absent_hydra_config(argument, given, workspace):
+            yield missing_failure(argument, evidence)
 
 
-def _without_placeholder(workspace: Workspace, arguments: Sequence[Argument]) -> Workspace:
-    """`cd /path/to/repo` stands for this repository, if the program is found in it."""
-    if HOLE in workspace.cwd or not re.search(_PLACEHOLDER, workspace.cwd) or workspace.find_folder("."):
+def _rooted_by_mistake(argument: Argument, workspace: Workspace) -> Evidence | None:
+    """`/configs/a.yaml`, unless something shows that a container has that folder at its root."""
+    path = argument.text
+    top = re.match(r"/(?:configs?|conf|scripts|examples|recipes)/", path)
+    if not top or not _is_code_or_config(argument) or workspace.matches(path) or not workspace.matches(path[1:]):
+        return None
+    repository = Repository.around(workspace)
+    texts = map(repository.text, repository.mentioning(top[0][:-1], INSTRUCTIONS))
+    if any(re.search(rf"(?::|(?:COPY|ADD) .* ){top[0][:-1]}\b", text) for text in texts):
+        return None
+    return Evidence("the path is right without its first slash", (path[1:],))
+
+
+def _absent_hydra_config(argument: Argument, arguments: Sequence[Argument], workspace: Workspace) -> Evidence | None:
+    """For `--config-name`, which gives a file without its folder and its ending."""
+    if not re.fullmatch(r"config[-_]name|cn", argument.name) or not re.fullmatch(r"[\w./-]+", argument.text):
+        return None
+    programs = [*(one.text for one in arguments if one.text.endswith(".py")), *_module_files(arguments)]
+    entry = next(filter(None, map(workspace.find, programs)), "")
+    name = re.sub(r"\.ya?ml$", "", os.path.basename(argument.text))
+    if "hydra" not in workspace.files.text_of(entry) or may_be_placeholder(name) or workspace.written:
+        return None
+    repository = Repository.around(workspace)
+    if repository.named(f"{name}.yaml") or repository.named(f"{name}.yml") or not repository.is_git:
+        return None
+    configs = {os.path.basename(path).removesuffix(".yaml") for path in repository.paths if path.endswith(".yaml")}
+    # A ConfigStore may hold it, or a package on Hydra's search path.
+    is_stored = any(repository.mentioning(f"{quote}{name}{quote}", (".py",)) for quote in "'\"")
+    near = nearest_names(name, configs, cutoff=0.7)
+    return None if is_stored or not near else Evidence("Hydra needs a config file of that name", tuple(near))
+
+
+def _in_repository(workspace: Workspace, arguments: Sequence[Argument]) -> Workspace:
+    """`cd /scratch/me/project` stands for this repository, if the command's program or another path is found in it."""
+    if not workspace.cwd or (HOLE not in workspace.cwd and workspace.find_folder(".")):
         return workspace
-    here = Workspace(workspace.files, workspace.script, written=workspace.written)
-    program = next((one.text for one in arguments if one.text.endswith(".py")), "")
-    return here if not os.path.isabs(program) and here.matches(program) else workspace
+    telling = [one.text for one in arguments if one.text.endswith(".py") or "/" in os.path.normpath(one.text)]
+    telling = [path for path in (*telling, *_module_files(arguments)) if not path.startswith(("/", "..", HOLE))]
+    parts = workspace.cwd.rpartition(HOLE)[2].strip("/").split("/")
+    for start in range(len(parts) + 1):
+        here = Workspace(workspace.files, workspace.script, "/".join(parts[start:]), workspace.written)
+        if ".." not in here.cwd and any(here.matches(path) or here.find_folder(path) for path in telling):
+            return here
+    return workspace
+
+
+def _module_files(arguments: Iterable[Argument]) -> list[str]:
+    return [f"{one.text.replace('.', '/')}.py" for one in arguments if one.name == "m"]
 
 
 def missing_paths(
-    arguments: Iterable[Argument], workspace: Workspace, earlier: Iterable[Command], assumed: Collection[Span] = ()
+    arguments: Sequence[Argument], workspace: Workspace, earlier: Iterable[Command], assumed: Collection[Span] = ()
 ) -> Iterator[Failure]:
     """`assumed` are the places of the words that rest on a default, which a variable or an argument may replace."""
-    named = [one for one in arguments if re.fullmatch(_PATH, one.text) or "hostfile" in one.name][:MAX_PATHS]
+    named = [path for one in arguments for path in _paths_in(one)][:MAX_PATHS]
     paths = [_from_working_folder(one, workspace) for one in named]
     missing = [one for one in paths if _is_missing(one, workspace)]
     if not missing or HOLE in workspace.cwd:
         return
     earlier = list(earlier)
-    search = PathSearch(workspace, [one.text for one in paths if not os.path.isabs(one.text)])
+    relative = [one.text for one in paths if not one.text.startswith(("/", HOLE)) and _has_ending(one)]
+    search = PathSearch(workspace, [*relative, *_module_files(arguments)])
     for argument in missing:
         if _may_be_joined(argument) and search.repository.ending_in(os.path.normpath(argument.text)):
             continue
-        evidence = search.evidence(argument.text, _is_code_or_config(argument))
+        if _has_ending(argument):
+            evidence = search.evidence(argument.text, _is_code_or_config(argument))
+        else:
+            evidence = search.misspelt_folder(argument.text)
         # A default such as `CONFIG=None` may be meant to be replaced, so only a file much like it shows a mistake.
+        is_stand_in = argument.spans[0] in assumed and not re.search(r"/(?!None\b)[^/]*$", argument.text)
         if (
             evidence
-            and (evidence.likely or argument.spans[0] not in assumed)
+            and (evidence.likely or not is_stand_in)
             and not may_make(earlier, argument.text)
             and not _is_made_elsewhere(argument.text, search.repository)
         ):
@@ -92,13 +146,29 @@ def missing_paths(
             yield missing_failure(argument._replace(text=shown), evidence)
 
 
+def _paths_in(argument: Argument) -> Iterator[Argument]:
+    """A value may be a list of paths, or name a function in a file, as `rewards.py:score` does."""
+    for item in argument.text.strip("[]").split(",")[:MAX_PATHS]:
+        path = argument._replace(text=re.sub(r"(?<=\.py)::?\w+$", "", item.strip(" '\"")))
+        if _has_ending(path) or re.fullmatch(_FOLDER, path.text):
+            yield path
+
+
+def _has_ending(argument: Argument) -> bool:
+    return "hostfile" in argument.name or bool(re.fullmatch(_PATH, argument.text))
+
+
 def _from_working_folder(argument: Argument, workspace: Workspace) -> Argument:
     """`$PWD/x` as `x`, since both depend on the folder that the script is started in."""
-    if workspace.cwd or not any(re.search(r"(?<!&& )\bpwd\b", span.text, re.I) for span in argument.spans):
+    if not any(re.search(r"(?<!&& )\bpwd\b", span.text, re.I) for span in argument.spans):
         return argument
     starts = (f"{folder}/" for folder in (os.getcwd(), Repository.around(workspace).root))
-    start = next((start for start in starts if argument.text.startswith(start)), "")
-    return argument._replace(text=argument.text.removeprefix(start))
+    path = argument.text.removeprefix(next((start for start in starts if argument.text.startswith(start)), ""))
+    if not workspace.cwd:
+        return argument._replace(text=path)
+    # The script may have kept its first folder in a variable before its `cd`.
+    found = Workspace(workspace.files, workspace.script).matches(path)
+    return argument._replace(text=os.path.abspath(found[0])) if found else argument
 
 
 def _may_be_joined(argument: Argument) -> bool:
@@ -109,16 +179,16 @@ def _may_be_joined(argument: Argument) -> bool:
 
 
 def _is_code_or_config(argument: Argument) -> bool:
-    is_config = bool(re.search(_CONFIG_NAME, argument.name.lower())) and "data" not in argument.name
-    return (
-        argument.text.endswith(_CODE) or is_config or (argument.text.endswith(_CONFIG) and "data" not in argument.name)
-    )
+    is_named_config, is_data = bool(re.search(_CONFIG_NAME, argument.name.lower())), "data" in argument.name
+    if argument.text.endswith(_CONFIG):
+        return is_named_config or not is_data
+    return argument.text.endswith(_CODE) or (is_named_config and not is_data)
 
 
 def _is_missing(argument: Argument, workspace: Workspace) -> bool:
     path = argument.text
     is_output = bool(re.search(_OUTPUT_NAME, argument.name.lower())) and not path.endswith(_CODE)
-    if not path or HOLE in path or is_output or re.search(_PLACEHOLDER, path):
+    if not path or HOLE in os.path.basename(path) or is_output or may_be_placeholder(path):
         return False
     if "/" not in path and not _is_code_or_config(argument):
         return False
@@ -147,7 +217,7 @@ def _is_made_elsewhere(path: str, repository: Repository) -> bool:
     """Whether another script or a README says how to make or fetch the file."""
     name = os.path.basename(path)
     tail = "/".join(os.path.normpath(path).split("/")[-2:]) if re.fullmatch(COMMON_NAME, name) else name
-    files = repository.mentioning(name, (".sh", ".md", ".slurm", ".sbatch", "Makefile", "Dockerfile"))
+    files = repository.mentioning(name, INSTRUCTIONS)
     lines = (line for file in files for line in repository.text(file).split("\n") if name in line and len(line) < 500)
     return any(re.search(rf"{_MAKES}(?<![\w-]){re.escape(tail)}", line) for line in lines)
 
@@ -161,11 +231,11 @@ def missing_failure(argument: Argument, evidence: Evidence) -> Failure:
         fix for likely in evidence.likely[:1] for fix in respelling(spans, *_difference(path, likely), evidence.is_sure)
     ]
     finding = MISSING_FILE.finding(
-        f"{path} is not in the repository; {evidence.reason}",
+        f"{path} is not in the repository; {evidence.reason}".replace(HOLE, "…"),
         [Location(spans[0], "not found"), *(Location(span, "set here") for span in spans[1:])],
-        [advice],
+        [advice.replace(HOLE, "…")],
         Severity.WARNING,
-        path,
+        path.replace(HOLE, "…"),
         fixes,
     )
     name = os.path.basename(path)

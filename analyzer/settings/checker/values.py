@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from analyzer.findings import listed
+from analyzer.settings.placeholders import may_be_placeholder
 from analyzer.settings.schema import Kind, Setting
 from analyzer.settings.typos import suggestions
 from analyzer.shell.model import Word
 from analyzer.values import Value, parse_number
 
 TRUTHS = ("yes", "true", "t", "y", "1", "no", "false", "f", "n", "0")
-# Such as `<steps>`, `YOUR_PATH`, or the first word of `{batch size}`.
-_PLACEHOLDER = re.compile(r"[<{].*[>}]|^[<{][A-Za-z]+$|^[A-Z]+(_[A-Z]+)+$|^\?\?\?$")
 _WANTED = {Kind.INT: "a whole number", Kind.FLOAT: "a number", Kind.BOOL: "true or false"}
 
 
@@ -60,7 +58,7 @@ def objection_to_value(setting: Setting, value: Value) -> Objection | None:
 
 
 def _objection_to_text(setting: Setting, text: str) -> Objection | None:
-    if _PLACEHOLDER.search(text):
+    if may_be_placeholder(text):
         return None
     if not _has_kind(setting.kind, text):
         return _mistyped(setting, text)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from analyzer.findings import Example, Failure, Finding, Fix, Location, Rule, Severity, listed
 from analyzer.settings.checker.wording import Given, rename, replacement
 from analyzer.settings.hydra.overrides import Override
+from analyzer.settings.placeholders import PLACEHOLDER
 from analyzer.settings.rules import SETTING_HAS_NO_EFFECT
 from analyzer.settings.typos import near_misses, suggestions
 from analyzer.shell.model import Word
@@ -112,7 +113,7 @@ def unparsable(word: Word, index: int, previous: Word | None) -> Failure:
         message, help = f"Hydra does not allow {name} in the value of `{key}`", _quoting(key, value, character)
     places = [Location(_column(word, index), "Hydra stops here"), *at(word)[1:]]
     # A placeholder such as <your_path> is filled in before anyone runs the script.
-    is_placeholder = bool(re.match(r"<[\w -]+>", text[index:]))
+    is_placeholder = bool(re.match(PLACEHOLDER, text[index:]))
     return Failure(
         MALFORMED_OVERRIDE.finding(message, places, [help], subject=key), _PARSE_SIGNATURES, certain=not is_placeholder
     )

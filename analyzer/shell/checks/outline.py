@@ -23,8 +23,10 @@ _DECLARERS = ("export", "local", "declare", "readonly", "typeset")
 _SETTERS = (*_DECLARERS, "read", "mapfile", "readarray", "getopts", "let", "unset", "printf")
 _PRINTERS = ("echo", "printf")
 _TRAINING = (
-    r"(?i)(?<![a-z])(?:pre)?train(?!ed)|fine_?tun|(?<![a-z])(?:sft|[dp]po|grpo)(?![a-z])|learning[_-]rate|\blr\b"
+    r"(?i)(?<![a-z])(?:pre)?train(?!ed)|fine_?tun|(?<![a-z])(?:sft|[dp]po|grpo|rlvr|rlhf)(?![a-z])"
+    r"|learning[_-]rate|\blr\b"
 )
+MENTIONS_LAUNCH = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s|train\w*\.py|\.train\w*|main_ppo"
 _READ = r"\$\{?[#!]?([A-Za-z_]\w*)"
 _SUM = r"\(\(.{0,500}?\)\)|\$\[.{0,500}?\]|\$\{\w+[\[:].{0,500}?\}"
 
@@ -51,6 +53,8 @@ class Statement(NamedTuple):
     # Whether it stands in a branch or a loop.
     is_conditional: bool
     is_in_function: bool
+    # The `if` of whose condition it is a part.
+    guarded: Stretch | None = None
 
     @property
     def head(self) -> str:
@@ -88,16 +92,19 @@ class Outline:
         self._walk(parse(code), False, False)
         self.assignments = [found for statement in self.statements for found in _assignments(statement)]
 
-    def _walk(self, node: Node, is_conditional: bool, is_in_function: bool) -> None:
+    def _walk(self, node: Node, is_conditional: bool, is_in_function: bool, guarded: Stretch | None = None) -> None:
         if isinstance(node, Simple):
             if not node.owners:
-                self.statements.append(Statement(node, is_conditional, is_in_function))
+                self.statements.append(Statement(node, is_conditional, is_in_function, guarded))
             return
         if isinstance(node, nodes.For):
             self._loop_heads.append(node.head.text)
         is_conditional |= isinstance(node, nodes.If | nodes.Case | nodes.For | nodes.While | nodes.Chain)
+        is_in_function |= isinstance(node, nodes.Function)
+        conditions = [condition for condition, _ in node.clauses] if isinstance(node, nodes.If) else []
         for child in _children(node):
-            self._walk(child, is_conditional, is_in_function or isinstance(node, nodes.Function))
+            is_condition = any(child is condition for condition in conditions)
+            self._walk(child, is_conditional, is_in_function, node.at if is_condition else guarded)
 
     @cached_property
     def text(self) -> str:

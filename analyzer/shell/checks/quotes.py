@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
-from analyzer.shell.checks.outline import Outline
+from analyzer.shell.checks.outline import MENTIONS_LAUNCH, Outline
 from analyzer.shell.programs import is_launcher
 from analyzer.shell.syntax.lexer import QUOTATION
 from analyzer.shell.syntax.nodes import Redirect
@@ -24,12 +24,10 @@ LOST_QUOTE = Rule(
     quiet=Example("srun bash -c 'torchrun --nproc_per_node 2 train.py'\n"),
 )
 
-_MENTIONS_LAUNCH = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s|train\w*\.py|\.train\w*|main_ppo"
-
 
 def lost_quotes(outline: Outline, own_commands: Collection[str]) -> Iterator[Finding]:
     """The launch itself may be what the quotes swallow, so a mention of one is enough."""
-    if not outline.launches and not re.search(_MENTIONS_LAUNCH, outline.text):
+    if not outline.launches and not re.search(MENTIONS_LAUNCH, outline.text):
         return
     for statement in outline.statements:
         words = statement.node.words
@@ -89,7 +87,7 @@ def _swallowing_document(redirect: Redirect) -> Finding | None:
     if document is None or not re.fullmatch(r"\w+", delimiter):
         return None
     hidden = re.search(rf"(?<![ \t\\])([ \t]*\\)\n{delimiter}\n", document.text)
-    if not hidden or not re.search(_MENTIONS_LAUNCH, document.text[hidden.end() :]):
+    if not hidden or not re.search(MENTIONS_LAUNCH, document.text[hidden.end() :]):
         return None
     backslash = document.part(*hidden.span(1))
     fix = Fix("delete the backslash", (Edit(backslash.span, ""),), is_safe=True)

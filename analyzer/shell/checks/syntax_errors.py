@@ -45,6 +45,8 @@ def report_syntax_error(shell: Shell, node: Refused) -> None:
     if lone := _lone_quote(node):
         cause = "this quote has no partner, so the later ones pair up wrongly"
         locations = [Location(lone.span, "opens a text"), Location(span, "bash gives up here")]
+    if (opening := lone or node.at).text in ("'", '"'):
+        locations += _end_of_continued_lines(opening)
     finding = SYNTAX_ERROR.finding(
         f"bash stops with a syntax error: {cause}", locations, [f"`bash -n {span.path}` checks the syntax"]
     )
@@ -52,6 +54,12 @@ def report_syntax_error(shell: Shell, node: Refused) -> None:
     # This says more than the note on what could not be read.
     shell.refused_files.add(span.path)
     shell.notes.pop(span.path, None)
+
+
+def _end_of_continued_lines(quote: Stretch) -> list[Location]:
+    """A quote that opens a command of several lines most likely lacks its partner on the last of them."""
+    lines = re.compile(r"(?:.*\\\r?\n)+[ \t]*(.*\S)").match(quote.code.text, quote.start)
+    return [Location(quote.code.span(*lines.span(1)), "the continued lines end here")] if lines else []
 
 
 def _lone_quote(node: Refused) -> Stretch | None:

@@ -36,7 +36,27 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
             if one and one.at.end < at.start and one.name not in outline.names_used:
                 message = f"without a dollar sign the launch gets the text `{at.text}`, and {one.name} is never used"
                 yield _finding(message, at, one, f"${at.text}")
+        for match, at in outline.find(r"(?<=\$\(echo )\"?([A-Z]\w+)\"?(?= *\|)", code):
+            if one := next(
+                (one for one in outline.assignments if one.name == match[1] and one.at.end < at.start), None
+            ):
+                message = f"without a dollar sign echo prints the name {one.name}, and not its value"
+                yield _finding(message, at, one, f'"${one.name}"')
     yield from _in_single_quotes(outline, variables)
+    yield from _lone_items_in_braces(outline)
+
+
+def _lone_items_in_braces(outline: Outline) -> Iterator[Finding]:
+    """Braces expand only around a comma or a range."""
+    whole = Stretch(outline.code, 0, len(outline.text))
+    for match, _ in (
+        outline.find(r"\bfor +(\w+) +in +(\{(\d(?:\w|-|\.(?!\.))*)\})", whole) if "in {" in outline.text else ()
+    ):
+        if match[1] in outline.reaching:
+            span, advice = outline.code.span(*match.span(2)), f"write {match[3]}"
+            message = f"braces around one item stay as they are, so the launch gets `{match[2]}` for ${match[1]}"
+            fix = Fix(advice, (Edit(span, match[3]),), is_safe=True)
+            yield NOT_EXPANDED.finding(message, [Location(span)], [advice], subject=match[1], fixes=[fix])
 
 
 def _first_items(outline: Outline) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from analyzer.findings import Finding
 from analyzer.shell.checks.interpreter_line import wrong_interpreter
-from analyzer.shell.checks.outline import Outline
+from analyzer.shell.checks.outline import Outline, Statement
 from analyzer.shell.checks.quotes import lost_quotes
 from analyzer.shell.checks.script_arguments import ignored_arguments, wrong_arguments
 from analyzer.shell.checks.substitutions import searches_that_end_the_script, sums_run_as_commands
@@ -16,20 +16,31 @@ from analyzer.shell.text import Code
 MAX_BAD_SUMS = 20
 
 
+def _is_closed(test: Statement) -> bool:
+    return test.head.startswith("[[") or (test.head, test.node.words[-1].text) == ("[", "]")
+
+
 def check_script(shell: Shell, code: Code) -> list[Finding]:
     """Only what changes or stops a training launch is reported. Other mistakes are a shell linter's business."""
     outline = Outline(code, shell.commands)
     if shell.refused_files:
         return []
     # After a lost quote, the rest is not read as it was meant.
-    if (quotes := list(lost_quotes(outline, shell.own_commands))) or not outline.launches:
+    if quotes := list(lost_quotes(outline, shell.own_commands)):
         return quotes
+    tests = []
+    if any(one.guarded and one.head.startswith("[") and not _is_closed(one) for one in outline.statements):
+        from analyzer.shell.checks.brackets import malformed_tests
+
+        tests = list(malformed_tests(outline))
+    if not outline.launches:
+        return tests
     bad_sums = [
         finding
         for finding in list(shell.bad_sums.values())[:MAX_BAD_SUMS]
         if outline.reaches_launch(finding.locations[0].span)
     ]
-    findings = [*bad_sums, *sums_run_as_commands(outline), *searches_that_end_the_script(outline)]
+    findings = [*tests, *bad_sums, *sums_run_as_commands(outline), *searches_that_end_the_script(outline)]
     findings += unexpanded_variables(outline)
     # What an excerpt or an unread part leaves out may set or use any variable.
     if not shell.is_excerpt and not shell.unread:

@@ -1,0 +1,147 @@
+"""Mistakes in a YAML or JSON config that show whichever program loads it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from analyzer.diagnosis.project.names import misspelt_values, unmentioned_keys
+from analyzer.diagnosis.project.vocabulary import Vocabulary
+from analyzer.diagnosis.shadowed import SETTING_REPEATED
+from analyzer.errors import InputError
+from analyzer.files import Workspace
+from analyzer.findings import Edit, Finding, Fix, Location, Severity
+from analyzer.launch.checks.arguments import Argument, respelling
+from analyzer.launch.checks.modules import missing_modules
+from analyzer.launch.checks.paths import missing_paths
+from analyzer.launch.model import Launch
+from analyzer.planning.configs import MALFORMED_CONFIG
+from analyzer.settings.documents import MalformedDocument, entries, read_document, repeated_keys
+from analyzer.source import HOLE, Source
+from analyzer.values import Value
+
+# A longer file is data.
+MAX_LENGTH = 100_000
+# Jinja, envsubst and the like fill these in before the text is parsed.
+_TEMPLATE_MARKS = r"\{\{|\{%|<[A-Za-z_ ]+>"
+_ABOUT_COMMA = "','|':'|property name|trailing comma"
+_DEEPSPEED_KEYS = ("zero_optimization", "train_micro_batch_size_per_gpu")
+
+
+def config_findings(source: Source, workspace: Workspace, launch: Launch | None = None) -> Iterator[Finding]:
+    """`workspace` is that of the launch which names the config, or else the config's own."""
+    if len(source.text) > MAX_LENGTH:
+        return
+    try:
+        document = read_document(source, workspace.files)
+    except MalformedDocument as error:
+        yield from unparsable(source, error)
+        return
+    except InputError:
+        return
+    yield from _repeats(document)
+    if any(key in entries(document) for key in _DEEPSPEED_KEYS):
+        yield from _deepspeed_keys(document, launch) if launch else ()
+        return
+    leaves = list(_texts(document))
+    yield from _glued_values(leaves, source)
+    yield from _lost_braces(leaves, document)
+    # A config may name another from its own folder.
+    beside = Workspace(workspace.files, source.path)
+    paths = [one for one in leaves if "/" in one.text and not beside.matches(one.text)]
+    yield from (one.finding for one in (*missing_paths(paths, workspace, ()), *missing_modules(leaves, workspace)))
+    if source.path.endswith((".yaml", ".yml")):
+        vocabulary = Vocabulary.around(workspace)
+        yield from unmentioned_keys(document, source.path, vocabulary)
+        yield from misspelt_values(leaves, vocabulary)
+
+
+def unparsable(source: Source, error: MalformedDocument) -> Iterator[Finding]:
+    if _may_be_meant(source, error):
+        return
+    is_own_file = error.span.path.endswith((".json", ".yaml", ".yml"))
+    name = os.path.basename(error.span.path) if is_own_file else "the config that is written here"
+    key = re.match(r"""\s*["']?([\w.-]+)["']? *:""", error.span.text)
+    message = f"{name} is not valid {error.language}{f' near {key[1]}' if key else ''}: {error.cause}"
+    is_deepspeeds = error.language == "JSON" and any(key in source.text for key in _DEEPSPEED_KEYS)
+    help = ["DeepSpeed reads this from 0.8 on; older releases and Python's json do not"] if is_deepspeeds else []
+    places = [Location(error.span), *_line_before(source, error)]
+    yield MALFORMED_CONFIG.finding(message, places, help, Severity.WARNING, source.path)
+
+
+def _may_be_meant(source: Source, error: MalformedDocument) -> bool:
+    """A template is not valid yet. A program may read JSON leniently, and then a comment is written on purpose."""
+    if HOLE in source.text or re.search(_TEMPLATE_MARKS, source.text) or "more than one" in error.cause:
+        return True
+    is_lenient = re.search(r"(?m)(?:^|\s)(?://|#|/\*)|\$", source.text) or not re.search(_ABOUT_COMMA, error.cause)
+    return error.language == "JSON" and bool(is_lenient)
+
+
+def _line_before(source: Source, error: MalformedDocument) -> Iterator[Location]:
+    """A parser notices a lost or an extra comma only at the next entry."""
+    earlier = range(min(error.span.line - source.first_line, len(source.lines)) - 1, -1, -1)
+    index = next((index for index in earlier if source.lines[index].strip()[:1] not in ("", "#")), None)
+    if index is not None and re.search(_ABOUT_COMMA, error.cause):
+        yield Location(source.line_span(index), "the mistake may be here")
+
+
+def _texts(value: Value, key: str = "") -> Iterator[Argument]:
+    if isinstance(value.data, str) and value.spans:
+        yield Argument(key, value.data, value.spans[:1])
+    for name, inner in entries(value).items():
+        yield from _texts(inner, name)
+    for item in value.data if isinstance(value.data, list) else ():
+        yield from _texts(item, key)
+
+
+def _repeats(document: Value) -> Iterator[Finding]:
+    for key, value in repeated_keys(document):
+        kept, lost = (re.sub(r"\s+#.*|[\s,\"']", "", span.text) for span in value.spans[:2])
+        if (kept != lost or isinstance(value.data, dict)) and not re.search("(?i)comment|^_|^//", key):
+            yield SETTING_REPEATED.finding(
+                f"{key} is written twice, so its first value is lost, unless the loader refuses the file",
+                [Location(value.spans[1], "ignored"), Location(value.spans[0], "used")],
+                ["remove the one that is not meant"],
+                subject=key,
+            )
+
+
+def _deepspeed_keys(document: Value, launch: Launch) -> Iterator[Finding]:
+    from analyzer.frameworks.deepspeed.keys import check_deepspeed_keys
+
+    verdict = check_deepspeed_keys(document, launch)
+    # The program may take keys of its own out of the file before DeepSpeed sees it.
+    typos = (refusal.failure.finding for refusal in verdict.refusals if not refusal.is_foreign)
+    return (finding._replace(severity=Severity.WARNING) for finding in (*typos, *verdict.findings))
+
+
+def _glued_values(leaves: list[Argument], source: Source) -> Iterator[Finding]:
+    """Entries such as `width:4` below a key, which YAML reads as that key's text."""
+    for name, text, (span,) in leaves:
+        is_below_key = re.fullmatch(rf"\s*{re.escape(name)}:\s*(?:#.*)?", span.text)
+        if is_below_key and re.fullmatch(r"(?:[A-Za-z_]\w*:[^\s/:]\S* ?)+", text):
+            start = source.offset(span.line + 1 - source.first_line) if span.path == source.path else 0
+            found = list(re.compile(r"(?m)^ +\w+:(?=\S)").finditer(source.text, start))[: len(text.split())]
+            if found:
+                edits = tuple(Edit(source.span(one.end(), one.end()), " ") for one in found)
+                yield MALFORMED_CONFIG.finding(
+                    f"no blank follows the colon, so YAML reads {name} as the text `{text}`, and not as a mapping",
+                    [Location(source.span(one.end() - len(one[0].lstrip()), one.end())) for one in found],
+                    ["put a blank after the colon"],
+                    Severity.WARNING,
+                    name,
+                    [Fix("put a blank after the colon", edits, is_safe=True)],
+                )
+
+
+def _lost_braces(leaves: list[Argument], document: Value) -> Iterator[Finding]:
+    for name, text, spans in leaves:
+        match = re.fullmatch(r"\$\(?((\w+)(?:\.\w+)+)\)?", text)
+        if match and match[2] in entries(document):
+            meant = f"${{{match[1]}}}"
+            message = f"without braces `{text}` refers to nothing, so {name} is that text"
+            fixes = respelling(spans, text, meant, is_safe=True)
+            yield MALFORMED_CONFIG.finding(
+                message, [Location(spans[0])], [f"write {meant}"], Severity.WARNING, name, fixes
+            )

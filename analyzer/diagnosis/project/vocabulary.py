@@ -1,0 +1,78 @@
+"""The words of a project's Python. A name that is not among them is one that the project's code cannot read."""
+
+from __future__ import annotations
+
+import re
+import string
+from functools import cached_property
+
+from analyzer.files import Workspace
+from analyzer.repository import Repository
+from analyzer.settings.tables import names_by_table
+from analyzer.settings.typos import slips
+
+MAX_CHARACTERS = 30_000_000
+_WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
+# Every other character parts two words, and a flag's dashes are a name's underscores.
+_TO_WORDS = bytes(byte if byte in _WORD_BYTES else ord("_" if byte == ord("-") else " ") for byte in range(256))
+# A project that has this share of a framework's names holds the framework's source.
+_SHARE_OF_A_COPY = 0.8
+# Hydra's own, and the arguments of PyTorch's loaders and optimizers, to which a config's section is often handed.
+_LIBRARY_NAMES = str.split(
+    "config_path config_name config_dir multirun defaults searchpath persistent_workers prefetch_factor pin_memory"
+    " drop_last num_workers shuffle betas amsgrad nesterov momentum dampening fused foreach eta_min last_epoch"
+)
+
+
+class Vocabulary:
+    def __init__(self, repository: Repository) -> None:
+        self.repository = repository
+
+    @staticmethod
+    def around(workspace: Workspace) -> Vocabulary:
+        repository = Repository.around(workspace)
+        return workspace.files.cached(("vocabulary", repository.root), lambda: Vocabulary(repository))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """None where there is too much Python to read."""
+        found: set[bytes] = set()
+        length = 0
+        for path in self.repository.paths:
+            if path.endswith(".py"):
+                text = self.repository.files.text_of(self.repository.absolute(path))
+                if (length := length + len(text)) > MAX_CHARACTERS:
+                    return frozenset()
+                found.update(text.encode(errors="replace").translate(_TO_WORDS).split())
+        return frozenset(word.strip(b"_").decode() for word in found)
+
+    def has(self, name: str) -> bool:
+        """Parsers make `--no-x` of `x`, and the other way round."""
+        word = _word(name)
+        return not self.words.isdisjoint((word, re.sub("^no_?", "", word), f"no_{word}"))
+
+    def may_be_a_librarys(self, name: str) -> bool:
+        """Whether a framework takes the name, and the project does not hold that framework's source."""
+        word = _word(name)
+        tables = (names for names in names_by_table() if word in names or word.removeprefix("no_") in names)
+        return word in _LIBRARY_NAMES or any(
+            len(names & self.words) < _SHARE_OF_A_COPY * len(names) for names in tables
+        )
+
+    def meant_by(self, name: str) -> list[str]:
+        """The words that differ from this one in letter case, or by one slip of the finger."""
+        word = _word(name)
+        found = sorted(self.words & {word.lower(), *self._capitalised.get(word.lower(), ()), *slips(word)} - {word})
+        return [one.replace("_", "-") for one in found] if "-" in name.lstrip("-") else found
+
+    @cached_property
+    def _capitalised(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for word in self.words:
+            if not word.islower():
+                found.setdefault(word.lower(), []).append(word)
+        return found
+
+
+def _word(name: str) -> str:
+    return name.rpartition(".")[2].replace("-", "_").strip("+_")
