@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.findings import Failure, Finding
 from analyzer.launch.model import Layout
@@ -13,6 +13,9 @@ from analyzer.settings.flags import Arity
 from analyzer.settings.schema import Schema
 from analyzer.source import Span
 from analyzer.values import Value
+
+if TYPE_CHECKING:
+    from analyzer.settings.hydra.config import HydraApp
 
 
 class OwnFlag(NamedTuple):
@@ -91,6 +94,8 @@ class Program(NamedTuple):
     training: Training | None = None
     # Its processes, where it joins the tasks of `srun` by itself or submits a job.
     layout: Layout | None = None
+    # What it tells `@hydra.main`.
+    hydra_app: HydraApp | None = None
 
     @property
     def is_closed(self) -> bool:

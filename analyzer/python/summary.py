@@ -69,6 +69,7 @@ def summarise(launch: Launch, is_survey: bool) -> Program | None:
         checks=tuple(checks),
         gaps=dict(m.gaps),
         may_train=_may_train(m),
+        hydra_app=next((one.app for one in parses if one.app), None),
         training=None if is_survey and m.is_cut_short else read_training(m),
         layout=next((one.layout for _, one in reversed(_events(m, Scheduled))), None),
     )

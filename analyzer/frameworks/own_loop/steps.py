@@ -34,6 +34,8 @@ def plan_loop(inputs: Inputs) -> tuple[Plan, Sums]:
 
 
 def _positive(value: Value) -> Value:
+    if not value.known and not value.needs:
+        return value.but(needs=("a value that the program works out as it runs",))
     is_size = not value.known or (value.integer or 0) > 0
     return value if is_size else Value.unknown(f"a size above 0 in place of {value}", spans=value.spans)
 

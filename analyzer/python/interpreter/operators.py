@@ -10,7 +10,7 @@ from analyzer.python.runtime.classes import Class, Instance
 from analyzer.python.runtime.containers import Dict, NotKnown, Sequence, to_key, to_python
 from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.merging import Choice
-from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, integer_of, is_none, scalar, text_of
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, integer_of, is_none, name_of, scalar, text_of
 from analyzer.python.terms import FALSE, OPERATIONS, TRUE, apply, both, constant, negation, term
 from analyzer.values import Value
 
@@ -34,6 +34,7 @@ _ARITHMETIC: dict[type, tuple[str, str]] = {
 }
 _ORDERS: dict[type, str] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _SET_METHODS = {"|": "union", "&": "intersection", "−": "difference"}
+_BUILTIN_TYPES = frozenset(("int", "float", "str", "bool", "list", "tuple", "dict", "set", "NoneType", "bytes"))
 
 
 def compute(m: Machine, operation: str, *operands: Value) -> Value:
@@ -114,6 +115,8 @@ def identical(m: Machine, left: Thing, right: Thing) -> Value:
         return FALSE if is_none(right) and is_never_none(left) else apply("is", left, right)
     if left is right:
         return TRUE
+    if _are_types(left, right):
+        return FALSE
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
             return scalar(one.each(m, lambda option, other=other: identical(m, option, other)))  # type: ignore[misc]
@@ -123,6 +126,11 @@ def identical(m: Machine, left: Thing, right: Thing) -> Value:
         if isinstance(one, Value) and not one.known:
             return m.unknown()
     return FALSE
+
+
+def _are_types(*things: Thing) -> bool:
+    """As in `type(x) == dict`."""
+    return all(name_of(one) in _BUILTIN_TYPES or isinstance(one, Class) for one in things)
 
 
 def is_never_none(value: Value) -> bool:
@@ -139,6 +147,8 @@ def equal(m: Machine, left: Thing, right: Thing) -> Value:
         return apply("==", left, right)
     if left is right and not isinstance(left, Unknown | Sequence | Dict):
         return TRUE
+    if _are_types(left, right):
+        return constant(left is right)
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
             return scalar(one.each(m, lambda option, other=other: equal(m, option, other)))  # type: ignore[misc]

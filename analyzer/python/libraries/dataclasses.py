@@ -208,7 +208,7 @@ def _enum(m: Machine, call: Call) -> Thing:
     members: list[Thing] = []
     cls.members = members
     for name, content in list(cls.attributes.entries.items()):
-        if not str(name).startswith("_") and isinstance(content, Value | Sequence | Unknown):
+        if not str(name).startswith("_") and isinstance(content, Value | Sequence | Dict | Unknown | Class | Instance):
             member = Instance(cls, Dict({"name": constant(name), "value": content}))
             if mixed:
                 member.state.update(value=scalar(content), base=scalar(content))

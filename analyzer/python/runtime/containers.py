@@ -12,7 +12,7 @@ from analyzer.python.runtime.merging import Items, Maybe, merge
 from analyzer.python.runtime.objects import Native, Object, Thing, Unknown, Visit, integer_of
 from analyzer.python.terms import FALSE, NOT_FOLLOWED, TRUE, Role, Symbol, apply, as_setting, constant, either, term
 from analyzer.source import Span
-from analyzer.values import Value
+from analyzer.values import Origin, Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
@@ -270,8 +270,9 @@ class Dict(Container):
 
     def contains(self, m: Machine, item: Thing) -> Value:
         plain = to_key(item)
-        is_open = plain is ABSENT or (plain not in self.entries and m.imports.is_being_filled(self.entries))
-        found = None if is_open else self.has(m, plain)
+        if plain is not ABSENT and plain not in self.entries and m.imports.is_being_filled(self.entries):
+            return Value(False, Origin.ASSUMED) if "open" not in self.state else m.unknown()
+        found = None if plain is ABSENT else self.has(m, plain)
         if found is None:
             return m.unknown()
         return self.fact(found, "among", *([item] if isinstance(item, Value) else []))

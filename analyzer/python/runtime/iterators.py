@@ -151,6 +151,9 @@ class Wrapped(Object):
     def __init__(self, source: Thing) -> None:
         self.source = source
 
+    def unwrapped(self) -> Thing:
+        return self.source.unwrapped() if isinstance(self.source, Object) else self.source
+
     def length(self, m: Machine) -> Value:
         return m.length(self.source)
 

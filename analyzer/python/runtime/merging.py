@@ -75,7 +75,11 @@ class Choice(Object):
         return scalar(self.each(m, lambda one: apply("bool", m.truth(one))))
 
     def iterate(self, m: Machine, visit: Visit) -> None:
-        self._use(m, lambda one: m.as_object(one).iterate(m, visit))
+        last = m.as_object(self.options[-1])
+        if all(m.as_object(one).unwrapped() is last.unwrapped() for one in self.options):
+            last.iterate(m, visit)
+        else:
+            self._use(m, lambda one: m.as_object(one).iterate(m, visit))
 
     def forget(self, m: Machine, reason: Value) -> list[Thing]:
         return list(self.options)

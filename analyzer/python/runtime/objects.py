@@ -98,6 +98,10 @@ class Object:
         else:
             m.unroll(elements, visit)
 
+    def unwrapped(self) -> Thing:
+        """What it iterates over, where it is only a progress bar or the like around that."""
+        return self
+
     def enter(self, m: Machine, body: Visit) -> None:
         """`with self as x:` calls `body(x)`."""
         body(self)

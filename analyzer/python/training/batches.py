@@ -235,11 +235,12 @@ def replicas(m: Machine, events: Sequence[Event], loader: Loader | None, process
     if not any(isinstance(event.what, Joined) for event in events) and not may_have_joined(m):
         return Value.unknown("whether the processes train one model together")
     given = loader.replicas if loader else None
-    if given is not None and given.known and (given.data != 1 or not processes.known):
+    groups = [event.what.replicas for event in events if isinstance(event.what, Grouped)]
+    if given is not None and given.known and (given.data != 1 or groups or not processes.known):
         return processes if given.data == processes.data else given
-    if groups := [event.what.replicas for event in events if isinstance(event.what, Grouped)]:
+    if groups:
         return groups[-1]
     is_undivided = loader is not None and not loader.is_prepared and is_none(loader.sampler)
-    if is_undivided and any(SPLITS_WORK.search(name) for name in m.imports.names):
+    if is_undivided and any(map(SPLITS_WORK.search, m.imports.main.scope.code.imported)):
         return Value.unknown("the sequence-parallel size")
     return Value.unknown("the model-parallel size") if _splits_model(m, events, processes) else processes

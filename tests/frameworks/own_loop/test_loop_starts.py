@@ -165,3 +165,32 @@ config = OmegaConf.merge(OmegaConf.create({"batch": 6}), OmegaConf.from_dotlist(
 train(None if OmegaConf.is_config(config.batch) else config.batch)
 """
     assert sizes(loop(LOOP + body)) == [1, 6]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "variable"), [("srun --ntasks 4", "SLURM_NTASKS"), ("mpirun -np 4", "OMPI_COMM_WORLD_SIZE")]
+)
+def test_a_program_reads_its_processes_from_the_variables_of_what_starts_it(analyze, launcher, variable):
+    script = f"""
+import os, torch
+from torch.utils.data import *
+data = model = torch.load("x")
+optimizer = torch.optim.SGD(model.parameters())
+size = int(os.environ["WORLD_SIZE"] if "WORLD_SIZE" in os.environ else os.environ["{variable}"])
+torch.distributed.init_process_group("nccl", world_size=size)
+{LOOP}
+train(64 // size)
+"""
+    assert sizes(analyze(f"{launcher} python train.py\n", files={"train.py": script})) == [4, 64]
+
+
+def test_a_process_for_each_gpu_that_the_program_leaves_visible(loop):
+    body = """
+os.environ["CUDA_VISIBLE_DEVICES"] = "0,2,3"
+def work(rank):
+    torch.distributed.init_process_group("nccl")
+    train(args.batch)
+for rank in range(torch.cuda.device_count()):
+    torch.multiprocessing.Process(target=work, args=(rank,)).start()
+"""
+    assert sizes(loop(LOOP + body, "", "--gpus", "8")) == [3, 24]

@@ -91,6 +91,8 @@ def start_processes(m: Machine, layout: Layout) -> None:
 
 def own_layout(m: Machine, processes: Value, nodes: Value = ONE_NODE) -> Layout:
     """So many processes on each node. The counts stay the settings that they are, unlike those of a launcher."""
+    if processes.known and (processes.integer or 0) < 1:
+        processes = Value.unknown(f"a number of processes above 0 in place of {processes}", spans=processes.spans)
     world = processes if nodes.data == 1 else m.compute("×", nodes, processes)
     return Layout(world, nodes, processes, m.layout.visible_gpus, distributed=True)
 

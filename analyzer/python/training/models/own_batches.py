@@ -87,17 +87,14 @@ def _own_share(m: Machine, source: Instance, nodes: list[ast.AST], size: Value) 
     for node in nodes:
         name = _own_attribute(node.func) if isinstance(node, ast.Call) and len(node.args) == 1 else None
         method = source.cls.find(m, name) if name else None
-        if name and isinstance(method, Function) and re.search(r"(?s)rank.*return \w+\[", _text(method)):
+        text = method.scope.code.text_of(method.node) if isinstance(method, Function) else ""
+        if name and "rank" in text and re.search(r"return \w+\[", text):
             part = m.call_method(source, name, Unknown(is_library=True))
             if not isinstance(part, Unknown) or not isinstance(part.key, Slice) or not is_none(part.key.parts[2]):
                 return Value.unknown(f"the part of a batch that {source.cls.name} gives each process")
             start, stop, _ = part.key.parts
             return stop if start.data == 0 or is_none(start) else apply("−", stop, start)
     return size
-
-
-def _text(function: Function) -> str:
-    return function.scope.code.text_of(function.node)
 
 
 def _other_methods(source: Instance) -> list[ast.AST]:
