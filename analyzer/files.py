@@ -203,7 +203,7 @@ class Workspace:
         for start, folder in product(range(1, len(parts)), folders):
             tail, before = "/".join(parts[start:]), parts[start - 1]
             # A bare name says little, unless what stands before it is this folder's name or a variable.
-            is_in_folder = before.lower() == os.path.basename(os.path.abspath(folder)).lower() or tail == path
+            is_in_folder = tail == path or _is_clone_of(before, folder)
             is_telling = "/" in tail or is_in_folder or (before == HOLE and tail.endswith(".py"))
             if is_telling and HOLE not in tail and self.files.is_file(found := os.path.join(folder, tail)):
                 return _shortest(found)
@@ -235,6 +235,9 @@ class Workspace:
         """Where the path leads from the working folder, from the script's folder and from each one above that."""
         if not path or HOLE in path:
             return
+        if "/../" in path:
+            # `$(pwd)/../X` is looked for as `../X` is, since the script may be started in any of its folders.
+            path = path.removeprefix(f"{os.getcwd()}/")
         if os.path.isabs(path):
             yield _shortest(path)
             return
@@ -243,6 +246,12 @@ class Workspace:
         yield _shortest(moved)
         for folder in self.folders():
             yield _shortest(os.path.join(folder, moved))
+
+
+def _is_clone_of(name: str, folder: str) -> bool:
+    """A repository's folder often has more in its name, as `NAME-main` from an archive has."""
+    own = os.path.basename(os.path.abspath(folder))
+    return bool(name) and bool(re.search(rf"(?i)(?:^|[-+.]){re.escape(name)}(?:$|[-+.])", own))
 
 
 def _shortest(path: str) -> str:

@@ -104,7 +104,7 @@ def may_launch(path: str, files: Files) -> bool:
     if kind is Kind.MAKEFILE:
         # The launcher may stand in a variable, apart from its arguments.
         return prefilter.mentions_launcher(text) and prefilter.mentions_training(text)
-    return prefilter.has_launch(text) and prefilter.mentions_training(text)
+    return (prefilter.has_launch(text) or prefilter.configures_script(text)) and prefilter.mentions_training(text)
 
 
 def _notebook_may_launch(path: str, files: Files) -> bool:

@@ -10,12 +10,12 @@ from enum import Enum
 from analyzer.inputs.run_folders.find import is_record_name
 from analyzer.logs.reader.stream import COMPRESSED_ENDINGS as COMPRESSED_ENDINGS
 from analyzer.logs.reader.stream import decompressed
+from analyzer.shell.model import MARKDOWN_ENDINGS
 from analyzer.source import Source
 
 HEAD_BYTES = 64 * 2**10
 SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
 RECIPE_ENDINGS = (".yaml", ".yml")
-_MARKDOWN_ENDINGS = (".md", ".markdown", ".mdx")
 _LOG_ENDINGS = (".log", ".out", ".err", ".stdout", ".stderr")
 
 
@@ -38,7 +38,7 @@ _EXTENSIONS = {
     **dict.fromkeys(SCRIPT_ENDINGS, Kind.SCRIPT),
     **dict.fromkeys((*_LOG_ENDINGS, *COMPRESSED_ENDINGS, ".jsonl"), Kind.LOG),
     **dict.fromkeys((*RECIPE_ENDINGS, ".json"), Kind.RECIPE),
-    **dict.fromkeys(_MARKDOWN_ENDINGS, Kind.DOCUMENT),
+    **dict.fromkeys(MARKDOWN_ENDINGS, Kind.DOCUMENT),
     ".py": Kind.PYTHON,
     ".ipynb": Kind.NOTEBOOK,
     ".mk": Kind.MAKEFILE,

@@ -32,7 +32,7 @@ def result_of(run: Run, request: Request) -> RunResult:
     result = RunResult(
         path=launch.workspace.script,
         input=Input(launch.basis.value),
-        span=launch.command.span,
+        span=launch.command.caller or launch.command.span,
         words=tuple(word.text for word in launch.command.words),
         launcher=launch.launcher,
         program=launch.program.text,
