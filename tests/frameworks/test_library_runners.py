@@ -187,3 +187,28 @@ def test_estimator(analyze, flags, batch):
 def test_keras(analyze):
     program = "import keras\nfrom elsewhere import x, y\nkeras.Sequential([]).fit(x, y, batch_size=100, epochs=2)"
     assert planned(analyze, "python train.py", program, "") == (100, 22)
+
+
+MANUAL = """
+import lightning as L, torch
+from elsewhere import rows
+class Gan(L.LightningModule):
+    def __init__(self):
+        self.automatic_optimization = False
+    def training_step(self, batch, index):
+        opt_g, opt_d = self.optimizers()
+        {}
+L.Trainer(devices=1, {}).fit(Gan(), torch.utils.data.DataLoader(rows, 100))
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "limit", "expected"),
+    [
+        ("opt_g.step(); opt_d.step()", "max_epochs=2", (100, 22)),
+        ("opt_g.step(); opt_d.step()", "max_steps=8", (100, None)),
+        ("if index % 4 == 0: opt_g.step()", "max_epochs=2", (None, None)),
+    ],
+)
+def test_a_lightning_module_that_steps_its_own_optimizers(analyze, step, limit, expected):
+    assert planned(analyze, "python train.py", MANUAL.format(step, limit), "") == expected

@@ -83,3 +83,19 @@ def test_a_program_that_calls_fit_itself(analyze):
     start = "cli = LightningCLI(Net, Rows, run=False)\ncli.trainer.fit(cli.model, datamodule=cli.datamodule)"
     files = {"a.yaml": "trainer:\n  max_epochs: 3\n"}
     assert planned(analyze, "python main.py -c a.yaml", start=start, files=files) == (20, 150)
+
+
+@pytest.mark.parametrize(
+    ("flags", "errors"),
+    [
+        ("--data.keep_otu 0.2", ["unknown-setting"]),
+        ("--config a.yaml", ["unknown-setting"]),
+        ("--data.keep 0.2", []),
+        ("--data.dict_kwargs.other 1", []),
+        ("--data Other --data.other 1 --data Rows", []),
+    ],
+)
+def test_a_key_that_the_class_does_not_take(analyze, flags, errors):
+    program = PROGRAM.format(split=SPLIT, batch=1, start="LightningCLI(Net, Rows, subclass_mode_data=True)")
+    files = {"main.py": program, "a.yaml": "model:\n  width: 3\n"}
+    assert analyze(f"{FIT} {flags}", files=files).rules("error") == errors

@@ -207,7 +207,7 @@ VERSION_2 = "swift sft --model_type qwen --model_id_or_path m --dataset d --lora
 def test_a_launch_of_version_2_fails_only_on_a_newer_release_that_is_named(analyze, options, severities):
     report = analyze(VERSION_2, *options)
     assert [one["severity"] for one in report["findings"] if one["rule"] == "unknown-setting"] == severities
-    assert report.plan("samples_per_step") is None
+    assert report.plan("samples_per_step") == 16
 
 
 @pytest.mark.parametrize(("teacher", "errors"), [("", ["invalid-value"]), ("--teacher_model big", [])])

@@ -21,3 +21,33 @@ def test_a_flag_that_may_replace_the_batch_in_deepspeeds_config(analyze, size, b
     command = f"deepspeed --num_gpus 2 train.py --batch-size {size} --deepspeed_config ds.json"
     report = analyze(command, files={"ds.json": '{"train_micro_batch_size_per_gpu": 4}'})
     assert report.plan("samples_per_step") == batch
+
+
+@pytest.mark.parametrize(
+    ("package", "config", "trainer"),
+    [
+        ("trl", "GKDConfig", "GKDTrainer"),
+        ("sentence_transformers", "SentenceTransformerTrainingArguments", "SentenceTransformerTrainer"),
+    ],
+)
+@pytest.mark.parametrize(
+    "making", ["Config(per_device_train_batch_size=4)", "HfArgumentParser(Config).parse_args_into_dataclasses()[0]"]
+)
+def test_a_librarys_subclass_of_trainer(analyze, package, config, trainer, making):
+    imports = f"from transformers import HfArgumentParser\nfrom {package} import {config} as Config, {trainer}\n"
+    command = "torchrun --nproc_per_node 2 train.py --per_device_train_batch_size 4 --its_own 1"
+    report = analyze(command, files={"train.py": f"{imports}{trainer}(args={making}).train()"})
+    assert (report.plan("samples_per_step"), report.rules("error")) == (8, [])
+
+
+@pytest.mark.parametrize(("package", "errors"), [("transformers", ["settings-conflict"]), ("paddlenlp.trainer", [])])
+def test_another_packages_training_arguments(analyze, package, errors):
+    program = f"from {package} import Trainer, TrainingArguments\nTrainer(args=parse(TrainingArguments)).train()"
+    command = "python train.py --per_device_train_batch_size 4 --do_eval --load_best_model_at_end"
+    assert analyze(command, files={"train.py": program}).rules("error") == errors
+
+
+@pytest.mark.parametrize(("flags", "batch"), [("", 16), ("--batch_size 3", 18), ("--gradient_accumulation_steps 2", 4)])
+def test_the_batch_of_ms_swift_2(analyze, flags, batch):
+    command = f"NPROC_PER_NODE=2 swift sft --model_type qwen-7b --sft_type lora --dataset d {flags}"
+    assert analyze(command).plan("samples_per_step") == batch

@@ -27,10 +27,11 @@ from analyzer.planning.setup import Setup
 from analyzer.planning.validation import refusals
 from analyzer.planning.warnings import RUN_ENDS_SHORT, SURPRISING_COUNT, logged_total
 from analyzer.python.program import Program
+from analyzer.settings.store import Settings, as_number
 from analyzer.values import Origin, Value, ceil
 
 SEQUENCE = "sequence_parallel_size"
-_USUAL_BATCH = 16
+_USUAL_BATCH = Value(16, Origin.DERIVED, unit="(ms-swift's default batch)")
 # The releases from which each kind of training has the sampler that drops the rows left over by the ranks.
 _OWN_SAMPLER = {None: "3.3", "dpo": "3.4.1"}
 _DEFAULTS = {
@@ -69,7 +70,8 @@ class Swift(Trainer):
         command = read_command(launch)
         parsing, settings = check_swift(command), command.settings
         if parsing.is_of_version_2:
-            settings.gaps += ("the defaults of ms-swift 2, which is not modelled",)
+            self._add_batch_of_version_2(settings, command.launch.layout.world_size)
+            settings.gaps += ("the defaults of ms-swift 2, of which only the batch is modelled",)
         return _SwiftSetup(
             launch=command.launch,
             program=program,
@@ -81,6 +83,15 @@ class Swift(Trainer):
             setting_names=setting_names(),
             own_parsing=parsing,
         )
+
+    def _add_batch_of_version_2(self, settings: Settings, gpus: Value) -> None:
+        """From swift/llm/utils/argument.py, 2.x. It calls the batch size per device `batch_size`."""
+        if settings.gaps:
+            return
+        size = settings.given.get(self.micro_batch_key, settings.given.get("batch_size", Value(1, Origin.DEFAULT)))
+        settings.put(self.micro_batch_key, size)
+        if self.accumulation_key not in settings and as_number(size).number:
+            settings.put(self.accumulation_key, ceil(_USUAL_BATCH / (gpus * as_number(size))))
 
     def defaults(self, inputs: Inputs, era: Era) -> dict[str, object]:
         own = {data.SPLIT: lambda: data.default_split(era), "rlhf_type": "dpo" if _command(inputs) == "rlhf" else None}
@@ -110,9 +121,7 @@ class Swift(Trainer):
         if era.within(SWIFT, "3.0", "3.2.2"):
             return Value(1, Origin.DEFAULT)
         size = plan.settings.number(self.micro_batch_key, "per device")
-        return ceil(
-            Value(_USUAL_BATCH, Origin.DERIVED, unit="(ms-swift's default batch)") / (plan["world_size"] * size)
-        )
+        return ceil(_USUAL_BATCH / (plan["world_size"] * size))
 
     def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         groups = super().data_parallel_size(plan, inputs, era)

@@ -13,11 +13,7 @@ from typing import ClassVar
 
 from analyzer.findings import Finding
 from analyzer.frameworks.trainer import unsloth
-from analyzer.frameworks.trainer.flag_table import (
-    TRAINING_ARGUMENTS,
-    tabled_classes,
-    trainer_schema,
-)
+from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, tabled_classes, trainer_schema
 from analyzer.frameworks.trainer.log import (
     GROUPED,
     PATTERNS,
@@ -32,6 +28,7 @@ from analyzer.frameworks.trainer.progress import observe_progress
 from analyzer.frameworks.trainer.recognition import (
     counts_episodes,
     has_trainer_settings,
+    imitates_trainer,
     only_truncates,
     skips_trainer,
     spreads_model,
@@ -88,6 +85,9 @@ _DEFAULTS = {
 _SEQUENCE_SPLIT = "parallelism_config_sp_size"
 _MODEL_SPLITS = (
     "tp_size",
+    # These two are PaddleNLP's.
+    "tensor_parallel_degree",
+    "pipeline_parallel_degree",
     "deepspeed.tensor_parallel.autotp_size",
     "parallelism_config_tp_size",
     "parallelism_config_cp_size",
@@ -167,6 +167,8 @@ class Trainer(Framework):
         self.add_length(plan, inputs, rows, era)
         self.add_schedule(plan, era)
         self.check_arguments(plan, inputs, era)
+        if imitates_trainer(setup.program):
+            plan.failures.clear()
         if setup.has_deepspeed:
             from analyzer.frameworks.trainer.with_deepspeed import check_deepspeed
 
@@ -207,7 +209,7 @@ class Trainer(Framework):
     def data_parallel_size(self, plan: Plan, inputs: Inputs, era: Era) -> Value:
         groups, settings = plan["world_size"], plan.settings
         for key in _MODEL_SPLITS:
-            if key in settings and (size := settings.number(key, "sharing a model")).number not in (0, 1):
+            if key in settings and (size := settings.number(key, "sharing a model")).number not in (-1, 0, 1):
                 groups = groups // size
         if "parallelism_config" in settings:
             return Value.unknown("the data-parallel size under parallelism_config")

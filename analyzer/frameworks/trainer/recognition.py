@@ -34,7 +34,7 @@ def uses_config(entry: Program | None, configs: Collection[str]) -> bool | None:
     if entry is None:
         return None
     is_made = any(call.name in configs for call in entry.calls) and not entry.imports.isdisjoint(
-        ("transformers", "trl")
+        ("transformers", "trl", "sentence_transformers", "optimum", "unsloth")
     )
     if is_made or not entry.parsed_classes.isdisjoint(configs):
         return True
@@ -93,6 +93,13 @@ def _are_written_from_scratch(trainers: set[str], entry: Program) -> bool:
     own = {name for one in entry.classes if one.stands_alone for name in (one.name, *one.bases)}
     is_borrowed = any(name.startswith(("transformers.", "trl.")) and name.endswith("Trainer") for name in entry.imports)
     return not is_borrowed and all(name in own for name in trainers if name.endswith("Trainer")) and bool(own)
+
+
+def imitates_trainer(entry: Program | None) -> bool:
+    """Whether its TrainingArguments are another package's, such as PaddleNLP's, which refuses other settings."""
+    if entry is None or not entry.imports.isdisjoint(("transformers", "trl")):
+        return False
+    return not entry.parsed_classes and any(name.endswith(".TrainingArguments") for name in entry.imports)
 
 
 def own_loader(entry: Program | None) -> str:

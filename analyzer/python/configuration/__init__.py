@@ -42,7 +42,7 @@ _PACKAGES = {
     "omegaconf": ("omegaconf",),
     "hydra": ("hydra",),
     "hf_parser": ("transformers", "trl"),
-    "trainers": ("transformers", "trl"),
+    "trainers": ("transformers", "trl", "sentence_transformers", "optimum", "unsloth"),
     "nested": ("tyro", "draccus", "pyrallis", "simple_parsing", "jsonargparse"),
     "functions": ("fire", "absl", "ml_collections", "tensorflow"),
     "clicks": ("click", "typer"),
@@ -56,14 +56,6 @@ MODULES = {f"configuration.{module}": packages for module, packages in _PACKAGES
 MODULES["training.models.global_batches"] = ("composer", "llmfoundry", "streaming", "tensorflow", "keras")
 # Their calls that have no model leave the settings that they are given alone.
 WELL_KNOWN = (
-    "pydantic",
-    "ruamel",
-    "ruamel_yaml",
-    "rootutils",
-    "pyrootutils",
-    "composer",
-    "sacred",
-    "gin",
-    "dacite",
-    "keras",
+    *("pydantic", "ruamel", "ruamel_yaml", "rootutils", "pyrootutils", "composer", "sacred", "gin", "dacite", "keras"),
+    *("sentence_transformers", "optimum"),
 )

@@ -13,7 +13,7 @@ from analyzer.python.configuration.argparse import Outcome, Parser
 from analyzer.python.configuration.commands import Leftovers, Parsed, hidden_by, record_parse, words_of
 from analyzer.python.configuration.documents import load, plain_yaml
 from analyzer.python.configuration.options import Option
-from analyzer.python.configuration.trainers import note_parsed
+from analyzer.python.configuration.trainers import note_parsed, stock_name
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.dataclasses import default_of, is_in_init
 from analyzer.python.libraries.system import Argument, read_file
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 MODELS = Models()
-_LIBRARIES = ("transformers.", "trl.")
 
 
 def _retyped_fields(cls: Class) -> dict[str, Field]:
@@ -54,12 +53,10 @@ class DataclassParser(Parser):
         listed = m.elements(given) if isinstance(given, Sequence) else [given]
         self.classes = listed or []
         foreign = [base for one in self.classes for base in (one.foreign_bases if isinstance(one, Class) else [one])]
-        self.library_classes = frozenset(
-            name_of(one).rpartition(".")[2] for one in foreign if name_of(one).startswith(_LIBRARIES)
-        )
+        self.library_classes = frozenset(filter(None, map(stock_name, foreign)))
         self.takes_more = bool(foreign)
         is_copied = any(m.imports.holds(name_of(one).partition(".")[0]) for one in foreign if name_of(one))
-        if listed is None or is_copied or not all(name_of(one).startswith(_LIBRARIES) for one in foreign):
+        if listed is None or is_copied or not all(name_of(one).endswith(f".{stock_name(one)}") for one in foreign):
             self.forget(m, Value.unknown("the dataclasses that are not at hand"))
         # A library's own flag may be the beginning of one of the project's.
         self.abbreviations = self.abbreviations and not foreign

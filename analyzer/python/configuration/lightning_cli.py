@@ -20,9 +20,10 @@ from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, scalar, text_of
 from analyzer.python.terms import NONE, constant
+from analyzer.settings.checker.keys import check_keys
 from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.flags import Arity, Flag, read_flags
-from analyzer.settings.schema import Schema
+from analyzer.settings.schema import Schema, Setting
 from analyzer.values import Value
 
 if TYPE_CHECKING:
@@ -47,10 +48,22 @@ class Arguments(Object):
     def __init__(self) -> None:
         self.tree = Config()
         self.links: list[Link] = []
+        # Whether each key of the model and the data module must be a parameter of the one class that it has had.
+        self.is_plain = True
+
+    def attribute(self, m: Machine, name: str) -> Thing:
+        self.is_plain = self.is_plain and name in ("link_arguments", "set_defaults", "add_optimizer_args")
+        return super().attribute(m, name)
+
+    def escape(self, m: Machine, callee: Unknown) -> None:
+        self.is_plain = False
 
     def set(self, m: Machine, key: str, content: Thing) -> None:
+        is_unchecked = "dict_kwargs" in key
         parts = [part for part in key.split(".") if part and part not in ("init_args", "dict_kwargs")]
         key = ".".join(parts[1:] if parts[:1] == ["fit"] else parts)
+        is_replaced = key.endswith("class_path") and self.tree.select(m, key) is not None
+        self.is_plain = self.is_plain and not is_replaced and not is_unchecked
         if isinstance(content, Dict):
             if content.opened_by is not None:
                 self.blur(m, key, content.opened_by)
@@ -108,17 +121,31 @@ def _own_class(m: Machine, name: str) -> Thing:
     return found.popitem()[1] if len(found) == 1 else Unknown(reason=f"the class {name}")
 
 
-def _parameters(m: Machine, cls: Thing) -> dict[str, tuple[Thing | None, Class | None]]:
-    """The default of each parameter of a class of the project, and its type if that is a dataclass."""
-    found: dict[str, tuple[Thing | None, Class | None]] = {}
+class Parameter(NamedTuple):
+    default: Thing | None = None
+    # Its type, if that is a dataclass of the project's.
+    dataclass: Thing = NONE
+
+
+class Signature(NamedTuple):
+    parameters: dict[str, Parameter]
+    # Whether the class takes nothing else.
+    is_whole: bool
+
+
+def _signature(m: Machine, cls: Thing) -> Signature:
+    """jsonargparse follows `**kwargs` into the constructors of a class's ancestors."""
+    found: dict[str, Parameter] = {}
     for owner in cls.own_lineage if isinstance(cls, Class) else ():
-        if isinstance(function := owner.attributes.entries.get("__init__"), Function):
+        function = owner.attributes.entries.get("__init__")
+        if isinstance(function, Function):
             for one in function.parameters[1:]:
                 kind = read_annotation(m, function.scope, one.annotation).cls
-                found.setdefault(one.arg, (function.defaults.get(one.arg), kind if kind and kind.all_fields else None))
+                nested = kind if kind and kind.all_fields else NONE
+                found.setdefault(one.arg, Parameter(function.defaults.get(one.arg), nested))
             if function.node.args.kwarg is None:
-                break
-    return found
+                return Signature(found, is_whole=owner is cls and not function.is_wrapped)
+    return Signature(found, is_whole=False)
 
 
 def _build(m: Machine, section: Thing, cls: Thing = NONE) -> Thing:
@@ -132,11 +159,23 @@ def _build(m: Machine, section: Thing, cls: Thing = NONE) -> Thing:
         given |= inner.pairs(m)
     if (path := given.pop("class_path", None)) is not None:
         cls = _own_class(m, text) if (text := text_of(path)) else Unknown(reason=next(iter(m.needs_of(path)), ""))
-    parameters = _parameters(m, cls)
-    keywords = {str(name): _build(m, one, parameters.get(name, (None, None))[1] or NONE) for name, one in given.items()}
+    parameters = _signature(m, cls).parameters
+    keywords = {str(name): _build(m, one, parameters.get(name, Parameter()).dataclass) for name, one in given.items()}
     if is_none(cls):
         return Dict(keywords, section.opened_by)
     return m.call(cls, Call((), keywords, section.opened_by is not None))
+
+
+def _check_section(name: str, section: Dict, title: str, parameters: list[str]) -> Verdict:
+    """A flag may be the beginning of a parameter's name, and a `+` after one appends to a list."""
+    given = {
+        f"{name}.{key}": value
+        for key, value in section.entries.items()
+        if isinstance(value, Value) and value.spans and key not in ("class_path", "help")
+        if not any(one.startswith(str(key).removesuffix("+")) for one in parameters)
+    }
+    schema = Schema(title, tuple(Setting(f"{name}.{one}") for one in parameters))
+    return check_keys(given, schema, check_values=False)
 
 
 class Run:
@@ -160,11 +199,10 @@ class Run:
             arguments.blur(m, "", hidden)
         for flag in flags.flags:
             arguments.take_flag(m, flag)
-        for name, cls in self.classes.items():
-            self._complete(name, cls)
+        verdict = Verdict().joined(*(self._complete(name) for name in ("model", "data")))
         self._apply_links(arguments.tree, is_on_instantiate=False)
         title = os.path.basename(m.imports.main.path or "")
-        record_parse(m, Parsed("LightningCLI", Schema(title, (), is_whole=False), Verdict(), flags))
+        record_parse(m, Parsed("LightningCLI", Schema(title, (), is_whole=False), verdict, flags))
         return next((word.text for word in flags.positionals if word.text in _SUBCOMMANDS), None)
 
     def _take_defaults(self) -> None:
@@ -172,19 +210,26 @@ class Run:
         if not is_none(defaults := self.call.get(None, "trainer_defaults")):
             arguments.set(m, "trainer", m.as_dict(defaults) or Dict(opened_by=m.unknown()))
         self.hook("add_arguments_to_parser", arguments)
+        arguments.is_plain = arguments.is_plain and self.cli.cls.find(m, "add_core_arguments_to_parser") is None
         options = m.as_dict(self.call.get(None, "parser_kwargs")) or Dict()
         for part in (options, m.as_dict(options.get(m, "fit")) or Dict()):
             for path in m.elements(m.or_unknown(part.get(m, "default_config_files", Sequence()))) or ():
                 arguments.take_file(m, "", scalar(path))
 
-    def _complete(self, name: str, cls: Thing) -> None:
-        """Gives a section the defaults of its class, so that links can read them."""
+    def _complete(self, name: str) -> Verdict:
+        """Checks a section's keys, and gives it the defaults of its class, so that links can read them."""
         m, tree = self.m, self.arguments.tree
         path = text_of(tree.select(m, f"{name}.class_path"))
-        for parameter, (default, _) in _parameters(m, _own_class(m, path) if path else cls).items():
+        cls = _own_class(m, path) if path else self.classes[name]
+        signature, section = _signature(m, cls), tree.get(m, name)
+        verdict = Verdict()
+        if signature.is_whole and self.arguments.is_plain and isinstance(section, Dict) and section.is_exact:
+            verdict = _check_section(name, section, getattr(cls, "name", name), list(signature.parameters))
+        for parameter, (default, _) in signature.parameters.items():
             key = f"{name}.{parameter}"
             if isinstance(default, Value) and tree.select(m, key) is None:
                 self.arguments.set(m, key, as_default(default, key, m.here))
+        return verdict
 
     def _apply_links(self, root: Dict, is_on_instantiate: bool) -> None:
         m = self.m

@@ -42,13 +42,15 @@ class Dialect(NamedTuple):
     config_flags: tuple[str, ...] = ()
     # Whether all that it refuses is modelled.
     is_strict: bool = False
+    # Whether a parameter without a default is a positional argument.
+    has_positionals: bool = False
 
 
 TYRO = Dialect("tyro", has_switches=True, is_strict=True)
 DRACCUS = Dialect("draccus", config_flags=("--config_path",), is_strict=True)
 SIMPLE_PARSING = Dialect("simple_parsing", is_flat=True, config_flags=("--config_path",))
 TAP = Dialect("Tap")
-JSONARGPARSE = Dialect("jsonargparse", config_flags=("--config",))
+JSONARGPARSE = Dialect("jsonargparse", config_flags=("--config",), has_positionals=True)
 
 
 class Reading:
@@ -60,6 +62,7 @@ class Reading:
         self.is_whole = dialect.is_strict
         # The fields whose class a flag may choose.
         self.unread: set[str] = set()
+        self.positionals: list[Option] = []
         # The words that follow flags such as `--policy.type`.
         pairs = (one for word in words for one in word.text.split("=", 1))
         self.types = {flag[2:-5]: name for flag, name in pairwise(pairs) if flag.endswith(".type")}
@@ -111,6 +114,8 @@ class Reading:
         elif kind.is_bool:
             option.nargs, option.const = "?", TRUE
         self.parser.add(m, option)
+        if self.dialect.has_positionals and default is None and not prefix:
+            self.positionals.append(option)
 
     def parse(self, words: list[Word]) -> Dict:
         m = self.m
@@ -137,7 +142,10 @@ class Reading:
         for dest in self.unread:
             if any(key.startswith(f"{dest}.") for key in chosen):
                 outcome.values.put(m, dest, Unknown())
-        if outcome.parsed.flags.positionals:
+        given_alone = outcome.parsed.flags.positionals
+        for option, word in zip(self.positionals, given_alone, strict=False):
+            outcome.values.put(m, option.dest, option.take(m, [word], word.value(), option.dest, NONE))
+        if len(given_alone) > len(self.positionals):
             # A subcommand or a positional argument may choose other defaults.
             given = {flag.key for flag in outcome.parsed.flags.flags}
             for name in outcome.values.entries.keys() - given:

@@ -21,7 +21,7 @@ from analyzer.python.libraries.system import FileText, read_file
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.functions import Function, Scope
 from analyzer.python.runtime.merging import Maybe
-from analyzer.python.runtime.objects import Call, Native, Thing, is_none, text_of
+from analyzer.python.runtime.objects import Call, Native, Thing, Unknown, is_none, text_of
 from analyzer.python.sources import Code, Unparsable, last_name, parse
 from analyzer.python.terms import NONE, as_setting, constant
 from analyzer.source import Source
@@ -77,6 +77,9 @@ def _as_nodes(m: Machine, thing: Thing, key: str, kind: type[Node], depth: int =
     """A copy whose dicts are nodes, and whose numbers are settings under their dotted keys."""
     if isinstance(thing, Value):
         return as_setting(thing, key) if thing.number is not None else thing
+    if isinstance(thing, Unknown) and thing.is_imported and key.rpartition(".")[2] == "type":
+        # A library's class stands for its name, which is never equal to a registry's short one.
+        return constant(thing.name)
     if isinstance(thing, Sequence) and depth:
         known, is_open = thing.content
         return Sequence((_as_nodes(m, one, key, kind, depth - 1) for one in known), thing.type_name, is_open)

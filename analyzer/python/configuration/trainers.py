@@ -15,7 +15,20 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 MODELS = Models()
-_METHODS = ("SFT", "DPO", "GRPO", "PPO", "KTO", "ORPO", "CPO", "RLOO", "Reward", "OnlineDPO", "GKD", "PRM", "BCO")
+_METHODS = ("SFT", "DPO", "GRPO", "PPO", "KTO", "ORPO", "RLOO", "Reward", "OnlineDPO")
+# Other subclasses of TrainingArguments and of Trainer, which count as these do and have further settings.
+_EXTENSIONS = {
+    **{f"trl.*.{one}Config": f"trl.*.{one}Trainer" for one in ("CPO", "GKD", "PRM", "BCO")},
+    **{
+        f"{package}.*.{one}TrainingArguments": f"{package}.*.{one}Trainer"
+        for package, names in {
+            "sentence_transformers": ("SentenceTransformer", "CrossEncoder", "SparseEncoder"),
+            "optimum": ("Gaudi", "GaudiSeq2Seq", "ORT"),
+            "unsloth": ("Unsloth",),
+        }.items()
+        for one in names
+    },
+}
 _CONFIGS = (
     "transformers.*.TrainingArguments",
     "transformers.*.Seq2SeqTrainingArguments",
@@ -52,6 +65,14 @@ class Parsing:
 
     def __init__(self, m: Machine) -> None:
         self.call: Call | None = None
+
+
+def stock_name(cls: Thing) -> str:
+    """That of the class of transformers or TRL whose settings a library's config has. Empty for any other class."""
+    package, name = name_of(cls).partition(".")[0], name_of(cls).rpartition(".")[2]
+    if f"{package}.*.{name}" in _EXTENSIONS:
+        return "TrainingArguments"
+    return name if package in ("transformers", "trl") else ""
 
 
 def note_parsed(m: Machine, cls: Thing, call: Call) -> Thing:
@@ -93,7 +114,7 @@ def _config(dotted: str) -> FunctionModel:
             instance.attributes.put(m, name, thing)
         parsed = m.state(Parsing).call
         instance.attributes.places = {}
-        m.record(ConfigMade(base.last_name, instance, parsed or call, parsed is not None))
+        m.record(ConfigMade(stock_name(base), instance, parsed or call, parsed is not None))
         part = ConfigBase(dotted, instance)
         if extending:
             return part
@@ -142,5 +163,5 @@ def _trainer(dotted: str) -> FunctionModel:
     return model
 
 
-MODELS.functions |= {pattern: _config(pattern.replace(".*", "")) for pattern in _CONFIGS}
-MODELS.functions |= {pattern: _trainer(pattern.replace(".*", "")) for pattern in _TRAINERS}
+MODELS.functions |= {pattern: _config(pattern.replace(".*", "")) for pattern in (*_CONFIGS, *_EXTENSIONS)}
+MODELS.functions |= {pattern: _trainer(pattern.replace(".*", "")) for pattern in (*_TRAINERS, *_EXTENSIONS.values())}

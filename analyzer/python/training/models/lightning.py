@@ -13,7 +13,7 @@ from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.objects import Call, Native, Object, Thing, is_none, scalar
 from analyzer.python.terms import NONE, TRUE, constant, term
 from analyzer.python.training.library_loops import Fitted
-from analyzer.python.training.lightning import trainer_checkpoints, trainer_shape
+from analyzer.python.training.lightning import stepping_of, trainer_checkpoints, trainer_shape
 from analyzer.python.training.models.data import as_loader
 from analyzer.python.training.models.distributed import ONE_NODE, join, own_layout, start_processes
 from analyzer.python.training.models.optimizers import Backward
@@ -121,7 +121,7 @@ class Trainer(_Ranks):
             source = self._train_loader(m, source)
         older_name = self.arguments.value(None, "replace_sampler_ddp", TRUE)
         loader = _distributed(m, source, self.arguments.value(None, "use_distributed_sampler", older_name))
-        shape = partial(trainer_shape, self.arguments, is_manual=_is_manual(module))
+        shape = partial(trainer_shape, self.arguments, stepping=stepping_of(module))
         split_by = "DataParallel" if _is_data_parallel(self.arguments) else ""
         m.record(Fitted(Library.LIGHTNING, loader, shape, trainer_checkpoints(self.arguments), split_by))
         return NONE
@@ -133,11 +133,6 @@ class Trainer(_Ranks):
         if isinstance(setup := source.cls.find(m, "setup"), Function):
             m.call_method(source, "setup", *[constant("fit")][: len(setup.parameters) - 1])
         return m.call_method(source, "train_dataloader")
-
-
-def _is_manual(module: Thing) -> bool:
-    bodies = (owner.body for owner in module.cls.own_lineage) if isinstance(module, Instance) else ()
-    return any(body and re.search(r"automatic_optimization\b.{0,9}= ?False", body.code.source.text) for body in bodies)
 
 
 MODELS.function(*_model("Trainer"))(lambda m, call: Trainer(call))

@@ -160,18 +160,15 @@ class EngineRunner(Object):
             kind = constant("EpochBasedTrainLoop" if by_epoch.data else "IterBasedTrainLoop")
             loop = loop._replace(keywords={**loop.keywords, "type": kind})
         period = _accumulation(m, given.get(None, "optim_wrapper"))
-        if not is_none(strategy := given.get(None, "strategy")) and "DeepSpeed" in _strategy_name(m, strategy):
-            period = _section(m, strategy).value(
-                None, "gradient_accumulation_steps", Value.unknown("DeepSpeed's config")
-            )
+        strategy = given.get(None, "strategy")
+        name = _type_name(_section(m, strategy).get(None, "type") if isinstance(strategy, Dict) else strategy)
+        if not is_none(strategy) and not re.search("DDP|FSDP|SingleDevice", name):
+            # DeepSpeed's strategy accumulates by itself.
+            unknown = Value.unknown("the gradient accumulation of the config's strategy")
+            period = _section(m, strategy).value(None, "gradient_accumulation_steps", unknown)
         saves = _section(m, _section(m, given.get(None, "default_hooks")).get(None, "checkpoint"))
         _start(m, Library.MMENGINE, _engine_loader(m, given.get(None, "train_dataloader")), loop, period, saves)
         return Unknown(is_library=True)
-
-
-def _strategy_name(m: Machine, strategy: Thing) -> str:
-    """One that is not known may be DeepSpeed's."""
-    return text_of(strategy) or _type_name(_section(m, strategy).get(None, "type")) or "DeepSpeed"
 
 
 @MODELS.function("mmengine.*.Runner.from_cfg", "mmengine.*.FlexibleRunner.from_cfg", *_names("RUNNERS.build"))
