@@ -16,6 +16,8 @@ MAX_FILES_WITHOUT_GIT = 2000
 # A folder with more entries holds data.
 MAX_FOLDER_ENTRIES = 3000
 MAX_SEARCHED_BYTES = 300_000
+# Many words are looked for in the same files, so their texts are kept.
+MAX_KEPT_CHARACTERS = 30_000_000
 # Names that are taken for files without asking the disk, which is most of the cost of a walk.
 _FILE_NAME = r".+\.(?:py|pyi|sh|ya?ml|jsonl?|md|rst|txt|toml|png|jpe?g|gif|svg|h|c|cpp|cuh?|js|ts|html|csv|ipynb)"
 
@@ -26,6 +28,8 @@ class Repository:
     def __init__(self, files: Files, root: str) -> None:
         self.files = files
         self.root = root
+        self._texts: dict[str, str] = {}
+        self._kept_characters = 0
 
     @staticmethod
     def around(workspace: Workspace) -> Repository:
@@ -79,15 +83,23 @@ class Repository:
 
     def text(self, path: str) -> str:
         """Empty for a file that is large or cannot be read."""
-        whole = self.absolute(path)
-        is_small = self.files.size(whole) <= MAX_SEARCHED_BYTES
-        return self.files.text_of(whole) if is_small else ""
+        if (text := self._texts.get(path)) is None:
+            whole = self.absolute(path)
+            text = self.files.text_of(whole) if self.files.size(whole) <= MAX_SEARCHED_BYTES else ""
+            if self._kept_characters < MAX_KEPT_CHARACTERS:
+                self._texts[path] = text
+                self._kept_characters += len(text)
+        return text
+
+    def with_ending(self, endings: tuple[str, ...]) -> list[str]:
+        key = ("with ending", self.root, endings)
+        return self.files.cached(key, lambda: [path for path in self.paths if path.endswith(endings)])
 
     def mentioning(self, word: str, endings: tuple[str, ...]) -> list[str]:
         """The files with one of these endings whose text holds the word."""
 
         def search() -> list[str]:
-            return [path for path in self.paths if path.endswith(endings) and word in self.text(path)]
+            return [path for path in self.with_ending(endings) if word in self.text(path)]
 
         return self.files.cached(("mentions", self.root, word, endings), search)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from analyzer.releases import FIRST, FUTURE, Range, release
@@ -148,7 +150,13 @@ class Schema:
         """The longer flags that this one abbreviates."""
         if not self.abbreviations and spelling.startswith("--"):
             return []
-        return [flag for flag in self.flags if flag.startswith(spelling) and flag != spelling]
+        later = islice(self._sorted_flags, bisect_right(self._sorted_flags, spelling), None)
+        longer = set(takewhile(lambda flag: flag.startswith(spelling), later))
+        return [flag for flag in self.flags if flag in longer] if len(longer) > 1 else [*longer]
+
+    @cached_property
+    def _sorted_flags(self) -> list[str]:
+        return sorted(self.flags)
 
     def matching(self, spelling: str) -> list[Setting]:
         """The declarations, in any release, of the one setting that a flag names or abbreviates."""

@@ -131,3 +131,9 @@ def test_a_damaged_word_is_not_refused_again(analyze):
 )
 def test_slips(name, meant, is_slip):
     assert (meant in slips(name)) == is_slip
+
+
+@pytest.mark.parametrize(("flag", "expected"), [("--noise_file", []), ("--noise_lmdb", [("name-not-in-code", 3)])])
+def test_a_flag_in_a_branch_that_is_not_taken(analyze, flag, expected):
+    script = f'NOISY=0 MORE=--depth=1\nif [ $NOISY = 1 ]; then\n  MORE="{flag} n"\nfi\n{LAUNCH} $MORE\n'
+    assert alarms(analyze(script, files=PROJECT)) == expected

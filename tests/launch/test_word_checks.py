@@ -265,3 +265,23 @@ def test_a_tutorial_may_have_its_reader_write_the_program(write, command, name, 
     text = f"```bash\n{launch}```\n" if name.endswith(".md") else launch
     folder = write(PROJECT | {"setup.py": "", name: text})
     assert ("file-not-in-repository" in command(name, folder=folder).out) == is_reported
+
+
+@pytest.mark.parametrize(
+    ("script", "program", "is_missing"),
+    [
+        ("examples/extras/lora/sft.sh", "../../../src/train.py", False),
+        ("examples/extras/lora/sft.sh", "../../src/train.py", True),
+        ("examples/extras/scripts/sft.sh", "../../src/train.py", False),
+        ("cases/fsdp/slurm/sft.sh", "./train.py", True),
+    ],
+)
+def test_a_program_that_is_found_only_from_another_folder(write, command, script, program, is_missing):
+    folder = write(PROJECT | {script: f"{RUN} {program}\n", "cases/fsdp/src/train.py": ""})
+    assert ("file-not-in-repository" in command(script, folder=folder).out) == is_missing
+
+
+@pytest.mark.parametrize(("config", "is_missing"), [("configs/large.yaml", False), ("configs/larg.yaml", True)])
+def test_a_path_in_a_branch_that_is_not_taken(missing, config, is_missing):
+    script = f"SIZE=7b\nif [ $SIZE = 7b ]; then\n  C=configs/small.yaml\nelse\n  C={config}\nfi\n{TRAIN} --config $C\n"
+    assert bool(missing(script, {"configs/small.yaml": "", "configs/large.yaml": ""})) == is_missing

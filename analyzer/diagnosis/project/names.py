@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.findings import Example, Finding, Location, Rule, Severity, listed
 from analyzer.launch.checks.arguments import Argument
+from analyzer.launch.checks.branches import words_in_branches
 from analyzer.planning.setup import Setup
 from analyzer.settings.documents import entries
 from analyzer.settings.hydra.faults import takes_any_keys
@@ -49,13 +50,18 @@ _FREE_TEXT += r"|project|dir|path|tag|suffix|prefix|comment|note|desc?$|prompt|t
 
 
 def unmentioned_flags(setup: Setup) -> Iterator[Finding]:
-    """For a program whose parser is not known to refuse what it lacks."""
+    """Those that no parser has judged: all, unless it is known to refuse what it lacks, and those of other branches."""
     program = setup.program
-    if program is None or program.is_closed:
+    if program is None:
         return
-    given = dict(_names(setup.launch.arguments))
+    passed = dict(_names(setup.launch.arguments))
+    in_branches = {name: span for name, span in _names(words_in_branches(setup.launch.command)) if name[0] == "-"}
+    given = in_branches | passed
     known = {*setup.setting_names, *program.own_flags}
-    unknown = [name for name in given if name.lstrip("-+").replace("-", "_") not in known and not takes_any_keys(name)]
+    unjudged = (name for name in given if not program.is_closed or name not in passed)
+    unknown = [
+        name for name in unjudged if name.lstrip("-+").replace("-", "_") not in known and not takes_any_keys(name)
+    ]
     vocabulary = Vocabulary.around(setup.launch.workspace)
     absent = [name for name in unknown if not vocabulary.has(name) and not _is_put_together(name, vocabulary)]
     if not absent or len(absent) > min(_MOST_ABSENT, len(given) / _NAMES_FOR_EACH_ABSENT):

@@ -35,15 +35,16 @@ class Vocabulary:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """None where there is too much Python to read."""
+        """There are none where there is too much Python to read."""
         found: set[bytes] = set()
         length = 0
-        for path in self.repository.paths:
-            if path.endswith(".py"):
-                text = self.repository.files.text_of(self.repository.absolute(path))
-                if (length := length + len(text)) > MAX_CHARACTERS:
-                    return frozenset()
-                found.update(text.encode(errors="replace").translate(_TO_WORDS).split())
+        repository = self.repository
+        for path in repository.with_ending((".py",)):
+            # A file that is too long to be kept may still hold the parser.
+            text = repository.text(path) or repository.files.text_of(repository.absolute(path))
+            if (length := length + len(text)) > MAX_CHARACTERS:
+                return frozenset()
+            found.update(text.encode(errors="replace").translate(_TO_WORDS).split())
         return frozenset(word.strip(b"_").decode() for word in found)
 
     def has(self, name: str) -> bool:

@@ -21,7 +21,9 @@ _RESPELT = "a file there is spelt with other capitals or punctuation"
 # The files that may say how to run a script.
 INSTRUCTIONS = (".sh", ".md", ".rst", ".slurm", ".sbatch", "Makefile", "Dockerfile")
 # Many projects have a file of such a name, so to find one elsewhere says little.
-COMMON_NAME = r"(?:train|main|run|config|default|base|test|eval|data|finetune|sft|args|env|setup|__init__)\.\w+"
+COMMON_NAME = (
+    r"(?:train|main|run|config|default|base|test|eval|data|finetune|sft|args|env|path|cmd|setup|__init__)\.\w+"
+)
 
 
 class Evidence(NamedTuple):
@@ -128,16 +130,19 @@ class PathSearch:
         if self._fit(start) > 1 or start.endswith("_/"):
             return True
         script = self.repository.relative(self.workspace.script)
-        # Recipes that lie side by side share files through links, which an archive or a checkout on Windows may lack.
-        if os.path.dirname(script).count("/") and os.path.dirname(start.rstrip("/")) == os.path.dirname(
-            os.path.dirname(script)
-        ):
+        if self._is_recipe_beside(script, start):
             return True
         found = os.path.normpath(os.path.join(start, path))
         namesakes = self.repository.named(os.path.basename(path))[:MAX_NAMESAKES]
         if any(_shared_folders(script, other) > _shared_folders(script, found) for other in namesakes):
             return False
         return not self.repository.is_git or is_document(script) or self._is_entered(start)
+
+    def _is_recipe_beside(self, script: str, folder: str) -> bool:
+        """Recipes side by side share files through links, which an archive or a checkout on Windows may lack."""
+        parent = os.path.dirname(os.path.dirname(script))
+        is_beside = bool(parent) and os.path.dirname(folder.rstrip("/")) == parent
+        return is_beside and bool(self._siblings(os.path.join(folder, "run.sh")))
 
     def _is_entered(self, folder: str) -> bool:
         """Whether a document or a script changes to a folder of that name, other than to a new clone."""
@@ -187,6 +192,7 @@ class PathSearch:
         script = self.repository.relative(self.workspace.script)
         written = os.path.relpath(target, base)
         others = self.repository.named(name)[:MAX_NAMESAKES]
+        is_only_one = len(others) == 1
         if twins := self._respellings(target):
             return Evidence(_RESPELT, tuple(twins), len(twins) == 1)
         top_folder = os.path.join(base, written.partition("/")[0])
@@ -200,6 +206,7 @@ class PathSearch:
             # Where the command's program is found, it is started in this repository and not in another.
             least = 0.7 if self._has_program(base) and not is_common and len(others) == 1 else 0.85
         else:
+            others = self._nearest(others) if is_common and self.repository.is_git else others
             least = 1 if is_common and (len(others) > 1 or not self.repository.is_git) else 0
         similar = [
             other
@@ -211,7 +218,14 @@ class PathSearch:
         similar.sort(key=lambda other: -_likeness(target, other) - _likeness(script, other) / 2)
         if not similar:
             return None
-        return Evidence("a file of that name is in another folder", tuple(similar[:3]), len(others) == 1 and is_code)
+        return Evidence(
+            "a file of that name is in another folder", tuple(similar[:3]), is_only_one and is_code and not is_common
+        )
+
+    def _nearest(self, namesakes: list[str]) -> list[str]:
+        """Those under the folder that holds the script's own, if that is one project of many in the repository."""
+        project = os.path.dirname(os.path.dirname(self.repository.relative(self.workspace.script)))
+        return [path for path in namesakes if "/" in project and path.startswith(f"{project}/")] or namesakes
 
     def _siblings(self, target: str) -> list[str]:
         folder, extension = os.path.dirname(target), os.path.splitext(target)[1]

@@ -49,12 +49,14 @@ _MAKE_FILES = ("cp", "mv", "ln", "rsync", "scp", "wget", "curl", "touch", "tar",
 _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
 
 
-def missing_files(command: Command, earlier: Iterable[Command] = ()) -> Iterator[Failure]:
-    """`earlier` are the commands before this one, which may make files."""
+def missing_files(
+    command: Command, earlier: Iterable[Command] = (), more: Sequence[Argument] = ()
+) -> Iterator[Failure]:
+    """`earlier` are the commands before this one, which may make files. It may get `more` arguments than it has."""
     if any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
         return
     assumed = {word.span for word in command.words if word.assumed}
-    given = list(named_values(command.words))
+    given = [*named_values(command.words), *more]
     workspace = _in_repository(command.workspace, given)
     if workspace is not command.workspace:
         given = [one for one in given if workspace.find(one.text) or not command.workspace.guess(one.text)]

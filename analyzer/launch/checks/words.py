@@ -10,11 +10,13 @@ from itertools import takewhile
 from analyzer.findings import Failure, Finding
 from analyzer.launch.checks.arguments import Argument, named_values
 from analyzer.launch.checks.assumed_files import assumed_files
+from analyzer.launch.checks.branches import paths_in_branches
 from analyzer.launch.checks.flag_typos import mistyped_flags
 from analyzer.launch.checks.json_values import malformed_json
 from analyzer.launch.checks.modules import misnamed_program, missing_modules
 from analyzer.launch.checks.path_search import MAX_NAMESAKES
 from analyzer.launch.checks.paths import missing_files, missing_paths
+from analyzer.launch.checks.start_folder import wrong_start_folder
 from analyzer.launch.model import Launch
 from analyzer.repository import Repository
 from analyzer.shell.checks.outline import looks_like_training
@@ -31,10 +33,11 @@ def check_words(launch: Launch, commands: Sequence[Command]) -> Launch:
     if launch.is_module:
         arguments.append(Argument("module", launch.program.text, (launch.program.span, *launch.program.trail)))
     return launch.noting(*(file.note for file in assumed_files(command))).failing(
-        *missing_files(command, _before(command, commands)),
+        *missing_files(command, _before(command, commands), paths_in_branches(command)),
         *missing_paths(list(_config_values(launch)), launch.workspace, _before(command, commands)),
         *missing_modules(arguments, launch.workspace),
         *misnamed_program(launch.program, launch.is_module, launch.workspace),
+        *wrong_start_folder(launch),
         *malformed_json(command),
         *mistyped_flags(launch),
     )

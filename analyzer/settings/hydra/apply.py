@@ -67,6 +67,9 @@ def _check(settings: ConfigSettings, override: Override) -> Failure | None:
         return faults.refused(override, message, [], "Error merging override")
     if override.prefix == ADD and value.known and isinstance(value.data, dict | list):
         return None
+    if override.prefix == ADD and not is_certain and old is not None and isinstance(old.data, dict):
+        # It may choose from a group that is not at hand.
+        return None
     if override.prefix == ADD and old is not None and _current(settings, key) is not None:
         failure = faults.already_there(override)
         return failure._replace(finding=failure.finding.extended(Location(span, "set here") for span in old.spans[:1]))

@@ -52,7 +52,9 @@ class _Place(NamedTuple):
         if own is None:
             own = relative.replace("/", ".") if header is None else f"_global_.{header}"
         package = ".".join(part for part in (self.package, own) if part and part != "_here_")
-        return _Place(group, package.rpartition("_global_")[2].strip("."))
+        # Hydra drops the character after the keyword too, whichever it is, so `__global__` works.
+        _, keyword, below = package.rpartition("_global_")
+        return _Place(group, (below[1:] if keyword else below).strip("."))
 
     @property
     def key(self) -> str:
@@ -244,9 +246,20 @@ class Composition:
             self._note_absent_file(default, option, place, name)
         return []
 
+    def _may_set_any_key(self, group: str) -> bool:
+        """Whether a file of the group, or of a folder in it, puts its content at the top of the config."""
+        files = self._workspace.files
+        folders = [os.path.join(top, group) for top in self._folders]
+        folders += [os.path.join(folder, name) for folder in folders for name in files.list_folder(folder)]
+        paths = [os.path.join(folder, name) for folder in folders for name in files.list_folder(folder)]
+        configs = [path for path in paths if path.endswith(".yaml")][:MAX_CONFIG_FILES]
+        return any(re.search(r"@package +_+global_", files.text_of(path)) for path in configs)
+
     def _note_absent_file(self, default: _Default, option: Value, place: _Place, name: str) -> None:
         self.open_parts.append(place.package)
         files = self._workspace.files
+        if default.is_choice and self._may_set_any_key(place.group):
+            self.open_parts.append("")
         names = (name for folder in self._folders for name in files.list_folder(os.path.join(folder, place.group)))
         offered = sorted({name.removesuffix(".yaml") for name in names if name.endswith(".yaml")})
         help = f"choose from {listed(offered)}" if offered else ""

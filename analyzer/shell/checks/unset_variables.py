@@ -35,6 +35,8 @@ _USUAL_IN_ENVIRONMENT = (
     r"(?i:(?:https?|ftp|all|no)_proxy)|(?:MASTER|HF|WANDB|CUDA|NCCL|CONDA|AZUREML|AMLT|SM|RAY|AWS)_\w+|\w*_(?:KEY|TOKEN)"
     r"|PYTHONPATH|LD_\w+|TMPDIR|SCRATCH|WORK|NNODES|NPROC_PER_NODE"
 )
+# A name or a command is whole without such a part.
+_OPTIONAL_PART = r"(?:pre|suf|post)fix$|^(?:extra|additional|other)_"
 # These set variables whose names are not written out.
 _SETS_ANY_NAME = (
     r"""\beval\b[^\n]{0,500}(?:=|\$\()|\b(?:export|declare|typeset) +(?:-\w+ +)?["']?[$`]|printf -v +"?\$"""
@@ -58,7 +60,8 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
     lower_case = [name for name in uses if not name.isupper()]
     for name, use in uses.items():
         sign = _failed_assignment(outline, name, use) or _later_assignment(outline, name) or _twin(outline, name, use)
-        if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS:
+        is_optional = re.search(_OPTIONAL_PART, name)
+        if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS and not is_optional:
             sign = _Sign("", f"set it above this line; if the environment supplies it, write ${{{name}:?}}")
         sign = sign or _unused_argument(outline, name) or _unread_namesake(outline, name, use)
         sign = sign or (_set_by_siblings(shell, name) if len(uses) == 1 else None)

@@ -1,0 +1,22 @@
+"""What cannot be said to be absent from a Hydra config, or to be there already."""
+
+import pytest
+
+PROGRAM = 'import hydra\n@hydra.main(config_path="conf", config_name="main")\ndef train(cfg):\n    cfg.lr\ntrain()\n'
+FILES = {
+    "train.py": PROGRAM,
+    "conf/main.yaml": "defaults:\n  - data: plain\nlr: 0.1\n",
+    "conf/data/plain.yaml": "a: 1\n",
+}
+
+
+@pytest.mark.parametrize(("header", "errors"), [("_global_", []), ("__global__", []), ("data", ["override-refused"])])
+@pytest.mark.parametrize("choice", ["robots/arm", "robots/$ROBOT"])
+def test_a_file_of_a_group_may_set_any_key(analyze, header, errors, choice):
+    files = FILES | {"conf/data/robots/arm.yaml": f"# @package {header}\nframes: 1\n"}
+    assert analyze(f"torchrun train.py data={choice} frames=2", files=files).rules("error") == errors
+
+
+def test_a_plus_may_choose_from_a_group_that_is_not_at_hand(analyze):
+    script = "torchrun train.py --config-dir /other/conf --config-name $TASK model.path=p +model=wrapped"
+    assert analyze(script, files=FILES).rules("error") == []
