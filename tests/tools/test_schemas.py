@@ -3,6 +3,7 @@
 import argparse
 import json
 import subprocess
+import tarfile
 import zipfile
 
 import pytest
@@ -78,8 +79,16 @@ def table_of(**source):
     return Table("", upstream, lambda files: {"cli": argparse_flags(Source(files).trees.values())})
 
 
-@pytest.fixture(params=["wheels", "tags"])
+@pytest.fixture(params=["wheels", "sdists", "tags"])
 def table(request, tmp_path, monkeypatch):
+    if request.param == "sdists":
+        (tmp_path / "sdists").mkdir()
+        for version, text in RELEASES.items():
+            (tmp_path / "cli.py").write_text(f"raise SystemExit('never run')\n{text}")
+            with tarfile.open(tmp_path / "sdists" / f"lib-{version}.tar.gz", "w:gz") as sdist:
+                sdist.add(tmp_path / "cli.py", f"lib-{version}/lib/cli.py")
+        monkeypatch.setattr(sources, "_sdists", lambda _: dict.fromkeys(RELEASES))
+        return table_of(has_only_sdists=True)
     if request.param == "wheels":
         (tmp_path / "wheels").mkdir()
         for version, text in RELEASES.items():

@@ -35,7 +35,7 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if a table is behind")
     parser.add_argument("--all", action="store_true", help="read every release again, as after a change to a reader")
     parser.add_argument("--up-to", action="append", default=[], metavar="PACKAGE==VERSION", help="read no newer one")
-    parser.add_argument("--cache", type=Path, help="keep wheels and clones here; a clone there is used as it is")
+    parser.add_argument("--cache", type=Path, help="keep downloads and clones here; a clone there is used as it is")
     options = parser.parse_args()
     if unknown := [name for name in options.tables if name not in TABLES]:
         parser.error(f"there is no table named {unknown[0]}")

@@ -158,8 +158,7 @@ def _accelerate(files: Files) -> Groups:
 
 
 def _deepspeed_files(paths: str) -> Upstream:
-    """DeepSpeed publishes no wheels."""
-    return Upstream("deepspeed", "0.9", paths, wheels_since=NEVER, repository="deepspeedai/DeepSpeed")
+    return Upstream("deepspeed", "0.9", paths, reads_patches=True, has_only_sdists=True)
 
 
 TABLES = {

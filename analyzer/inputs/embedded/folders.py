@@ -20,12 +20,19 @@ def folder_of_program(block: str, earlier: str, later: str, workspace: Workspace
     programs = [name for name in file_names(block) if name.endswith((".py", ".sh")) and not os.path.isabs(name)]
     if not programs or any(map(workspace.find, programs)) or re.search(r"(?m)^(?:\s*cd |#!|#SBATCH)", block):
         return None
-    before, after = (re.findall(_CHANGE_OF_FOLDER, text) for text in (earlier, later))
-    for written in list(dict.fromkeys([*reversed(before), *after]))[:_MAX_FOLDERS]:
-        folder = folder_at_hand(written, workspace)
-        if folder != HOLE and workspace.find(f"{folder}/{programs[0]}"):
-            return Folder(folder)
+    # The last `cd` that was typed still holds. Sentences may offer several, so they count only if they leave no choice.
+    if typed := _folders_with(programs[0], re.findall(rf"(?m)^[ \t$]*{_CHANGE_OF_FOLDER}", earlier), workspace):
+        return Folder(typed[0])
+    if named := _folders_with(programs[0], re.findall(_CHANGE_OF_FOLDER, earlier + later), workspace):
+        return Folder(named[0]) if len(named) == 1 else None
     return _only_folder_with(os.path.normpath(programs[0]), workspace)
+
+
+def _folders_with(program: str, named: list[str], workspace: Workspace) -> list[str]:
+    """The last that was named comes first."""
+    latest = list(dict.fromkeys(reversed(named)))[:_MAX_FOLDERS]
+    folders = dict.fromkeys(os.path.normpath(folder_at_hand(written, workspace)) for written in latest)
+    return [folder for folder in folders if folder != HOLE and workspace.find(f"{folder}/{program}")]
 
 
 def _only_folder_with(program: str, workspace: Workspace) -> Folder | None:
