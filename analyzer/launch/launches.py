@@ -37,6 +37,7 @@ _MODULES = {
     "deepspeed.launcher.runner": "deepspeed",
 }
 _PADDLE_MODULES = ("paddle.distributed.launch", "paddle.distributed.fleet.launch")
+_TRAINING_VERBS = ("train", "pretrain", "finetune", "fit")
 _SEPARATORS = ("&&", ";")
 _NO_SUBMITTERS = ("git", "grep", "rm", "pkill", "pgrep", "getopt")
 _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
@@ -48,12 +49,23 @@ def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     is_named = name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name)) or _is_run_directly(command)
     if (
         is_named
+        or _installed_module(command, name)
         or _other_launchers_program(command.words)
         or _hides_starter(command.words)
         or _hides_program(command.words)
     ):
         return True
     return name not in _NO_SUBMITTERS and _submitted_command(command, command.words[1:], own_commands) is not None
+
+
+def _installed_module(command: Command, name: str) -> str | None:
+    """The module behind a training command that the project itself installs, such as `lerobot-train`."""
+    verbs = (word.text.rpartition("-")[2] for word in command.words[:2])
+    if not any(verb.isidentifier() and verb.startswith(_TRAINING_VERBS) for verb in verbs):
+        return None
+    from analyzer.launch.console_scripts import module_of_command
+
+    return module_of_command(name, command.workspace)
 
 
 def _is_run_directly(command: Command) -> bool:
@@ -114,6 +126,8 @@ def _read(
     arguments = tuple(with_assumed_path(word, command.workspace) for word in command.words[1:])
     launch = Launch(command, name, first, False, arguments, layout, Settings(), job, installed=installed)
     launch = launch.failing(*command.failures)
+    if name not in own_commands and (module := _installed_module(command, name)):
+        return _plain(launch._replace(program=first._replace(text=module), is_module=True))
     if name not in own_commands and (index := _other_launchers_program(command.words)):
         return _through_other(launch, name, index - 1)
     if _hides_program(command.words) and not any(word.text.endswith(".py") for word in command.words):

@@ -84,8 +84,7 @@ class ContainerReader:
         return target._replace(candidates=[*map(_with_any_launcher, candidates)] if self._has_logs else candidates)
 
     def _shell(self, embedded: Embedded) -> Target:
-        has_job = self._has_logs or embedded.log is not None
-        target = read_script(embedded.source, self._files, self._resolver, embedded, self._given, has_job)
+        target = read_script(embedded.source, self._files, self._resolver, embedded, self._given)
         return target._replace(findings=[*target.findings, *embedded.findings])
 
     def _report(self, container: Container) -> list[Target]:

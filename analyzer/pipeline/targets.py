@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from analyzer.config.model import Facts
 from analyzer.config.resolve import FactResolver
-from analyzer.engine.prediction import Prediction
-from analyzer.engine.recognise import Recognition, choose, read_setup, recognise_launch, recognise_recipe
+from analyzer.engine.recognise import Recognition, choose, recognise_launch, recognise_recipe
 from analyzer.files import Files, Workspace
 from analyzer.findings import Finding, Severity
 from analyzer.frameworks.registry import COMMANDS
@@ -24,9 +23,7 @@ from analyzer.launch.model import Basis, Launch, Layout
 from analyzer.launch.slurm import Header, job_variables, read_header
 from analyzer.launch.sweeps import Launches
 from analyzer.pipeline.pins import read_pins
-from analyzer.planning.plan import Inputs
 from analyzer.python.program import Program
-from analyzer.python.rules import OWN_CHECK_FAILS
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
 from analyzer.shell.checks.outline import looks_like_training
@@ -34,7 +31,6 @@ from analyzer.shell.model import Command, Script, Word, is_document
 from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
-_SCHEDULER = r"#(?:SBATCH|PBS|BSUB)|\b(?:srun|scontrol)\b"
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
 # A plain Python command trains if it is given both a learning rate and a length or a batch.
 _TRAINING_WORDS = (r"learning[_-]rate|[-_.]lr\b", r"epoch|batch|episodes|[_-](?:steps|iters)")
@@ -115,36 +111,18 @@ def read_script(
     resolver: FactResolver,
     embedded: Embedded | None = None,
     given: Mapping[str, Source] = {},
-    has_job: bool = True,
 ) -> Target:
-    """`embedded` is for a text that was taken out of another file. `given` are the user's other files, by base name.
-
-    `has_job` says that a log or a run's folder may belong to the script. That run may have been on a cluster.
-    """
-    is_scheduled = bool(embedded and embedded.environment) or re.search(_SCHEDULER, source.text)
-    stand_ins = _stand_ins(source, files, given)
-    shell = _Shell(source, files, read_header(source), embedded, stand_ins, not has_job and not is_scheduled)
+    """`embedded` is for a text that was taken out of another file. `given` are the user's other files, by base name."""
+    shell = _Shell(source, files, read_header(source), embedded, _stand_ins(source, files, given))
     target = _target(shell, resolver)
-    runs = [one for one in target.candidates if one.is_run]
-    if target.script.cluster_defaults and any(map(_fails_on_defaults, runs)):
-        # The script is meant for a cluster, which gives it other counts.
-        return _target(shell._replace(is_off_cluster=False), resolver)
-    if not runs and (stages := _stage_variables(source, resolver.of_script(source))):
+    if not any(one.is_run for one in target.candidates) and (stages := _stage_variables(source, resolver)):
         return _target(shell._replace(open_variables=stages), resolver)
     return target
 
 
-def _fails_on_defaults(candidate: Candidate) -> bool:
-    framework, setup = read_setup(candidate.recognition, candidate.launch, candidate.entry)
-    prediction = Prediction(framework, Inputs(setup, Value.unknown(), Value.unknown()), None, candidate.facts.versions)
-    return any(
-        failure.finding.rule is OWN_CHECK_FAILS or any(value.rests_on(Origin.ASSUMED) for value in failure.values)
-        for failure in (*prediction.fixed_failures, *prediction.leading.plan.failures)
-    )
-
-
-def _stage_variables(source: Source, facts: Facts) -> set[str]:
+def _stage_variables(source: Source, resolver: FactResolver) -> set[str]:
     """A recipe in Kaldi's style runs the stages between two numbers, which its user sets anew for each start."""
+    facts = resolver.of_script(source)
     if facts.arguments is not None or "stage" not in source.text.lower():
         return set()
     tested = re.findall(r'(?i)\$\{?(\w{0,20}stage)\}?"? +-[lg]e +\d', source.text)
@@ -202,7 +180,6 @@ class _Shell(NamedTuple):
     header: Header
     embedded: Embedded | None
     stand_ins: Mapping[str, Source]
-    is_off_cluster: bool
     open_variables: Collection[str] = ()
 
     @property
@@ -225,7 +202,6 @@ class _Shell(NamedTuple):
             is_excerpt=self.embedded is not None,
             job_variables=job_variables,
             own_commands=COMMANDS,
-            is_off_cluster=self.is_off_cluster,
             open_variables=self.open_variables,
         )
 

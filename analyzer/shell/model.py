@@ -118,5 +118,3 @@ class Script(NamedTuple):
     unused: Mapping[str, Word] = {}
     # The files named by `source` that were not found.
     unsourced: tuple[Word, ...] = ()
-    # The variables that a cluster would set, and whose defaults were taken.
-    cluster_defaults: tuple[str, ...] = ()

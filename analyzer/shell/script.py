@@ -33,7 +33,6 @@ def evaluate(
     is_excerpt: bool = False,
     job_variables: JobVariables = lambda *_: {},
     own_commands: Collection[str] = (),
-    is_off_cluster: bool = False,
     open_variables: Collection[str] = (),
 ) -> Script:
     """The commands that a script would run.
@@ -41,14 +40,13 @@ def evaluate(
     `arguments` is None where they were not given. `scheduler` holds the variables that `#SBATCH` lines decide, and
     `job_variables` gives those of a job that the script submits. `gpus` is the number of GPUs on a node. An excerpt
     is cut out of a document, so what it lacks is no fault. `written` are files that exist only in that document.
-    `own_commands` are the frameworks' own commands, which count as launchers. With `is_off_cluster`,
-    `${WORLD_SIZE:-1}` is 1. `open_variables` are unknown, whatever the script assigns to them.
+    `own_commands` are the frameworks' own commands, which count as launchers. `open_variables` are unknown,
+    whatever the script assigns to them.
     """
     variables = {name: exported(word, source) for name, word in scheduler.items()}
     variables[ARGUMENTS] = array([given(argument) for argument in arguments or ()], absent=arguments is None)
     shell = Shell(source, files, State(variables, clean_env), gpus, run)
     shell.is_excerpt = is_excerpt or source.path == "-" or is_document(source.path)
-    shell.is_off_cluster = is_off_cluster
     shell.job_variables = job_variables
     shell.own_commands = own_commands
     shell.given = {*scheduler, *environment}
@@ -65,8 +63,7 @@ def evaluate(
     _note_missing_settings(shell)
     findings = (*shell.notes.values(), *check_script(shell, code))
     unsourced = tuple(file for file, _ in shell.unsourced)
-    defaults = tuple(dict.fromkeys(shell.cluster_defaults))
-    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), unsourced, defaults)
+    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), unsourced)
 
 
 def _unused(shell: Shell) -> dict[str, Word]:

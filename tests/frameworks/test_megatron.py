@@ -276,3 +276,17 @@ def test_another_project_that_borrows_the_flags_has_no_typos(analyze):
 def test_a_fork_that_spells_the_flags_with_underscores(analyze):
     flags = "--micro_batch_size 2 --global_batch_size 16 --train_iters 9 --max_position_embeddings 512"
     assert analyze(f"torchrun --nproc_per_node 2 pretrain_t5.py {flags}").plan("grad_accumulation_steps") == 4
+
+
+@pytest.mark.parametrize(
+    ("program", "more", "is_said"),
+    [
+        ("pretrain_gpt.py", "", True),
+        ("train.py", "", False),
+        ("pretrain_gpt.py", "--custom-pipeline-recompute 2", False),
+    ],
+)
+def test_a_setting_that_is_left_out_may_come_from_elsewhere_in_a_fork(analyze, program, more, is_said):
+    flags = "--micro-batch-size 2 --train-iters 9 --recompute-granularity full --recompute-method block"
+    report = analyze(f"torchrun {program} {flags} {more}")
+    assert any("--recompute-num-layers" in one["message"] for one in report["findings"]) == is_said

@@ -87,3 +87,19 @@ def test_a_training_subcommand_of_a_tool_that_is_not_modelled(launches):
 
 def test_a_ray_driver_is_not_one_process(launch):
     assert not launch("ray job submit -- python drive.py").layout.world_size.known
+
+
+MAIN = 'def main(): pass\nif __name__ == "__main__":\n    main()\n'
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "modules"),
+    [
+        ("pear-train", {"pyproject.toml": '[project.scripts]\npear-train = "cli:main"\n', "cli.py": MAIN}, ["cli"]),
+        ("pear train", {"setup.py": "setup(console_scripts=['pear=cli:main'])", "cli.py": MAIN}, ["cli"]),
+        ("pear train", {"setup.py": "setup(console_scripts=['pear=cli:other'])", "cli.py": MAIN}, []),
+        ("pear train", {}, []),
+    ],
+)
+def test_a_command_that_the_project_installs(launches, command, files, modules):
+    assert [one.program.text for one in launches(f"{command} --lr 1", files) if one.is_module] == modules

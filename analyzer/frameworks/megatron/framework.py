@@ -16,7 +16,7 @@ from analyzer.frameworks.megatron.log import (
     explain_refusal,
     observe_megatron,
 )
-from analyzer.frameworks.megatron.parsing import check_flags
+from analyzer.frameworks.megatron.parsing import check_flags, has_unlisted_flags
 from analyzer.frameworks.megatron.warnings import megatron_warnings
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Crash, Log
@@ -53,6 +53,8 @@ class MegatronSetup(Setup):
     micro_batch_key: str = "micro_batch_size"
     # Whether the entry script is one of Megatron-LM's own.
     is_stock: bool = False
+    # False where a setting may have another source: a flag of a fork's, or a program that reads configs of its own.
+    shows_all_settings: bool = False
     # The releases that the project's own copy may be, if it has one.
     copy: tuple[str, str] | None
     # The start-up validation of that copy.
@@ -99,6 +101,7 @@ class Megatron(Framework):
             dated=parsing.where(lambda one: one.releases),
             setting_names=arguments.WHOLE_NUMBERS,
             is_stock=is_stock,
+            shows_all_settings=is_stock and not launch.is_excerpt and not has_unlisted_flags(flags),
             copy=copy,
             validation=read_copy(launch.workspace, _VALIDATION_FILES) if copy else (),
         )
@@ -166,7 +169,7 @@ def _refused_flags(setup: MegatronSetup, settings: Settings, era: Era) -> list[F
         return []
     if connections := setup.launch.command.environment.get(_CONNECTIONS):
         settings = settings.changed({_CONNECTIONS: connections.value()})
-    if setup.launch.is_excerpt:
+    if not setup.shows_all_settings:
         settings = settings.changed({})
         settings.gaps = ("the other flags",)
     found = refusals("megatron", CORE, settings, era, setup.validation)

@@ -50,6 +50,10 @@ def check_flags(launch: Launch, flags: Flags, is_stock: bool, has_copy: bool) ->
     return numbers.joined(retired, Verdict.of(typos).uncertain())
 
 
+def has_unlisted_flags(flags: Flags) -> bool:
+    return not flags.spellings <= _schema().flags.keys()
+
+
 def _mentioned_flags(launch: Launch) -> set[str]:
     """The flags that the entry script and the project's copy of the parser spell out."""
     found: set[str] = set()

@@ -15,6 +15,9 @@ _LAUNCHES = (
     r"\.py +(?:--|\\)",
     r"litgpt (?:finetune|pretrain)",
     r"xtuner train\s",
+    # A command of the project's own.
+    r"-train +[-\\\w$]",
+    r" train +(?:--|\\|\S+\.ya?ml)",
     *(rf"{launcher} [^\n]{{0,200}}\.py\b" for launcher in ("composer", "colossalai run", "fabric run", "fleetrun")),
     *(rf"{command}\s" for command in TRAINING_COMMANDS),
 )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from analyzer.shell.expansion.fatal_errors import stop_on_unset
 from analyzer.shell.expansion.patterns import PatternError, occurrences, trim
-from analyzer.shell.expansion.variables import find, lookup, resolve, takes_cluster_default
+from analyzer.shell.expansion.variables import find, lookup, resolve
 from analyzer.shell.limits import check_length
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.runtime.state import ARGUMENTS, Variable, array
@@ -56,8 +56,7 @@ def _expand_single(shell: Shell, part: Parameter, inner: Expander) -> list[Chunk
     value, absent = ((site.unknown(),), False) if key is None else lookup(shell, name, site, key)
     if part.prefix == "!":
         return _expand_indirect(shell, part, value or (), inner)
-    if (action := part.operator.lstrip(":")) in _ALTERNATIVES:
-        absent = absent or (action in ("-", "=") and takes_cluster_default(shell, name))
+    if part.operator.lstrip(":") in _ALTERNATIVES:
         chosen = _alternative(shell, part, value, absent, inner, key or 0)
         return _emit(part, value or (site,)) if chosen is None else chosen
     if value is None and "nounset" in shell.state.options:

@@ -14,7 +14,6 @@ _SET_OUTSIDE = (
     r"(?:SLURMD?|PBS|OMPI|PMIX?|LSB|SGE|COBALT|PET|TORCHELASTIC|ARNOLD|MLP)_\w+"
     r"|(?:LOCAL_|NODE_|GROUP_)?RANK|(?:LOCAL_)?WORLD_SIZE|HOME|USER|LOGNAME|SHELL"
 )
-_CLUSTER_SIZE = r"\w*(?:NODES?|GPUS?|NUM|TASKS|PROCS|SIZE)"
 _SET_BY_BASH = (
     r"[$!_-]|PATH|S?RANDOM|(?:EPOCH)?SECONDS|HOSTNAME|E?UID|PPID|LINENO|OSTYPE|OLDPWD|PIPESTATUS"
     r"|BASH(?:PID|_VERSION|_VERSINFO)?"
@@ -25,15 +24,6 @@ _DERIVED = ("PWD", "BASH_SOURCE", "BASH_REMATCH", "FUNCNAME", "IFS", "OPTIND", "
 def is_set_outside(name: str) -> bool:
     """Whether bash, a scheduler, a launcher or a login sets it."""
     return name in _DERIVED or bool(re.fullmatch(f"{_SET_BY_BASH}|{_SET_OUTSIDE}", name))
-
-
-def takes_cluster_default(shell: Shell, name: str) -> bool:
-    """Whether `${NAME:-default}` gives its default, for a count that a cluster would set and with no sign of one."""
-    if not shell.is_off_cluster or name in shell.state.variables or shell.state.clean or shell.context.wrappers:
-        return False
-    if is_count := bool(re.fullmatch(_SET_OUTSIDE, name) and re.fullmatch(_CLUSTER_SIZE, name)):
-        shell.cluster_defaults.append(name)
-    return is_count
 
 
 def resolve(shell: Shell, name: str) -> str:

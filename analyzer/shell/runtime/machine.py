@@ -76,9 +76,6 @@ class Shell:
         self.failures: list[Failure] = []
         # Whether the text is cut out of a document, and so may lack its start or its end.
         self.is_excerpt = False
-        # Whether `${WORLD_SIZE:-1}` and the like give their defaults, and the variables for which one did.
-        self.is_off_cluster = False
-        self.cluster_defaults: list[str] = []
         self.job_variables: JobVariables = lambda _: {}
         # The frameworks' own commands, which count as launchers.
         self.own_commands: Collection[str] = ()
