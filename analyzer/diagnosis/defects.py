@@ -9,9 +9,11 @@ from analyzer.engine.prediction import Prediction
 from analyzer.findings import Failure, Finding, Location, Severity
 from analyzer.launch.checks.flag_typos import MISTYPED_FLAG
 from analyzer.logs.model import Crash, Death
+from analyzer.python.rules import OWN_CHECK_FAILS
 from analyzer.settings.rules import INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.shell.checks.syntax_errors import SYNTAX_ERROR
 from analyzer.shell.model import Defect
+from analyzer.source import Span
 from analyzer.values import Origin, Value
 
 # How argparse, HfArgumentParser and Hydra refuse a word that is no argument.
@@ -77,7 +79,7 @@ def _refuses_stray(finding: Finding, defect: Defect) -> bool:
 
 
 def _without_echoes(judged: Sequence[Judged]) -> list[Judged]:
-    """Drops what only follows from a mistyped flag or from a syntax error."""
+    """Drops what only follows from a mistyped flag or from a syntax error, and what an error says more surely."""
     if stops := [pair for pair in judged if pair[1].rule is SYNTAX_ERROR]:
         return stops
     typos = {
@@ -86,12 +88,19 @@ def _without_echoes(judged: Sequence[Judged]) -> list[Judged]:
     kept = []
     for failure, finding in judged:
         place = next((span for span in typos for at in finding.locations[:1] if at.span.overlaps(span)), None)
-        if place is None or (finding.rule is not MISTYPED_FLAG and "; " in finding.message):
+        if place is None:
             kept.append((failure, finding))
         elif finding.severity > typos[place][1].severity:
             # The parser is known to refuse the word, so the typo is an error.
             typos[place] = failure, typos[place][1]._replace(severity=finding.severity)
-    return [*typos.values(), *kept]
+    stops_at = [finding.locations[0].span for _, finding in kept if finding.rule is OWN_CHECK_FAILS]
+    return [*typos.values(), *(pair for pair in kept if not _is_foreseen(pair[1], stops_at))]
+
+
+def _is_foreseen(finding: Finding, stops_at: Sequence[Span]) -> bool:
+    """Whether it only warns of a value at which the project's own code is known to stop."""
+    is_doubt = finding.rule is INVALID_VALUE and finding.severity is Severity.WARNING
+    return is_doubt and any(at.span.overlaps(span) for at in finding.locations[:1] for span in stops_at)
 
 
 def _lost_names(defect: Defect) -> set[str]:

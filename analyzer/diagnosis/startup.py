@@ -13,6 +13,7 @@ from analyzer.engine.own_code import is_own
 from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.engine.suggest import identity, lifting_era, suggest
 from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule, Severity, Suggested, listed
+from analyzer.launch.checks.flag_typos import MISTYPED_FLAG
 from analyzer.planning.eras import describe
 from analyzer.planning.errors import GRPO, INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.releases import Range
@@ -287,8 +288,11 @@ def _with_absences_joined(judged: list[Judged]) -> list[Judged]:
     """A parser refuses all its unknown settings at once, so those of one severity are one finding."""
     joined: list[Judged] = []
     first: dict[Severity, int] = {}
+    # What follows from a mistyped flag is reported with that flag.
+    typos = [finding.locations[0].span for _, finding in judged if finding.rule is MISTYPED_FLAG]
     for failure, finding in judged:
-        if finding.rule is not UNKNOWN_SETTING or first.setdefault(finding.severity, len(joined)) == len(joined):
+        is_apart = finding.rule is not UNKNOWN_SETTING or any(map(finding.locations[0].span.overlaps, typos))
+        if is_apart or first.setdefault(finding.severity, len(joined)) == len(joined):
             joined.append((failure, finding))
             continue
         leader, earlier = joined[first[finding.severity]]

@@ -8,6 +8,7 @@ from analyzer.shell.model import Command, Word
 
 PLACEHOLDER = (
     r"<[A-Za-z][\w ./-]{0,60}>|(?<![$\w])\{\{? ?[A-Za-z_]\w{0,60} ?\}\}?|\.\.\.|\?\?\?"
+    r"|\[\d+(?:/\d+)+\]|(?<=[ =])\{[a-z]\w*,(?= \w[\w, ]*\})"
     r"|(?i:(?<![\w$/{-])(?:your(?:[_-][\w-]+|(?= [a-z]))|to_?be_?filled|fill_?(?:me|in)\w*|(?:change|replace)_?me"
     r"|todo|tbd|x{3,})(?![\w/]))"
 )

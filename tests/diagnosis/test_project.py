@@ -33,6 +33,7 @@ def alarms(report):
         ("encoder.kwargs.heads=2", False),
         # Megatron-LM may be installed, and takes this one.
         ("--tensorboard-queue-size 5", False),
+        ("--tensorboard-queue 5", False),
         # So many that a library must declare them.
         ("--alpha_x 1 --beta_x 2 --gamma_x 3", False),
         ("--model Fedformer", True),
@@ -137,3 +138,10 @@ def test_slips(name, meant, is_slip):
 def test_a_flag_in_a_branch_that_is_not_taken(analyze, flag, expected):
     script = f'NOISY=0 MORE=--depth=1\nif [ $NOISY = 1 ]; then\n  MORE="{flag} n"\nfi\n{LAUNCH} $MORE\n'
     assert alarms(analyze(script, files=PROJECT)) == expected
+
+
+def test_two_mistyped_flags_are_not_refused_again(analyze):
+    parser = "import argparse\np = argparse.ArgumentParser()\n"
+    parser += "".join(f"p.add_argument('--{name}')\n" for name in ("lr", "seed", "cap_data", "seg_data"))
+    script = "torchrun train.py --lr 1 --seed 1 -cap_data=a -seg_data=b\n"
+    assert analyze(script, files={"train.py": parser + "p.parse_args()\n"}).rules() == ["mistyped-flag"] * 2

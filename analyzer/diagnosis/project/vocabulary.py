@@ -55,7 +55,13 @@ class Vocabulary:
     def may_be_a_librarys(self, name: str) -> bool:
         """Whether a framework takes the name, and the project does not hold that framework's source."""
         word = _word(name)
-        tables = (names for names in names_by_table() if word in names or word.removeprefix("no_") in names)
+        # A flag may be cut short.
+        starts = (word, word.removeprefix("no_")) if name.startswith("--") else ()
+        tables = (
+            names
+            for names in names_by_table()
+            if word in names or word.removeprefix("no_") in names or any(one.startswith(starts) for one in names)
+        )
         return word in _LIBRARY_NAMES or any(
             len(names & self.words) < _SHARE_OF_A_COPY * len(names) for names in tables
         )

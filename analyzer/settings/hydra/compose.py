@@ -244,6 +244,9 @@ class Composition:
             return self._expand(file, parent.inside(default, file.package), (*trail, path))
         elif "optional" not in default.keywords and place.group.partition("/")[0] != "hydra":
             self._note_absent_file(default, option, place, name)
+        elif "?" in name and place.group.partition("/")[0] != "hydra":
+            # An optional file whose name is not known may well be there.
+            self.open_parts.append("" if self._may_set_any_key(place.group) else place.package)
         return []
 
     def _may_set_any_key(self, group: str) -> bool:

@@ -20,3 +20,9 @@ def test_a_file_of_a_group_may_set_any_key(analyze, header, errors, choice):
 def test_a_plus_may_choose_from_a_group_that_is_not_at_hand(analyze):
     script = "torchrun train.py --config-dir /other/conf --config-name $TASK model.path=p +model=wrapped"
     assert analyze(script, files=FILES).rules("error") == []
+
+
+def test_a_package_below_the_top_may_be_written_with_a_slash(analyze):
+    files = FILES | {"conf/data/plain.yaml": "defaults:\n  - /loop@_global_/loop: a\n", "conf/loop/a.yaml": "n: 1\n"}
+    assert analyze("torchrun train.py loop.n=2", files=files).rules("error") == []
+    assert analyze("torchrun train.py loop.m=2", files=files).rules("error") == ["override-refused"]
