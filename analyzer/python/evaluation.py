@@ -26,7 +26,7 @@ _TRAINING = re.compile(r"train|tun(?:e|ing)|sft|dpo|ppo|grpo|fit|distill")
 _TRAINING_TEXT = re.compile(
     r"(?<!pre)[tT]rain|pretrain(?!ed)|tun(?:e|ing)|optimi|backward|epoch|learning_rate|\blr\b|hydra"
 )
-_QUIET_WRAPPERS = ("env", "time", "nohup", "exec", "sh", "bash")
+_QUIET_WRAPPERS = ("env", "time", "nohup", "exec", "sh -c", "bash -c")
 _PLAIN_WRAPPERS = ("srun", *_QUIET_WRAPPERS)
 Result = TypeVar("Result")
 

@@ -64,6 +64,10 @@ def arithmetic(m: Machine, operator: ast.operator, left: Thing, right: Thing) ->
         return result
     if isinstance(left, Object) and hasattr(left, f"do___{method}__"):
         return m.call_method(left, f"__{method}__", right)
+    if isinstance(right, Instance) and (result := right.special(m, f"__r{method}__", left)) is not None:
+        return result
+    if hasattr(right, f"do___r{method}__"):
+        return m.call_method(right, f"__r{method}__", left)
     if isinstance(left, Sequence | Dict) or isinstance(right, Sequence):
         return _on_containers(m, operation, left, right)
     return compute(m, operation, scalar(left), scalar(right))

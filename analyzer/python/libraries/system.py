@@ -342,6 +342,9 @@ class Path(Object):
 
     do___truediv__ = do_joinpath
 
+    def do___rtruediv__(self, m: Machine, call: Call) -> Thing:
+        return _path(m, Call((call.get(0), self)))
+
     def do_resolve(self, m: Machine, call: Call) -> Thing:
         return Path(scalar(m.or_unknown(_absolute(m, Call((self.text,))))))
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _SPLITS_MODEL = re.compile(r"(?i)init\w*_(model|sequence|context|tensor)_parallel|^parallelize_module$")
 _LIBRARY_LOADER = re.compile(r"[\w.]+\.(?:[A-Z]\w*)?(?:Loader|Iterator)\(\)")
+_TRAINING_BATCH = re.compile(r"(?:(?:train\w*|data\w*)\.)?(?:train_)?batch_size")
 _SPLIT_SETTING = re.compile(
     r"(^|[._])(tp|pp|sp|cp|ulysses|ring|(tensor|pipeline|sequence|context|model)_parallel(ism)?)(_?(size|degree))?$"
 )
@@ -207,6 +208,18 @@ def find_feed(m: Machine, nest: Nest) -> Feed:
     needs = scalar(nest.loops[-1].iterable).needs if isinstance(nest.loops[-1].iterable, Unknown) else ()
     size = Value.unknown(*needs or [f"where the loop at {place.path}:{place.line} gets its batches"])
     return Feed(size, None, _passes(nest, inner) if inner else None)
+
+
+def unless_items_are_batches(m: Machine, feed: Feed, period: Value) -> Feed:
+    """A loader may take one item at a time because each is a batch. A larger size that the loop lacks hints at that."""
+    size, passes = feed.batch_size, feed.batches_per_iteration
+    if feed.loader is None or size.data != 1 or size.key or size.operands:
+        return feed
+    used = {leaf.key for value in (period, passes) if value is not None for leaf in value.leaves()}
+    for key, value in m.settings.items():
+        if _TRAINING_BATCH.fullmatch(key) and key not in used and (value.integer or 0) > 1:
+            return feed._replace(batch_size=Value.unknown(f"whether each of the loader's items is a batch of {key}"))
+    return feed
 
 
 def _is_subgroup(m: Machine, ranks: Thing, processes: Value) -> bool:

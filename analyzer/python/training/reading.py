@@ -10,7 +10,7 @@ from analyzer.python.interpreter.machine import Machine
 from analyzer.python.runtime.events import Event, GivenUp
 from analyzer.python.runtime.objects import is_none, scalar
 from analyzer.python.training.assumptions import paired_period
-from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas
+from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas, unless_items_are_batches
 from analyzer.python.training.counting import Clock, Shape
 from analyzer.python.training.library_loops import Fitted, with_totals
 from analyzer.python.training.loop_nests import Nest, Unfollowed, find_nests
@@ -135,6 +135,7 @@ def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest
         if period is None or not _is_every_iteration(nest, Rehearsal(nest, {}, 5, 1, records=True), nest.backwards):
             raise
         return _batch_alone(m, before, nest, start, feed, period)
+    feed = unless_items_are_batches(m, feed, fitted.shape.period)
     resolver = Resolver(m, feed.loader, fitted.shape.length if feed.batch_size.known else None)
     rehearsal = Rehearsal(nest, fitted.numbers, length=5, epochs=3, records=True)
     if not feed.split_by and not _is_every_iteration(nest, rehearsal, nest.backwards):
@@ -168,6 +169,7 @@ def _batch_alone(
     m: Machine, before: Sequence[Event], nest: Nest, start: Training, feed: Feed, period: Value
 ) -> Training:
     """A loop whose effective batch size is clear, although the number of its updates is not."""
+    feed = unless_items_are_batches(m, feed, period)
     resolver, unknown = Resolver(m, feed.loader), Value.unknown("which iterations update the weights")
     shape = _under_accelerate(before, nest, feed, Shape(None, period, unknown, unknown))
     return replace(_fed(m, before, start, feed, resolver), shape=_resolved(shape, resolver))

@@ -142,6 +142,39 @@ FEEDS = {
             train(x)
         """,
     ),
+    "a batch sampler that cuts its rank's rows": (
+        16,
+        """
+        class Buckets:
+            def __init__(self, size): self.size = size
+            def __iter__(self):
+                rows = data.order()[dist.get_rank() :: 2]
+                return iter([rows[n * self.size : (n + 1) * self.size] for n in range(len(rows) // self.size)])
+        for x in DataLoader(data, batch_sampler=Buckets(args.batch)):
+            train(x)
+        """,
+    ),
+    "a batch sampler that deals each batch out": (
+        None,
+        """
+        class Dealt:
+            def __init__(self, size): self.size = size
+            def __iter__(self):
+                for n in range(0, len(data), self.size):
+                    rows = data.order()[n : n + self.size]
+                    yield rows[dist.get_rank() :: 2]
+        for x in DataLoader(data, batch_sampler=Dealt(args.batch)):
+            train(x)
+        """,
+    ),
+    "one item at a time, beside a batch size": (
+        None,
+        """
+        parser.add_argument("--train_batch_size", type=int, default=4)
+        for x in DataLoader(data.bucketed(parser.parse_args().train_batch_size), batch_size=1):
+            train(x)
+        """,
+    ),
     "a batch sampler that repeats another": (
         16,
         """

@@ -11,6 +11,7 @@ from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.containers import Slice
 from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
+from analyzer.python.sources import last_name
 from analyzer.python.terms import apply
 from analyzer.values import Value
 
@@ -72,14 +73,25 @@ def own_batch_size(m: Machine, source: Instance) -> Value:
         return unknown
     nodes = list(ast.walk(method.node))
     closing = {*_closing_sizes(nodes)}
-    sizes = {*closing} or {*_slice_sizes(nodes)} or {*_slice_sizes(_other_methods(source))}
-    # A slice with a step deals a batch out among the ranks.
-    is_dealt_out = any(isinstance(node, ast.Slice) and node.step for node in nodes)
-    name = sizes.pop() if len(sizes) == 1 and not is_dealt_out else None
+    cutting = nodes if closing or {*_slice_sizes(nodes)} else _other_methods(source)
+    sizes = {*closing} or {*_slice_sizes(cutting)}
+    name = sizes.pop() if len(sizes) == 1 and not _deals_a_batch_out(cutting) else None
     if name is None or m.has_attribute(source, name).data is False:
         declared = declared_size(m, source.attributes.entries, source.cls.text)
         return unknown if declared is None or None in closing else declared
     return _own_share(m, source, nodes, scalar(m.attribute(source, name)))
+
+
+def _deals_a_batch_out(nodes: list[ast.AST]) -> bool:
+    """Whether a slice such as `[rank::ranks]` is taken of a batch, and not of the rows or of the list of batches."""
+    cuts = [node for node in nodes if isinstance(node, ast.Slice) and node.lower and node.upper and not node.step]
+    appends = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr == "append"]
+    first = min((node.lineno for node in cuts or appends), default=0)
+    return any(
+        node.lineno >= first and "batches" not in last_name(node.value)
+        for node in nodes
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice) and node.slice.step
+    )
 
 
 def _own_share(m: Machine, source: Instance, nodes: list[ast.AST], size: Value) -> Value:
@@ -128,12 +140,15 @@ def _closing_sizes(nodes: list[ast.AST]) -> Iterator[str | None]:
 
 
 def _slice_sizes(nodes: list[ast.AST]) -> Iterator[str | None]:
-    """For each slice with both ends: NAME in `[i : i + self.NAME]`, else None."""
+    """For each slice with both ends: NAME in `[i : i + self.NAME]` or `[i * self.NAME : (i + 1) * self.NAME]`."""
     for node in nodes:
-        if isinstance(node, ast.Slice) and node.lower and node.upper:
-            end = node.upper
-            is_sum = isinstance(end, ast.BinOp) and isinstance(end.op, ast.Add)
-            if is_sum and isinstance(end, ast.BinOp) and ast.dump(end.left) == ast.dump(node.lower):
-                yield _own_attribute(end.right)
-            else:
-                yield None
+        if isinstance(node, ast.Slice) and node.lower and node.upper and not node.step:
+            match node.lower, node.upper:
+                case start, ast.BinOp(same, ast.Add(), size) if ast.dump(start) == ast.dump(same):
+                    yield _own_attribute(size)
+                case ast.BinOp(index, ast.Mult(), size), end if ast.unparse(end) == ast.unparse(
+                    ast.BinOp(ast.BinOp(index, ast.Add(), ast.Constant(1)), ast.Mult(), size)
+                ):
+                    yield _own_attribute(size)
+                case _:
+                    yield None
