@@ -37,14 +37,15 @@ def evaluate(
 ) -> Script:
     """The commands that a script would run.
 
-    `arguments` is None where they were not given. `scheduler` holds the variables that `#SBATCH` lines decide, and
-    `job_variables` gives those of a job that the script submits. `gpus` is the number of GPUs on a node. An excerpt
-    is cut out of a document, so what it lacks is no fault. `written` are files that exist only in that document.
-    `own_commands` are the frameworks' own commands, which count as launchers. `open_variables` are unknown,
-    whatever the script assigns to them.
+    `arguments` is None where they were not given, and `[HOLE]` where the first is only known to be there.
+    `scheduler` holds the variables that `#SBATCH` lines decide, and `job_variables` gives those of a job that the
+    script submits. `gpus` is the number of GPUs on a node. An excerpt is cut out of a document, so what it lacks is no
+    fault. `written` are files that exist only in that document. `own_commands` are the frameworks' own commands, which
+    count as launchers. `open_variables` are unknown, whatever the script assigns to them.
     """
     variables = {name: exported(word, source) for name, word in scheduler.items()}
-    variables[ARGUMENTS] = array([given(argument) for argument in arguments or ()], absent=arguments is None)
+    are_absent = arguments is None or HOLE in arguments
+    variables[ARGUMENTS] = array([given(argument) for argument in arguments or ()], absent=are_absent)
     shell = Shell(source, files, State(variables, clean_env), gpus, run)
     shell.is_excerpt = is_excerpt or source.path == "-" or is_document(source.path)
     shell.job_variables = job_variables

@@ -17,3 +17,8 @@ def test_a_recipe_whose_default_stages_do_not_train(analyze):
 def test_a_program_that_counts_gpus_is_not_known_to_be_one_process(analyze, arguments, processes):
     report = analyze(f"python train.py {arguments}", files={"train.py": "import library\nlibrary.main()\n"})
     assert report.plan("world_size") == processes
+
+
+def test_a_script_that_picks_its_launch_by_its_first_argument_may_get_more(analyze):
+    report = analyze('if [[ $1 == train ]]; then torchrun --nproc_per_node="$2" train.py; fi')
+    assert (report.rules("error"), report.plan("world_size")) == ([], None)

@@ -18,8 +18,10 @@ from analyzer.inputs.paste.classify import SHELL_LANGUAGES, LineKind, SectionSor
 from analyzer.inputs.paste.markdown import Section
 from analyzer.source import Part, Source
 
-_NO_SHELLS = ("yaml", "yml", "json", "diff", "dockerfile", "makefile", "toml", "powershell", "bat", "cmd", "log")
+_NO_SHELLS = ("yaml", "yml", "json", "dockerfile", "makefile", "toml", "powershell", "bat", "cmd", "log")
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)=(?:\"[^\"]*\"|'[^']*'|[^\s\"'\\(`])*\s*(?:#.*)?$")
+# Commands that the sorter of pasted text does not know.
+_OWN_COMMAND = r"\s*(?:\w+=\S+ +)*(?:[\w.]+/[\w./-]+\.(?:sh|py)|composer|colossalai|fleetrun|\w+[- ]train)(?:\s|$)"
 _OPENING_TAG = r"<pre\b[^<>\n]*>(?:<code\b[^<>\n]*>)?"
 _CLOSING_TAG = r"(?:</code>)?</pre>"
 _PRE_TAG = rf"(?m)^(?:{_OPENING_TAG}[ \t]*|{_CLOSING_TAG}.*)$"
@@ -130,13 +132,15 @@ def _commands(block: _Block) -> list[Part]:
     if block.language in _NO_SHELLS:
         return []
     texts = [line.text for line in block.lines]
-    if any(re.match(r"\s*[-+] +--\w", text) for text in texts):
+    if any(re.match(r"[-+](?!-\w)" if block.language == "diff" else r"\s*[-+] +--\w", text) for text in texts):
         # A diff of a command, whatever language it claims.
         return []
-    if block.language in SHELL_LANGUAGES and not any(map(line_patterns.PROMPT.match, texts)):
+    if block.language in (*SHELL_LANGUAGES, "diff") and not any(map(line_patterns.PROMPT.match, texts)):
         return block.lines
 
     typed = SectionSorter(Section(0, texts, block.language)).taken(LineKind.SCRIPT)
+    if not typed and not block.language and texts and re.match(_OWN_COMMAND, texts[0]):
+        return block.lines
     return [_tail(block.lines[index], len(text.lstrip())) for index, text in typed.items()]
 
 

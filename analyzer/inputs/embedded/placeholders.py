@@ -13,11 +13,13 @@ _PLACEHOLDERS = (
     # [OPTIONS] and [--resume FILE], but no test or list.
     r"(?<=\s)\[(?:[^\W\d]|-)[^\[\]\n,'\"]{0,100}\]",
     r"(?<==)\[(?:[A-Z][A-Z_]+|\w+(?: \w+)+)\]",
-    # {MODEL} and {{ model }}, but no ${MODEL}.
+    # {MODEL} and {{ model }}, but no ${MODEL} or program of awk's.
     r"\$?\{\{[^{}\n]{1,100}\}\}",
-    r"(?<![$\\])\{[^\W\d][\w /|-]{0,60}\}",
-    r"(?<![$\\])\{[^\W\d]+ [^{}\n\"':$]{1,100}\}",
+    r"(?<![$\\])\{(?!print)[^\W\d][\w /|-]{0,60}\}",
+    r"(?<![$\\])\{(?!print)[^\W\d]+ [^{}\n\"':$]{1,100}\}",
     r"""(?<=["'])(?i:your) [^"'\n]{1,100}(?=["'])""",
+    # A variable that is left blank, as in `export WANDB_PROJECT=""`.
+    r"""(?<=[A-Z]=)(?<!DEVICES=)(?:""|'')(?=[ \t]*[#\n])""",
     # Words where a count belongs, as in `--nproc_per_node number_of_gpus`.
     r"(?:(?<=--nproc.per.node[ =])|(?<=--num.processes[ =])|(?<=--num.gpus[ =]))[a-z]+(?:_[a-z]+)+(?![^\s\\])",
     # A choice such as `--size {7b,13b}`, and a name in capitals such as `--nproc_per_node NUM_GPUS`.

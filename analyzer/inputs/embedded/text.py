@@ -100,9 +100,15 @@ def under_their_names(text: str, files: Mapping[str, Source]) -> dict[str, Sourc
 def with_folders_at_hand(source: Source, workspace: Workspace) -> Source:
     """Instructions `cd` into a fresh clone or a hosted machine's folder. Its tail is looked for in the repository."""
 
+    current = ""
+
     def replace(match: re.Match[str]) -> Replacement:
+        nonlocal current
         written = match["folder"]
-        folder = folder_at_hand(written, workspace)
+        if current and workspace.find_folder(onward := os.path.normpath(os.path.join(current, written))):
+            current = onward
+            return None
+        current = folder = folder_at_hand(written, workspace)
         return None if folder == written else f" cd {folder}"
 
     return substituted(source, _CHANGE_OF_FOLDER, replace)

@@ -204,3 +204,27 @@ def test_a_guessed_program_that_refuses_the_command_is_another(readme, prose, er
 def test_so_is_one_in_a_folder_between_the_document_and_the_root(analyze):
     files = {"a/b/README.md": f"# Train\n{fenced('python train.py --config a')}", "a/train.py": PARSER}
     assert analyze(None, "a/b/README.md", files=files).rules("error") == []
+
+
+def test_a_program_of_awks_is_no_placeholder(readme):
+    counting = "export CUDA_VISIBLE_DEVICES=0,1,2\nN=$(echo $CUDA_VISIBLE_DEVICES | awk -F , '{print NF}')\n"
+    assert readme(fenced(counting + LAUNCH.format("$N", 2))).plan("samples_per_step") == 6
+
+
+def test_a_variable_that_is_left_blank_is_to_be_filled_in(readme):
+    report = readme(fenced('export BATCH=""  # yours\n' + LAUNCH.format(2, "$BATCH")))
+    assert (report.plan("samples_per_step"), report.rules("error")) == (None, [])
+
+
+def test_a_cd_goes_on_from_the_one_before(readme):
+    files = {"data/rows.txt": "", "jobs/run.sh": SCRIPT}
+    assert readme(fenced("cd data\ncd ../jobs\nbash run.sh"), **files).plan("samples_per_step") == 6
+
+
+def test_a_block_without_a_language_that_runs_a_script(readme):
+    assert readme(fenced("./jobs/run.sh", ""), **{"jobs/run.sh": SCRIPT}).plan("samples_per_step") == 6
+
+
+def test_a_block_that_is_only_coloured_as_a_diff(readme):
+    text = fenced(LAUNCH.format(2, 3), "diff") + fenced(f"-{LAUNCH.format(2, 3)}\n+{LAUNCH.format(2, 4)}", "diff")
+    assert batches(readme(text)) == [(2, 6)]
