@@ -18,6 +18,8 @@ HOSTILE = {
     "doubling tree": "x = [1]\nfor _ in [0] * 99:\n    x = [x, x]\nprint(str(x), x == x, {(x, x): 1})",
     "doubling sum": "x = rows()\nfor _ in [0] * 500:\n    x = x + x\nassert x",
     "many branches": "x = 0\n" + "if rows():\n    x += 1\n" * 5000,
+    "doubling choice": "x = Net()\nfor _ in [0] * 99:\n x = x if go() else [x, x][go()]\nfor y in go():\n"
+    " y.backward()\n x.step()\n next(x)\nassert x is None",
     "eval of itself": "s = 'eval(s)'\neval(s)\nexec(open('train.py').read())",
 }
 CAPPED = "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)); from analyzer import cli; "

@@ -41,7 +41,7 @@ _MODULES = {
     "libraries.strings": ("str", "shlex"),
     "libraries.patterns": ("re",),
     "libraries.modules": ("importlib", "imp", "runpy", "pydoc", "sys", "os"),
-    "libraries.signatures": ("inspect",),
+    "libraries.signatures": ("inspect", "typing"),
     "libraries.collections": ("", "list", "tuple", "set", "dict", "collections"),
     "libraries.numbers": ("", "math", "numpy", "float", "int"),
     "libraries.system": ("", "os", "sys", "pathlib", "io", "codecs"),

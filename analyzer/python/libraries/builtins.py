@@ -25,7 +25,7 @@ from analyzer.python.runtime.iterators import (
     element_of,
 )
 from analyzer.python.runtime.merging import Choice
-from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, is_none, scalar
+from analyzer.python.runtime.objects import Call, Native, Object, Thing, Unknown, Visit, is_none, scalar
 from analyzer.python.terms import FALSE, TRUE, apply, both, either
 from analyzer.values import Value
 
@@ -130,7 +130,7 @@ def _next(m: Machine, call: Call) -> Thing:
     if isinstance(iterator, Unknown) and 0 < len(iterator.alternatives) <= MAX_ALTERNATIVES:
         iterator = reduce(lambda one, other: Choice(m.unknown(), one, other), iterator.alternatives)
     if isinstance(iterator, Choice) and any(isinstance(one, Instance | Generator) for one in iterator.options):
-        return iterator.each(m, lambda one: _next(m, call.rest().after(one)))
+        return iterator.each(m, lambda one: m.call(Native(_next), call.rest().after(one)))
     if isinstance(iterator, Instance) and (result := iterator.special(m, "__next__")) is not None:
         m.record(Drawn(iterator, (), result))
         return result

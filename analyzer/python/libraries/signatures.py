@@ -81,5 +81,12 @@ def _argument_names(m: Machine, call: Call) -> Thing | None:
             "args": Sequence(map(constant, names["POSITIONAL_ONLY"] + names["POSITIONAL_OR_KEYWORD"])),
             "kwonlyargs": Sequence(map(constant, names["KEYWORD_ONLY"])),
             "varkw": next(map(constant, names["VAR_KEYWORD"]), NONE),
+            "annotations": function.attribute(m, "__annotations__"),
         },
     )
+
+
+@MODELS.function("typing.get_type_hints")
+def _type_hints(m: Machine, call: Call) -> Thing | None:
+    function = call.get(0)
+    return function.attribute(m, "__annotations__") if isinstance(function, Function) else None

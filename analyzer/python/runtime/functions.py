@@ -67,6 +67,9 @@ class Function(Object):
         return m.call_function(self, call)
 
     def attribute(self, m: Machine, name: str) -> Thing:
+        if name == "__annotations__":
+            written = {one.arg: one.annotation for one in self.parameters if one.annotation}
+            return m.inside(self.scope, lambda: Dict({key: m.evaluate(node) for key, node in written.items()}))
         found = self.attributes.get(m, name)
         return self.member(name) if found is None else found
 

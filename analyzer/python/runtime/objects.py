@@ -192,6 +192,10 @@ class Unknown(Object):
         self.is_library = is_library
         self.reason = reason
         self.assigned = Slots()
+        # Alternatives share their parts, so a walk through them could take exponential time.
+        self._are_instances: bool = bool(alternatives) and all(
+            isinstance(one, Unknown) and one.is_instance for one in alternatives
+        )
 
     @property
     def last_name(self) -> str:
@@ -206,7 +210,7 @@ class Unknown(Object):
     def is_instance(self) -> bool:
         """Whether a class made it, so that it is not None."""
         if self.alternatives:
-            return all(isinstance(one, Unknown) and one.is_instance for one in self.alternatives)
+            return self._are_instances
         name = self.last_name
         return name.endswith("()") and (name[0].isupper() or name.startswith(("from_pretrained", "to(", "cuda(")))
 

@@ -57,14 +57,14 @@ _SHARE = re.compile(r"(?i)split|sampl|subset|fold|frac|keep|portion|percent|val|
 _SPLIT = "the rows that the program's split leaves"
 
 
-def _shape(thing: Thing) -> tuple[Value, ...] | None:
+def _shape(thing: Thing, depth: int = 4) -> tuple[Value, ...] | None:
     """The dimensions of a tensor that the program makes from nothing. A number has none."""
     if isinstance(thing, Symbol):
-        return _shape(thing.subject) if thing.role is Role.OBJECT else None
+        return _shape(thing.subject, depth - 1) if thing.role is Role.OBJECT and depth else None
     if isinstance(thing, Value):
         if thing.known or thing.operation not in ("+", "−", "×", "÷", "pow", "negative"):
             return () if thing.number is not None else None
-        shapes = [shape for operand in thing.operands if (shape := _shape(operand)) is not None]
+        shapes = [shape for operand in thing.operands if (shape := _shape(operand, depth)) is not None]
         ranked = sorted(shapes, key=lambda shape: (len(shape), bool(shape) and shape[0].data != 1))
         return ranked[-1] if len(shapes) == len(thing.operands) else None
     if not isinstance(thing, Unknown) or thing.made_with is None:
@@ -75,7 +75,7 @@ def _shape(thing: Thing) -> tuple[Value, ...] | None:
         return tuple(map(scalar, first.content.known if isinstance(first, Sequence) else call.args)) or None
     if name in ("torch.linspace", "numpy.linspace"):
         return (call.value(2, "steps", Value.unknown()),)
-    return _shape(first) if _ELEMENTWISE.fullmatch(name) else None
+    return _shape(first, depth) if _ELEMENTWISE.fullmatch(name) else None
 
 
 def generator_loops(m: Machine, thing: Thing) -> tuple[Loop, ...]:

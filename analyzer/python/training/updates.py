@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.events import Called, Event, Loop
 from analyzer.python.runtime.iterators import Range
-from analyzer.python.runtime.merging import options
+from analyzer.python.runtime.merging import Choice
 from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
 from analyzer.python.terms import TRUE, symbols
 from analyzer.python.training.loop_nests import is_within
@@ -26,12 +26,14 @@ _STEP_BY_NAME = re.compile(rf"{_OPTIMIZER_NAME}\.step\(")
 
 def variants(thing: Thing) -> Iterator[Thing]:
     """The things that it may be."""
-    for option in options(thing):
-        if isinstance(option, Unknown) and option.alternatives:
-            for alternative in option.alternatives:
-                yield from variants(alternative)
-        else:
-            yield option
+    pending, seen = [thing], set()
+    while pending:
+        one = pending.pop()
+        if id(one) not in seen:
+            seen.add(id(one))
+            parts = one.options if isinstance(one, Choice) else one.alternatives if isinstance(one, Unknown) else ()
+            pending += reversed(parts)
+            yield from () if parts else (one,)
 
 
 def accelerator_of(events: Sequence[Event]) -> Accelerator | None:
