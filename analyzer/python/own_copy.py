@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
+from analyzer.repository import Repository
 
 _DEEPEST = 4
 
@@ -25,6 +26,17 @@ def declared_fields(workspace: Workspace, package: str) -> set[str]:
             except InputError:
                 continue
     return fields
+
+
+def declared_anywhere(workspace: Workspace, names: Iterable[str]) -> set[str]:
+    """Those that some Python file of the project has as a dataclass's field or a flag, as one that extends it would."""
+    repository, found = Repository.around(workspace), set()
+    for name in names:
+        written = re.escape(name)
+        declaration = re.compile(rf"""(?m)^    {written}: [^=\n]+=|add_argument\(\s*["']--{written}["']""")
+        if any(declaration.search(repository.text(path)) for path in repository.mentioning(name, (".py",))):
+            found.add(name)
+    return found
 
 
 def _modules(files: Files, folder: str, depth: int) -> Iterator[str]:

@@ -2,6 +2,9 @@
 
 import pytest
 
+from analyzer.engine.recognise import recognise_recipe
+from analyzer.values import Value
+
 PROGRAM = """
 import transformers
 model = transformers.AutoModel.from_pretrained("m", device_map={})
@@ -51,3 +54,36 @@ def test_another_packages_training_arguments(analyze, package, errors):
 def test_the_batch_of_ms_swift_2(analyze, flags, batch):
     command = f"NPROC_PER_NODE=2 swift sft --model_type qwen-7b --sft_type lora --dataset d {flags}"
     assert analyze(command).plan("samples_per_step") == batch
+
+
+FACTORY = "stage: sft\ndo_train: true\nfinetuning_type: lora\ntemplate: qwen\ndataset: d\nmodel_name_or_path: m\n"
+
+
+@pytest.mark.parametrize(
+    ("more", "code", "errors"),
+    [
+        ("", "", ["unknown-setting"]),
+        ("", "class Extra:\n    warmup_step: int = 0\n", []),
+        ("chooser: loss\nchooser_file: c\n", "", []),
+    ],
+)
+def test_a_near_miss_that_the_project_may_have_added(analyze, more, code, errors):
+    files = {"c.yaml": f"{FACTORY}output_dir: o\nwarmup_step: 100\n{more}", "extras.py": code}
+    assert analyze("llamafactory-cli train c.yaml", files=files).rules("error") == errors
+
+
+@pytest.mark.parametrize(("own_keys", "runs"), [(0, 1), (4, 0)])
+def test_a_config_whose_keys_ms_swift_mostly_lacks(own_keys, runs):
+    keys = ["model", "dataset", "gradient_accumulation_steps", *(f"own_{index}" for index in range(own_keys))]
+    assert int(recognise_recipe(dict.fromkeys(keys, Value("1"))).framework.name == "ms-swift") == runs
+
+
+@pytest.mark.parametrize(("name", "errors"), [("'c'", []), ("input()", []), ("'other'", ["override-refused"])])
+def test_a_node_that_is_stored_under_the_primary_configs_name(analyze, name, errors):
+    program = (
+        "import hydra\nfrom hydra.core.config_store import ConfigStore\n"
+        f"ConfigStore.instance().store(name={name}, node=dict(size=1))\n"
+        "@hydra.main(config_path='.', config_name='c')\ndef main(c): pass\nmain()"
+    )
+    files = {"train.py": program, "c.yaml": "lr: 1\n"}
+    assert analyze("torchrun train.py size=2", files=files).rules("error") == errors

@@ -177,6 +177,7 @@ TYRO = f"{DATACLASSES}import tyro\n"
             "batch = json.loads(json.dumps({'a': {'b': 6}}), object_hook=hook).a.b",
             "",
         ),
+        (f"from fastcore.script import call_parse\n@call_parse()\ndef main(size: int = 1):\n{KEEP}", "--size 6"),
         ("import json5\nbatch = json5.load(open('c.json'))['size']", ""),
         ("import ruamel_yaml as yaml\nbatch = yaml.load(open('c.yaml'), Loader=yaml.Loader)['size']", ""),
         ("from ruamel import yaml\nimport pathlib\nbatch = yaml.YAML().load(pathlib.Path('c.yaml'))['size']", ""),

@@ -15,8 +15,10 @@ from analyzer.planning.configs import read_config, repeated_key_failures
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import INVALID_VALUE, failure, lacking_setting
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
+from analyzer.python.own_copy import declared_anywhere
 from analyzer.settings.flags import is_flag
 from analyzer.settings.hydra.dotlist import read_dot_list
+from analyzer.settings.schema import Setting
 from analyzer.shell.model import Word
 from analyzer.source import HOLE
 from analyzer.values import Value
@@ -54,8 +56,16 @@ class CommandLine:
         is_lenient |= uses_megatron(launch) or "use_kt" in self.settings
         # Settings that no release has: typos, or a fork's.
         self.foreign = [key for key in written if key not in stock_schema() and HOLE not in key]
+        if unknown := [key for key in self.foreign if key not in schema]:
+            added = declared_anywhere(launch.workspace, unknown)
+            schema = schema.extended([Setting(key, nargs="*") for key in sorted(added)])
+            unknown = [key for key in unknown if key not in added]
+            if added and self._config is None:
+                arguments = read_arguments(launch, words, None, schema, ())
         self.is_forked = any(key in schema for key in self.foreign)
-        self.parsing = None if is_lenient else check_arguments(launch, arguments, None, schema).allowing_forks()
+        parsing = check_arguments(launch, arguments, None, schema).allowing_forks()
+        # Beside several settings that no release has, a near miss is more likely one more of a fork's.
+        self.parsing = None if is_lenient else parsing.uncertain() if len(unknown) > 2 else parsing
 
     def _read_file(self, launch: Launch, path: Word, rest: Sequence[Word], is_lenient: bool) -> Arguments:
         config = read_config(path.value(key="config"), launch.workspace)

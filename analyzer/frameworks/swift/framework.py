@@ -13,7 +13,7 @@ from analyzer.frameworks.swift import SWIFT, data
 from analyzer.frameworks.swift.command import PROCESSES, is_recipe, read_command, route
 from analyzer.frameworks.swift.devices import check_devices
 from analyzer.frameworks.swift.log import BAR_LABEL, PATTERNS, is_swift, observe_swift
-from analyzer.frameworks.swift.parsing import Parsing, check_swift, setting_names
+from analyzer.frameworks.swift.parsing import Parsing, check_swift, has_most_keys, setting_names
 from analyzer.frameworks.trainer.framework import Trainer
 from analyzer.frameworks.trainer.setup import TrainerSetup
 from analyzer.launch.model import Launch
@@ -61,7 +61,7 @@ class Swift(Trainer):
         return Match.CERTAIN if found and not found.is_megatron else Match.NO
 
     def recognise_recipe(self, recipe: Mapping[str, Value]) -> Match:
-        return Match.LIKELY if is_recipe(recipe) else Match.NO
+        return Match.LIKELY if is_recipe(recipe) and has_most_keys(recipe) else Match.NO
 
     def recognise_log(self, log: Log) -> Match:
         return Match.CERTAIN if is_swift(log) else Match.NO

@@ -11,7 +11,7 @@ from analyzer.frameworks.swift import PACKAGE, SWIFT
 from analyzer.frameworks.swift.command import Command
 from analyzer.frameworks.trainer.flag_table import trainer_schema, with_negations
 from analyzer.planning.eras import Era
-from analyzer.python.own_copy import declared_fields
+from analyzer.python.own_copy import declared_anywhere, declared_fields
 from analyzer.releases import FUTURE, Range, release
 from analyzer.settings.checker.command import check_command, read_command
 from analyzer.settings.checker.history import needs_release
@@ -20,6 +20,7 @@ from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.checker.wording import Given
 from analyzer.settings.schema import Schema, Setting
 from analyzer.settings.tables import load_table
+from analyzer.source import HOLE
 
 # It was added for YAML files, and removed when these could be given without it.
 _CONFIG = Setting(
@@ -45,6 +46,11 @@ def setting_names() -> Collection[str]:
     return swift_schema().settings.keys()
 
 
+def has_most_keys(recipe: Collection[str]) -> bool:
+    """Many projects' own configs name a model, a dataset and a learning rate too."""
+    return 2 * sum(key in swift_schema() for key in recipe) > len(recipe)
+
+
 class Parsing(NamedTuple):
     verdict: Verdict
     # 2.x has no `--model`, and its defaults and sums are not modelled.
@@ -65,7 +71,13 @@ def check_swift(command: Command) -> Parsing:
     verdict = _check(command, schema, ())
     if verdict.refusals:
         # A copy in the project says for itself what it accepts.
-        verdict = _check(command, schema, declared_fields(command.launch.workspace, "swift"))
+        workspace = command.launch.workspace
+        foreign = [key for key in settings.given if key not in schema and HOLE not in key]
+        own = declared_fields(workspace, "swift") | declared_anywhere(workspace, foreign)
+        verdict = _check(command, schema, own)
+        if len(set(foreign) - own) > 2:
+            # Beside several settings that no release has, a near miss is more likely one more of a fork's.
+            verdict = verdict.uncertain()
     of_version_2 = [one for one in verdict.refusals if one.releases.get(SWIFT) == Range(release(PACKAGE.oldest))]
     # A name that only 2.x had may have come back in a release that is newer than the table.
     verdict = Verdict.of(

@@ -171,7 +171,7 @@ def check_deepspeed(plan: Plan, era: Era, micro_batch_key: str) -> None:
         share = (micro * passes).of("per GPU")
         require_divisible(plan, fixed.of("for DeepSpeed"), share, _SIGNATURES, subject="deepspeed")
     elif PREFIX + "file" in settings and PREFIX + ACCUMULATION not in settings and PREFIX + BATCH in settings:
-        _check_absent_accumulation(plan, batch, micro, passes)
+        _check_absent_accumulation(plan, era, batch, micro, passes)
     _check_checkpoints(plan, era)
 
 
@@ -232,9 +232,12 @@ def _disagreement(pairs: list[tuple[Value, Value]]) -> Failure:
     )
 
 
-def _check_absent_accumulation(plan: Plan, batch: Value, micro: Value, passes: Value) -> None:
+def _check_absent_accumulation(plan: Plan, era: Era, batch: Value, micro: Value, passes: Value) -> None:
     """accelerate inserts an accumulation of 1, after Trainer has counted its own into the batch."""
     if PREFIX + MICRO_BATCH not in plan.settings or passes.number in (None, 1):
+        return
+    if era.before("transformers", "4.30"):
+        # Trainer started DeepSpeed itself, which works the accumulation out from the other two.
         return
     before = len(plan.failures)
     check_identity(plan, batch, micro, Value(1, Origin.DERIVED, unit="gradient accumulation"), plan["world_size"])

@@ -43,7 +43,7 @@ _PACKAGES = {
     "hydra": ("hydra",),
     "hf_parser": ("transformers", "trl"),
     "trainers": ("transformers", "trl", "sentence_transformers", "optimum", "unsloth"),
-    "nested": ("tyro", "draccus", "pyrallis", "simple_parsing", "jsonargparse"),
+    "nested": ("tyro", "draccus", "pyrallis", "simple_parsing", "jsonargparse", "fastcore"),
     "functions": ("fire", "absl", "ml_collections", "tensorflow"),
     "clicks": ("click", "typer"),
     "injection": ("sacred", "gin"),

@@ -20,6 +20,7 @@ from analyzer.settings.checker.verdict import Refusal, Verdict
 from analyzer.settings.documents import flatten
 from analyzer.settings.hydra import config as composing
 from analyzer.settings.hydra.arguments import only_reports
+from analyzer.settings.hydra.faults import OVERRIDE_REFUSED
 from analyzer.settings.schema import Schema
 from analyzer.shell.model import Command, Word
 from analyzer.source import HOLE
@@ -88,10 +89,6 @@ def _compose_in_code(m: Machine, call: Call) -> Thing:
 
 def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
     invocation = m.invocation
-    if invocation.is_survey and m.has_known_loop:
-        # Its framework composes the config.
-        raise Finished
-    m.spend(_STEPS_TO_COMPOSE)
     if only_reports(words):
         m.exit(NONE)
     path, name = options.value(0, "config_path"), options.value(1, "config_name")
@@ -100,6 +97,11 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
     program = composing.HydraApp(
         folder if path.known else None, str(path.data or os.curdir), primary, resolves_all=False
     )
+    if invocation.is_survey and m.has_known_loop:
+        # Its framework composes the config.
+        record_parse(m, Parsed("hydra", Schema(os.path.basename(home), (), is_whole=False), Verdict(), app=program))
+        raise Finished
+    m.spend(_STEPS_TO_COMPOSE)
     span = invocation.program.span
     try:
         config = composing.read_hydra(
@@ -113,6 +115,9 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
         _hide(m, made, Value.unknown(*hidden[0].needs), settings.given)
     # A `${...}` that leads nowhere does no harm until it is read.
     refusals = [Refusal(one) for one in config.failures if one.certain]
+    if not m.state(Store).nodes.keys().isdisjoint((("", config.name), ("", ""))):
+        # What is stored under the primary config's name adds keys to the file's.
+        refusals = [one for one in refusals if one.failure.finding.rule is not OVERRIDE_REFUSED]
     schema = Schema(os.path.basename(home), (), is_whole=not settings.open_parts)
     record_parse(m, Parsed("hydra", schema, Verdict.of([*refusals, *config.findings]), app=program))
     return made
@@ -133,7 +138,8 @@ def _as_object(m: Machine, config: composing.Config) -> Config:
             _put_under(m, beneath, group, node)
         if is_used:
             open_parts.remove(group)
-    open_parts += _choose_stored(m, beneath, made)
+    # One that is stored under a name that is not known may be the primary config.
+    open_parts += [*_choose_stored(m, beneath, made), *([""] if ("", "") in stored else [])]
     reason = Value.unknown(*settings.gaps or ["a config that is not at hand"])
     if beneath.entries:
         m.forget([m.or_unknown(beneath.select(m, part)) if part else beneath for part in open_parts], reason)

@@ -50,6 +50,7 @@ TYRO = Dialect("tyro", has_switches=True, is_strict=True)
 DRACCUS = Dialect("draccus", config_flags=("--config_path",), is_strict=True)
 SIMPLE_PARSING = Dialect("simple_parsing", is_flat=True, config_flags=("--config_path",))
 TAP = Dialect("Tap")
+FASTCORE = Dialect("fastcore", has_switches=True, has_positionals=True)
 JSONARGPARSE = Dialect("jsonargparse", config_flags=("--config",), has_positionals=True)
 
 
@@ -294,6 +295,16 @@ MODELS.function("tyro.cli", "tyro.extras.subcommand_cli_from_dict", "tyro.extras
 MODELS.function("draccus.parse", "pyrallis.parse")(_parse(DRACCUS))
 MODELS.function("simple_parsing.parse")(_parse(SIMPLE_PARSING))
 MODELS.function("jsonargparse.CLI", "jsonargparse.auto_cli")(_parse(JSONARGPARSE))
+
+
+@MODELS.function("fastcore.*.call_parse")
+def _call_parse(m: Machine, call: Call) -> Thing:
+    """In the entry script it calls its function at once."""
+    if not call.args:
+        return Native(_call_parse)
+    if m.scope.module is m.imports.main:
+        parse_for(m, FASTCORE, call.get(0), Call())
+    return call.get(0)
 
 
 @MODELS.function("draccus.wrap", "pyrallis.wrap")
