@@ -115,18 +115,26 @@ def read_script(
     """`embedded` is for a text that was taken out of another file. `given` are the user's other files, by base name."""
     shell = _Shell(source, files, read_header(source), embedded, _stand_ins(source, files, given))
     target = _target(shell, resolver)
-    if not any(one.is_run for one in target.candidates) and (stages := _stage_variables(source, resolver)):
-        return _target(shell._replace(open_variables=stages), resolver)
-    return target
-
-
-def _stage_variables(source: Source, resolver: FactResolver) -> set[str]:
-    """A recipe in Kaldi's style runs the stages between two numbers, which its user sets anew for each start."""
+    if any(one.is_run for one in target.candidates):
+        return target
     facts = resolver.of_script(source)
-    if facts.arguments is not None or "stage" not in source.text.lower():
-        return set()
-    tested = re.findall(r'(?i)\$\{?(\w{0,20}stage)\}?"? +-[lg]e +\d', source.text)
-    return set(tested) - facts.environment.keys()
+    opened = _with_choices_open(shell, facts)
+    if opened == shell or len(opened.evaluate(facts).commands) <= len(target.script.commands):
+        return target
+    wider = _target(opened, resolver)
+    return wider if any(one.is_run for one in wider.candidates) or not target.candidates else target
+
+
+def _with_choices_open(shell: _Shell, facts: Facts) -> _Shell:
+    """A script may pick what it runs by its arguments, or by a range of stages as Kaldi's recipes do."""
+    if facts.arguments is not None or facts.clean_env:
+        return shell
+    text = shell.source.text
+    stages = re.findall(r'(?i)\$\{?(\w{0,20}stage)\}?"? +-[lg]e +\d', text) if "stage" in text.lower() else ()
+    return shell._replace(
+        open_variables=tuple({*stages} - facts.environment.keys()),
+        open_arguments=max(map(int, re.findall(r"\$\{?([1-9])", text)), default=0),
+    )
 
 
 def _target(shell: _Shell, resolver: FactResolver) -> Target:
@@ -138,10 +146,6 @@ def _target(shell: _Shell, resolver: FactResolver) -> Target:
     if (fuller := resolver.of_script(source, sourced)) != facts:
         script = shell.evaluate(facts := fuller)
     launches, notes = shell.launches(script, facts)
-    if not launches and facts.arguments is None and not facts.clean_env and re.search(r"\$\{?1\b", source.text):
-        # The script may pick its launch by its first argument, and then each of them counts.
-        script = shell.evaluate(facts._replace(arguments=[HOLE]))
-        launches, notes = shell.launches(script, facts)
     candidates = [_candidate(launch, facts, shell.folder) for launch in launches]
     # A framework that is given makes no run of the command that prepares the data, unless a directive stands above it.
     runs = [index for index, one in enumerate(candidates) if one.is_run or resolver.names_framework(one.launch)]
@@ -180,7 +184,9 @@ class _Shell(NamedTuple):
     header: Header
     embedded: Embedded | None
     stand_ins: Mapping[str, Source]
+    # The variables, and the number of arguments, that are unknown so that every branch on them is taken.
     open_variables: Collection[str] = ()
+    open_arguments: int = 0
 
     @property
     def folder(self) -> Folder | None:
@@ -193,7 +199,7 @@ class _Shell(NamedTuple):
         return evaluate(
             self.source,
             self.files,
-            arguments=facts.arguments,
+            arguments=[HOLE] * self.open_arguments or facts.arguments,
             environment=facts.environment,
             clean_env=bool(facts.clean_env),
             scheduler={**around.environment, **self.header.variables},

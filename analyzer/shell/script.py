@@ -37,7 +37,7 @@ def evaluate(
 ) -> Script:
     """The commands that a script would run.
 
-    `arguments` is None where they were not given, and `[HOLE]` where the first is only known to be there.
+    `arguments` is None where they were not given, and holds a HOLE for each that is only taken to be there.
     `scheduler` holds the variables that `#SBATCH` lines decide, and `job_variables` gives those of a job that the
     script submits. `gpus` is the number of GPUs on a node. An excerpt is cut out of a document, so what it lacks is no
     fault. `written` are files that exist only in that document. `own_commands` are the frameworks' own commands, which

@@ -19,6 +19,8 @@ def test_a_program_that_counts_gpus_is_not_known_to_be_one_process(analyze, argu
     assert report.plan("world_size") == processes
 
 
-def test_a_script_that_picks_its_launch_by_its_first_argument_may_get_more(analyze):
-    report = analyze('if [[ $1 == train ]]; then torchrun --nproc_per_node="$2" train.py; fi')
+@pytest.mark.parametrize("choice", ["$1", "$mode"])
+def test_a_script_that_picks_its_launch_by_an_argument(analyze, choice):
+    launch = f'if [[ {choice} == train ]]; then torchrun --nproc_per_node="$2" train.py; fi'
+    report = analyze(f"mode=$3\npython prepare.py\n{launch}")
     assert (report.rules("error"), report.plan("world_size")) == ([], None)

@@ -11,35 +11,29 @@ from analyzer.findings import Failure
 from analyzer.frameworks.verl.names import ACTOR, ROLLOUT
 from analyzer.launch.model import Launch
 from analyzer.planning.errors import lacking_setting
+from analyzer.python.program import Program
 from analyzer.settings.hydra.arguments import Arguments
 from analyzer.settings.hydra.config import Config, HydraApp
 from analyzer.source import HOLE
 
 # Projects keep their copy of verl's repository in a folder of this name, and install it from there.
-_HOMES = ("", "src", "verl")
+_HOMES = ("", "verl")
 
 
 def _find(workspace: Workspace, path: str) -> str | None:
     return next(filter(None, (workspace.find(os.path.join(home, path)) for home in _HOMES)), None)
 
 
-def locate_program(launch: Launch, program: HydraApp, is_stock: bool) -> HydraApp:
-    """With the folder and the config that the file names. Without the file, the folder stays unknown."""
+def locate_program(launch: Launch, entry: Program | None, program: HydraApp, is_stock: bool) -> HydraApp:
+    """With the folder and the config that the program's `@hydra.main` names, where the evaluation got that far."""
+    if entry and (app := entry.hydra_app):
+        return program._replace(folder=app.folder, config_path=app.config_path, config_name=app.config_name)
+    if not is_stock:
+        # Its folder may hold a copy of verl's config beside the one that the program really loads.
+        return program
     path = launch.program.text.replace(".", "/") + ".py" if launch.is_module else launch.program.text
-    path = path.rpartition(HOLE)[2].lstrip("/") if HOLE in path else path
-    workspace = launch.workspace
-    found = _find(workspace, path)
-    if found is None:
-        return program
-    program = program._replace(folder=os.path.dirname(found))
-    if is_stock:
-        return program
-    decorator = re.search(r"(?m)^@hydra\.main\(([^)]*)\)", workspace.files.read(found).text)
-    named = dict(re.findall(r"""(config_path|config_name) *= *["']([^"']+)["']""", decorator[1] if decorator else ""))
-    # The folder may hold a copy of verl's config beside the one that the program really loads.
-    if len(named) < 2:
-        return program._replace(folder=None)
-    return program._replace(config_path=named["config_path"], config_name=named["config_name"].removesuffix(".yaml"))
+    found = _find(launch.workspace, path.rpartition(HOLE)[2].lstrip("/") if HOLE in path else path)
+    return program._replace(folder=os.path.dirname(found)) if found else program
 
 
 def has_own_config_path(launch: Launch) -> bool:

@@ -150,7 +150,7 @@ class Ppo(VerlProgram):
             None, "config", kind.config_name, Defaults(_table(False, kind is _DAPO)), (_ENGINE,), described
         )
         setup = read_program(launch, program, kind, hydra, partial(_backend, kind is _DAPO))
-        lacks = partial(source_lacks, launch, locate_program(launch, hydra, kind.is_stock).folder)
+        lacks = partial(source_lacks, launch, locate_program(launch, program, hydra, kind.is_stock).folder)
         loop = Loop(
             is_dapo=kind is _DAPO,
             is_sync=kind is _SYNC,

@@ -90,7 +90,7 @@ class Backend(NamedTuple):
 def read_program(
     launch: Launch, entry: Program | None, kind: Entry, program: HydraApp, choose: Callable[[Config], Backend]
 ) -> VerlSetup:
-    program = locate_program(launch, program, kind.is_stock)
+    program = locate_program(launch, entry, program, kind.is_stock)
     arguments = launch.arguments
     if not kind.is_stock and program.folder is None:
         # A command of the project's own may take words, such as a subcommand, before it hands the rest to Hydra.

@@ -6,7 +6,7 @@ import yaml
 from analyzer.values import plain
 from tests.frameworks.verl.tables import ppo_defaults
 
-OWN = "@hydra.main(config_path='config', config_name='mixed', version_base=None)\ndef main(config): ...\n"
+OWN = "import hydra\n@hydra.main(config_path='config', config_name='mixed')\ndef main(config): ...\nmain()\n"
 
 
 def config(version, added=()):
