@@ -31,3 +31,26 @@ def test_a_test_that_decides_nothing_about_the_launch_is_left_alone(analyze):
 )
 def test_what_is_not_expanded(analyze, script, is_reported):
     assert ("variable-not-expanded" in analyze(script.replace("LAUNCH", LAUNCH)).rules()) == is_reported
+
+
+@pytest.mark.parametrize("test", ["[ $N > 1 ]", "[ $N -gt 1 ]", "(( N > 1 ))", "[ $N \\> 1 ]"])
+def test_a_comparison_that_bash_takes_for_a_redirect(analyze, tmp_path, test):
+    subprocess.run(["bash", "-c", f"N=1; {test}"], cwd=tmp_path)
+    wrote_a_file = (tmp_path / "1").exists()
+    assert ("malformed-test" in analyze(f"N=1\nif {test}; then\n  {LAUNCH}\nfi\n").rules()) == wrote_a_file
+
+
+@pytest.mark.parametrize(
+    ("script", "is_reported"),
+    [
+        ('NAMES=("adamw", "sgd")\nfor name in "${NAMES[@]}"; do\n  LAUNCH --optim $name\ndone\n', True),
+        ("RATES=(1e-4, 1e-5)\nLAUNCH --lr ${RATES[0]}\n", True),
+        ('NAMES=("adamw" "sgd")\nfor name in "${NAMES[@]}"; do\n  LAUNCH --optim $name\ndone\n', False),
+        ('SIZES=(1, 2)\nLAUNCH --sizes "[${SIZES[*]}]"\n', False),
+        ('GPUS=("0,1" "2,3")\nLAUNCH --devices ${GPUS[0]}\n', False),
+        ('OPTS+=" --seed 1"\nOTPS+=" --epochs 3"\nLAUNCH $OPTS\n', True),
+        ('OPTS+=" --seed 1"\nOPTS2+=" --epochs 3"\nLAUNCH $OPTS\npython test.py $OPTS2\n', False),
+    ],
+)
+def test_a_value_that_reaches_the_launch_with_a_comma_or_not_at_all(analyze, script, is_reported):
+    assert ("variable-not-expanded" in analyze(script.replace("LAUNCH", LAUNCH)).rules()) == is_reported

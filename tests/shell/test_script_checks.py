@@ -207,3 +207,27 @@ def test_a_backslash_hides_the_end_of_a_here_document(run, found, opening, last,
 )
 def test_a_variable_that_was_renamed_only_where_it_is_set(found, setting, name, is_reported):
     assert found(f"{setting}\n{LAUNCH} --path ${name}\n") == ([("variable-never-set", 2)] if is_reported else [])
+
+
+@pytest.mark.parametrize(("name", "is_reported"), [("TEACHER_TEMP", True), ("DATA_DIR", False), ("EXTRA_ARGS", False)])
+def test_one_unset_variable_among_many_that_the_script_sets(found, name, is_reported):
+    own = "".join(f"V{letter}=1\n" for letter in "ABCDEFGHIJKLMNOP")
+    flags = " ".join(f"--{letter.lower()} $V{letter}" for letter in "ABCDEFGHIJKLMNOP")
+    assert found(f"{own}{LAUNCH} {flags} --z ${name}\n") == ([("variable-never-set", 17)] if is_reported else [])
+
+
+@pytest.mark.parametrize(("other", "is_reported"), [("VERSION=v1\n", True), ("", False)])
+def test_a_variable_that_the_scripts_of_other_folders_set(found, other, is_reported):
+    launch = f"{LAUNCH} --version $VERSION\n"
+    files = {".git/HEAD": "", "a/x.sh": "VERSION=v1\n" + launch, "b/y.sh": other + launch}
+    assert found(launch, files) == ([("variable-never-set", 1)] if is_reported else [])
+
+
+@pytest.mark.parametrize(("use", "expected"), [("", [("script-argument-ignored", 2)]), ("$PY_ARGS", [])])
+def test_further_arguments_that_are_never_passed_on(found, use, expected):
+    assert found(f"NAME=$1\nPY_ARGS=${{@:2}}\n{LAUNCH} --name $NAME {use}\n") == expected
+
+
+def test_a_training_script_loses_its_arguments_as_python_does(analyze):
+    report = analyze("steps/train_lstm.sh --num-epochs 20 \\ \n  --initial-rate 0.02 data/train\n")
+    assert report.rules("error") == ["command-cut-short"]

@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator
 
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
-from analyzer.shell.checks.outline import MENTIONS_LAUNCH, Outline
+from analyzer.shell.checks.outline import MENTIONS_LAUNCH, REDIRECT_IN_TEST, Outline
 from analyzer.shell.text import Stretch
 
 _GUARDED = "STAGE=2\nif {}; then\n  torchrun --nproc_per_node 2 train.py\nfi\n"
 MALFORMED_TEST = Rule(
     "malformed-test",
     Severity.WARNING,
-    "A test that decides about a launch is always false",
+    "A test that decides about a launch does not test what it says",
     "`[` is a command, so it needs a blank after it and a `]` of its own as its last word. Otherwise bash prints an"
-    " error, takes the test for false and goes on.",
+    " error, takes the test for false and goes on. Inside `[ ]`, `>` writes a file and compares nothing.",
     fires=Example(_GUARDED.format("[ $STAGE -ge 2]")),
     quiet=Example(_GUARDED.format("[ $STAGE -ge 2 ]")),
 )
@@ -27,6 +27,9 @@ def malformed_tests(outline: Outline) -> Iterator[Finding]:
         if guarded is None or not re.match(r"\[(?!\[)", statement.head) or not _decides_launch(guarded, outline):
             continue
         last = words[-1].text.rstrip("\r")
+        if found := next(outline.find(REDIRECT_IN_TEST, statement.node.at), None):
+            yield _redirect(*found)
+            continue
         if statement.head != "[":
             cause, edit = "no blank follows its `[`", Edit(words[0].part(1, 1).span, " ")
         elif last.endswith("]") and last != "]" and "[" not in last:
@@ -39,6 +42,14 @@ def malformed_tests(outline: Outline) -> Iterator[Finding]:
         fixes = [Fix(advice, (edit,), is_safe=True)] if edit else []
         message = f"this test fails with an error and counts as false: {cause}"
         yield MALFORMED_TEST.finding(message, [Location(statement.node.at.span)], [advice], fixes=fixes)
+
+
+def _redirect(match: re.Match[str], at: Stretch) -> Finding:
+    span, meant = at.code.span(*match.span(1)), "-gt" if match[1] == ">" else "-lt"
+    outcome = "writes to" if match[1] == ">" else "reads"
+    message = f"inside `[ ]`, `{match[1]}` {outcome} a file named {match[2]}, and compares nothing"
+    fix = Fix(f"write {meant}", (Edit(span, meant),), is_safe=True)
+    return MALFORMED_TEST.finding(message, [Location(span)], [fix.description], fixes=[fix])
 
 
 def _decides_launch(guarded: Stretch, outline: Outline) -> bool:

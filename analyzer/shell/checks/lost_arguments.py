@@ -37,6 +37,7 @@ WINDOWS_LINE_ENDS = Rule(
     quiet=INTACT,
 )
 
+_TRAINING_SCRIPT = r"(?:train|finetune)[\w-]*\.sh$"
 _DELETE_BLANK = "delete all that follows the backslash on this line; a comment can stand above the command"
 
 
@@ -44,21 +45,26 @@ def attach_defects(shell: Shell, node: Simple, fields: list[Field], since: int) 
     """Gives a statement's defects to the last Python or launcher command that it has run."""
     lost = [_lost_words(shell, line) for line in node.lost]
     wraps_lost_launch = any(is_launcher(word.text, shell.own_commands) for words in lost for word in words)
+    names_python = any(field.text.endswith(".py") for field in fields)
     for index in reversed(range(since, len(shell.commands))):
         command = shell.commands[index]
         name = command.words[0].text
-        if (
-            command.is_launcher
-            or wraps_lost_launch
-            or (HOLE in name and any(field.text.endswith(".py") for field in fields))
-        ):
+        if command.is_launcher or wraps_lost_launch or (HOLE in name and names_python):
             program = "the program" if HOLE in name else program_name(name)
             texts = {word.text for word in command.words}
-            defects = _find_defects(shell, node, [field for field in fields if field.text in texts], lost, program)
-            known = {defect.finding.locations[0].span for defect in command.defects}
-            new = [defect for defect in defects if defect.finding.locations[0].span not in known]
-            shell.commands[index] = command._replace(defects=(*command.defects, *new))
+            received = [field for field in fields if field.text in texts]
+            _attach(shell, index, _find_defects(shell, node, received, lost, program))
             return
+    # A script that trains with a program other than Python loses its arguments in the same way.
+    if script := next((field.text for field in fields[:2] if re.search(_TRAINING_SCRIPT, field.text)), None):
+        _attach(shell, -1, _find_defects(shell, node, fields, lost, program_name(script)))
+
+
+def _attach(shell: Shell, index: int, defects: list[Defect]) -> None:
+    command = shell.commands[index]
+    known = {defect.finding.locations[0].span for defect in command.defects}
+    new = [defect for defect in defects if defect.finding.locations[0].span not in known]
+    shell.commands[index] = command._replace(defects=(*command.defects, *new))
 
 
 def _lost_words(shell: Shell, line: Simple) -> list[Word]:

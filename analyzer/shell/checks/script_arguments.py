@@ -22,7 +22,7 @@ WRONG_ARGUMENT = Rule(
 ARGUMENT_IGNORED = Rule(
     "script-argument-ignored",
     Severity.WARNING,
-    "The script reads an option, and then passes a fixed value in its place",
+    "The script reads an option, and then passes a fixed value or nothing in its place",
     "Whoever gives the script that option gets the fixed value, and no message.",
     fires=Example("OUTPUT=$1\nLEARNING_RATE=$2\n" + _LAUNCH.format("1e-4")),
     quiet=Example("OUTPUT=$1\nLEARNING_RATE=$2\n" + _LAUNCH.format("$LEARNING_RATE")),
@@ -74,14 +74,15 @@ def _are_unrelated(first: Assignment, second: Assignment, outline: Outline) -> b
     return not shared_words - {"path", "dir", "size", "num"} and names <= outline.names_used & outline.reaching
 
 
-def ignored_arguments(outline: Outline) -> Iterator[Finding]:
+def ignored_arguments(outline: Outline, sourced: list[str]) -> Iterator[Finding]:
     """An option that the script parses and never uses, while the launch has a fixed value for the flag of its name."""
     if re.search(r"\$\{!|\bset +-\w*a|allexport", outline.text):
         return
     parsed = {
         one.name.lower(): one
         for one in outline.assignments
-        if re.match(r'"?\$\{?(?:[1-9]|OPTARG)', one.value.text) and one.name not in outline.names_used
+        if re.match(r'"?\$\{?(?:[1-9@]|OPTARG)', one.value.text) and one.name not in outline.names_used
+        if not any(one.name in text for text in sourced)
     }
     for launch in outline.launches[:1] if parsed else ():
         for name, word, value in _fixed_settings(launch.words):
@@ -92,6 +93,14 @@ def ignored_arguments(outline: Outline) -> Iterator[Finding]:
                     [f"write ${assignment.name} here, or remove the option"],
                     subject=assignment.name,
                 )
+    for name, assignment in parsed.items():
+        if re.search(r"(?:^|_)(?:args|opts)$", name):
+            yield ARGUMENT_IGNORED.finding(
+                f"the script reads further arguments into {assignment.name}, and never passes them on",
+                [Location(assignment.at.span, "never reaches the launch")],
+                [f"add ${assignment.name} to the launch"],
+                subject=assignment.name,
+            )
 
 
 def _fixed_settings(words: tuple[Word, ...]) -> Iterator[tuple[str, Word, str]]:

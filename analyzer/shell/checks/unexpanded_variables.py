@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from analyzer.errors import nearest_names
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
 from analyzer.shell.checks.outline import Assignment, Outline
 from analyzer.shell.text import Stretch
@@ -15,7 +16,7 @@ NOT_EXPANDED = Rule(
     Severity.WARNING,
     "A launch names a variable, but does not get its value",
     "`$ARGS` is only the first item of an array, `$(NAME)` runs a command of that name, and without a dollar sign or"
-    " inside single quotes a name stays as it is written.",
+    " inside single quotes a name stays as it is written. A comma in an array is a part of the item before it.",
     fires=Example(_LAUNCH.format("$ARGS")),
     quiet=Example(_LAUNCH.format('"${ARGS[@]}"')),
 )
@@ -44,6 +45,41 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
                 yield _finding(message, at, one, f'"${one.name}"')
     yield from _in_single_quotes(outline, variables)
     yield from _lone_items_in_braces(outline)
+    yield from _commas_in_arrays(outline)
+    yield from _added_to_another_name(outline)
+
+
+def _commas_in_arrays(outline: Outline) -> Iterator[Finding]:
+    """`(a, b)` as in Python, where bash parts the items by blanks alone."""
+    for one in outline.assignments:
+        items = one.value.text[1:-1].split() if one.value.text.startswith("(") else []
+        has_commas = len(items) > 1 and all(re.fullmatch(r"[^,#-][^,]*,", item) for item in items[:-1])
+        if has_commas and _is_taken_apart(one.name, outline):
+            commas = [at.span for _, at in outline.find(r",(?=\s|\)$)", one.value)]
+            fix = Fix("delete the commas", tuple(Edit(span, "") for span in commas), is_safe=True)
+            first = re.sub("[\"']", "", items[0])
+            message = f"a comma does not part an array's items, so the launch gets `{first}` from {one.name}"
+            yield NOT_EXPANDED.finding(message, [Location(commas[0])], [fix.description], subject=one.name, fixes=[fix])
+
+
+def _is_taken_apart(name: str, outline: Outline) -> bool:
+    """Whether a launch gets the items one at a time. Joined, they may be meant as one list."""
+    loops = re.findall(rf'\bfor +(\w+) +in +"?\$\{{{name}\[', outline.text)
+    is_indexed = name in outline.reaching and re.search(rf"\$\{{{name}\[[^@*]", outline.text)
+    return bool(is_indexed) or not outline.reaching.isdisjoint(loops)
+
+
+def _added_to_another_name(outline: Outline) -> Iterator[Finding]:
+    """`OTPS+=" --epochs 3"` among the lines that build `OPTS`."""
+    added = [one for one in outline.assignments if one.at.text.startswith(f"{one.name}+=")]
+    built = {one.name for one in added if one.name in outline.reaching}
+    for one in added if built else ():
+        is_lost = len(re.findall(rf"\b{one.name}\b", outline.text)) == 1
+        if is_lost and (meant := nearest_names(one.name, built, cutoff=0.7)):
+            span = one.at.part(0, len(one.name)).span
+            fix = Fix(f"write {meant[0]}", (Edit(span, meant[0]),), is_safe=False)
+            message = f"this is added to {one.name}, which is never used, and the launch takes {meant[0]}"
+            yield NOT_EXPANDED.finding(message, [Location(span)], [fix.description], subject=one.name, fixes=[fix])
 
 
 def _lone_items_in_braces(outline: Outline) -> Iterator[Finding]:

@@ -21,8 +21,8 @@ VARIABLE_NEVER_SET = Rule(
     "A launch reads a variable that nothing sets",
     "Bash expands it to nothing, so a flag loses its value or a path loses a part. Any variable may come from the"
     " environment, so this is reported only on a sign that it does not: its name is in lower case, a similar one is set"
-    " and never used, the scripts beside this one set it, or the script sets it too late or in a way that has no"
-    " effect. `--env NAME=VALUE` says that it does.",
+    " and never used, other scripts that read it set it, the script sets all its other settings, or it sets this one"
+    " too late or in a way that has no effect. `--env NAME=VALUE` says that it does.",
     fires=Example("LEARNING_RATE=1e-5\npython train.py --learning_rate $LEARNIG_RATE\n"),
     quiet=Example("LEARNING_RATE=1e-5\npython train.py --learning_rate $LEARNING_RATE\n"),
 )
@@ -31,6 +31,14 @@ MAX_NAMES = 20
 MAX_ASSIGNED_NAMES = 500
 # A script that reads this many lower-case variables which it never sets is written to be given them.
 _MANY_INPUTS = 4
+_FEW_UNSET = 2
+_MANY_OWN_SETTINGS = 15
+_MOST = 0.75
+# Places, a cluster's facts and optional arguments, which a user's environment may well hold.
+_OF_THE_SITE = (
+    r"(?:^|_)(?:DIR|PATH|ROOT|HOME|BASE|FOLDER|CACHE|DATA|IP|ADDR|HOST|PORT|NODES?|GPUS?|RANK|WORKERS?|JOB|USER|ENV|IMAGE"
+    r"|ARGS|OPTS|OPTIONS|FLAGS|ID)\d*(?:_|$)"
+)
 _USUAL_IN_ENVIRONMENT = (
     r"(?i:(?:https?|ftp|all|no)_proxy)|(?:MASTER|HF|WANDB|CUDA|NCCL|CONDA|AZUREML|AMLT|SM|RAY|AWS)_\w+|\w*_(?:KEY|TOKEN)"
     r"|PYTHONPATH|LD_\w+|TMPDIR|SCRATCH|WORK|NNODES|NPROC_PER_NODE"
@@ -43,7 +51,8 @@ _SETS_ANY_NAME = (
 )
 # After a backslash, in single quotes or in a quoted here-document, a name is left to the program or another shell.
 _USE = r"""\\.|(?<![^\s=])'[^']*'|<<-? *["'\\][\s\S]*|\$(?:(?!\d)(\w+)|\{(?!\d)(\w+)\})"""
-_CALLER_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".md", ".yaml", ".yml", ".env", "Makefile", "Dockerfile")
+_SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch")
+_CALLER_ENDINGS = (*_SCRIPT_ENDINGS, ".md", ".yaml", ".yml", ".env", "Makefile", "Dockerfile")
 
 
 class _Sign(NamedTuple):
@@ -58,13 +67,15 @@ class _Sign(NamedTuple):
 def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
     uses = _unset_uses(shell, outline)
     lower_case = [name for name in uses if not name.isupper()]
+    few = max(_FEW_UNSET, len(outline.reaching) // 10) if uses else 0
     for name, use in uses.items():
         sign = _failed_assignment(outline, name, use) or _later_assignment(outline, name) or _twin(outline, name, use)
         is_optional = re.search(_OPTIONAL_PART, name)
         if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS and not is_optional:
             sign = _Sign("", f"set it above this line; if the environment supplies it, write ${{{name}:?}}")
         sign = sign or _unused_argument(outline, name) or _unread_namesake(outline, name, use)
-        sign = sign or (_set_by_siblings(shell, name) if len(uses) == 1 else None)
+        if sign is None and len(uses) <= few and not _is_mentioned(name, shell.source.text):
+            sign = _set_by_other_scripts(shell, name) or _among_own_settings(outline, name)
         if sign and not is_supplied(shell, name):
             yield VARIABLE_NEVER_SET.finding(
                 f"${name} is not set, so it is empty in the launch{sign.remark}",
@@ -143,9 +154,9 @@ def _set_too_late(outline: Outline) -> dict[str, Assignment]:
 
 def _is_handled(name: str, texts: list[str]) -> bool:
     """Whether the script expects that the variable may be unset, or sets it in a file or a text that it runs."""
-    tested = rf"""\$\{{{name}:?[-+?=]|-[nzv] +"?\$?\{{?{name}\b|\[ +"?\$\{{?{name}\b"""
+    tested = rf"""\$\{{{name}:?[-+?=]|(?<![\w-])-[nzv] +"?\$?\{{?{name}\b|\[ +"?\$\{{?{name}\b"""
     nested = rf"""(?:["';(]|\$\(|&&) *{name}=(?!"?\$\{{?{name}\b)|\b(?:for|read|export)\b[-\w ]* {name}\b"""
-    in_sourced = any(re.search(rf"(?<![\w${{]){name}\b", text) for text in texts[1:])
+    in_sourced = any(_is_mentioned(name, text) for text in texts[1:])
     return in_sourced or bool(re.search(f"{tested}|{nested}", texts[0]))
 
 
@@ -189,20 +200,33 @@ def _later_assignment(outline: Outline, name: str) -> _Sign | None:
     return _Sign(remark, "move the assignment above this line", (Location(later.at.span, "too late"),))
 
 
-def _set_by_siblings(shell: Shell, name: str) -> _Sign | None:
-    """The scripts beside this one that read the variable all set it themselves, so it was lost in a copy."""
+def _is_mentioned(name: str, text: str) -> bool:
+    """Whether the name also stands without a dollar sign, as in a comment that explains it."""
+    return bool(re.search(rf"(?<![\w${{]){name}\b", text))
+
+
+def _set_by_other_scripts(shell: Shell, name: str) -> _Sign | None:
+    """Nearly all the other files that read the variable set it themselves, so it was lost in a copy."""
     repository = Repository.around(shell.workspace())
     own = repository.relative(shell.source.path)
-    others = [path for path in repository.mentioning(name, _CALLER_ENDINGS) if path != own]
+    texts = {path: repository.text(path) for path in repository.mentioning(name, _CALLER_ENDINGS) if path != own}
+    readers = [path for path, text in texts.items() if re.search(rf"\b{name}\b", text)]
     setting = rf"(?m)^(?:export )?{name}=(?!.*\$\{{?{name}\b)"
-    beside = [path for path in others if os.path.dirname(path) == os.path.dirname(own)]
-    if not beside or name in re.sub(rf"\$\{{?{name}", "", shell.source.text):
+    setters = [path for path in readers if path.endswith(_SCRIPT_ENDINGS) and re.search(setting, texts[path])]
+    beside = [path for path in setters if os.path.dirname(path) == os.path.dirname(own)]
+    if len(setters) < _MOST * len(readers) or not (beside or len(setters) > 1):
         return None
-    if not all(
-        path.endswith((".sh", ".slurm", ".sbatch")) and re.search(setting, repository.text(path)) for path in others
-    ):
+    other = f"{os.path.basename(beside[0])} beside it" if beside else setters[0]
+    return _Sign(f", while {other} sets that variable itself", "set it above this line")
+
+
+def _among_own_settings(outline: Outline, name: str) -> _Sign | None:
+    """A script that sets all its other settings takes only places and a cluster's facts from the environment."""
+    count = len(outline.reaching & outline.names_set)
+    if count < _MANY_OWN_SETTINGS or re.search(_OF_THE_SITE, name):
         return None
-    return _Sign(f", while {os.path.basename(beside[0])} beside it sets that variable itself", "set it above this line")
+    advice = f"set it above this line; if the environment supplies it, write ${{{name}:?}}"
+    return _Sign(f", while the script sets the launch's other {count} variables itself", advice)
 
 
 def _prefix_sign(assignment: Assignment, use: Stretch) -> _Sign:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from analyzer.findings import Finding
 from analyzer.shell.checks.interpreter_line import wrong_interpreter
-from analyzer.shell.checks.outline import Outline, Statement
+from analyzer.shell.checks.outline import REDIRECT_IN_TEST, Outline, Statement
 from analyzer.shell.checks.quotes import lost_quotes
 from analyzer.shell.checks.script_arguments import ignored_arguments, wrong_arguments
 from analyzer.shell.checks.substitutions import searches_that_end_the_script, sums_run_as_commands
@@ -16,8 +18,10 @@ from analyzer.shell.text import Code
 MAX_BAD_SUMS = 20
 
 
-def _is_closed(test: Statement) -> bool:
-    return test.head.startswith("[[") or (test.head, test.node.words[-1].text) == ("[", "]")
+def _is_sound(test: Statement) -> bool:
+    text = test.node.at.text
+    is_closed = test.head.startswith("[[") or (test.head, test.node.words[-1].text) == ("[", "]")
+    return is_closed and not ({"<", ">"} & set(text) and re.search(REDIRECT_IN_TEST, text))
 
 
 def check_script(shell: Shell, code: Code) -> list[Finding]:
@@ -29,7 +33,7 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
     if quotes := list(lost_quotes(outline, shell.own_commands)):
         return quotes
     tests = []
-    if any(one.guarded and one.head.startswith("[") and not _is_closed(one) for one in outline.statements):
+    if any(one.guarded and one.head.startswith("[") and not _is_sound(one) for one in outline.statements):
         from analyzer.shell.checks.brackets import malformed_tests
 
         tests = list(malformed_tests(outline))
@@ -46,5 +50,5 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
     if not shell.is_excerpt and not shell.unread:
         findings += [*unset_variables(shell, outline), *defaults_without_hyphen(shell, outline)]
         findings += [*wrong_arguments(outline), *wrong_interpreter(outline)]
-        findings += [] if shell.sourced else ignored_arguments(outline)
+        findings += [] if shell.missing_settings else ignored_arguments(outline, [code.text for code in shell.sourced])
     return findings
