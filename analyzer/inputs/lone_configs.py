@@ -16,7 +16,10 @@ from analyzer.settings.documents import entries, read_document
 from analyzer.source import Source
 
 MAX_SCRIPTS = 20
-_TRAINING_KEY = r"""(?i)(?:\blr|learning.rate|batch.size|epochs?|train.iters|optim\w*|fine.?tune|_target_)["']?:"""
+_TRAINING_KEY = (
+    r"(?i)(?:\blr|learning.rate|batch.size|epochs?|train.iters|optim\w*|fine.?tune|_target_|\bmodel|train(?:er|ing)?)"
+    r"""["']?:"""
+)
 
 
 def scripts_naming(config: Source, files: Files) -> list[str]:
@@ -44,4 +47,4 @@ def own_faults(config: Source, files: Files) -> list[Finding]:
 
 
 def is_about_training(config: Source) -> bool:
-    return bool(re.search(_TRAINING_KEY, config.text))
+    return bool(re.search(_TRAINING_KEY, config.text)) and ".github" not in config.path.split(os.sep)

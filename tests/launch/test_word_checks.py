@@ -285,3 +285,20 @@ def test_a_program_that_is_found_only_from_another_folder(write, command, script
 def test_a_path_in_a_branch_that_is_not_taken(missing, config, is_missing):
     script = f"SIZE=7b\nif [ $SIZE = 7b ]; then\n  C=configs/small.yaml\nelse\n  C={config}\nfi\n{TRAIN} --config $C\n"
     assert bool(missing(script, {"configs/small.yaml": "", "configs/large.yaml": ""})) == is_missing
+
+
+@pytest.mark.parametrize(
+    ("script", "likely"),
+    [
+        (f"{RUN} src/train.py --config-path $PWD/orchard/conf --config-name grpo", "conf"),
+        (f"{RUN} src/train.py --config-path ../conf --config-name grpo", None),
+        (f"cd $ROOT/examples/llm/sft\n{RUN} entry/sft.py", "examples/llm"),
+        (f"cd $ROOT/examples/llm\n{RUN} entry/sft.py", None),
+        (f"{RUN} upstream/llm/entry/sft_mem.py", "examples/llm/entry/sft_mem.py"),
+        (f"{RUN} project/examples/llm/entry/sft_mem.py", None),
+    ],
+)
+def test_a_folder_that_is_not_there(missing, script, likely):
+    files = {"conf/grpo.yaml": "", "examples/llm/entry/sft.py": "", "examples/llm/entry/sft_mem.py": ""}
+    found = missing(script, files | {"README.md": "git clone https://example.org/lab/project.git\n"})
+    assert [one["help"][0] for one in found] == ([f"did you mean {likely}?"] if likely else [])

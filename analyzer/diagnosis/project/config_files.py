@@ -6,7 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from analyzer.diagnosis.project.names import misspelt_values, unmentioned_keys
+from analyzer.diagnosis.project.config_keys import unknown_keys
+from analyzer.diagnosis.project.config_values import damaged_numbers, dangling_references, unknown_choices
+from analyzer.diagnosis.project.names import misspelt_values
 from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.diagnosis.shadowed import SETTING_REPEATED
 from analyzer.errors import InputError
@@ -18,13 +20,14 @@ from analyzer.launch.checks.paths import missing_paths
 from analyzer.launch.model import Launch
 from analyzer.planning.configs import MALFORMED_CONFIG
 from analyzer.settings.documents import MalformedDocument, entries, read_document, repeated_keys
+from analyzer.settings.rules import SETTING_HAS_NO_EFFECT
 from analyzer.source import HOLE, Source
 from analyzer.values import Value
 
 # A longer file is data.
 MAX_LENGTH = 100_000
-# Jinja, envsubst and the like fill these in before the text is parsed.
-_TEMPLATE_MARKS = r"\{\{|\{%|<[A-Za-z_ ]+>"
+# Jinja, envsubst and the like fill these in before the text is parsed. The last is HOCON, a language of its own.
+_TEMPLATE_MARKS = r"(?m)\{\{|\{%|<[A-Za-z_ ]+>|^ *\w+ \{$"
 _ABOUT_COMMA = "','|':'|property name|trailing comma"
 _DEEPSPEED_KEYS = ("zero_optimization", "train_micro_batch_size_per_gpu")
 
@@ -43,6 +46,7 @@ def config_findings(source: Source, workspace: Workspace, launch: Launch | None 
     yield from _repeats(document)
     if any(key in entries(document) for key in _DEEPSPEED_KEYS):
         yield from _deepspeed_keys(document, launch) if launch else ()
+        yield from _misspelt_precision(document)
         return
     leaves = list(_texts(document))
     yield from _glued_values(leaves, source)
@@ -53,8 +57,9 @@ def config_findings(source: Source, workspace: Workspace, launch: Launch | None 
     yield from (one.finding for one in (*missing_paths(paths, workspace, ()), *missing_modules(leaves, workspace)))
     if source.path.endswith((".yaml", ".yml")):
         vocabulary = Vocabulary.around(workspace)
-        yield from unmentioned_keys(document, source.path, vocabulary)
-        yield from misspelt_values(leaves, vocabulary)
+        yield from unknown_keys(document, source.path, vocabulary)
+        yield from (*misspelt_values(leaves, vocabulary), *unknown_choices(leaves, vocabulary))
+        yield from (*damaged_numbers(leaves, vocabulary.repository), *dangling_references(leaves, vocabulary))
 
 
 def unparsable(source: Source, error: MalformedDocument) -> Iterator[Finding]:
@@ -114,6 +119,16 @@ def _deepspeed_keys(document: Value, launch: Launch) -> Iterator[Finding]:
     # The program may take keys of its own out of the file before DeepSpeed sees it.
     typos = (refusal.failure.finding for refusal in verdict.refusals if not refusal.is_foreign)
     return (finding._replace(severity=Severity.WARNING) for finding in (*typos, *verdict.findings))
+
+
+def _misspelt_precision(document: Value) -> Iterator[Finding]:
+    """`bf16` and `fp16` are too short for the usual test of a near miss."""
+    for key, value in entries(document).items():
+        if re.fullmatch(r"(?i)[bfp]{1,3}[-_]?16", key) and key not in ("bf16", "fp16"):
+            message = f"{key} is not a setting of DeepSpeed, which ignores it"
+            yield SETTING_HAS_NO_EFFECT.finding(
+                message, [Location(value.spans[0])], ["write bf16 or fp16"], subject=key
+            )
 
 
 def _glued_values(leaves: list[Argument], source: Source) -> Iterator[Finding]:

@@ -66,11 +66,34 @@ class Vocabulary:
             len(names & self.words) < _SHARE_OF_A_COPY * len(names) for names in tables
         )
 
-    def meant_by(self, name: str) -> list[str]:
+    def meant_by(self, name: str, or_plural: bool = False) -> list[str]:
         """The words that differ from this one in letter case, or by one slip of the finger."""
         word = _word(name)
-        found = sorted(self.words & {word.lower(), *self._capitalised.get(word.lower(), ()), *slips(word)} - {word})
+        near = {word.lower(), *self._capitalised.get(word.lower(), ()), *slips(word)}
+        if or_plural and "_" in word:
+            ends = [end.start() for end in re.finditer("_|$", word)]
+            near.update(word[:end] + "s" + word[end:] for end in ends)
+            near.update(word[:end].removesuffix("s") + word[end:] for end in ends)
+        found = sorted(self.words & near - {word})
         return [one.replace("_", "-") for one in found] if "-" in name.lstrip("-") else found
+
+    def is_quoted(self, text: str) -> bool:
+        return any(self.repository.mentioning(f"{mark}{text}{mark}", (".py",)) for mark in "'\"")
+
+    def names_file(self, text: str) -> bool:
+        """Whether it is the name of a file, or of an entry in a table that is kept in a config."""
+        repository = self.repository
+        if repository.mentioning(f"{text}:", (".yaml", ".yml")):
+            return True
+        # A recipe is often named after its model, but a file of a Hydra group is what such a value chooses.
+        is_hydras = self.has("hydra")
+        return any(f"/{text}." in f"/{path}" for path in repository.paths if is_hydras or not path.endswith(".yaml"))
+
+    def converts_dashes(self, text: str) -> bool:
+        """Whether a file that has the text in the other spelling turns it into that spelling."""
+        old, new = ("-", "_") if "-" in text else ("_", "-")
+        texts = map(self.repository.text, self.repository.mentioning(text.replace(old, new), (".py",)))
+        return any(re.search(rf"""replace\(["']{old}["'], *["']{new}?["']""", code) for code in texts)
 
     @cached_property
     def _capitalised(self) -> dict[str, list[str]]:

@@ -64,6 +64,9 @@ def _evidence(argument: Argument, workspace: Workspace) -> Evidence | None:
     search = PathSearch(workspace)
     repository, parts = search.repository, re.split(r"[.:]", argument.text)
     roots = [os.path.normpath(os.path.join(base, inner)) for base in search.bases for inner in ("", "src")]
+    if workspace.script.endswith((".yaml", ".yml")):
+        # A config may lie deep inside a package, whose folders are not on Python's path.
+        roots = [root for root in roots if "__init__.py" not in _names_in(repository, root)]
     holders = [root for root in roots if _is_package(repository, os.path.join(root, parts[0]), parts[1])]
     if not holders:
         return _misspelt_package(repository, roots, parts, argument.text)

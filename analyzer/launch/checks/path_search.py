@@ -119,30 +119,33 @@ class PathSearch:
         return any(self._may_start_in(start, path) for start in fitting)
 
     def _works_as_a_submodule(self, path: str) -> bool:
-        """Whether many scripts put this folder before the repository's paths, as for a checkout inside another."""
+        """Whether its first folder is the checkout itself: a clone gets that name, or many scripts put it first."""
         top, _, rest = os.path.normpath(path).partition("/")
         if not self._leads_to_file(".", rest) or self.workspace.files.is_folder(self.repository.absolute(top)):
             return False
-        return len(self.repository.mentioning(f" {top}/", INSTRUCTIONS)) >= _MANY_SCRIPTS
+        texts = map(self.repository.text, self.repository.mentioning(f"/{top}", INSTRUCTIONS))
+        is_clone = any(re.search(rf"git clone .*/{re.escape(top)}(?:\.git)?\s", text) for text in texts)
+        return is_clone or len(self.repository.mentioning(f" {top}/", INSTRUCTIONS)) >= _MANY_SCRIPTS
 
     def _may_start_in(self, start: str, path: str) -> bool:
         """Any file is found from some folder, so something more must speak for that folder."""
         if self._fit(start) > 1 or start.endswith("_/"):
             return True
         script = self.repository.relative(self.workspace.script)
-        if self._is_recipe_beside(script, start):
-            return True
         found = os.path.normpath(os.path.join(start, path))
         namesakes = self.repository.named(os.path.basename(path))[:MAX_NAMESAKES]
-        if any(_shared_folders(script, other) > _shared_folders(script, found) for other in namesakes):
+        is_linked = self._is_other_recipe(start) and path.startswith(("steps/", "utils/", "local/", "tools/"))
+        if not is_linked and any(
+            _shared_folders(script, other) > _shared_folders(script, found) for other in namesakes
+        ):
             return False
-        return not self.repository.is_git or is_document(script) or self._is_entered(start)
+        return (
+            not self.repository.is_git or is_document(script) or self._is_other_recipe(start) or self._is_entered(start)
+        )
 
-    def _is_recipe_beside(self, script: str, folder: str) -> bool:
-        """Recipes side by side share files through links, which an archive or a checkout on Windows may lack."""
-        parent = os.path.dirname(os.path.dirname(script))
-        is_beside = bool(parent) and os.path.dirname(folder.rstrip("/")) == parent
-        return is_beside and bool(self._siblings(os.path.join(folder, "run.sh")))
+    def _is_other_recipe(self, folder: str) -> bool:
+        """Kaldi's recipes and their kin share files through links, which an archive or a checkout may lack."""
+        return folder.strip("/").count("/") > 0 and self._leads_to_file(folder, "run.sh")
 
     def _is_entered(self, folder: str) -> bool:
         """Whether a document or a script changes to a folder of that name, other than to a new clone."""
@@ -276,7 +279,8 @@ def _is_moved_down(written: str, other: str) -> bool:
 def _is_top_folder_renamed(written: str, other: str) -> bool:
     """As after a package got a new name: all the rest of a path of some length is the same."""
     (old, _, rest), (new, _, others) = written.partition("/"), other.partition("/")
-    return "/" in rest and rest == others and _likeness(old, new) >= 0.4
+    is_telling = _likeness(old, new) >= 0.4 or not re.fullmatch(COMMON_NAME, os.path.basename(rest))
+    return "/" in rest and rest == others and is_telling
 
 
 def _is_inner_folder_renamed(written: str, other: str) -> bool:

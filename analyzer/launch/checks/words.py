@@ -12,11 +12,11 @@ from analyzer.launch.checks.arguments import Argument, named_values
 from analyzer.launch.checks.assumed_files import assumed_files
 from analyzer.launch.checks.branches import paths_in_branches
 from analyzer.launch.checks.flag_typos import mistyped_flags
+from analyzer.launch.checks.folders import missing_config_folder, missing_working_folder, wrong_start_folder
 from analyzer.launch.checks.json_values import malformed_json
 from analyzer.launch.checks.modules import misnamed_program, missing_modules
 from analyzer.launch.checks.path_search import MAX_NAMESAKES
 from analyzer.launch.checks.paths import missing_files, missing_paths
-from analyzer.launch.checks.start_folder import wrong_start_folder
 from analyzer.launch.model import Launch
 from analyzer.repository import Repository
 from analyzer.shell.checks.outline import looks_like_training
@@ -38,6 +38,8 @@ def check_words(launch: Launch, commands: Sequence[Command]) -> Launch:
         *missing_modules(arguments, launch.workspace),
         *misnamed_program(launch.program, launch.is_module, launch.workspace),
         *wrong_start_folder(launch),
+        *missing_working_folder(launch),
+        *missing_config_folder(launch),
         *malformed_json(command),
         *mistyped_flags(launch),
     )

@@ -18,6 +18,7 @@ from analyzer.values import Value
 
 MAX_CONFIG_FILES = 1000
 _SELF = "_self_"
+_PIN_FILES = ("requirements.txt", "setup.py", "pyproject.toml")
 
 
 class _File(NamedTuple):
@@ -50,7 +51,7 @@ class _Place(NamedTuple):
         group = relative if default.group.startswith("/") else "/".join(filter(None, (self.group, relative)))
         own = default.package
         if own is None:
-            own = relative.replace("/", ".") if header is None else f"_global_.{header}"
+            own = relative.replace("/", ".") if header in (None, "_group_") else f"_global_.{header}"
         package = ".".join(part for part in (self.package, own) if part and part != "_here_")
         # Hydra drops the character after the keyword too, whichever it is, so `__global__` works.
         _, keyword, below = package.rpartition("_global_")
@@ -74,7 +75,7 @@ def _parse(source: Source) -> _File:
     return _File(
         document if isinstance(document.data, list) else Value(body, spans=document.spans),
         defaults if isinstance(defaults, list) else [],
-        header[1] if header and header[1] != "_group_" else None,
+        header[1] if header else None,
     )
 
 
@@ -241,13 +242,26 @@ class Composition:
             message = f"the defaults lists include each other without end: {circle}"
             self._fail(option.spans[0], message, "remove one of these items", "RecursionError")
         elif file := self._load(path):
-            return self._expand(file, parent.inside(default, file.package), (*trail, path))
+            package = "_global_" if file.package is None and place.group and self._is_hydra_1_0() else file.package
+            return self._expand(file, parent.inside(default, package), (*trail, path))
         elif "optional" not in default.keywords and place.group.partition("/")[0] != "hydra":
             self._note_absent_file(default, option, place, name)
         elif "?" in name and place.group.partition("/")[0] != "hydra":
             # An optional file whose name is not known may well be there.
             self.open_parts.append("" if self._may_set_any_key(place.group) else place.package)
         return []
+
+    def _is_hydra_1_0(self) -> bool:
+        """Up to 1.0, a group's file that has no `@package` line goes to the top of the config."""
+        workspace = self._workspace
+
+        def is_pinned() -> bool:
+            paths = (os.path.join(folder, name) for folder in workspace.folders() for name in _PIN_FILES)
+            pins = (re.search(r"hydra[-_]core *([<=~]=? *[\d.]+)", workspace.files.text_of(path)) for path in paths)
+            nearest = next(filter(None, pins), None)
+            return bool(nearest and re.match(r"[=~]= *(?:0\.|1\.0\.)|< *1\.1(?:\.0)?$", nearest[1]))
+
+        return workspace.files.cached(("hydra 1.0", os.path.dirname(workspace.script)), is_pinned)
 
     def _may_set_any_key(self, group: str) -> bool:
         """Whether a file of the group, or of a folder in it, puts its content at the top of the config."""

@@ -26,3 +26,9 @@ def test_a_package_below_the_top_may_be_written_with_a_slash(analyze):
     files = FILES | {"conf/data/plain.yaml": "defaults:\n  - /loop@_global_/loop: a\n", "conf/loop/a.yaml": "n: 1\n"}
     assert analyze("torchrun train.py loop.n=2", files=files).rules("error") == []
     assert analyze("torchrun train.py loop.m=2", files=files).rules("error") == ["override-refused"]
+
+
+@pytest.mark.parametrize(("pin", "errors"), [("1.0.6", []), ("1.3.2", ["override-refused"])])
+def test_hydra_1_0_puts_a_groups_file_at_the_top(analyze, pin, errors):
+    files = FILES | {"requirements.txt": f"hydra-core=={pin}\n"}
+    assert analyze("torchrun train.py a=2", files=files).rules("error") == errors
