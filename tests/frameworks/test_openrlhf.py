@@ -73,3 +73,21 @@ def test_a_group_of_one_fails_in_every_release(analyze, estimator):
 def test_the_drivers_flags_are_compared(analyze, samples, verdict):
     log = f"Namespace(micro_train_batch_size=4, n_samples_per_prompt={samples}, train_batch_size=128)\n"
     assert analyze(f"{PPO} --micro_train_batch_size 4 --n_samples_per_prompt 8", log=log).run["verdict"] == verdict
+
+
+FORK = "--pretrain m --train_batch_size 64 --micro_train_batch_size 2 --own_flag 1"
+
+
+def test_a_forks_own_program_gets_the_sums(analyze):
+    report = analyze(f"torchrun --nproc_per_node 4 train_rm_vl.py {FORK}")
+    assert (report.plan("world_size", "samples_per_step"), report.rules("warning")) == ([4, 64], [])
+
+
+@pytest.mark.parametrize(
+    ("declared", "sequences"), [("", None), ("p.add_argument('--n_samples_per_prompt', default=4)", 128)]
+)
+def test_a_forks_own_program_has_its_own_defaults(analyze, declared, sequences):
+    program = f"import argparse\np = argparse.ArgumentParser()\n{declared}\np.parse_known_args()\n"
+    sizes = "--rollout_batch_size 32 --actor_num_nodes 2 --actor_num_gpus_per_node 4"
+    report = analyze(f"python train_box.py {FORK} {sizes}", files={"train_box.py": program})
+    assert report.plan("world_size", "samples_per_step") == [8, sequences]

@@ -10,7 +10,7 @@ DECLARATIONS = (
         "openrlhf",
         "OpenRLHF",
         "openrlhf.framework:OpenRlhf",
-        hints="openrlhf.cli.train_ openrlhf/cli/train_",
+        hints="openrlhf.cli.train_ openrlhf/cli/train_ --micro_train_batch_size",
         packages=(PACKAGE,),
     ),
 )

@@ -36,6 +36,7 @@ from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.validation import read_copy
 from analyzer.python.program import Program
 from analyzer.releases import Range
+from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
 # The program that a lone log's bar shows.
@@ -43,6 +44,17 @@ _LOGGED_PROGRAM = "openrlhf.program"
 # The Episode bar's length, which is planned only for a log that shows it, since it tells releases apart.
 _EPISODE_LENGTH = "episode_length"
 _STRATEGY_FILE = "openrlhf/utils/deepspeed/deepspeed.py"
+_SIZES = (
+    "rollout_batch_size",
+    "n_samples_per_prompt",
+    "actor_num_nodes",
+    "actor_num_gpus_per_node",
+    "ring_attn_size",
+    "ds_tensor_parallel_size",
+    "max_epochs",
+    "num_episodes",
+)
+_OWN_PROGRAM = Doubt("the program is not one of OpenRLHF's, and may count in its own way", covers_failures=True)
 _MODULE = r"openrlhf[./]cli[./]train_(\w+)(?:\.py)?$"
 
 
@@ -52,9 +64,28 @@ def _program(launch: Launch) -> str:
 
 
 def _guessed_program(launch: Launch) -> str:
-    """For flags that come without their command."""
+    """For flags that come without their command, or with a fork's."""
     text = " ".join(word.text for word in launch.arguments)
+    if launch.has_command and "--rollout_batch_size" in text:
+        return "ppo" if launch.layout.distributed else "ppo_ray"
+    if launch.has_command:
+        return "dpo" if "--beta" in text else "sft"
     return "ppo_ray" if re.search(r"--(rollout|actor|vllm)[._]", text) else "dpo" if "beta " in text else "sft"
+
+
+def _is_descendant(launch: Launch) -> bool:
+    """Forks rename the package and add programs, and keep the flags."""
+    flags = {word.text.partition("=")[0] for word in launch.arguments}
+    is_tool = re.search("eval|infer|generat", launch.program.text.rpartition("/")[2])
+    return flags >= {"--pretrain", "--train_batch_size", "--micro_train_batch_size"} and not is_tool
+
+
+def _with_own_defaults(settings: Settings, launch: Launch, program: Program | None) -> Settings:
+    """What a fork's program leaves out has that program's default, or is unknown."""
+    parsed = program.settings if program else {}
+    own = settings.changed({key: parsed[key] for key in _SIZES if key in parsed and key not in settings})
+    own.gaps = own.gaps or (f"the defaults of {launch.program.text}",)
+    return own
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -63,6 +94,8 @@ class _RlhfSetup(Setup):
     spelling: Spelling
     # The program and its DeepSpeed strategy, where the project holds a copy of them.
     validation: tuple[str, ...]
+    # Whether the program is a fork's own, which shares only the sums with OpenRLHF's.
+    is_own_program: bool
 
 
 def _spelling(setup: Setup, logged: Mapping[str, Value]) -> Spelling:
@@ -76,7 +109,9 @@ class OpenRlhf(Framework):
 
     def recognise(self, launch: Launch, entry: Program | None) -> Match:
         is_help = any(word.text in ("-h", "--help") for word in launch.arguments)
-        return Match.CERTAIN if _program(launch) and not is_help else Match.NO
+        if is_help:
+            return Match.NO
+        return Match.CERTAIN if _program(launch) else Match.LIKELY if _is_descendant(launch) else Match.NO
 
     def recognise_log(self, log: Log) -> Match:
         is_in_traceback = any("openrlhf/cli/train_" in frame for crash in log.crashes for frame in crash.frames)
@@ -90,6 +125,8 @@ class OpenRlhf(Framework):
         settings = arguments.read.settings().with_defaults(spelling.defaults(Era({OPENRLHF: Range()})))
         if arguments.read.opaque and spelling.key("train_batch_size") not in settings:
             settings.gaps = tuple(need for word in arguments.read.opaque for need in word.needs) or ("the other flags",)
+        if is_own_program := launch.has_command and not _program(launch) and _is_descendant(launch):
+            settings = _with_own_defaults(settings, launch, program)
         flags = Flags(Plan(settings), spelling)
         paths = flags.get(data_names(flags)[0])
         doubts = (
@@ -102,8 +139,8 @@ class OpenRlhf(Framework):
             program=program,
             settings=settings,
             layout=launch.layout,
-            failures=tuple(arguments.failures),
-            doubt=next(doubts, None),
+            failures=() if is_own_program else tuple(arguments.failures),
+            doubt=_OWN_PROGRAM if is_own_program else next(doubts, None),
             data_paths=[paths.but(data=path.strip()) for path in paths.data.split(",")]
             if isinstance(paths.data, str)
             else (),
@@ -112,12 +149,13 @@ class OpenRlhf(Framework):
             layout_keys={size: spelling.key(f"actor_num_{size}") for size in sizes},
             arguments=arguments,
             spelling=spelling,
+            is_own_program=is_own_program,
             validation=read_copy(launch.workspace, (program.path, _STRATEGY_FILE)) if program else (),
         )
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:
         setup, spelling = _RlhfSetup.of(inputs.setup), _spelling(inputs.setup, inputs.logged)
-        absences = setup.arguments.absences(era)
+        absences = [] if setup.is_own_program else setup.arguments.absences(era)
         if absences:
             # Releases that refuse the command need not be told apart.
             era = era.copy()
@@ -126,6 +164,8 @@ class OpenRlhf(Framework):
         (add_rollouts if spelling.has_rollouts else add_epochs)(flags, inputs, era)
         if spelling.has_rollouts and _EPISODE_LENGTH in inputs.logged:
             plan.quantities[_EPISODE_LENGTH] = episode_bar(flags, era)
+        if setup.is_own_program:
+            return plan
         if spelling.program == "ppo_ray":
             check_ray(flags, era)
         plan.failures[:0] = [*absences, *refused_flags(flags, era, setup.validation)]
@@ -174,5 +214,7 @@ class OpenRlhf(Framework):
             yield Comparison("steps_per_epoch", planned, steps, agrees, label, decisive=False)
 
     def warnings(self, reading: Reading) -> Iterable[Finding]:
+        if _RlhfSetup.of(reading.setup).is_own_program:
+            return ()
         flags = Flags(reading.plan, _spelling(reading.setup, reading.inputs.logged))
         return openrlhf_warnings(reading, flags, reading.setup.launch.program.span)

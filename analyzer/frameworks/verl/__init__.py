@@ -11,7 +11,7 @@ DECLARATIONS = (
         "verl",
         "verl",
         "verl.ppo:Ppo",
-        hints="main_ppo main_dapo actor_rollout_ref.",
+        hints="main_ppo main_dapo actor_rollout_ref. verl.trainer.ppo",
         packages=(PACKAGE,),
         log_lines=(r"step:\d+ - ", r"(?:Total training steps|Size of train dataloader|dataset len): \w"),
     ),

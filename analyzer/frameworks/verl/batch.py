@@ -26,6 +26,8 @@ class Loop(NamedTuple):
     is_own: bool = False
     # A checkout from between 0.3 and 0.4 may already do without the reference model.
     has_kl_switch: bool = False
+    # The keys of the config files at hand that no release has.
+    fork_keys: tuple[str, ...] = ()
     # A checkout's own source may lack these.
     has_advantages: bool = True
     refuses_cuda_graphs: bool = True
@@ -68,14 +70,14 @@ class Step:
     def _repeats(self) -> Value | None:
         """How often a fork repeats each prompt under a key of its own."""
         settings = self.settings
-        if key := next((key for key in names.REPEATS if key in settings), ""):
+        in_files = (key for key in self.loop.fork_keys if key in names.REPEATS or re.search(names.LIKE_REPEATS, key))
+        keys = [*settings.given, *(key for key in in_files if (settings.number(key).number or 0) > 1)]
+        if key := next((key for key in names.REPEATS if key in keys), ""):
             return None if (settings.number(key).number or 1) < 0 else size(self.plan, key, "repeats")
         if self.group.data != 1 or settings.text(names.ESTIMATOR) == "gae":
             return None
         # An estimator that compares rollouts gets only one from verl's own key.
-        others = (
-            key for key in settings.given if re.search(names.LIKE_REPEATS, key) and not re.search("val|test", key)
-        )
+        others = (key for key in keys if re.search(names.LIKE_REPEATS, key) and not re.search("val|test", key))
         key = next((key for key in others if settings.number(key).data != 1), "")
         return Value.unknown(f"what {key} does in this fork") if key else None
 

@@ -62,6 +62,7 @@ _DAPO_REWARD_DEFAULTS = {
 }
 # What the log says of the backend and the loop, where the config or the script is not at hand.
 _LOGGED_BACKEND, _LOGGED_DAPO = "verl.backend", "verl.dapo"
+_TRAINER_MODULES = ("verl.trainer.ppo", "verl.trainer.main_ppo")
 _NOT_TRAINING = ("main_generation", "main_eval", "merger")
 
 
@@ -79,6 +80,12 @@ def _kind(launch: Launch) -> Entry:
     if module.endswith("verl.trainer.main_ppo_sync"):
         return _SYNC
     return _MAIN if module.endswith("verl.trainer.main_ppo") or not launch.has_command else _OTHER
+
+
+def _is_built_on_verl(entry: Program) -> bool:
+    """verl may be one of a program's several backends, so its config must show it too, where that was composed."""
+    has_keys = not entry.settings or any(key.startswith("actor_rollout_ref.") for key in entry.settings)
+    return entry.hydra_app is not None and has_keys and not entry.imports.isdisjoint(_TRAINER_MODULES)
 
 
 def _backend(is_dapo: bool, config: Config) -> Backend:
@@ -134,7 +141,11 @@ class Ppo(VerlProgram):
             return Match.NO
         if launch.has_command and _kind(launch).is_stock:
             return Match.CERTAIN
-        return Match.LIKELY if has_override(launch, "actor_rollout_ref.") else Match.NO
+        return (
+            Match.LIKELY
+            if (entry and _is_built_on_verl(entry)) or has_override(launch, "actor_rollout_ref.")
+            else Match.NO
+        )
 
     def recognise_log(self, seen: Log) -> Match:
         is_own = log_has(seen, log.PPO_SIGNATURES)
@@ -156,6 +167,7 @@ class Ppo(VerlProgram):
             is_sync=kind is _SYNC,
             is_own=not kind.is_stock,
             has_kl_switch="algorithm.use_kl_in_reward" in setup.config.file_keys,
+            fork_keys=tuple(sorted(key for key in setup.config.file_keys if not setup.table.has(key))),
             has_advantages=not lacks("ppo/ray_trainer.py", "compute_advantage"),
             refuses_cuda_graphs=not lacks("../workers/rollout/vllm_rollout/vllm_rollout_spmd.py", "disable CUDA graph"),
         )

@@ -135,3 +135,15 @@ def test_a_key_added_to_a_dataclass_of_the_checkout(analyze, name, is_refused):
 
 def test_a_run_that_only_validates_needs_no_epochs(ppo):
     assert not ppo("trainer.total_epochs=0 trainer.val_only=True", release="0.6.1").says("total_epochs")
+
+
+@pytest.mark.parametrize(
+    ("added", "sequences"), [({}, 1024), ({"env.rollout.n": 4}, 4096), ({"environment.group_size": 4}, None)]
+)
+def test_a_program_on_verl_whose_config_holds_all_its_settings(analyze, added, sequences):
+    files = {
+        "main.py": f"from verl.trainer.ppo.ray_trainer import RayPPOTrainer\n{OWN}",
+        "config/mixed.yaml": config("0.4.1", {"algorithm.adv_estimator": "grpo", **added}),
+    }
+    report = analyze("python main.py", files=files)
+    assert (report.plan["world_size"], report.plan["samples_per_step"]) == (8, sequences)
