@@ -6,7 +6,7 @@ from tests.programs import evaluated, variable
 
 FILES = {
     "c.yaml": "size: 6\nnet:\n  size: 6\n",
-    "c.txt": "# a comment\nsize = 6\nfast = True\n",
+    "c.txt": "# a comment\nsize = 6\nfast = True\nsizes = [2, 6]\n",
     "c.json": '{\n  // a comment\n  "url": "http://x", /* another */\n  "size": 6,\n}',
     "c.ini": "[train]\nsize = 6\n",
     "base.gin": "SIZE = 6\n",
@@ -128,6 +128,7 @@ def parser(package, action):
     return (
         f"import {package}\np = {package}.ArgumentParser()\np.add_argument('--config', {action})\n"
         "p.add_argument('--size', type=int, default=1)\np.add_argument('--fast', action='store_true')\n"
+        "p.add_argument('--sizes', type=int, nargs='+')\np.add_argument('--slow', type=bool)\n"
         "p.add_argument('--net.size', type=int)\nargs = p.parse_args()\n"
     )
 
@@ -168,6 +169,8 @@ TYRO = f"{DATACLASSES}import tyro\n"
         (STORE, "--config-name listed data=large"),
         (LIGHTNING, "--accumulate_grad_batches 6"),
         (ARG_PARSE + "batch = args.fast and args.size", "--config c.txt"),
+        (ARG_PARSE + "batch = args.sizes[1]", "--config c.txt"),
+        (YAML_PARSE + "batch = args.slow or 6", "--slow False"),
         (YAML_PARSE + "batch = args.size", "--size 2 --config c.yaml"),
         (YAML_PARSE + "batch = args.net.size * args.size", "--config c.yaml --size 1"),
         (INI + "batch = c.getint('train', 'size')", ""),

@@ -10,7 +10,7 @@ from analyzer.python.configuration.commands import words_of
 from analyzer.python.configuration.documents import load, read_argument, read_beside, yaml_with_exponents
 from analyzer.python.configuration.hf_parser import guessed
 from analyzer.python.configuration.nodes import Node
-from analyzer.python.configuration.options import Option
+from analyzer.python.configuration.options import SWITCHES, TRUTH, Option
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.system import FileText, read_file
 from analyzer.python.runtime.classes import namespace
@@ -62,6 +62,9 @@ def _add_trainer_flags(m: Machine, call: Call) -> Thing | None:
     table = load_table("frameworks/lightning/schema.json").schema("", "trainer")
     read = Native(lambda m, given: read_argument(m, given.value(0)))
     for name in dict.fromkeys((*_TRAINER_DEFAULTS, *(key.removeprefix("trainer.") for key in table.settings))):
+        if (f"--{name}",) in parser.options.entries:
+            # The program has declared it, so its release of Lightning does not.
+            continue
         default = constant(_TRAINER_DEFAULTS[name]) if name in _TRAINER_DEFAULTS else _OTHER_DEFAULT
         parser.add(m, Option(name, (f"--{name}",), m.here, nargs="?", converter=read, default=default, const=TRUE))
     return call.get(0, "parent_parser")
@@ -102,14 +105,21 @@ class ConfigArgParser(FileParser):
         text = read_beside(m, constant(found)) if found else Value.unknown(text_of(path) or "the config file")
         if not isinstance(text, FileText):
             return [Word(HOLE, m.here, needs=text.needs)]
-        switches = {one for option, _ in self.declared() if option.action == "store_true" for one in option.spellings}
+        switches = {one for option, _ in self.declared() if option.action in SWITCHES for one in option.spellings}
         words = []
         for index, line in enumerate(text.source.lines):
             if entry := _ENTRY.match(line):
-                flag, value = f"--{entry[1]}", entry[2].strip().strip("\"'")
-                if flag not in switches or value.lower() == "true":
-                    words.append(Word(flag if flag in switches else f"{flag}={value}", text.source.line_span(index)))
+                texts = _as_arguments(f"--{entry[1]}", entry[2].strip(), switches)
+                words += [Word(one, text.source.line_span(index)) for one in texts]
         return words
+
+
+def _as_arguments(flag: str, value: str, switches: set[str]) -> list[str]:
+    if flag in switches:
+        return [flag] if value.lower() in ("true", "yes", "1") else []
+    if value.startswith("["):
+        return [flag, *(item.strip(" \"'") for item in value.strip("[]").split(","))]
+    return [flag + "=" + value.strip("\"'")] if value else []
 
 
 MODELS.function("configargparse.ArgumentParser", "configargparse.ArgParser")(ConfigArgParser)
@@ -125,6 +135,7 @@ class YamlParser(FileParser):
         option = super().do_add_argument(m, call._replace(keywords=keywords), group)
         if isinstance(option, Option):
             option.is_required = False
+            option.converter = TRUTH if name_of(option.converter) == "bool" else option.converter
             self.file_options += [option] if is_file else []
         return option
 
@@ -141,6 +152,7 @@ class YamlParser(FileParser):
             else:
                 tree.assign(m, flag.key, m.read(values.entries, flag.key))
         values.update(m, tree)
+        m.store(values.state, "open", Value.unknown("the arguments that the parser takes from a class"))
         return outcome
 
 
