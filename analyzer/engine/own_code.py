@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterable, Sequence
 
 from analyzer.findings import Failure, Finding, Skipped
+from analyzer.launch.model import Launch
+from analyzer.planning.plan import Plan
 from analyzer.planning.setup import Setup
 from analyzer.python.program import Program
 from analyzer.python.rules import LEAVES_DEFAULTS, OWN_CHECK_FAILS
+from analyzer.settings.flags import read_flags
 from analyzer.settings.hydra.store import ConfigSettings
 from analyzer.settings.rules import MISSING_SETTING, UNKNOWN_SETTING
 from analyzer.shell.model import is_document
-from analyzer.values import Origin
+from analyzer.values import Origin, Value
 
 # `--vendor VENDOR`, as a usage line has it.
 _USAGE = re.compile(r"(?i)^--(\w+)[ =](?-i:(?=[A-Z_]+$))\1$")
@@ -105,3 +108,12 @@ def is_own(setup: Setup, failure: Failure) -> bool:
 def _is_about_absence(failure: Failure) -> bool:
     """Whether further arguments would mend it: it is about a missing flag, or rests on nothing in the launch."""
     return failure.finding.rule is MISSING_SETTING or failure.finding.locations[0].label == LEAVES_DEFAULTS
+
+
+def forget_lost_settings(plan: Plan, launch: Launch) -> None:
+    """A stray blank stops most parsers, so the defaults of the flags that it cuts off describe no run."""
+    lost = [word for defect in launch.command.defects if defect.stray for word in defect.lost]
+    flags = {flag.key: flag.spelling for flag in read_flags(lost, {}).flags} if lost else {}
+    for name, value in plan.quantities.items() if flags else ():
+        if cut := [flags[leaf.key] for leaf in value.leaves() if leaf.key in flags]:
+            plan.quantities[name] = Value.unknown(f"{cut[0]}, which the command loses", unit=value.unit)

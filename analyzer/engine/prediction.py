@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from analyzer.engine.compare import compare
 from analyzer.engine.evidence import Evidence, weigh
-from analyzer.engine.own_code import not_followed, with_own_failures
+from analyzer.engine.own_code import forget_lost_settings, not_followed, with_own_failures
 from analyzer.findings import Absence, Failure
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Crash
@@ -139,6 +139,8 @@ class Prediction:
         plan = self.framework.plan(inputs, era)
         plan.failures = with_own_failures(inputs.setup, plan.failures)
         plan.skipped += not_followed(inputs.setup)
+        if self.observed is None:
+            forget_lost_settings(plan, inputs.launch)
         if (doubt := inputs.setup.doubt) and doubt.covers_failures:
             plan.failures = [one._replace(certain=False) for one in plan.failures]
         elif self._is_command_partial:

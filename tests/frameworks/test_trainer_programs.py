@@ -87,3 +87,19 @@ def test_a_node_that_is_stored_under_the_primary_configs_name(analyze, name, err
     )
     files = {"train.py": program, "c.yaml": "lr: 1\n"}
     assert analyze("torchrun train.py size=2", files=files).rules("error") == errors
+
+
+@pytest.mark.parametrize(("cut", "batch"), [("--per_device_train_batch_size 2", None), ("--seed 2", 32)])
+def test_the_batch_of_a_command_that_a_blank_cuts_short(analyze, cut, batch):
+    start = "torchrun --nproc_per_node 2 t.py --output_dir o --max_steps 9 --do_train --gradient_accumulation_steps 2"
+    assert analyze(f"{start} \\ \n  {cut}").plan("samples_per_step") == batch
+
+
+def test_a_projects_copy_of_trainer(analyze):
+    program = (
+        "from transformers import HfArgumentParser, TrainingArguments\n"
+        "class Trainer:\n    def train(self): pass\n    def _inner_training_loop(self): pass\n"
+        "HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()\nTrainer().train()"
+    )
+    report = analyze("torchrun --nproc_per_node 2 train.py --max_steps 9", files={"train.py": program})
+    assert report.plan("samples_per_step") == 16

@@ -89,9 +89,10 @@ def skips_trainer(launch: Launch, entry: Program) -> bool:
 
 
 def _are_written_from_scratch(trainers: set[str], entry: Program) -> bool:
-    """A project's trainer may take TrainingArguments and owe nothing else to the library."""
+    """A project's trainer may take TrainingArguments and owe nothing else to the library. A copy of Trainer does."""
     own = {name for one in entry.classes if one.stands_alone for name in (one.name, *one.bases)}
     is_borrowed = any(name.startswith(("transformers.", "trl.")) and name.endswith("Trainer") for name in entry.imports)
+    is_borrowed |= any("_inner_training_loop" in one.methods for one in entry.classes)
     return not is_borrowed and all(name in own for name in trainers if name.endswith("Trainer")) and bool(own)
 
 

@@ -111,8 +111,9 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
         m.note_gap(str(error).rstrip("."))
         return m.or_unknown(None)
     settings, made = config.settings, _as_object(m, config)
-    if hidden := [word for word in words if word.text.startswith(HOLE)]:
-        _hide(m, made, Value.unknown(*hidden[0].needs), settings.given)
+    for word in (word for word in words if word.text.startswith(HOLE)):
+        key, equals, _ = word.text.partition("=")
+        _hide(m, made, Value.unknown(*word.needs), settings.given, key.rpartition(HOLE)[2] if equals else "")
     # A `${...}` that leads nowhere does no harm until it is read.
     refusals = [Refusal(one) for one in config.failures if one.certain]
     if not m.state(Store).nodes.keys().isdisjoint((("", config.name), ("", ""))):
@@ -174,13 +175,13 @@ def _choose_stored(m: Machine, config: Config, given: Config) -> list[str]:
     return missing
 
 
-def _hide(m: Machine, node: Dict, reason: Value, given: dict[str, Value]) -> None:
-    """An unknown word may override any key that the command does not give."""
+def _hide(m: Machine, node: Dict, reason: Value, given: dict[str, Value], ending: str) -> None:
+    """An unknown word may override any key that ends as the word's does, and that the command does not give."""
     m.store(node.state, "open", reason)
     for name, content in list(node.entries.items()):
         if isinstance(content, Dict):
-            _hide(m, content, reason, given)
-        elif isinstance(content, Value) and content.key not in given:
+            _hide(m, content, reason, given, ending)
+        elif isinstance(content, Value) and content.key not in given and content.key.endswith(ending):
             m.store(node.entries, name, reason.but(key=content.key))
 
 
