@@ -103,3 +103,40 @@ def test_a_projects_copy_of_trainer(analyze):
     )
     report = analyze("torchrun --nproc_per_node 2 train.py --max_steps 9", files={"train.py": program})
     assert report.plan("samples_per_step") == 16
+
+
+CHANGING = """
+import os, dataclasses, torch
+from transformers import AutoModel, HfArgumentParser, Trainer, TrainingArguments
+@dataclasses.dataclass
+class Own:
+    seq_parallel_size: int = 1
+{first}
+own, args = HfArgumentParser((Own, TrainingArguments)).parse_args_into_dataclasses()
+model = AutoModel.from_pretrained("m")
+class Mine(Trainer):
+    def get_train_dataloader(self):
+        return self.accelerator.prepare(torch.utils.data.DataLoader(self.train_dataset, batch_size={size}))
+{then}
+Mine(torch.compile(model), args).train()
+"""
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags", "batch"),
+    [
+        ({}, "", 32),
+        ({"first": "os.environ['CUDA_VISIBLE_DEVICES'] = '0,1'"}, "", 8),
+        ({"then": "model.is_parallelizable = model.model_parallel = True"}, "", 4),
+        ({"then": "args._n_gpu = 1"}, "", 4),
+        ({"then": "model.parallelize()"}, "", None),
+        ({"size": "self.args.per_device_train_batch_size"}, "", 32),
+        ({"size": "1"}, "", None),
+        ({}, "--seq_parallel_size 4", None),
+    ],
+)
+def test_what_the_script_changes_of_the_batch(analyze, changes, flags, batch):
+    program = CHANGING.format(**{"first": "", "then": "", "size": "self._train_batch_size"} | changes)
+    launcher = "torchrun --nproc_per_node 8" if flags else "python"
+    command = f"{launcher} train.py --per_device_train_batch_size 4 {flags}"
+    assert analyze(command, "--gpus", "8", files={"train.py": program}).plan("samples_per_step") == batch

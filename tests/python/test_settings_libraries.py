@@ -8,6 +8,8 @@ FILES = {
     "c.yaml": "size: 6\nnet:\n  size: 6\n",
     "c.txt": "# a comment\nsize = 6\nfast = True\nsizes = [2, 6]\n",
     "c.json": '{\n  // a comment\n  "url": "http://x", /* another */\n  "size": 6,\n}',
+    "old/c.yaml": "defaults:\n  - net: small\n",
+    "old/net/small.yaml": "size: 3\nscale: 1\n",
     "c.ini": "[train]\nsize = 6\n",
     "base.gin": "SIZE = 6\n",
     "c.gin": "import x\ninclude 'base.gin'\ntrain.size = %SIZE  # a comment\nNet:\n  size = 6\n",
@@ -181,6 +183,11 @@ TYRO = f"{DATACLASSES}import tyro\n"
             "",
         ),
         (f"from fastcore.script import call_parse\n@call_parse()\ndef main(size: int = 1):\n{KEEP}", "--size 6"),
+        (
+            "import hydra\n@hydra.main(config_path='old/c.yaml')\n"
+            "def main(c):\n    global batch\n    batch = c.size * c.scale\nmain()",
+            "scale=2",
+        ),
         ("import json5\nbatch = json5.load(open('c.json'))['size']", ""),
         ("import ruamel_yaml as yaml\nbatch = yaml.load(open('c.yaml'), Loader=yaml.Loader)['size']", ""),
         ("from ruamel import yaml\nimport pathlib\nbatch = yaml.YAML().load(pathlib.Path('c.yaml'))['size']", ""),
@@ -208,8 +215,8 @@ def test_what_is_not_at_hand_is_unknown(tmp_path, code, arguments):
 
 
 def batch_of(folder, code, arguments):
-    (folder / "conf").mkdir()
     for name, text in FILES.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
     m = evaluated(code, *arguments.split(), folder=str(folder))
     assert not m.stops

@@ -13,6 +13,7 @@ from typing import ClassVar
 
 from analyzer.findings import Finding
 from analyzer.frameworks.trainer import unsloth
+from analyzer.frameworks.trainer.devices import copies_of_model, own_split, per_device
 from analyzer.frameworks.trainer.flag_table import TRAINING_ARGUMENTS, tabled_classes, trainer_schema
 from analyzer.frameworks.trainer.log import (
     GROUPED,
@@ -31,7 +32,6 @@ from analyzer.frameworks.trainer.recognition import (
     imitates_trainer,
     only_truncates,
     skips_trainer,
-    spreads_model,
     uses_config,
 )
 from analyzer.frameworks.trainer.records import compare_records
@@ -179,6 +179,7 @@ class Trainer(Framework):
         """Adds the step's quantities, with `loader_batch`, the rows that all ranks take from the loader at once."""
         settings = plan.settings
         size, passes = self.batch_settings(plan)
+        size = per_device(size, inputs.setup.program)
         groups = plan.add("data_parallel_size", self.data_parallel_size(plan, inputs, era))
         copies = plan.add("device_copies", self.device_copies(inputs), unit="GPUs")
         at_once = groups * size if copies.data == 1 else copies * size
@@ -211,8 +212,9 @@ class Trainer(Framework):
         for key in _MODEL_SPLITS:
             if key in settings and (size := settings.number(key, "sharing a model")).number not in (-1, 0, 1):
                 groups = groups // size
-        if "parallelism_config" in settings:
-            return Value.unknown("the data-parallel size under parallelism_config")
+        own = own_split(settings) if TrainerSetup.of(inputs.setup).parsing and groups is plan["world_size"] else ""
+        if key := "parallelism_config" if "parallelism_config" in settings else own:
+            return Value.unknown(f"the data-parallel size under {key}")
         return groups
 
     def device_copies(self, inputs: Inputs) -> Value:
@@ -224,10 +226,7 @@ class Trainer(Framework):
         is_single = is_on_cpu or setup.has_deepspeed or has_unsloth or layout.visible_gpus.data in (0, 1)
         if layout.distributed is not False or is_single:
             return one
-        is_spread = spreads_model(settings, setup.program)
-        if is_spread is None:
-            return Value.unknown("whether device_map spreads the model", spans=layout.visible_gpus.spans)
-        return one if is_spread else layout.visible_gpus.but(key="visible_gpus")
+        return copies_of_model(settings, setup.program, layout.visible_gpus)
 
     def packing(self, inputs: Inputs) -> Value | None:
         """The setting under which rows are joined into blocks, or may be."""

@@ -10,8 +10,6 @@ from analyzer.frameworks.trainer.arguments import read_recipe, recipe_path
 from analyzer.launch.model import Launch
 from analyzer.python.program import Program
 from analyzer.settings.flags import read_flags
-from analyzer.settings.store import Settings
-from analyzer.values import Value
 
 _OWN_SETTINGS = frozenset({"per_device_train_batch_size", "per_gpu_train_batch_size"})
 _COMMON_SETTINGS = frozenset(
@@ -120,22 +118,3 @@ def only_truncates(entry: Program | None) -> bool:
     given = (entry.overwritten, *(call.keywords for call in entry.calls))
     limits = (one[key] for one in given for key in ("max_seq_length", "max_length") if key in one)
     return any(leaf.key == "block_size" for limit in limits for leaf in limit.leaves())
-
-
-def spreads_model(settings: Settings, entry: Program | None) -> bool | None:
-    """Whether `device_map` puts the model on several GPUs, so that Trainer makes no copies of it. None if not known."""
-    calls = [call for call in entry.calls if "device_map" in call.keywords] if entry else []
-    is_hidden = entry and "device_map" in entry.names and any(call.is_open for call in entry.calls)
-    if not calls or is_hidden:
-        return None if "device_map" in settings or (entry and "device_map" in entry.names) else False
-    verdicts = {_is_spreading(call.keywords["device_map"]) for call in calls}
-    return verdicts.pop() if len(verdicts) == 1 else None
-
-
-def _is_spreading(device_map: Value) -> bool | None:
-    if not device_map.known:
-        return None
-    if device_map.data in ("auto", "balanced", "balanced_low_0"):
-        return True
-    # What Trainer makes of a model that is pinned to one device depends on the release and on its quantization.
-    return False if device_map.data is None else None

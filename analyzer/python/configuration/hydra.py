@@ -94,9 +94,11 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
     path, name = options.value(0, "config_path"), options.value(1, "config_name")
     folder = os.path.dirname(home) or os.curdir
     primary = str(name.data or "").removesuffix(".yaml") if name.known else "?"
-    program = composing.HydraApp(
-        folder if path.known else None, str(path.data or os.curdir), primary, resolves_all=False
-    )
+    where = str(path.data or os.curdir)
+    # Hydra 0.11 takes the primary config's own path.
+    if is_old := where.endswith(".yaml"):
+        where, primary = os.path.dirname(where), os.path.basename(where).removesuffix(".yaml")
+    program = composing.HydraApp(folder if path.known else None, where, primary, resolves_all=False)
     if invocation.is_survey and m.has_known_loop:
         # Its framework composes the config.
         record_parse(m, Parsed("hydra", Schema(os.path.basename(home), (), is_whole=False), Verdict(), app=program))
@@ -111,13 +113,15 @@ def _compose(m: Machine, options: Call, home: str, words: list[Word]) -> Thing:
         m.note_gap(str(error).rstrip("."))
         return m.or_unknown(None)
     settings, made = config.settings, _as_object(m, config)
+    if is_old:
+        _lift_groups(m, made, config)
     for word in (word for word in words if word.text.startswith(HOLE)):
         key, equals, _ = word.text.partition("=")
         _hide(m, made, Value.unknown(*word.needs), settings.given, key.rpartition(HOLE)[2] if equals else "")
     # A `${...}` that leads nowhere does no harm until it is read.
     refusals = [Refusal(one) for one in config.failures if one.certain]
-    if not m.state(Store).nodes.keys().isdisjoint((("", config.name), ("", ""))):
-        # What is stored under the primary config's name adds keys to the file's.
+    if is_old or not m.state(Store).nodes.keys().isdisjoint((("", config.name), ("", ""))):
+        # What is stored under the primary config's name adds keys to the file's, and so do the old groups.
         refusals = [one for one in refusals if one.failure.finding.rule is not OVERRIDE_REFUSED]
     schema = Schema(os.path.basename(home), (), is_whole=not settings.open_parts)
     record_parse(m, Parsed("hydra", schema, Verdict.of([*refusals, *config.findings]), app=program))
@@ -151,6 +155,17 @@ def _as_object(m: Machine, config: composing.Config) -> Config:
             made.assign(m, part, Config())
         open_throughout(m, made.select(m, part) if part else made, reason)
     return made
+
+
+def _lift_groups(m: Machine, made: Config, config: composing.Config) -> None:
+    """Hydra 0.11 merges a group's file at the top, under the command's overrides."""
+    for group in config.choices:
+        if isinstance(part := made.entries.get(group), Config):
+            made.remove(m, group)
+            made.merge_in(m, part)
+    for override in config.overrides:
+        if override.value is not None:
+            made.assign(m, override.key, from_document(with_exponents(override.value), override.key, Config))
 
 
 def _put_under(m: Machine, config: Config, key: str, node: Thing) -> None:

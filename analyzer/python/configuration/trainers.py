@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.libraries import FunctionModel, Models
+from analyzer.python.limits import MAX_NETWORK_STEPS
 from analyzer.python.runtime.classes import Class, Instance
 from analyzer.python.runtime.containers import Dict
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, name_of
-from analyzer.python.terms import NONE
+from analyzer.python.terms import NONE, constant
+from analyzer.python.training.batches import loaders_in
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
@@ -35,6 +37,7 @@ _CONFIGS = (
     *(f"trl.*.{one}Config" for one in _METHODS),
 )
 _TRAINERS = ("transformers.*.Trainer", "transformers.*.Seq2SeqTrainer", *(f"trl.*.{one}Trainer" for one in _METHODS))
+_LOADER = "get_train_dataloader"
 # Each of these also resets the settings that it is not given.
 _SETTERS = ("set_training", "set_evaluate", "set_save", "set_logging", "set_lr_scheduler", "set_dataloader")
 
@@ -129,14 +132,25 @@ def _extends(instance: Instance, name: str) -> bool:
 
 
 class Trainer(Object):
-    def __init__(self, name: str, config: Thing) -> None:
+    def __init__(self, name: str, config: Thing, subclass: Instance | None) -> None:
         self.type_name = name
         self.config = config
+        self.subclass = subclass
+
+    def _note_own_loader(self, m: Machine) -> None:
+        found: list[Thing | None] = [None]
+        if self.subclass and not m.invocation.is_survey:
+            with m.aside(MAX_NETWORK_STEPS):
+                m.succeeds("Exception", lambda: found.append(self.subclass and self.subclass.special(m, _LOADER)))
+        sizes = [loader.batch_size for loader in loaders_in(found[-1])]
+        if len(sizes) == 1 and sizes[0].known and isinstance(self.config, Instance):
+            self.config.attributes.put(m, "loader_batch_size", sizes[0])
 
     def attribute(self, m: Machine, name: str) -> Thing:
         return self.config if name == "args" and self.config is not NONE else super().attribute(m, name)
 
     def do_train(self, m: Machine, call: Call) -> Thing:
+        self._note_own_loader(m)
         m.record(
             TrainingStarted(
                 self.config, dict(self.config.attributes.entries) if isinstance(self.config, Instance) else {}
@@ -148,6 +162,20 @@ class Trainer(Object):
         return m.call_unknown(self.member("train"), call)
 
 
+def _note_gpus(m: Machine, config: Instance, model: Thing | None) -> None:
+    """Trainer keeps in `_n_gpu` the GPUs over which one process copies the model."""
+    if m.layout.visible_gpus is not m.invocation.layout.visible_gpus and "_n_gpu" not in config.attributes.entries:
+        config.attributes.put(m, "_n_gpu", m.layout.visible_gpus)
+    while isinstance(model, Unknown):
+        if "model_parallel" in model.assigned:
+            is_split = m.truth(model.attribute(m, "model_parallel"))
+            if is_split.data or not is_split.known:
+                config.attributes.put(m, "_n_gpu", constant(1) if is_split.known else is_split)
+            return
+        # A wrapper, such as PEFT's, shows the attributes of the model inside it.
+        model = model.made_with.args[0] if model.made_with and model.made_with.args else None
+
+
 def _trainer(dotted: str) -> FunctionModel:
     def model(m: Machine, call: Call) -> Thing:
         name = dotted.rpartition(".")[2]
@@ -155,10 +183,12 @@ def _trainer(dotted: str) -> FunctionModel:
             one for one in call.args if isinstance(one, Instance) and isinstance(one.state.get("base"), ConfigBase)
         ]
         config = call.keywords.get("args", positional[0] if positional else NONE)
-        extending = [one.cls for one in m.subclass_instances[-1:] if _extends(one, name)]
-        m.record(TrainerMade(name, extending[0] if extending else None, config))
+        subclass = next((one for one in m.subclass_instances[-1:] if _extends(one, name)), None)
+        m.record(TrainerMade(name, subclass.cls if subclass else None, config))
+        if isinstance(config, Instance):
+            _note_gpus(m, config, call.get(0, "model"))
         m.call_unknown(Unknown(dotted, is_library=True), call)
-        return Trainer(dotted, config)
+        return Trainer(dotted, config, subclass)
 
     return model
 
