@@ -15,7 +15,7 @@ from analyzer.source import Source, Span
 from analyzer.values import Value
 
 _TRAINING_SIGN = re.compile(
-    r"backward|optimi[sz]|opt\w*\.step|(?<!pre)train(?!ing\b|ed\b)|_step\(|_epoch\(|Loader|Dataset|yield|next\(|torch\.save|save_state"
+    r"backward|optimi[sz]|opt\w*\.step|(?<!pre)train(?!ing\b|ed\b)|_step\(|_epoch\(|Loader|Dataset|yield|next_*\(|torch\.save|save_state"
 )
 _TRAINER_CONFIG = re.compile(r"(?:Seq2Seq)?TrainingArguments|(?:SFT|DPO|GRPO|KTO|ORPO|CPO|RLOO|Reward)Config")
 
