@@ -13,7 +13,7 @@ from analyzer.python.libraries import COPIED_CLASSES
 from analyzer.python.limits import MAX_ASIDE_STEPS, MAX_CALL_DEPTH, MAX_STEPS
 from analyzer.python.runtime.classes import Class, Instance, Super
 from analyzer.python.runtime.containers import Dict, Sequence
-from analyzer.python.runtime.events import GivenUp
+from analyzer.python.runtime.events import GivenUp, Requested
 from analyzer.python.runtime.functions import Descriptor, Function, FunctionNode, Scope
 from analyzer.python.runtime.heap import ABSENT, Snapshot, Variables
 from analyzer.python.runtime.iterators import Drawable, Range
@@ -34,6 +34,7 @@ _COMPONENT = re.compile(
     r"(?i)model|net(?:work)?\b|backbone|coder\b|data_?set|data_?loader|loss|criterion|transform|logger|tokenizer"
     r"|evaluator|visuali[sz]er|writer|metric|optimi[sz]er|scheduler"
 )
+GIVES_BATCH = re.compile(r"_?(?:get|next|sample|random|fetch|load)_?(?:next_|train_|random_)?(?:mini_?)?[bB]atch")
 _SETTINGS = re.compile(r"(?i)arg|conf|cfg|opt|param")
 _SETTER = re.compile(r"_?(?:update|merge|override|set_?(?:value|attr|arg|conf|param|default))")
 
@@ -163,6 +164,8 @@ def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = Non
     if variables is None:
         m.fail("TypeError", f"{function.name}() does not take these arguments")
         return _give_up(m, function, call, None)
+    if m.loops and GIVES_BATCH.fullmatch(function.name):
+        m.record(Requested(function, dict(variables)))
     home = function.scope
     scope = Scope(home.module, home.code, variables, _enclosing(home), function, on_yield=on_yield)
     outer = (m.scope, m.node, m.returning, m.callers, m.step_limit)

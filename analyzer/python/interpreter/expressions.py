@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from analyzer.python.interpreter import calls, loops, operators
 from analyzer.python.libraries.formatting import format_value, join_parts
 from analyzer.python.runtime.containers import Dict, Sequence, Slice, distinct_items
+from analyzer.python.runtime.events import Sliced
 from analyzer.python.runtime.functions import Scope
 from analyzer.python.runtime.merging import Maybe
 from analyzer.python.runtime.objects import Thing, Unknown, scalar
@@ -83,6 +84,9 @@ def _attribute(m: Machine, node: ast.Attribute) -> Thing:
 def _subscript(m: Machine, node: ast.Subscript) -> Thing:
     owner, key = evaluate(m, node.value), evaluate(m, node.slice)
     m.node = node
+    first = key.content.known[0] if isinstance(key, Sequence) and key.content.known else key
+    if m.loops and isinstance(first, Slice) and not first.parts[0].known:
+        m.record(Sliced(*first.parts[:2]))
     return m.as_object(owner).item(m, key)
 
 

@@ -283,7 +283,8 @@ def comprehend(m: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp | ast
         _iterate(m, iterable, visit, clause.iter, lambda: _is_simple(node))
 
     m.inside(scope, lambda: run(0, first))
-    is_one_for_one = isinstance(node, ast.ListComp) and len(node.generators) == 1 and not node.generators[0].ifs
+    is_list = isinstance(node, ast.ListComp | ast.GeneratorExp)
+    is_one_for_one = is_list and len(node.generators) == 1 and not node.generators[0].ifs
     if isinstance(made, Sequence) and made.content.is_open and is_one_for_one:
-        made.counted = (made.content, m.length(first))
+        made.counted, made.made_from = (made.content, m.length(first)), first
     return made

@@ -190,7 +190,9 @@ def _draw(m: Machine, iterator: Thing) -> Thing:
 def _map(m: Machine, call: Call) -> Thing | None:
     if len(call.args) != 2:
         return None
-    return collect(m, m.as_object(call.args[1]), lambda thing: m.call(call.args[0], Call((thing,))))
+    made = collect(m, m.as_object(call.args[1]), lambda thing: m.call(call.args[0], Call((thing,))))
+    made.made_from = call.args[1]
+    return made
 
 
 @MODELS.function("filter")

@@ -38,7 +38,7 @@ def _constructor(kind: str) -> FunctionModel:
         items = distinct_items(items) if kind == "set" and items else items
         made = Sequence(items or (), kind, items is None)
         if items is None and kind != "set":
-            made.counted = (made.content, m.length(call.args[0]))
+            made.counted, made.made_from = (made.content, m.length(call.args[0])), call.args[0]
         return made
 
     return model

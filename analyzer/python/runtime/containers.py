@@ -17,12 +17,9 @@ from analyzer.values import Origin, Value
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
-
 ANY_KEY = object()
 # Calls that use no setting that they are given.
 _ONLY_SHOWS = re.compile(r"(?:print|info|debug|warning|dumps?|pformat|init_trackers|wandb\.init|config\.update)$")
-
-
 _ONLY_READS = re.compile(r"_?(?:items|keys|values|iter|dump|pretty|is|to_(?:yaml|json|str)|__(?:repr|str|len)__)")
 
 
@@ -79,7 +76,8 @@ class Sequence(Container):
         """None stands for items that are not known."""
         known, is_open = self.content
         if is_open:
-            self.counted = None
+            self.counted = self.made_from = None
+            self.note_strays(more or ())
         elif more is None:
             self.replace(m, known, True)
         elif self.type_name == "set":
@@ -264,6 +262,7 @@ class Dict(Container):
 
     def set_item(self, m: Machine, key: Thing, content: Thing) -> None:
         if (plain := to_key(key)) is ABSENT:
+            self.note_strays([content])
             self.forget(m, m.unknown())
         else:
             self.put(m, plain, content)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from analyzer.python.runtime.functions import Scope
+from analyzer.python.runtime.functions import Function, Scope
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown
 from analyzer.python.terms import Role, Symbol
 from analyzer.source import Span
@@ -88,6 +88,20 @@ class Drawn(NamedTuple):
     # What the iterator does up to its first `yield`, and the conditions under which it gets there.
     events: tuple[Event, ...] = ()
     conditions: tuple[Value, ...] = ()
+
+
+class Sliced(NamedTuple):
+    """`x[start:stop]` in a loop, where `start` is not known."""
+
+    start: Value
+    stop: Value
+
+
+class Requested(NamedTuple):
+    """A call, in a loop, of one of the project's functions whose name says that it gives a batch."""
+
+    function: Function
+    arguments: Mapping[Hashable, Thing]
 
 
 class GivenUp(NamedTuple):

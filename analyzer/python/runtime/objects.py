@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,6 +24,10 @@ class Object:
 
     # The dotted name of its class, for isinstance. Empty if that is not known.
     type_name = ""
+    # For a list with one item for each of another thing's: that thing.
+    made_from: Thing | None = None
+    # For a container: the last objects that were put into it at places that are not known.
+    strays: tuple[Object, ...] = ()
     _members: dict[str, Unknown] | None = None
     _symbols: dict[Role, Symbol] | None = None
 
@@ -97,6 +101,9 @@ class Object:
             m.repeat(self, self.length(m), lambda index: visit(Unknown(owner=self, key=index, is_library=True)))
         else:
             m.unroll(elements, visit)
+
+    def note_strays(self, things: Iterable[Thing]) -> None:
+        self.strays = (*self.strays, *(one for one in things if isinstance(one, Object)))[-8:]
 
     def unwrapped(self) -> Thing:
         """What it iterates over, where it is only a progress bar or the like around that."""

@@ -16,6 +16,7 @@ from analyzer.python.training.simulation import UNKNOWN, Numbers, evaluate, key_
 from analyzer.values import Origin, Value
 
 _ABOUT_OVERFLOW = re.compile(r"isnan|isinf|isfinite|grad_norm|overflow|was_skipped|get_scale")
+_BATCH_SETTING = re.compile(r"(?i)batch(_?size|_sz)?(_per_\w+)?$|(^|[._])(bs|bsz|b)$")
 
 
 def _opaque_parts(nest: Nest, condition: Value, truth: bool, is_exit: bool = False) -> Iterator[tuple[Value, bool]]:
@@ -61,6 +62,19 @@ def waits_for_a_full_list(value: Value) -> bool:
     return any(True for _ in lists) and any(one.key or (one.number or 0) > 1 for one in value.operands)
 
 
+def is_batch_setting(size: Value) -> bool:
+    return any(_BATCH_SETTING.search(leaf.key) for leaf in size.leaves())
+
+
+def full_batch(nest: Nest) -> Value | None:
+    """The batch size in `if len(rows) == batch_size`, where the loop goes through single rows and collects them."""
+    for condition in nest.backwards[0].conditions[len(nest.loops[-1].conditions) :]:
+        is_count = condition.operation in ("==", ">=") and waits_for_a_full_list(condition)
+        if is_count and id(condition) in nest.shared and is_batch_setting(condition.operands[1]):
+            return condition.operands[1]
+    return None
+
+
 def assume(nest: Nest) -> Numbers:
     """Raises Unfollowed where a condition that is not known may decide which iterations update the weights."""
     numbers: Numbers = {}
@@ -73,11 +87,11 @@ def assume(nest: Nest) -> Numbers:
     ]
     # An `if` and its `else` may each have a step of their own.
     elsewhere = {(key_of(part), truth) for own in parts for part, truth in own}
-    before_loop = frozenset(map(id, nest.loops[-1].conditions))
+    before_loop, has_full_batch = frozenset(map(id, nest.loops[-1].conditions)), full_batch(nest) is not None
     for condition in nest.first_update.conditions:
         for part, truth in _opaque_parts(nest, condition, True):
             if id(condition) in nest.shared:
-                is_harmless = id(condition) in before_loop or not waits_for_a_full_list(part)
+                is_harmless = id(condition) in before_loop or not waits_for_a_full_list(part) or has_full_batch
             else:
                 is_harmless = is_overflow_check(part) or _is_same_throughout(part)
             is_settled = numbers.get(key_of(part)) == truth or (key_of(part), not truth) in elsewhere

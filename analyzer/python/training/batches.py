@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.runtime import containers, iterators
 from analyzer.python.runtime.classes import Instance
-from analyzer.python.runtime.events import Called, Drawn, Event, Left, Loop
-from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
+from analyzer.python.runtime.events import Called, Drawn, Event, Left, Loop, Requested
+from analyzer.python.runtime.objects import Object, Thing, Unknown, integer_of, is_none, name_of, scalar
 from analyzer.python.terms import apply
-from analyzer.python.training.assumptions import waits_for_a_full_list
+from analyzer.python.training.assumptions import full_batch, waits_for_a_full_list
 from analyzer.python.training.cut_batches import cut_sizes
 from analyzer.python.training.loop_nests import Nest
 from analyzer.python.training.models.data import Loader, as_loader, pipeline_batch_size
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 _SPLITS_MODEL = re.compile(r"(?i)init\w*_(model|sequence|context|tensor)_parallel|^parallelize_module$")
-_LIBRARY_LOADER = re.compile(r"[\w.]+\.(?:[A-Z]\w*)?(?:Loader|Iterator)\(\)")
+_LIBRARY_LOADER = re.compile(r"[\w.]+\.(?:[A-Z]\w*)?(?:Loader|Iterator)(?:\.splits)?\(\)")
+_PASSES_LOADER_ON = re.compile(r"(?i)tqdm|progress|track|bar\(|boost")
 _TRAINING_BATCH = re.compile(r"(?:(?:train\w*|data\w*)\.)?(?:train_)?batch_size")
 _SPLIT_SETTING = re.compile(
     r"(^|[._])(tp|pp|sp|cp|ulysses|ring|(tensor|pipeline|sequence|context|model)_parallel(ism)?)(_?(size|degree))?$"
@@ -55,10 +56,26 @@ def loaders_in(thing: Thing | None, depth: int = 4) -> Iterator[Loader]:
             inner = [one.source]
         elif isinstance(one, iterators.Zip):
             inner = one.sources
-        elif isinstance(one, Unknown) and one.made_with and "batched" not in one.name:
-            inner = one.made_with.args[:1]
+        elif isinstance(one, Unknown):
+            inner = _sources_of(one)
+        elif isinstance(one, containers.Sequence) and one.made_from is not None:
+            inner = [one.made_from]
         for part in inner:
             yield from loaders_in(part, depth - 1)
+
+
+def _sources_of(thing: Unknown) -> Sequence[Thing]:
+    """What a wrapper that is not followed was given, or what the container that it was taken from may hold."""
+    owner = thing.owner
+    if isinstance(owner, containers.Container):
+        held = owner.entries.values() if isinstance(owner, containers.Dict) else ()
+        return [*owner.strays, *(one for one in held if isinstance(one, Object))] if owner.strays else ()
+    maker = owner if isinstance(owner, Unknown) and integer_of(thing.key) is not None else thing
+    if maker.made_with is None or "batched" in maker.name:
+        return ()
+    if _PASSES_LOADER_ON.search(maker.last_name):
+        return maker.made_with.things
+    return maker.made_with.args[:1] if maker is thing else ()
 
 
 def _draws(nest: Nest, loops: tuple[Loop, ...]) -> Iterator[tuple[Event, Drawn]]:
@@ -109,6 +126,8 @@ def _declared_size(m: Machine, source: Thing | None, loops: Sequence[Loop]) -> V
         source = source.source
     if isinstance(source, Instance):
         return declared_size(m, source.attributes.entries, source.cls.text)
+    if isinstance(source, Unknown) and integer_of(source.key) == 0 and name_of(source.owner).endswith(".splits()"):
+        source = source.owner
     if isinstance(source, Unknown) and source.made_with and _LIBRARY_LOADER.fullmatch(source.name):
         return declared_size(m, source.made_with.keywords, " ".join(source.made_with.keywords))
     return pipeline_batch_size(source)
@@ -121,7 +140,10 @@ def _sizes_without_loader(m: Machine, nest: Nest, loops: tuple[Loop, ...]) -> li
         return sizes
     sizes = [size for one in draws if one.loops for size in cut_sizes(nest, one.loops, one.events)]
     makers = [(loops[-1].iterable, loops), *((one.iterator, one.loops) for one in draws)]
-    return sizes or [size for maker in makers if (size := _declared_size(m, *maker)) is not None]
+    declared = [_declared_size(m, *maker) for maker in makers]
+    for function, arguments in (event.what for event in events if isinstance(event.what, Requested)):
+        declared.append(declared_size(m, arguments, function.scope.code.text_of(function.node)))
+    return sizes or [size for size in declared if size is not None]
 
 
 def _is_occasional(nest: Nest, event: Event) -> bool:
@@ -139,6 +161,11 @@ def _is_occasional(nest: Nest, event: Event) -> bool:
 
 def _feed_at(m: Machine, nest: Nest, loops: tuple[Loop, ...]) -> Feed | None:
     loaders = _loaders(m, nest, loops)
+    if loops == nest.loops and (full := full_batch(nest)) is not None:
+        scope = loops[-1].scope
+        text = scope.code.text_of(scope.function.node) if scope.function else scope.code.source.text
+        size = None if loaders else declared_size(m, {"batch_size": full}, text)
+        return Feed(Value.unknown("what the list that the loop fills holds") if size is None else size)
     sizes = [loader.batch_size for loader in loaders] or _sizes_without_loader(m, nest, loops)
     if not sizes:
         return None

@@ -97,7 +97,24 @@ def find_nests(events: Sequence[Event]) -> list[Nest]:
         if passes := [event for event in backwards if is_within(event.loops, loops)]:
             inside = [event for event in events if is_within(event.loops, loops[:1])]
             nests.append(Nest(loops, inside, [one for one in updates if is_within(loops, one.loops)], passes))
-    return nests
+    return [nest for nest in nests if not any(_is_interlude(nest, other) for other in nests)]
+
+
+def _is_interlude(nest: Nest, main: Nest) -> bool:
+    """Whether it trains something else once in some epochs of the main loop, as a linear probe does."""
+    if nest is main or nest.loops[0] is not main.loops[0] or len(main.loops) < 2:
+        return False
+    always = frozenset(map(id, main.loops[-1].conditions))
+    extra = [one for one in nest.loops[-1].conditions if id(one) not in always]
+    is_every_epoch = not any(map(main.counts, main.loops[-1].conditions))
+    optimizers = [getattr(one.first_update.what, "optimizer", None) for one in (nest, main)]
+    return is_every_epoch and optimizers[0] is not optimizers[1] and any(_is_periodic(main, one) for one in extra)
+
+
+def _is_periodic(nest: Nest, condition: Value) -> bool:
+    if condition.operation == "mod":
+        return nest.counts(condition)
+    return any(_is_periodic(nest, operand) for operand in condition.operands)
 
 
 def _step_loops(updates: Sequence[Event], backwards: Sequence[Event]) -> list[tuple[Loop, ...]]:

@@ -9,6 +9,7 @@ from analyzer.python.evaluation import after_the_end
 from analyzer.python.interpreter.machine import Machine
 from analyzer.python.runtime.events import Event, GivenUp
 from analyzer.python.runtime.objects import is_none, scalar
+from analyzer.python.terms import symbols
 from analyzer.python.training.assumptions import paired_period
 from analyzer.python.training.batches import Feed, find_feed, loaders_in, replicas, unless_items_are_batches
 from analyzer.python.training.counting import Clock, Shape
@@ -138,7 +139,7 @@ def _own_loop(m: Machine, before: Sequence[Event], events: Sequence[Event], nest
     feed = unless_items_are_batches(m, feed, fitted.shape.period)
     resolver = Resolver(m, feed.loader, fitted.shape.length if feed.batch_size.known else None)
     rehearsal = Rehearsal(nest, fitted.numbers, length=5, epochs=3, records=True)
-    if not feed.split_by and not _is_every_iteration(nest, rehearsal, nest.backwards):
+    if not feed.split_by and not _is_every_iteration(nest, rehearsal, nest.backwards) and not _sums_losses(nest):
         raise Unfollowed("only some iterations make a backward pass")
     outputs = Outputs(m, nest, rehearsal, resolver.resolve)
     schedules = (
@@ -173,6 +174,13 @@ def _batch_alone(
     resolver, unknown = Resolver(m, feed.loader), Value.unknown("which iterations update the weights")
     shape = _under_accelerate(before, nest, feed, Shape(None, period, unknown, unknown))
     return replace(_fed(m, before, start, feed, resolver), shape=_resolved(shape, resolver))
+
+
+def _sums_losses(nest: Nest) -> bool:
+    """Whether the loss that is propagated back is a sum to which every iteration adds."""
+    loss = getattr(nest.backwards[0].what, "loss", None)
+    carried = (one.subject for one in symbols(loss)) if isinstance(loss, Value) else ()
+    return any(one in nest.loops[-1].carried and one not in nest.counters for one in carried)
 
 
 def _is_every_iteration(nest: Nest, rehearsal: Rehearsal, events: Sequence[Event]) -> bool:

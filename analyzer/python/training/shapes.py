@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator
 from functools import cache
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from analyzer.python.runtime.events import Carried, Event, Loop
 from analyzer.python.runtime.iterators import Cycle, Range
 from analyzer.python.terms import Role, Symbol, apply, constant, symbols
-from analyzer.python.training.assumptions import assume, is_overflow_check, opaque_causes
+from analyzer.python.training.assumptions import assume, full_batch, is_overflow_check, opaque_causes
 from analyzer.python.training.counting import Cadence, Clock, Limit, Phase, Reach, Shape, count
 from analyzer.python.training.loop_nests import Nest, Unfollowed
 from analyzer.python.training.models.data import Loader
@@ -25,6 +25,7 @@ _FAR = 10**9
 _NO_LIMIT = 10**15
 _MOST_TRIED = 4
 _MOST_ORIGINS = 60
+_LONG_EPOCH = 400
 _CADENCES = tuple(
     Cadence(phase, flushes, carries)
     for (flushes, carries), phase in product(((False, False), (True, False), (False, True)), Phase)
@@ -162,10 +163,38 @@ def _total(cadence: Cadence, period: int, length: int, epochs: int, *limits: Lim
     return None if total is None else total.integer
 
 
+def _counts_in_ones(nest: Nest) -> bool:
+    """Whether no counter that the updates rest on counts down, or counts samples or tokens."""
+    own = nest.own_conditions(nest.first_update.conditions)
+    tested = (symbol.subject for one in own for symbol in symbols(one))
+    pending = [carried.following for carried in tested if isinstance(carried, Carried) and carried in nest.counters]
+    for value in pending:
+        if value.operation == "if":
+            pending += value.operands[1:]
+        elif value.operation in ("+", "−") and isinstance(value.operands[0], Symbol):
+            step = value.operands[1]
+            if value.operands[0].role is Role.CARRIED and (value.operation == "−" or (step.integer or 0) > 1):
+                return False
+    return True
+
+
+def _measured_period(nest: Nest, numbers: Numbers) -> Value:
+    """The iterations between two updates, with the launch's own settings."""
+    run = Rehearsal(nest, numbers, _LONG_EPOCH, 1, records=True)
+    moments = [moment.done[Clock.ITERATIONS] for moment in run.after_updates[:-1]]
+    gaps = {later - earlier for earlier, later in pairwise(moments)}
+    if run.is_doubtful or len(gaps) != 1:
+        raise Unfollowed("it is not clear which iterations step the optimizer")
+    (gap,) = gaps
+    return constant(gap)
+
+
 def _fit_cadence(nest: Nest, numbers: Numbers) -> tuple[Cadence | None, Value | None]:
     """The cadence and the period, which is None where every iteration updates."""
     epochs, lengths = min(2, len(nest.loops)), (6, 7, 8)
     irregular = None
+    if not _counts_in_ones(nest):
+        return None, _measured_period(nest, numbers)
     for period in _periods(nest):
         runs = [Rehearsal(nest, numbers | {key_of(period): 3}, length, epochs) for length in lengths]
         made = [run.done[Clock.UPDATES] for run in runs]
@@ -279,14 +308,15 @@ def _counts_epochs(loop: Loop) -> bool:
 
 def _length_and_epochs(nest: Nest) -> tuple[Value | None, Value | None]:
     *outer, inner = nest.loops
+    length = _trips(nest, inner) if full_batch(nest) is None else Value.unknown("how many batches the rows fill")
     if not outer:
-        return _trips(nest, inner), constant(1)
+        return length, constant(1)
     repeated = [loop for loop in outer[:-1] if loop.trips.data != 1]
     if repeated or not _counts_epochs(outer[-1]):
         place = (repeated or outer)[-1].span
         unknown = Value.unknown(f"what the loop at {place.path}:{place.line} repeats")
         return unknown, unknown
-    return _trips(nest, inner), _trips(nest, outer[-1])
+    return length, _trips(nest, outer[-1])
 
 
 def _without_limits(nest: Nest, bounds: list[_Bound]) -> Numbers:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from analyzer.python.runtime import containers
 from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.events import Called, Event, Loop
 from analyzer.python.runtime.iterators import Range
 from analyzer.python.runtime.merging import Choice
-from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
+from analyzer.python.runtime.objects import Thing, Unknown, is_none, name_of, scalar
 from analyzer.python.terms import TRUE, symbols
 from analyzer.python.training.loop_nests import is_within
 from analyzer.python.training.models.accelerate import Accelerator, Accumulating, Prepared
@@ -68,11 +69,19 @@ def _is_named_optimizer(thing: Thing, place: Span) -> bool:
     return bool(written) and not any(_SCHEDULER.search(maker) or "_lr" in maker for maker in makers)
 
 
+def _training_operation(fetches: Thing) -> Thing | None:
+    """Among what a session of TensorFlow 1 runs, the operation that updates the weights."""
+    listed = fetches.content.known if isinstance(fetches, containers.Sequence) else (fetches,)
+    return next((one for one in listed if name_of(one).endswith((".minimize()", ".apply_gradients()"))), None)
+
+
 def _meaning(called: Called, place: Span, cleared: set[int]) -> list[Backward | Stepped]:
     callee, call = called.callee, called.call
     owner, first = callee.owner, call.get(0, "optimizer")
     if callee.last_name == "backward":
-        return [Backward()]
+        return [Backward(owner)]
+    if callee.last_name == "run" and (operation := _training_operation(first)):
+        return [Backward(), Stepped(operation)]
     if callee.name.endswith("GradientTape().gradient"):
         return [Backward()]
     if callee.last_name in ("apply_gradients", "minimize") and owner is not None and _is_optimizer(owner, cleared):

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 MODELS = Models()
+_STREAMED = "the number of batches that the streamed dataset gives each process"
+_SINGLE_ROWS = Value.unknown("how the single rows that the loader gives are batched")
 
 
 def divided(count: Value, size: Value, drops_rest: Value) -> Value:
@@ -106,6 +108,21 @@ class Loader(Object):
 
     def do___iter__(self, m: Machine, call: Call) -> Thing:
         return Iterator(self)
+
+    def do_with_epoch(self, m: Machine, call: Call) -> Loader:
+        """This and the next are stages that a `WebLoader` takes."""
+        return replace(
+            self, batches=Value.unknown("the number of batches that the streamed dataset gives each process")
+        )
+
+    do_with_length = do_shuffle = do_repeat = do_slice = do_map = do_ddp_equalize = do_with_epoch
+
+    def do_unbatched(self, m: Machine, call: Call) -> Thing:
+        return replace(self.do_with_epoch(m, call), batch_size=_SINGLE_ROWS)
+
+    def do_batched(self, m: Machine, call: Call) -> Thing:
+        size = call.value(0, "batchsize") if self.batch_size is _SINGLE_ROWS else m.unknown()
+        return replace(self.do_with_epoch(m, call), batch_size=size)
 
     def do___len__(self, m: Machine, call: Call) -> Thing:
         return self.count
@@ -205,7 +222,7 @@ def pipeline_batch_size(pipeline: Thing | None) -> Value | None:
     """The size in the one `batch` stage of a `tf.data` pipeline, or in `to_tf_dataset`."""
     sizes = []
     while isinstance(pipeline, Unknown):
-        if pipeline.made_with and pipeline.last_name in ("batch()", "padded_batch()", "to_tf_dataset()"):
+        if pipeline.made_with and pipeline.last_name in ("batch()", "padded_batch()", "iter()", "to_tf_dataset()"):
             position = None if pipeline.last_name == "to_tf_dataset()" else 0
             sizes.append(pipeline.made_with.value(position, "batch_size"))
         elif pipeline.last_name in ("unbatch()", "rebatch()", "flat_map()"):
@@ -259,7 +276,7 @@ def make_loader(m: Machine, call: Call) -> Loader:
         elif size.data == 1 and not size.key and isinstance(dataset, Instance):
             size = size_of_items(m, dataset, size)
     if is_stream(dataset):
-        batches = Value.unknown("the number of batches that the streamed dataset gives each process")
+        batches = Value.unknown(_STREAMED)
     shuffles = _flag(m, call, 2, "shuffle")
     return Loader(span, dataset, rows, size, batches, sampler, batch_sampler, shuffles, drops_last)
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from analyzer.python.libraries import FunctionModel, Models
 from analyzer.python.runtime.classes import Class
 from analyzer.python.runtime.functions import Function, Partial
-from analyzer.python.runtime.objects import Call, Native, Thing, Unknown
-from analyzer.python.terms import NONE, TRUE
+from analyzer.python.runtime.objects import Call, Native, Thing, Unknown, name_of
+from analyzer.python.terms import FALSE, NONE, TRUE
 from analyzer.values import Value
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ _RETURN_THE_NETWORK = ("to", "cuda", "cpu", "train", "eval", "float", "half", "b
 
 class Backward(NamedTuple):
     """A backward pass that a model makes. `loss.backward()` is recorded as the call that it is."""
+
+    loss: Thing | None = None
 
 
 class Stepped(NamedTuple):
@@ -54,6 +56,12 @@ def _own_network(m: Machine, call: Call) -> Thing:
         if isinstance(cls, Class) and cls.find(m, name) is None:
             cls.set_attribute(m, name, Native(lambda m, call: call.get(0), is_method=True))
     return NONE
+
+
+@MODELS.function("torch.is_grad_enabled")
+def _is_grad_enabled(m: Machine, call: Call) -> Thing | None:
+    modes = [name for name in map(name_of, m.contexts) if "grad" in name]
+    return FALSE if modes[-1:] == ["torch.no_grad()"] else None
 
 
 @MODELS.function("torch.compile")
