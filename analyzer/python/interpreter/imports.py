@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 _PUBLIC_ASSIGNMENT = re.compile(r"\s*[A-Za-z]\w*(?::| =)")
 _MAKES_NAMES = re.compile(r"import \*|globals\(\)|setattr|__getattr__")
+# Modules that may only add to a registry leave room for those that the program surely uses.
+_SHARE_OF_REGISTRIES = 0.7
 
 
 class Module(Object):
@@ -264,6 +266,9 @@ class Imports:
     def load(self, module: Module) -> None:
         if module.is_loaded or module.path is None:
             return
+        if self._is_completing and not self._is_searching and self._is_full(_SHARE_OF_REGISTRIES):
+            self.is_incomplete = True
+            return
         module.is_loaded = True
         if code := self._read(module.path):
             module.scope = Scope(module, code, module.attributes.entries)
@@ -272,15 +277,14 @@ class Imports:
         else:
             self.is_incomplete = True
 
-    def _read(self, path: str) -> Code | None:
+    def _is_full(self, share: float = 1) -> bool:
         length = sum(len(one.scope.code.source.text) for one in self.loaded)
-        # Modules that may only add to a registry leave room for those that the program surely uses.
-        share = 0.75 if self._is_completing and not self._is_searching else 1
-        if len(self.loaded) >= MAX_MODULES * share or length > MAX_TOTAL_LENGTH * share:
-            if not self._is_completing:
-                self._m.note_gap(
-                    f"some modules were not read: the limit is {MAX_MODULES} or {MAX_TOTAL_LENGTH:,} characters"
-                )
+        return len(self.loaded) >= MAX_MODULES * share or length > MAX_TOTAL_LENGTH * share
+
+    def _read(self, path: str) -> Code | None:
+        if self._is_full():
+            limit = f"{MAX_MODULES} or {MAX_TOTAL_LENGTH:,} characters"
+            self._m.note_gap(f"some modules were not read: the limit is {limit}")
             return None
         try:
             return parse(self._files.cached(("python text", path), lambda: self._files.read(path)), self._files)

@@ -49,7 +49,7 @@ _MODULES = {
     **configuration.MODULES,
     "libraries.trackers": ("wandb",),
     "training.models.distributed": (
-        *("torch", "deepspeed", "accelerate", "fairscale", "multiprocessing", "horovod", "mpi4py"),
+        *("torch", "deepspeed", "accelerate", "fairscale", "multiprocessing", "horovod", "mpi4py", "bmtrain"),
     ),
     "training.models.data": ("torch", "torchdata", "torch_geometric", "monai", "timm", "webdataset"),
     "training.models.optimizers": ("torch", "timm"),

@@ -111,9 +111,7 @@ class Loader(Object):
 
     def do_with_epoch(self, m: Machine, call: Call) -> Loader:
         """This and the next are stages that a `WebLoader` takes."""
-        return replace(
-            self, batches=Value.unknown("the number of batches that the streamed dataset gives each process")
-        )
+        return replace(self, batches=Value.unknown(_STREAMED))
 
     do_with_length = do_shuffle = do_repeat = do_slice = do_map = do_ddp_equalize = do_with_epoch
 

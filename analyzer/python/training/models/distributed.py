@@ -112,7 +112,7 @@ def _init_process_group(m: Machine, call: Call) -> Thing:
     return NONE
 
 
-@MODELS.function("deepspeed.init_distributed", "horovod.*.init")
+@MODELS.function("deepspeed.init_distributed", "horovod.*.init", "bmtrain.init_distributed")
 def _init_distributed(m: Machine, call: Call) -> Thing:
     join(m)
     return NONE
@@ -205,7 +205,10 @@ def _data_parallel_size(m: Machine, call: Call) -> Thing | None:
 
 
 MODELS.function("torch.*.get_rank", "deepspeed.comm.get_rank", "horovod.*.rank")(lambda m, call: constant(0))
-MODELS.function("horovod.*.size", "mpi4py.MPI.COMM_WORLD.Get_size")(lambda m, call: m.layout.world_size)
+MODELS.function("bmtrain.rank", "mpi4py.MPI.COMM_WORLD.Get_rank")(lambda m, call: constant(0))
+MODELS.function("horovod.*.size", "bmtrain.world_size", "mpi4py.MPI.COMM_WORLD.Get_size")(
+    lambda m, call: m.layout.world_size
+)
 MODELS.constant("mpi4py.MPI.COMM_WORLD.size")(lambda m: m.layout.world_size)
 MODELS.function("torch.distributed.is_available")(lambda m, call: TRUE)
 MODELS.function("torch.cuda.device_count")(lambda m, call: m.layout.visible_gpus)

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 _SIZE_NAME = re.compile(r"(?i)batch_?size|^_?(?:bs|bsz)$")
-_OF_RANKS = re.compile(r"(?i)rank|world_?size|replicas|num_processes|process_index|n(?:um)?_?gpus")
+# A rank or a number of processes in a sum, an index or a split. One that only seeds a generator is no sign.
+_RANK = r"(?:rank|world_?size|replicas|num_processes|process_index|n(?:um)?_?gpus)"
+_SHARES = r"(?:[*/%:\[]|(?:chunk|split|scatter)\w*\(.{0,40}) ?\(?[\w.]{0,40}"
+_OF_RANKS = re.compile(rf"(?i){_SHARES}{_RANK}|{_RANK}\w*(?:\(\))? ?\*")
 # A budget of tokens, or a size that the code scales.
 _OTHER_MEANING = re.compile(
     r"(?i)(?:max|num|n|batch)_(?:tokens|frames|duration|bins)|batch_type|size_fn|dynamic|batch_?size\w* ?(?:/|\*|[+-]=)"
