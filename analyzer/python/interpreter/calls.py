@@ -158,7 +158,10 @@ def call_function(m: Machine, function: Function, call: Call) -> Thing:
 
 
 def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = None) -> Thing:
-    if len(m.active) >= MAX_CALL_DEPTH or m.active.count(function) >= (2 if m.conditions else _MOST_RECURSION):
+    # A function that walks a nested structure learns nothing from calling itself on a part that is not known.
+    is_blind = bool(call.args) and all(isinstance(one, Unknown) for one in call.args)
+    most_recursion = 1 if is_blind else 2 if m.conditions else _MOST_RECURSION
+    if len(m.active) >= MAX_CALL_DEPTH or m.active.count(function) >= most_recursion:
         return _give_up(m, function, call, None)
     variables = _bind(m, function, call)
     if variables is None:

@@ -156,7 +156,8 @@ def repeat(m: Machine, iterable: Thing | None, trips: Value, body: Callable[[Val
             break
         changed += [_slot_of(one, own) for one in found]
         m.heap.restore(before)
-        del m.events[events:], m.jumps[jumps:]
+        m.events[events:] = [event for event in m.events[events:] if not event.loops]
+        del m.jumps[jumps:]
     m.loop_variables[node] = [
         one for one in changed if isinstance(one.later, Value) and not isinstance(one.slots, Variables)
     ]

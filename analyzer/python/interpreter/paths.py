@@ -229,6 +229,18 @@ class Paths:
             self.is_aside = was_aside
 
     @contextmanager
+    def before_the_loops(self) -> Iterator[None]:
+        """For what happens only once. No branch or trial pass that is open now undoes it."""
+        outer = (self.conditions, self.loops, self.carried, self.jumps, self.heap)
+        self.loops, self.carried, self.jumps, self.heap = (), frozenset(), [], Heap()
+        # It is not sure to be reached, so nothing in it is reported as a stop.
+        self.conditions = (self.unknown(),)
+        try:
+            yield
+        finally:
+            self.conditions, self.loops, self.carried, self.jumps, self.heap = outer
+
+    @contextmanager
     def within(self, context: Object) -> Iterator[None]:
         outer = self.contexts
         self.contexts = (*outer, context)

@@ -141,7 +141,23 @@ def _if(m: Machine, node: ast.If) -> None:
     m.node = node
     if _only_fails(node.body):
         exceptions.require(m, negation(condition), "ValueError")
-    branch(m, condition, lambda: m.execute(node.body), lambda: m.execute(node.orelse))
+    if m.loops and condition.data and _makes_on_first_use(m, node):
+        with m.before_the_loops():
+            m.execute(node.body)
+    else:
+        branch(m, condition, lambda: m.execute(node.body), lambda: m.execute(node.orelse))
+
+
+def _makes_on_first_use(m: Machine, node: ast.If) -> bool:
+    """`if self._loader is None: self._loader = ...` in a property, or in another method without arguments."""
+    function = m.scope.function
+    match node.test:
+        case ast.Compare(ast.Attribute(ast.Name("self"), name), [ast.Is()], [ast.Constant(None)]) if function:
+            parts = [part for statement in node.body for part in ast.walk(statement)]
+            is_set = any(last_name(one) == name and isinstance(getattr(one, "ctx", None), ast.Store) for one in parts)
+            leaves = any(isinstance(one, ast.Return | ast.Yield | ast.Break | ast.Continue) for one in parts)
+            return is_set and not leaves and len(function.parameters) == 1 and not m.scope.on_yield
+    return False
 
 
 def branch(m: Machine, condition: Value, then: Callable[[], None], otherwise: Callable[[], None]) -> None:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MODELS = Models()
 _BUILTIN_TYPES = {"int": int, "float": float, "str": str, "bool": bool, "list": list, "tuple": tuple, "dict": dict}
 _BUILTIN_TYPES |= {"set": set, "NoneType": type(None), "bytes": bytes, "type": type, "range": range}
+_ROOTS = frozenset(("Dataset", "Module", "Sampler"))
 _ABSTRACT = {
     **dict.fromkeys(("Mapping", "MutableMapping", "Dict"), ("dict",)),
     "Sequence": ("list", "tuple", "str"),
@@ -139,8 +140,12 @@ def is_instance(m: Machine, thing: Thing, kind: Thing) -> Value:
     if isinstance(thing, Instance):
         return _is_own_instance(m, thing.cls, kind, wanted)
     own = m.as_object(thing).type_name.rpartition(".")[2]
-    if isinstance(thing, Unknown) and thing.is_instance and _is_scalar_type(wanted):
-        return FALSE
+    if isinstance(thing, Unknown) and thing.is_instance:
+        made_by = thing.last_name.removesuffix("()")
+        if wanted and made_by == wanted:
+            return TRUE
+        if _is_scalar_type(wanted) or (made_by.endswith("Dataset") and wanted in _BUILTIN_TYPES):
+            return FALSE
     if not own or not (wanted or isinstance(kind, Class)):
         return m.unknown()
     matches = own in _ABSTRACT.get(wanted, (wanted,)) or wanted == "object" or wanted in getattr(thing, "also_is", ())
@@ -154,6 +159,9 @@ def _is_own_instance(m: Machine, cls: Class, kind: Thing, wanted: str) -> Value:
     if kind in cls.lineage or (wanted and wanted in (*names, cls.name, "object")):
         return TRUE
     is_plain = all(name in _BUILTIN_TYPES for name in names) and wanted not in _ABSTRACT
+    # These have no ancestors in their library. What an abstract class asks for, any class may have.
+    if names and all(name_of(base).startswith("torch.") for base in cls.foreign_bases) and {*names} <= _ROOTS:
+        is_plain = not name_of(kind).startswith(("collections", "typing"))
     return FALSE if isinstance(kind, Class) or (wanted and (is_plain or _is_scalar_type(wanted))) else m.unknown()
 
 
