@@ -13,7 +13,7 @@ _DECLARING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 def module_of_command(name: str, workspace: Workspace) -> str | None:
     """The module that does under `python -m` what the command does. None if there is none at hand."""
     files = workspace.files
-    declaration = rf"""(?m)(?:^\s*|["']){re.escape(name)}["']? *= *["']?([\w.]+):(\w+)"""
+    declaration = rf"""(?m)(?:^\s*|["']|\bscripts\.){re.escape(name)}["']? *= *["']?([\w.]+):(\w+)"""
     for folder in workspace.folders():
         for text in (files.text_of(os.path.join(folder, file)) for file in _DECLARING_FILES):
             if found := re.search(declaration, text):

@@ -107,6 +107,10 @@ def find_launches(
     launching = without_repeats([command for command in commands if is_launch(command, own_commands)])
     read = (_read(command, header, own_commands, gpus, installed) for command in launching)
     kept, notes = within_limits(join([launch for launch in read if launch is not None]))
+    if any(command.words[0].text == "cp" for command in commands):
+        from analyzer.launch.copied_code import from_its_source
+
+        kept = [from_its_source(launch, commands) for launch in kept]
     checked = [check_words(run.noting(*devices.check_variable(run)), commands) for run in kept]
     return Launches(check_ports(checked), notes)
 

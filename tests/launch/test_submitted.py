@@ -103,3 +103,9 @@ MAIN = 'def main(): pass\nif __name__ == "__main__":\n    main()\n'
 )
 def test_a_command_that_the_project_installs(launches, command, files, modules):
     assert [one.program.text for one in launches(f"{command} --lr 1", files) if one.is_module] == modules
+
+
+def test_a_program_that_is_run_from_a_copy(launch, tmp_path):
+    (tmp_path / "tools").mkdir()
+    found = launch("cp -r lib tools exp/code/\npython exp/code/tools/train.py", {"tools/train.py": ""})
+    assert found.program.text == "tools/train.py"

@@ -138,3 +138,18 @@ def test_an_array_that_a_sourcing_script_sets_stays_unknown(launches):
     assert launches("python t.py ${MODEL[@]} ${EXTRA[@]}", {"7b.sh": "MODEL=(--layers 32)\nsource train.sh\n"}) == [
         "t.py ?"
     ]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("t.py $more -x", "t.py -x"), ("t.py $MORE", "t.py ?"), ("t.py -x $more", "t.py -x ?"), ("$more t.py", "? t.py")],
+)
+def test_a_lower_case_variable_that_is_never_set_adds_no_arguments(launches, words, expected):
+    assert launches(f"python {words}") == [expected]
+
+
+def test_a_cd_into_the_clone_itself_stays_in_it(run, tmp_path):
+    assert [one.workspace.cwd for one in run(f"cd {tmp_path.name}; python a; cd other; python a").commands] == [
+        "",
+        "other",
+    ]

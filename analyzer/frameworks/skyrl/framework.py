@@ -45,7 +45,11 @@ _SFT_DEFAULTS = {"placement.num_nodes": 1, "placement.num_gpus_per_node": 4, "ba
 def _setup(launch: Launch, program: Program | None, nodes: str, gpus: str) -> Setup:
     # The releases that were built on Hydra add keys with a `+`, and may name a config of the user's.
     words = [word._replace(text=word.text.lstrip("+")) for word in launch.arguments if "=" in word.text]
-    hidden = [word for word in launch.arguments if word.text.startswith("-") or not (word.known or "=" in word.text)]
+    hidden = [
+        word
+        for word in launch.arguments
+        if word.text.startswith(("--config", "-c")) or not (word.known or "=" in word.text)
+    ]
     gaps = tuple(need for word in hidden for need in word.needs or ("the config that the command names",))
     return Setup(
         launch=launch,

@@ -87,8 +87,19 @@ def _cd(shell: Shell, fields: list[Field]) -> Status:
     )
     if HOLE in state.cwd and not os.path.isabs(path) and path != "-":
         moved = HOLE
+    if not state.cwd and _is_the_clone(shell, moved):
+        moved = "."
     state.previous_cwd, state.cwd = state.cwd, "" if moved == "." else moved[:4096]
     return SUCCESS
+
+
+def _is_the_clone(shell: Shell, folder: str) -> bool:
+    """Whether a `cd` from above leads into the repository itself, whose folder may be named `NAME-main` or the like."""
+    workspace = shell.workspace()
+    if not re.fullmatch(r"\w[\w.-]*", folder) or workspace.find_folder(folder):
+        return False
+    root = os.path.basename(os.path.abspath(workspace.folders()[-1]))
+    return bool(re.search(rf"(?i)(?:^|\+){re.escape(folder)}(?:$|-)", root))
 
 
 def _pwd(shell: Shell, fields: list[Field]) -> Status:

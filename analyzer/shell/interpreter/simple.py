@@ -25,7 +25,7 @@ from analyzer.source import HOLE
 
 # A quick test for signs of a cut command or of pasted characters, before the slower check for them.
 _SUSPECT = lazy_pattern(r"\\[ \t\r#]|\S\\\n\S|[\xa0\r–—“”‘’]")
-_WHOLE_ARRAY = lazy_pattern(r'("?)\$\{([A-Za-z_]\w*)\[@\]\}\1')
+_NOT_INHERITED = lazy_pattern(r'("?)\$\{([A-Za-z_]\w*)\[@\]\}\1|\$\{?([a-z][a-z_\d]*)\}?')
 
 
 def run_simple(shell: Shell, node: Simple) -> None:
@@ -64,24 +64,21 @@ def _run_command(shell: Shell, node: Simple, head: str) -> None:
 
 
 def _without_unset_arrays(shell: Shell, fields: list[Field]) -> tuple[list[Field], tuple[str, ...]]:
-    """The words without each `${NAME[@]}` that the script never sets, and those names.
+    """The words without each `${NAME[@]}` or `$lower_case` that the script never sets, and those names.
 
-    Bash cannot export an array, so such a word is assumed to be empty. It stays unknown as the program,
-    right after a flag, whose value it may be, and where a script that sources this one sets it.
+    Bash cannot export an array, and the environment's names are in capitals, so such a word is assumed to be empty.
+    It stays unknown up to the program, right after a flag, whose value it may be, and where a script that sources
+    this one sets it.
     """
     kept, names = fields[:1], []
     for previous, field in pairwise(fields):
-        array = _WHOLE_ARRAY.fullmatch(field.written.text) if field.text == HOLE else None
-        is_unset = array and array[2] not in shell.state.variables and field.pieces[0].lineage.unset
+        written = _NOT_INHERITED.fullmatch(field.written.text) if field.text == HOLE else None
+        # A plain variable may be the program or a launcher's options, unless a Python file stands before it.
+        name = written and (written[2] or (any(one.text.endswith(".py") for one in kept) and written[3]))
+        is_unset = name and name not in shell.state.variables and field.pieces[0].lineage.unset
         follows_flag = previous.written.text.startswith("-") and "=" not in previous.text
-        if (
-            array
-            and is_unset
-            and not follows_flag
-            and shell.has_seen_all_assignments
-            and not is_supplied(shell, array[2])
-        ):
-            names.append(array[2])
+        if name and is_unset and not follows_flag and shell.has_seen_all_assignments and not is_supplied(shell, name):
+            names.append(name)
         else:
             kept.append(field)
     return kept, tuple(names)
