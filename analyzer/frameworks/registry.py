@@ -15,7 +15,6 @@ _FOLDERS = (
     "dpo_reference",
     "openrlhf",
     "slime",
-    "skyrl",
     "torchtitan",
     "verl",
     "swift",
