@@ -140,3 +140,53 @@ def test_what_the_script_changes_of_the_batch(analyze, changes, flags, batch):
     launcher = "torchrun --nproc_per_node 8" if flags else "python"
     command = f"{launcher} train.py --per_device_train_batch_size 4 {flags}"
     assert analyze(command, "--gpus", "8", files={"train.py": program}).plan("samples_per_step") == batch
+
+
+@pytest.mark.parametrize(("name", "batch"), [("a.json", 6), ("absent.json", None)])
+def test_a_recipe_that_a_flag_of_the_scripts_own_names(analyze, name, batch):
+    program = (
+        "import argparse\nfrom transformers import HfArgumentParser, Trainer, TrainingArguments\n"
+        "parser = argparse.ArgumentParser()\nparser.add_argument('--train_args_file')\n"
+        "[args] = HfArgumentParser(TrainingArguments).parse_json_file(parser.parse_args().train_args_file)\n"
+        "Trainer(args=args).train()"
+    )
+    files = {"train.py": program, "a.json": '{"per_device_train_batch_size": 3}'}
+    report = analyze(f"torchrun --nproc_per_node 2 train.py --train_args_file {name}", files=files)
+    assert report.plan("samples_per_step") == batch
+
+
+READING = """
+import argparse, copy, dataclasses, sys, yaml
+from transformers import HfArgumentParser, Trainer, TrainingArguments
+own = argparse.ArgumentParser()
+own.add_argument("--config")
+given, rest = own.parse_known_args()
+section = yaml.safe_load(open(given.config))["training"]
+parser = HfArgumentParser(TrainingArguments)
+"""
+PARSE = "[args] = parser.parse_args_into_dataclasses(rest)\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "[args] = parser.parse_dict(section)",
+        f"for key, value in section.items(): rest += [f'--{{key}}', str(value)]\n{PARSE}",
+        f"parser.set_defaults(**section)\n{PARSE}",
+        f"{PARSE}args = dataclasses.replace(args, **section)",
+        f"{PARSE}args = copy.deepcopy(args)\nargs.per_device_train_batch_size = section['per_device_train_batch_size']",
+    ],
+)
+@pytest.mark.parametrize(("name", "batch"), [("a.yaml", 6), ("absent.yaml", None)])
+def test_settings_that_the_script_brings_in_its_own_way(analyze, code, name, batch):
+    files = {"train.py": f"{READING}{code}\nTrainer(args=args).train()"}
+    files["a.yaml"] = "training:\n  per_device_train_batch_size: 3\n"
+    report = analyze(f"torchrun --nproc_per_node 2 train.py --config {name} --max_steps 9", files=files)
+    assert (report.plan("samples_per_step"), report.rules("error")) == (batch, [])
+
+
+def test_a_flag_that_the_script_repeats(analyze):
+    code = f"rest += ['--per_device_train_batch_size', '3']\n{PARSE}Trainer(args=args).train()"
+    files = {"train.py": READING.replace("section =", "# ") + code}
+    report = analyze("torchrun --nproc_per_node 2 train.py --per_device_train_batch_size 5", files=files)
+    assert report.plan("samples_per_step") == 6

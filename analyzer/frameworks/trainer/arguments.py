@@ -17,6 +17,7 @@ from analyzer.settings.store import Settings
 from analyzer.shell.model import Word
 from analyzer.values import Origin, Value
 
+_BATCH_KEYS = ("per_device_train_batch_size", "gradient_accumulation_steps")
 _RECIPE_ENDINGS = (".yaml", ".yml", ".json")
 
 
@@ -58,8 +59,14 @@ def read_arguments(
     own = entry.own_flags if entry else {}
     parser = schema.overridden([Setting("config"), *own_settings(entry, schema)])
     flags = read_command(words, parser)
+    calls = [call for call in entry.calls if call.name in configs] if entry else []
+    if entry and calls and not entry.parsed_classes.isdisjoint(configs):
+        has_flags = any(flag.key in schema and flag.key not in own for flag in flags.flags)
+        if not has_flags and recipe_path(words) is None:
+            # The parser is given a dict, or a file that the script finds in its own way.
+            return Arguments(_overwritten(_from_calls(calls, entry), entry, schema))
     if entry and entry.parsed_classes.isdisjoint(configs):
-        if calls := [call for call in entry.calls if call.name in configs]:
+        if calls:
             settings = _from_calls(calls, entry)
             keywords = dict(settings.given) if _is_stock_class(calls[0].name, entry) else {}
             return Arguments(_overwritten(settings, entry, schema), keywords=keywords)
@@ -78,6 +85,11 @@ def read_arguments(
         positionals = tuple(word for word in positionals if word is not words[0])
     for flag in flags.flags:
         settings.put(*_assignment(flag, parser, schema))
+    if len(calls) == 1 and not calls[0].is_open:
+        # The script reads the words in its own way: it may take a section of the file, or add flags.
+        positionals = ()
+        built = {key: one for key, one in calls[0].keywords.items() if key in schema}
+        settings.put_all({key: one for key, one in built.items() if key not in settings.given or key in _BATCH_KEYS})
     return Arguments(_overwritten(settings, entry, schema), flags._replace(positionals=positionals), recipe, failures)
 
 

@@ -70,7 +70,10 @@ class TrlTrainer(Trainer):
         if launch.launcher == "trl":
             return Match.CERTAIN if [word.text for word in launch.arguments[:1]] == [self.method] else Match.NO
         if entry and self.class_name in entry.names and uses_config(entry, Trainer.configs):
-            return Match.CERTAIN if f"trl.{self.class_name}" in entry.imports else Match.NO
+            # One script often has a trainer for each method, and builds only one.
+            built = {call.name for call in entry.calls if call.name.endswith("Trainer")}
+            is_built = not built or self.class_name in built
+            return Match.CERTAIN if is_built and f"trl.{self.class_name}" in entry.imports else Match.NO
         is_used = uses_config(entry, self.configs[:1])
         if is_used is not None:
             return Match.CERTAIN if is_used else Match.NO

@@ -27,12 +27,14 @@ from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.documents import read_json
 from analyzer.settings.flags import Flag
 from analyzer.shell.model import Word
+from analyzer.source import HOLE
 from analyzer.values import Value, parse_number
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 MODELS = Models()
+_SIZES = ("per_device_train_batch_size", "gradient_accumulation_steps", "num_train_epochs", "max_steps")
 
 
 def _retyped_fields(cls: Class) -> dict[str, Field]:
@@ -49,6 +51,8 @@ class DataclassParser(Parser):
     def __init__(self, m: Machine, call: Call, name: str) -> None:
         super().__init__(m, Call((), call.keywords))
         self.name = name
+        # Whether its defaults are those of TrlParser's `--config`.
+        self.has_recipe = False
         given = call.get(0, "dataclass_types", Sequence())
         listed = m.elements(given) if isinstance(given, Sequence) else [given]
         self.classes = listed or []
@@ -97,7 +101,7 @@ class DataclassParser(Parser):
         leftovers.replace(m, (), True)
         return Outcome(parsed._replace(verdict=verdict, leftovers=None), values, leftovers)
 
-    def _instances(self, m: Machine, values: Dict, hidden: Value | None = None) -> list[Thing]:
+    def _instances(self, m: Machine, values: Dict, is_from_flags: bool, is_open: bool = False) -> list[Thing]:
         given = values.pairs(m)
         declared = {option.dest for option, _ in self.declared()}
         further = {name: one for name, one in given.items() if name not in declared}
@@ -105,17 +109,35 @@ class DataclassParser(Parser):
         for cls in self.classes:
             own = {name: given[name] for name in cls.all_fields if name in given} if isinstance(cls, Class) else {}
             is_extended = not isinstance(cls, Class) or bool(cls.foreign_bases)
-            made.append(note_parsed(m, cls, Call((), {**(further if is_extended else {}), **own}, hidden is not None)))
+            call = Call((), {**(further if is_extended else {}), **own}, is_open)
+            made.append(note_parsed(m, cls, call, is_from_flags))
         return made
+
+    def _adds_settings(self, m: Machine, words: list[Word], values: Dict) -> bool:
+        """Whether the program gives the parser flags or defaults of its own. Those that are not known may be any."""
+        places = {word.span for word in (*m.invocation.arguments, *m.invocation.injected)}
+        flags = [word for word in words if word.text.startswith(("--", HOLE))]
+        # A flag that the program repeats has the place of the launch's own.
+        added = [word for index, word in enumerate(flags) if word.span not in places or word in flags[:index]]
+        has_defaults = not self.has_recipe and (bool(self.defaults.entries) or self.defaults.opened_by is not None)
+        if any(HOLE in word.text.partition("=")[0] for word in added) or (
+            has_defaults and self.defaults.opened_by is not None
+        ):
+            for name in [name for name in _SIZES if name not in values.entries]:
+                values.put(m, name, m.unknown())
+        return bool(added) or has_defaults
 
     def do_parse_args_into_dataclasses(self, m: Machine, call: Call) -> Thing:
         returns_rest = m.truth(call.get(1, "return_remaining_strings"))
         is_strict = returns_rest.data in (False, None) and returns_rest.known
         ignores = m.truth(call.get(None, "fail_with_unknown_args", TRUE)).data is not True
-        outcome = self.parse(m, words_of(m, call.get(0, "args")), is_strict and not ignores, Dict())
+        words = words_of(m, call.get(0, "args"))
+        if not is_none(call.get(3, "args_filename")):
+            words.insert(0, Word(HOLE, m.here, needs=("the file of arguments",)))
+        outcome = self.parse(m, words, is_strict and not ignores, Dict())
         holders: list[Dict] = []
         record_parse(m, outcome.parsed._replace(holders=holders))
-        made = self._instances(m, outcome.values)
+        made = self._instances(m, outcome.values, not self._adds_settings(m, words, outcome.values))
         holders += [one.attributes for one in made if isinstance(one, Instance) and not one.cls.foreign_bases]
         fields = {name for cls in self.classes if isinstance(cls, Class) for name in cls.all_fields}
         added = {one.dest: outcome.values.get(m, one.dest) for one, _ in self.declared() if one.dest not in fields}
@@ -133,6 +155,7 @@ class DataclassParser(Parser):
             recipe = m.as_dict(loaded) or Dict(opened_by=Value.unknown(*m.needs_of(loaded)))
             del words[index : index + 2]
         entries = {str(name): one for name, one in recipe.pairs(m).items() if name != "env"}
+        self.has_recipe = not self.defaults.entries
         self.do_set_defaults(m, Call((), entries, recipe.opened_by is not None))
         for option, _ in self.declared():
             option.is_required = option.is_required and option.dest not in entries and recipe.opened_by is None
@@ -154,7 +177,7 @@ class DataclassParser(Parser):
                 else verdict
             )
         record_parse(m, Parsed(self.name, schema, verdict, library_classes=self.library_classes))
-        return Sequence(self._instances(m, values, values.opened_by), "tuple")
+        return Sequence(self._instances(m, values, is_from_flags=False, is_open=values.opened_by is not None), "tuple")
 
     def do_parse_yaml_file(self, m: Machine, call: Call) -> Thing:
         path = call.value(0, "yaml_file") if "json_file" not in call.keywords else call.value(None, "json_file")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.libraries import FunctionModel, Models
@@ -12,6 +12,7 @@ from analyzer.python.runtime.containers import Dict
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, name_of
 from analyzer.python.terms import NONE, constant
 from analyzer.python.training.batches import loaders_in
+from analyzer.values import Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
@@ -78,10 +79,10 @@ def stock_name(cls: Thing) -> str:
     return name if package in ("transformers", "trl") else ""
 
 
-def note_parsed(m: Machine, cls: Thing, call: Call) -> Thing:
-    """Makes an instance of a dataclass for a parser."""
+def note_parsed(m: Machine, cls: Thing, call: Call, is_from_flags: bool) -> Thing:
+    """Makes an instance of a dataclass for a parser. One that the launch's flags do not describe is built in code."""
     parsing = m.state(Parsing)
-    parsing.call = call
+    parsing.call = call if is_from_flags else None
     try:
         if isinstance(cls, Unknown) and not m.libraries.function(cls.name):
             return _instance(cls, call)
@@ -162,6 +163,28 @@ class Trainer(Object):
         return m.call_unknown(self.member("train"), call)
 
 
+def _is_replaced(config: Thing) -> bool:
+    return name_of(config) == "dataclasses.replace()"
+
+
+def _original(m: Machine, config: Thing) -> Thing:
+    """What a program changes in a copy of its config counts as assigned on the config itself."""
+    changes: dict[Hashable, Thing] = {}
+    original = config
+    if isinstance(config, Unknown) and config.made_with and _is_replaced(config):
+        original, changes = _original(m, config.made_with.get(0)), dict(config.made_with.keywords.items())
+        if config.made_with.is_open and isinstance(original, Instance):
+            original.attributes.forget(m, m.unknown())
+    elif isinstance(config, Instance) and isinstance(base := config.state.get("base"), ConfigBase):
+        original, changes = base.instance, config.attributes.pairs(m) if base.instance is not config else {}
+    if not isinstance(original, Instance):
+        return config
+    for name, thing in changes.items():
+        if isinstance(thing, Value) and original.attributes.entries.get(name) is not thing:
+            original.attributes.put(m, name, thing)
+    return original
+
+
 def _note_gpus(m: Machine, config: Instance, model: Thing | None) -> None:
     """Trainer keeps in `_n_gpu` the GPUs over which one process copies the model."""
     if m.layout.visible_gpus is not m.invocation.layout.visible_gpus and "_n_gpu" not in config.attributes.entries:
@@ -182,7 +205,12 @@ def _trainer(dotted: str) -> FunctionModel:
         positional = [
             one for one in call.args if isinstance(one, Instance) and isinstance(one.state.get("base"), ConfigBase)
         ]
-        config = call.keywords.get("args", positional[0] if positional else NONE)
+        config = _original(
+            m,
+            call.keywords.get(
+                "args", positional[0] if positional else call.args[1] if _is_replaced(call.get(1)) else NONE
+            ),
+        )
         subclass = next((one for one in m.subclass_instances[-1:] if _extends(one, name)), None)
         m.record(TrainerMade(name, subclass.cls if subclass else None, config))
         if isinstance(config, Instance):
