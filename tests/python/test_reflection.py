@@ -10,6 +10,7 @@ import pytest
 FILES = {
     "sizes/__init__.py": "",
     "sizes/small.py": "size = 12\n",
+    "other/small.py": "size = 11\n",
     "c.json": '{ // a comment\n"size": 12}\n',
     "lazy/__init__.py": """
         import sys, types, typing
@@ -62,6 +63,7 @@ PROGRAMS = [
     "size = __import__('sizes.small', fromlist=['']).size",
     "exec('from sizes.small import size')",
     "import sys\nn = 3\nsize = getattr(sys.modules[__name__], 'n')",
+    "import sys\nsys.path.insert(0, 'sizes')\nsys.path.insert(1, 'other')\nfrom small import size",
     "from lazy import size",
     "import zoo\nsize = [module.B for module in zoo.modules if hasattr(module, 'B')][0].size",
     "from plugins.table import TABLE\nsize = TABLE['Wide'].size",

@@ -136,8 +136,8 @@ class Imports:
         # Every dotted name that the evaluated modules import, with its prefixes.
         self.names: set[str] = set()
         self.loaded: list[Module] = [self.main]
-        # Folders that the program adds to `sys.path`.
-        self.added_roots: list[str] = []
+        # How many of the roots are the entry file's folder, or were added to `sys.path`.
+        self._sure_roots = 1
         self._modules: dict[str, Module | None] = {}
         self._externals: dict[str, Unknown] = {}
         self._waiting: dict[Module, None] = {}
@@ -161,6 +161,11 @@ class Imports:
         found = (invocation.workspace.find_folder(one) for one in named if one and HOLE not in one)
         folders = dict.fromkeys((top, *filter(None, found), *Workspace(self._files, path).folders()))
         return [*folders, *filter(self._files.is_folder, (os.path.join(folder, "src") for folder in folders))]
+
+    def add_root(self, folder: str, index: int | None) -> None:
+        """`sys.path.insert`, or without an index `append`. That still comes before the folders that are guessed."""
+        self._roots.insert(self._sure_roots if index is None or index < 0 else min(index, self._sure_roots), folder)
+        self._sure_roots += 1
 
     def external(self, dotted: str) -> Thing:
         top, *rest = dotted.split(".")
@@ -192,7 +197,7 @@ class Imports:
             return self.at(os.path.join(home or os.curdir, *[os.pardir] * (level - 1), *parts), dotted)
         if not parts or parts[0] in sys.stdlib_module_names or never_followed(parts[0]):
             return None
-        roots = (*self.added_roots, *self._roots)
+        roots = tuple(self._roots)
         stem = self._files.cached(("python import", dotted, roots), lambda: self._search(parts, roots))
         return None if stem is None else self.at(stem, dotted)
 

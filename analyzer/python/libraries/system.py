@@ -12,7 +12,7 @@ from analyzer.python.libraries.pure import pure
 from analyzer.python.limits import MAX_TEXT_LENGTH, MAX_UNROLLED
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.heap import Slots
-from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, scalar, text_of
+from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, integer_of, scalar, text_of
 from analyzer.python.terms import NONE, TRUE, apply, constant, term
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Source
@@ -74,7 +74,7 @@ def _exit(m: Machine, call: Call) -> Thing:
 def _add_to_path(m: Machine, call: Call) -> Thing:
     text = scalar(call.args[-1]).data if call.args else None
     if isinstance(text, str) and (folder := m.invocation.workspace.find_folder(text or os.curdir)):
-        m.imports.added_roots.insert(0 if len(call.args) == 2 else len(m.imports.added_roots), folder)
+        m.imports.add_root(folder, integer_of(call.get(0)) if len(call.args) == 2 else None)
     return NONE
 
 

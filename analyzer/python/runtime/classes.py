@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
-from analyzer.python.limits import MAX_NETWORK_STEPS
+from analyzer.python.limits import MAX_ASIDE_STEPS, MAX_DATASET_STEPS, MAX_NETWORK_STEPS
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.functions import Descriptor, Function, Partial, Scope
 from analyzer.python.runtime.heap import Slots
@@ -60,6 +60,7 @@ class Class(Object):
         self.constructor: Native | None = None
         self.members: list[Thing] | None = None
         self.subclasses: list[Class] = []
+        self._steps_spent = 0
         # Whether its metaclass hands out one instance, however often it is called.
         self.is_singleton: bool = any(isinstance(base, Class) and base.is_singleton for base in bases)
 
@@ -133,10 +134,18 @@ class Class(Object):
             return instance
         if self.is_singleton:
             self.attributes.put(m, _ONLY_INSTANCE, instance)
-        is_network = any(name_of(base).rpartition(".")[2] in _NETWORK_BASES for base in self.foreign_bases)
-        with m.aside(MAX_NETWORK_STEPS) if is_network and "Trainer" not in self.name else nullcontext():
+        first_step, allowed = m.steps, self._allowed_steps()
+        with nullcontext() if allowed is None else m.aside(allowed):
             m.call(instance.method(m, "__init__"), call)
+        self._steps_spent += m.steps - first_step
         return instance
+
+    def _allowed_steps(self) -> int | None:
+        """For making an instance. A mixture may hold any number of datasets, which all take the same work."""
+        bases = {name_of(base).rpartition(".")[2] for base in self.foreign_bases}
+        if not bases.isdisjoint(_NETWORK_BASES) and "Trainer" not in self.name:
+            return MAX_NETWORK_STEPS
+        return MAX_ASIDE_STEPS if "Dataset" in bases and self._steps_spent > MAX_DATASET_STEPS else None
 
 
 def new_instance(m: Machine, call: Call) -> Thing:
