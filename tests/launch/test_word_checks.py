@@ -67,6 +67,8 @@ def test_a_path_that_leads_nowhere(missing, script, likely):
     [
         (f"{RUN} train.py", {"README.md": "cd src\nbash ../train.sh\n"}),
         (f"{RUN} train.py", {"eval/train.py": ""}),
+        (f". shared/parse_options.sh\n{RUN} steps/fit.py", {"lib/shared/parse_options.sh": "", "lib/steps/fit.py": ""}),
+        (f"{TRAIN} --loader_cls orchard.extra.Loader", {"src/train.py": "from orchard.extra import Loader\n"}),
         (f"[ -f configs/env.sh ] && source configs/env.sh\n{TRAIN}", {"configs/other.sh": ""}),
         (f"{TRAIN} --deepspeed /configs/zero2.json", {"Dockerfile": "COPY configs /configs\n"}),
         (f"{TRAIN} --config $MEGATRON/configs/zero3.json", {}),

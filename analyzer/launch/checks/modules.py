@@ -76,6 +76,9 @@ def _evidence(argument: Argument, workspace: Workspace) -> Evidence | None:
     depth, choices = breaks[0]
     if repository.may_lack(os.path.normpath(os.path.join(holders[0], *parts[: depth + 1])) + ".py"):
         return None
+    # Another distribution may add to the package, as megatron-energon does.
+    if depth == 1 and repository.mentioning(f"from {parts[0]}.{parts[1]} import", (".py",)):
+        return None
     reason = f"{'.'.join(parts[:depth])} has no {parts[depth]}"
     moved = [path for path in repository.named(f"{parts[depth]}.py") if f"/{parts[0]}/" in f"/{path}"]
     likely = [

@@ -134,18 +134,17 @@ class PathSearch:
         script = self.repository.relative(self.workspace.script)
         found = os.path.normpath(os.path.join(start, path))
         namesakes = self.repository.named(os.path.basename(path))[:MAX_NAMESAKES]
-        is_linked = self._is_other_recipe(start) and path.startswith(("steps/", "utils/", "local/", "tools/"))
-        if not is_linked and any(
-            _shared_folders(script, other) > _shared_folders(script, found) for other in namesakes
-        ):
+        if any(_shared_folders(script, other) > _shared_folders(script, found) for other in namesakes):
             return False
-        return (
-            not self.repository.is_git or is_document(script) or self._is_other_recipe(start) or self._is_entered(start)
-        )
+        return not self.repository.is_git or is_document(script) or self._is_entered(start)
 
-    def _is_other_recipe(self, folder: str) -> bool:
-        """Kaldi's recipes and their kin share files through links, which an archive or a checkout may lack."""
-        return folder.strip("/").count("/") > 0 and self._leads_to_file(folder, "run.sh")
+    @cached_property
+    def _shares_through_links(self) -> bool:
+        """Kaldi's recipes and their kin link to each other's files, and an archive or a checkout may lack links."""
+        script = self.repository.relative(self.workspace.script)
+        return bool(re.search(r"(?:^|/)(?:egs\w*|local)/", script)) or "parse_options.sh" in self.repository.text(
+            script
+        )
 
     def _is_entered(self, folder: str) -> bool:
         """Whether a document or a script changes to a folder of that name, other than to a new clone."""
@@ -198,6 +197,8 @@ class PathSearch:
         is_only_one = len(others) == 1
         if twins := self._respellings(target):
             return Evidence(_RESPELT, tuple(twins), len(twins) == 1)
+        if self._shares_through_links and not written.startswith(".."):
+            return None
         top_folder = os.path.join(base, written.partition("/")[0])
         has_top_folder = self.workspace.files.is_folder(self.repository.absolute(top_folder))
         is_common = bool(re.fullmatch(COMMON_NAME, name))
@@ -252,6 +253,8 @@ class PathSearch:
         folders = os.path.relpath(target, base).split("/")[:-1]
         # A tutorial has its reader write the program that it then runs by a bare name.
         is_program = target.endswith(".py") and self.repository.is_git and not is_document(self.workspace.script)
+        if self._shares_through_links and self.repository.named(os.path.basename(target)):
+            return None
         if any(_stem(other) != "__init__" for other in self._siblings(target)) and (folders or is_program):
             return Evidence("its folder is there, with other files of that kind")
         # Many repositories have an `examples` or a `src`, so one folder in common is not enough.
