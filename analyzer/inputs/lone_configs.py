@@ -7,6 +7,7 @@ import re
 
 from analyzer.diagnosis.project.config_files import config_findings
 from analyzer.diagnosis.project.runs import without_echoes
+from analyzer.errors import InputError
 from analyzer.files import Files, Workspace
 from analyzer.findings import Finding
 from analyzer.inputs.kinds import SCRIPT_ENDINGS
@@ -37,7 +38,10 @@ def scripts_naming(config: Source, files: Files) -> list[str]:
 
 def own_faults(config: Source, files: Files) -> list[Finding]:
     """What is wrong with a training config whichever program loads it. A list under `defaults` marks it as Hydra's."""
-    document = read_document(config)
+    try:
+        document = read_document(config, files)
+    except InputError:
+        return []
     defaults = entries(document).get("defaults")
     is_hydras = defaults is not None and isinstance(defaults.data, list)
     refused = [failure.finding for failure in repeated_key_failures(document, "Hydra")] if is_hydras else []

@@ -71,22 +71,31 @@ class _Reader:
         named = self._named_configs()
         unused = [source for source in inputs.recipes if not self._is_named(source, named) and not self._recipe(source)]
         for source in unused:
-            if source.path not in inputs.discovered and not self._is_mentioned(source.path):
-                with self._guard(source.path):
-                    if inputs.scripts or not self._read_through_scripts(source):
+            with self._guard(source.path):
+                has_faults = self._read_alone(source)
+                if source.path not in inputs.discovered and not self._is_mentioned(source.path):
+                    has_scripts = not inputs.scripts and self._read_through_scripts(source)
+                    if not has_scripts and not has_faults:
                         self._guard.problems.append(self._why_unused(source))
         return Reading(self._targets, named)
 
+    def _read_alone(self, config: Source) -> bool:
+        """Checks a config that is no recipe against the project's code. False if that shows nothing."""
+        from analyzer.inputs.lone_configs import own_faults
+
+        if faults := own_faults(config, self._files):
+            most = Severity.WARNING if config.path in self._inputs.discovered else Severity.ERROR
+            self._targets.append(Target(config.path, Script(()), [], faults, most_severe=most))
+        return bool(faults)
+
     def _read_through_scripts(self, config: Source) -> bool:
-        """Judges a config that is no recipe by the scripts that use it. False if nothing could be checked."""
-        from analyzer.inputs.lone_configs import own_faults, scripts_naming
+        """Judges a config that is no recipe by the scripts that use it. False if there are none."""
+        from analyzer.inputs.lone_configs import scripts_naming
 
         known = {target.path for target in self._targets}
         paths = [path for path in scripts_naming(config, self._files) if path not in known]
         users = (read_script(self._files.read(path), self._files, self._resolver) for path in paths)
         targets = [target for target in users if any(one.is_run for one in target.candidates)]
-        if faults := own_faults(config, self._files):
-            targets.append(Target(config.path, Script(()), [], faults))
         self._targets += targets
         return bool(targets)
 
@@ -139,7 +148,9 @@ class _Reader:
                 target = read_recipe(source, self._files, self._resolver)
             except InputError as error:
                 if faults := self._syntax_faults(source, error):
-                    self._targets.append(Target(source.path, Script(()), [], faults))
+                    # A config that a search finds may be left over, and read by nothing.
+                    most = Severity.WARNING if source.path in self._inputs.discovered else Severity.ERROR
+                    self._targets.append(Target(source.path, Script(()), [], faults, most_severe=most))
                     return True
                 if source.path not in self._inputs.discovered or is_broken_recipe(source):
                     raise
@@ -155,8 +166,7 @@ class _Reader:
         from analyzer.inputs.lone_configs import is_about_training
         from analyzer.settings.documents import MalformedDocument
 
-        is_wanted = config.path not in self._inputs.discovered and is_about_training(config)
-        if not isinstance(error, MalformedDocument) or not is_wanted or is_broken_recipe(config):
+        if not isinstance(error, MalformedDocument) or not is_about_training(config) or is_broken_recipe(config):
             return []
         return [
             one._replace(severity=Severity.ERROR) if error.language == "YAML" else one
@@ -176,12 +186,12 @@ class _Reader:
                 yield from (word.text for word in candidate.launch.command.words)
                 yield from (self._files.text_of(path) for path in named_configs(candidate.launch))
                 yield self._files.text_of(candidate.launch.workspace.find(candidate.launch.program.text) or "")
-        if self._targets:
+        if any(target.candidates for target in self._targets):
             yield from (source.text for source in self._given.values() if source.path != but_path)
 
     def _why_unused(self, source: Source) -> str:
         name = shown_name(source.path)
-        if self._targets:
+        if any(target.script.commands or target.candidates for target in self._targets) or self._inputs.scripts:
             return f"{name} was not used: it is no training recipe or log, and no launch here names it."
         return f"{name} is no training recipe: give the script that uses it, or --framework."
 

@@ -18,6 +18,7 @@ class Base:
 class TrainerConfig(Base):
     train_batch_size: int = 1
     steps: int = 1
+    norm_type: Literal["batch", "group"] = "batch"
 
 @dataclass
 class Config:
@@ -60,6 +61,8 @@ PROJECT = {
         ("loss_weight: 0.004s\n", ("invalid-value", "0.004")),
         ("loss_weight: 1e-4,\n", ("invalid-value", "1e-4")),
         ("model: 1.5b\n", None),
+        ("norm_type: grop\n", ("invalid-value", "group")),
+        ("norm_type: group\n", None),
         ("net:\n  depth: 2\nbatch_size: ${net.dept}\n", ("unresolved-value", "net.depth")),
         ("batch_size: ${model.arch}\n", None),
         ("batch_size: ${installed.size}\n", None),
@@ -83,3 +86,30 @@ def test_a_report_can_be_written_twice(write, command):
         PROJECT | {"train.py": "", "train.sh": "torchrun train.py lr=1 seed=1 steps=1 net=1 model=albef mine=1"}
     )
     assert [command("train.sh", "--output", "report.json", folder=folder).err for _ in range(2)] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("written", "others", "code", "is_reported"),
+    [
+        ("1e-4", "0.0001", "cfg['decay']", True),
+        ("1e-4", "0.0001", "float(cfg['decay'])", False),
+        ("1e-4", "0.0001", "import omegaconf\ncfg.decay", False),
+        ("1e-4", "2e-4", "cfg['decay']", False),
+        ("None", "null", "cfg['decay']", True),
+        ("None", "null", "cfg['decay'] == 'None'", False),
+    ],
+)
+def test_a_value_that_yaml_reads_as_a_text(write, command, written, others, code, is_reported):
+    files = {f"{number}.yaml": f"decay: {others}\n" for number in range(3)}
+    folder = write(files | {".git/HEAD": "", "train.py": code, "a.yaml": f"lr: 0.1\ndecay: {written}\n"})
+    assert ("invalid-value" in command("a.yaml", folder=folder).out) == is_reported
+
+
+def test_deepspeeds_config_given_alone(write, command):
+    folder = write({"ds.json": '{"zero_optimization": {"stage3_param_persitence_threshold": 1}}'})
+    assert "stage3_param_persistence_threshold" in command("ds.json", folder=folder).out
+
+
+def test_a_config_that_is_given_beside_another_script(write, command):
+    folder = write(PROJECT | {"a.yaml": "lr: 0.1\nsave_embeds_path: out\n", "t.sh": "torchrun other.py"})
+    assert "name-not-in-code" in command("t.sh", "a.yaml", folder=folder).out

@@ -7,7 +7,13 @@ import re
 from collections.abc import Iterator
 
 from analyzer.diagnosis.project.config_keys import unknown_keys
-from analyzer.diagnosis.project.config_values import damaged_numbers, dangling_references, unknown_choices
+from analyzer.diagnosis.project.config_values import (
+    damaged_numbers,
+    dangling_references,
+    texts_by_mistake,
+    unknown_choices,
+    unlisted_values,
+)
 from analyzer.diagnosis.project.names import misspelt_values
 from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.diagnosis.shadowed import SETTING_REPEATED
@@ -17,10 +23,12 @@ from analyzer.findings import Edit, Finding, Fix, Location, Severity
 from analyzer.launch.checks.arguments import Argument, respelling
 from analyzer.launch.checks.modules import missing_modules
 from analyzer.launch.checks.paths import missing_paths
-from analyzer.launch.model import Launch
+from analyzer.launch.model import Launch, Layout
 from analyzer.planning.configs import MALFORMED_CONFIG
 from analyzer.settings.documents import MalformedDocument, entries, read_document, repeated_keys
 from analyzer.settings.rules import SETTING_HAS_NO_EFFECT
+from analyzer.settings.store import Settings
+from analyzer.shell.model import Command, Word
 from analyzer.source import HOLE, Source
 from analyzer.values import Value
 
@@ -45,7 +53,7 @@ def config_findings(source: Source, workspace: Workspace, launch: Launch | None 
         return
     yield from _repeats(document)
     if any(key in entries(document) for key in _DEEPSPEED_KEYS):
-        yield from _deepspeed_keys(document, launch) if launch else ()
+        yield from _deepspeed_keys(document, launch or _no_launch(source, workspace))
         yield from _misspelt_precision(document)
         return
     leaves = list(_texts(document))
@@ -59,6 +67,7 @@ def config_findings(source: Source, workspace: Workspace, launch: Launch | None 
         vocabulary = Vocabulary.around(workspace)
         yield from unknown_keys(document, source.path, vocabulary)
         yield from (*misspelt_values(leaves, vocabulary), *unknown_choices(leaves, vocabulary))
+        yield from (*texts_by_mistake(leaves, vocabulary), *unlisted_values(leaves, vocabulary))
         yield from (*damaged_numbers(leaves, vocabulary.repository), *dangling_references(leaves, vocabulary))
 
 
@@ -110,6 +119,12 @@ def _repeats(document: Value) -> Iterator[Finding]:
                 ["remove the one that is not meant"],
                 subject=key,
             )
+
+
+def _no_launch(source: Source, workspace: Workspace) -> Launch:
+    """Stands in for the launch of a config that is given alone."""
+    word = Word("", source.line_span(0))
+    return Launch(Command((word,), word.span, word.span, workspace), "", word, False, (), Layout.unknown(), Settings())
 
 
 def _deepspeed_keys(document: Value, launch: Launch) -> Iterator[Finding]:

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from analyzer.diagnosis.project.names import FREE_TEXT, absent_value
 from analyzer.diagnosis.project.siblings import Siblings
+from analyzer.diagnosis.project.signatures import Signatures
 from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.errors import nearest_names
-from analyzer.findings import Finding, Location, Severity
+from analyzer.findings import Finding, Location, Severity, listed
 from analyzer.launch.checks.arguments import Argument, respelling
 from analyzer.repository import Repository
 from analyzer.settings.hydra.faults import UNRESOLVED_VALUE
@@ -17,6 +18,11 @@ from analyzer.settings.rules import INVALID_VALUE
 
 _NUMBER = r"-?\d+(?:\.\d+)?(?:[eE]-?\d+)?"
 _LEAST_CHOICES = 3
+# Loaders that turn such a text into what was meant.
+_CONVERT_NONE = str.split("yacs literal_eval")
+_CONVERT_EXPONENTS = _CONVERT_NONE + str.split(
+    "omegaconf hydra ruamel pydantic draccus pyrallis jsonargparse LightningCLI hyperpyyaml add_implicit_resolver"
+)
 
 
 def damaged_numbers(texts: Sequence[Argument], repository: Repository) -> Iterator[Finding]:
@@ -39,6 +45,45 @@ def damaged_numbers(texts: Sequence[Argument], repository: Repository) -> Iterat
                     name,
                     respelling(spans, text, meant, is_safe=True),
                 )
+
+
+def texts_by_mistake(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterator[Finding]:
+    """`None` and `1e-4`, which YAML reads as texts, where the other configs write that key's value as YAML wants it."""
+    repository = vocabulary.repository
+    for name, text, spans in texts:
+        exponent = re.fullmatch(r"(\d+)(e-\d+)", text)
+        # W&B keeps each setting of a finished run under `value`.
+        if not (exponent or text == "None") or name == "value" or not re.search(rf":\s+{text}(?:\s|$)", spans[0].text):
+            continue
+        values = [entry.value for entry in Siblings.of(repository).named(name)]
+        if exponent:
+            meant, right, wrong = f"{exponent[1]}.0{exponent[2]}", r"\d*\.\d+(?:e-\d+)?", r"\d+e-\d+"
+            loaders, converts = _CONVERT_EXPONENTS, rf"float\(.*{re.escape(name)}"
+        else:
+            meant, right, wrong = "null", "null|~", "None"
+            loaders, converts = _CONVERT_NONE, r"""["'][Nn]one["']"""
+        rights, wrongs = (sum(bool(re.fullmatch(form, value)) for value in values) for form in (right, wrong))
+        if rights < _LEAST_CHOICES * max(wrongs, 1) or any(map(vocabulary.has, loaders)):
+            continue
+        code = [repository.text(path) for path in repository.mentioning(name, (".py",))]
+        if code and not any(re.search(converts, one) for one in code):
+            message = f"YAML reads `{text}` as a text, so {name} is {'no number' if exponent else 'not null'}"
+            fixes = respelling(spans, text, meant, is_safe=True)
+            yield INVALID_VALUE.finding(
+                message, [Location(spans[0])], [f"write {meant}"], Severity.WARNING, name, fixes
+            )
+
+
+def unlisted_values(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterator[Finding]:
+    """For a key whose field is a `Literal`. A short name such as `mode` may well be some other class's."""
+    for name, text, spans in texts:
+        is_plain = "_" in name and re.fullmatch(r"[\w-]+", text) and vocabulary.words
+        choices = Signatures.of(vocabulary.repository).choices_of_field(name) if is_plain else set()
+        is_unlisted = choices and text.lower() not in map(str.lower, choices)
+        if is_unlisted and not vocabulary.is_quoted(text) and not vocabulary.may_be_a_librarys(name):
+            message = f"{name} takes {listed(sorted(choices), 'or')}, not `{text}`"
+            help = [f"did you mean {one}?" for one in nearest_names(text, choices)[:1]]
+            yield INVALID_VALUE.finding(message, [Location(spans[0])], help, Severity.WARNING, name)
 
 
 def unknown_choices(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ Definition = ast.ClassDef | ast.FunctionDef
 _MAX_FILES = 8
 _MAX_CLASSES = 12
 _LAST_NAME = r"\b[A-Za-z]\w*(?![\w.])"
+_LITERAL = r"""(?:Optional\[)?Literal\[(?:["'][^"']*["']|None|, ?)+\]\]?(?: \| None)?"""
 _FIELD = r"\n    (\w+): ([^=\n#]*[^=\n#, ]) *(?=[=#\n])"
 _PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "BaseModel", "NamedTuple")
 _KEEPS_SIGNATURE = r"(?i)dataclass|regist|no_grad|final"
@@ -30,6 +31,7 @@ class _Index(NamedTuple):
     subclasses: dict[str, set[str]]
     # The names in the annotations of the fields of that name.
     field_types: dict[str, set[str]]
+    annotations: dict[str, set[str]]
 
 
 class Signatures:
@@ -43,7 +45,7 @@ class Signatures:
 
     @cached_property
     def _index(self) -> _Index:
-        index = _Index({}, {}, {})
+        index = _Index({}, {}, {}, {})
         for path in self._repository.with_ending((".py",)):
             text = "\n" + self._repository.text(path)
             for name, bases in re.findall(r"\nclass (\w+)(?:\(([^()]*))?", text):
@@ -54,6 +56,7 @@ class Signatures:
                 index.files.setdefault(name, []).append(path)
             for field, annotation in re.findall(_FIELD, text) if "dataclass" in text or "BaseModel" in text else ():
                 index.field_types.setdefault(field, set()).update(re.findall(_LAST_NAME, annotation))
+                index.annotations.setdefault(field, set()).add(annotation)
         return index
 
     def keywords_of(self, name: str, package: str = "") -> set[str] | None:
@@ -75,6 +78,13 @@ class Signatures:
             names |= new
             pending += new
         return names if len(names) <= _MAX_CLASSES else set()
+
+    def choices_of_field(self, field: str) -> set[str]:
+        """The texts that it takes, if every field of this name is a `Literal` of texts. Otherwise none."""
+        annotations = self._index.annotations.get(field, set())
+        if not all(re.fullmatch(_LITERAL, annotation) for annotation in annotations):
+            return set()
+        return {text for annotation in annotations for text in re.findall(r"""["']([^"']*)["']""", annotation)}
 
     def _definitions(self, name: str, package: str) -> list[Definition]:
         repository = self._repository
