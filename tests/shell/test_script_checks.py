@@ -231,3 +231,8 @@ def test_further_arguments_that_are_never_passed_on(found, use, expected):
 def test_a_training_script_loses_its_arguments_as_python_does(analyze):
     report = analyze("steps/train_lstm.sh --num-epochs 20 \\ \n  --initial-rate 0.02 data/train\n")
     assert report.rules("error") == ["command-cut-short"]
+
+
+@pytest.mark.parametrize("start", ["\npython train.py", "train.py", "--seed 1"])
+def test_quotes_inside_a_command_that_is_kept_in_a_variable_are_not_lost(found, start):
+    assert found(f'A=a\nCMD="{start} \\\n  --x="$A" \\\n  --y="$A" \\\n  --z 1"\n{LAUNCH} $CMD\n') == []

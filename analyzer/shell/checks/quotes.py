@@ -23,6 +23,8 @@ LOST_QUOTE = Rule(
     fires=Example("srun bash -c torchrun --nproc_per_node 2 train.py\n"),
     quiet=Example("srun bash -c 'torchrun --nproc_per_node 2 train.py'\n"),
 )
+# A command that is kept in a variable goes on over several lines on purpose, and the quotes inside it only pause it.
+_COMMAND_IN_TEXT = r'\w+\+?="\s*(?:\\\n\s*)?(?:--\w|\S+\.py\s|python|torchrun|accelerate|deepspeed)'
 
 
 def lost_quotes(outline: Outline, own_commands: Collection[str]) -> Iterator[Finding]:
@@ -66,7 +68,9 @@ def _after(word: Stretch) -> str:
 
 def _swallowing_quote(word: Stretch) -> Finding | None:
     """A text of several lines that starts like the end of one, and ends like the start of another."""
-    for quoted in QUOTATION.finditer(word.text) if not re.search(r"\$\(|`|<<|=\(", word.text) else ():
+    if re.search(r"\$\(|`|<<|=\(", word.text) or re.match(_COMMAND_IN_TEXT, word.text):
+        return None
+    for quoted in QUOTATION.finditer(word.text):
         before, after = word.text[: quoted.start()][-1:], word.text[quoted.end() :][:1]
         starts_as_end = bool(re.match(r"[\w}/]", before)) and quoted[0][0] != "\\" and quoted[0][1].isspace()
         ends_as_start = bool(re.match(r"[\w$/.]", after)) and quoted[0][-2] in " ="
