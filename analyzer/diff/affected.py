@@ -19,6 +19,7 @@ from analyzer.inputs.kinds import RECIPE_ENDINGS
 from analyzer.pipeline.analysis import Check, analyze
 from analyzer.pipeline.pins import may_pin
 from analyzer.releases import package_name
+from analyzer.source import Source
 
 # Stands in for the dataset's size, so that no rows are counted merely to see which files are read.
 _MANY_ROWS = 10**6
@@ -40,7 +41,7 @@ class Project:
             return set()
         changed = {*changed, *map(os.path.realpath, changed), *self._emptied_folders(changed)}
         launch_files = {path for path in self._paths if self._is_launch_file(path)}
-        found = launch_files & changed
+        found = (launch_files & changed) | {path for path in changed.intersection(self._paths) if self._is_config(path)}
         others = launch_files.difference(found, known)
         if not others:
             return found
@@ -67,6 +68,14 @@ class Project:
 
     def _is_launch_file(self, path: str) -> bool:
         return may_launch(path, self._files) and not self._configs.excludes(path)
+
+    def _is_config(self, path: str) -> bool:
+        """A project's own training config is checked when it changes, although it holds no launch."""
+        if not path.lower().endswith(RECIPE_ENDINGS) or self._configs.excludes(path):
+            return False
+        from analyzer.inputs.lone_configs import is_about_training
+
+        return is_about_training(Source(path, self._files.text_of(path)))
 
     def _is_settings_file(self, path: str) -> bool:
         """Such a file holds for scripts that never name it."""

@@ -96,3 +96,15 @@ def test_a_recipe_that_stops_being_yaml(tmp_path, command, options, damage):
 def test_a_script_that_bash_refuses(report, script):
     status, text = report({"a.sh": TRAIN}, {"a.sh": script}, "--changed", "--quiet", "a.sh")
     assert (status, "bash-syntax-error" in text) == (1, True)
+
+
+def test_a_changed_config_of_the_projects_own_is_checked(since):
+    before = {"t.py": "print(c.lr, c.save_embed_path)\n", "a.yaml": "lr: 1\nsave_embed_path: a\n"}
+    (finding,) = since(before, {"a.yaml": "lr: 1\nsave_embeds_path: a\n"})["findings"]
+    assert (finding["rule"], finding["locations"][0]["line"]) == ("name-not-in-code", 2)
+
+
+def test_a_sound_change_to_a_config_of_the_projects_own_passes(since):
+    before = {"t.py": "print(c.lr, c.save_embed_path)\n", "a.yaml": "lr: 1\nsave_embed_path: a\n"}
+    report = since(before, {"a.yaml": "lr: 2\nsave_embed_path: a\n"})
+    assert (report["status"], report["findings"]) == (0, [])
