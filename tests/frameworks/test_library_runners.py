@@ -64,6 +64,11 @@ def test_mmengine(analyze, config, options, expected):
     assert planned(analyze, f"{TWO} {options}", ENGINE, config) == expected
 
 
+def test_xtuners_own_entry(analyze):
+    program = "from xtuner.tools.train import main\nmain()"
+    assert planned(analyze, f"{TWO} --deepspeed deepspeed_zero2", program, INHERITS) == (80, 39)
+
+
 def test_processes_that_no_launcher_option_joins(analyze):
     assert planned(analyze, TWO.removesuffix(" --launcher pytorch"), ENGINE, INHERITS)[0] is None
 

@@ -190,3 +190,14 @@ def test_a_flag_that_the_script_repeats(analyze):
     files = {"train.py": READING.replace("section =", "# ") + code}
     report = analyze("torchrun --nproc_per_node 2 train.py --per_device_train_batch_size 5", files=files)
     assert report.plan("samples_per_step") == 6
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import transformers\nfrom mine import RewardConfig\ndef unused(): RewardConfig()",
+        "import transformers\nfrom mine import loss\ntransformers.TrainingArguments('o')\nloss.backward()",
+    ],
+)
+def test_a_config_that_no_trainer_is_given(analyze, program):
+    assert analyze("torchrun train.py", files={"train.py": program}).run["framework"] is None

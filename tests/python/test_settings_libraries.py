@@ -188,6 +188,11 @@ TYRO = f"{DATACLASSES}import tyro\n"
             "def main(c):\n    global batch\n    batch = c.size * c.scale\nmain()",
             "scale=2",
         ),
+        (
+            f"{DATACLASSES}from omegaconf import OmegaConf as O\n@dataclass\nclass Top:\n    inner: Options\n"
+            "batch = O.merge(O.structured(Top), dict(inner=dict(data=dict(size=2)))).inner.size",
+            "",
+        ),
         ("import json5\nbatch = json5.load(open('c.json'))['size']", ""),
         ("import ruamel_yaml as yaml\nbatch = yaml.load(open('c.yaml'), Loader=yaml.Loader)['size']", ""),
         ("from ruamel import yaml\nimport pathlib\nbatch = yaml.YAML().load(pathlib.Path('c.yaml'))['size']", ""),

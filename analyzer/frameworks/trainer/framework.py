@@ -112,8 +112,6 @@ class Trainer(Framework):
         is_used = uses_config(entry, self.configs)
         if entry and is_used is not None:
             return Match.CERTAIN if is_used and not skips_trainer(launch, entry) else Match.NO
-        if entry and "backward" in entry.names and not any("Trainer" in name for name in entry.names):
-            return Match.NO
         return Match.POSSIBLE if has_trainer_settings(launch) and not counts_episodes(launch) else Match.NO
 
     def recognise_log(self, log: Log) -> Match:
@@ -167,7 +165,7 @@ class Trainer(Framework):
         self.add_length(plan, inputs, rows, era)
         self.add_schedule(plan, era)
         self.check_arguments(plan, inputs, era)
-        if imitates_trainer(setup.program):
+        if plan.failures and imitates_trainer(inputs.launch, setup.program):
             plan.failures.clear()
         if setup.has_deepspeed:
             from analyzer.frameworks.trainer.with_deepspeed import check_deepspeed

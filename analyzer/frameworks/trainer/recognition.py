@@ -24,6 +24,7 @@ LOOP_SETTINGS = frozenset(
 )
 _LENGTH_SETTINGS = frozenset({"num_train_epochs", "max_steps", "num_generations"})
 _TRAINING_SETTINGS = _OWN_SETTINGS | _LENGTH_SETTINGS | {"do_train", "learning_rate", "gradient_accumulation_steps"}
+_PACKAGES = ("transformers", "trl", "sentence_transformers", "optimum", "unsloth")
 _LOADER_METHODS = frozenset({"get_train_dataloader", "_get_train_sampler", "_inner_training_loop", "train"})
 
 
@@ -31,8 +32,13 @@ def uses_config(entry: Program | None, configs: Collection[str]) -> bool | None:
     """Whether the entry script takes its settings from one of these classes. None if it does not show."""
     if entry is None:
         return None
-    is_made = any(call.name in configs for call in entry.calls) and not entry.imports.isdisjoint(
-        ("transformers", "trl", "sentence_transformers", "optimum", "unsloth")
+    if "backward" in entry.names and not any("Trainer" in name for name in entry.names):
+        # It has a loop of its own, whatever configs it makes.
+        return False
+    # Projects have classes of their own with names such as RewardConfig.
+    is_made = any(
+        call.name in configs and not entry.imports.isdisjoint(("trl",) if call.name.endswith("Config") else _PACKAGES)
+        for call in entry.calls
     )
     if is_made or not entry.parsed_classes.isdisjoint(configs):
         return True
@@ -94,11 +100,21 @@ def _are_written_from_scratch(trainers: set[str], entry: Program) -> bool:
     return not is_borrowed and all(name in own for name in trainers if name.endswith("Trainer")) and bool(own)
 
 
-def imitates_trainer(entry: Program | None) -> bool:
+def imitates_trainer(launch: Launch, entry: Program | None) -> bool:
     """Whether its TrainingArguments are another package's, such as PaddleNLP's, which refuses other settings."""
-    if entry is None or not entry.imports.isdisjoint(("transformers", "trl")):
+    if entry is None:
+        from analyzer.repository import Repository
+
+        # The folder that it is run from is not known, and the project's files of that name may still agree.
+        repository = Repository.around(launch.workspace)
+        paths = repository.named(os.path.basename(launch.program.text))
+        return bool(paths) and all("paddlenlp" in repository.text(path) for path in paths)
+    if entry.parsed_classes or "transformers.TrainingArguments" in entry.imports:
         return False
-    return not entry.parsed_classes and any(name.endswith(".TrainingArguments") for name in entry.imports)
+    is_borrowed = "transformers" not in entry.imports and any(
+        one.endswith(".TrainingArguments") for one in entry.imports
+    )
+    return is_borrowed or "paddlenlp.trainer" in entry.imports
 
 
 def own_loader(entry: Program | None) -> str:

@@ -49,7 +49,7 @@ _PACKAGES = {
     "injection": ("sacred", "gin"),
     "typed_classes": ("pydantic", "attr", "attrs", "dacite", "tap"),
     "lightning_cli": ("lightning", "pytorch_lightning"),
-    "python_configs": ("mmengine", "mmcv", "detectron2", "detrex"),
+    "python_configs": ("mmengine", "mmcv", "detectron2", "detrex", "xtuner"),
     "registries": ("mmengine", "mmcv", "fvcore", "detectron2"),
 }
 MODULES = {f"configuration.{module}": packages for module, packages in _PACKAGES.items()}

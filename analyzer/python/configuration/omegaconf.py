@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from analyzer.errors import InputError
+from analyzer.python.configuration.annotations import read_annotation
 from analyzer.python.configuration.commands import words_of
 from analyzer.python.configuration.documents import load, text_in, yaml_with_exponents
 from analyzer.python.configuration.nodes import Node
@@ -145,7 +146,7 @@ def _is_dataclass(thing: Thing) -> bool:
     return isinstance(cls, Class) and bool(cls.all_fields)
 
 
-def structured(m: Machine, thing: Thing) -> Config:
+def structured(m: Machine, thing: Thing, depth: int = 6) -> Config:
     """A dataclass, or an instance of one, as a config."""
     made = Config()
     cls = thing.cls if isinstance(thing, Instance) else thing
@@ -153,6 +154,9 @@ def structured(m: Machine, thing: Thing) -> Config:
     m.spend(1 + len(cls.all_fields) // 2)
     for name, field in cls.all_fields.items():
         content = m.attribute(thing, name) if isinstance(thing, Instance) else default_of(m, field)
+        if content is None and depth and (inner := read_annotation(m, field.scope, field.annotation).cls):
+            # A section that is merged into such a field gets the defaults of its type.
+            content = structured(m, inner, depth - 1) if inner.all_fields else None
         made.put(m, name, constant("???") if content is None else content)
     if cls.foreign_bases:
         m.store(made.state, "open", m.unknown())

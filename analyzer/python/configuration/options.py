@@ -98,7 +98,7 @@ class Option(Object):
         if self.action not in KNOWN_ACTIONS:
             return Value.unknown(f"what the action of {spelling} does", spans=written.spans, key=self.dest)
         if self.action == "key_values":
-            return _key_values(m, words)
+            return key_values(m, words)
         is_list = self.nargs not in (None, "?")
         texts = [word.value(key=self.dest) for word in words] if is_list else [written.but(key=self.dest)]
         if self.action in SWITCHES or (not words and not is_list):
@@ -122,7 +122,7 @@ class Option(Object):
         return {"store_true": TRUE, "store_false": FALSE}.get(self.action, self.const)
 
 
-def _key_values(m: Machine, words: Listed[Word]) -> Dict:
+def key_values(m: Machine, words: Listed[Word]) -> Dict:
     """What MMEngine's DictAction makes of words such as `train_dataloader.batch_size=4`."""
     made = Dict()
     for word in words:

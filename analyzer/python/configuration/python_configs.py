@@ -10,10 +10,12 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
+from analyzer.python.configuration.commands import words_of
 from analyzer.python.configuration.documents import load, plain_yaml, read_beside
 from analyzer.python.configuration.hydra import instantiate
 from analyzer.python.configuration.nodes import Node
 from analyzer.python.configuration.omegaconf import Config
+from analyzer.python.configuration.options import key_values
 from analyzer.python.interpreter.imports import Module
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.collections import as_mapping
@@ -24,6 +26,7 @@ from analyzer.python.runtime.merging import Maybe
 from analyzer.python.runtime.objects import Call, Native, Thing, Unknown, is_none, text_of
 from analyzer.python.sources import Code, Unparsable, last_name, parse
 from analyzer.python.terms import NONE, as_setting, constant
+from analyzer.settings.flags import Arity, read_flags
 from analyzer.source import Source
 from analyzer.values import Value
 
@@ -211,6 +214,23 @@ def _config(m: Machine, call: Call) -> Thing:
     made, given = ConfigDict(), [one for one in (call.get(0, "cfg_dict"),) if not is_none(one)]
     made.do_update(m, Call(tuple(given), {} if given else call.keywords, call.is_open))
     return made
+
+
+@MODELS.function("xtuner.tools.train.main")
+def _train_with_xtuner(m: Machine, call: Call) -> Thing | None:
+    """From xtuner/tools/train.py, 0.1. Under `--deepspeed` it keeps the config's batch and accumulation."""
+    flags = read_flags(words_of(m, NONE), {"cfg_options": Arity.MANY}, others=Arity.OPTIONAL)
+    if not flags.positionals or flags.opaque:
+        return None
+    config = read_config_file(m, flags.positionals[0].value(key="config"), ConfigDict)
+    for flag in flags.flags:
+        if flag.key == "cfg_options":
+            m.call_method(config, "merge_from_dict", key_values(m, flag.words))
+        elif flag.key == "launcher":
+            config.put(m, "launcher", flag.value())
+    if config.has(m, "framework") is True:
+        return None
+    return m.call_method(m.call(m.imports.external("mmengine.Runner.from_cfg"), Call((config,))), "train")
 
 
 @MODELS.function("detectron2.*.LazyConfig.load")
