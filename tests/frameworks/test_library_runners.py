@@ -217,3 +217,19 @@ L.Trainer(devices=1, {}).fit(Gan(), torch.utils.data.DataLoader(rows, 100))
 )
 def test_a_lightning_module_that_steps_its_own_optimizers(analyze, step, limit, expected):
     assert planned(analyze, "python train.py", MANUAL.format(step, limit), "") == expected
+
+
+@pytest.mark.parametrize(
+    ("option", "change", "batch"),
+    [
+        ("", "trainer.accumulate_grad_batches = 3", 600),
+        ("strategy=L.pytorch.strategies.ModelParallelStrategy(tensor_parallel_size=2)", "", None),
+        ("", "L.pytorch.tuner.Tuner(trainer).scale_batch_size(net)", None),
+    ],
+)
+def test_what_changes_a_lightning_trainers_batch(analyze, option, change, batch):
+    program = (
+        f"import lightning as L, torch\nfrom elsewhere import net, rows\ntrainer = L.Trainer(devices=2, {option})\n"
+        f"{change}\ntrainer.fit(net, torch.utils.data.DataLoader(rows, 100))"
+    )
+    assert planned(analyze, "python train.py", program, "")[0] == batch

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.classes import Class, Instance, namespace
 from analyzer.python.runtime.containers import Dict, Sequence
+from analyzer.python.runtime.events import Called
 from analyzer.python.runtime.functions import Function
-from analyzer.python.runtime.objects import Call, Native, Object, Thing, is_none, scalar
+from analyzer.python.runtime.objects import Call, Native, Object, Thing, is_none, name_of, scalar
 from analyzer.python.terms import NONE, TRUE, constant, term
 from analyzer.python.training.library_loops import Fitted
 from analyzer.python.training.lightning import stepping_of, trainer_checkpoints, trainer_shape
@@ -106,12 +108,34 @@ def _fabric(m: Machine, call: Call) -> Thing:
     return Fabric()
 
 
+def _other_batch(m: Machine, arguments: Call) -> str:
+    """What makes a step's samples other than the loader's batch on each GPU."""
+    if re.search("ModelParallel|Megatron", name_of(arguments.get(None, "strategy"))):
+        return "the model-parallel size"
+    called = {event.what.callee.last_name for event in m.events if isinstance(event.what, Called)}
+    if "scale_batch_size" in called or ("tune" in called and arguments.value(None, "auto_scale_batch_size").data):
+        return "the batch size that Lightning's tuner settles on"
+    return ""
+
+
 class Trainer(_Ranks):
     def __init__(self, arguments: Call) -> None:
-        self.arguments = arguments
+        self.given = arguments
+        self.assigned = Dict()
+
+    def set_attribute(self, m: Machine, name: str, content: Thing) -> None:
+        if name in ("accumulate_grad_batches", "limit_train_batches"):
+            self.assigned.put(m, name, content)
+
+    def _arguments(self, m: Machine) -> Call:
+        keywords = dict(self.given.keywords)
+        for name in map(str, self.assigned.entries):
+            keywords[name] = m.or_unknown(self.assigned.get(m, name, self.given.get(None, name)))
+        return self.given._replace(keywords=keywords)
 
     def do_fit(self, m: Machine, call: Call) -> Thing:
-        _start(m, self.arguments)
+        arguments = self._arguments(m)
+        _start(m, arguments)
         if m.layout.world_size.data != 1:
             join(m)
         module, source = call.get(0, "model"), call.get(1, "train_dataloaders", call.get(None, "train_dataloader"))
@@ -119,11 +143,13 @@ class Trainer(_Ranks):
         source = module if is_none(source) else source
         if isinstance(source, Instance) and as_loader(source) is None:
             source = self._train_loader(m, source)
-        older_name = self.arguments.value(None, "replace_sampler_ddp", TRUE)
-        loader = _distributed(m, source, self.arguments.value(None, "use_distributed_sampler", older_name))
-        shape = partial(trainer_shape, self.arguments, stepping=stepping_of(module))
-        split_by = "DataParallel" if _is_data_parallel(self.arguments) else ""
-        m.record(Fitted(Library.LIGHTNING, loader, shape, trainer_checkpoints(self.arguments), split_by))
+        older_name = arguments.value(None, "replace_sampler_ddp", TRUE)
+        loader = _distributed(m, source, arguments.value(None, "use_distributed_sampler", older_name))
+        if (own := as_loader(loader)) and (cause := _other_batch(m, arguments)):
+            loader = replace(own, batch_size=Value.unknown(cause))
+        shape = partial(trainer_shape, arguments, stepping=stepping_of(module))
+        split_by = "DataParallel" if _is_data_parallel(arguments) else ""
+        m.record(Fitted(Library.LIGHTNING, loader, shape, trainer_checkpoints(arguments), split_by))
         return NONE
 
     def _train_loader(self, m: Machine, source: Instance) -> Thing:
