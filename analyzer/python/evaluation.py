@@ -123,7 +123,7 @@ def after_the_end(m: Machine, action: Callable[[], Result]) -> Result | None:
     """Evaluates a little more for a question about the program, with no effect on its events and stops."""
     kept = (m.events, m.stops, m.requirements, m.gaps)
     m.events, m.stops, m.requirements, m.gaps = [], [], [], {}
-    m.step_limit = m.steps + m.heap.work // 20 + MAX_STEPS // 3
+    m.step_limit = m.work + MAX_STEPS // 3
     try:
         return action()
     except (PathEnded, OutOfSteps, RecursionError):

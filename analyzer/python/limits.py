@@ -6,7 +6,7 @@ MAX_STEPS = 60_000
 MAX_STEPS_OF_OTHER_WORK = 1_500
 # For building a network, which seldom decides anything about the run.
 MAX_NETWORK_STEPS = 800
-# For building the datasets of one class. Further ones get as many as the next limit says.
+# For building the datasets of one class. Nothing is known of further ones.
 MAX_DATASET_STEPS = 4_000
 # For a function that a loop calls, and whose text shows no sign of training.
 MAX_ASIDE_STEPS = 150

@@ -32,7 +32,7 @@ _MOST_RECURSION = 8
 _CHANGING_NAME = re.compile(r"update|merge|set|init|modify|override|adjust|load|parse|process|config|fill|apply|add")
 _COMPONENT = re.compile(
     r"(?i)model|net(?:work)?\b|backbone|coder\b|data_?set|data_?loader|loss|criterion|transform|logger|tokenizer"
-    r"|evaluator|visuali[sz]er|writer|metric|optimi[sz]er|scheduler"
+    r"|evaluator|visuali[sz]er|writer|metric|optimi[sz]er|scheduler|learning_rate|save"
 )
 GIVES_BATCH = re.compile(r"_?(?:get|next|sample|random|fetch|load)_?(?:next_|train_|random_)?(?:mini_?)?[bB]atch")
 _SETTINGS = re.compile(r"(?i)arg|conf|cfg|opt|param")
@@ -175,7 +175,7 @@ def run(m: Machine, function: Function, call: Call, on_yield: Visit | None = Non
     conditions, jumps, start = m.conditions, len(m.jumps), m.heap.snapshot()
     m.callers = (*m.callers, m.here)
     m.scope, m.returning = scope, m.target()
-    m.step_limit -= max(m.step_limit - m.steps, 0) // (10 if m.active else 50)
+    m.step_limit -= max(m.step_limit - m.work, 0) // (10 if m.active else 50)
     first_step = m.steps
     m.active.append(function)
     body = function.node.body
@@ -207,7 +207,7 @@ def _give_up(m: Machine, function: Function, call: Call, start: Snapshot | None)
         if isinstance(holder, Dict):
             for name in [name for name, one in holder.entries.items() if name in assigned and isinstance(one, Value)]:
                 m.store(holder.entries, name, reason)
-            if not (is_method and index and holder.source is not None) or function.name != "__init__":
+            if not (is_method and index and function.name == "__init__"):
                 m.store(holder.state, "open", reason)
         elif isinstance(thing, Sequence):
             m.forget([thing], reason)
@@ -235,6 +235,16 @@ def may_change_arguments(callee: Unknown, place: Span) -> bool:
     if _COMPONENT.search(head) and not _SETTINGS.search(callee.last_name):
         return False
     return callee.is_imported or "." not in callee.name or bool(_CHANGING_NAME.search(callee.last_name))
+
+
+def note_process_group(m: Machine, callee: Unknown, call: Call) -> bool:
+    """`init_distributed_mode(args)` and its kin set the ranks on their argument, and nothing else."""
+    settings = call.get(0)
+    if not callee.last_name.startswith("init_distributed") or not isinstance(settings, Instance):
+        return False
+    for name in ("rank", "local_rank", "gpu", "device", "world_size", "distributed"):
+        settings.attributes.put(m, name, m.layout.world_size if name == "world_size" else m.unknown())
+    return True
 
 
 def changed_receiver(callee: Unknown) -> Instance | None:

@@ -29,7 +29,8 @@ from analyzer.values import Value
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
-_PUBLIC_ASSIGNMENT = re.compile(r"\s*[A-Za-z]\w*(?::| =)")
+# A cache is filled by its own module alone.
+_PUBLIC_ASSIGNMENT = re.compile(r"(?i)\s*(?!\w*(?:initiali[sz]ed|cache|logger|warned))[a-z]\w*(?::| =)")
 _MAKES_NAMES = re.compile(r"import \*|globals\(\)|setattr|__getattr__")
 # Modules that may only add to a registry leave room for those that the program surely uses.
 _SHARE_OF_REGISTRIES = 0.7

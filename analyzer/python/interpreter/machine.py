@@ -194,7 +194,8 @@ class Machine(Paths):
         for thing in call.things:
             if isinstance(thing, Object):
                 thing.escape(self, callee)
-        changed = list(call.things) if calls.may_change_arguments(callee, here) else []
+        may_change = not calls.note_process_group(self, callee, call) and calls.may_change_arguments(callee, here)
+        changed = list(call.things) if may_change else []
         if receiver := calls.changed_receiver(callee):
             changed.append(receiver)
         if changed:

@@ -77,6 +77,11 @@ class Paths:
         """Whether every run that has not failed gets here."""
         return not (self.conditions or self.loops or self.jumps)
 
+    @property
+    def work(self) -> int:
+        """What counts towards `step_limit`: the steps, and the searches of the heap's log."""
+        return self.steps + self.heap.work // 20
+
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
         if self.last_wanted_step is not None and self.steps > self.last_wanted_step:
@@ -212,7 +217,7 @@ class Paths:
     def allowance(self, steps: int) -> Iterator[None]:
         """Calls of the project's functions in this block are given up after so many steps."""
         limit = self.step_limit
-        self.step_limit = min(limit, self.steps + self.heap.work // 20 + steps)
+        self.step_limit = min(limit, self.work + steps)
         try:
             yield
         finally:

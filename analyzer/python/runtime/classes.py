@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
-from analyzer.python.limits import MAX_ASIDE_STEPS, MAX_DATASET_STEPS, MAX_NETWORK_STEPS
+from analyzer.python.limits import MAX_DATASET_STEPS, MAX_NETWORK_STEPS
 from analyzer.python.runtime.containers import Dict, Sequence
 from analyzer.python.runtime.functions import Descriptor, Function, Partial, Scope
 from analyzer.python.runtime.heap import Slots
@@ -134,18 +134,19 @@ class Class(Object):
             return instance
         if self.is_singleton:
             self.attributes.put(m, _ONLY_INSTANCE, instance)
-        first_step, allowed = m.steps, self._allowed_steps()
-        with nullcontext() if allowed is None else m.aside(allowed):
-            m.call(instance.method(m, "__init__"), call)
-        self._steps_spent += m.steps - first_step
+        self._initialise(m, instance, call)
         return instance
 
-    def _allowed_steps(self) -> int | None:
-        """For making an instance. A mixture may hold any number of datasets, which all take the same work."""
-        bases = {name_of(base).rpartition(".")[2] for base in self.foreign_bases}
-        if not bases.isdisjoint(_NETWORK_BASES) and "Trainer" not in self.name:
-            return MAX_NETWORK_STEPS
-        return MAX_ASIDE_STEPS if "Dataset" in bases and self._steps_spent > MAX_DATASET_STEPS else None
+    def _initialise(self, m: Machine, instance: Instance, call: Call) -> None:
+        bases, first_step = {name_of(base).rpartition(".")[2] for base in self.foreign_bases}, m.steps
+        # A mixture may hold any number of datasets, which all take the same work.
+        if "Dataset" in bases and self._steps_spent > MAX_DATASET_STEPS:
+            instance.attributes.forget(m, Value.unknown(f"what {self.name} holds, which is past the limit on steps"))
+            return
+        is_network = not bases.isdisjoint(_NETWORK_BASES) and "Trainer" not in self.name
+        with m.aside(MAX_NETWORK_STEPS) if is_network else nullcontext():
+            m.call(instance.method(m, "__init__"), call)
+        self._steps_spent += m.steps - first_step
 
 
 def new_instance(m: Machine, call: Call) -> Thing:

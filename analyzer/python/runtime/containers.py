@@ -247,6 +247,8 @@ class Dict(Container):
         plain = to_key(key)
         if plain is ABSENT:
             m.risks += 1
+            if self.factory is not None and "open" not in self.state:
+                m.store(self.state, "open", m.unknown())
             known = () if "open" in self.state else tuple(self.pairs(m).values())
             return Unknown(owner=self, key=key, alternatives=known[:8], reason=next(iter(m.needs_of(key)), ""))
         if self.has(m, plain) is None:

@@ -272,7 +272,7 @@ def _splits_model(m: Machine, events: Sequence[Event], processes: Value) -> bool
 def replicas(m: Machine, events: Sequence[Event], loader: Loader | None, processes: Value) -> Value:
     if processes.data == 1:
         return processes
-    if not any(isinstance(event.what, Joined) for event in events) and not may_have_joined(m):
+    if not any(isinstance(event.what, Joined) for event in events) and not may_have_joined(events):
         return Value.unknown("whether the processes train one model together")
     given = loader.replicas if loader else None
     groups = [event.what.replicas for event in events if isinstance(event.what, Grouped)]

@@ -64,6 +64,18 @@ FEEDS = {
                 train(x)
         """,
     ),
+    "a defaultdict that unknown keys fill": (
+        16,
+        """
+        import collections
+        groups = collections.defaultdict(list)
+        for row in data:
+            groups[row.label].append(row)
+        for label in groups:
+            for x in loader:
+                train(x)
+        """,
+    ),
     "one of a list of loaders": (
         16,
         "for one in [DataLoader(part, args.batch) for part in data]:\n    for x in one:\n        train(x)",

@@ -194,3 +194,8 @@ for rank in range(torch.cuda.device_count()):
     torch.multiprocessing.Process(target=work, args=(rank,)).start()
 """
     assert sizes(loop(LOOP + body, "", "--gpus", "8")) == [3, 24]
+
+
+def test_a_group_that_code_outside_the_repository_makes(loop):
+    body = "import shared\nshared.init_distributed_mode(args)\ntrain(args.batch)"
+    assert sizes(loop(LOOP + body, processes=4)) == [4, 32]

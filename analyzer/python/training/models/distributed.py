@@ -11,7 +11,7 @@ from analyzer.launch.model import Layout
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.system import Environment
 from analyzer.python.runtime.containers import Sequence
-from analyzer.python.runtime.events import Called, GivenUp
+from analyzer.python.runtime.events import Called, Event, GivenUp
 from analyzer.python.runtime.functions import Function
 from analyzer.python.runtime.heap import Slots
 from analyzer.python.runtime.iterators import Range
@@ -121,14 +121,14 @@ def _init_distributed(m: Machine, call: Call) -> Thing:
 @MODELS.function("torch.distributed.is_initialized", "deepspeed.comm.is_initialized")
 def _is_initialized(m: Machine, call: Call) -> Thing:
     joined: Value = m.state(_group)["joined"]
-    if joined.data is False and m.layout.distributed is not False and may_have_joined(m):
+    if joined.data is False and m.layout.distributed is not False and may_have_joined(m.events):
         return m.unknown()
     return joined
 
 
-def may_have_joined(m: Machine) -> bool:
+def may_have_joined(events: Iterable[Event]) -> bool:
     """Whether code that was not followed may have made the process group."""
-    for what in (event.what for event in m.events):
+    for what in (event.what for event in events):
         name = what.callee.last_name if isinstance(what, Called) else what.function if isinstance(what, GivenUp) else ""
         if _MAY_JOIN.search(name) or name in _JOIN_OR_NEED_A_GROUP:
             return True
