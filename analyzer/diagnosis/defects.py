@@ -10,12 +10,14 @@ from analyzer.findings import Failure, Finding, Location, Severity
 from analyzer.launch.checks.flag_typos import MISTYPED_FLAG
 from analyzer.logs.model import Crash, Death
 from analyzer.python.rules import OWN_CHECK_FAILS
-from analyzer.settings.rules import INVALID_VALUE, UNKNOWN_SETTING
+from analyzer.settings.rules import INVALID_VALUE
 from analyzer.shell.checks.syntax_errors import SYNTAX_ERROR
 from analyzer.shell.model import Defect
 from analyzer.source import Span
 from analyzer.values import Origin, Value
 
+# By name, so that a launch without Hydra need not load its rules.
+_REFUSALS = ("unknown-setting", "invalid-value", "malformed-override")
 # How argparse, HfArgumentParser and Hydra refuse a word that is no argument.
 _PARSER_ERRORS = (
     "not used by the",
@@ -67,7 +69,7 @@ class DefectEffects:
 
 def _refuses_stray(finding: Finding, defect: Defect) -> bool:
     """Whether it is only the parser's complaint about a word that the defect has damaged, or about the next one."""
-    if finding.rule not in (UNKNOWN_SETTING, INVALID_VALUE) or "; " in finding.message:
+    if finding.rule.name not in _REFUSALS or "; " in finding.message:
         return False
     is_left_over = finding.message.endswith("belongs to no flag")
     return any(

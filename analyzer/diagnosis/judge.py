@@ -36,7 +36,7 @@ def judge(
         *stops,
         *setup.launch.findings,
         *(one for one in setup.findings if not _is_about_typo(one, stops)),
-        *repeated_settings(prediction),
+        *(one for one in repeated_settings(prediction) if not _is_refused(one, stops)),
     ]
     if not prediction.trained and (setup.program or names_config(setup.launch)):
         from analyzer.diagnosis.project.runs import project_findings
@@ -75,6 +75,13 @@ def judge(
     return Run(
         prediction, verdict, _starts(prediction, fails, stops, bool(skipped)), outcome, implied, findings, skipped
     )
+
+
+def _is_refused(repeat: Finding, stops: Sequence[Finding]) -> bool:
+    """Whether the only value that a repeat loses is one at which the launch stops anyway."""
+    lost = [at.span for at in repeat.locations if at.label == "ignored"]
+    errors = (at.span for stop in stops if stop.severity is Severity.ERROR for at in stop.locations[:1])
+    return len(lost) == 1 and any(map(lost[0].overlaps, errors))
 
 
 def _is_about_typo(finding: Finding, stops: Sequence[Finding]) -> bool:

@@ -145,3 +145,20 @@ def test_two_mistyped_flags_are_not_refused_again(analyze):
     parser += "".join(f"p.add_argument('--{name}')\n" for name in ("lr", "seed", "cap_data", "seg_data"))
     script = "torchrun train.py --lr 1 --seed 1 -cap_data=a -seg_data=b\n"
     assert analyze(script, files={"train.py": parser + "p.parse_args()\n"}).rules() == ["mistyped-flag"] * 2
+
+
+def test_a_parser_of_a_library_that_is_not_known_may_take_any_flag(analyze):
+    files = PROJECT | {"train.py": "from paddlenlp.trainer import PdArgumentParser\n" + PROJECT["train.py"]}
+    assert alarms(analyze(f"{LAUNCH} --noise_lmdb n", files=files)) == []
+
+
+def test_a_config_for_another_package_of_the_same_name(analyze):
+    config = "model:\n  target: orchard.models.Tree\ndata:\n  target: orchard.data.Rows\n"
+    assert alarms(analyze(f"{LAUNCH} --model a.yaml", files=PROJECT | {"a.yaml": config})) == []
+
+
+def test_a_comment_after_a_backslash_is_not_refused_again_by_hydra(analyze):
+    script = "python -m verl.trainer.main_ppo \\\n  data.train_files=a \\ # change\n  data.val_files=b\n"
+    errors = analyze(script).rules("error")
+    assert "command-cut-short" in errors
+    assert "malformed-override" not in errors

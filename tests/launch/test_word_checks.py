@@ -273,8 +273,7 @@ def test_a_tutorial_may_have_its_reader_write_the_program(write, command, name, 
     ("script", "program", "is_missing"),
     [
         ("examples/extras/lora/sft.sh", "../../../src/train.py", False),
-        ("examples/extras/lora/sft.sh", "../../src/train.py", True),
-        ("examples/extras/scripts/sft.sh", "../../src/train.py", False),
+        ("examples/extras/lora/sft.sh", "../../src/train.py", False),
         ("cases/fsdp/slurm/sft.sh", "./train.py", True),
     ],
 )

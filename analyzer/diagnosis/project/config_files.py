@@ -62,7 +62,8 @@ def config_findings(source: Source, workspace: Workspace, launch: Launch | None 
     # A config may name another from its own folder.
     beside = Workspace(workspace.files, source.path)
     paths = [one for one in leaves if "/" in one.text and not beside.matches(one.text)]
-    yield from (one.finding for one in (*missing_paths(paths, workspace, ()), *missing_modules(leaves, workspace)))
+    yield from (one.finding for one in missing_paths(paths, workspace, ()))
+    yield from _missing_classes(leaves, workspace)
     if source.path.endswith((".yaml", ".yml")):
         vocabulary = Vocabulary.around(workspace)
         yield from unknown_keys(document, source.path, vocabulary)
@@ -107,6 +108,17 @@ def _texts(value: Value, key: str = "") -> Iterator[Argument]:
         yield from _texts(inner, name)
     for item in value.data if isinstance(value.data, list) else ():
         yield from _texts(item, key)
+
+
+def _missing_classes(leaves: list[Argument], workspace: Workspace) -> Iterator[Finding]:
+    """Where all the paths into a package break, at several places, the config means another package of that name."""
+    missing = [failure.finding for failure in missing_modules(leaves, workspace)]
+    for package in dict.fromkeys(finding.subject.partition(".")[0] for finding in missing):
+        broken = [finding for finding in missing if finding.subject.startswith(f"{package}.")]
+        paths = {one.text for one in leaves if one.text.startswith(f"{package}.")}
+        reasons = {finding.message.rpartition("; ")[2] for finding in broken}
+        if len(reasons) == 1 or paths - {finding.subject for finding in broken}:
+            yield from broken
 
 
 def _repeats(document: Value) -> Iterator[Finding]:

@@ -37,6 +37,8 @@ NOT_IN_CODE = Rule(
 # Where more are absent than one name in so many, a library that is not at hand declares them.
 NAMES_FOR_EACH_ABSENT = 5
 MOST_ABSENT = 4
+_KNOWN_PARSERS = str.split("argparse configargparse jsonargparse simple_parsing transformers trl typing")
+_DECLARES_FLAGS = r"\.(?:[A-Z]\w*(?:Parser|Arguments|Args)|(?:add|get|parse|default)_\w*(?:args|arguments|parser))$"
 _CONFIG_ENDINGS = (".yaml", ".yml", ".toml", ".gin")
 # The settings whose values are a user's own words, and no choices.
 FREE_TEXT = (
@@ -64,12 +66,20 @@ def unmentioned_flags(setup: Setup) -> Iterator[Finding]:
     if not absent or len(absent) > min(MOST_ABSENT, len(given) / NAMES_FOR_EACH_ABSENT):
         return
     # Where a library reads one of them, it may be a newer release of that library that reads the others.
-    if any(map(vocabulary.may_be_a_librarys, absent)):
+    if any(map(vocabulary.may_be_a_librarys, absent)) or _has_foreign_parser(program.imports, vocabulary):
         return
     absent = [name for name in absent if name.startswith("--") or not _is_in_config(name, vocabulary)]
     absent = [name for name in absent if not _is_abbreviation(name, vocabulary)]
     if absent:
         yield absent_names({name: given[name] for name in absent}, vocabulary)
+
+
+def _has_foreign_parser(imports: Iterable[str], vocabulary: Vocabulary) -> bool:
+    """Whether the program takes a parser or a class of arguments from a library whose flags are not known."""
+    foreign = (name for name in imports if name.partition(".")[0] not in _KNOWN_PARSERS)
+    names = {name.rpartition(".")[2] for name in foreign if re.search(_DECLARES_FLAGS, name)}
+    definitions = (f"def {name}" if name.islower() else f"class {name}" for name in names)
+    return not all(vocabulary.repository.mentioning(definition, (".py",)) for definition in definitions)
 
 
 def _names(words: Sequence[Word]) -> Iterator[tuple[str, Span]]:

@@ -12,7 +12,7 @@ from analyzer.launch.checks.arguments import Argument, named_values
 from analyzer.launch.checks.assumed_files import assumed_files
 from analyzer.launch.checks.branches import paths_in_branches
 from analyzer.launch.checks.flag_typos import mistyped_flags
-from analyzer.launch.checks.folders import missing_config_folder, missing_working_folder, wrong_start_folder
+from analyzer.launch.checks.folders import missing_config_folder, missing_working_folder
 from analyzer.launch.checks.json_values import malformed_json
 from analyzer.launch.checks.modules import misnamed_program, missing_modules
 from analyzer.launch.checks.path_search import MAX_NAMESAKES
@@ -37,7 +37,6 @@ def check_words(launch: Launch, commands: Sequence[Command]) -> Launch:
         *missing_paths(list(_config_values(launch)), launch.workspace, _before(command, commands)),
         *missing_modules(arguments, launch.workspace),
         *misnamed_program(launch.program, launch.is_module, launch.workspace),
-        *wrong_start_folder(launch),
         *missing_working_folder(launch),
         *missing_config_folder(launch),
         *malformed_json(command),
