@@ -67,6 +67,7 @@ def test_a_path_that_leads_nowhere(missing, script, likely):
     [
         (f"{RUN} train.py", {"README.md": "cd src\nbash ../train.sh\n"}),
         (f"{RUN} train.py", {"eval/train.py": ""}),
+        (f"{RUN} distill.py", {"setup.py": ""}),
         (f". shared/parse_options.sh\n{RUN} steps/fit.py", {"lib/shared/parse_options.sh": "", "lib/steps/fit.py": ""}),
         (f"{TRAIN} --loader_cls orchard.extra.Loader", {"src/train.py": "from orchard.extra import Loader\n"}),
         (f"[ -f configs/env.sh ] && source configs/env.sh\n{TRAIN}", {"configs/other.sh": ""}),
@@ -265,7 +266,7 @@ def test_a_launcher_does_not_look_for_its_script_on_path(analyze, launcher, prog
 def test_a_tutorial_may_have_its_reader_write_the_program(write, command, name, program, is_reported):
     launch = f"{RUN} {program} --learning_rate 1\n"
     text = f"```bash\n{launch}```\n" if name.endswith(".md") else launch
-    folder = write(PROJECT | {"setup.py": "", name: text})
+    folder = write(PROJECT | {"evaluate.py": "", name: text})
     assert ("file-not-in-repository" in command(name, folder=folder).out) == is_reported
 
 

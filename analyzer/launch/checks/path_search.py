@@ -17,6 +17,8 @@ from analyzer.source import HOLE
 
 MAX_NAMESAKES = 200
 _MANY_SCRIPTS = 10
+# Any Python project has these, so they do not show that its programs lie in that folder.
+_NO_PROGRAMS = ("__init__", "setup", "conftest", "noxfile")
 _RESPELT = "a file there is spelt with other capitals or punctuation"
 # The files that may say how to run a script.
 INSTRUCTIONS = (".sh", ".md", ".rst", ".slurm", ".sbatch", "Makefile", "Dockerfile")
@@ -134,6 +136,12 @@ class PathSearch:
         script = self.repository.relative(self.workspace.script)
         found = os.path.normpath(os.path.join(start, path))
         namesakes = self.repository.named(os.path.basename(path))[:MAX_NAMESAKES]
+        # A bare name says little, unless its one namesake lies in the script's own part of the repository.
+        project = os.path.dirname(os.path.dirname(script))
+        nearby = [other for other in namesakes if not project or other.startswith(f"{project}/")]
+        is_other_example = bool(project) and bool(self._siblings(os.path.join(start, "run.sh")))
+        if "/" not in os.path.normpath(path) and (len(nearby) != 1 or is_other_example):
+            return True
         if any(_shared_folders(script, other) > _shared_folders(script, found) for other in namesakes):
             return False
         return not self.repository.is_git or is_document(script) or self._is_entered(start)
@@ -255,12 +263,13 @@ class PathSearch:
         is_program = target.endswith(".py") and self.repository.is_git and not is_document(self.workspace.script)
         if self._shares_through_links and self.repository.named(os.path.basename(target)):
             return None
-        if any(_stem(other) != "__init__" for other in self._siblings(target)) and (folders or is_program):
+        if any(_stem(other) not in _NO_PROGRAMS for other in self._siblings(target)) and (folders or is_program):
             return Evidence("its folder is there, with other files of that kind")
         # Many repositories have an `examples` or a `src`, so one folder in common is not enough.
         start = os.path.normpath(os.path.join(base, *folders[:2]))
         is_there = len(folders) > 2 and self.workspace.files.is_folder(self.repository.absolute(start))
-        if is_there and target.endswith((".py", ".sh")):
+        has_folder = self.workspace.files.is_folder(self.repository.absolute(os.path.dirname(target)))
+        if is_there and not has_folder and target.endswith((".py", ".sh")):
             return Evidence(f"{start} is there, but not the rest of its path")
         has_top_folder = self.workspace.files.is_folder(self.repository.absolute(os.path.join(base, *folders[:1])))
         is_own = self._has_program(base) and self.repository.is_git and not is_document(self.workspace.script)
