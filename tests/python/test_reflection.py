@@ -83,3 +83,38 @@ def test_the_batch_size_is_what_python_gives(analyze, tmp_path, program):
     report = analyze("python train.py\n", files={**files, "train.py": program + LOOP})
     real = subprocess.run([sys.executable, "-B", "-c", f"{program}\nprint(size)"], cwd=tmp_path, capture_output=True)
     assert report.plan("samples_per_step") == json.loads(real.stdout)
+
+
+def test_yacs_reads_a_tuple_from_its_text(analyze):
+    program = """
+import sys
+from yacs.config import CfgNode
+cfg = CfgNode({"STEPS": (1, 2)})
+cfg.merge_from_list(sys.argv[1:])
+assert list(cfg.STEPS) == sorted(cfg.STEPS)
+size = cfg.STEPS[1]
+"""
+    report = analyze("python train.py STEPS '(4, 6)'\n", files={"train.py": program + LOOP})
+    assert (report.plan("samples_per_step"), report.rules("error")) == (6, [])
+
+
+def test_dacite_leaves_no_dict_in_a_field_that_is_a_union_of_classes(analyze):
+    program = """
+import dacite, dataclasses, json, sys, typing
+@dataclasses.dataclass
+class Wide: width: int
+@dataclasses.dataclass
+class Deep: depth: int
+@dataclasses.dataclass
+class Config:
+    net: typing.Union[Wide, Deep]
+    size: int
+    def __post_init__(self):
+        if isinstance(self.net, dict):
+            self.net = Wide(**self.net)
+size = dacite.from_dict(Config, json.load(open(sys.argv[1]))).size
+"""
+    files = {"train.py": program + LOOP, "c.json": '{"net": {"depth": 2}, "size": 5}'}
+    report = analyze("python train.py c.json\n", files=files)
+    assert report.plan("samples_per_step") == 5
+    assert "own-check-fails" not in report.rules()

@@ -146,6 +146,11 @@ class YacsNode(Node):
         tree = parse_expression(text_of(content) or "")
         if isinstance(content, Value) and isinstance(tree, ast.Constant) and isinstance(tree.value, int | float):
             content = content.but(data=tree.value)
+        elif isinstance(tree, ast.Tuple | ast.List | ast.Dict | ast.UnaryOp) or text_of(content) == "None":
+            decode = m.imports.external("ast.literal_eval")
+            decoded = [content]
+            m.succeeds("Exception", lambda: decoded.append(m.call(decode, Call((decoded[0],)))))
+            content = decoded[-1]
         super().put(m, key, content)
 
     def do_merge_from_list(self, m: Machine, call: Call) -> Thing:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,9 @@ def _typed(m: Machine, cls: Class, given: Call) -> Call:
             thing, kind = given.keywords[name], read_annotation(m, field.scope, field.annotation)
             if kind.cls and kind.cls.all_fields and isinstance(thing, Dict):
                 thing = _from_dict(m, Call((kind.cls, thing))) or thing
+            elif isinstance(thing, Dict) and not re.search(r"(?i)dict|any|mapping", ast.unparse(field.annotation)):
+                # The library chooses among the classes of a union.
+                thing = m.or_unknown(None)
             elif kind.scalar in ("int", "float") and isinstance(thing, Value) and isinstance(thing.data, str):
                 number = parse_number(thing.data)
                 thing = m.unknown() if number is None else thing.but(data=number)
