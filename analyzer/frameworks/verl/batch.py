@@ -31,6 +31,8 @@ class Loop(NamedTuple):
     # A checkout's own source may lack these.
     has_advantages: bool = True
     refuses_cuda_graphs: bool = True
+    # The signatures of the driver's checks that a checkout does not make.
+    removed_checks: frozenset[str] = frozenset()
 
 
 def rounded_down(value: Value) -> Value:
@@ -64,6 +66,8 @@ class Step:
         self.prompts = self.loader_batch if self.filters_groups is False else self.batch
         self.rollouts = self.group if self.agents is None else self.group * self.agents
         self.sequences = (self.prompts * self.rollouts).of("sequences")
+        if self.trains_on_turns:
+            self.sequences = Value.unknown("the number of turns that the episodes take", unit="sequences")
         self.actor = Learner(self, ACTOR)
         self.critic = Learner(self, CRITIC) if self._has_critic() else None
 
@@ -80,6 +84,12 @@ class Step:
         others = (key for key in keys if re.search(names.LIKE_REPEATS, key) and not re.search("val|test", key))
         key = next((key for key in others if settings.number(key).data != 1), "")
         return Value.unknown(f"what {key} does in this fork") if key else None
+
+    @property
+    def trains_on_turns(self) -> bool:
+        """`gather_rollout_data` in verl-agent makes a sequence of each turn of an episode."""
+        keys = {*self.settings.given, *self.loop.fork_keys}
+        return {names.EPISODES, names.TURNS} <= keys and self.settings.number(names.TURNS).data != 1
 
     def since(self, version: str) -> bool:
         return self.era.since(VERL, version)

@@ -18,6 +18,22 @@ from analyzer.source import HOLE
 
 # Projects keep their copy of verl's repository in a folder of this name, and install it from there.
 _HOMES = ("", "verl")
+# Where the driver's checks are, from the program's folder: up to 0.5, and from 0.6.
+_TRAINER = "ppo/ray_trainer.py"
+_VALIDATION = ("../utils/config.py", "../workers/config/actor.py", "../workers/config/critic.py")
+# The code of each check that forks remove, by a signature of its failure.
+_CHECK_CODE = {
+    "assert config.data.train_batch_size >=": r"train_batch_size (?:>=|<) \S*ppo_mini_batch_size",
+    "real_train_batch_size": "real_train_batch_size %",
+    "must be divisible by ppo_micro_batch_size": r"ppo_mini_batch_size % \S*ppo_micro_batch_size\b",
+    "must be >= n_gpus": "(?:>=|<) n_gpus",
+    "You have set both": "You have set both",
+    "When using sequence parallelism": "When using sequence parallelism",
+    "validation gen temperature should be greater": "validation gen temperature",
+    "Invalid loss_agg_mode": "Invalid loss_agg_mode",
+    "tool_config_path": "tool_config_path",
+    "only GRPO is tested": "only GRPO is tested",
+}
 
 
 def _find(workspace: Workspace, path: str) -> str | None:
@@ -46,6 +62,28 @@ def source_lacks(launch: Launch, folder: str | None, path: str, text: str) -> bo
     """Whether a file of the checkout, by its path from the program's folder, is at hand and lacks a text."""
     files, path = launch.workspace.files, os.path.normpath(os.path.join(folder or "", path))
     return folder is not None and files.is_file(path) and text not in files.read(path).text
+
+
+def removed_checks(launch: Launch, folder: str | None) -> frozenset[str]:
+    """The signatures of the driver's checks that a checkout has deleted or commented out."""
+    if folder is None:
+        return frozenset()
+    files = launch.workspace.files
+
+    def code(path: str) -> str:
+        return " ".join(re.sub(r"(?m)^[ \t]*#.*", "", files.text_of(os.path.normpath(f"{folder}/{path}"))).split())
+
+    def find_removed() -> frozenset[str]:
+        trainer, later = code(_TRAINER), [code(path) for path in _VALIDATION]
+        if "def _validate_config" in trainer and "._validate_config(" not in trainer:
+            return frozenset(_CHECK_CODE)
+        if "def _validate_config" not in trainer and not all(later):
+            # The checks are in files that are not at hand.
+            return frozenset()
+        text = " ".join((trainer, *later))
+        return frozenset(signature for signature, pattern in _CHECK_CODE.items() if not re.search(pattern, text))
+
+    return files.cached(("verl's removed checks", folder), find_removed)
 
 
 def undeclared_fields(launch: Launch, config: Config) -> Iterator[Failure]:

@@ -43,6 +43,7 @@ def validate(step: Step) -> None:
         if role.is_dynamic is False:
             _check_mini_batch(step, role)
     step.plan.failures += (*_padding(step), *_options(step), *_refused_settings(step))
+    step.plan.failures[:] = [one for one in step.plan.failures if step.loop.removed_checks.isdisjoint(one.signatures)]
 
 
 def _refused_settings(step: Step) -> Iterator[Failure]:

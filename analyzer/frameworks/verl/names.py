@@ -14,7 +14,8 @@ GENERATED_BATCH = "data.gen_batch_size"
 GROUP = f"{ROLLOUT}.n"
 # Search-R1 repeats each prompt this often, beside `rollout.n`. PRIME, verl-agent and AgentFly have keys of their own.
 AGENTS = f"{ROLLOUT}.n_agent"
-REPEATS = (AGENTS, "data.n_samples", "env.rollout.n", "agent.num_chains")
+EPISODES, TURNS = "env.rollout.n", "env.max_steps"
+REPEATS = (AGENTS, "data.n_samples", EPISODES, "agent.num_chains")
 # Other forks' keys that seem to do the same.
 LIKE_REPEATS = r"[._](?:n|n_samples|group_size|n(?:um)?_(?:chains|rollouts?|generations|trajectories|repeats?))$"
 MICRO_BATCH = f"{ACTOR}.ppo_micro_batch_size_per_gpu"

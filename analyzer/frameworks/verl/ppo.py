@@ -9,7 +9,7 @@ from functools import cache, partial
 from analyzer.findings import Absence, Failure, Finding
 from analyzer.frameworks.verl import crashes, log, names, steps, warnings, workers
 from analyzer.frameworks.verl.batch import FSDP, MEGATRON, Loop, Step
-from analyzer.frameworks.verl.checkout import locate_program, source_lacks
+from analyzer.frameworks.verl.checkout import locate_program, removed_checks, source_lacks
 from analyzer.frameworks.verl.checks import validate
 from analyzer.frameworks.verl.forks import verl_forks
 from analyzer.frameworks.verl.keys import Defaults, Table, load_table
@@ -127,7 +127,8 @@ def _add_sizes(step: Step, launch: Launch) -> None:
     is_one_step_off = "one_step_off" in module_of(launch)
     if is_one_step_off or step.agents is not None:
         step.plan.add("prompts_per_step", step.batch, "prompts per step", "prompts", show=True)
-        step.plan.add("samples_per_step", step.batch * step.rollouts, "sequences per step", "sequences", show=True)
+        sequences = step.sequences if step.trains_on_turns else step.batch * step.rollouts
+        step.plan.add("samples_per_step", sequences, "sequences per step", "sequences", show=True)
     step.plan.failures.clear()
     step.plan.skip(BATCH_NOT_DIVISIBLE, f"{launch.program.text} has a training loop of its own")
 
@@ -161,7 +162,8 @@ class Ppo(VerlProgram):
             None, "config", kind.config_name, Defaults(_table(False, kind is _DAPO)), (_ENGINE,), described
         )
         setup = read_program(launch, program, kind, hydra, partial(_backend, kind is _DAPO))
-        lacks = partial(source_lacks, launch, locate_program(launch, program, hydra, kind.is_stock).folder)
+        folder = locate_program(launch, program, hydra, kind.is_stock).folder
+        lacks = partial(source_lacks, launch, folder)
         loop = Loop(
             is_dapo=kind is _DAPO,
             is_sync=kind is _SYNC,
@@ -170,6 +172,7 @@ class Ppo(VerlProgram):
             fork_keys=tuple(sorted(key for key in setup.config.file_keys if not setup.table.has(key))),
             has_advantages=not lacks("ppo/ray_trainer.py", "compute_advantage"),
             refuses_cuda_graphs=not lacks("../workers/rollout/vllm_rollout/vllm_rollout_spmd.py", "disable CUDA graph"),
+            removed_checks=removed_checks(launch, folder),
         )
         layout_keys = {"nodes": names.NODES, "gpus_per_node": names.GPUS}
         return _PpoSetup(**vars(replace(setup, micro_batch_key=names.MICRO_BATCH, layout_keys=layout_keys)), loop=loop)

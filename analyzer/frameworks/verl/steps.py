@@ -17,7 +17,12 @@ def add_step(step: Step) -> None:
         plan.add("prompts_per_step", step.prompts, "prompts per step", "prompts", show=True)
     else:
         plan.add("prompts_per_step", Value.unknown("how many groups the filter keeps"), "prompts per step")
-    plan.add("group_size", step.rollouts, "rollouts per prompt", show=False)
+    # Where each turn is a sequence, a prompt has no fixed number of them.
+    plan.add(
+        "group_size", Value.unknown() if step.trains_on_turns else step.rollouts, "rollouts per prompt", show=False
+    )
+    if step.trains_on_turns:
+        plan.add("episodes_per_step", step.prompts * step.rollouts, "episodes per step", "episodes", show=True)
     plan.add("samples_per_step", step.sequences, "sequences per step", show=True)
     plan.add("samples_per_update", actor.update_size, "PPO mini-batch size", show=True)
     plan.add("updates_per_step", actor.updates, show=True)

@@ -147,3 +147,24 @@ def test_a_program_on_verl_whose_config_holds_all_its_settings(analyze, added, s
     }
     report = analyze("python main.py", files=files)
     assert (report.plan["world_size"], report.plan["samples_per_step"]) == (8, sequences)
+
+
+@pytest.mark.parametrize(
+    ("call", "check", "errors"), [("", "", ["settings-conflict"]), ("", "# ", []), ("pass\n        # ", "", [])]
+)
+def test_a_check_that_the_checkout_has_commented_out(ppo, call, check, errors):
+    trainer = f"""class RayPPOTrainer:
+    def __init__(self):
+        {call}self._validate_config()
+    def _validate_config(self):
+        config = self.config
+        {check}assert config.data.train_batch_size >= config.actor_rollout_ref.actor.ppo_mini_batch_size
+"""
+    files = checkout("0.4.1") | {"verl/trainer/ppo/ray_trainer.py": trainer}
+    report = ppo("data.train_batch_size=16 actor.ppo_mini_batch_size=256", files=files)
+    assert report.rules("error", "warning") == errors
+
+
+@pytest.mark.parametrize(("turns", "sequences"), [(50, None), (1, 4096)])
+def test_verl_agent_trains_on_each_turn_of_an_episode(ppo, turns, sequences):
+    assert ppo(f"rollout.n=1 +env.rollout.n=8 +env.max_steps={turns}").plan["samples_per_step"] == sequences
