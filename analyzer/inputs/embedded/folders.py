@@ -12,7 +12,10 @@ from analyzer.repository import Repository
 from analyzer.source import HOLE
 
 _CHANGE_OF_FOLDER = r"(?<![\w-])cd +([\w./~][\w./~+-]{0,200})"
+_QUOTED_FOLDER = r"`(?:cd +)?([\w./~+-]{1,100}/[\w./~+-]{1,100})`"
 _MAX_FOLDERS = 30
+# A reader who is this many lines past a `cd` has not come straight from it.
+_LINES_THAT_A_CD_HOLDS = 100
 
 
 def folder_of_program(block: str, earlier: str, later: str, workspace: Workspace) -> Folder | None:
@@ -21,11 +24,26 @@ def folder_of_program(block: str, earlier: str, later: str, workspace: Workspace
     if not programs or any(map(workspace.find, programs)) or re.search(r"(?m)^(?:\s*cd |#!|#SBATCH)", block):
         return None
     # The last `cd` that was typed still holds. Sentences may offer several, so they count only if they leave no choice.
-    if typed := _folders_with(programs[0], re.findall(rf"(?m)^[ \t$]*{_CHANGE_OF_FOLDER}", earlier), workspace):
-        return Folder(typed[0])
+    moves = list(re.finditer(rf"(?m)^[ \t$]*{_CHANGE_OF_FOLDER}", earlier))
+    if typed := _folders_with(programs[0], [move[1] for move in moves], workspace):
+        last = next(one for one in reversed(moves) if _folders_with(programs[0], [one[1]], workspace))
+        return _folder_after(typed[0], earlier[last.end() :], programs[0], workspace)
     if named := _folders_with(programs[0], re.findall(_CHANGE_OF_FOLDER, earlier + later), workspace):
         return Folder(named[0]) if len(named) == 1 else None
     return _only_folder_with(os.path.normpath(programs[0]), workspace)
+
+
+def _folder_after(typed: str, since: str, program: str, workspace: Workspace) -> Folder | None:
+    """`since` is the text between the `cd` and the command. Its sentences may have sent the reader elsewhere."""
+    lines = since.split("\n")
+    recent = "\n".join(lines[-_LINES_THAT_A_CD_HOLDS:])
+    named = _folders_with(program, re.findall(_QUOTED_FOLDER, recent), workspace)
+    if named and named[0] != typed:
+        return Folder(named[0], is_guess=True)
+    if named or len(lines) <= _LINES_THAT_A_CD_HOLDS:
+        return Folder(typed)
+    namesakes = list(Repository.around(workspace).ending_in(os.path.normpath(program)))
+    return None if namesakes[1:] else Folder(typed)
 
 
 def _folders_with(program: str, named: list[str], workspace: Workspace) -> list[str]:

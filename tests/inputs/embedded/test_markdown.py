@@ -228,3 +228,20 @@ def test_a_block_without_a_language_that_runs_a_script(readme):
 def test_a_block_that_is_only_coloured_as_a_diff(readme):
     text = fenced(LAUNCH.format(2, 3), "diff") + fenced(f"-{LAUNCH.format(2, 3)}\n+{LAUNCH.format(2, 4)}", "diff")
     assert batches(readme(text)) == [(2, 6)]
+
+
+@pytest.mark.parametrize(
+    ("between", "has_namesake", "batch"),
+    [
+        ("Then train.\n", True, 6),
+        ("Enter `pears/examples/b`.\n", True, 20),
+        ("More text.\n" * 200, True, None),
+        ("More text.\n" * 200, False, 6),
+    ],
+    ids=["near", "another folder is named", "far", "far but the only one"],
+)
+def test_a_cd_holds_until_the_text_moves_on(readme, between, has_namesake, batch):
+    files = {"examples/a/run.sh": LAUNCH.format(2, 3)}
+    files |= {"examples/b/run.sh": LAUNCH.format(4, 5)} if has_namesake else {}
+    text = f"# First\n{fenced('cd examples/a')}# Train\n{between}{fenced('bash run.sh')}{fenced(LAUNCH.format(1, 1))}"
+    assert [size for _, size in batches(readme(text, **files)) if size != 1] == ([batch] if batch else [])
