@@ -286,6 +286,10 @@ def _candidate(launch: Launch, facts: Facts, folder: Folder | None) -> Candidate
         from analyzer.python import read_program
 
         entry = read_program(launch, facts.is_survey)
+        if entry and not launch.is_module and launch.workspace.matches(launch.program.text)[1:]:
+            from analyzer.pipeline.namesakes import best_fitting
+
+            launch, entry = best_fitting(launch, entry, facts.is_survey)
         if entry and entry.failures and _is_guessed(entry, launch, folder):
             # A program that refuses the command is another of the same name.
             entry = None
