@@ -33,7 +33,7 @@ def add_rollouts(plan: Plan, inputs: Inputs) -> None:
     group = plan.add(
         "group_size", require_positive(plan, settings.number("n_samples_per_prompt", "samples per prompt"))
     )
-    plan.add("samples_per_step", prompts * group, "effective batch size", "samples")
+    plan.add("samples_per_step", prompts * group, "sequences per step", "samples")
     rows = plan.add_rows(inputs, inputs.rows.of("prompts"))
     if "rollout_max_prompt_len" in settings:
         plan.row_filter = settings.get("rollout_max_prompt_len")
