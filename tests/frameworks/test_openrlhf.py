@@ -91,3 +91,15 @@ def test_a_forks_own_program_has_its_own_defaults(analyze, declared, sequences):
     sizes = "--rollout_batch_size 32 --actor_num_nodes 2 --actor_num_gpus_per_node 4"
     report = analyze(f"python train_box.py {FORK} {sizes}", files={"train_box.py": program})
     assert report.plan("world_size", "samples_per_step") == [8, sequences]
+
+
+@pytest.mark.parametrize("move", ["", "cd /path/to/work", "cd -/path/to/work"])
+def test_a_changed_copy_outranks_the_table_from_any_folder(analyze, move):
+    flags = ("rollout_batch_size", "train_batch_size", "vllm_num_engines", "advantage_estimator", "filter")
+    parser = "".join(f"p.add_argument('--{flag}')\n" for flag in flags)
+    files = {
+        "openrlhf/cli/train_ppo_ray.py": f"import argparse\np = argparse.ArgumentParser()\n{parser}p.parse_args()\n"
+    }
+    script = f"{move}\n{PPO} --advantage_estimator group_sft"
+    assert "invalid-value" in analyze(script).rules()
+    assert "invalid-value" not in analyze(script, files=files).rules()

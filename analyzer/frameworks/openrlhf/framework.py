@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -88,6 +89,15 @@ def _with_own_defaults(settings: Settings, launch: Launch, program: Program | No
     return own
 
 
+def _copy_at_hand(launch: Launch, program: Program | None) -> tuple[str, ...]:
+    """The program has been found already, so its path does not start from the folder that the script has moved to."""
+    if program is None:
+        return ()
+    package = program.path.rpartition("openrlhf/cli/")[0]
+    paths = (os.path.abspath(program.path), os.path.abspath(package + _STRATEGY_FILE), _STRATEGY_FILE)
+    return read_copy(launch.workspace, paths)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _RlhfSetup(Setup):
     arguments: Arguments
@@ -150,7 +160,7 @@ class OpenRlhf(Framework):
             arguments=arguments,
             spelling=spelling,
             is_own_program=is_own_program,
-            validation=read_copy(launch.workspace, (program.path, _STRATEGY_FILE)) if program else (),
+            validation=_copy_at_hand(launch, program),
         )
 
     def plan(self, inputs: Inputs, era: Era) -> Plan:

@@ -80,6 +80,9 @@ def _cd(shell: Shell, fields: list[Field]) -> Status:
         state.cwd, state.folders = state.folders[-1] if state.folders else state.cwd, state.folders[:-1]
         return SUCCESS
     path = paths[0] if paths else HOLE
+    if name == "cd" and re.match(r"-[^-].*/|-/", path) and all(field.text != "--" for field in fields):
+        # bash takes a path that starts with a dash for options, refuses them, and stays where it is.
+        return FAILURE
     if name == "pushd":
         state.folders += (state.cwd,)
     moved = (
