@@ -175,8 +175,13 @@ def entry_source(program: Word, is_module: bool, workspace: Workspace) -> Source
     """What `python program` or `python -m program` would run, if it is at hand."""
     stem = program.text.replace(".", "/")
     modules = (f"{root}{stem}{ending}" for root in ("", "src/") for ending in ("/__main__.py", ".py"))
+    places = [workspace]
+    if is_module and "/" in stem and workspace.cwd:
+        # The project's package is installed, so Python finds it from any folder.
+        places.append(Workspace(workspace.files, workspace.script))
+    paths = [*modules] if is_module else [program.text]
     try:
-        return next(filter(None, map(workspace.read, modules if is_module else [program.text])), None)
+        return next(filter(None, (place.read(path) for place in places for path in paths)), None)
     except InputError:
         return None
 
