@@ -51,3 +51,12 @@ def test_a_retry_is_one_run_with_every_log(launch):
 )
 def test_two_launches_on_one_port(launches, script, clash):
     assert bool(launches(script)[-1].failures) == clash
+
+
+@pytest.mark.parametrize(
+    "script",
+    [f'pdsh -R ssh -w ^hosts "cd /work; {NODE} --node_rank \\$INDEX t.py"', f"pdsh -w a,b {NODE} --node_rank=%n t.py"],
+)
+def test_pdsh_starts_the_command_on_each_node(launch, problems, script):
+    run = launch(script)
+    assert (run.layout.world_size.data, problems(run)) == (4, [])

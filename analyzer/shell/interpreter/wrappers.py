@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from analyzer.shell.programs import is_launcher, program_name
 from analyzer.shell.syntax.nodes import ASSIGNMENT
-from analyzer.shell.text import Field, cut
+from analyzer.shell.text import Field, Piece, cut, string
 from analyzer.source import HOLE
 
 
@@ -72,6 +73,7 @@ _USAGES = {
     "mpirun": _MPI,
     "mpiexec": _MPI,
     "ssh": _Usage(_letters("BbcDEeFIiJLlmOopQRSWw"), operands=1),
+    "pdsh": _Usage(_letters("fFgjlMRtuwxX")),
     "nohup": _Usage(),
     "setsid": _Usage(),
     "env": _Usage("-u -C --unset --chdir"),
@@ -137,7 +139,22 @@ def peel(fields: list[Field], own_commands: Collection[str]) -> Peeled | None:
     command = _real_command(name, fields[0], options, command)
     if not command and name != "sbatch":
         return None
+    if name == "pdsh":
+        # It is ssh to each of several hosts.
+        return Peeled("ssh", options, assignments, [_with_hosts_unknown(field) for field in command])
     return Peeled("tmux" if name.startswith("tmux ") else name, options, assignments, command)
+
+
+def _with_hosts_unknown(field: Field) -> Field:
+    """pdsh puts each host's rank, name and user in place of %n, %h and %u."""
+    pieces: list[Piece] = []
+    start = 0
+    for match in re.finditer("%[nhu]", field.text):
+        mark = cut(field.pieces, match.start(), match.end())[0]
+        pieces += (*cut(field.pieces, start, match.start()), mark.unknown(f"pdsh's {match[0]}"))
+        start = match.end()
+    pieces += cut(field.pieces, start, len(field.text))
+    return field._replace(text=string(pieces), pieces=tuple(pieces)) if start else field
 
 
 def _wrapper_name(fields: list[Field]) -> str:
