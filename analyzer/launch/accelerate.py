@@ -127,6 +127,9 @@ def _lay_out(launch: Launch) -> Launch:
     total, machines = positive(options.get("num_processes")), positive(options.get("num_machines"))
     if "mpirun_hostfile" in options or "mpirun_config.mpirun_hostfile" in options:
         return launch._replace(layout=Layout.total(total, machines, visible, distributed=None))
+    if (asked := options.get("num_processes")).data in ("gpu", "auto") and machines.data == 1 and visible.data != 0:
+        # A config file's value is not checked to be a number, and on one machine it goes to torchrun as it is.
+        total = visible.but(spans=(*asked.spans, *visible.spans))
     if kind in ("NO", "MULTI_CPU", "MPS"):
         launch = launch._replace(layout=plain_layout(launch))
         return launch.noting(*checks.lost_processes(launch, total)) if launch.layout.world_size.data == 1 else launch

@@ -114,3 +114,9 @@ def test_start_up_errors(accelerate, config, flags, sign):
 def test_fsdp_values(launch, policy, count):
     config = f"distributed_type: FSDP\nnum_processes: 2\nfsdp_config:\n  fsdp_auto_wrap_policy: {policy}\n"
     assert len(launch("accelerate launch --config_file a.yaml train.py", {"a.yaml": config}).failures) == count
+
+
+def test_a_config_may_leave_the_count_to_torchrun(launch, problems):
+    files = {"c.yaml": "distributed_type: FSDP\nnum_machines: 1\nnum_processes: gpu\n"}
+    found = launch("accelerate launch --config_file c.yaml t.py", files, gpus=4)
+    assert (found.layout.world_size.data, problems(found)) == (4, [])
