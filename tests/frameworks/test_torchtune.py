@@ -121,3 +121,8 @@ def test_the_bar_of_a_release_before_0_3_is_not_taken_for_steps(analyze):
     )
     report = analyze("tune run lora_finetune_single_device --config c", "--dataset-size", "52002", log=log)
     assert (report.rules("error"), report.observed("steps_per_epoch")) == ([], None)
+
+
+def test_the_grpo_recipe_trains_on_all_completions_of_its_prompts(run):
+    report = run("tune run --nproc_per_node 2 dev/grpo_full_finetune_distributed --config c.yaml grpo_samples=16")
+    assert (report.plan("prompts_per_step", "samples_per_step"), report.rules("error")) == ([8, 128], [])

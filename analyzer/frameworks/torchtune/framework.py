@@ -40,8 +40,9 @@ _MODEL_SPLITS = (_TENSOR_PARALLEL, "context_parallel_dim")
 _PLAN_KEYS = ("tensor_parallel_plan", "tensor_parallel_plan._component_")
 # The recipes that can step the optimizer inside the backward pass.
 _FULL_RECIPES = ("full_finetune_single_device", "full_finetune_distributed", "full_dpo_distributed", "qat_distributed")
+_GRPO = "grpo_full_finetune_distributed"
 # These do not train, or count in another way.
-_OTHER_RECIPES = "generate|eval|quantize|ppo|grpo"
+_OTHER_RECIPES = rf"generate|eval|quantize|ppo|^(?!{_GRPO}$).*grpo"
 
 
 class Torchtune(Framework):
@@ -94,6 +95,9 @@ class Torchtune(Framework):
         plan.add("updates_per_step", Value(1, Origin.DEFAULT))
         groups = plan.add("data_parallel_size", self._data_parallel_size(plan, recipe, era))
         size = require_positive(plan, settings.number("batch_size", "per device"), ["should be a positive integer"])
+        if recipe == _GRPO:
+            _add_grpo_step(plan, groups, size)
+            return plan
         passes = require_positive(plan, settings.number(_ACCUMULATION, "gradient accumulation"), ["by zero"])
         size, passes = plan.add("micro_batch_size", size), plan.add("grad_accumulation_steps", passes)
         plan.add("prompts_per_step", plan.add("samples_per_step", groups * size * passes))
@@ -204,6 +208,16 @@ class Torchtune(Framework):
                 [*locate(epochs), *locate(logged, "one epoch")],
                 subject="bar",
             )
+
+
+def _add_grpo_step(plan: Plan, groups: Value, prompts: Value) -> None:
+    """`train` in recipes/dev/grpo_full_finetune_distributed.py. Its counter ticks once for each of `ppo_epochs`."""
+    group = plan.add("group_size", plan.settings.number("grpo_samples", "completions per prompt"))
+    prompts = prompts.of("prompts per device")
+    plan.add("prompts_per_step", groups * prompts, "prompts per step", "prompts", show=True)
+    plan.add("micro_batch_size", prompts * group)
+    plan.add("grad_accumulation_steps", Value(1, Origin.DEFAULT))
+    plan.add("samples_per_step", groups * prompts * group)
 
 
 def _listed_datasets(settings: Settings) -> list[dict[str, Value]]:
