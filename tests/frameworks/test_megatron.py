@@ -290,3 +290,10 @@ def test_a_setting_that_is_left_out_may_come_from_elsewhere_in_a_fork(analyze, p
     flags = "--micro-batch-size 2 --train-iters 9 --recompute-granularity full --recompute-method block"
     report = analyze(f"torchrun {program} {flags} {more}")
     assert any("--recompute-num-layers" in one["message"] for one in report["findings"]) == is_said
+
+
+def test_a_downstream_task_is_fine_tuned_in_epochs(analyze):
+    task = "torchrun --nproc_per_node 8 tasks/main.py --task MNLI --tensor-model-parallel-size 2 --micro-batch-size 8"
+    report = analyze(f"{task} --epochs 5")
+    assert (report.plan("samples_per_step", "total_steps"), report.rules("error")) == ([32, None], [])
+    assert analyze(task).run["framework"] is None

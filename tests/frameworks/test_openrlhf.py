@@ -93,7 +93,7 @@ def test_a_forks_own_program_has_its_own_defaults(analyze, declared, sequences):
     assert report.plan("world_size", "samples_per_step") == [8, sequences]
 
 
-@pytest.mark.parametrize("move", ["", "cd /path/to/work", "cd -/path/to/work"])
+@pytest.mark.parametrize("move", ["", "cd /path/to/work", "cd runs", "cd -/path/to/work"])
 def test_a_changed_copy_outranks_the_table_from_any_folder(analyze, move):
     flags = ("rollout_batch_size", "train_batch_size", "vllm_num_engines", "advantage_estimator", "filter")
     parser = "".join(f"p.add_argument('--{flag}')\n" for flag in flags)

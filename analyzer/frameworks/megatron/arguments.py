@@ -60,6 +60,9 @@ def trains(launch: Launch, flags: Flags, is_stock: bool) -> bool:
     is_respelt = has_underscores(flags)
     keys = {flag.key for flag in flags.flags if is_respelt or "_" not in flag.spelling}
     name = _program(launch)
+    # tasks/main.py fine-tunes for a number of epochs. Its tasks other than GLUE's make several sequences of a row.
+    if is_task := "epochs" in keys and str(flags.settings().given.get("task")) in ("MNLI", "QQP"):
+        keys.remove("epochs")
     if re.search(_TOOL, name) or not keys.isdisjoint(_FOREIGN_FLAGS):
         return False
     own = keys & _OWN_FLAGS
@@ -67,4 +70,4 @@ def trains(launch: Launch, flags: Flags, is_stock: bool) -> bool:
         return bool(own or flags.opaque)
     # Hand-written loops share the names of the two batch sizes.
     is_megatron = len(own) > 1 and not own <= {"micro_batch_size", "global_batch_size"}
-    return is_megatron and ("train" in name or launch.is_excerpt or not keys.isdisjoint(LIMITS))
+    return is_megatron and ("train" in name or is_task or launch.is_excerpt or not keys.isdisjoint(LIMITS))
