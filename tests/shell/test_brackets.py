@@ -54,3 +54,26 @@ def test_a_comparison_that_bash_takes_for_a_redirect(analyze, tmp_path, test):
 )
 def test_a_value_that_reaches_the_launch_with_a_comma_or_not_at_all(analyze, script, is_reported):
     assert ("variable-not-expanded" in analyze(script.replace("LAUNCH", LAUNCH)).rules()) == is_reported
+
+
+@pytest.mark.parametrize("test", ['[ $RUN == *"seed"* ]', '[[ $RUN == *"seed"* ]]', "[ N == 0 ]", "[ $N == 0 ]"])
+def test_a_test_that_is_false_although_it_reads_as_true(analyze, tmp_path, test):
+    settings = "RUN=from_seed_1; N=0"
+    is_false = subprocess.run(["bash", "-c", f"{settings}; {test}"], cwd=tmp_path).returncode != 0
+    script = f"{settings}\nif {test}; then\n  export DEVICE=cpu\nfi\n{LAUNCH}\n"
+    assert ("malformed-test" in analyze(script).rules()) == is_false
+
+
+@pytest.mark.parametrize(
+    ("script", "rules"),
+    [
+        ("batch_size=4\nLAUNCH --batch-size ${batch-size}\n", ["variable-not-expanded"]),
+        ("batch=4\nbatch_size=2\nLAUNCH --batch-size ${batch-size}\n", []),
+        ('DOWNPOUR="--seed 1"\nLAUNCH DOWNPOUR\n', ["variable-not-expanded"]),
+        ("LORA=1\nLAUNCH --method LORA\n", []),
+        ("export CONFIG = a.yaml\nLAUNCH --config=$CONFIG\n", ["variable-never-set"]),
+        ("export CONFIG\nLAUNCH --config=$CONFIG\n", []),
+    ],
+)
+def test_a_name_that_bash_reads_otherwise(analyze, script, rules):
+    assert analyze(script.replace("LAUNCH", LAUNCH)).rules("warning") == rules

@@ -27,7 +27,6 @@ _TRAINING = (
     r"|learning[_-]rate|\blr\b"
 )
 MENTIONS_LAUNCH = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s|train\w*\.py|\.train\w*|main_ppo"
-REDIRECT_IN_TEST = r"""(?<!\[)\[ +"?\$[\w{}#]+"? +([<>]) +(\d+) +\]"""
 _READ = r"\$\{?[#!]?([A-Za-z_]\w*)"
 _SUM = r"\(\(.{0,500}?\)\)|\$\[.{0,500}?\]|\$\{\w+[\[:].{0,500}?\}"
 

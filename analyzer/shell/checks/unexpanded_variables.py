@@ -32,9 +32,11 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
                 yield _finding(
                     f"bash runs {one.name} as a command here, so the value is empty", at, one, f"${{{one.name}}}"
                 )
-        for match, at in outline.find(r"(?<![\w$\\{%])\{([A-Za-z_]\w*)\}|(?<=[ =])([A-Z][A-Z0-9]*_\w+)(?=\s|$)", code):
+        for match, at in outline.find(r"(?<![\w$\\{%])\{([A-Za-z_]\w*)\}|(?<=[ =])([A-Z]\w+)(?=\s|$)", code):
             one = variables.get(match[1] or match[2])
-            if one and one.at.end < at.start and one.name not in outline.names_used:
+            # A plain word in capitals may well be a value, unless its variable holds a flag.
+            is_name = one and (match[1] or "_" in one.name or one.value.text.lstrip("\"'").startswith("--"))
+            if one and is_name and one.at.end < at.start and one.name not in outline.names_used:
                 message = f"without a dollar sign the launch gets the text `{at.text}`, and {one.name} is never used"
                 yield _finding(message, at, one, f"${at.text}")
         for match, at in outline.find(r"(?<=\$\(echo )\"?([A-Z]\w+)\"?(?= *\|)", code):
@@ -45,8 +47,19 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
                 yield _finding(message, at, one, f'"${one.name}"')
     yield from _in_single_quotes(outline, variables)
     yield from _lone_items_in_braces(outline)
+    yield from _hyphens_in_names(outline)
     yield from _commas_in_arrays(outline)
     yield from _added_to_another_name(outline)
+
+
+def _hyphens_in_names(outline: Outline) -> Iterator[Finding]:
+    """`${batch-size}` is `$batch` with the default `size`, where `${batch_size}` was meant."""
+    variables = {one.name: one for one in outline.assignments}
+    for code in outline.reaching_code:
+        for match, at in outline.find(r"\$\{((\w+)-[\w-]+)\}", code):
+            if (one := variables.get(match[1].replace("-", "_"))) and match[2] not in variables:
+                message = f"a hyphen starts a default, so the launch gets `{match[1].partition('-')[2]}` here"
+                yield _finding(message, at, one, f"${{{one.name}}}")
 
 
 def _commas_in_arrays(outline: Outline) -> Iterator[Finding]:

@@ -37,7 +37,7 @@ _MOST = 0.75
 # Places, a cluster's facts and optional arguments, which a user's environment may well hold.
 _OF_THE_SITE = (
     r"(?:^|_)(?:DIR|PATH|ROOT|HOME|BASE|FOLDER|CACHE|DATA|IP|ADDR|HOST|PORT|NODES?|GPUS?|RANK|WORKERS?|JOB|USER|ENV|IMAGE"
-    r"|ARGS|OPTS|OPTIONS|FLAGS|ID)\d*(?:_|$)"
+    r"|POD|ARGS|OPTS|OPTIONS|FLAGS|U?ID)\d*(?:_|$)"
 )
 _USUAL_IN_ENVIRONMENT = (
     r"(?i:(?:https?|ftp|all|no)_proxy)|(?:MASTER|HF|WANDB|CUDA|NCCL|CONDA|AZUREML|AMLT|SM|RAY|AWS)_\w+|\w*_(?:KEY|TOKEN)"
@@ -108,7 +108,7 @@ def defaults_without_hyphen(shell: Shell, outline: Outline) -> Iterator[Finding]
 def _unset_uses(shell: Shell, outline: Outline) -> dict[str, Stretch]:
     """The first use of each variable that reaches a launch, and that is neither set, given nor tested."""
     set_late = _set_too_late(outline)
-    names = outline.reaching - (outline.names_set - set_late.keys()) - shell.given
+    names = outline.reaching - (outline.names_set - set_late.keys() - _set_in_vain(outline)) - shell.given
     uses: dict[str, Stretch] = {}
     for code in outline.reaching_code if names else ():
         for match, at in outline.find(_USE, code):
@@ -123,6 +123,13 @@ def _unset_uses(shell: Shell, outline: Outline) -> dict[str, Stretch]:
     if shell.missing_settings or any(re.search(_SETS_ANY_NAME, text) for text in texts):
         return {}
     return {name: at for name, at in list(uses.items())[:MAX_NAMES] if not _is_handled(name, texts)}
+
+
+def _set_in_vain(outline: Outline) -> set[str]:
+    """The names that stand only in `export NAME = value`, which exports the name and gives it no value."""
+    exports = (one.node.words for one in outline.statements if one.head == "export")
+    spaced = {words[1].text for words in exports if len(words) > 2 and words[2].text == "="}
+    return spaced - {one.name for one in outline.assignments}
 
 
 def _set_too_late(outline: Outline) -> dict[str, Assignment]:
@@ -155,7 +162,7 @@ def _set_too_late(outline: Outline) -> dict[str, Assignment]:
 def _is_handled(name: str, texts: list[str]) -> bool:
     """Whether the script expects that the variable may be unset, or sets it in a file or a text that it runs."""
     tested = rf"""\$\{{{name}:?[-+?=]|(?<![\w-])-[nzv] +"?\$?\{{?{name}\b|\[ +"?\$\{{?{name}\b"""
-    nested = rf"""(?:["';(]|\$\(|&&) *{name}=(?!"?\$\{{?{name}\b)|\b(?:for|read|export)\b[-\w ]* {name}\b"""
+    nested = rf"""(?:["';(]|\$\(|&&) *{name}=(?!"?\$\{{?{name}\b)|\b(?:for|read|export)\b[-\w ]* {name}\b(?! +=)"""
     in_sourced = any(_is_mentioned(name, text) for text in texts[1:])
     return in_sourced or bool(re.search(f"{tested}|{nested}", texts[0]))
 
@@ -179,11 +186,11 @@ def is_supplied(shell: Shell, name: str) -> bool:
 
 def _failed_assignment(outline: Outline, name: str, use: Stretch) -> _Sign | None:
     whole = Stretch(outline.code, 0, use.start)
-    for match, at in outline.find(rf"(?m)^[ \t]*(?:(\${name}=)|{name} +=[ \t]*)", whole):
-        at = at.part(len(match[0]) - len(match[0].lstrip()))
-        cause = "a dollar sign" if match[1] else "a blank before `=`"
+    for match, at in outline.find(rf"(?m)^([ \t]*(?:export +)?)(?:(\${name}=)|{name} +=[ \t]*)", whole):
+        at = at.part(len(match[1]))
+        cause = "a dollar sign" if match[2] else "a blank before `=`"
         fix = Fix(f"write {name}=", (Edit(at.span, f"{name}="),), is_safe=True)
-        place = Location(at.span, "bash runs this as a command")
+        place = Location(at.span, "assigns nothing")
         return _Sign(f": with {cause}, the line above is no assignment", f"write `{name}=VALUE`", (place,), (fix,))
     for assignment in outline.assignments:
         if assignment.name == name and assignment.is_prefix and assignment.at.start < use.start:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from analyzer.findings import Finding
 from analyzer.shell.checks.interpreter_line import wrong_interpreter
-from analyzer.shell.checks.outline import REDIRECT_IN_TEST, Outline, Statement
+from analyzer.shell.checks.outline import Outline
 from analyzer.shell.checks.quotes import lost_quotes
 from analyzer.shell.checks.script_arguments import ignored_arguments, wrong_arguments
 from analyzer.shell.checks.substitutions import searches_that_end_the_script, sums_run_as_commands
@@ -18,12 +16,6 @@ from analyzer.shell.text import Code
 MAX_BAD_SUMS = 20
 
 
-def _is_sound(test: Statement) -> bool:
-    text = test.node.at.text
-    is_closed = test.head.startswith("[[") or (test.head, test.node.words[-1].text) == ("[", "]")
-    return is_closed and not ({"<", ">"} & set(text) and re.search(REDIRECT_IN_TEST, text))
-
-
 def check_script(shell: Shell, code: Code) -> list[Finding]:
     """Only what changes or stops a training launch is reported. Other mistakes are a shell linter's business."""
     outline = Outline(code, shell.commands)
@@ -33,7 +25,7 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
     if quotes := list(lost_quotes(outline, shell.own_commands)):
         return quotes
     tests = []
-    if any(one.guarded and one.head.startswith("[") and not _is_sound(one) for one in outline.statements):
+    if any(one.guarded and one.head.startswith("[") for one in outline.statements):
         from analyzer.shell.checks.brackets import malformed_tests
 
         tests = list(malformed_tests(outline))
