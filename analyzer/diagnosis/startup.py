@@ -268,7 +268,7 @@ def _placeholder(finding: Finding) -> _Blank | None:
     """One that the finding quotes and points at."""
     for location in finding.locations:
         for match in re.finditer(PLACEHOLDER, location.span.text):
-            if match[0] in finding.message:
+            if any(match[0] in text for text in (finding.message, *finding.help)):
                 return _Blank(f"`{match[0]}`", (Location(location.span),))
     return None
 
