@@ -62,6 +62,8 @@ def unmentioned_flags(setup: Setup) -> Iterator[Finding]:
         name for name in unjudged if name.lstrip("-+").replace("-", "_") not in known and not takes_any_keys(name)
     ]
     vocabulary = Vocabulary.around(setup.launch.workspace)
+    if not unknown or not vocabulary.words:
+        return
     absent = [name for name in unknown if not vocabulary.has(name) and not is_put_together(name, vocabulary)]
     if not absent or len(absent) > min(MOST_ABSENT, len(given) / NAMES_FOR_EACH_ABSENT):
         return
@@ -94,9 +96,7 @@ def _names(words: Sequence[Word]) -> Iterator[tuple[str, Span]]:
 
 def is_put_together(name: str, vocabulary: Vocabulary) -> bool:
     """Whether the code may make it of a prefix and another name, as in `f"--sglang-{option}"`."""
-    first = re.split(r"[-_.]", name.lstrip("-+"))[0]
-    prefixes = (f"--{first}-{{", f"--{first}_{{", f'"{first}_"', f"'{first}_'", f'"--{first}-"', f'prefix="{first}"')
-    return any(vocabulary.repository.mentioning(prefix, (".py",)) for prefix in prefixes)
+    return re.split(r"[-_.]", name.lstrip("-+"))[0] in vocabulary.prefixes
 
 
 def _is_abbreviation(name: str, vocabulary: Vocabulary) -> bool:

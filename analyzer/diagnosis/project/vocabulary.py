@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import string
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 
 from analyzer.files import Workspace
 from analyzer.repository import Repository
@@ -15,12 +17,14 @@ MAX_CHARACTERS = 30_000_000
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
 # Every other character parts two words, and a flag's dashes are a name's underscores.
 _TO_WORDS = bytes(byte if byte in _WORD_BYTES else ord("_" if byte == ord("-") else " ") for byte in range(256))
+_PREFIX_FORMS = (r"""--([^\W_]+)(?:[-_]\{|-")""", r'"([^\W_]+)_"', r"'([^\W_]+)_'", r'prefix="([^\W_]+)"')
 # A project that has this share of a framework's names holds the framework's source.
 _SHARE_OF_A_COPY = 0.8
 # Hydra's own, and the arguments of PyTorch's loaders and optimizers, to which a config's section is often handed.
 _LIBRARY_NAMES = str.split(
     "config_path config_name config_dir multirun defaults searchpath persistent_workers prefetch_factor pin_memory"
     " drop_last num_workers shuffle betas amsgrad nesterov momentum dampening fused foreach eta_min last_epoch"
+    " T_max T_0 T_mult step_size gamma milestones"
 )
 
 
@@ -37,15 +41,22 @@ class Vocabulary:
     def words(self) -> frozenset[str]:
         """There are none where there is too much Python to read."""
         found: set[bytes] = set()
-        length = 0
-        repository = self.repository
-        for path in repository.with_ending((".py",)):
-            # A file that is too long to be kept may still hold the parser.
-            text = repository.text(path) or repository.files.text_of(repository.absolute(path))
-            if (length := length + len(text)) > MAX_CHARACTERS:
-                return frozenset()
+        for text in self._texts():
             found.update(text.encode(errors="replace").translate(_TO_WORDS).split())
         return frozenset(word.strip(b"_").decode() for word in found)
+
+    @cached_property
+    def prefixes(self) -> frozenset[str]:
+        """What the code may put before another name, as in `f"--sglang-{option}"` or `"teacher_" + key`."""
+        return frozenset(word for text in self._texts() for form in _PREFIX_FORMS for word in re.findall(form, text))
+
+    def _texts(self) -> Iterator[str]:
+        repository = self.repository
+        paths = repository.with_ending((".py",))
+        sizes = accumulate(repository.files.size(repository.absolute(path)) for path in paths)
+        if all(size <= MAX_CHARACTERS for size in sizes):
+            # A file that is too long to be kept may still hold the parser.
+            yield from (repository.text(path) or repository.files.text_of(repository.absolute(path)) for path in paths)
 
     def has(self, name: str) -> bool:
         """Parsers make `--no-x` of `x`, and the other way round."""
