@@ -161,6 +161,8 @@ def _started_by_python(interpreter: Launch, own_commands: Collection[str], on_no
     scripts = [index for index, word in enumerate(launch.arguments) if word.text.endswith(".py")]
     if name in _PADDLE_MODULES and scripts:
         return _through_other(launch._replace(is_module=False), "fleetrun", scripts[0])
+    if name.endswith(".distributed.launch") and scripts:
+        return _through_other(launch._replace(is_module=False), name, scripts[0])
     return _submitted(launch, own_commands) or _plain(launch)
 
 

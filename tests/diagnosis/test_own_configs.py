@@ -23,6 +23,7 @@ class TrainerConfig(Base):
 @dataclass
 class Config:
     trainer: TrainerConfig
+    tree: Tree
 
 class Tree:
     def __init__(self, depth, use_bias=True): ...
@@ -55,6 +56,8 @@ PROJECT = {
         ("net:\n  _target_: orchard.nets.Open\n  anything: 1\n", None),
         ("net:\n  _target_: installed.nets.Tree\n  anything: 1\n", None),
         ("save_embeds_path: out\n", ("name-not-in-code", "save_embed_path")),
+        ("save_embeds_path: out\nnet: !ref <save_embeds_path>\n", None),
+        ("tree:\n  depth: 2\n  use_bias: true\n  enabled: true\n", None),
         ("model: sd3_5\n", ("name-not-in-code", "sd3-5")),
         ("model:\n  arch: blip_opt\n", ("name-not-in-code", "blip2_opt")),
         ("model:\n  arch: resnet\n", None),

@@ -275,6 +275,7 @@ def test_megatrons_settings_name_their_switch(analyze):
     files = {"c.yaml": f"{CONFIG}tensor_model_parallel_size: 2\n"}
     report = analyze(TWO, "--with", "llamafactory==0.9.4", files=files)
     assert any("USE_MCA=1" in line for line in report.finding("unknown-setting")["help"])
+    assert report.rules("error") == []
 
 
 def test_a_config_name_with_a_carriage_return_is_one_error(analyze):

@@ -115,3 +115,8 @@ def test_any_command_gives_a_possible_layout(launches, directives, wrapper, laun
         assert not world_size.known or (isinstance(world_size.data, int) and world_size.data > 0)
         assert all(failure.finding.locations and failure.signatures for failure in found.failures)
         assert all(finding.locations for finding in found.findings)
+
+
+def test_another_librarys_launcher_starts_an_unknown_number_of_processes(analyze):
+    script = "python -m oneflow.distributed.launch --nproc_per_node 4 train.py --per_device_train_batch_size 2\n"
+    assert analyze(script, "--gpus", "8").run["plan"]["world_size"]["value"] is None

@@ -41,7 +41,8 @@ def unknown_keys(document: Value, path: str, vocabulary: Vocabulary) -> Iterator
     for section in list(_sections(document))[:_MAX_SECTIONS]:
         refused = list(_refused_keys(section, repository))
         yield from refused
-        if not section.target:
+        # HyperPyYAML's keys refer to each other, and go to SpeechBrain under names of the user's choice.
+        if not section.target and "!ref " not in repository.files.text_of(path):
             keys = (
                 key for key in _unread_keys(section, path, vocabulary) if all(one.subject != key for one in refused)
             )
@@ -78,6 +79,8 @@ def _refused_keys(section: _Section, repository: Repository) -> Iterator[Finding
     signatures = Signatures.of(repository)
     package, name = section.target.partition(".")[0], section.target.rpartition(".")[2]
     names = [name] if section.target else sorted(signatures.classes_of_field(section.name))
+    if not section.target and not all(map(signatures.is_record, names)):
+        return
     taken = {name: keywords for name in names if (keywords := signatures.keywords_of(name, package)) is not None}
     # A class that is named at the top of a config gets that config as a whole.
     if not section.name or not taken or len(taken) < len(names):

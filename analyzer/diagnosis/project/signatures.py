@@ -69,6 +69,11 @@ class Signatures:
                 self._known[name, package] = {keyword for keywords in each for keyword in keywords or ()}
         return self._known[name, package]
 
+    def is_record(self, name: str) -> bool:
+        """Whether the class is made of its fields, as a config's is, and has no constructor of its own."""
+        members = (one for node in self._definitions(name, "") for one in node.body)
+        return not any(isinstance(one, ast.FunctionDef) and one.name == "__init__" for one in members)
+
     def classes_of_field(self, field: str) -> set[str]:
         """What a dataclass's field of this name may hold: the types in its annotation, and their subclasses."""
         names = self._index.field_types.get(field, set()) - {"Optional", "Union", "None"}

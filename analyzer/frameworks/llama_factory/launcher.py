@@ -29,7 +29,8 @@ def with_megatron_advice(failure: Failure) -> Failure:
     if failure.absence is None or "model_parallel_size" not in failure.finding.message:
         return failure
     help = ["Megatron's settings are read with USE_MCA=1 in the environment, from llamafactory 0.9.4"]
-    return failure._replace(finding=failure.finding.extended(help=help))
+    # The variable may be set where the launch is started.
+    return failure._replace(finding=failure.finding.extended(help=help), certain=False)
 
 
 def start(launch: Launch, settings: Settings) -> Launch:

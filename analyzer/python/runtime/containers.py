@@ -259,7 +259,8 @@ class Dict(Container):
         return self.missing(m, from_key(plain) if isinstance(key, Object) else key) if found is None else found
 
     def missing(self, m: Machine, key: Thing) -> Thing:
-        blamed = [one for one in (key, self.source) if isinstance(one, Value)]
+        # A table that is still empty is filled by code that was not followed, so the key is not to blame.
+        blamed = [one for one in (key if self.pairs(m) else None, self.source) if isinstance(one, Value)]
         return m.fail("KeyError", repr(to_key(key)) if isinstance(key, Value) else "", *blamed)
 
     def set_item(self, m: Machine, key: Thing, content: Thing) -> None:
