@@ -120,3 +120,12 @@ def test_any_command_gives_a_possible_layout(launches, directives, wrapper, laun
 def test_another_librarys_launcher_starts_an_unknown_number_of_processes(analyze):
     script = "python -m oneflow.distributed.launch --nproc_per_node 4 train.py --per_device_train_batch_size 2\n"
     assert analyze(script, "--gpus", "8").run["plan"]["world_size"]["value"] is None
+
+
+def test_a_page_from_another_project_may_name_that_projects_program(write, command):
+    page = "# ViT\n\n```bash\npython tools/train.py vit.py --batch_size 2\n```\n"
+    files = {".git/HEAD": "", "copied/README.md": page, "detection/tools/train.py": "", "seg/tools/train.py": ""}
+    assert "file-not-in-repository" not in command("copied/README.md", folder=write(files)).out
+    del files["seg/tools/train.py"]
+    (write(files) / "seg/tools/train.py").unlink(missing_ok=True)
+    assert "file-not-in-repository" in command("copied/README.md", folder=write(files)).out

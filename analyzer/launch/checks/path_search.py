@@ -210,6 +210,9 @@ class PathSearch:
         top_folder = os.path.join(base, written.partition("/")[0])
         has_top_folder = self.workspace.files.is_folder(self.repository.absolute(top_folder))
         is_common = bool(re.fullmatch(COMMON_NAME, name))
+        if is_common and len(others) > 1 and not has_top_folder and is_document(script):
+            # A page that was copied from another project names that project's `tools/train.py`.
+            return None
         if not is_code:
             least = 0.9
         elif has_top_folder:
