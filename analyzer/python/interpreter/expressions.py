@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from analyzer.python.interpreter import calls, loops, operators
 from analyzer.python.libraries.formatting import format_value, join_parts
-from analyzer.python.runtime.containers import Dict, Sequence, Slice, distinct_items
+from analyzer.python.runtime.containers import Dict, Sequence, distinct_items
 from analyzer.python.runtime.events import Sliced
 from analyzer.python.runtime.functions import Scope
 from analyzer.python.runtime.merging import Maybe
-from analyzer.python.runtime.objects import Thing, Unknown, scalar
+from analyzer.python.runtime.objects import Slice, Thing, Unknown, scalar
 from analyzer.python.terms import NONE, apply, both, either, negation
 from analyzer.source import HOLE
 from analyzer.values import Origin, Value

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from analyzer.python.runtime.containers import Slice
-from analyzer.python.runtime.objects import Native, Object, Thing, Unknown, integer_of, scalar
+from analyzer.python.runtime.objects import Native, Object, Slice, Thing, Unknown, integer_of, scalar
 from analyzer.python.terms import Role, Symbol, constant, term
 from analyzer.values import Value
 

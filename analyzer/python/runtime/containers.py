@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from analyzer.python.limits import MAX_ITEMS
 from analyzer.python.runtime.heap import ABSENT, Slots
 from analyzer.python.runtime.merging import Items, Maybe, merge
-from analyzer.python.runtime.objects import Native, Object, Thing, Unknown, Visit, integer_of
+from analyzer.python.runtime.objects import Native, Object, Slice, Thing, Unknown, Visit, integer_of
 from analyzer.python.terms import FALSE, NOT_FOLLOWED, TRUE, Role, Symbol, apply, as_setting, constant, either, term
 from analyzer.source import Span
 from analyzer.values import Origin, Value
@@ -25,15 +25,6 @@ _ONLY_READS = re.compile(r"_?(?:items|keys|values|iter|dump|pretty|is|to_(?:yaml
 
 class NotKnown(Exception):
     """A thing has a part that is not known."""
-
-
-class Slice(Object):
-    def __init__(self, start: Value, stop: Value, step: Value) -> None:
-        self.parts = (start, stop, step)
-
-    def plain(self) -> slice | None:
-        is_plain = all(part.known and isinstance(part.data, int | None) for part in self.parts)
-        return slice(*(part.data for part in self.parts)) if is_plain and self.parts[2].data != 0 else None
 
 
 class Container(Object):

@@ -159,6 +159,15 @@ class Call(NamedTuple):
 Model = Callable[["Machine", Call], Thing]
 
 
+class Slice(Object):
+    def __init__(self, start: Value, stop: Value, step: Value) -> None:
+        self.parts = (start, stop, step)
+
+    def plain(self) -> slice | None:
+        is_plain = all(part.known and isinstance(part.data, int | None) for part in self.parts)
+        return slice(*(part.data for part in self.parts)) if is_plain and self.parts[2].data != 0 else None
+
+
 class Native(Object):
     """A function that a model implements. With `is_method`, it takes the instance first when found on a class."""
 

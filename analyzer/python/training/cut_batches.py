@@ -12,7 +12,7 @@ from analyzer.python.interpreter.calls import GIVES_BATCH
 from analyzer.python.runtime import containers
 from analyzer.python.runtime.events import Called, Event, Loop, Sliced
 from analyzer.python.runtime.iterators import Range
-from analyzer.python.runtime.objects import Unknown, scalar
+from analyzer.python.runtime.objects import Slice, Unknown, scalar
 from analyzer.python.terms import Role, symbols
 from analyzer.python.training.assumptions import is_batch_setting
 from analyzer.python.training.loop_nests import Nest
@@ -40,7 +40,7 @@ def _of_call(called: Called) -> Value | None:
         return _drawn(called)
     sizes = [scalar(one) for one in called.call.args]
     if name in ("view", "reshape"):
-        is_slice = isinstance(receiver, Unknown) and isinstance(receiver.key, containers.Slice)
+        is_slice = isinstance(receiver, Unknown) and isinstance(receiver.key, Slice)
         return sizes[0] if is_slice and len(sizes) == 2 and all((one.integer or 0) > 0 for one in sizes) else None
     if name == "sample" or GIVES_BATCH.fullmatch(name):
         return next(filter(is_batch_setting, map(scalar, called.call.things)), None)

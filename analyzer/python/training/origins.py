@@ -8,7 +8,7 @@ from analyzer.python.runtime import containers
 from analyzer.python.runtime.classes import Instance
 from analyzer.python.runtime.iterators import ZERO, Range
 from analyzer.python.runtime.merging import Choice
-from analyzer.python.runtime.objects import Unknown
+from analyzer.python.runtime.objects import Slice, Unknown
 from analyzer.python.terms import Symbol
 from analyzer.values import Value
 
@@ -22,7 +22,7 @@ def _parts(thing: object) -> Iterator[object]:
         yield from thing.options
     elif isinstance(thing, containers.Sequence):
         yield from thing.content.known
-    elif isinstance(thing, containers.Slice):
+    elif isinstance(thing, Slice):
         yield from thing.parts
     elif isinstance(thing, Instance):
         yield from (*thing.attributes.entries.values(), *thing.state.values())

@@ -9,10 +9,10 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from analyzer.python.interpreter.calls import Generator
-from analyzer.python.runtime.containers import Sequence, Slice
+from analyzer.python.runtime.containers import Sequence
 from analyzer.python.runtime.events import Drawn, Loop
 from analyzer.python.runtime.iterators import ENDLESS
-from analyzer.python.runtime.objects import Call, Thing, Unknown, integer_of, is_none, scalar, text_of
+from analyzer.python.runtime.objects import Call, Slice, Thing, Unknown, integer_of, is_none, scalar, text_of
 from analyzer.python.terms import NONE, OPERATIONS, Role, Symbol, apply, constant, symbols, term
 from analyzer.python.training.models.data import Loader, length_of
 from analyzer.python.training.record import ROWS

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from analyzer.python.runtime.classes import Instance
-from analyzer.python.runtime.containers import Slice
 from analyzer.python.runtime.functions import Function
-from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
+from analyzer.python.runtime.objects import Slice, Thing, Unknown, is_none, scalar
 from analyzer.python.sources import last_name
 from analyzer.python.terms import apply
 from analyzer.values import Value
