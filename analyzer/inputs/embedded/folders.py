@@ -42,8 +42,8 @@ def _folder_after(typed: str, since: str, program: str, workspace: Workspace) ->
         return Folder(named[0], is_guess=True)
     if named or len(lines) <= _LINES_THAT_A_CD_HOLDS:
         return Folder(typed)
-    namesakes = list(Repository.around(workspace).ending_in(os.path.normpath(program)))
-    return None if namesakes[1:] else Folder(typed)
+    passed = _folders_with(program, re.findall(_QUOTED_FOLDER, since), workspace)
+    return Folder(typed) if set(passed) <= {typed} else None
 
 
 def _folders_with(program: str, named: list[str], workspace: Workspace) -> list[str]:

@@ -231,17 +231,16 @@ def test_a_block_that_is_only_coloured_as_a_diff(readme):
 
 
 @pytest.mark.parametrize(
-    ("between", "has_namesake", "batch"),
+    ("between", "batch"),
     [
-        ("Then train.\n", True, 6),
-        ("Enter `pears/examples/b`.\n", True, 20),
-        ("More text.\n" * 200, True, None),
-        ("More text.\n" * 200, False, 6),
+        ("Then train.\n", 6),
+        ("Enter `pears/examples/b`.\n", 20),
+        ("More text.\n" * 200, 6),
+        ("Enter `pears/examples/b`.\n" + "More text.\n" * 200, None),
     ],
-    ids=["near", "another folder is named", "far", "far but the only one"],
+    ids=["near", "another folder is named", "far", "another folder was named long ago"],
 )
-def test_a_cd_holds_until_the_text_moves_on(readme, between, has_namesake, batch):
-    files = {"examples/a/run.sh": LAUNCH.format(2, 3)}
-    files |= {"examples/b/run.sh": LAUNCH.format(4, 5)} if has_namesake else {}
+def test_a_cd_holds_until_the_text_moves_on(readme, between, batch):
+    files = {"examples/a/run.sh": LAUNCH.format(2, 3), "examples/b/run.sh": LAUNCH.format(4, 5)}
     text = f"# First\n{fenced('cd examples/a')}# Train\n{between}{fenced('bash run.sh')}{fenced(LAUNCH.format(1, 1))}"
     assert [size for _, size in batches(readme(text, **files)) if size != 1] == ([batch] if batch else [])
