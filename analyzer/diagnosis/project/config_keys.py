@@ -37,12 +37,13 @@ def unknown_keys(document: Value, path: str, vocabulary: Vocabulary) -> Iterator
     repository = vocabulary.repository
     if not vocabulary.words:
         return
+    # HyperPyYAML's keys refer to each other, and go to SpeechBrain under names of the user's choice.
+    is_hyperpyyaml = "!ref " in repository.files.text_of(path)
     absent: dict[str, Span] = {}
     for section in list(_sections(document))[:_MAX_SECTIONS]:
         refused = list(_refused_keys(section, repository))
         yield from refused
-        # HyperPyYAML's keys refer to each other, and go to SpeechBrain under names of the user's choice.
-        if not section.target and "!ref " not in repository.files.text_of(path):
+        if not section.target and not is_hyperpyyaml:
             keys = (
                 key for key in _unread_keys(section, path, vocabulary) if all(one.subject != key for one in refused)
             )

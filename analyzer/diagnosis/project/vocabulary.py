@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -50,13 +50,17 @@ class Vocabulary:
         """What the code may put before another name, as in `f"--sglang-{option}"` or `"teacher_" + key`."""
         return frozenset(word for text in self._texts() for form in _PREFIX_FORMS for word in re.findall(form, text))
 
-    def _texts(self) -> Iterator[str]:
+    @cached_property
+    def _paths(self) -> Sequence[str]:
         repository = self.repository
         paths = repository.with_ending((".py",))
         sizes = accumulate(repository.files.size(repository.absolute(path)) for path in paths)
-        if all(size <= MAX_CHARACTERS for size in sizes):
-            # A file that is too long to be kept may still hold the parser.
-            yield from (repository.text(path) or repository.files.text_of(repository.absolute(path)) for path in paths)
+        return paths if all(size <= MAX_CHARACTERS for size in sizes) else ()
+
+    def _texts(self) -> Iterator[str]:
+        repository = self.repository
+        # A file that is too long to be kept may still hold the parser.
+        return (repository.text(path) or repository.files.text_of(repository.absolute(path)) for path in self._paths)
 
     def has(self, name: str) -> bool:
         """Parsers make `--no-x` of `x`, and the other way round."""
