@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from analyzer.config.model import Ignore
-from analyzer.engine.changes import LAYOUT_KEYS
 from analyzer.errors import InputError, did_you_mean
 from analyzer.frameworks.registry import BY_NAME
+from analyzer.launch.model import LAYOUT_KEYS
 from analyzer.releases import Clue, Strength
 from analyzer.source import Span
 from analyzer.values import Origin, Value, parse_number

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from analyzer.diagnosis.judge import judge
 from analyzer.diagnosis.model import Run, WhatIf
 from analyzer.diagnosis.wording import name_edits
-from analyzer.engine.changes import LAYOUT_KEYS, USUAL_NODE, change
+from analyzer.engine.changes import USUAL_NODE, change
 from analyzer.engine.keep_batch import keep_batch
 from analyzer.engine.prediction import Prediction, completed_by_log
 from analyzer.engine.suggest import Suggestion, enlarges_pass, keeps_batch
 from analyzer.findings import Failure
 from analyzer.launch.advice import layout_flags
+from analyzer.launch.model import LAYOUT_KEYS
 from analyzer.planning.plan import Plan
 from analyzer.releases import Clue, Strength, package_name
 from analyzer.values import Value, counted

@@ -9,8 +9,9 @@ from itertools import chain
 from analyzer.diagnosis.model import Run
 from analyzer.edits.editor import additions, is_set_by_launch
 from analyzer.edits.values import part, resized_device_list, rewrites, written
-from analyzer.engine.changes import LAYOUT_KEYS, VISIBLE_GPUS
+from analyzer.engine.changes import VISIBLE_GPUS
 from analyzer.findings import Edit, Finding, Fix, Suggested
+from analyzer.launch.model import LAYOUT_KEYS
 from analyzer.shell.model import Command
 from analyzer.source import Span
 from analyzer.values import Origin, Value

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from analyzer.launch.model import Layout
+from analyzer.launch.model import LAYOUT_KEYS, Layout
 from analyzer.planning.plan import Inputs
 from analyzer.values import Origin, Value
 
-LAYOUT_KEYS = ("world_size", "nodes", "gpus_per_node")
 VISIBLE_GPUS = "visible_gpus"
 # The GPUs of a node, where nothing says.
 USUAL_NODE = 8

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, product
 from typing import NamedTuple
 
-from analyzer.engine.changes import LAYOUT_KEYS, change, variables
+from analyzer.engine.changes import change, variables
 from analyzer.engine.prediction import Prediction, Scenario
 from analyzer.findings import Failure
+from analyzer.launch.model import LAYOUT_KEYS
 from analyzer.planning.plan import Plan
 from analyzer.releases import FUTURE, Range
 from analyzer.values import Origin, Value

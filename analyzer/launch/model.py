@@ -13,6 +13,9 @@ from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
 from analyzer.values import Origin, Value
 
+# The keys of a launcher's counts, which are no settings of the program.
+LAYOUT_KEYS = ("world_size", "nodes", "gpus_per_node")
+
 
 class Layout(NamedTuple):
     """The processes that a launcher starts. Settings among them have the keys of these fields."""
@@ -115,6 +118,12 @@ class Launch(NamedTuple):
     @property
     def workspace(self) -> Workspace:
         return self.command.workspace
+
+    @property
+    def program_file(self) -> str:
+        """The entry script's path, or the file that a module's name stands for."""
+        text = self.program.text
+        return f"{text.replace('.', '/')}.py" if self.is_module else text
 
     @property
     def has_command(self) -> bool:

@@ -84,9 +84,13 @@ class _Reader:
         from analyzer.inputs.lone_configs import own_faults
 
         if faults := own_faults(config, self._files):
-            most = Severity.WARNING if config.path in self._inputs.discovered else Severity.ERROR
-            self._targets.append(Target(config.path, Script(()), [], faults, most_severe=most))
+            self._add_faulty_config(config, faults)
         return bool(faults)
+
+    def _add_faulty_config(self, config: Source, faults: list[Finding]) -> None:
+        # A config that a search finds may be left over, and read by nothing.
+        most = Severity.WARNING if config.path in self._inputs.discovered else Severity.ERROR
+        self._targets.append(Target(config.path, Script(()), [], faults, most_severe=most))
 
     def _read_through_scripts(self, config: Source) -> bool:
         """Judges a config that is no recipe by the scripts that use it. False if there are none."""
@@ -148,9 +152,7 @@ class _Reader:
                 target = read_recipe(source, self._files, self._resolver)
             except InputError as error:
                 if faults := self._syntax_faults(source, error):
-                    # A config that a search finds may be left over, and read by nothing.
-                    most = Severity.WARNING if source.path in self._inputs.discovered else Severity.ERROR
-                    self._targets.append(Target(source.path, Script(()), [], faults, most_severe=most))
+                    self._add_faulty_config(source, faults)
                     return True
                 if source.path not in self._inputs.discovered or is_broken_recipe(source):
                     raise

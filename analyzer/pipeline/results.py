@@ -9,9 +9,9 @@ from analyzer.config.model import Request
 from analyzer.diagnosis.job_status import JobStatus
 from analyzer.diagnosis.model import Run
 from analyzer.diagnosis.wording import name_eras
-from analyzer.engine.changes import LAYOUT_KEYS
 from analyzer.engine.prediction import Prediction
 from analyzer.findings import locate
+from analyzer.launch.model import LAYOUT_KEYS
 from analyzer.planning.eras import Package, describe, specifier
 from analyzer.planning.plan import OPTIONAL, PROGRESS, QUANTITIES, Plan
 from analyzer.releases import Range, Strength, package_name

@@ -12,11 +12,12 @@ from analyzer.edits.draft import Draft
 from analyzer.edits.editor import Editor
 from analyzer.edits.layout import Move, Size
 from analyzer.edits.suggested import assignments_of
-from analyzer.engine.changes import LAYOUT_KEYS, nodes_and_gpus, spread_over_nodes, variables
+from analyzer.engine.changes import nodes_and_gpus, spread_over_nodes, variables
 from analyzer.engine.keep_batch import keep_batch
 from analyzer.engine.suggest import keeps_batch
 from analyzer.errors import InputError, did_you_mean
 from analyzer.findings import Severity, listed
+from analyzer.launch.model import LAYOUT_KEYS
 from analyzer.pipeline.analysis import Analyzer
 from analyzer.result.model import Analysis
 from analyzer.shell.model import Command

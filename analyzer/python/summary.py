@@ -95,8 +95,8 @@ def _events(m: Machine, kind: type[What]) -> list[tuple[Event, What]]:
 
 def _may_be_another_file(launch: Launch) -> bool:
     """Whether the folder from which the script is run decides between entry files of the same path."""
-    workspace, text = launch.workspace, launch.program.text
-    path = os.path.join(workspace.cwd, f"{text.replace('.', '/')}.py" if launch.is_module else text)
+    workspace = launch.workspace
+    path = os.path.join(workspace.cwd, launch.program_file)
     places = {os.path.abspath(os.path.join(folder, path)) for folder in (os.curdir, *workspace.folders())}
     return sum(map(workspace.files.is_file, places)) > 1
 

@@ -9,7 +9,7 @@ from analyzer.frameworks import deepspeed
 from analyzer.frameworks.deepspeed.framework import DeepSpeed
 from analyzer.frameworks.own_loop import log
 from analyzer.frameworks.own_loop.schedules import schedule_warnings
-from analyzer.frameworks.own_loop.setup import LAYOUT_KEYS, LoopSetup, settings_in, sums_for, sums_of
+from analyzer.frameworks.own_loop.setup import LoopSetup, settings_in, sums_for, sums_of
 from analyzer.frameworks.own_loop.steps import BATCHES_PER_EPOCH, plan_loop
 from analyzer.frameworks.own_loop.warnings import (
     gradients_cleared,
@@ -18,7 +18,7 @@ from analyzer.frameworks.own_loop.warnings import (
     never_steps,
     rows_not_divided,
 )
-from analyzer.launch.model import Launch
+from analyzer.launch.model import LAYOUT_KEYS, Launch
 from analyzer.logs.model import LogPattern, Stage
 from analyzer.planning.eras import Era
 from analyzer.planning.framework import Framework, Match, Reading

@@ -6,14 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from analyzer.frameworks.own_loop.sums import Sums
+from analyzer.launch.model import LAYOUT_KEYS
 from analyzer.planning.plan import Inputs
 from analyzer.planning.setup import Setup
 from analyzer.python.training.record import ROWS, Training
 from analyzer.settings.store import as_number
 from analyzer.values import Value
-
-# The keys of a launcher's counts, which are no settings of the program.
-LAYOUT_KEYS = ("nodes", "gpus_per_node", "world_size")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -47,7 +47,7 @@ def locate_program(launch: Launch, entry: Program | None, program: HydraApp, is_
     if not is_stock:
         # Its folder may hold a copy of verl's config beside the one that the program really loads.
         return program
-    path = launch.program.text.replace(".", "/") + ".py" if launch.is_module else launch.program.text
+    path = launch.program_file
     found = _find(launch.workspace, path.rpartition(HOLE)[2].lstrip("/") if HOLE in path else path)
     return program._replace(folder=os.path.dirname(found)) if found else program
 

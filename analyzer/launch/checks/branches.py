@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from analyzer.launch.checks.arguments import Argument
 from analyzer.shell.checks.outline import Outline
-from analyzer.shell.model import Command, Word
+from analyzer.shell.model import SHELL_ENDINGS, Command, Word
 from analyzer.shell.text import Code
 
 _PLAIN_WORD = r"""(?<![^\s"'(=])[\w./+-][\w./+=,-]*(?![^\s"')])"""
@@ -15,19 +15,17 @@ _PLAIN_WORD = r"""(?<![^\s"'(=])[\w./+-][\w./+=,-]*(?![^\s"')])"""
 
 def words_in_branches(command: Command) -> list[Word]:
     """The plain words of the values that branches assign to the command's variables, other than those that it has."""
-    workspace = command.workspace
-    path = command.statement.path
-    if not path.endswith((".sh", ".bash", ".slurm", ".sbatch")) or "$" not in (text := workspace.files.text_of(path)):
-        return []
-    if not re.search(r"\b(?:then|esac)\b", text):
-        return []
-    key = ("words in branches", path, command.statement.line)
+    key = ("words in branches", command.statement.path, command.statement.line)
     passed = {word.text for word in command.words}
-    return [word for word in workspace.files.cached(key, lambda: [*_words(command)]) if word.text not in passed]
+    return [word for word in command.workspace.files.cached(key, lambda: [*_words(command)]) if word.text not in passed]
 
 
 def _words(command: Command) -> Iterator[Word]:
-    outline = Outline(Code.of(command.workspace.files.read(command.statement.path)), [command])
+    files, path = command.workspace.files, command.statement.path
+    text = files.text_of(path) if path.endswith(SHELL_ENDINGS) else ""
+    if "$" not in text or not re.search(r"\b(?:then|esac)\b", text):
+        return
+    outline = Outline(Code.of(files.read(path)), [command])
     for assignment in outline.assignments:
         is_plain = not re.search(r"\$\(|`", assignment.value.text) and not assignment.is_prefix
         if assignment.statement.is_conditional and assignment.name in outline.reaching and is_plain:

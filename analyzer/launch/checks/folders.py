@@ -20,8 +20,8 @@ def missing_config_folder(launch: Launch) -> Iterator[Failure]:
     given = {one.name.replace("_", "-"): one for one in named_values(launch.arguments)}
     if "config-path" not in given or "config-name" not in given:
         return
-    workspace, argument, program = launch.workspace, given["config-path"], launch.program.text
-    entry = workspace.find(f"{program.replace('.', '/')}.py" if launch.is_module else program)
+    workspace, argument = launch.workspace, given["config-path"]
+    entry = workspace.find(launch.program_file)
     repository = Repository.around(workspace)
     path = argument.text.removeprefix(f"{os.getcwd()}/").removeprefix(f"{repository.root}/")
     if not entry or HOLE in path or os.path.isabs(path) or workspace.find_folder(path):

@@ -13,7 +13,7 @@ from analyzer.launch.checks.arguments import Argument, named_values, respelling
 from analyzer.launch.checks.path_search import COMMON_NAME, INSTRUCTIONS, Evidence, PathSearch
 from analyzer.repository import Repository
 from analyzer.settings.placeholders import may_be_placeholder
-from analyzer.shell.model import Command
+from analyzer.shell.model import SHELL_ENDINGS, Command
 from analyzer.source import HOLE, Span
 
 _FILES = {"src/finetune.py": "print()\n"}
@@ -32,7 +32,7 @@ MISSING_FILE = Rule(
 MAX_PATHS = 40
 _PATH = rf"(?:.{{0,500}}{HOLE}(?=/))?[\w./+@-]{{0,500}}\w\.[A-Za-z]\w{{0,7}}"
 _FOLDER = r"[\w.-]{1,100}(?:/[\w-]{1,100}){1,9}/?"
-_CODE = (".py", ".sh", ".bash", ".slurm", ".sbatch")
+_CODE = (".py", *SHELL_ENDINGS)
 _CONFIG = (".yaml", ".yml", ".toml", ".gin", ".jinja", ".j2", ".jsonnet")
 _CONFIG_NAME = r"config|cfg|conf\b|deepspeed|fsdp|hostfile|zero|^cf$|^ds\b|device_map"
 _OUTPUT_NAME = (
@@ -56,12 +56,13 @@ def missing_files(
     if any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
         return
     assumed = {word.span for word in command.words if word.assumed}
-    given = [*named_values(command.words), *more]
+    written = list(named_values(command.words))
+    given = [*written, *more]
     workspace = _in_repository(command.workspace, given)
     if workspace is not command.workspace:
         given = [one for one in given if workspace.find(one.text) or not command.workspace.guess(one.text)]
     yield from missing_paths(given, workspace, earlier, assumed)
-    for argument in named_values(command.words):
+    for argument in written:
         if evidence := _rooted_by_mistake(argument, workspace) or _absent_hydra_config(argument, given, workspace):
             yield missing_failure(argument, evidence)
 

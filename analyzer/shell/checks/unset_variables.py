@@ -12,6 +12,7 @@ from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Sever
 from analyzer.repository import Repository
 from analyzer.shell.checks.outline import Assignment, Outline, names_read
 from analyzer.shell.expansion.variables import is_set_outside
+from analyzer.shell.model import SHELL_ENDINGS
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.text import Stretch
 
@@ -51,8 +52,7 @@ _SETS_ANY_NAME = (
 )
 # After a backslash, in single quotes or in a quoted here-document, a name is left to the program or another shell.
 _USE = r"""\\.|(?<![^\s=])'[^']*'|<<-? *["'\\][\s\S]*|\$(?:(?!\d)(\w+)|\{(?!\d)(\w+)\})"""
-_SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch")
-_CALLER_ENDINGS = (*_SCRIPT_ENDINGS, ".md", ".yaml", ".yml", ".env", "Makefile", "Dockerfile")
+_CALLER_ENDINGS = (*SHELL_ENDINGS, ".md", ".yaml", ".yml", ".env", "Makefile", "Dockerfile")
 
 
 class _Sign(NamedTuple):
@@ -72,7 +72,7 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
         sign = _failed_assignment(outline, name, use) or _later_assignment(outline, name) or _twin(outline, name, use)
         is_optional = re.search(_OPTIONAL_PART, name)
         if sign is None and name in lower_case and len(lower_case) < _MANY_INPUTS and not is_optional:
-            sign = _Sign("", f"set it above this line; if the environment supplies it, write ${{{name}:?}}")
+            sign = _Sign("", _set_or_require(name))
         sign = sign or _unused_argument(outline, name) or _unread_namesake(outline, name, use)
         if sign is None and len(uses) <= few and not _is_mentioned(name, shell.source.text):
             sign = _set_by_other_scripts(shell, name) or _among_own_settings(outline, name)
@@ -219,7 +219,7 @@ def _set_by_other_scripts(shell: Shell, name: str) -> _Sign | None:
     texts = {path: repository.text(path) for path in repository.mentioning(name, _CALLER_ENDINGS) if path != own}
     readers = [path for path, text in texts.items() if re.search(rf"\b{name}\b", text)]
     setting = rf"(?m)^(?:export )?{name}=(?!.*\$\{{?{name}\b)"
-    setters = [path for path in readers if path.endswith(_SCRIPT_ENDINGS) and re.search(setting, texts[path])]
+    setters = [path for path in readers if path.endswith(SHELL_ENDINGS) and re.search(setting, texts[path])]
     beside = [path for path in setters if os.path.dirname(path) == os.path.dirname(own)]
     if len(setters) < _MOST * len(readers) or not (beside or len(setters) > 1):
         return None
@@ -232,8 +232,11 @@ def _among_own_settings(outline: Outline, name: str) -> _Sign | None:
     count = len(outline.reaching & outline.names_set)
     if count < _MANY_OWN_SETTINGS or re.search(_OF_THE_SITE, name):
         return None
-    advice = f"set it above this line; if the environment supplies it, write ${{{name}:?}}"
-    return _Sign(f", while the script sets the launch's other {count} variables itself", advice)
+    return _Sign(f", while the script sets the launch's other {count} variables itself", _set_or_require(name))
+
+
+def _set_or_require(name: str) -> str:
+    return f"set it above this line; if the environment supplies it, write ${{{name}:?}}"
 
 
 def _prefix_sign(assignment: Assignment, use: Stretch) -> _Sign:
