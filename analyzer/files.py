@@ -19,8 +19,9 @@ from analyzer.source import HOLE, Source
 MAX_TEXT_BYTES = 4 * 2**20
 MAX_WAIT_FOR_WRITER_SECONDS = 2
 MAX_TAIL = 12
+SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
 # Data is never guessed at: a sample in the repository would stand in for the real set.
-_CODE_OR_CONFIG = r"\.(?:py|sh|slurm|sbatch|ya?ml|toml)$|(?:config|deepspeed|zero|\bds|fsdp)[^/]*(?:/[^/]*)?\.json$"
+_CODE_OR_CONFIG = r"\.(?:py|ya?ml|toml)$|(?:config|deepspeed|zero|\bds|fsdp)[^/]*(?:/[^/]*)?\.json$"
 Result = TypeVar("Result")
 
 
@@ -191,7 +192,8 @@ class Workspace:
     def guess(self, path: str) -> str | None:
         """The repository's own script or config, where a path on another machine ends as the repository's does."""
         whole = os.path.normpath(os.path.join(self.cwd, path))
-        if not whole.startswith(("/", HOLE)) or not re.search(_CODE_OR_CONFIG, whole):
+        is_elsewhere = whole.startswith(("/", HOLE))
+        if not is_elsewhere or not (whole.endswith(SCRIPT_ENDINGS) or re.search(_CODE_OR_CONFIG, whole)):
             return None
         key = ("guess", os.path.dirname(self.script), self.cwd, path)
         return self.files.cached(key, lambda: self._find_by_tail(whole, path))
@@ -203,7 +205,7 @@ class Workspace:
         for start, folder in product(range(1, len(parts)), folders):
             tail, before = "/".join(parts[start:]), parts[start - 1]
             # A bare name says little, unless what stands before it is this folder's name or a variable.
-            is_in_folder = tail == path or _is_clone_of(before, folder)
+            is_in_folder = tail == path or is_clone_of(before, folder)
             is_telling = "/" in tail or is_in_folder or (before == HOLE and tail.endswith(".py"))
             if is_telling and HOLE not in tail and self.files.is_file(found := os.path.join(folder, tail)):
                 return _shortest(found)
@@ -248,10 +250,10 @@ class Workspace:
             yield _shortest(os.path.join(folder, moved))
 
 
-def _is_clone_of(name: str, folder: str) -> bool:
-    """A repository's folder often has more in its name, as `NAME-main` from an archive has."""
+def is_clone_of(name: str, folder: str) -> bool:
+    """Whether the folder is a copy of the repository `name`. It may be called `NAME-main` or `OWNER+NAME` too."""
     own = os.path.basename(os.path.abspath(folder))
-    return bool(name) and bool(re.search(rf"(?i)(?:^|[-+.]){re.escape(name)}(?:$|[-+.])", own))
+    return bool(name) and bool(re.search(rf"(?i)(?:^|\+){re.escape(name)}(?:$|[-.])", own))
 
 
 def _shortest(path: str) -> str:

@@ -10,8 +10,8 @@ from functools import cached_property, partial
 
 from analyzer.data.formats import FORMATS, format_of
 from analyzer.diff.watched_files import WatchedFiles
-from analyzer.files import Files, Workspace
-from analyzer.inputs.kinds import RECIPE_ENDINGS, SCRIPT_ENDINGS
+from analyzer.files import SCRIPT_ENDINGS, Files, Workspace
+from analyzer.inputs.kinds import RECIPE_ENDINGS
 from analyzer.python import read_entry
 from analyzer.shell.model import Word
 from analyzer.source import Span

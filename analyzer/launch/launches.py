@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from analyzer.launch import copies, devices
 from analyzer.launch.checks.assumed_files import with_assumed_path
+from analyzer.launch.checks.script_paths import missing_in_launch
 from analyzer.launch.checks.words import check_words
 from analyzer.launch.model import Launch, Layout, any_release
 from analyzer.launch.options import command_as_script
@@ -112,6 +113,7 @@ def find_launches(
 
         kept = [from_its_source(launch, commands) for launch in kept]
     checked = [check_words(run.noting(*devices.check_variable(run)), commands) for run in kept]
+    checked = [run.failing(*missing_in_launch(run, commands)) for run in checked]
     return Launches(check_ports(checked), notes)
 
 

@@ -16,7 +16,7 @@ from analyzer.findings import Finding, Severity
 from analyzer.frameworks.registry import COMMANDS
 from analyzer.inputs.embedded.model import Embedded, Folder
 from analyzer.inputs.load import LogFile
-from analyzer.launch.checks.words import missing_scripts
+from analyzer.launch.checks.script_paths import missing_scripts
 from analyzer.launch.devices import visible_gpus
 from analyzer.launch.launches import find_launches
 from analyzer.launch.model import Basis, Launch, Layout

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
 
-from analyzer.files import Workspace
+from analyzer.files import SCRIPT_ENDINGS, Workspace
 from analyzer.repository import Repository
 from analyzer.settings.typos import slips
 from analyzer.shell.model import is_document
@@ -21,7 +21,7 @@ _MANY_SCRIPTS = 10
 _NO_PROGRAMS = ("__init__", "setup", "conftest", "noxfile")
 _RESPELT = "a file there is spelt with other capitals or punctuation"
 # The files that may say how to run a script.
-INSTRUCTIONS = (".sh", ".md", ".rst", ".slurm", ".sbatch", "Makefile", "Dockerfile")
+INSTRUCTIONS = (*SCRIPT_ENDINGS, ".md", ".rst", "Makefile", "Dockerfile")
 # Many projects have a file of such a name, so to find one elsewhere says little.
 COMMON_NAME = (
     r"(?:train|main|run|config|default|base|test|eval|data|finetune|sft|args|env|path|cmd|setup|__init__)\.\w+"

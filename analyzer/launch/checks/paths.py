@@ -7,13 +7,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from analyzer.errors import nearest_names
-from analyzer.files import Workspace
+from analyzer.files import SCRIPT_ENDINGS, Workspace
 from analyzer.findings import Example, Failure, Location, Rule, Severity, listed
 from analyzer.launch.checks.arguments import Argument, named_values, respelling
 from analyzer.launch.checks.path_search import COMMON_NAME, INSTRUCTIONS, Evidence, PathSearch
 from analyzer.repository import Repository
 from analyzer.settings.placeholders import may_be_placeholder
-from analyzer.shell.model import SHELL_ENDINGS, Command
+from analyzer.shell.model import Command
 from analyzer.source import HOLE, Span
 
 _FILES = {"src/finetune.py": "print()\n"}
@@ -32,7 +32,7 @@ MISSING_FILE = Rule(
 MAX_PATHS = 40
 _PATH = rf"(?:.{{0,500}}{HOLE}(?=/))?[\w./+@-]{{0,500}}\w\.[A-Za-z]\w{{0,7}}"
 _FOLDER = r"[\w.-]{1,100}(?:/[\w-]{1,100}){1,9}/?"
-_CODE = (".py", *SHELL_ENDINGS)
+_CODE = (".py", *SCRIPT_ENDINGS)
 _CONFIG = (".yaml", ".yml", ".toml", ".gin", ".jinja", ".j2", ".jsonnet")
 _CONFIG_NAME = r"config|cfg|conf\b|deepspeed|fsdp|hostfile|zero|^cf$|^ds\b|device_map"
 _OUTPUT_NAME = (
