@@ -10,7 +10,6 @@ from analyzer.findings import Failure, Finding
 from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
-SHELL_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch")
 MARKDOWN_ENDINGS = (".md", ".markdown", ".mdx")
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from analyzer.files import SCRIPT_ENDINGS
 from analyzer.launch.checks.arguments import Argument
 from analyzer.shell.checks.outline import Outline
-from analyzer.shell.model import SHELL_ENDINGS, Command, Word
+from analyzer.shell.model import Command, Word
 from analyzer.shell.text import Code
 
+_CODE_OR_CONFIG = r"[^=]+/[^=]+\.(?:py|sh|ya?ml|toml)|[^=]*(?:conf|deepspeed|zero|\bds)[^=]*\.json"
 _PLAIN_WORD = r"""(?<![^\s"'(=])[\w./+-][\w./+=,-]*(?![^\s"')])"""
 
 
@@ -22,7 +24,7 @@ def words_in_branches(command: Command) -> list[Word]:
 
 def _words(command: Command) -> Iterator[Word]:
     files, path = command.workspace.files, command.statement.path
-    text = files.text_of(path) if path.endswith(SHELL_ENDINGS) else ""
+    text = files.text_of(path) if path.endswith(SCRIPT_ENDINGS) else ""
     if "$" not in text or not re.search(r"\b(?:then|esac)\b", text):
         return
     outline = Outline(Code.of(files.read(path)), [command])
@@ -34,5 +36,5 @@ def _words(command: Command) -> Iterator[Word]:
 
 def paths_in_branches(command: Command) -> list[Argument]:
     """Only code and configs, since the flag that a path belongs to is not known."""
-    paths = (word for word in words_in_branches(command) if re.fullmatch(r"[^=]+/[^=]+\.(?:py|ya?ml|toml)", word.text))
-    return [Argument("", word.text, (word.span,)) for word in paths]
+    paths = (word for word in words_in_branches(command) if re.fullmatch(_CODE_OR_CONFIG, word.text))
+    return [Argument("config" if word.text.endswith(".json") else "", word.text, (word.span,)) for word in paths]

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from analyzer.errors import nearest_names
+from analyzer.files import SCRIPT_ENDINGS
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
 from analyzer.repository import Repository
 from analyzer.shell.checks.outline import Assignment, Outline, names_read
 from analyzer.shell.expansion.variables import is_set_outside
-from analyzer.shell.model import SHELL_ENDINGS
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.text import Stretch
 
@@ -52,7 +52,7 @@ _SETS_ANY_NAME = (
 )
 # After a backslash, in single quotes or in a quoted here-document, a name is left to the program or another shell.
 _USE = r"""\\.|(?<![^\s=])'[^']*'|<<-? *["'\\][\s\S]*|\$(?:(?!\d)(\w+)|\{(?!\d)(\w+)\})"""
-_CALLER_ENDINGS = (*SHELL_ENDINGS, ".md", ".yaml", ".yml", ".env", "Makefile", "Dockerfile")
+_CALLER_ENDINGS = (*SCRIPT_ENDINGS, ".md", ".yaml", ".yml", ".env", "Makefile", "Dockerfile")
 
 
 class _Sign(NamedTuple):
@@ -219,7 +219,7 @@ def _set_by_other_scripts(shell: Shell, name: str) -> _Sign | None:
     texts = {path: repository.text(path) for path in repository.mentioning(name, _CALLER_ENDINGS) if path != own}
     readers = [path for path, text in texts.items() if re.search(rf"\b{name}\b", text)]
     setting = rf"(?m)^(?:export )?{name}=(?!.*\$\{{?{name}\b)"
-    setters = [path for path in readers if path.endswith(SHELL_ENDINGS) and re.search(setting, texts[path])]
+    setters = [path for path in readers if path.endswith(SCRIPT_ENDINGS) and re.search(setting, texts[path])]
     beside = [path for path in setters if os.path.dirname(path) == os.path.dirname(own)]
     if len(setters) < _MOST * len(readers) or not (beside or len(setters) > 1):
         return None

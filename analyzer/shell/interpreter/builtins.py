@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 
+from analyzer.files import is_clone_of
 from analyzer.shell.expansion.arithmetic import calculate
 from analyzer.shell.interpreter.assignments import DECLARERS, declare, unset
 from analyzer.shell.interpreter.conditions import run_test
@@ -90,19 +91,12 @@ def _cd(shell: Shell, fields: list[Field]) -> Status:
     )
     if HOLE in state.cwd and not os.path.isabs(path) and path != "-":
         moved = HOLE
-    if not state.cwd and _is_the_clone(shell, moved):
+    workspace = shell.workspace()
+    if not state.cwd and is_clone_of(moved, workspace.folders()[-1]) and not workspace.find_folder(moved):
+        # The script is started above the repository, and enters it.
         moved = "."
     state.previous_cwd, state.cwd = state.cwd, "" if moved == "." else moved[:4096]
     return SUCCESS
-
-
-def _is_the_clone(shell: Shell, folder: str) -> bool:
-    """Whether a `cd` from above leads into the repository itself, whose folder may be named `NAME-main` or the like."""
-    workspace = shell.workspace()
-    if not re.fullmatch(r"\w[\w.-]*", folder) or workspace.find_folder(folder):
-        return False
-    root = os.path.basename(os.path.abspath(workspace.folders()[-1]))
-    return bool(re.search(rf"(?i)(?:^|\+){re.escape(folder)}(?:$|-)", root))
 
 
 def _pwd(shell: Shell, fields: list[Field]) -> Status:

@@ -6,12 +6,13 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
+from analyzer.files import SCRIPT_ENDINGS
 from analyzer.shell.interpreter.assignments import as_assignment, assign
 from analyzer.shell.interpreter.builtins import BUILTINS
 from analyzer.shell.interpreter.calls import command_line, run_child
 from analyzer.shell.interpreter.wrappers import CONTAINER_ENGINES, TAKES_COMMAND_LINE, Peeled, peel
 from analyzer.shell.limits import check_nesting
-from analyzer.shell.model import SHELL_ENDINGS, Command, Word, Wrapper
+from analyzer.shell.model import Command, Word, Wrapper
 from analyzer.shell.programs import is_launcher, program_name
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.runtime.state import PRESUMED, Status, Variable
@@ -70,7 +71,7 @@ def _follow(shell: Shell, node: Simple, name: str, fields: list[Field]) -> Statu
         return BUILTINS[name](shell, fields)
     if name in _SHELLS:
         return _run_shell(shell, node, fields)
-    if name.endswith(SHELL_ENDINGS) and (code := shell.read(fields[0].text)):
+    if name.endswith(SCRIPT_ENDINGS) and (code := shell.read(fields[0].text)):
         with shell.within(wrappers=_with_own_shell(shell)):
             return run_child(shell, node, code, code.source.path, fields[1:], is_file=True)
     if name in _TEXT_COMMANDS:
