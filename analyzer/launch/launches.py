@@ -40,23 +40,28 @@ _MODULES = {
 _PADDLE_MODULES = ("paddle.distributed.launch", "paddle.distributed.fleet.launch")
 _TRAINING_VERBS = ("train", "pretrain", "finetune", "fit")
 _SEPARATORS = ("&&", ";")
-_NO_SUBMITTERS = ("git", "grep", "rm", "pkill", "pgrep", "getopt")
+# These neither train nor start the command that their words spell.
+_STANDARD_TOOLS = str.split(
+    "git grep rm pkill pgrep getopt cp mv ln ls mkdir tar zip unzip rsync find chmod which pip pip3 conda make bash sh"
+    " wget curl docker kill killall"
+)
 _TOOL_MODULES = ("pip", "venv", "virtualenv", "ensurepip", "pytest", "unittest", "json.tool", "http.server", "uv")
 
 
 def is_launch(command: Command, own_commands: Collection[str]) -> bool:
     """Whether it is Python, a launcher, or one of the frameworks' own commands."""
     name = program_name(command.words[0].text, own_commands) if command.words else ""
-    is_named = name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name)) or _is_run_directly(command)
     if (
-        is_named
+        _is_known(name, own_commands)
+        or _is_run_directly(command)
+        or _is_training_command(command.words)
         or _installed_module(command, name)
         or _other_launchers_program(command.words)
         or _hides_starter(command.words)
         or _hides_program(command.words)
     ):
         return True
-    return name not in _NO_SUBMITTERS and _submitted_command(command, command.words[1:], own_commands) is not None
+    return name not in _STANDARD_TOOLS and _submitted_command(command, command.words[1:], own_commands) is not None
 
 
 def _installed_module(command: Command, name: str) -> str | None:
@@ -76,11 +81,26 @@ def _is_run_directly(command: Command) -> bool:
 
 def _other_launchers_program(words: Sequence[Word]) -> int:
     """The index of the program or the training subcommand behind a command that is not modelled, or 0."""
-    if not words or program_name(words[0].text) not in OTHER_LAUNCHERS:
-        return 0
-    if len(words) > 1 and re.fullmatch(r"train|finetune\w*|pretrain|fit", words[1].text):
-        return 1
-    return next((index for index, word in enumerate(words) if word.text.endswith(".py")), 0)
+    name = program_name(words[0].text) if words else ""
+    has_verb = len(words) > 1 and bool(re.fullmatch(r"train|finetune\w*|pretrain|fit", words[1].text))
+    if name in OTHER_LAUNCHERS:
+        return 1 if has_verb else next((index for index, word in enumerate(words) if word.text.endswith(".py")), 0)
+    is_tool = re.fullmatch(r"[a-z][\w-]*", name) and name not in _STANDARD_TOOLS and not _is_known(name, ())
+    return 1 if has_verb and is_tool and _has_settings(words[2:]) else 0
+
+
+def _is_training_command(words: Sequence[Word]) -> bool:
+    """A library's command, such as `fairseq-train`."""
+    is_named = words and re.fullmatch(r"[\w-]+[-_](?:pre)?train", program_name(words[0].text))
+    return bool(is_named) and _has_settings(words[1:])
+
+
+def _has_settings(words: Sequence[Word]) -> bool:
+    return any(re.match(r"--?[a-z]\w|[\w.]+=|\S+\.(?:ya?ml|toml|jsonnet)$", word.text) for word in words)
+
+
+def _is_known(name: str, own_commands: Collection[str]) -> bool:
+    return name in _COMMANDS or name in own_commands or bool(_PYTHON.fullmatch(name))
 
 
 def _hides_program(words: Sequence[Word]) -> bool:
@@ -145,7 +165,9 @@ def _read(
         return started and started.failing(*command_as_script(started, own_commands))
     if _is_run_directly(command):
         return _plain(launch)
-    if HOLE in name or _PYTHON.fullmatch(name):
+    if _is_training_command(command.words):
+        return launch._replace(launcher="python", layout=Layout.unknown(f"the processes that {name} starts"))
+    if _hides_starter(command.words) or _hides_program(command.words) or _PYTHON.fullmatch(name):
         return _started_by_python(launch, own_commands, on_node)
     return _submitted(launch, own_commands)
 
@@ -187,17 +209,31 @@ def _submitted(launch: Launch, own_commands: Collection[str]) -> Launch | None:
 
 
 def _submitted_command(outer: Command, words: Sequence[Word], own_commands: Collection[str]) -> Command | None:
-    """The first launch after `--`, which may follow other commands and assignments."""
+    """The first launch after `--`, which may follow other commands and assignments, or one that is written in full."""
     texts = [word.text for word in words]
-    is_at_start = True
-    for start in range(texts.index("--") + 1, len(texts)) if "--" in texts else ():
-        name = program_name(texts[start], own_commands)
-        if is_at_start and (name in _COMMANDS or name in own_commands or _PYTHON.fullmatch(name)):
-            end = next((index for index in range(start, len(texts)) if texts[index] in _SEPARATORS), len(texts))
-            return outer._replace(words=tuple(words[start:end]), environment={}, unexported={}, wrappers=())
-        is_prefix = is_at_start and bool(re.fullmatch(r"uv|run|env|\w+=.*", texts[start]))
-        is_at_start = is_prefix or texts[start] in (*_SEPARATORS, "--")
-    return None
+    names = [program_name(text, own_commands) for text in texts]
+    start = None
+    is_at_start = False
+    for index in range(texts.index("--"), len(texts)) if "--" in texts else ():
+        if is_at_start and _is_known(names[index], own_commands):
+            start = index
+            break
+        is_prefix = is_at_start and bool(re.fullmatch(r"uv|run|env|\w+=.*", texts[index]))
+        is_at_start = is_prefix or texts[index] in (*_SEPARATORS, "--")
+    if start is None and not _is_known(program_name(outer.words[0].text), ()):
+        start = next((index for index in range(len(words)) if _is_whole_launch(names[index], words[index:])), None)
+    if start is None:
+        return None
+    end = next((index for index in range(start, len(texts)) if texts[index] in _SEPARATORS), len(texts))
+    return outer._replace(words=tuple(words[start:end]), environment={}, unexported={}, wrappers=())
+
+
+def _is_whole_launch(name: str, words: Sequence[Word]) -> bool:
+    """Whether words among those of another command, such as Kaldi's `run.pl` or LSF's `bsub`, are surely a launch."""
+    if not _is_known(name, ()):
+        # A job's name may end in `-train` too, but no config follows that.
+        return any(word.text == "--config" for word in words[1:2]) and _is_training_command(words)
+    return any(word.text == "-m" or word.text.endswith(".py") for word in words[1:])
 
 
 def _plain(launch: Launch) -> Launch:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from analyzer.findings import Finding, Severity
 from analyzer.frameworks.registry import COMMANDS
 from analyzer.inputs.embedded.model import Embedded, Folder
 from analyzer.inputs.load import LogFile
-from analyzer.launch.checks.script_paths import missing_scripts
+from analyzer.launch.checks.script_paths import missing_in_step, missing_scripts
 from analyzer.launch.devices import visible_gpus
 from analyzer.launch.launches import find_launches
 from analyzer.launch.model import Basis, Launch, Layout
@@ -126,15 +126,23 @@ def read_script(
 
 
 def _with_choices_open(shell: _Shell, facts: Facts) -> _Shell:
-    """A script may pick what it runs by its arguments, or by a range of stages as Kaldi's recipes do."""
+    """A script may pick what it runs by its arguments or environment, or by a range of stages as Kaldi's recipes do."""
     if facts.arguments is not None or facts.clean_env:
         return shell
     text = shell.source.text
     stages = re.findall(r'(?i)\$\{?(\w{0,20}stage)\}?"? +-[lg]e +\d', text) if "stage" in text.lower() else ()
     return shell._replace(
-        open_variables=tuple({*stages} - facts.environment.keys()),
+        open_variables=tuple({*stages, *_tested_inputs(text)} - facts.environment.keys()),
         open_arguments=max(map(int, re.findall(r"\$\{?([1-9])", text)), default=0),
     )
+
+
+def _tested_inputs(text: str) -> set[str]:
+    """The variables that the script tests, and that it takes from its options or never sets."""
+    tested = set(re.findall(r"""(?:\[ +(?:! +)?(?:-[zn] +)?|\bcase +)"?\$\{?([A-Za-z_]\w*)""", text))
+    assigned = set(re.findall(r"\b(\w+)=", text)) | set(re.findall(r"\bfor +(\w+)", text))
+    from_options = set(re.findall(r"""\b(\w+)="?\$\{?(?:2\b|OPTARG|\1:?-)""", text))
+    return tested - (assigned - from_options)
 
 
 def _target(shell: _Shell, resolver: FactResolver) -> Target:
@@ -160,10 +168,22 @@ def _target(shell: _Shell, resolver: FactResolver) -> Target:
         *shell.header.findings,
         *script.findings,
         *missing_scripts(script),
+        *(finding for step in _steps_toward_training(candidates) for finding in missing_in_step(step)),
         *notes,
         *(failure.finding for failure in script.failures),
     ]
     return Target(source.path, script, candidates, findings)
+
+
+def _steps_toward_training(candidates: Sequence[Candidate]) -> Iterator[Launch]:
+    """The launches that are no runs, but come before one, or may well train for all that their words say."""
+    last_run = max((index for index, one in enumerate(candidates) if one.is_run), default=-1)
+    for index, (launch, *_) in enumerate(candidates):
+        texts = " ".join([os.path.basename(launch.command.span.path), *(word.text for word in launch.arguments)])
+        is_other_work = re.search(OTHER_WORK, os.path.basename(launch.program_file).lower())
+        may_train = not is_other_work and re.search(f"{_TRAINING_NAME}|{'|'.join(_TRAINING_WORDS)}|conf|cfg", texts)
+        if not candidates[index].is_run and (index < last_run or may_train):
+            yield launch
 
 
 def _stand_ins(source: Source, files: Files, given: Mapping[str, Source]) -> dict[str, Source]:

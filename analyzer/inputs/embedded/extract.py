@@ -9,7 +9,7 @@ from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Example, Location, Rule, Severity
 from analyzer.inputs.embedded.model import Embedded
-from analyzer.inputs.embedded.prefilter import is_kubernetes_job
+from analyzer.inputs.embedded.prefilter import is_kubernetes_job, is_skypilot_task
 from analyzer.inputs.kinds import Kind
 from analyzer.source import Source
 
@@ -71,6 +71,8 @@ def _launches(
         from analyzer.inputs.embedded.python_file import launch_of
 
         return [launch_of(source)]
-    from analyzer.inputs.embedded import kubernetes, skypilot
+    from analyzer.inputs.embedded import kubernetes, platforms, skypilot
 
-    return kubernetes.extract(source) if is_kubernetes_job(source.text) else skypilot.extract(source)
+    if is_kubernetes_job(source.text):
+        return kubernetes.extract(source)
+    return skypilot.extract(source) if is_skypilot_task(source.text) else platforms.extract(source)

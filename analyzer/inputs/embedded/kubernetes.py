@@ -109,7 +109,7 @@ def _container(container: Node, resources: Node, platform: Mapping[str, Word]) -
     items = [*container["command"].items(), *container["args"].items()]
     words = [substituted(item.excerpt(), _REFERENCE, fill) for item in items]
     if words:
-        yield Embedded(_script(words), environment=environment, gpus=_gpus(resources))
+        yield Embedded(container_script(words), environment=environment, gpus=_gpus(resources))
 
 
 def _variable(name: str, entry: Node) -> Word:
@@ -121,7 +121,7 @@ def _gpus(resources: Node) -> Value | None:
     return next((amount.count("GPUs") for name, amount in amounts.items() if name.endswith("/gpu")), None)
 
 
-def _script(words: Sequence[Source]) -> Source:
+def container_script(words: Sequence[Source]) -> Source:
     """No shell reads a container's command, unless the command is itself `bash -c SCRIPT`."""
     texts = [word.text for word in words]
     is_shell = os.path.basename(texts[0]) in ("sh", "bash")

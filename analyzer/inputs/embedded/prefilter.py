@@ -66,5 +66,13 @@ def is_skypilot_task(text: str) -> bool:
     return "run" in keys and len(keys) > 1
 
 
+def is_platform_job(text: str) -> bool:
+    """A job of MosaicML's platform, Beaker or dstack. One that holds its training config is read as that."""
+    if "command" not in text or "\nparameters:" in text:
+        return False
+    marks = r"(?m)^(?:integrations:|compute:|gpu_num:|type: *task\b|tasks:\s+- (?:name|image):)"
+    return bool(re.search(marks, text) and re.search(r"(?m)^[ -]*commands?:", text)) and has_launch(text)
+
+
 def is_job_file(text: str) -> bool:
-    return is_kubernetes_job(text) or is_skypilot_task(text)
+    return is_kubernetes_job(text) or is_skypilot_task(text) or is_platform_job(text)

@@ -19,6 +19,11 @@ MAX_NAMESAKES = 200
 _MANY_SCRIPTS = 10
 # Any Python project has these, so they do not show that its programs lie in that folder.
 _NO_PROGRAMS = ("__init__", "setup", "conftest", "noxfile")
+_SHIPPED_ENDINGS = (".py", ".yaml", ".yml", ".json", ".toml", ".gin")
+# No download and no clone gets such a name.
+_OWN_FOLDER = r"src|tools|examples?|recipes?|train(?:ing)?|\w*(?:scripts?|configs?|conf|cfgs?)"
+_FETCHED_FOLDER = r"data(?:sets?)?|models?|checkpoints?|ckpts?|weights|pretrained\w*|outputs?"
+_SCRIPTS_FOLDER = r"(?i)script|(?<![a-z])(?:sh|shell|bash|slurm|jobs?|runs?)(?![a-z])"
 _RESPELT = "a file there is spelt with other capitals or punctuation"
 # The files that may say how to run a script.
 INSTRUCTIONS = (*SCRIPT_ENDINGS, ".md", ".rst", "Makefile", "Dockerfile")
@@ -47,6 +52,9 @@ class PathSearch:
         self.workspace = workspace
         self.repository = Repository.around(workspace)
         self.other_paths = other_paths
+        self._script = self.repository.relative(workspace.script)
+        # A document's reader, or whoever got a script without its repository, may start it anywhere.
+        self._is_committed_script = self.repository.is_git and not is_document(workspace.script)
 
     @cached_property
     def bases(self) -> list[str]:
@@ -75,13 +83,21 @@ class PathSearch:
         for find in finders:
             for base, target in wanted.items():
                 if found := find(base, target, is_code):
-                    # A pattern such as `*.json` that also covers the likely file says nothing about this one.
-                    covered = (*found.likely[:1], self.repository.relative(self.workspace.script))
-                    is_pattern_idle = is_code and found.is_sure and any(map(self.repository.may_lack, covered))
-                    if any(map(self.repository.may_lack, wanted.values())) and not is_pattern_idle:
+                    if any(self._is_left_out(one, found, is_code) for one in wanted.values()):
                         return None
                     return found._replace(likely=tuple(self._as_written(one, base, path) for one in found.likely))
         return None
+
+    def _is_left_out(self, target: str, found: Evidence, is_code: bool) -> bool:
+        """Whether a checkout is meant to lack it. An ignore pattern that also covers files like it says nothing."""
+        may_lack = self.repository.may_lack
+        if not may_lack(target) or not is_code:
+            return may_lack(target)
+        alike = [*found.likely[:1], self._script] if found.is_sure else []
+        # A folder that is ignored as a whole may hold configs that are generated.
+        if target.endswith(".py") or not may_lack(os.path.join(os.path.dirname(target), "any-file")):
+            alike += self._siblings(target)[:MAX_NAMESAKES]
+        return not any(map(may_lack, alike))
 
     def misspelt_folder(self, path: str) -> Evidence | None:
         """A folder is often made by the job, or is a name on the Hub, so only a typo of one that is there counts."""
@@ -118,12 +134,14 @@ class PathSearch:
         # From such a folder this path is found too, and so are as many others as from here.
         starts = {start for other in (path, *self.other_paths) for start in self._starts_for(other)}
         fitting = (start for start in starts if self._leads_to_file(start, path) and self._fit(start) > best_fit)
-        return any(self._may_start_in(start, path) for start in fitting)
+        return any(
+            self._may_start_in(start, path) for start in fitting if not best_fit or start.startswith(self._project)
+        )
 
     def _works_as_a_submodule(self, path: str) -> bool:
         """Whether its first folder is the checkout itself: a clone gets that name, or many scripts put it first."""
         top, _, rest = os.path.normpath(path).partition("/")
-        if not self._leads_to_file(".", rest) or self.workspace.files.is_folder(self.repository.absolute(top)):
+        if not self._leads_to_file(".", rest) or self._has_folder(top):
             return False
         texts = map(self.repository.text, self.repository.mentioning(f"/{top}", INSTRUCTIONS))
         is_clone = any(re.search(rf"git clone .*/{re.escape(top)}(?:\.git)?\s", text) for text in texts)
@@ -131,28 +149,36 @@ class PathSearch:
 
     def _may_start_in(self, start: str, path: str) -> bool:
         """Any file is found from some folder, so something more must speak for that folder."""
-        if self._fit(start) > 1 or start.endswith("_/"):
-            return True
-        script = self.repository.relative(self.workspace.script)
-        found = os.path.normpath(os.path.join(start, path))
-        namesakes = self.repository.named(os.path.basename(path))[:MAX_NAMESAKES]
-        # A bare name says little, unless its one namesake lies in the script's own part of the repository.
-        project = os.path.dirname(os.path.dirname(script))
-        nearby = [other for other in namesakes if not project or other.startswith(f"{project}/")]
-        is_other_example = bool(project) and bool(self._siblings(os.path.join(start, "run.sh")))
-        if "/" not in os.path.normpath(path) and (len(nearby) != 1 or is_other_example):
-            return True
-        if any(_shared_folders(script, other) > _shared_folders(script, found) for other in namesakes):
+        if not self._is_committed_script:
+            return self._fit(start) > 1 or "/" not in os.path.normpath(path) or not self._has_nearer(start, path)
+        if start.endswith("_/"):
             return False
-        return not self.repository.is_git or is_document(script) or self._is_entered(start)
+        # A test of an example is copied beside that example's program.
+        is_copied = re.match(r"tests?/", self._script) and self._siblings(f"{start}any.sh")
+        if self._fit(start) > 1 or is_copied:
+            return True
+        return start.startswith(self._project) and not self._has_nearer(start, path) and self._is_entered(start)
+
+    def _has_nearer(self, start: str, path: str) -> bool:
+        """Whether a file of that name lies nearer to the script than the one that is found from this folder."""
+        nearness = _shared_folders(self._script, os.path.normpath(os.path.join(start, path)))
+        namesakes = self.repository.named(os.path.basename(path))[:MAX_NAMESAKES]
+        return not start.endswith("_/") and any(_shared_folders(self._script, one) > nearness for one in namesakes)
+
+    @cached_property
+    def _project(self) -> str:
+        """The nearest folder around the script that has programs or the command's files, with its slash, or empty."""
+        for base in self.bases:
+            has_programs = not re.search(_SCRIPTS_FOLDER, base) and self._has_others(f"{base}/any.py")
+            if base != "." and (has_programs or self._fit(base)):
+                return f"{base}/"
+        return ""
 
     @cached_property
     def _shares_through_links(self) -> bool:
         """Kaldi's recipes and their kin link to each other's files, and an archive or a checkout may lack links."""
-        script = self.repository.relative(self.workspace.script)
-        return bool(re.search(r"(?:^|/)(?:egs\w*|local)/", script)) or "parse_options.sh" in self.repository.text(
-            script
-        )
+        is_recipe = re.search(r"(?:^|/)(?:egs\w*|local)/", self._script)
+        return bool(is_recipe or re.search(r"parse_options\.sh|\./path\.sh", self.repository.text(self._script)))
 
     def _is_entered(self, folder: str) -> bool:
         """Whether a document or a script changes to a folder of that name, other than to a new clone."""
@@ -199,7 +225,7 @@ class PathSearch:
 
     def _moved(self, base: str, target: str, is_code: bool) -> Evidence | None:
         name = os.path.basename(target)
-        script = self.repository.relative(self.workspace.script)
+        script = self._script
         written = os.path.relpath(target, base)
         others = self.repository.named(name)[:MAX_NAMESAKES]
         is_only_one = len(others) == 1
@@ -207,19 +233,22 @@ class PathSearch:
             return Evidence(_RESPELT, tuple(twins), len(twins) == 1)
         if self._shares_through_links and not written.startswith(".."):
             return None
-        top_folder = os.path.join(base, written.partition("/")[0])
-        has_top_folder = self.workspace.files.is_folder(self.repository.absolute(top_folder))
+        top = written.partition("/")[0]
+        has_top_folder = self._has_folder(base, top)
         is_common = bool(re.fullmatch(COMMON_NAME, name))
         if is_common and len(others) > 1 and not has_top_folder and is_document(script):
             # A page that was copied from another project names that project's `tools/train.py`.
             return None
+        is_own_program = is_only_one and not is_common and name.endswith((".py", *SCRIPT_ENDINGS))
         if not is_code:
             least = 0.9
         elif has_top_folder:
             least = 0.6 if is_common else 0
+        elif is_own_program and self._is_committed_script and re.fullmatch(_OWN_FOLDER, top):
+            least = 0
         elif "/" in written:
             # Where the command's program is found, it is started in this repository and not in another.
-            least = 0.7 if self._has_program(base) and not is_common and len(others) == 1 else 0.85
+            least = 0.5 if self._has_program(base) and not is_common and is_only_one else 0.85
         else:
             others = self._nearest(others) if is_common and self.repository.is_git else others
             least = 1 if is_common and (len(others) > 1 or not self.repository.is_git) else 0
@@ -239,7 +268,7 @@ class PathSearch:
 
     def _nearest(self, namesakes: list[str]) -> list[str]:
         """Those under the folder that holds the script's own, if that is one project of many in the repository."""
-        project = os.path.dirname(os.path.dirname(self.repository.relative(self.workspace.script)))
+        project = os.path.dirname(os.path.dirname(self._script))
         return [path for path in namesakes if "/" in project and path.startswith(f"{project}/")] or namesakes
 
     def _siblings(self, target: str) -> list[str]:
@@ -259,27 +288,38 @@ class PathSearch:
             near = [twin] if self.workspace.files.is_file(self.repository.absolute(twin)) else near
         return Evidence("its folder has a file with a similar name", tuple(near[:3])) if near else None
 
+    def _has_others(self, target: str) -> bool:
+        return any(_stem(other) not in _NO_PROGRAMS for other in self._siblings(target))
+
+    def _has_folder(self, *parts: str) -> bool:
+        return self.workspace.files.is_folder(self.repository.absolute(os.path.join(*parts)))
+
     def _absent(self, base: str, target: str, is_code: bool) -> Evidence | None:
-        """No file is like it, but the folders on its way show that the path is one of this repository's."""
-        folders = os.path.relpath(target, base).split("/")[:-1]
-        # A tutorial has its reader write the program that it then runs by a bare name.
-        is_program = target.endswith(".py") and self.repository.is_git and not is_document(self.workspace.script)
-        if self._shares_through_links and self.repository.named(os.path.basename(target)):
+        """No file is like it, but the folders on its way or the command's other paths show that it belongs here."""
+        *folders, name = os.path.relpath(target, base).split("/")
+        if self._shares_through_links and self.repository.named(name):
             return None
-        if any(_stem(other) not in _NO_PROGRAMS for other in self._siblings(target)) and (folders or is_program):
+        # A tutorial has its reader write the program, and users are often meant to write a `config.yaml` of their own.
+        is_shipped = self._is_committed_script and (name.endswith(".py") or not re.fullmatch(COMMON_NAME, name))
+        is_package = (
+            name.endswith(".py") and bool(folders) and self._leads_to_file(os.path.dirname(target), "__init__.py")
+        )
+        if (is_package or self._has_others(target)) and (folders or (is_shipped and name.endswith(_SHIPPED_ENDINGS))):
             return Evidence("its folder is there, with other files of that kind")
         # Many repositories have an `examples` or a `src`, so one folder in common is not enough.
-        start = os.path.normpath(os.path.join(base, *folders[:2]))
-        is_there = len(folders) > 2 and self.workspace.files.is_folder(self.repository.absolute(start))
-        has_folder = self.workspace.files.is_folder(self.repository.absolute(os.path.dirname(target)))
-        if is_there and not has_folder and target.endswith((".py", ".sh")):
+        is_partly_there = len(folders) > 2 and self._has_folder(base, *folders[:2])
+        if is_partly_there and not self._has_folder(base, *folders) and name.endswith((".py", ".sh")):
+            start = os.path.normpath(os.path.join(base, *folders[:2]))
             return Evidence(f"{start} is there, but not the rest of its path")
-        has_top_folder = self.workspace.files.is_folder(self.repository.absolute(os.path.join(base, *folders[:1])))
-        is_own = self._has_program(base) and self.repository.is_git and not is_document(self.workspace.script)
-        # Users are often meant to write a `config.yaml` of their own.
-        is_own = is_own and bool(folders or not re.fullmatch(COMMON_NAME, os.path.basename(target)))
-        if is_own and has_top_folder and target.endswith((".py", ".yaml", ".yml", ".json", ".toml")):
+        if not self._is_committed_script or not (folders or is_shipped) or not name.endswith(_SHIPPED_ENDINGS):
+            return None
+        # Any other first folder may be a download, or another project's clone.
+        has_own_start = self._has_folder(base, *folders[:1]) or bool(re.fullmatch(_OWN_FOLDER, folders[0]))
+        is_fetched = any(re.fullmatch(_FETCHED_FOLDER, one) for one in folders) and not self._has_folder(base, *folders)
+        if has_own_start and not is_fetched and self._has_program(base):
             return Evidence("the program that reads it is there")
+        if has_own_start and self._fit(base) and name.endswith(".py"):
+            return Evidence("the command's other files are there")
         return None
 
 

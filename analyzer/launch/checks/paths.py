@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from analyzer.errors import nearest_names
-from analyzer.files import SCRIPT_ENDINGS, Workspace
+from analyzer.files import SCRIPT_ENDINGS, Workspace, is_clone_of
 from analyzer.findings import Example, Failure, Location, Rule, Severity, listed
 from analyzer.launch.checks.arguments import Argument, named_values, respelling
 from analyzer.launch.checks.path_search import COMMON_NAME, INSTRUCTIONS, Evidence, PathSearch
@@ -34,17 +34,19 @@ _PATH = rf"(?:.{{0,500}}{HOLE}(?=/))?[\w./+@-]{{0,500}}\w\.[A-Za-z]\w{{0,7}}"
 _FOLDER = r"[\w.-]{1,100}(?:/[\w-]{1,100}){1,9}/?"
 _CODE = (".py", *SCRIPT_ENDINGS)
 _CONFIG = (".yaml", ".yml", ".toml", ".gin", ".jinja", ".j2", ".jsonnet")
-_CONFIG_NAME = r"config|cfg|conf\b|deepspeed|fsdp|hostfile|zero|^cf$|^ds\b|device_map"
+_CONFIG_NAME = r"config|cfg|conf\b|deepspeed|fsdp|hostfile|runtime-env|zero|^cf$|^ds\b|device_map"
 _OUTPUT_NAME = (
-    r"(?<![a-z])(?:out(?:put)?|save|logs?|results?|cache|dump|export|dest|write|pred\w*|ckpt|resume)(?![a-z])"
+    r"(?<![a-z])(?:out(?:put)?|save|logs?|results?|cache|dump|export|dest|write|pred\w*|ckpt|resume|^to)(?![a-z])"
 )
 # What stands before a file's name in a line that makes the file.
 _MAKES = (
-    r"(?:\b(?:cp|mv|ln|wget|curl|touch|tee|[Cc]reate|[Gg]enerate[sd]?|[Dd]ownload|accelerate config) .*"
-    r"|>\s*\S*|--out\w*[ =]\S*)"
+    r"(?:\b(?:cp|mv|ln|wget|curl|touch|tee|accelerate config) .*|>\s*\S*|--out\w*[ =]\S*"
+    r"|\b(?:[Cc]reate|[Gg]enerate[sd]?|[Dd]ownload) (?:(?!python|bash|\b(?:run|us(?:e|ing)|with|by|via)\b).)*)"
 )
 # Any argument of these programs may name a file that they make.
-_MAKE_FILES = ("cp", "mv", "ln", "rsync", "scp", "wget", "curl", "touch", "tar", "unzip", "git", "aws", "mkdir")
+_COPIERS = ("cp", "mv", "ln", "rsync", "scp")
+_MAKE_FILES = (*_COPIERS, "wget", "curl", "touch", "tar", "unzip", "git", "aws", "mkdir")
+_WRAPPER_FILE = r"runtime-env|hostfile|machinefile"
 # Under these, paths are those of another machine or of a container.
 _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
 
@@ -56,7 +58,8 @@ def missing_files(
     if any(wrapper.name.startswith(_ELSEWHERE) for wrapper in command.wrappers):
         return
     assumed = {word.span for word in command.words if word.assumed}
-    written = list(named_values(command.words))
+    options = named_values([word for wrapper in command.wrappers for word in wrapper.options])
+    written = [*named_values(command.words), *(one for one in options if re.fullmatch(_WRAPPER_FILE, one.name))]
     given = [*written, *more]
     workspace = _in_repository(command.workspace, given)
     if workspace is not command.workspace:
@@ -100,7 +103,7 @@ def _absent_hydra_config(argument: Argument, arguments: Sequence[Argument], work
 
 
 def _in_repository(workspace: Workspace, arguments: Sequence[Argument]) -> Workspace:
-    """`cd /scratch/me/project` stands for this repository, if the command's program or another path is found in it."""
+    """`cd /scratch/me/project` stands for this repository, if it has that name or a path of the command."""
     if not workspace.cwd or (HOLE not in workspace.cwd and workspace.find_folder(".")):
         return workspace
     telling = [one.text for one in arguments if one.text.endswith(".py") or "/" in os.path.normpath(one.text)]
@@ -108,7 +111,8 @@ def _in_repository(workspace: Workspace, arguments: Sequence[Argument]) -> Works
     parts = workspace.cwd.rpartition(HOLE)[2].strip("/").split("/")
     for start in range(len(parts) + 1):
         here = Workspace(workspace.files, workspace.script, "/".join(parts[start:]), workspace.written)
-        if ".." not in here.cwd and any(here.matches(path) or here.find_folder(path) for path in telling):
+        is_clone = start > 0 and is_clone_of(parts[start - 1], workspace.folders()[-1]) and here.find_folder(".")
+        if ".." not in here.cwd and (is_clone or any(here.matches(path) or here.find_folder(path) for path in telling)):
             return here
     return workspace
 
@@ -142,7 +146,7 @@ def missing_paths(
             evidence
             and (evidence.likely or not is_stand_in)
             and not may_make(earlier, argument.text)
-            and not _is_made_elsewhere(argument.text, search.repository)
+            and not _is_made_elsewhere(argument.text, search)
         ):
             # The report is the same wherever the repository is checked out.
             shown = argument.text.removeprefix(f"{search.repository.root}/")
@@ -182,10 +186,12 @@ def _may_be_joined(argument: Argument) -> bool:
 
 
 def _is_code_or_config(argument: Argument) -> bool:
-    is_named_config, is_data = bool(re.search(_CONFIG_NAME, argument.name.lower())), "data" in argument.name
+    is_named_config = bool(re.search(_CONFIG_NAME, argument.name.lower()))
     if argument.text.endswith(_CONFIG):
-        return is_named_config or not is_data
-    return argument.text.endswith(_CODE) or (is_named_config and not is_data)
+        # A library may have its own `data=coco.yaml`.
+        return is_named_config or "data" not in argument.name or "/" in argument.text
+    is_json_config = is_named_config and argument.text.endswith(".json")
+    return argument.text.endswith(_CODE) or is_json_config or (is_named_config and "data" not in argument.name)
 
 
 def _is_missing(argument: Argument, workspace: Workspace) -> bool:
@@ -208,7 +214,7 @@ def may_make(commands: Sequence[Command], path: str) -> bool:
         program, *texts = (word.text for word in command.words)
         outputs = [one.text for one in named_values(command.words) if re.search(_OUTPUT_NAME, one.name)]
         if program in _MAKE_FILES:
-            outputs = texts
+            outputs = _made_by_copying(texts, path) if program in _COPIERS else texts
         names = {os.path.basename(output.rstrip("/")).removesuffix(".git") for output in (*outputs, *command.outputs)}
         is_copied_in = program in ("cp", "rsync", "tar", "unzip") and bool(names & {".", "*"})
         if name in names or names & folders or is_copied_in:
@@ -216,13 +222,28 @@ def may_make(commands: Sequence[Command], path: str) -> bool:
     return False
 
 
-def _is_made_elsewhere(path: str, repository: Repository) -> bool:
+def _made_by_copying(operands: Sequence[str], path: str) -> list[str]:
+    """Leaves out a source that is the path or holds it: a copy for the run's record needs the file too."""
+    sources = (one for one in operands[:-1] if not f"{os.path.normpath(path)}/".startswith(f"{os.path.normpath(one)}/"))
+    return [*sources, *operands[-1:]]
+
+
+def _is_made_elsewhere(path: str, search: PathSearch) -> bool:
     """Whether another script or a README says how to make or fetch the file."""
-    name = os.path.basename(path)
-    tail = "/".join(os.path.normpath(path).split("/")[-2:]) if re.fullmatch(COMMON_NAME, name) else name
-    files = repository.mentioning(name, INSTRUCTIONS)
+    repository, name = search.repository, os.path.basename(path)
+    files, tail = repository.mentioning(name, INSTRUCTIONS), name
+    if re.fullmatch(COMMON_NAME, name) or len(repository.named(name)) > 2:
+        # Another example's instructions speak of its own file.
+        script = repository.relative(search.workspace.script)
+        files = [file for file in files if script.startswith(os.path.dirname(file))]
+        tail = "/".join(os.path.normpath(path).split("/")[-2:])
     lines = (line for file in files for line in repository.text(file).split("\n") if name in line and len(line) < 500)
-    return any(re.search(rf"{_MAKES}(?<![\w-]){re.escape(tail)}", line) for line in lines)
+    for line in lines:
+        copying = re.search(rf"\b(?:{'|'.join(_COPIERS)}) (.*)", line)
+        is_only_copied = copying and not any(name in one for one in _made_by_copying(copying[1].split(), path))
+        if re.search(rf"{_MAKES}(?<![\w-]){re.escape(tail)}", line) and not is_only_copied:
+            return True
+    return False
 
 
 def missing_failure(argument: Argument, evidence: Evidence) -> Failure:

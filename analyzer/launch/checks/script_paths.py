@@ -14,7 +14,7 @@ from analyzer.launch.checks.branches import paths_in_branches
 from analyzer.launch.checks.folders import missing_config_folder, missing_working_folder
 from analyzer.launch.checks.modules import misnamed_program, missing_modules
 from analyzer.launch.checks.path_search import MAX_NAMESAKES
-from analyzer.launch.checks.paths import missing_files, missing_paths
+from analyzer.launch.checks.paths import MISSING_FILE, missing_files, missing_paths
 from analyzer.launch.model import Launch
 from analyzer.repository import Repository
 from analyzer.shell.checks.outline import looks_like_training
@@ -25,13 +25,19 @@ from analyzer.shell.programs import program_name
 def missing_in_launch(launch: Launch, commands: Sequence[Command]) -> Iterator[Failure]:
     """`commands` are all of the script's."""
     command = launch.command
-    if launch.launcher == "python" and not looks_like_training(command) and not command.wrappers:
-        return
     arguments = list(named_values(launch.arguments))
     if launch.is_module:
         arguments.append(Argument("module", launch.program.text, (launch.program.span, *launch.program.trail)))
-    yield from missing_files(command, _before(command, commands), paths_in_branches(command))
-    yield from missing_paths(list(_config_values(launch)), launch.workspace, _before(command, commands))
+    # Another branch may start in another folder, such as a container's, so a bare name there says nothing.
+    in_branches = [one for one in paths_in_branches(command) if not re.fullmatch(r"\./[^/]+\.py", one.text)]
+    yield from missing_files(command, _before(command, commands), in_branches)
+    # The program shows which folder the launcher is started in.
+    program = (
+        [Argument("", launch.program.text, (launch.program.span,))]
+        if launch.workspace.matches(launch.program.text)
+        else []
+    )
+    yield from missing_paths([*program, *_config_values(launch)], launch.workspace, _before(command, commands))
     yield from missing_modules(arguments, launch.workspace)
     yield from misnamed_program(launch.program, launch.is_module, launch.workspace)
     yield from missing_working_folder(launch)
@@ -50,13 +56,24 @@ def _before(command: Command, commands: Sequence[Command]) -> Iterator[Command]:
     return takewhile(lambda other: other.span != command.span, commands)
 
 
-def _missing_step(command: Command, commands: Sequence[Command]) -> Iterator[Failure]:
-    """The program of a step before the training, such as one that generates its data."""
-    program = next((word for word in command.words[1:] if word.text != "-u"), None)
-    later = commands[commands.index(command) :]
-    if program and program.known and not program.text.startswith("-") and any(map(looks_like_training, later)):
-        yield from misnamed_program(program, False, command.workspace)
-        yield from missing_files(command._replace(words=(program,)), _before(command, commands))
+def missing_in_step(launch: Launch) -> Iterator[Finding]:
+    """For a launch that is no run. Its other paths may be data that it makes, and so may a config generator's."""
+    program = launch.program.text
+    for finding in (failure.finding for failure in launch.failures if failure.finding.rule is MISSING_FILE):
+        is_config = finding.subject.endswith((".yaml", ".yml", ".toml")) and "config" not in program
+        if is_config or finding.subject == program or finding.subject.endswith(".py"):
+            yield finding
+
+
+def _inner_script(command: Command) -> Word | None:
+    """The script that a command runs, also behind a submitter, as in `submit -- bash -c "train.sh 8"`."""
+    names = [program_name(word.text) for word in command.words]
+    if names[0].endswith(SCRIPT_ENDINGS):
+        return command.words[0]
+    starts = (index for index, name in enumerate(names) if index == 0 or names[index - 1] == "--")
+    start = next((index for index in starts if names[index] in ("bash", "sh", "sbatch", "qsub")), len(names))
+    heads = (word._replace(text=word.text.partition(" ")[0]) for word in command.words[start:])
+    return next((word for word in heads if word.text.endswith(SCRIPT_ENDINGS)), None)
 
 
 def _is_optional(path: Word, command: Command) -> bool:
@@ -69,8 +86,9 @@ def _is_optional(path: Word, command: Command) -> bool:
 
 
 def _may_launch(path: str, command: Command) -> bool:
-    """Whether a script that is not at hand trains, by its name or by the text of a script of that name."""
-    if re.search(r"train|finetune|sft|po\b", path):
+    """Whether a script that is not at hand trains, by the names around it or the text of a script of its name."""
+    names = " ".join([path, os.path.basename(command.span.path), *(word.text for word in command.words)])
+    if re.search(r"train(?!ed)|finetune|sft|po\b|--gpus", names):
         return True
     if command.workspace.find(path):
         return False
@@ -83,14 +101,10 @@ def missing_scripts(script: Script) -> Iterator[Finding]:
     """The training scripts that this one runs or submits, and the files that it sources, where they are missing."""
     trains = any(map(looks_like_training, script.commands))
     for command in script.commands:
-        name = program_name(command.words[0].text)
-        if name in ("bash", "sh", "sbatch") or name.endswith(".sh"):
-            scripts = [word for word in command.words if word.text.endswith(SCRIPT_ENDINGS)]
-            if scripts and (trains or _may_launch(scripts[0].text, command)) and not _is_optional(scripts[0], command):
-                inner = command._replace(words=(scripts[0],))
-                yield from (failure.finding for failure in missing_files(inner, _before(command, script.commands)))
-        elif trains and name.startswith("python") and not looks_like_training(command):
-            yield from (failure.finding for failure in _missing_step(command, script.commands))
+        path = _inner_script(command)
+        if path and (trains or _may_launch(path.text, command)) and not _is_optional(path, command):
+            inner = command._replace(words=(path,))
+            yield from (failure.finding for failure in missing_files(inner, _before(command, script.commands)))
     if trains:
         sourced = [
             Argument("source", word.text, (word.span, *word.trail))

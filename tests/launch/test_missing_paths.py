@@ -1,0 +1,130 @@
+"""Which working folders are believed, and which commands of a script have their paths checked."""
+
+import json
+
+import pytest
+
+RUN = "torchrun --nproc_per_node 2"
+
+
+@pytest.fixture
+def missing(write, command):
+    """The paths that are reported for the first of the files."""
+
+    def missing(files, name="project"):
+        folder = write({f"{name}/{path}": text for path, text in (files | {".git/HEAD": ""}).items()}) / name
+        report = json.loads(command("--format", "json", next(iter(files)), folder=folder).out)
+        return [one["message"].split()[0] for one in report["findings"] if one["rule"] == "file-not-in-repository"]
+
+    return missing
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"examples/llm/7b.sh": f"{RUN} train.py", "src/train.py": ""}, ["train.py"]),
+        ({"examples/llm/7b.sh": f"{RUN} train.py", "src/train.py": "", "README.md": "cd src\n"}, []),
+        ({"seg/run.sh": f"{RUN} train.py", "seg/fit.py": "", "det/train.py": "", "README.md": "cd det"}, ["train.py"]),
+        ({"scripts/run.sh": f"{RUN} fit.py --config a.yaml", "src/fit.py": "", "src/a.yaml": ""}, []),
+        ({"lora/run.sh": f"{RUN} ../fit.py", "lora/fit.py": ""}, ["../fit.py"]),
+        ({"tests/llm/run.sh": f"{RUN} fit.py", "examples/llm/fit.py": "", "examples/llm/run.sh": ""}, []),
+    ],
+)
+def test_another_working_folder_needs_evidence(missing, files, expected):
+    assert missing(files) == expected
+
+
+@pytest.mark.parametrize(("name", "expected"), [("orchard", ["fit.py"]), ("meadow", [])])
+def test_a_folder_on_a_cluster_that_has_the_name_of_the_repository(missing, name, expected):
+    assert missing({"run.sh": f"cd /scratch/me/orchard\n{RUN} fit.py", "src/fit.py": ""}, name) == expected
+
+
+@pytest.mark.parametrize(("ignored", "expected"), [("*.json", ["conf/zero3.json"]), ("conf/", []), ("zero3.*", [])])
+def test_an_ignore_pattern_that_covers_the_files_beside_it_says_nothing(missing, ignored, expected):
+    files = {"run.sh": f"{RUN} fit.py --deepspeed conf/zero3.json", "fit.py": "", "conf/other.json": "{}"}
+    assert missing(files | {".gitignore": ignored}) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "readme", "expected"),
+    [
+        ("cp src/fit.py $OUT", "", ["src/fit.py"]),
+        ("cp -r src backup", "", ["src/fit.py"]),
+        ("cp patches/fit.py src", "", []),
+        ("", "Generate the weights with src/fit.py", ["src/fit.py"]),
+        ("", "Download the program to src/fit.py", []),
+    ],
+)
+def test_to_copy_or_run_a_file_does_not_make_it(missing, before, readme, expected):
+    assert missing({"run.sh": f"{before}\n{RUN} src/fit.py", "src/other.py": "", "README.md": readme}) == expected
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("python main.py --cfg conf/large.yaml", ["conf/large.yaml"]),
+        ("python plot.py --cfg conf/large.yaml", []),
+        (f"python plot.py --cfg conf/large.yaml\n{RUN} main.py", ["conf/large.yaml"]),
+        (f"python plot.py --to-yaml conf/large.yaml\n{RUN} main.py", []),
+        ("fairseq-train data --config conf/large.yaml", ["conf/large.yaml"]),
+        ("oumi train -c conf/large.yaml", ["conf/large.yaml"]),
+        ("mv train conf/large.yaml", []),
+        ("run.pl --gpu 1 exp/log python main.py --lr 1 --config conf/large.yaml", ["conf/large.yaml"]),
+        ("$QUEUE --gpu 1 exp/log vocoder-train --config conf/large.yaml", ["conf/large.yaml"]),
+        ('submit --gpus 8 -- /bin/bash -c "jobs/7b.sh 8"', ["jobs/7b.sh"]),
+        ("ray job submit --runtime-env conf/ray.yaml -- python main.py --lr 1", ["conf/ray.yaml"]),
+        (f'[ -z "$NAME" ] && exit 1\n{RUN} main.py --config conf/large.yaml', ["conf/large.yaml"]),
+        (f'if [ "$ROLE" = head ]; then\n  {RUN} main.py --config conf/large.yaml\nfi', ["conf/large.yaml"]),
+        (f"{RUN} scripts/fit.py --config conf/small.yaml", ["scripts/fit.py"]),
+        (f"{RUN} Megatron-LM/fit.py --config conf/small.yaml", []),
+        (f"{RUN} main.py --bert_config models/bert/config.json", []),
+    ],
+)
+def test_the_commands_that_are_checked(missing, script, expected):
+    files = {"main.py": "", "plot.py": "", "conf/small.yaml": "", "jobs/13b.sh": "", "models/bert.py": ""}
+    assert missing({"run.sh": script} | files) == expected
+
+
+@pytest.mark.parametrize(
+    ("module", "files", "is_missing"),
+    [
+        ("src.fit", {"src/train.py": ""}, True),
+        ("trl.fit", {"trl/example.py": ""}, False),
+        ("meadow.cli.fit", {"orchard/cli/fit.py": ""}, True),
+        ("meadow.cli.fit", {"orchard/cli/fit.py": "", "requirements.txt": "meadow>=1\n"}, False),
+        ("orchard.fit", {"lib/orchard/__init__.py": "", "lib/setup.py": ""}, True),
+        ("orchard.fit", {"patches/orchard/__init__.py": ""}, False),
+    ],
+)
+def test_a_module(missing, module, files, is_missing):
+    assert missing({"run.sh": f"{RUN} -m {module}"} | files) == [module] * is_missing
+
+
+@pytest.mark.parametrize(
+    ("package", "is_missing"),
+    [
+        ("from .trees import *", True),
+        ("from .fruit import *", False),
+        ("from torch.nn import *", False),
+        ("# Pear has moved\nclass Lazy:\n    def __getattr__(self, name): ...", True),
+    ],
+)
+def test_a_name_that_a_package_does_not_export(missing, package, is_missing):
+    files = {
+        "orchard/__init__.py": package,
+        "orchard/trees.py": "class Oak: ...",
+        "orchard/fruit.py": "class Pear: ...",
+    }
+    assert bool(missing({"run.sh": f"{RUN} fit.py --model_class orchard.Pear", "fit.py": ""} | files)) == is_missing
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        f"compute:\n  gpus: 8\ncommand: |-\n  cd project\n  {RUN} --nnodes $NUM_NODES src/fit.py\n",
+        f"type: task\ncommands:\n  - pip install .\n  - {RUN} src/fit.py\n",
+        f"tasks:\n  - name: fit\n    command: [/bin/sh, -c]\n    arguments: ['{RUN}\n      src/fit.py']\n",
+    ],
+)
+def test_a_job_of_mosaicml_dstack_or_beaker(missing, job):
+    assert missing({"job.yaml": job, "src/train.py": ""}) == ["src/fit.py"]
