@@ -24,6 +24,7 @@ MODULES = {
     "every-node-has-the-same-rank": "launch.cluster",
     "failure-overruled": "diagnosis.startup",
     "false-read-as-true": "python.rules",
+    "failed-assignment": "shell.checks.failed_assignments",
     "file-assumed": "launch.checks.assumed_files",
     "file-not-in-repository": "launch.checks.paths",
     "flag-not-used": "python.rules",
@@ -93,12 +94,13 @@ MODULES = {
     "unreadable-syntax": "shell.limits",
     "unresolved-value": "settings.hydra.faults",
     "unused-ignore": "pipeline.ignores",
-    "variable-never-passed": "diagnosis.shadowed",
+    "variable-never-passed": "shell.checks.script_arguments",
     "variable-never-set": "shell.checks.unset_variables",
     "variable-not-expanded": "shell.checks.unexpanded_variables",
     "warmup-outlasts-run": "planning.warnings",
     "windows-line-ends": "shell.checks.lost_arguments",
     "wrong-interpreter-line": "shell.checks.interpreter_line",
+    "wrong-launch-command": "shell.checks.launch_commands",
     "wrong-script-argument": "shell.checks.script_arguments",
 }
 

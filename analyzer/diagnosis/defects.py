@@ -46,7 +46,10 @@ class DefectEffects:
         if finding.locations[0].span.text.endswith("\r"):
             caused += (pair for pair in self.others if "\r" in pair[1].message)
         self.others = [pair for pair in self.others if not any(pair is one for one in caused)]
-        self.others = [pair for pair in self.others if not _refuses_stray(pair[1], defect)]
+        refusals = [other for _, other in self.others if _refuses_stray(other, defect)]
+        self.others = [pair for pair in self.others if pair[1] not in refusals]
+        # Where the parser is known to refuse the stray word, the defect is an error.
+        finding = finding._replace(severity=max(one.severity for one in (finding, *refusals)))
         for _, consequence in caused[:1]:
             verb = "stops" if consequence.severity is Severity.ERROR else "may stop"
             finding = finding.extended(help=[f"{lead} the launch {verb}: {consequence.message}"])

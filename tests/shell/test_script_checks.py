@@ -217,9 +217,9 @@ def test_one_unset_variable_among_many_that_the_script_sets(found, name, is_repo
 
 
 @pytest.mark.parametrize(("other", "is_reported"), [("VERSION=v1\n", True), ("", False)])
-def test_a_variable_that_the_scripts_of_other_folders_set(found, other, is_reported):
+def test_a_variable_that_other_scripts_set_or_leave_to_the_environment(found, other, is_reported):
     launch = f"{LAUNCH} --version $VERSION\n"
-    files = {".git/HEAD": "", "a/x.sh": "VERSION=v1\n" + launch, "b/y.sh": other + launch}
+    files = {".git/HEAD": "", **{f"{folder}/x.sh": other + launch for folder in "abcd"}}
     assert found(launch, files) == ([("variable-never-set", 1)] if is_reported else [])
 
 

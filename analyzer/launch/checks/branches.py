@@ -28,9 +28,12 @@ def _words(command: Command) -> Iterator[Word]:
     if "$" not in text or not re.search(r"\b(?:then|esac)\b", text):
         return
     outline = Outline(Code.of(files.read(path)), [command])
+    # A branch may also choose among variables that are set above it.
+    chosen = {one.copied for one in outline.assignments if one.statement.is_conditional}
     for assignment in outline.assignments:
+        is_in_branch = assignment.statement.is_conditional or assignment.name in chosen
         is_plain = not re.search(r"\$\(|`", assignment.value.text) and not assignment.is_prefix
-        if assignment.statement.is_conditional and assignment.name in outline.reaching and is_plain:
+        if is_in_branch and assignment.name in outline.reaching and is_plain:
             yield from (Word(match[0], at.span) for match, at in outline.find(_PLAIN_WORD, assignment.value))
 
 

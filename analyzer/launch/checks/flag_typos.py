@@ -1,13 +1,15 @@
-"""Flags that have lost a dash or a blank."""
+"""Flags and overrides that are misshapen, whatever parser reads them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from analyzer.files import SCRIPT_ENDINGS
 from analyzer.findings import Example, Failure, Location, Rule, Severity
 from analyzer.launch.checks.arguments import respelling
+from analyzer.launch.checks.branches import words_in_branches
 from analyzer.launch.model import Launch
 from analyzer.repository import Repository
 from analyzer.shell.model import Word
@@ -17,35 +19,114 @@ _LAUNCH = "torchrun train.py --output_dir out --num_train_epochs 1 {}\n"
 MISTYPED_FLAG = Rule(
     "mistyped-flag",
     Severity.ERROR,
-    "A flag has lost a dash or a blank",
-    "A long flag has one dash or three, or is glued to a value. Parsers refuse such a word, or drop it with the setting"
-    " that it was meant to give. A flag with one dash is left alone if the project's Python spells it that way.",
+    "A flag or an override has a dash, a blank or a sign too many or too few",
+    "A long flag has no dash, one or three, or is glued to a value. A blank stands beside its `=` or inside its value,"
+    " or quotes make one word of several arguments. Parsers refuse such a word, or drop it with the setting that it"
+    " was meant to give. A flag with one dash is left alone if the project's Python spells it that way.",
     fires=Example(_LAUNCH.format("-learning_rate 1e-5")),
     quiet=Example(_LAUNCH.format("--learning_rate 1e-5")),
 )
+_NAME = r"--[A-Za-z][\w.-]*|\+*[A-Za-z_]\w*(?:\.\w+)+"
 
 
 class _Typo(NamedTuple):
     cause: str
     written: str
     meant: str
+    # How many words it spans.
+    length: int = 1
 
 
 def mistyped_flags(launch: Launch) -> Iterator[Failure]:
     words = launch.arguments
-    long_flags = sum(bool(re.match(r"--\w", word.text)) for word in words)
-    for word in words if long_flags else ():
-        if typo := _glued(word) or (_wrong_dashes(word, launch) if long_flags > 1 else None):
-            shown = word.text.replace(HOLE, "…")
-            finding = MISTYPED_FLAG.finding(
-                f"{typo.cause}, so the program cannot read `{shown}`",
-                [Location(word.span)],
-                [f"write {typo.meant}"],
-                Severity.WARNING,
-                shown.partition("=")[0],
-                respelling([word.span._replace(column=1, end_line=0)], typo.written, typo.meant, is_safe=True),
-            )
-            yield Failure(finding, (f"'{shown}'", f"unrecognized arguments: {shown}"), certain=False)
+    has_long_flags = sum(word.text.startswith("--") for word in words) > 1
+    index = 0
+    while index < len(words):
+        word, following = words[index], words[index + 1 : index + 3]
+        before = words[index - 1].text if index else ""
+        # Any text may be the value of a flag.
+        is_value = before.startswith("-") and "=" not in before
+        typo = _glued(word) or _glued_flag(word, launch) or _spaced(word, following, is_value)
+        typo = typo or _stray_sign(word, before) or (None if is_value else _quoted_together(word))
+        if typo is None and has_long_flags:
+            typo = _wrong_dashes(word, launch) or (None if is_value else _lost_dashes(word, following, launch))
+        if typo:
+            yield _failure(typo, words[index : index + typo.length])
+        index += typo.length if typo else 1
+    for word in words_in_branches(launch.command) if has_long_flags else ():
+        if typo := _glued(word) or _wrong_dashes(word, launch):
+            yield _failure(typo, [word])
+
+
+def _failure(typo: _Typo, words: Sequence[Word]) -> Failure:
+    first, shown = words[0], " ".join(word.text for word in words).replace(HOLE, "…")
+    finding = MISTYPED_FLAG.finding(
+        f"{typo.cause}, so the program cannot read `{shown}`",
+        [Location(first.span.through(words[-1].span)), *(Location(span, "set here") for span in first.trail[:1])],
+        [f"write {typo.meant}".replace(HOLE, "…")],
+        Severity.WARNING,
+        shown.partition("=")[0],
+        respelling([first.span._replace(column=1, end_line=0)], typo.written, typo.meant, is_safe=True),
+    )
+    return Failure(finding, (f"'{shown}'", f"unrecognized arguments: {shown}"), certain=False)
+
+
+def _spaced(word: Word, following: Sequence[Word], is_value: bool) -> _Typo | None:
+    """A blank beside `=`, after the dashes, or after a comma in a list."""
+    texts = [one.text for one in following if one.span.shares_line(word.span)]
+    text, after = word.text, texts[0] if texts else ""
+    if not after or after.startswith(("-", " ", HOLE)):
+        return None
+    if after.startswith("=") and re.fullmatch(_NAME, text):
+        written = " ".join([text, *texts[: 2 if after == "=" else 1]])
+        return _Typo("a blank stands before `=`", written, written.replace(" ", ""), len(written.split()))
+    if text.endswith("=") and "=" not in after and re.fullmatch(f"(?:{_NAME})=", text) and f"{text} " in word.span.text:
+        return _Typo("a blank follows `=`", f"{text} ", text, 2)
+    if text == "--" and re.fullmatch(r"[a-z]+(?:_[a-z\d]+)+", after) and word.span.text.lstrip().startswith("--"):
+        return _Typo("a blank follows the dashes", f"-- {after}", f"--{after}", 2)
+    if text.endswith(",") and text.count("[") > text.count("]") and not is_value:
+        return _Typo("a blank splits the list", f"{text} {after}", f"{text}{after}", 2)
+    return None
+
+
+def _stray_sign(word: Word, before: str) -> _Typo | None:
+    text = word.text
+    if "==" in text and (name := re.match(f"({_NAME})==(?!=)", text)):
+        return _Typo("`=` is written twice", name[0], f"{name[1]}=")
+    # `--gpus 0,` is how Lightning is given a list of one device.
+    if text.endswith(",") and re.fullmatch(r"\d*\.\d+,|[\d.]+e-?\d+,|\d{3,},|[Tt]rue,|[Ff]alse,", text):
+        return _Typo("a comma follows the value", text, text[:-1]) if before.startswith("--") else None
+    return None
+
+
+def _quoted_together(word: Word) -> _Typo | None:
+    if word.text.startswith("--") and " " in word.text and re.match(r"--\w[\w.-]* +\S", word.text):
+        return _Typo("quotes make one word of a flag and what follows it", f'"{word.text}"', word.text)
+    return None
+
+
+def _glued_flag(word: Word, launch: Launch) -> _Typo | None:
+    """A value with the next flag at its end, also where two variables were joined."""
+    glued = re.fullmatch(r"(\S*[^\s=-])(--[a-z][\w-]+)", word.text) if "--" in word.text[1:] else None
+    if glued and glued[1].count("--") <= glued[1].startswith("--") and _is_flag_elsewhere(glued[2], launch):
+        return _Typo(f"no blank stands before {glued[2]}", word.text, f"{glued[1]} {glued[2]}")
+    return None
+
+
+def _lost_dashes(word: Word, following: Sequence[Word], launch: Launch) -> _Typo | None:
+    """A name that starts a line and has a value after it, among lines that start with flags."""
+    name = word.text
+    is_first = word.span.text.lstrip().startswith(f"{name} ") and name.islower() and ("_" in name or "-" in name[1:])
+    has_value = following and following[0].span.shares_line(word.span) and not following[0].text.startswith("-")
+    if is_first and has_value and name[0].isalpha() and _is_flag_elsewhere(f"--{name}", launch):
+        return _Typo(f"--{name} is written without its dashes", name, f"--{name}")
+    return None
+
+
+def _is_flag_elsewhere(flag: str, launch: Launch) -> bool:
+    repository = Repository.around(launch.workspace)
+    texts = map(repository.text, repository.mentioning(flag, (".py", *SCRIPT_ENDINGS)))
+    return any(re.search(rf"""[\s"']{re.escape(flag)}[\s"'=]""", text) for text in texts)
 
 
 def _glued(word: Word) -> _Typo | None:
@@ -69,7 +150,7 @@ def _glued(word: Word) -> _Typo | None:
 
 
 def _wrong_dashes(word: Word, launch: Launch) -> _Typo | None:
-    flag = re.match(r"(-|---)([a-z][a-z0-9]{3,}|[a-z]\w*[_-][a-z][\w-]*)(?==|$)", word.text)
+    flag = re.match(r"(-|---)([a-z][a-z0-9]{3,}|[a-z]\w*[_-][a-z][\w.-]*)(?==|$)", word.text)
     if not flag:
         return None
     repository, name = Repository.around(launch.workspace), flag[2]

@@ -25,15 +25,12 @@ MALFORMED_TEST = Rule(
 def malformed_tests(outline: Outline) -> Iterator[Finding]:
     for statement in outline.statements:
         guarded = statement.guarded
-        if guarded is None or not re.match(r"\[(?!\[)", statement.head) or not _decides_launch(guarded, outline):
+        if guarded is None or not statement.head.startswith("[") or not _decides_launch(guarded, outline):
             continue
-        at = statement.node.at
-        if (
-            finding := _unclosed(statement)
-            or _redirect(at, outline)
-            or _pattern(at, outline)
-            or _bare_name(at, outline)
-        ):
+        at, finding = statement.node.at, None
+        if not statement.head.startswith("[["):
+            finding = _unclosed(statement) or _redirect(at, outline) or _pattern(at, outline)
+        if finding := finding or _bare_name(at, outline) or _glued_comparison(at, outline):
             yield finding
 
 
@@ -72,8 +69,9 @@ def _pattern(test: Stretch, outline: Outline) -> Finding | None:
 
 
 def _bare_name(test: Stretch, outline: Outline) -> Finding | None:
-    for match, _ in outline.find(r"\[ +([A-Za-z_]\w*) +(?:==?|!=|-[a-z]{2}) +[^\s$]+ +\]", test):
-        if match[1] in outline.names_set:
+    for match, _ in outline.find(r"\[ +([A-Za-z_]\w*) +(==?|!=|-[a-z]{2}) +[^\s$]+ +\]", test):
+        # In `[[ ]]`, `-eq` and its kin take a bare name for the variable.
+        if match[1] in outline.names_set and not (test.text.startswith("[[") and match[2].startswith("-")):
             span = test.code.span(*match.span(1))
             message = f"without a dollar sign this tests the word `{match[1]}`, and not the variable"
             fix = Fix(f'write "${match[1]}"', (Edit(span, f'"${match[1]}"'),), is_safe=True)
@@ -81,8 +79,17 @@ def _bare_name(test: Stretch, outline: Outline) -> Finding | None:
     return None
 
 
+def _glued_comparison(test: Stretch, outline: Outline) -> Finding | None:
+    for match, _ in outline.find(r"""\[ +("?\$(?:\w+|\{\w+\})"?)(==?|!=)([^\s=]+) +\]""", test):
+        span, meant = test.code.span(match.start(1), match.end(3)), " ".join(match.groups())
+        fix = Fix(f"write {meant}", (Edit(span, meant),), is_safe=True)
+        message = f"without blanks around `{match[2]}` this is one word, so the test is always true"
+        return MALFORMED_TEST.finding(message, [Location(span)], [fix.description], fixes=[fix])
+    return None
+
+
 def _decides_launch(guarded: Stretch, outline: Outline) -> bool:
     """Whether the `if` holds a launch, or sets one of its arguments or a variable that it inherits."""
     inside = (one for one in outline.assignments if guarded.start <= one.at.start < guarded.end)
-    is_set = any(one.name in outline.reaching or (one.is_exported and outline.launches) for one in inside)
+    is_set = any(one.name in outline.reaching or (one.is_exported and outline.launch_nodes) for one in inside)
     return is_set or bool(re.search(MENTIONS_LAUNCH, guarded.text))

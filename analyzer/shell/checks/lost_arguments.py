@@ -6,12 +6,13 @@ import re
 from typing import NamedTuple
 
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity, listed
+from analyzer.shell.checks.outline import names_training
 from analyzer.shell.checks.stray_arguments import INTACT, STRAY_ARGUMENT, damaged_words
 from analyzer.shell.expansion.expand import expand_words
 from analyzer.shell.model import Defect, Word
 from analyzer.shell.programs import is_launcher, program_name
 from analyzer.shell.runtime.machine import Shell
-from analyzer.shell.syntax.continuations import ARGUMENT, broken_backslash
+from analyzer.shell.syntax.continuations import ARGUMENT, broken_backslash, swallowed_command
 from analyzer.shell.syntax.nodes import Simple
 from analyzer.shell.text import Code, Field, Stretch
 from analyzer.source import HOLE, Span
@@ -37,7 +38,6 @@ WINDOWS_LINE_ENDS = Rule(
     quiet=INTACT,
 )
 
-_TRAINING_SCRIPT = r"(?:train|finetune)[\w-]*\.sh$"
 _DELETE_BLANK = "delete all that follows the backslash on this line; a comment can stand above the command"
 
 
@@ -55,9 +55,21 @@ def attach_defects(shell: Shell, node: Simple, fields: list[Field], since: int) 
             received = [field for field in fields if field.text in texts]
             _attach(shell, index, _find_defects(shell, node, received, lost, program))
             return
-    # A script that trains with a program other than Python loses its arguments in the same way.
-    if script := next((field.text for field in fields[:2] if re.search(_TRAINING_SCRIPT, field.text)), None):
-        _attach(shell, -1, _find_defects(shell, node, fields, lost, program_name(script)))
+    # A program other than Python loses its arguments in the same way.
+    if names_training([*(field.text for field in fields), *(word.text for words in lost for word in words)]):
+        _attach(shell, -1, _find_defects(shell, node, fields, lost, _program_of(fields)))
+
+
+def defects_of(shell: Shell, node: Simple) -> list[Defect]:
+    """The defects of a statement that has not been evaluated, with the variables as they stand now."""
+    fields = _expanded(shell, node.words)
+    return _find_defects(shell, node, fields, [_lost_words(shell, line) for line in node.lost], _program_of(fields))
+
+
+def _program_of(fields: list[Field]) -> str:
+    names = [program_name(field.text) for field in fields]
+    name = next((name for name in names if name.endswith((".py", ".sh"))), names[0] if names else HOLE)
+    return "the program" if HOLE in name else name
 
 
 def _attach(shell: Shell, index: int, defects: list[Defect]) -> None:
@@ -68,12 +80,17 @@ def _attach(shell: Shell, index: int, defects: list[Defect]) -> None:
 
 
 def _lost_words(shell: Shell, line: Simple) -> list[Word]:
+    end = broken_backslash(line)
+    words = [word for word in (*line.assignments, *line.words) if not end or word.start < end.start]
+    return [field.word() for field in _expanded(shell, words)]
+
+
+def _expanded(shell: Shell, words: list[Stretch]) -> list[Field]:
+    """The words' expansion, without its side effects."""
     state, count = shell.state, len(shell.commands)
     shell.state = shell.snapshot()
     try:
-        end = broken_backslash(line)
-        words = [word for word in (*line.assignments, *line.words) if not end or word.start < end.start]
-        return [field.word() for field in expand_words(shell, words)]
+        return expand_words(shell, words)
     finally:
         shell.state = state
         del shell.commands[count:]
@@ -100,7 +117,25 @@ def _find_defects(
         finding = STRAY_ARGUMENT.finding(message, [Location(backslash.span)], [fix.description], fixes=[fix])
         defects.append(Defect(finding, (), stray))
     damaged = [field for field in received if not backslash or field.written.start < backslash.start]
-    return [*defects, *damaged_words(damaged, program)]
+    return [*defects, *damaged_words(damaged, program), *_swallowing(node, received, program)]
+
+
+def _swallowing(node: Simple, received: list[Field], program: str) -> list[Defect]:
+    command = swallowed_command(node)
+    # A submitter takes the command that it is to run as its arguments.
+    if command is None or not names_training([word.text for word in node.words if word.start < command.start]):
+        return []
+    start = node.at.code.text.rfind("\\\n", 0, command.start)
+    backslash = node.at.code.span(start, start + 1)
+    fix = Fix("delete the backslash", (Edit(backslash, ""),), is_safe=True)
+    finding = STRAY_ARGUMENT.finding(
+        f"this backslash joins the next command to the launch, so {program} gets `{command.text}` as an argument",
+        [Location(backslash), Location(command.span, "does not run")],
+        [fix.description],
+        Severity.WARNING,
+        fixes=[fix],
+    )
+    return [Defect(finding, (), tuple(field.word() for field in received if field.written.start >= command.start))]
 
 
 def _names(words: tuple[Word, ...]) -> list[str]:

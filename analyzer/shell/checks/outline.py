@@ -6,10 +6,12 @@ This is read from the text and not from the evaluation, so it covers the branche
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from analyzer.findings import Edit, Finding, Fix, Location, Rule
 from analyzer.shell.model import Command
 from analyzer.shell.programs import may_train, program_name
 from analyzer.shell.syntax import nodes
@@ -27,7 +29,14 @@ _TRAINING = (
     r"|learning[_-]rate|\blr\b"
 )
 MENTIONS_LAUNCH = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s|train\w*\.py|\.train\w*|main_ppo"
+# Programs that handle a training script's file or process, and do not run it.
+_FILE_TOOLS = str.split(
+    "[ [[ awk cat chmod cp diff echo find git grep kill ln ls mkdir mv pgrep pkill printf rm rsync scp sed tar tee test"
+    " touch wget"
+)
 _READ = r"\$\{?[#!]?([A-Za-z_]\w*)"
+# What follows a backslash, stands in single quotes or lies in a quoted here-document.
+_LITERAL = r"""\\.|(?<![^\s=])'[^']*'|<<-? *["'\\][\s\S]*"""
 _SUM = r"\(\(.{0,500}?\)\)|\$\[.{0,500}?\]|\$\{\w+[\[:].{0,500}?\}"
 
 
@@ -41,6 +50,22 @@ def looks_like_training(command: Command) -> bool:
         return True
     # In a script that is named after training, `main.py` is the training program.
     return bool(re.search(_TRAINING, command.span.path) and re.search(r"(?<![\w-])(?:main|run|launch)\w*\.py", names))
+
+
+def names_training(words: Sequence[str]) -> bool:
+    """Whether a command names a training program or a learning rate, whatever starts it."""
+    if len(words) < 2 or words[0] in _FILE_TOOLS or words[0] in _SETTERS:
+        return False
+    files = (word.strip("\"'") for word in words if "=" not in word)
+    programs = [word for word in files if word.endswith((".py", ".sh", "-train", "_train")) or _is_module(word)]
+    flags = " ".join(word.partition("=")[0] for word in words if word.startswith("-") or "=" in word)
+    if any(re.search(_TRAINING, program.rpartition("/")[2]) for program in programs):
+        return True
+    return bool(re.search(r"learning[_-]rate|[-_.]lr\b|[-_.]epochs\b|nproc[-_]per[-_]node", flags))
+
+
+def _is_module(word: str) -> bool:
+    return "." in word and all(map(str.isidentifier, word.split("."))) and "train" in word.rpartition(".")[2]
 
 
 def _is_name(text: str) -> bool:
@@ -72,9 +97,30 @@ class Assignment(NamedTuple):
         return self.statement.head == "export" or self.is_prefix
 
     @property
+    def copied(self) -> str:
+        """The variable that is its whole value, if there is one."""
+        return self.value.text.strip('"${}') if "$" in self.value.text else ""
+
+    @property
     def is_prefix(self) -> bool:
         """Whether it only holds for the command that it stands before."""
         return self.statement.head not in ("", *_DECLARERS)
+
+
+class Slip(NamedTuple):
+    """A mistake at one place in the text."""
+
+    at: Stretch
+    message: str
+    advice: str
+    # What to write in its place, where only one thing can be meant.
+    meant: str | None = None
+    subject: str = ""
+
+    def finding(self, rule: Rule) -> Finding:
+        span = self.at.span
+        fixes = [] if self.meant is None else [Fix(self.advice, (Edit(span, self.meant),), is_safe=True)]
+        return rule.finding(self.message, [Location(span)], [self.advice], subject=self.subject, fixes=fixes)
 
 
 def names_read(text: str) -> list[str]:
@@ -84,11 +130,14 @@ def names_read(text: str) -> list[str]:
 
 
 class Outline:
-    def __init__(self, code: Code, commands: Sequence[Command] = ()) -> None:
+    def __init__(self, code: Code, commands: Sequence[Command] = (), all_launches: bool = False) -> None:
+        """With `all_launches`, a statement that reads like a launch counts although it gave none of the commands."""
         self.code = code
+        self._all_launches = all_launches
         self.launches = [command for command in commands if looks_like_training(command)]
         self.statements: list[Statement] = []
-        self._loop_heads: list[str] = []
+        self.loops: list[nodes.For] = []
+        self._functions: list[nodes.Function] = []
         self._walk(parse(code), False, False)
         self.assignments = [found for statement in self.statements for found in _assignments(statement)]
 
@@ -98,7 +147,9 @@ class Outline:
                 self.statements.append(Statement(node, is_conditional, is_in_function, guarded))
             return
         if isinstance(node, nodes.For):
-            self._loop_heads.append(node.head.text)
+            self.loops.append(node)
+        elif isinstance(node, nodes.Function):
+            self._functions.append(node)
         is_conditional |= isinstance(node, nodes.If | nodes.Case | nodes.For | nodes.While | nodes.Chain)
         is_in_function |= isinstance(node, nodes.Function)
         conditions = [condition for condition, _ in node.clauses] if isinstance(node, nodes.If) else []
@@ -117,7 +168,7 @@ class Outline:
     def names_set(self) -> set[str]:
         """Every name that some statement may set."""
         setters = [one.node.at.text for one in self.statements if one.head in _SETTERS or one.head.startswith("((")]
-        words = " ".join([*self._loop_heads, *setters])
+        words = " ".join([*(loop.head.text for loop in self.loops), *setters])
         names = {assignment.name for assignment in self.assignments if not assignment.is_prefix}
         return names.union(re.findall(r"(?<![\w${])[A-Za-z_]\w*", words), re.findall(r"\$\{(\w+):?=", self.text))
 
@@ -137,10 +188,23 @@ class Outline:
         return {*read, *exported, *re.findall(r"\w+", " ".join(exports))}
 
     @cached_property
-    def launch_statements(self) -> list[Stretch]:
+    def launch_nodes(self) -> list[Simple]:
+        """The statements that launch training, and the calls of the functions that hold them."""
         starts = {(launch.statement.path, launch.statement.line) for launch in self.launches}
-        spans = ((statement.node.at, statement.node.at.span) for statement in self.statements)
-        return [at for at, span in spans if (span.path, span.line) in starts]
+        statements = [statement.node for statement in self.statements]
+        found = [
+            node
+            for node in statements
+            if (node.at.span.path, node.at.span.line) in starts
+            or (self._all_launches and names_training([word.text for word in node.words]))
+        ]
+        holders = {one.name for one in self._functions if any(one.at.start < n.at.start < one.at.end for n in found)}
+        calls = [one.node for one in self.statements if self._all_launches and one.head in holders]
+        return sorted({node.at.start: node for node in (*found, *calls)}.values(), key=lambda node: node.at.start)
+
+    @cached_property
+    def launch_statements(self) -> list[Stretch]:
+        return [node.at for node in self.launch_nodes]
 
     @cached_property
     def reaching(self) -> set[str]:
@@ -148,6 +212,8 @@ class Outline:
         sources: dict[str, list[str]] = {}
         for assignment in self.assignments:
             sources.setdefault(assignment.name, []).extend(names_read(assignment.value.text))
+        for loop in self.loops:
+            sources.setdefault(loop.head.text, []).extend(names_read(" ".join(one.text for one in loop.words or ())))
         pending = [name for at in self.launch_statements for name in names_read(at.text)]
         pending += {name for launch in self.launches for word in launch.words for name in word.variables}
         found: set[str] = set()
@@ -161,11 +227,32 @@ class Outline:
     def reaching_code(self) -> list[Stretch]:
         """The launches, and the values of the variables that reach them, in the script's order."""
         values = [one.value for one in self.assignments if one.name in self.reaching and not one.is_prefix]
+        values += [word for loop in self.loops if loop.head.text in self.reaching for word in loop.words or ()]
         return sorted([*values, *self.launch_statements], key=lambda at: at.start)
+
+    @cached_property
+    def deciding_code(self) -> list[Stretch]:
+        """The tests that decide whether a launch runs, or what it gets."""
+        settings = [one.at for one in self.assignments if one.name in self.reaching or one.is_exported]
+        starts = sorted(at.start for at in (*settings, *self.launch_statements))
+        return [
+            one.node.at
+            for one in self.statements
+            if one.guarded and bisect_left(starts, one.guarded.start) < bisect_left(starts, one.guarded.end)
+        ]
+
+    def has_option(self, letter: str, name: str, position: int) -> bool:
+        """Whether the last `set` before this position that names the option, such as `-e` or `errexit`, turns it on."""
+        setting = rf"(?m)(?:^[ \t]*set|\A#!\S+) +(?:[-+]\w+ +)*?([-+])(?:[A-Za-z]*{letter}|o +{name})"
+        return re.findall(setting, self.code.text[:position])[-1:] == ["-"]
 
     def reaches_launch(self, span: Span) -> bool:
         places = (at.span for at in self.reaching_code)
         return any(place.path == span.path and place.line <= span.line <= place.end_line for place in places)
+
+    def expanded(self, pattern: str, within: Stretch) -> Iterator[tuple[re.Match[str], Stretch]]:
+        """Like `find`, without the parts that bash leaves to the program or to another shell."""
+        return ((match, at) for match, at in self.find(f"{_LITERAL}|({pattern})", within) if match[1])
 
     def find(self, pattern: str, within: Stretch) -> Iterator[tuple[re.Match[str], Stretch]]:
         for match in re.compile(pattern).finditer(self.text, within.start, within.end):

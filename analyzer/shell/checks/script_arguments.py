@@ -1,11 +1,11 @@
-"""A script's own arguments that go to the wrong variable, or nowhere."""
+"""A script's own arguments and settings that go to the wrong variable, or nowhere."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from analyzer.findings import Example, Finding, Location, Rule, Severity
+from analyzer.findings import Example, Finding, Location, Rule, Severity, listed
 from analyzer.shell.checks.outline import Assignment, Outline
 from analyzer.shell.model import Word
 
@@ -27,6 +27,15 @@ ARGUMENT_IGNORED = Rule(
     fires=Example("OUTPUT=$1\nLEARNING_RATE=$2\n" + _LAUNCH.format("1e-4")),
     quiet=Example("OUTPUT=$1\nLEARNING_RATE=$2\n" + _LAUNCH.format("$LEARNING_RATE")),
 )
+_LORA = 'LORA_ARGS="--lora_rank 8 --lora_alpha 16"\npython train.py --learning_rate 1e-4'
+VARIABLE_NEVER_PASSED = Rule(
+    "variable-never-passed",
+    Severity.WARNING,
+    "A variable holds a setting, but never reaches the program",
+    "The script assigns it and neither uses nor exports it, so the run takes the setting's default.",
+    fires=Example(_LORA + "\n"),
+    quiet=Example(_LORA + " $LORA_ARGS\n"),
+)
 
 _POSITIONAL = r"""["']?\$(?:(\d)|\{(\d\d?)(?::?[-?=][^{}]*)?\})["']?"""
 _OWN_PATH_NAMES = r"(?i)script|prog|self|this|^me$|cmd|command|bin|exe|source|name|file$"
@@ -36,6 +45,10 @@ def _position(assignment: Assignment) -> int | None:
     """N, where the value is the script's argument `$N`."""
     match = re.fullmatch(_POSITIONAL, assignment.value.text)
     return int(match[1] or match[2]) if match and not assignment.statement.is_in_function else None
+
+
+def _default(assignment: Assignment) -> str:
+    return re.sub(r"""^["']?\$\{?\d+:?[-?=]?|[}"']""", "", assignment.value.text)
 
 
 def wrong_arguments(outline: Outline) -> Iterator[Finding]:
@@ -56,7 +69,8 @@ def wrong_arguments(outline: Outline) -> Iterator[Finding]:
         skips_next = position + 1 not in positions and position + 2 in positions
         # Two names for one argument stand next to each other. A mistake comes after later arguments, or skips one.
         is_out_of_order = position < max(first_reader, default=0) or skips_next
-        if earlier and is_out_of_order and _are_unrelated(earlier, assignment, outline):
+        has_other_default = earlier and _default(earlier) != _default(assignment)
+        if earlier and (is_out_of_order or has_other_default) and _are_unrelated(earlier, assignment, outline):
             yield WRONG_ARGUMENT.finding(
                 f"{assignment.name} and {earlier.name} both read the script's argument {position}",
                 [Location(assignment.at.span), Location(earlier.at.span, "the same argument")],
@@ -74,32 +88,61 @@ def _are_unrelated(first: Assignment, second: Assignment, outline: Outline) -> b
     return not shared_words - {"path", "dir", "size", "num"} and names <= outline.names_used & outline.reaching
 
 
-def ignored_arguments(outline: Outline, sourced: list[str]) -> Iterator[Finding]:
-    """An option that the script parses and never uses, while the launch has a fixed value for the flag of its name."""
-    if re.search(r"\$\{!|\bset +-\w*a|allexport", outline.text):
-        return
-    parsed = {
-        one.name.lower(): one
+def ignored_settings(outline: Outline, sourced: list[str]) -> Iterator[Finding]:
+    """The script's arguments and variables that are meant for the launch, and that nothing uses."""
+    idle = [
+        one
         for one in outline.assignments
-        if re.match(r'"?\$\{?(?:[1-9@]|OPTARG)', one.value.text) and one.name not in outline.names_used
-        if not any(one.name in text for text in sourced)
-    }
-    for launch in outline.launches[:1] if parsed else ():
-        for name, word, value in _fixed_settings(launch.words):
-            if (assignment := parsed.pop(name, None)) and not word.variables and not word.trail:
-                yield ARGUMENT_IGNORED.finding(
-                    f"the script reads {assignment.name} from its arguments, but the launch always gets {value}",
-                    [Location(word.span, "a fixed value"), Location(assignment.at.span, "never reaches the launch")],
-                    [f"write ${assignment.name} here, or remove the option"],
-                    subject=assignment.name,
-                )
-    for name, assignment in parsed.items():
-        if re.search(r"(?:^|_)(?:args|opts)$", name):
+        if one.name not in outline.names_used and not any(one.name in text for text in sourced)
+    ]
+    if not idle or re.search(r"\$\{!|\bset +-\w*a|allexport", outline.text):
+        return
+    launches = outline.launches[:1]
+    fixed = {name: (word, value) for one in launches for name, word, value in _fixed_settings(one.words)}
+    for one in {one.name: one for one in idle}.values():
+        word, value = fixed.get(one.name.lower(), (None, ""))
+        if word and _is_argument(one) and not word.variables and not word.trail:
             yield ARGUMENT_IGNORED.finding(
-                f"the script reads further arguments into {assignment.name}, and never passes them on",
-                [Location(assignment.at.span, "never reaches the launch")],
-                [f"add ${assignment.name} to the launch"],
-                subject=assignment.name,
+                f"the script reads {one.name} from its arguments, but the launch always gets {value}",
+                [Location(word.span, "a fixed value"), Location(one.at.span, "never reaches the launch")],
+                [f"write ${one.name} here, or remove the option"],
+                subject=one.name,
+            )
+        elif not _is_mentioned(one.name, outline) or _holds_further_arguments(one):
+            yield from _never_passed(one, outline)
+
+
+def _is_mentioned(name: str, outline: Outline) -> bool:
+    """A use that is commented out shows that the variable is left out on purpose."""
+    return bool(re.search(rf"\b{name}\b(?!\+?=)", outline.text) or re.search(rf"\$\{{?{name}\b", outline.code.text))
+
+
+def _is_argument(assignment: Assignment) -> bool:
+    return bool(re.match(r'"?\$\{?(?:[1-9@]|OPTARG)', assignment.value.text))
+
+
+def _holds_further_arguments(assignment: Assignment) -> bool:
+    return _is_argument(assignment) and bool(re.search(r"(?i)(?:^|_)(?:args|opts)$", assignment.name))
+
+
+def _never_passed(variable: Assignment, outline: Outline) -> Iterator[Finding]:
+    name, launch = variable.name, outline.launch_statements[-1]
+    places = [Location(variable.at.span, "never reaches the launch")]
+    advice = [f"add ${name} to the launch, or remove it"]
+    if _holds_further_arguments(variable):
+        message = f"the script reads further arguments into {name}, and never passes them on"
+        yield ARGUMENT_IGNORED.finding(message, places, advice, subject=name)
+    elif re.match(r"""["'(][\s\\]*--\w""", variable.value.text) and variable.at.start < launch.start:
+        flags = re.findall(r"(?<![\w-])--\w[\w.-]*", outline.text[variable.value.start : variable.value.end])
+        passed = " ".join(outline.text[at.start : at.end] for at in outline.reaching_code)
+        # Scripts keep single flags and other values for the same flags at hand, to be switched in by an edit.
+        is_spare = len(flags) < 2 and not variable.statement.is_conditional
+        # These are left over from another launcher.
+        is_spare |= not {"--nproc_per_node", "--nnodes"}.isdisjoint(flags)
+        if not is_spare and not any(flag in passed for flag in flags):
+            message = f"{name} is never used, so the launch does not get {listed(flags, most=4)}"
+            yield VARIABLE_NEVER_PASSED.finding(
+                message, [*places, Location(launch.span, "the launch")], advice, subject=name
             )
 
 

@@ -16,7 +16,8 @@ STRAY_ARGUMENT = Rule(
     Severity.ERROR,
     "Whitespace or a comment changes the arguments that a program receives",
     "A backslash before a blank makes that blank an argument. A backslash with no blank on either side joins two"
-    " arguments into one. A comment inside a quoted list of arguments is passed on like any other word.",
+    " arguments into one. One after the last argument joins the next command to them."
+    " A comment inside a quoted list of arguments is passed on like any other word.",
     fires=Example("python train.py \\\n  --learning_rate 2e-5\\\n--num_train_epochs 1\n"),
     quiet=INTACT,
 )
@@ -38,13 +39,15 @@ def damaged_words(fields: list[Field], program: str) -> list[Defect]:
     defects: dict[str, Defect] = {}
     for field in fields:
         # Most words are written whole, on one line and in ASCII, and those have none of these kinds of damage.
-        if field.alone and field.text.isascii() and "\n" not in field.written.text:
+        if field.alone and field.text.isascii() and "\\" not in field.written.text:
             continue
         word = field.word()
         is_quoted = bool(re.search("[\"']", field.written.text))
         finding = None if field.alone else _from_list(word, program)
         if not finding and not is_quoted:
-            finding = _joined(field, program) or _pasted(word, field.written.text, program)
+            finding = (
+                _joined(field, program) or _escaped_blank(field, program) or _pasted(word, field.written.text, program)
+            )
         if finding:
             defect = defects.get(finding.subject) or Defect(finding)
             defects[finding.subject] = defect._replace(stray=(*defect.stray, word))
@@ -62,6 +65,19 @@ def _joined(field: Field, program: str) -> Finding | None:
         ["put a blank before the backslash"],
         subject="joined",
         fixes=[Fix("put a blank before the backslash", (Edit(backslash.span, " \\"),), is_safe=True)],
+    )
+
+
+def _escaped_blank(field: Field, program: str) -> Finding | None:
+    """A backslash that stayed behind when two lines were joined."""
+    blank = re.search(r"\\ (?=--[A-Za-z]|[+\w]+\.[\w.]+=|\\?$)", field.written.text.replace("\\\n", "\\"))
+    if not blank or not field.alone or "\n" in field.written.text[: blank.start() + 2]:
+        return None
+    backslash = field.written.part(blank.start(), blank.start() + 1).span
+    fix = Fix("delete the backslash", (Edit(backslash, ""),), is_safe=True)
+    message = f"this backslash makes the blank after it a part of an argument, so {program} gets '{field.text}'"
+    return STRAY_ARGUMENT.finding(
+        message.replace(HOLE, "…"), [Location(backslash)], [fix.description], Severity.WARNING, "blank", [fix]
     )
 
 

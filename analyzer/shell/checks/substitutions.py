@@ -21,7 +21,8 @@ def sums_run_as_commands(outline: Outline) -> Iterator[Finding]:
             first = match[1]
             if first.startswith("$") or first.isdecimal() or first in outline.names_set:
                 fix = Fix("write `$(( ))`", (Edit(at.span, f"$({at.text[1:]})"),), is_safe=True)
-                effect = "`set -e` ends the script" if _stops_on_failure(outline, at.start) else "its value is empty"
+                stops = outline.has_option("e", "errexit", at.start)
+                effect = "`set -e` ends the script" if stops else "its value is empty"
                 yield BAD_ARITHMETIC.finding(
                     f"with single parentheses bash runs this sum as a command, which fails, so {effect}",
                     [Location(at.span)],
@@ -40,7 +41,7 @@ def searches_that_end_the_script(outline: Outline) -> Iterator[Finding]:
         # Only the last command of a pipeline gives the status, unless `pipefail` is on.
         is_status_lost = bool(search[1]) and "pipefail" not in outline.text[:start]
         is_before_launch = any(at.start > end for at in outline.launch_statements)
-        if is_status_lost or not is_before_launch or not _stops_on_failure(outline, start):
+        if is_status_lost or not is_before_launch or not outline.has_option("e", "errexit", start):
             continue
         test = re.compile(rf'\[ +-[nz] +"?\$\{{?{assignment.name}\b').search(outline.text, end)
         handling = re.split(r"\bfi\b", outline.text[test.end() :], maxsplit=1)[0] if test else ""
@@ -54,9 +55,3 @@ def searches_that_end_the_script(outline: Outline) -> Iterator[Finding]:
                 subject=assignment.name,
                 fixes=[Fix("add `|| true`", (Edit(closing.span, " || true"),), is_safe=True)],
             )
-
-
-def _stops_on_failure(outline: Outline, position: int) -> bool:
-    """Whether the last `set` before this position that names `-e` turns it on."""
-    signs = re.findall(r"(?m)^[ \t]*set +(?:[-+]\w+ +)*?([-+])(?:[a-z]*e|o +errexit)", outline.text[:position])
-    return signs[-1:] == ["-"]

@@ -45,6 +45,9 @@ def report_syntax_error(shell: Shell, node: Refused) -> None:
     if lone := _lone_quote(node):
         cause = "this quote has no partner, so the later ones pair up wrongly"
         locations = [Location(lone.span, "opens a text"), Location(span, "bash gives up here")]
+    elif re.match(r"\s*(?:for|case) +\w+\s*$", line_before):
+        start = code.text.rfind(line_before, 0, fault.start)
+        locations.append(Location(code.span(start, start + len(line_before)), "this is not finished"))
     if (opening := lone or node.at).text in ("'", '"'):
         locations += _end_of_continued_lines(opening)
     finding = SYNTAX_ERROR.finding(

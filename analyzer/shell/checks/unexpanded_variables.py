@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
-from analyzer.shell.checks.outline import Assignment, Outline
+from analyzer.shell.checks.outline import Assignment, Outline, Slip
+from analyzer.shell.checks.syntax_errors import is_bash
 from analyzer.shell.text import Stretch
 
 _LAUNCH = "ARGS=(--learning_rate 1e-5 --seed 1)\npython train.py {}\n"
@@ -22,6 +24,36 @@ NOT_EXPANDED = Rule(
 )
 
 
+class _Misspelling(NamedTuple):
+    pattern: str
+    # The replacement for the pattern.
+    meant: str
+    message: str
+
+
+_REFUSED = "bash refuses `{}` as a bad substitution, and skips the command"
+_MISSPELLINGS = (
+    _Misspelling(r"\$\{(?:\$| +)(\w+) *\}", r"${\1}", _REFUSED),
+    _Misspelling(r"\$\{[A-Za-z_]\w*\.[\w.:,]+\}", r"\\\g<0>", _REFUSED),
+    _Misspelling(
+        r"\$([1-9]\d)\b", r"${\1}", "`{}` is an argument with a digit after it, since only $1 to $9 need no braces"
+    ),
+    _Misspelling(
+        r"\$(\w+\[[@*]\])", r"${\1}", "without braces `{}` is the array's first item, followed by the brackets"
+    ),
+    _Misspelling(
+        r"\$\((\w+:-[^()\s]*)\)", r"${\1}", "with parentheses bash runs `{}` as a command, so the value is empty"
+    ),
+    _Misspelling(
+        r"(?<![$\w\\{])\{\$?(\w+:-[^{}\s]*)\}", r"${\1}", "without a dollar sign in front, `{}` is no default"
+    ),
+    _Misspelling(
+        r"\$\{(\w+)-:", r"${\1:-", "`{}` has its colon and hyphen swapped, so the default starts with a colon"
+    ),
+    _Misspelling(r"\{(\d+)\.\.(\$\w+|\$\{\w+\})\}", r"$(seq \1 \2)", "bash expands no variable in the range `{}`"),
+)
+
+
 def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
     variables = {one.name: one for one in outline.assignments if not one.is_prefix}
     yield from _first_items(outline)
@@ -32,13 +64,7 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
                 yield _finding(
                     f"bash runs {one.name} as a command here, so the value is empty", at, one, f"${{{one.name}}}"
                 )
-        for match, at in outline.find(r"(?<![\w$\\{%])\{([A-Za-z_]\w*)\}|(?<=[ =])([A-Z]\w+)(?=\s|$)", code):
-            one = variables.get(match[1] or match[2])
-            # A plain word in capitals may well be a value, unless its variable holds a flag.
-            is_name = one and (match[1] or "_" in one.name or one.value.text.lstrip("\"'").startswith("--"))
-            if one and is_name and one.at.end < at.start and one.name not in outline.names_used:
-                message = f"without a dollar sign the launch gets the text `{at.text}`, and {one.name} is never used"
-                yield _finding(message, at, one, f"${at.text}")
+        yield from _without_dollar_sign(outline, code, variables)
         for match, at in outline.find(r"(?<=\$\(echo )\"?([A-Z]\w+)\"?(?= *\|)", code):
             if one := next(
                 (one for one in outline.assignments if one.name == match[1] and one.at.end < at.start), None
@@ -50,6 +76,31 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
     yield from _hyphens_in_names(outline)
     yield from _commas_in_arrays(outline)
     yield from _added_to_another_name(outline)
+
+
+def _without_dollar_sign(outline: Outline, code: Stretch, variables: dict[str, Assignment]) -> Iterator[Finding]:
+    for match, at in outline.find(r"(?<![\w$\\{%])\{([A-Za-z_]\w*)\}|(?<=[ =])([A-Za-z]\w+)(?=\s|$)", code):
+        one = variables.get(match[1] or match[2])
+        if one is None or one.at.end >= at.start or one.name in outline.names_used or one.name in one.value.text:
+            continue
+        # A plain word may well be a value, unless its variable holds a flag.
+        if match[1] or "_" in one.name or one.value.text.lstrip("\"'").startswith("--"):
+            message = f"without a dollar sign the launch gets the text `{at.text}`, and {one.name} is never used"
+            yield _finding(message, at, one, f"${at.text}")
+
+
+def misspelt_expansions(outline: Outline) -> Iterator[Finding]:
+    for pattern, replacement, message in _MISSPELLINGS if "$" in outline.text or ":-" in outline.text else ():
+        is_there = re.search(pattern, outline.text) and is_bash(outline.code.text)
+        for code in outline.reaching_code if is_there else ():
+            for _, at in outline.expanded(pattern, code):
+                if not _is_in_single_quotes(outline.text[code.start : at.start]):
+                    meant = re.sub(pattern, replacement, at.text)
+                    yield Slip(at, message.format(at.text), f"write {meant}", meant, at.text).finding(NOT_EXPANDED)
+
+
+def _is_in_single_quotes(before: str) -> bool:
+    return bool(re.fullmatch(r"""(?s)(?:[^'"\\]|\\.|"(?:[^"\\]|\\.)*"|'[^']*')*'[^']*""", before))
 
 
 def _hyphens_in_names(outline: Outline) -> Iterator[Finding]:
@@ -112,13 +163,15 @@ def _first_items(outline: Outline) -> Iterator[Finding]:
     lists = {
         one.name: one
         for one in outline.assignments
-        if re.match(r"\(\s*[\"']?(?:--\w|[\w.+]+=)\S*\s+[^\s)]", one.value.text)
+        if one.value.text.startswith("(") and re.match(r"\(\s*[^\s$`#]+\s+[^\s)#]", one.value.text)
     }
     scalars = {one.name for one in outline.assignments if not one.value.text.startswith("(")}
     for code in outline.reaching_code if lists else ():
         for match, at in outline.find(r'(?<!\\)("?)\$(?:(\w+)|\{(\w+)\})\1(?!\S)', code):
-            if (one := lists.get(match[2] or match[3])) and one.name not in scalars:
-                is_word = outline.text[at.start - 1].isspace() and code in outline.launch_statements
+            one = lists.get(match[2] or match[3])
+            # A cluster's first node is its head.
+            if one and one.name not in scalars and not re.search(r"(?i)node|host|\bips?\b|_ips?\b", one.name):
+                is_word = outline.text[at.start - 1].isspace() and (code in outline.launch_statements or at == code)
                 whole = f'"${{{one.name}[@]}}"' if is_word or match[1] else f"${{{one.name}[*]}}"
                 yield _finding(f"{one.name} is an array, so the launch gets only its first item", at, one, whole)
 

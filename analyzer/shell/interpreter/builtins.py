@@ -12,10 +12,13 @@ from analyzer.shell.interpreter.assignments import DECLARERS, declare, unset
 from analyzer.shell.interpreter.conditions import run_test
 from analyzer.shell.interpreter.reading import getopts, mapfile, read
 from analyzer.shell.runtime.machine import Shell
-from analyzer.shell.runtime.state import ARGUMENTS, FAILURE, PRESUMED, SUCCESS, UNKNOWN, Status, array
+from analyzer.shell.runtime.state import ARGUMENTS, FAILURE, PRESUMED, SUCCESS, UNKNOWN, State, Status, array
 from analyzer.shell.text import Code, Field, Stretch, string
 from analyzer.shell.tools.printing import echo, printf
 from analyzer.source import HOLE
+
+# The variables in which a scheduler gives the folder that the job was submitted from.
+_SUBMIT_FOLDER = r'"?\$\{?(?:SLURM_SUBMIT_DIR|PBS_O_WORKDIR|SGE_O_WORKDIR|LS_SUBCWD)\b'
 
 Builtin = Callable[[Shell, list[Field]], Status]
 _OPTIONS = {"a": "allexport", "e": "errexit", "u": "nounset"}
@@ -86,17 +89,26 @@ def _cd(shell: Shell, fields: list[Field]) -> Status:
         return FAILURE
     if name == "pushd":
         state.folders += (state.cwd,)
-    moved = (
-        state.previous_cwd if path == "-" else HOLE if HOLE in path else os.path.normpath(os.path.join(state.cwd, path))
-    )
-    if HOLE in state.cwd and not os.path.isabs(path) and path != "-":
-        moved = HOLE
+    moved = _destination(state, path, fields[-1].written.text)
     workspace = shell.workspace()
     if not state.cwd and is_clone_of(moved, workspace.folders()[-1]) and not workspace.find_folder(moved):
         # The script is started above the repository, and enters it.
         moved = "."
     state.previous_cwd, state.cwd = state.cwd, "" if moved == "." else moved[:4096]
     return SUCCESS
+
+
+def _destination(state: State, path: str, written: str) -> str:
+    """The working folder after `cd`, relative to the one in which the script was started where that is known."""
+    if path == "-":
+        return state.previous_cwd
+    if path.startswith(HOLE) and HOLE not in path[1:] and re.match(_SUBMIT_FOLDER, written):
+        return os.path.normpath(f".{path[1:]}")
+    if not state.cwd and path.startswith(f"{os.path.abspath('')}/.."):
+        return os.path.relpath(path)
+    if HOLE in path or (HOLE in state.cwd and not os.path.isabs(path)):
+        return HOLE
+    return os.path.normpath(os.path.join(state.cwd, path))
 
 
 def _pwd(shell: Shell, fields: list[Field]) -> Status:

@@ -6,7 +6,7 @@ import re
 from contextlib import nullcontext
 from itertools import pairwise
 
-from analyzer.shell.checks.unset_variables import is_supplied
+from analyzer.shell.checks.environment import is_supplied
 from analyzer.shell.expansion.expand import expand_number, expand_words
 from analyzer.shell.interpreter.assignments import DECLARERS, assign, declare
 from analyzer.shell.interpreter.builtins import BUILTINS
@@ -18,6 +18,7 @@ from analyzer.shell.limits import MAX_LAUNCH_WORDS, LimitError
 from analyzer.shell.programs import is_launcher
 from analyzer.shell.runtime.machine import Shell
 from analyzer.shell.runtime.state import PRESUMED, SUCCESS, Status, Variable
+from analyzer.shell.syntax.continuations import swallowed_command
 from analyzer.shell.syntax.nodes import ASSIGNMENT, Simple
 from analyzer.shell.text import Field
 from analyzer.shell.tools.redirects import redirected
@@ -47,6 +48,7 @@ def run_simple(shell: Shell, node: Simple) -> None:
 def _run_command(shell: Shell, node: Simple, head: str) -> None:
     """A function, a builtin or a program, whose words are expanded and split."""
     reads, count = shell.argument_reads, len(shell.commands)
+    shell.reached.add(node.at)
     fields, empty_arrays = _without_unset_arrays(shell, expand_words(shell, node.words))
     if len(fields) > MAX_LAUNCH_WORDS and any(is_launcher(field.text, shell.own_commands) for field in fields):
         raise LimitError(f"{MAX_LAUNCH_WORDS:,} words in a launch command")
@@ -57,7 +59,7 @@ def _run_command(shell: Shell, node: Simple, head: str) -> None:
         redirected(shell, node.redirects, lasting) if node.redirects else nullcontext(),
     ):
         _run_fields(shell, node, fields)
-    if len(shell.commands) > count and (node.lost or _SUSPECT.search(node.at.text) or any(map(_is_suspect, fields))):
+    if len(shell.commands) > count and _may_have_defects(node, fields):
         from analyzer.shell.checks.lost_arguments import attach_defects
 
         attach_defects(shell, node, fields, count)
@@ -82,6 +84,10 @@ def _without_unset_arrays(shell: Shell, fields: list[Field]) -> tuple[list[Field
         else:
             kept.append(field)
     return kept, tuple(names)
+
+
+def _may_have_defects(node: Simple, fields: list[Field]) -> bool:
+    return bool(node.lost or _SUSPECT.search(node.at.text) or any(map(_is_suspect, fields)) or swallowed_command(node))
 
 
 def _is_suspect(field: Field) -> bool:

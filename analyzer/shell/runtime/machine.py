@@ -94,6 +94,8 @@ class Shell:
         self.argument_holders: set[str] = set()
         self.argument_reads = 0
         self.used: set[str] = set()
+        # The commands that have been evaluated.
+        self.reached: set[Stretch] = set()
         # The variables that were given from outside, and the files that were sourced.
         self.given: set[str] = set()
         self.sourced: list[Code] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from itertools import pairwise
 from typing import NamedTuple
 
 from analyzer.shell.lazy import lazy_pattern
@@ -17,6 +18,7 @@ ARGUMENT = lazy_pattern(
 )
 # A backslash that escapes a blank or a carriage return, where the end of the line was meant.
 _BROKEN_BACKSLASH = lazy_pattern(r"(?<!\\)\\(?:[ \t\xa0]+(?:#[^\n]*|\r)?|\r|#[ \t][^\n]*)$", re.M)
+_COMMANDS = str.split("python python3 torchrun accelerate deepspeed bash sh cd echo exit export mkdir rm sleep wait")
 _LOOK_AHEAD = 20_000
 _CONTINUED = lazy_pattern(r"[ \t]*\\\n")
 _VALUE = lazy_pattern(r"""["']?(?:[$\d]|\S+\.(?:py|ya?ml|jsonl?)\b)""")
@@ -68,6 +70,8 @@ def _continues(owner: Simple, node: Simple, own_commands: Collection[str]) -> bo
     if ARGUMENT.match(first.text):
         return True
     program = node.words[0].text if node.words else ""
+    if _is_lost_program(owner, node, own_commands):
+        return True
     if is_launcher(program, own_commands) and not re.fullmatch(r"\w\S*\.py", program):
         return False
     placement = _Placement(
@@ -80,6 +84,17 @@ def _continues(owner: Simple, node: Simple, own_commands: Collection[str]) -> bo
     if placement.is_indented and placement.is_adjacent and _is_next_argument_list(last.at, node):
         return True
     return all(placement) and bool(_VALUE.match(first.text))
+
+
+def _is_lost_program(owner: Simple, node: Simple, own_commands: Collection[str]) -> bool:
+    """A Python file on the line after a launcher that has been given only options."""
+    if owner.lost or node.assignments or not node.words[0].text.strip("\"'").endswith(".py"):
+        return False
+    texts = [word.text for word in owner.words]
+    has_program = any(
+        ".py" in text or (text == "-m" and ".distributed." not in after) for text, after in pairwise([*texts, ""])
+    )
+    return is_launcher(texts[0], own_commands) and not has_program and "-c" not in texts
 
 
 def _is_next_argument_list(previous: Stretch, node: Simple) -> bool:
@@ -122,6 +137,25 @@ def broken_backslash(node: Simple) -> Stretch | None:
     word = next((word for word in node.words if word.start <= match.start() < word.end), None)
     before = code.text[word.start : match.start()] if word else ""
     return None if before.count('"') % 2 or before.count("'") % 2 else Stretch(code, *match.span())
+
+
+def swallowed_command(node: Simple) -> Stretch | None:
+    """The first word of the next command, where a backslash ends the last line of a program's arguments."""
+    has_program = has_arguments = False
+    for previous, word in pairwise(node.words):
+        has_arguments |= has_program
+        has_program |= previous.text.endswith(".py") or previous.text == "-m"
+        text = word.text
+        is_command = text in _COMMANDS or (text.partition("=")[0].isupper() and text[0].isalpha() and "=" in text)
+        if (
+            has_arguments
+            and is_command
+            and previous.text != "--"
+            and "\n" in node.at.code.text[previous.end : word.start]
+        ):
+            is_next = _indent(word) <= _indent(node.at) and not (text[0].isupper() and "=" in previous.text)
+            return word if is_next else None
+    return None
 
 
 def _indent(at: Stretch) -> int:

@@ -1,0 +1,66 @@
+"""Launches that never get as far as the training program."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+
+from analyzer.errors import nearest_names
+from analyzer.findings import Example, Finding, Rule, Severity
+from analyzer.shell.checks.outline import Outline, Slip
+from analyzer.shell.text import Stretch
+
+WRONG_COMMAND = Rule(
+    "wrong-launch-command",
+    Severity.WARNING,
+    "The command does not start the training program",
+    "The launcher's name is misspelt, written twice or lacks a part, the file is given to the wrong interpreter, or a"
+    " word that is no program stands where the program belongs.",
+    fires=Example("accelerate train.py --learning_rate 1e-5\n"),
+    quiet=Example("accelerate launch train.py --learning_rate 1e-5\n"),
+)
+_LAUNCHERS = ("python", "python3", "torchrun", "accelerate", "deepspeed")
+
+
+def wrong_commands(outline: Outline, own_commands: Collection[str]) -> Iterator[Finding]:
+    for node in outline.launch_nodes:
+        words = node.words
+        slips = (_wrong_pair(first, second) for first, second in pairwise(words))
+        if words and (slip := next(filter(None, slips), None) or _misspelt(words[0], outline, own_commands)):
+            yield slip.finding(WRONG_COMMAND)
+
+
+def _wrong_pair(first: Stretch, second: Stretch) -> Slip | None:
+    program, following = first.text, second.text
+    if program == "$" and following in _LAUNCHERS:
+        prompt = Stretch(first.code, first.start, second.start)
+        return Slip(prompt, "bash takes the prompt's `$` for the command, and does not find it", "delete the `$`", "")
+    if program == "nohup" and "=" in following and following.partition("=")[0].isidentifier():
+        return Slip(second, f"nohup takes `{following}` for the program to run", "move it in front of nohup")
+    if program in ("bash", "sh") and following.endswith(".py"):
+        return Slip(first, f"{program} reads {following} as a shell script", "write python", "python")
+    if program == "accelerate" and (following.endswith(".py") or following.startswith(("--config_file", "--num_"))):
+        return Slip(first, "accelerate needs its subcommand `launch`", "write accelerate launch", "accelerate launch")
+    if program not in ("python", "python3"):
+        return None
+    if following.endswith(".sh"):
+        return Slip(first, f"Python reads the shell script {following} as Python code", "write bash", "bash")
+    if following in _LAUNCHERS:
+        return Slip(first, f"Python looks for a file named {following}", f"delete the first word, {program}")
+    if following.startswith("--") and not re.match(r"--(?:$|help|version|check-hash)", following):
+        advice = "put a launcher or the program's file before the options"
+        return Slip(second, f"Python has no option {following.partition('=')[0]}", advice)
+    return None
+
+
+def _misspelt(word: Stretch, outline: Outline, own_commands: Collection[str]) -> Slip | None:
+    name = word.text
+    if name in _LAUNCHERS or name in own_commands or not name.isalnum() or name.lower()[0] not in "ptad":
+        return None
+    if name.lower() not in _LAUNCHERS and any(launcher in name for launcher in _LAUNCHERS):
+        return None
+    is_defined = re.search(rf"\b{name} *\(\)|\b(?:function|alias) +{name}\b", outline.text)
+    if is_defined or not (meant := nearest_names(name.lower(), _LAUNCHERS, cutoff=0.83)):
+        return None
+    return Slip(word, f"bash finds no command named {name}", f"did you mean {meant[0]}?", meant[0])

@@ -1,0 +1,59 @@
+"""Misshapen and repeated arguments of a program whose parser is not at hand."""
+
+import pytest
+
+LAUNCH = "torchrun train.py \\\n  --output_dir out \\\n  --epochs 3 \\\n  {} \\\n  --seed 1\n"
+PROJECT = {".git/HEAD": "", "other.sh": "python other.py --max_length 8\n"}
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("--rate = 0.1", "--rate=0.1"),
+        ("--rate= 0.1", "--rate=0.1"),
+        ("optim.rate =0.1", "optim.rate=0.1"),
+        ("optim.rate==0.1", "optim.rate=0.1"),
+        ("--rate 0.1,", "--rate 0.1"),
+        ("-- max_length 8", "--max_length 8"),
+        ("max_length 8", "--max_length 8"),
+        ("--data ./rows--max_length 8", "--data ./rows --max_length 8"),
+        ("data.sizes=[1, 2]", "data.sizes=[1,2]"),
+        ('"--rate 0.1"', "--rate 0.1"),
+    ],
+)
+def test_a_misshapen_argument_is_mended(write, command, written, meant):
+    folder = write({**PROJECT, "train.sh": LAUNCH.format(written)})
+    command("--fix", "train.sh", folder=folder)
+    assert (folder / "train.sh").read_text() == LAUNCH.format(meant)
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["--gpus 0,", '--extra "--rate 0.1"', "--model models--org--small", "--options max_length 8", "--name= --bf16"],
+)
+def test_an_unusual_argument_is_left_alone(analyze, written):
+    assert analyze(LAUNCH.format(written), files=PROJECT).rules("warning") == []
+
+
+@pytest.mark.parametrize(
+    ("written", "is_slip"),
+    [
+        ("--output_dir other", True),
+        ("--seed $1", True),
+        ("--seed $SEED", True),
+        ("optim.name=a optim.name=b", True),
+        ("--tag a --tag b", False),
+        ("--seed 1", False),
+        ("--set a=1 \\\n  --bf16 \\\n  --set b=2", False),
+    ],
+)
+def test_a_repeat_where_no_framework_reads_the_launch(analyze, written, is_slip):
+    report = analyze("SEED=1\n" + LAUNCH.format(written))
+    assert report.rules("warning") == (["setting-repeated"] if is_slip else [])
+
+
+@pytest.mark.parametrize(("options", "is_slip"), [("", True), (', action="append"', False)])
+def test_the_projects_code_says_whether_a_flag_collects_its_values(analyze, options, is_slip):
+    files = {".git/HEAD": "", "options.py": f'def add(parser):\n    parser.add_argument("--tag"{options})\n'}
+    report = analyze(LAUNCH.format("--tag a --tag b"), files=files)
+    assert ("setting-repeated" in report.rules("warning")) == is_slip
