@@ -6,7 +6,8 @@ import gc
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 from analyzer.launch.model import Launch, Layout
@@ -91,13 +92,9 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
         is_wanted = not is_other_work and (not is_plain or _TRAINING_TEXT.search(code.source.path + code.source.text))
         m.want_only(0 if not is_wanted else MAX_SURVEY_STEPS_TO_TRAINER if code.names_trainer else MAX_SURVEY_STEPS)
     m.libraries.added.update(models or {})
-    depth = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(depth, _PYTHON_DEPTH))
-    # The collector would search all the syntax trees again and again, which takes a third of the time.
-    collects = gc.isenabled()
-    gc.disable()
     try:
-        m.reach(m.end, lambda: m.execute(code.tree.body))
+        with deep_recursion():
+            m.reach(m.end, lambda: m.execute(code.tree.body))
     except PathEnded:
         pass
     except Finished:
@@ -108,15 +105,26 @@ def run(invocation: Invocation, code: Code, models: Mapping[str, FunctionModel] 
         m.note_gap(f"{code.source.path} was followed only in part: the limit is {MAX_STEPS:,} steps")
     except RecursionError:
         m.note_gap(f"{code.source.path} was followed only in part: it is nested too deeply")
-    finally:
-        sys.setrecursionlimit(depth)
-        if collects:
-            gc.enable()
     m.is_cut_short = m.is_cut_short or bool(m.gaps) or is_other_work
     m.last_wanted_step = None
     if is_other_work:
         m.gaps.clear()
     return m
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    depth = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(depth, _PYTHON_DEPTH))
+    # The collector would search all the syntax trees again and again, which takes a third of the time.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(depth)
+        if collects:
+            gc.enable()
 
 
 def after_the_end(m: Machine, action: Callable[[], Result]) -> Result | None:

@@ -18,6 +18,8 @@ MAX_SURVEY_STEPS = 2_500
 MAX_SURVEY_STEPS_TO_TRAINER = 6_000
 # For all the launches of one analysis. Those that come later are evaluated as in a survey.
 MAX_STEPS_OF_ANALYSIS = 300_000
+# For trying one value on one function that the evaluation of the launch did not get to.
+MAX_PROBE_STEPS = 2_000
 MAX_CALL_DEPTH = 30
 MAX_MODULES = 160
 # The Python files in which the name of a registry's entry is searched for.

@@ -83,7 +83,12 @@ def _main_parse(parses: list[Parsed]) -> Parsed | None:
 
 def _refusals(m: Machine, launch: Launch, parses: list[Parsed]) -> tuple[list[Failure], list[Check]]:
     """A parser's refusal ends the program before any of its checks."""
-    refused = next((failures for parsed in parses if (failures := parsed.verdict.failures())), [])
+    # Of parsers that may each be the one that runs, another may take what one refuses.
+    has_rival = len([one for one in parses if one.leftovers is None]) > 1
+    judges = (
+        one for one in parses if one.is_sure or not (has_rival or any(check.failure for check in stops.checks(m)))
+    )
+    refused = next((failures for parsed in judges if (failures := parsed.verdict.failures())), [])
     if _may_be_another_file(launch):
         return [failure._replace(certain=False) for failure in refused], []
     return refused, [] if refused else list(stops.checks(m))

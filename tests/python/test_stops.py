@@ -110,3 +110,44 @@ def test_a_survey_checks_the_flags_and_says_that_it_left_the_loop(write, command
     folder = write({**scripts, "bad.sh": LAUNCH + "--batchh 4", "train.py": PARSES + loop})
     result = command("--format", "json", ".", folder=folder)
     assert "--batchh is not a setting of train.py" in result.out and "when fewer files are given" in result.out
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if args.mode != 'full':\n    assert False and 'no such mode'",
+        "make = {'full': 1}.get(args.mode)\nif make is None:\n    raise ValueError('no such mode')",
+    ],
+)
+def test_the_setting_is_blamed_where_the_check_does_not_name_it(analyze, code):
+    finding = analyze(LAUNCH + "--mode lora", files={"train.py": PARSES + code}).finding("own-check-fails")
+    assert finding["locations"][0]["path"] == "train.sh"
+
+
+def test_a_parser_that_may_not_be_reached_warns_if_the_command_is_plainly_its_own(analyze):
+    files = {"train.py": HEAD + "try:\n    import apex\nexcept ImportError:\n    exit(0)\nparser.parse_args()"}
+    finding = analyze(LAUNCH + "--batch 3 --mode a --bf16 1 --max_steps 2 --old", files=files).finding(
+        "unknown-setting"
+    )
+    assert finding["severity"] == "warning"
+    assert "unknown-setting" not in analyze(LAUNCH + "--batch 3 --old", files=files).rules("warning")
+
+
+YACS = """\
+import sys
+from yacs.config import CfgNode
+config = CfgNode({})
+config.TRAIN = CfgNode({})
+config.TRAIN.EPOCHS = 1
+config.merge_from_file(sys.argv[1])
+config.merge_from_list(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize(("key", "override", "path"), [("EPOCHS", "STEPS", "train.sh"), ("STEPS", "EPOCHS", "a.yaml")])
+def test_yacs_refuses_a_key_that_the_defaults_lack(analyze, key, override, path):
+    files, launch = {"a.yaml": f"TRAIN:\n  {key}: 2\n"}, f"{LAUNCH} a.yaml TRAIN.{override} 3"
+    finding = analyze(launch, files=files | {"train.py": YACS.format("", "")}).finding("own-check-fails")
+    assert "TRAIN.STEPS" in finding["message"] and finding["locations"][0]["path"] == path
+    lenient = files | {"train.py": YACS.format("", "new_allowed=True")}
+    assert "own-check-fails" not in analyze(launch, files=lenient).rules("warning")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from analyzer.diagnosis.project.choices import refused_values
 from analyzer.diagnosis.project.config_files import MAX_LENGTH, config_findings
 from analyzer.diagnosis.project.names import misspelt_values, unmentioned_flags
 from analyzer.diagnosis.project.vocabulary import Vocabulary
@@ -23,7 +24,9 @@ def project_findings(setup: Setup, reported: Sequence[Finding]) -> list[Finding]
     launch = setup.launch
     found = list(unmentioned_flags(setup))
     if setup.program:
-        found += misspelt_values(named_values(launch.arguments), Vocabulary.around(launch.workspace))
+        values = list(named_values(launch.arguments))
+        found += refused_values(values, launch.workspace, setup.program)
+        found += without_echoes(list(misspelt_values(values, Vocabulary.around(launch.workspace))), found)
     for source in _configs(launch):
         found += config_findings(source, launch.workspace, launch)
     return without_echoes(found, reported)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
     from analyzer.settings.hydra.config import HydraApp
 
+_KNOWN_FOR_EACH_UNKNOWN = 4
+
 
 class Leftovers(Sequence):
     """The words that a parser passes over. It notices whether the program looks at them."""
@@ -58,13 +60,16 @@ class Parsed(NamedTuple):
     misread: tuple[tuple[Value, Span], ...] = ()
     # Under Hydra: what `@hydra.main` is given.
     app: HydraApp | None = None
+    # Whether every run gets to it.
+    is_sure: bool = True
 
 
 def record_parse(m: Machine, parsed: Parsed) -> None:
-    """What a parser refuses stops the launch only if it surely runs, and its exit is not caught."""
+    """What a parser refuses surely stops the launch only if the parser surely runs, and its exit is not caught."""
     is_caught = any(not handler.isdisjoint(("SystemExit", "BaseException")) for handler in m.handlers)
     if m.conditions or m.loops or m.stops or is_caught:
-        parsed = parsed._replace(verdict=Verdict())
+        is_likely = not is_caught and not m.loops and _fits_command(parsed.flags)
+        parsed = parsed._replace(verdict=parsed.verdict.uncertain() if is_likely else Verdict(), is_sure=False)
     m.record(parsed)
     # A parser that leaves words over is often followed by the real one.
     is_last = parsed.leftovers is None or not parsed.leftovers.words
@@ -74,6 +79,12 @@ def record_parse(m: Machine, parsed: Parsed) -> None:
         m.want_only(MAX_SURVEY_STEPS_TO_TRAINER)
     elif m.invocation.is_survey and is_last and not m.imports.main.scope.code.names_trainer:
         m.want_only(MAX_SURVEY_STEPS_AFTER_PARSING)
+
+
+def _fits_command(flags: Flags) -> bool:
+    """Whether a parser knows so many of the flags that the command was plainly written for it."""
+    known = [flag for flag in flags.flags if flag.known]
+    return len(known) >= _KNOWN_FOR_EACH_UNKNOWN * max(len(flags.flags) - len(known), 1)
 
 
 def words_of(m: Machine, given: Thing) -> list[Word]:

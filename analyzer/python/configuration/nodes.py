@@ -123,6 +123,23 @@ def _node(m: Machine, call: Call) -> Thing:
 
 
 class YacsNode(Node):
+    def _refuse_new(self, m: Machine, dotted: str, written: Value | None) -> None:
+        """yacs merges only the keys that the defaults have, unless the program has allowed new ones somewhere."""
+        node: object = self
+        for name in dotted.split("."):
+            if not isinstance(node, Dict) or not node.entries:
+                return
+            if node.has(m, name) is False and written is not None and not _may_take_new_keys(m):
+                m.fail("KeyError", f"Non-existent config key: {dotted}", written.but(key=dotted))
+            node = node.entries.get(name)
+
+    def _refuse_new_in(self, m: Machine, other: Dict, prefix: str = "") -> None:
+        for name, content in other.pairs(m).items():
+            if isinstance(content, Dict):
+                self._refuse_new_in(m, content, f"{prefix}{name}.")
+            else:
+                self._refuse_new(m, f"{prefix}{name}", content if isinstance(content, Value) else None)
+
     def do_clone(self, m: Machine, call: Call) -> Thing:
         return copy_of(m, self, {})
 
@@ -135,7 +152,10 @@ class YacsNode(Node):
         return m.unknown()
 
     def do_merge_from_other_cfg(self, m: Machine, call: Call) -> Thing:
-        self.merge_in(m, m.as_dict(call.get(0)) or Dict(opened_by=scalar(call.get(0))))
+        other = m.as_dict(call.get(0)) or Dict(opened_by=scalar(call.get(0)))
+        if other.source is not None:
+            self._refuse_new_in(m, other)
+        self.merge_in(m, other)
         return NONE
 
     def do_merge_from_file(self, m: Machine, call: Call) -> Thing:
@@ -158,9 +178,15 @@ class YacsNode(Node):
         keys = [text_of(one) for one in (items or [])[::2]]
         if items is None or None in keys:
             m.forget([self])
-        for key, content in zip(keys, (items or [])[1::2], strict=False):
+        for key, written, content in zip(keys, (items or [])[::2], (items or [])[1::2], strict=False):
+            self._refuse_new(m, key or "", scalar(written))
             self.assign(m, key or "", scalar(content).but(key=key or ""))
         return NONE
+
+
+def _may_take_new_keys(m: Machine) -> bool:
+    texts = (module.scope.code.source.text for module in m.imports.loaded)
+    return any(sign in text for text in texts for sign in ("new_allowed", "register_deprecated_key"))
 
 
 class InheritingNode(YacsNode):

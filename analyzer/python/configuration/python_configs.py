@@ -16,7 +16,7 @@ from analyzer.python.configuration.hydra import instantiate
 from analyzer.python.configuration.nodes import Node
 from analyzer.python.configuration.omegaconf import Config
 from analyzer.python.configuration.options import key_values
-from analyzer.python.interpreter.imports import Module
+from analyzer.python.interpreter.modules import Module
 from analyzer.python.libraries import Models
 from analyzer.python.libraries.collections import as_mapping
 from analyzer.python.libraries.system import FileText, read_file

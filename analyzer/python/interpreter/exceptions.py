@@ -128,7 +128,9 @@ def execute_assert(m: Machine, node: ast.Assert, condition: Value) -> None:
     elif not condition.data:
         message = scalar(m.evaluate(node.msg)) if node.msg else constant("")
         m.node = node
-        stop = Stop("AssertionError", message, m.here, (*m.guards, negation(condition)))
+        # `assert False` is a way to raise: its cause is the `if` that leads to it.
+        is_constant = all(isinstance(part, ast.Constant) for part in getattr(node.test, "values", [node.test]))
+        stop = Stop("AssertionError", message, m.here, m.guards if is_constant else (*m.guards, negation(condition)))
         throw(m, Raised(lineage_of("AssertionError"), stop))
 
 

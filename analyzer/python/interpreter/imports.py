@@ -13,117 +13,25 @@ from typing import TYPE_CHECKING
 
 from analyzer.errors import InputError
 from analyzer.files import Workspace
+from analyzer.python.interpreter.modules import Lazy, Module
 from analyzer.python.interpreter.paths import OutOfSteps, PathEnded
 from analyzer.python.interpreter.registries import registering_files
 from analyzer.python.libraries import is_well_known, never_followed
 from analyzer.python.limits import MAX_MODULES, MAX_STEPS, MAX_TOTAL_LENGTH
-from analyzer.python.runtime.containers import Dict
 from analyzer.python.runtime.functions import Scope
 from analyzer.python.runtime.heap import Slots
-from analyzer.python.runtime.objects import Call, Object, Thing, Unknown
+from analyzer.python.runtime.objects import Thing, Unknown
 from analyzer.python.sources import Code, Unparsable, parse
-from analyzer.python.terms import FALSE, TRUE, constant
+from analyzer.python.terms import constant
 from analyzer.source import HOLE
-from analyzer.values import Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
 
 # A cache is filled by its own module alone.
 _PUBLIC_ASSIGNMENT = re.compile(r"(?i)\s*(?!\w*(?:initiali[sz]ed|cache|logger|warned))[a-z]\w*(?::| =)")
-_MAKES_NAMES = re.compile(r"import \*|globals\(\)|setattr|__getattr__")
 # Modules that may only add to a registry leave room for those that the program surely uses.
 _SHARE_OF_REGISTRIES = 0.7
-
-
-class Module(Object):
-    """`stem` is its path without `.py` or `/__init__.py`. A package without an `__init__.py` has no `path`."""
-
-    type_name = "module"
-    is_unique = True
-    scope: Scope
-
-    def __init__(self, name: str, stem: str, path: str | None) -> None:
-        self.name = name
-        self.stem = stem
-        self.path = path
-        self.attributes = Dict({"__name__": constant(name), "__file__": constant(os.path.abspath(path or stem))})
-        self.attributes.names_settings = True
-        # It is as old as the program, whenever it is evaluated.
-        self.attributes.entries.born = -id(self)
-        self.is_loaded = path is None
-        # The modules outside the project from which it imports `*`.
-        self.stars: list[str] = []
-
-    def attribute(self, m: Machine, name: str) -> Thing:
-        m.imports.load(self)
-        if name == "__dict__":
-            return self.attributes
-        if name in self.attributes.entries and not _is_being_resolved(self.attributes.entries[name]):
-            return m.read(self.attributes.entries, name)
-        if inner := m.imports.at(os.path.join(self.stem, name), f"{self.name}.{name}"):
-            return inner
-        if "__getattr__" in self.attributes.entries and not name.startswith("__"):
-            found = [self._unknown(m, name)]
-            hook = m.read(self.attributes.entries, "__getattr__")
-            m.succeeds("Exception", lambda: found.append(m.call(hook, Call((constant(name),)))))
-            return found[-1]
-        return self._unknown(m, name)
-
-    def has_attribute(self, m: Machine, name: str) -> Value:
-        # A program that asks each module of a folder for a class need not have them all evaluated.
-        is_file = self.path is not None and not self.is_loaded and not self.path.endswith("__init__.py")
-        text = m.invocation.workspace.files.text_of(self.path or "") if is_file else ""
-        if text and name not in text and not name.startswith("__") and not _MAKES_NAMES.search(text):
-            return FALSE
-        m.imports.load(self)
-        return TRUE if name in self.attributes.entries else m.unknown()
-
-    def set_attribute(self, m: Machine, name: str, content: Thing) -> None:
-        m.imports.load(self)
-        self.attributes.put(m, name, content)
-
-    def look_up(self, m: Machine, name: str) -> Thing:
-        """A name that its code uses."""
-        if name in self.attributes.entries:
-            return m.read(self.attributes.entries, name)
-        return (
-            m.imports.external(name)
-            if hasattr(builtins, name) or m.libraries.function(name)
-            else self._unknown(m, name)
-        )
-
-    def _unknown(self, m: Machine, name: str) -> Thing:
-        for star in reversed(self.stars):
-            if m.libraries.function(f"{star}.{name}") or len(self.stars) == 1:
-                return m.attribute(m.imports.external(star), name)
-        return self.member(name)
-
-    def _new_member(self, name: str) -> Unknown:
-        return Unknown(f"{self.name}.{name}", owner=self, reason=f"{name} in {self.path or self.stem}")
-
-
-class Lazy(Object):
-    """`from module import name`, until the name is used."""
-
-    def __init__(self, module: Module, name: str) -> None:
-        self.module = module
-        self.name = name
-        self.thing: Thing | None = None
-        self.is_resolving = False
-
-    def resolve(self, m: Machine) -> Thing:
-        if self.thing is None:
-            self.is_resolving = True
-            try:
-                self.thing = self.module.attribute(m, self.name)
-            finally:
-                self.is_resolving = False
-        return self.thing
-
-
-def _is_being_resolved(content: object) -> bool:
-    return isinstance(content, Lazy) and content.is_resolving
 
 
 class Imports:
@@ -151,6 +59,9 @@ class Imports:
         self.is_incomplete = False
         # Whether a relative import leads nowhere.
         self.has_unknown_modules = False
+        # A probe evaluates no module for the sake of a registry, and only notes that one was asked.
+        self.takes_registries_as_whole = False
+        self.has_asked_registry = False
 
     @cached_property
     def _roots(self) -> list[str]:
@@ -283,6 +194,10 @@ class Imports:
         else:
             self.is_incomplete = True
 
+    def load_main_as_module(self) -> None:
+        self.main.attributes.entries["__name__"] = constant(os.path.basename(self.main.stem))
+        self._run(self.main)
+
     def _is_full(self, share: float = 1) -> bool:
         length = sum(len(one.scope.code.source.text) for one in self.loaded)
         return len(self.loaded) >= MAX_MODULES * share or length > MAX_TOTAL_LENGTH * share
@@ -340,6 +255,7 @@ class Imports:
         """Evaluates the modules that are imported and not yet used, if this is a registry. Returns whether any was."""
         if slots.born not in self._registries or self._is_completing:
             return False
+        self.has_asked_registry = True
         if self._m.invocation.is_survey:
             self.is_incomplete = self.is_incomplete or any(not module.is_loaded for module in self._waiting)
             return False
@@ -384,6 +300,11 @@ class Imports:
             self._load_with_packages(package)
         self.load(module)
 
+    @property
+    def is_probed_registry(self) -> bool:
+        return self.takes_registries_as_whole and self.has_asked_registry
+
     def may_lack_entries(self, slots: Slots) -> bool:
         """Whether this is a registry to which a module that could not be evaluated may add."""
-        return slots.born in self._registries and (self.is_incomplete or self._is_completing)
+        is_partial = (self.is_incomplete or self._is_completing) and not self.takes_registries_as_whole
+        return is_partial and slots.born in self._registries

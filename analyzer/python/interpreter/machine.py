@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 from analyzer.files import Workspace
 from analyzer.launch.model import Layout
 from analyzer.python.interpreter import calls, exceptions, expressions, loops, operators, statements
-from analyzer.python.interpreter.imports import Imports, Lazy
+from analyzer.python.interpreter.imports import Imports
+from analyzer.python.interpreter.modules import Lazy
 from analyzer.python.interpreter.paths import Paths, Target
 from analyzer.python.interpreter.scalars import Scalar
 from analyzer.python.libraries import Libraries

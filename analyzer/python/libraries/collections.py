@@ -11,7 +11,7 @@ from analyzer.python.libraries.pure import pure
 from analyzer.python.runtime.containers import Dict, Sequence, distinct_items, to_key
 from analyzer.python.runtime.heap import ABSENT
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, Visit, integer_of, is_none
-from analyzer.python.terms import NONE, constant
+from analyzer.python.terms import NONE, constant, term
 from analyzer.values import Value
 
 if TYPE_CHECKING:
@@ -187,7 +187,12 @@ def _update(m: Machine, mapping: Dict, call: Call) -> Thing:
 @_method(Dict, "dict.get")
 def _get(m: Machine, mapping: Dict, call: Call) -> Thing | None:
     key = to_key(call.get(0))
-    return mapping.item(m, call.get(0)) if key is ABSENT else mapping.get(m, key, call.get(1, "default"))
+    if key is ABSENT:
+        return mapping.item(m, call.get(0))
+    found, name = mapping.get(m, key, call.get(1, "default")), call.value(0)
+    # A check that this None fails is the fault of the setting that was looked up.
+    is_unlisted = is_none(found) and isinstance(key, str) and name.key and key not in mapping.entries
+    return term(None, "get", name) if is_unlisted and (mapping.entries or m.imports.is_probed_registry) else found
 
 
 @_method(Dict, "dict.pop")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from analyzer.python.interpreter.imports import Module
+from analyzer.python.interpreter.modules import Module
 from analyzer.python.libraries import Models
 from analyzer.python.runtime.classes import namespace
 from analyzer.python.runtime.containers import Dict, Sequence

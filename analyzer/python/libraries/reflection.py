@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from analyzer.python.interpreter.imports import Module
+from analyzer.python.interpreter.modules import Module
 from analyzer.python.libraries import FunctionModel, Models
 from analyzer.python.libraries.pure import pure
 from analyzer.python.libraries.system import FileText

@@ -251,7 +251,8 @@ class Dict(Container):
 
     def missing(self, m: Machine, key: Thing) -> Thing:
         # A table that is still empty is filled by code that was not followed, so the key is not to blame.
-        blamed = [one for one in (key if self.pairs(m) else None, self.source) if isinstance(one, Value)]
+        is_filled = self.pairs(m) or m.imports.is_probed_registry
+        blamed = [one for one in (key if is_filled else None, self.source) if isinstance(one, Value)]
         return m.fail("KeyError", repr(to_key(key)) if isinstance(key, Value) else "", *blamed)
 
     def set_item(self, m: Machine, key: Thing, content: Thing) -> None:

@@ -13,8 +13,8 @@ from analyzer.python.sources import Code
 from analyzer.python.terms import constant
 
 if TYPE_CHECKING:
-    from analyzer.python.interpreter.imports import Module
     from analyzer.python.interpreter.machine import Machine
+    from analyzer.python.interpreter.modules import Module
     from analyzer.python.runtime.classes import Class
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda

@@ -1,0 +1,268 @@
+"""Tries one setting's value on the functions that read it, whether or not the evaluation of the launch gets there.
+
+A name is often looked up where no evaluation leads: in a Ray worker, in a model that a library builds, or in a
+dataset's `__getitem__`. Of such a function only the statements that depend on the setting are evaluated.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from analyzer.errors import InputError
+from analyzer.files import Workspace
+from analyzer.launch.model import Layout
+from analyzer.python.evaluation import deep_recursion
+from analyzer.python.interpreter import expressions
+from analyzer.python.interpreter.machine import Invocation, Machine
+from analyzer.python.interpreter.modules import Module
+from analyzer.python.interpreter.paths import Finished, OutOfSteps, PathEnded
+from analyzer.python.libraries import FunctionModel, Libraries
+from analyzer.python.limits import MAX_PROBE_STEPS
+from analyzer.python.runtime import containers
+from analyzer.python.runtime.events import Called, Stop
+from analyzer.python.runtime.functions import Function, Scope
+from analyzer.python.runtime.heap import Variables
+from analyzer.python.runtime.objects import Call, Native, Thing, Unknown, text_of
+from analyzer.python.sources import Code, Unparsable, parse
+from analyzer.python.terms import TRUE, constant, term
+from analyzer.shell.model import Word
+from analyzer.source import HOLE, Span
+from analyzer.values import Value
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+_HOLDS_SETTINGS = r"(?i:(?:args?|arguments|conf|config|cfg|opts?|options|params|flags))"
+_ONLY_SHOWS = re.compile(r"(?i)error|exception|print|log|info|warn|debug|wandb|path|dir|\.(?:format|join|append)$")
+
+
+class Refusal(NamedTuple):
+    exception: str
+    span: Span
+    # Whether it rests on a registry or a package, to which files that were not evaluated may add names.
+    rests_on_registry: bool
+
+
+class Probe(NamedTuple):
+    refusal: Refusal | None = None
+    # Whether it has a case for the value, or hands it to code that is not at hand and may know more names.
+    may_take: bool = False
+
+
+def reading_pattern(key: str) -> re.Pattern[str]:
+    """Matches `args.name`, `cfg["name"]` and the like."""
+    name = re.escape(key.rpartition(".")[2])
+    return re.compile(rf"""{_owner_pattern(key)}(?:["']\])?(?:\.|\[["']|\.get\(["']|, ["']){name}\b(?!\()""")
+
+
+def _owner_pattern(key: str) -> str:
+    """How the name of what holds a setting ends. A name of one word, such as `type`, is told by its section."""
+    *sections, name = key.split(".")
+    if "_" in name:
+        return rf"(?:{_HOLDS_SETTINGS}|self{''.join(f'|{re.escape(one)}' for one in sections[-1:])})"
+    return rf"{re.escape(sections[-1])}(?:_{_HOLDS_SETTINGS})?" if sections else _HOLDS_SETTINGS
+
+
+class _StandIn(Unknown):
+    """A variable of which only the name is known. If that is a name for the settings, it has the launch's."""
+
+    def __init__(self, label: str, settings: Mapping[str, list[Value]]) -> None:
+        super().__init__(f".{label}")
+        self._settings = settings
+
+    def _setting(self, name: str) -> Value | None:
+        namesakes = self._settings.get(name, ())
+        held = [one for one in namesakes if re.search(f"{_owner_pattern(one.key)}$", self.name)]
+        return held[0] if len(held) == 1 else None
+
+    def attribute(self, m: Machine, name: str) -> Thing:
+        if name == "get":
+            return Native(lambda m, call: self.item(m, call.get(0)))
+        setting = None if name in self.assigned else self._setting(name)
+        return super().attribute(m, name) if setting is None else setting
+
+    def _new_member(self, name: str) -> Unknown:
+        return _StandIn(name, self._settings)
+
+    def has_attribute(self, m: Machine, name: str) -> Value:
+        return m.unknown() if self._setting(name) is None else TRUE
+
+    def item(self, m: Machine, key: Thing) -> Thing:
+        name = text_of(key)
+        is_written_out = name and isinstance(key, Value) and not any(leaf.key for leaf in key.leaves())
+        return self.attribute(m, name) if name and is_written_out else super().item(m, key)
+
+
+def probe(workspace: Workspace, path: str, value: Value, others: Mapping[str, Value]) -> Iterator[Probe]:
+    """What each function of a file that reads the setting does with this value. `others` decide its conditions."""
+    files = workspace.files
+    try:
+        code = parse(files.cached(("python text", path), lambda: files.read(path)), files)
+    except (InputError, Unparsable):
+        return
+    reading = reading_pattern(value.key)
+    lines = {number for number, line in enumerate(code.source.lines, 1) if reading.search(line)}
+    settings: dict[str, list[Value]] = {}
+    for key, one in {**others, value.key: value}.items():
+        if one.known and not isinstance(one.data, list | dict):
+            settings.setdefault(key.rpartition(".")[2], []).append(one.but(key=key))
+    program = Word(path, code.source.line_span(0))
+    invocation = Invocation(program, (Word(HOLE, program.span),), {}, Layout.unknown(), workspace, is_survey=True)
+    for function in _functions(code.tree.body):
+        if _overlaps(function, lines):
+            yield _Slice(Machine(invocation, code), value, lines).run(function, settings)
+
+
+def _functions(body: Sequence[ast.stmt]) -> Iterator[FunctionNode]:
+    for node in body:
+        if isinstance(node, FunctionNode):
+            yield node
+        if isinstance(node, FunctionNode | ast.ClassDef):
+            yield from _functions(node.body)
+
+
+def _overlaps(node: ast.stmt | ast.expr, lines: set[int]) -> bool:
+    return any(node.lineno <= line <= (node.end_lineno or line) for line in lines)
+
+
+def _assigned_names(*nodes: ast.AST) -> list[str]:
+    names = (part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+
+
+class _Slice:
+    """The statements of one function that depend on the setting."""
+
+    def __init__(self, m: Machine, value: Value, lines: set[int]) -> None:
+        self.m = m
+        self.value = value
+        self.lines = lines
+        # The variables that hold something made from the value.
+        self.derived: set[str] = set()
+        self.assignments: list[str] = []
+        self.parameters: list[str] = []
+        self.has_case = False
+
+    def run(self, node: FunctionNode, settings: Mapping[str, list[Value]]) -> Probe:
+        m, module = self.m, self.m.imports.main
+        code: Code = module.scope.code
+        m.step_limit, m.imports.takes_registries_as_whole = MAX_PROBE_STEPS, True
+        m.libraries.added.update({name: self._asking_module(name) for name in ("getattr", "hasattr", "eval")})
+        function = Function(node, module.scope, {})
+        self.assignments, self.parameters = _assigned_names(node), [one.arg for one in function.parameters]
+        shared = (name for name in code.names if re.fullmatch(rf"_*{_HOLDS_SETTINGS}", name))
+        variables = Variables(
+            {name: _StandIn(name, settings) for name in (*self.parameters, *self.assignments, *shared)}
+        )
+        with deep_recursion(), suppress(PathEnded, OutOfSteps, Finished, RecursionError):
+            m.imports.load_main_as_module()
+            m.scope, m.events, m.stops = Scope(module, code, variables, function=function), [], []
+            m.imports.has_asked_registry = False
+            self._walk(node.body)
+        stop = next(filter(self._blames_value, m.stops), None)
+        refusal = Refusal(stop.exception, stop.span, m.imports.has_asked_registry) if stop else None
+        return Probe(refusal, self.has_case or any(self._hands_on(event.what) for event in m.events))
+
+    def _walk(self, body: Sequence[ast.stmt]) -> None:
+        for node in body:
+            if not self.m.is_sure or any(map(self._blames_value, self.m.stops)):
+                return
+            self.m.node = node
+            if isinstance(node, ast.If):
+                self._branch(node)
+            elif isinstance(node, ast.For | ast.While | ast.With):
+                self._walk(node.body)
+            elif isinstance(node, FunctionNode | ast.ClassDef):
+                continue
+            elif self._depends(node) or _only_defines(node):
+                self.m.execute([node])
+                held = self.m.scope.variables
+                self.derived.update(name for name in _assigned_names(node) if self._is_derived(held.get(name)))
+
+    def _branch(self, node: ast.If, earlier: tuple[ast.If, ...] = ()) -> None:
+        """`earlier` are the tests of the value before an `elif`, none of which held."""
+        m = self.m
+        if not self._depends(node):
+            return None
+        condition, guards = expressions.test(m, node.test), m.guards
+        if not self._depends(node.test) and not condition.known:
+            # Which way the launch takes is not known, so a refusal counts only if the other way ignores the value.
+            ways = [way for way in (node.body, node.orelse) if any(map(self._depends, way))]
+            if len(ways) == 1:
+                return self._walk(ways[0])
+        if not condition.known:
+            return m.execute([node])
+        m.guards, way = (*guards, condition), node.body if condition.data else node.orelse
+        self.has_case |= bool(condition.data) and self._depends(node.test) and _picks_out(node.test)
+        chain = (*earlier, node) if self._depends(node.test) and not condition.data else ()
+        if chain and len(way) == 1 and isinstance(way[0], ast.If) and self._depends(way[0].test):
+            self._branch(way[0], chain)
+        elif chain and not way and self._leaves_unset(chain):
+            m.stops.append(Stop("UnboundLocalError", constant(""), m.scope.code.span(chain[0]), m.guards))
+        elif self._depends(node.test) and (failing := [one for one in way if isinstance(one, ast.Raise | ast.Assert)]):
+            m.execute([failing[0]])
+        else:
+            self._walk(way)
+        m.guards = guards
+        return None
+
+    def _leaves_unset(self, chain: Sequence[ast.If]) -> bool:
+        """Whether each branch assigns a variable that nothing else does, and the statement after them needs it."""
+        function = self.m.scope.function
+        body = function.node.body if function and isinstance(function.node.body, list) else []
+        if len(chain) < 2 or chain[0] not in body:
+            return False
+        each = [_assigned_names(*branch.body) for branch in chain]
+        later = (one for one in body[body.index(chain[0]) + 1 :] if isinstance(one, ast.Assign | ast.Expr | ast.Return))
+        read = {part.id for one in later for part in ast.walk(one) if isinstance(part, ast.Name)}
+        needed = read.intersection(*each).difference(self.parameters, self.m.imports.main.attributes.entries)
+        return any(self.assignments.count(name) == sum(names.count(name) for names in each) for name in needed)
+
+    def _depends(self, node: ast.stmt | ast.expr) -> bool:
+        names = (part.id for part in ast.walk(node) if isinstance(part, ast.Name)) if self.derived else ()
+        return _overlaps(node, self.lines) or not self.derived.isdisjoint(names)
+
+    def _is_derived(self, thing: object) -> bool:
+        parts = thing.content.known if isinstance(thing, containers.Sequence) else (thing,)
+        leaves = (leaf for part in parts if isinstance(part, Value) for leaf in part.leaves())
+        return any(leaf.key == self.value.key and leaf.spans == self.value.spans for leaf in leaves)
+
+    def _blames_value(self, stop: Stop) -> bool:
+        is_lookup = not stop.values or stop.exception in ("KeyError", "ValueError", "AttributeError", "NameError")
+        return is_lookup and any(map(self._is_derived, stop.values or stop.guards[-1:]))
+
+    def _hands_on(self, event: object) -> bool:
+        if not isinstance(event, Called) or _ONLY_SHOWS.search(event.callee.last_name or event.callee.name):
+            return False
+        return any(text_of(thing) == self.value.data for thing in event.call.things)
+
+    def _asking_module(self, builtin: str) -> FunctionModel:
+        """A package's names count as a registry: `getattr(recipes, name)`."""
+        usual = Libraries().function(builtin)
+
+        def model(m: Machine, call: Call) -> Thing | None:
+            module, name = (m.scope.module, call.value(0)) if builtin == "eval" else (call.get(0), call.value(1))
+            if not (isinstance(module, Module) and self._is_derived(name) and module.lacks(m, str(name.data))):
+                return usual(m, call) if usual else None
+            m.imports.has_asked_registry = True
+            if builtin == "hasattr" or (len(call.args) > 2 and call.value(2).known):
+                return term(False if builtin == "hasattr" else call.value(2).data, "among", name)
+            exception = "NameError" if builtin == "eval" else "AttributeError"
+            return call.args[2] if len(call.args) > 2 else m.fail(exception, "", name)
+
+        return model
+
+
+def _picks_out(test: ast.expr) -> bool:
+    """Whether it holds for some names only, as `"llama" in name` does and `name != "none"` does not."""
+    if isinstance(test, ast.BoolOp):
+        return any(map(_picks_out, test.values))
+    return isinstance(test, ast.Call) or (isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq | ast.In))
+
+
+def _only_defines(node: ast.stmt) -> bool:
+    """An import or a table that is written out, in which the value may then be looked up."""
+    is_table = isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict | ast.List | ast.Tuple | ast.Set)
+    return isinstance(node, ast.Import | ast.ImportFrom) or (is_table and "Call(" not in ast.dump(node))
