@@ -23,7 +23,10 @@ _USAGE = re.compile(r"(?i)^--(\w+)[ =](?-i:(?=[A-Z_]+$))\1$")
 
 def _program_to_judge(setup: Setup) -> Program | None:
     """A framework that composes a Hydra config has checked the overrides itself."""
-    return None if isinstance(setup.settings, ConfigSettings) else setup.program
+    program = setup.program
+    if program and isinstance(setup.settings, ConfigSettings):
+        return program._replace(failures=(), findings=(), schema=None)
+    return program
 
 
 def _is_among(finding: Finding, others: Iterable[Finding]) -> bool:
@@ -48,9 +51,19 @@ def with_own_failures(setup: Setup, predicted: Sequence[Failure]) -> list[Failur
     if program is None:
         return list(predicted)
     own = _own_failures(setup, program) if program.failures or program.checks else []
+    if isinstance(setup.settings, ConfigSettings):
+        own = [one for one in own if not _is_predicted(one, (*setup.failures, *predicted))]
     findings = [one.finding for one in own]
     stock = (one for one in predicted if not _is_among(one.finding, findings) and not _is_declared(one, program))
     return [*own, *stock]
+
+
+def _is_predicted(own: Failure, predicted: Sequence[Failure]) -> bool:
+    """Whether the framework's sums already blame the same line, and say more about it than the project's check."""
+    place = own.finding.locations[0].span
+    return any(at.span.overlaps(place) for one in predicted for at in one.finding.locations) or any(
+        sign in text for one in predicted for sign in one.signatures for text in own.signatures
+    )
 
 
 def _own_failures(setup: Setup, program: Program) -> list[Failure]:

@@ -12,6 +12,8 @@ MAX_DATASET_STEPS = 4_000
 MAX_ASIDE_STEPS = 150
 # After the command line is parsed, in a program of a framework whose training loop is known without evaluating it.
 MAX_STEPS_AFTER_PARSING = 2_000
+# The same for verl, whose driver sets much up before it checks its config.
+MAX_STEPS_TO_WORKERS = 6_000
 # In a survey of many files: after the parser, in all, and in all for a script that builds a trainer.
 MAX_SURVEY_STEPS_AFTER_PARSING = 150
 MAX_SURVEY_STEPS = 2_500

@@ -7,7 +7,12 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.libraries.system import Argument, argv
-from analyzer.python.limits import MAX_STEPS_AFTER_PARSING, MAX_SURVEY_STEPS_AFTER_PARSING, MAX_SURVEY_STEPS_TO_TRAINER
+from analyzer.python.limits import (
+    MAX_STEPS_AFTER_PARSING,
+    MAX_STEPS_TO_WORKERS,
+    MAX_SURVEY_STEPS_AFTER_PARSING,
+    MAX_SURVEY_STEPS_TO_TRAINER,
+)
 from analyzer.python.runtime.containers import Container, Dict, Sequence
 from analyzer.python.runtime.merging import Items
 from analyzer.python.runtime.objects import Thing, Unknown, is_none, scalar
@@ -74,7 +79,8 @@ def record_parse(m: Machine, parsed: Parsed) -> None:
     # A parser that leaves words over is often followed by the real one.
     is_last = parsed.leftovers is None or not parsed.leftovers.words
     if m.has_known_loop:
-        m.want_only(MAX_STEPS_AFTER_PARSING // (10 if parsed.parser == "hydra" else 1))
+        after_hydra = MAX_SURVEY_STEPS_AFTER_PARSING if m.invocation.is_survey else MAX_STEPS_TO_WORKERS
+        m.want_only(after_hydra if parsed.parser == "hydra" else MAX_STEPS_AFTER_PARSING)
     elif m.invocation.is_survey and parsed.library_classes:
         m.want_only(MAX_SURVEY_STEPS_TO_TRAINER)
     elif m.invocation.is_survey and is_last and not m.imports.main.scope.code.names_trainer:

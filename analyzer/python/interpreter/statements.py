@@ -123,7 +123,8 @@ def _delete(m: Machine, node: ast.Delete) -> None:
         if isinstance(target, ast.Name):
             m.store(m.scope.shared.get(target.id, m.scope.variables), target.id, ABSENT)
         elif isinstance(target, ast.Attribute):
-            attributes = getattr(m.evaluate(target.value), "attributes", None)
+            owner = m.evaluate(target.value)
+            attributes = getattr(owner, "attributes", owner)
             if isinstance(attributes, Dict):
                 attributes.remove(m, target.attr)
         elif isinstance(target, ast.Subscript):
