@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from analyzer.findings import Example, Rule, Severity
-from analyzer.frameworks.deepspeed.keys import check_deepspeed_keys
+from analyzer.frameworks.deepspeed.keys import check_deepspeed_keys, removed_keys
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Log
 from analyzer.planning.configs import read_config, repeated_key_failures
@@ -120,7 +120,9 @@ class DeepSpeed(Framework):
         starts = [call.keywords for call in program.calls if call.name == "initialize"] if program else []
         passes_path = all("args" in given and given.keys().isdisjoint(("config", "config_params")) for given in starts)
         reads_file = bool(starts) and passes_path and launch.launcher != "accelerate" and config.document is not None
-        keys = Verdict() if config.document is None else check_deepspeed_keys(config.document, launch)
+        keys = Verdict()
+        if (document := config.document) is not None:
+            keys = check_deepspeed_keys(document, launch).joined(Verdict.of(removed_keys(document, launch)))
         # A script that loads the file itself may take keys out before DeepSpeed sees them.
         failures = keys.failures() if reads_file else keys.uncertain().failures()
         if reads_file:

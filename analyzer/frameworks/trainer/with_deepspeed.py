@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from analyzer.findings import Example, Failure, Rule, Severity, listed
 from analyzer.frameworks.deepspeed.framework import ACCUMULATION, BATCH, MICRO_BATCH, check_identity
-from analyzer.frameworks.deepspeed.keys import check_deepspeed_keys
+from analyzer.frameworks.deepspeed.keys import check_deepspeed_keys, removed_keys
 from analyzer.frameworks.trainer.crashes import DEEPSPEED_MISMATCH
 from analyzer.frameworks.trainer.schedule import resumes_from
 from analyzer.launch.accelerate_checks import SET_BY_DEEPSPEED_FILE
@@ -77,7 +77,9 @@ def read_deepspeed(launch: Launch, settings: Settings) -> Verdict:
             # accelerate fills in 1 before Trainer compares.
             settings.put(PREFIX + ACCUMULATION, path.but(data=1))
         refused = [*_check_has_zero(document, path), *(() if is_launchers else _check_second_config(launch, path))]
-        return check_deepspeed_keys(document, launch).joined(Verdict.of(map(Refusal, refused)))
+        return check_deepspeed_keys(document, launch).joined(
+            Verdict.of((*map(Refusal, refused), *removed_keys(document, launch)))
+        )
     return Verdict.of(map(Refusal, config.failures))
 
 
