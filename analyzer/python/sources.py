@@ -181,7 +181,12 @@ def entry_source(program: Word, is_module: bool, workspace: Workspace) -> Source
         places.append(Workspace(workspace.files, workspace.script))
     paths = [*modules] if is_module else [program.text]
     try:
-        return next(filter(None, (place.read(path) for place in places for path in paths)), None)
+        source = next(filter(None, (place.read(path) for place in places for path in paths)), None)
+        if source is None and is_module and "/" in stem:
+            from analyzer.own_copy import find_installed
+
+            return workspace.files.read(held) if (held := find_installed(workspace, f"{stem}.py")) else None
+        return source
     except InputError:
         return None
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from analyzer.findings import Failure
 from analyzer.launch.model import Launch
+from analyzer.own_copy import find_installed
 from analyzer.python import stops, unused
 from analyzer.python.configuration.commands import Parsed
 from analyzer.python.configuration.trainers import ConfigMade, TrainerMade, TrainingStarted
@@ -91,7 +92,18 @@ def _refusals(m: Machine, launch: Launch, parses: list[Parsed]) -> tuple[list[Fa
     refused = next((failures for parsed in judges if (failures := parsed.verdict.failures())), [])
     if _may_be_another_file(launch):
         return [failure._replace(certain=False) for failure in refused], []
-    return refused, [] if refused else list(stops.checks(m))
+    checks = [] if refused else list(stops.checks(m))
+    if launch.is_module and _is_installed_copy(m, launch):
+        checks = [one._replace(failure=one.failure and one.failure._replace(certain=False)) for one in checks]
+        refused = [failure._replace(certain=False) for failure in refused]
+    return refused, checks
+
+
+def _is_installed_copy(m: Machine, launch: Launch) -> bool:
+    """Whether the entry file is that of a copy in a subfolder, which the user is only assumed to have installed."""
+    workspace, path = launch.workspace, launch.program_file
+    is_on_path = workspace.find(path) or workspace.find(f"src/{path}")
+    return not is_on_path and m.imports.main.path == find_installed(workspace, path)
 
 
 def _events(m: Machine, kind: type[What]) -> list[tuple[Event, What]]:

@@ -167,3 +167,11 @@ def test_pydantics_heading_and_its_reason_are_one_error(run):
     report = run("save_steps: 10\nsaves_per_epoch: 2", log=log)
     assert report.rules("error") == ["settings-conflict"]
     assert report.finding("settings-conflict")["locations"][-1]["line"] == 2
+
+
+@pytest.mark.parametrize(
+    ("extra", "is_reported"),
+    [("eta_min: 7e-7", True), ("eta_min:", False), ("eta_min: 7e-7\nplugins: [mine.Plugin]", False)],
+)
+def test_a_key_that_no_release_has_is_reported_unless_a_plugin_may_bring_it(run, extra, is_reported):
+    assert ("unknown-setting" in run(extra).rules("warning")) is is_reported

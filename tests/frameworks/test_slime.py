@@ -99,3 +99,18 @@ def test_a_wrapper_adds_flags_that_are_not_seen(analyze):
     command = "python run.py --rollout-batch-size 4 --num-rollout 9 --save-interval 2 --num-gpus-per-node 4"
     report = analyze(command, files={"run.py": "import launcher\nlauncher.start()\n"})
     assert (report.rules("warning"), report.plan("world_size")) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_reported"),
+    [
+        ("--ref-micro-batch-size 1", True),
+        ("--no-offload-train --lr-decay-style constant --sglang-mem-fraction-static 0.7", False),
+        ("--first-own 1 --second-own 2 --third-own 3", False),
+    ],
+)
+def test_a_flag_that_neither_the_copy_nor_megatron_declares(analyze, flags, is_reported):
+    names = "actor-num-nodes actor-num-gpus-per-node num-rollout rollout-batch-size n-samples-per-prompt offload-train"
+    parser = "def add(parser):\n" + "".join(f"    parser.add_argument('--{name}')\n" for name in names.split())
+    report = analyze(launch(f"{RUN} {flags}"), files={"train.py": "import ray\n", "slime/utils/arguments.py": parser})
+    assert ("unknown-setting" in report.rules("warning")) is is_reported

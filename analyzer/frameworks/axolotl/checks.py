@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from analyzer.findings import Failure
+from analyzer.files import Workspace
+from analyzer.findings import Failure, Finding
 from analyzer.frameworks.axolotl.command import ACCUMULATION
 from analyzer.frameworks.axolotl.data import listed_datasets
 from analyzer.frameworks.trl.grpo_checks import require_groups
@@ -18,20 +19,37 @@ from analyzer.planning.errors import (
     spelt_out,
 )
 from analyzer.planning.plan import Plan
+from analyzer.planning.project_settings import undeclared_settings
 from analyzer.planning.validation import refusals
+from analyzer.repository import Repository
 from analyzer.settings.checker.keys import check_keys
-from analyzer.settings.checker.verdict import Verdict
+from analyzer.settings.checker.wording import Given
 from analyzer.settings.store import Settings
 from analyzer.settings.tables import load_table
 
 _BATCH_KEYS = ("micro_batch_size", ACCUMULATION, "batch_size")
+# What the command line sets beside the config's own keys.
+_COMMAND_KEYS = ("debug", "launcher", "num_processes", "main_process_port")
 _TABLE = "frameworks/axolotl/schema.json"
 
 
-def check_names(settings: Settings) -> Verdict:
-    """axolotl drops a key that it does not know, so only a near miss of one of its own is reported."""
+def check_names(settings: Settings, workspace: Workspace) -> list[Finding]:
+    """axolotl drops a key that it does not know. Another package's plugin brings keys of its own."""
     schema = load_table(_TABLE).schema("axolotl", "config").but(ignores_unknown=True)
-    return check_keys(settings.given, schema, check_values=False)
+    misspelt = list(check_keys(settings.given, schema, check_values=False).findings)
+    plugins = settings.get("plugins").data if "plugins" in settings else None
+    if isinstance(plugins, list) and not all(str(plugin).startswith("axolotl.") for plugin in plugins):
+        return misspelt
+    known = {*schema.settings, *schema.sections, *_COMMAND_KEYS, *(finding.subject for finding in misspelt)}
+    given = [
+        Given(key, key, value)
+        for key, value in settings.given.items()
+        if "." not in key and is_on(value) and value.spans and value.spans[0].path.endswith((".yml", ".yaml"))
+    ]
+    # The first releases declared nothing, and read each key where they needed it.
+    repository = Repository.around(workspace)
+    unread = (one for one in given if one.key not in known and not repository.mentioning(f"cfg.{one.key}", (".py",)))
+    return [*misspelt, *undeclared_settings(unread, known, "axolotl", workspace)]
 
 
 def check_config(plan: Plan, era: Era) -> None:

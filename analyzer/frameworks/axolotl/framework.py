@@ -92,7 +92,7 @@ class Axolotl(Trainer):
             program=program,
             settings=settings,
             layout=launch.layout,
-            findings=check_names(settings).findings,
+            findings=tuple(check_names(settings, launch.workspace)),
             doubt=doubt,
             data_paths=dataset_paths(settings),
             setting_names={

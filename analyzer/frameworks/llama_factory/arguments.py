@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from analyzer.findings import Absence, Failure, Finding, locate
-from analyzer.frameworks.llama_factory.keys import PACKAGE, project_schema, stock_schema
+from analyzer.frameworks.llama_factory.keys import PACKAGE, stock_schema
 from analyzer.frameworks.llama_factory.launcher import is_enabled, uses_megatron
 from analyzer.frameworks.trainer.arguments import Arguments, read_arguments
 from analyzer.frameworks.trainer.parsing import check_arguments
@@ -14,11 +14,11 @@ from analyzer.launch.model import Launch
 from analyzer.planning.configs import read_config, repeated_key_failures
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import INVALID_VALUE, failure, lacking_setting
+from analyzer.planning.project_settings import project_settings
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
-from analyzer.python.own_copy import declared_anywhere
+from analyzer.settings.checker.command import read_command
 from analyzer.settings.flags import is_flag
 from analyzer.settings.hydra.dotlist import read_dot_list
-from analyzer.settings.schema import Setting
 from analyzer.shell.model import Word
 from analyzer.source import HOLE
 from analyzer.values import Value
@@ -42,30 +42,19 @@ class CommandLine:
         self._repeated: list[Failure] = []
         self.findings: list[Finding] = []
         is_lenient = is_enabled(launch, "ALLOW_EXTRA_ARGS") is not False
-        schema = project_schema(launch.workspace).but(is_whole=is_stock)
-        if self._config is None:
-            arguments = read_arguments(launch, words, None, schema, ())
-            written = [flag.key for flag in arguments.flags.flags]
-        else:
-            arguments = self._read_file(launch, self._config, words[1:], is_lenient)
-            written = list(arguments.recipe)
+        stock = stock_schema()
+        recipe = self._read_file(launch, self._config, words[1:], is_lenient) if self._config else None
+        written = recipe.recipe if recipe else [flag.key for flag in read_command(words, stock).flags]
+        self.project = project_settings(stock, written, launch.workspace, "src/llamafactory/hparams")
+        schema = self.project.schema.but(is_whole=is_stock)
+        arguments = recipe or read_arguments(launch, words, None, schema, ())
         self.settings, self.unreadable = arguments.settings, arguments.failures
         if not words:
             self.settings.gaps = ("the command's arguments",)
         # Megatron's adapter and KTransformers bring training arguments of their own.
         is_lenient |= uses_megatron(launch) or "use_kt" in self.settings
-        # Settings that no release has: typos, or a fork's.
-        self.foreign = [key for key in written if key not in stock_schema() and HOLE not in key]
-        if unknown := [key for key in self.foreign if key not in schema]:
-            added = declared_anywhere(launch.workspace, unknown)
-            schema = schema.extended([Setting(key, nargs="*") for key in sorted(added)])
-            unknown = [key for key in unknown if key not in added]
-            if added and self._config is None:
-                arguments = read_arguments(launch, words, None, schema, ())
-        self.is_forked = any(key in schema for key in self.foreign)
         parsing = check_arguments(launch, arguments, None, schema).allowing_forks()
-        # Beside several settings that no release has, a near miss is more likely one more of a fork's.
-        self.parsing = None if is_lenient else parsing.uncertain() if len(unknown) > 2 else parsing
+        self.parsing = None if is_lenient else self.project.weigh(parsing)
 
     def _read_file(self, launch: Launch, path: Word, rest: Sequence[Word], is_lenient: bool) -> Arguments:
         config = read_config(path.value(key="config"), launch.workspace)

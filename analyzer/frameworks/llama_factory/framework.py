@@ -146,7 +146,8 @@ class LlamaFactory(Trainer):
         datasets = Datasets(command.settings, launch.workspace)
         if _starts_itself(launch):
             launch = launcher.start(launch, command.settings)
-        doubt = Doubt(f"stock LLaMA-Factory lacks {listed(command.foreign, most=3)}; a fork may count otherwise")
+        foreign = command.project.foreign
+        doubt = Doubt(f"stock LLaMA-Factory lacks {listed(foreign, most=3)}; a fork may count otherwise")
         return _FactorySetup(
             launch=launch,
             program=program,
@@ -154,7 +155,7 @@ class LlamaFactory(Trainer):
             layout=launch.layout,
             failures=(*command.unreadable, *datasets.failures),
             findings=tuple(command.findings),
-            doubt=doubt if command.foreign else None,
+            doubt=doubt if foreign else None,
             data_paths=datasets.paths(),
             setting_names=stock_schema().settings,
             parsing=None if is_old else command.parsing,
@@ -183,7 +184,7 @@ class LlamaFactory(Trainer):
         if inputs.layout.distributed and _through_cli(setup.launch):
             checks.check_reward_model(plan, era)
         checks.check_launch(plan, inputs.layout, _starts_itself(setup.launch), setup.launch.program.value())
-        if setup.command.is_forked:
+        if setup.command.project.is_forked:
             plan.failures = [failure._replace(certain=False) for failure in plan.failures]
         return plan
 

@@ -50,6 +50,11 @@ def check_flags(launch: Launch, flags: Flags, is_stock: bool, has_copy: bool) ->
     return numbers.joined(retired, Verdict.of(typos).uncertain())
 
 
+def flag_names() -> set[str]:
+    """The flags of any release, with underscores and without their dashes."""
+    return {spelling.lstrip("-").replace("-", "_") for spelling in _schema().flags}
+
+
 def has_unlisted_flags(flags: Flags) -> bool:
     return not flags.spellings <= _schema().flags.keys()
 

@@ -7,22 +7,27 @@ from dataclasses import dataclass
 
 from analyzer.findings import Failure, Finding, Location, Severity, locate_all
 from analyzer.frameworks.megatron import CORE, arguments, checks, model, steps
+from analyzer.frameworks.megatron.parsing import flag_names
 from analyzer.frameworks.slime import SLIME
 from analyzer.frameworks.slime.log import DUMP, PATTERNS, ROLLOUT, observe_slime
 from analyzer.frameworks.slime.steps import UPDATE_BATCH, add_rollouts, add_updates, has_own_sampling
 from analyzer.launch.model import Launch, Layout
 from analyzer.logs.model import Log
+from analyzer.own_copy import declared_anywhere
 from analyzer.planning.eras import Era
 from analyzer.planning.errors import BATCH_NOT_DIVISIBLE, SETTINGS_CONFLICT, require_positive
 from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
 from analyzer.planning.framework import Framework, Match, Reading
 from analyzer.planning.log_notes import LogNotes
 from analyzer.planning.plan import Inputs, Plan
+from analyzer.planning.project_settings import undeclared_settings
 from analyzer.planning.setup import Doubt, Setup
 from analyzer.planning.validation import read_copy, refusals
 from analyzer.planning.warnings import SETTING_HAS_NO_EFFECT
 from analyzer.python.program import Program
 from analyzer.releases import Range
+from analyzer.settings.checker.wording import Given
+from analyzer.settings.flags import Flags
 from analyzer.settings.store import Settings
 from analyzer.values import Origin, Value
 
@@ -34,6 +39,8 @@ _OWN_NUMBERS = frozenset(
 _TELLING_FLAGS = frozenset({"--actor-num-nodes", "--actor-num-gpus-per-node", "--hf-checkpoint", "--num-rollout"})
 # slime's image holds a patched commit of Megatron-LM, and not a release. This release is the nearest to it.
 _MEGATRON = Range.parse("==0.16")
+# The parser makes a flag of each option of SGLang and its router, with these prefixes.
+_PASSED_ON = ("sglang_", "router_", "vllm_")
 _COPY_FILES = ("slime/utils/arguments.py", "slime/backends/sglang_utils/arguments.py")
 
 
@@ -74,6 +81,7 @@ class Slime(Framework):
             settings=settings,
             layout=Layout.of(sizes.number(_NODES), sizes.number(_GPUS), Value.unknown("--gpus")),
             failures=() if is_wrapped else (*failures, *_colocated_async(launch, settings)),
+            findings=tuple(_undeclared_flags(launch, flags)) if program and not is_wrapped else (),
             doubt=None if config is None else Doubt("--custom-config-path may replace any setting", config),
             data_paths=[] if data is None else [data],
             setting_names=_OWN_NUMBERS | arguments.WHOLE_NUMBERS,
@@ -131,6 +139,15 @@ def _is_wrapper(launch: Launch, program: Program | None) -> bool:
     """Whether the program only takes some of slime's flags, and then puts the real command together."""
     is_trainer = "train" in launch.program.text.rpartition("/")[2]
     return program is not None and not is_trainer and not any("--actor-num" in word.text for word in launch.arguments)
+
+
+def _undeclared_flags(launch: Launch, flags: Flags) -> list[Finding]:
+    """Only a copy of slime, which may have another name, says which flags there are beside Megatron-LM's."""
+    if not declared_anywhere(launch.workspace, ["rollout_batch_size"]):
+        return []
+    own = (flag for flag in flags.flags if flag.spelling.startswith("--") and not flag.key.startswith(_PASSED_ON))
+    given = (Given(flag.key, flag.spelling, flag.value()) for flag in own)
+    return undeclared_settings(given, flag_names(), "Megatron-LM", launch.workspace)
 
 
 def _colocated_async(launch: Launch, settings: Settings) -> Iterator[Failure]:

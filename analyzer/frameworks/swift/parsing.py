@@ -11,7 +11,7 @@ from analyzer.frameworks.swift import PACKAGE, SWIFT
 from analyzer.frameworks.swift.command import Command
 from analyzer.frameworks.trainer.flag_table import trainer_schema, with_negations
 from analyzer.planning.eras import Era
-from analyzer.python.own_copy import declared_anywhere, declared_fields
+from analyzer.planning.project_settings import project_settings
 from analyzer.releases import FUTURE, Range, release
 from analyzer.settings.checker.command import check_command, read_command
 from analyzer.settings.checker.history import needs_release
@@ -20,7 +20,6 @@ from analyzer.settings.checker.verdict import Verdict
 from analyzer.settings.checker.wording import Given
 from analyzer.settings.schema import Schema, Setting
 from analyzer.settings.tables import load_table
-from analyzer.source import HOLE
 
 # It was added for YAML files, and removed when these could be given without it.
 _CONFIG = Setting(
@@ -68,16 +67,10 @@ def check_swift(command: Command) -> Parsing:
     settings, schema = command.settings, swift_schema()
     if "ignore_args_error" in settings or "use_ray" in settings:
         schema = schema.but(ignores_unknown=True)
-    verdict = _check(command, schema, ())
+    verdict = _check(command, schema)
     if verdict.refusals:
-        # A copy in the project says for itself what it accepts.
-        workspace = command.launch.workspace
-        foreign = [key for key in settings.given if key not in schema and HOLE not in key]
-        own = declared_fields(workspace, "swift") | declared_anywhere(workspace, foreign)
-        verdict = _check(command, schema, own)
-        if len(set(foreign) - own) > 2:
-            # Beside several settings that no release has, a near miss is more likely one more of a fork's.
-            verdict = verdict.uncertain()
+        project = project_settings(schema, settings.given, command.launch.workspace, "swift")
+        verdict = project.weigh(_check(command, project.schema))
     of_version_2 = [one for one in verdict.refusals if one.releases.get(SWIFT) == Range(release(PACKAGE.oldest))]
     # A name that only 2.x had may have come back in a release that is newer than the table.
     verdict = Verdict.of(
@@ -93,12 +86,9 @@ def check_swift(command: Command) -> Parsing:
     return Parsing(verdict, bool(of_version_2) and "model" not in settings)
 
 
-def _check(command: Command, schema: Schema, own: Collection[str]) -> Verdict:
+def _check(command: Command, schema: Schema) -> Verdict:
     """The table joins the flags of all commands, so an abbreviation that it finds ambiguous may be none."""
     flags = read_command(command.words, schema)
-    checked = (
-        flag for flag in flags.flags if flag.key not in own and (flag.known or not schema.completions(flag.spelling))
-    )
-    recipe = {key: value for key, value in command.recipe.items() if key not in own}
+    checked = (flag for flag in flags.flags if flag.known or not schema.completions(flag.spelling))
     verdict = check_command(flags._replace(flags=tuple(checked), positionals=()), schema, written=flags.spellings)
-    return verdict.joined(check_keys(recipe, schema, check_values=False))
+    return verdict.joined(check_keys(command.recipe, schema, check_values=False))

@@ -10,14 +10,13 @@ from analyzer.files import Workspace
 from analyzer.findings import Failure
 from analyzer.frameworks.verl.names import ACTOR, ROLLOUT
 from analyzer.launch.model import Launch
+from analyzer.own_copy import find_installed
 from analyzer.planning.errors import lacking_setting
 from analyzer.python.program import Program
 from analyzer.settings.hydra.arguments import Arguments
 from analyzer.settings.hydra.config import Config, HydraApp
 from analyzer.source import HOLE
 
-# Projects keep their copy of verl's repository in a folder of this name, and install it from there.
-_HOMES = ("", "verl")
 # Where the driver's checks are, from the program's folder: up to 0.5, and from 0.6.
 _TRAINER = "ppo/ray_trainer.py"
 _VALIDATION = ("../utils/config.py", "../workers/config/actor.py", "../workers/config/critic.py")
@@ -37,7 +36,7 @@ _CHECK_CODE = {
 
 
 def _find(workspace: Workspace, path: str) -> str | None:
-    return next(filter(None, (workspace.find(os.path.join(home, path)) for home in _HOMES)), None)
+    return workspace.find(path) or find_installed(workspace, path)
 
 
 def locate_program(launch: Launch, entry: Program | None, program: HydraApp, is_stock: bool) -> HydraApp:

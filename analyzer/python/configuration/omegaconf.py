@@ -11,16 +11,18 @@ from analyzer.python.configuration.commands import words_of
 from analyzer.python.configuration.documents import load, text_in, yaml_with_exponents
 from analyzer.python.configuration.nodes import Node
 from analyzer.python.libraries import Models
-from analyzer.python.libraries.dataclasses import default_of
+from analyzer.python.libraries.dataclasses import default_of, is_in_init
 from analyzer.python.libraries.formatting import format_value, join_parts
 from analyzer.python.libraries.reflection import copy_of
 from analyzer.python.libraries.system import Environment, File, read_file
-from analyzer.python.runtime.classes import Class, Instance
+from analyzer.python.runtime.classes import Class, Field, Instance
 from analyzer.python.runtime.containers import Dict, Sequence, from_document
+from analyzer.python.runtime.heap import ABSENT
 from analyzer.python.runtime.objects import Call, Thing, Unknown, is_none, scalar, text_of
 from analyzer.python.terms import FALSE, NONE, constant
 from analyzer.settings.hydra import interpolation
 from analyzer.settings.hydra.dotlist import read_dot_list
+from analyzer.settings.hydra.trees import MANDATORY
 from analyzer.source import HOLE
 from analyzer.values import Value
 
@@ -55,6 +57,27 @@ class Config(Node):
                 item.parent = self
 
     @property
+    def cls(self) -> Class | None:
+        """The dataclass from which it was made. Such a config takes no further keys."""
+        held = self.state.get("class")
+        return held if isinstance(held, Class) else None
+
+    def attribute(self, m: Machine, name: str) -> Thing:
+        self._require_value(m, name)
+        return super().attribute(m, name)
+
+    def item(self, m: Machine, key: Thing) -> Thing:
+        self._require_value(m, text_of(key))
+        return super().item(m, key)
+
+    def _require_value(self, m: Machine, name: str | None) -> None:
+        """`get` and `in` take a `???` for an absent key, and only reading it outright raises."""
+        content = self.entries.get(name)
+        if isinstance(content, Value) and content.data == MANDATORY and content.key and self.opened_by is None:
+            # With no place of its own, the finding is put at the launch, which is what lacks the value.
+            m.fail("MissingMandatoryValue", f"Missing mandatory value: {content.key}", content.but(spans=()))
+
+    @property
     def root(self) -> Config:
         node = self
         for _ in range(_MOST_HOPS):
@@ -84,11 +107,11 @@ class Config(Node):
         if isinstance(content, Sequence) and any("${" in (text_of(one) or "") for one in content.content.known):
             return Sequence((self.resolved(m, one) for one in content.content.known), is_open=content.content.is_open)
         text, resolvers = text_of(content), m.state(Resolvers)
-        if text is None or not (text == "???" or "${" in text):
+        if text is None or not (text == MANDATORY or "${" in text):
             return content
         written = scalar(content)
         unknown = Value.unknown(written.key or text, spans=written.spans, key=written.key)
-        parsed = None if text == "???" or resolvers.depth > _MOST_HOPS else interpolation.parse_interpolation(text)
+        parsed = None if text == MANDATORY or resolvers.depth > _MOST_HOPS else interpolation.parse_interpolation(text)
         resolvers.depth += 1
         try:
             m.spend()
@@ -134,11 +157,32 @@ class Config(Node):
 
     def do_merge_with(self, m: Machine, call: Call) -> Thing:
         for other in call.args:
-            self.merge_in(m, as_config(m, other))
+            added = as_config(m, other)
+            self._refuse_new_keys(m, added)
+            self.merge_in(m, added)
         return NONE
+
+    def _refuse_new_keys(self, m: Machine, added: Config) -> None:
+        closing = None if self.cls is None or self.cls.foreign_bases else self.cls
+        # A config that is made from a subclass brings that class's keys along.
+        for key, content in list(added.entries.items()) if added.cls is None else ():
+            held = self.entries.get(key)
+            if isinstance(held, Config) and isinstance(content, Config):
+                held._refuse_new_keys(m, content)
+            elif closing and held is None and (written := _first_written(content)) is not None:
+                m.fail("ConfigKeyError", f"Key '{key}' not in '{closing.name}'", written)
 
     def do_merge_with_dotlist(self, m: Machine, call: Call) -> Thing:
         return self.do_merge_with(m, Call((_from_dot_list(m, call),)))
+
+
+def _first_written(content: object) -> Value | None:
+    """A value that shows where an entry is written. None if code that was not followed may have removed it."""
+    if isinstance(content, Dict):
+        inner = (_first_written(one) for one in content.entries.values())
+        return next((one for one in inner if one is not None), None)
+    written = content.source if isinstance(content, Sequence) else content
+    return written if isinstance(written, Value) and written.key else None
 
 
 def _is_dataclass(thing: Thing) -> bool:
@@ -157,9 +201,10 @@ def structured(m: Machine, thing: Thing, depth: int = 6) -> Config:
         if content is None and depth and (inner := read_annotation(m, field.scope, field.annotation).cls):
             # A section that is merged into such a field gets the defaults of its type.
             content = structured(m, inner, depth - 1) if inner.all_fields else None
-        made.put(m, name, constant("???") if content is None else content)
+        made.put(m, name, constant(MANDATORY) if content is None else content)
     if cls.foreign_bases:
         m.store(made.state, "open", m.unknown())
+    m.store(made.state, "class", cls)
     return made
 
 
@@ -192,8 +237,11 @@ def _create(m: Machine, call: Call) -> Thing:
 
 @MODELS.function("omegaconf.*.OmegaConf.merge", "omegaconf.*.OmegaConf.unsafe_merge")
 def _merge(m: Machine, call: Call) -> Thing:
-    made = Config()
-    made.do_merge_with(m, call)
+    first, made = as_config(m, call.get(0)), Config()
+    made.merge_in(m, first)
+    if first.cls:
+        m.store(made.state, "class", first.cls)
+    made.do_merge_with(m, Call(call.args[1:]))
     if call.is_open:
         m.forget([made])
     return made
@@ -215,7 +263,38 @@ def _from_dot_list(m: Machine, call: Call) -> Thing:
     return made
 
 
-@MODELS.function("omegaconf.*.OmegaConf.to_container", "omegaconf.*.OmegaConf.to_object")
+@MODELS.function("omegaconf.*.OmegaConf.set_struct", "omegaconf.*.open_dict")
+def _allow_new_keys(m: Machine, call: Call) -> Thing:
+    if isinstance(given := call.get(0), Config) and m.truth(call.get(1, "value")).data is not True:
+        m.store(given.state, "class", ABSENT)
+    return Unknown(is_library=True)
+
+
+@MODELS.function("omegaconf.*.OmegaConf.to_object")
+def _to_object(m: Machine, call: Call) -> Thing:
+    """Makes the dataclass, whose `__post_init__` then checks the settings."""
+    given = call.get(0, "cfg")
+    if not isinstance(given, Config) or given.cls is None or not given.is_exact:
+        return to_container(m, call)
+    fields, values = given.cls.all_fields, given.pairs(m)
+    keywords = {name: _as_field(m, fields[name], values[name]) for name in fields if name in values}
+    return m.call(given.cls, Call((), {name: one for name, one in keywords.items() if is_in_init(fields[name])}))
+
+
+def _as_field(m: Machine, field: Field, content: Thing) -> Thing:
+    """OmegaConf converts a value to its field's type. What that would make of it is not known."""
+    if isinstance(content, Config) and content.cls:
+        return _to_object(m, Call((content,)))
+    wanted = read_annotation(m, field.scope, field.annotation)
+    if isinstance(content, Value):
+        kind = type(content.data).__name__
+        is_kept = content.data is None or wanted.scalar == kind or (wanted.scalar, kind) == ("float", "int")
+        return content if is_kept else Value.unknown(field.name, spans=content.spans, key=content.key)
+    is_plain = isinstance(content, Sequence) and wanted.scalar
+    return to_container(m, Call((content,))) if is_plain else Unknown(is_library=True)
+
+
+@MODELS.function("omegaconf.*.OmegaConf.to_container")
 def to_container(m: Machine, call: Call) -> Thing:
     given = call.get(0, "cfg")
     m.spend()
@@ -265,4 +344,4 @@ def _is_config(m: Machine, call: Call) -> Thing | None:
     return FALSE if type(given) is Dict or (isinstance(given, Value) and given.known) else None
 
 
-MODELS.constant("omegaconf.MISSING")(lambda m: constant("???"))
+MODELS.constant("omegaconf.MISSING")(lambda m: constant(MANDATORY))

@@ -47,6 +47,7 @@ _MODULES = {
     "libraries.system": ("", "os", "sys", "pathlib", "io", "codecs"),
     "libraries.dataclasses": ("dataclasses", "enum", "typing", "collections"),
     **configuration.MODULES,
+    "libraries.ray": ("ray",),
     "libraries.trackers": ("wandb",),
     "training.models.distributed": (
         *("torch", "deepspeed", "accelerate", "fairscale", "multiprocessing", "horovod", "mpi4py", "bmtrain"),

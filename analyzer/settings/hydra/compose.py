@@ -10,6 +10,7 @@ from typing import NamedTuple
 from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Failure, listed
+from analyzer.own_copy import find_installed
 from analyzer.settings.documents import MAX_DEPTH, MalformedDocument, entries, read_yaml, repeated_keys
 from analyzer.settings.hydra import faults, trees
 from analyzer.settings.hydra.overrides import ADD, DELETE, FORCE, Override
@@ -159,10 +160,17 @@ class Composition:
         paths = next(given, trees.select(primary.body, "hydra.searchpath"))
         for item in [] if paths is None else paths.data if isinstance(paths.data, list) else [paths]:
             scheme, _, path = str(item).rpartition("://")
-            if folder := self._workspace.find_folder(path.replace(".", "/") if scheme == "pkg" else path):
+            if folder := self._find_folder(path.replace(".", "/") if scheme == "pkg" else path):
                 self._folders.append(folder)
             else:
                 self._is_whole = False
+
+    def _find_folder(self, path: str) -> str | None:
+        """A package of configs may also lie in a copy of a framework that the project installs."""
+        if folder := self._workspace.find_folder(path):
+            return folder
+        marker = find_installed(self._workspace, f"{path}/__init__.py")
+        return marker and os.path.dirname(marker)
 
     def _is_group(self, group: str) -> bool:
         return bool(group) and any(self._workspace.files.is_folder(os.path.join(top, group)) for top in self._folders)

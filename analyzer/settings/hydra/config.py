@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -62,7 +63,7 @@ def read_hydra(words: Sequence[Word], command: Command, program: HydraApp) -> Co
     failures, absent = list(arguments.failures), [name]
     choices, overrides = _split_choices(arguments.overrides, program.groups)
 
-    places = _search_path(arguments, command, program)
+    places = _search_path(arguments, command, program, name)
     if folders := [folder for folder in places if folder]:
         from analyzer.settings.hydra.compose import Composition
 
@@ -98,14 +99,17 @@ def _split_choices(overrides: Sequence[Override], groups: Collection[str]) -> tu
     return choices, others
 
 
-def _search_path(arguments: Arguments, command: Command, program: HydraApp) -> list[str | None]:
+def _search_path(arguments: Arguments, command: Command, program: HydraApp, name: str) -> list[str | None]:
     """The folders that Hydra searches, with None for one that is not at hand."""
     workspace = command.workspace
     given = arguments.option("config_path")
     path = given.text if given else program.config_path
-    if os.path.isabs(path) or (given and not given.known):
+    path = re.sub(r"^<[^<>]*>", HOLE, path)
+    if os.path.isabs(path) or HOLE in path:
         # `$PWD/config` and the like: what follows the unknown part is looked for in the project.
         main = workspace.find_folder(path.rpartition(HOLE)[2].lstrip("/") if HOLE in path else path)
+        if main is None and (primary := workspace.guess(f"{path}/{name}.yaml")):
+            main = primary.removesuffix(f"{name}.yaml") or os.curdir
     elif program.folder is None:
         main = None
     else:

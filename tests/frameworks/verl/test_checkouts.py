@@ -168,3 +168,43 @@ def test_a_check_that_the_checkout_has_commented_out(ppo, call, check, errors):
 @pytest.mark.parametrize(("turns", "sequences"), [(50, None), (1, 4096)])
 def test_verl_agent_trains_on_each_turn_of_an_episode(ppo, turns, sequences):
     assert ppo(f"rollout.n=1 +env.rollout.n=8 +env.max_steps={turns}").plan["samples_per_step"] == sequences
+
+
+DRIVER = """\
+import hydra, ray
+from verl.trainer import ppo
+
+@ray.remote(num_cpus=1)
+class Runner:
+    def run(self, config):
+        assert not (config.data.curriculum and config.data.shuffle), "a curriculum needs the rows in order"
+        ray.util.placement_group([])
+        assert config.data.curriculum, "the workers are not followed"
+
+@hydra.main(config_path="config", config_name="ppo_trainer")
+def main(config):
+    ray.get(Runner.options(name="driver").remote().run.remote(config))
+
+main()
+"""
+
+
+def test_a_check_that_a_fork_adds_in_its_ray_task_is_evaluated(ppo):
+    files = checkout("0.4.1", {"data.curriculum": False}) | {"verl/trainer/main_ppo.py": DRIVER}
+    assert ppo(files=files).rules("error", "warning") == []
+    report = ppo("data.curriculum=True", files=files)
+    assert report.rules("error") == ["own-check-fails"]
+    assert report.says("a curriculum needs the rows in order")
+
+
+def test_a_copy_in_any_subfolder_is_found_unless_there_are_two(ppo):
+    first = checkout("0.4.1", {"data.curriculum": False}, home="third_party/fork/")
+    assert ppo("data.mine=1", files=first).rules("warning") == ["override-refused"]
+    assert ppo("data.mine=1", files=checkout("0.4.1", home="other/")).rules("error", "warning") == []
+
+
+@pytest.mark.parametrize("folder", ["/home/me/project", "'<your_path>'"])
+def test_a_config_path_on_another_machine_is_found_by_its_end(ppo, folder):
+    files = checkout("0.4.1") | {"scripts/conf/mine.yaml": config("0.4.1", {"data.prefix": 0})}
+    report = ppo(f"--config-path={folder}/scripts/conf --config-name=mine +data.prefix=8", files=files)
+    assert report.says("already has `data.prefix`")
