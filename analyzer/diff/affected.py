@@ -71,7 +71,7 @@ class Project:
 
     def _is_config(self, path: str) -> bool:
         """A project's own training config is checked when it changes, although it holds no launch."""
-        if not path.lower().endswith(RECIPE_ENDINGS) or self._configs.excludes(path):
+        if not path.lower().endswith((*RECIPE_ENDINGS, ".json", ".toml")) or self._configs.excludes(path):
             return False
         from analyzer.inputs.lone_configs import is_about_training
 

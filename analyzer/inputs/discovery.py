@@ -81,10 +81,10 @@ def _is_searched_folder(path: str) -> bool:
 
 
 def _searched_kind(path: str) -> Kind | None:
-    """Python and JSON are read only through the launches that name them, and logs only when they are asked for."""
+    """Python, JSON and TOML are read only through the launches that name them, and logs only when asked for."""
     # macOS leaves a binary `._train.sh` beside each file that it copies to another system.
     kind = None if os.path.basename(path).startswith("._") else kind_by_name(path)
-    return None if kind in (Kind.LOG, Kind.PYTHON) or path.lower().endswith(".json") else kind
+    return None if kind in (Kind.LOG, Kind.PYTHON) or path.lower().endswith((".json", ".toml")) else kind
 
 
 def may_launch(path: str, files: Files) -> bool:

@@ -7,6 +7,7 @@ import os
 import re
 from enum import Enum
 
+from analyzer.files import SCRIPT_ENDINGS
 from analyzer.inputs.run_folders.find import is_record_name
 from analyzer.logs.reader.stream import COMPRESSED_ENDINGS as COMPRESSED_ENDINGS
 from analyzer.logs.reader.stream import decompressed
@@ -14,7 +15,6 @@ from analyzer.shell.model import MARKDOWN_ENDINGS
 from analyzer.source import Source
 
 HEAD_BYTES = 64 * 2**10
-SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
 RECIPE_ENDINGS = (".yaml", ".yml")
 _LOG_ENDINGS = (".log", ".out", ".err", ".stdout", ".stderr")
 
@@ -37,7 +37,7 @@ class Kind(Enum):
 _EXTENSIONS = {
     **dict.fromkeys(SCRIPT_ENDINGS, Kind.SCRIPT),
     **dict.fromkeys((*_LOG_ENDINGS, *COMPRESSED_ENDINGS, ".jsonl"), Kind.LOG),
-    **dict.fromkeys((*RECIPE_ENDINGS, ".json"), Kind.RECIPE),
+    **dict.fromkeys((*RECIPE_ENDINGS, ".json", ".toml"), Kind.RECIPE),
     **dict.fromkeys(MARKDOWN_ENDINGS, Kind.DOCUMENT),
     ".py": Kind.PYTHON,
     ".ipynb": Kind.NOTEBOOK,

@@ -7,10 +7,10 @@ import re
 
 from analyzer.diagnosis.project.config_files import config_findings
 from analyzer.diagnosis.project.runs import without_echoes
+from analyzer.diagnosis.project.siblings import MAX_LENGTH
 from analyzer.errors import InputError
-from analyzer.files import Files, Workspace
+from analyzer.files import SCRIPT_ENDINGS, Files, Workspace
 from analyzer.findings import Finding
-from analyzer.inputs.kinds import SCRIPT_ENDINGS
 from analyzer.planning.configs import repeated_key_failures
 from analyzer.repository import Repository
 from analyzer.settings.documents import entries, read_document
@@ -18,9 +18,11 @@ from analyzer.source import Source
 
 MAX_SCRIPTS = 20
 _TRAINING_KEY = (
-    r"(?i)(?:\blr|learning.rate|batch.size|epochs?|train.iters|optim\w*|fine.?tune|_target_|\bmodel|train(?:er|ing)?)"
-    r"""["']?:"""
+    r"(?im)(?:\blr|learning.rate|batch.size|epochs?|train.iters|optim\w*|fine.?tune|_target_|\bmodel|train(?:er|ing)?"
+    r"""|distributed_type|max_steps|n(?:um)?.layers)["']?(?::| =|\]\s*$)"""
 )
+# JSON is also the format of data, of results and of a checkpoint's files.
+_JSON_TRAINING_KEY = r'(?i)(?:\blr|learning.rate|batch.size|max_steps|zero_optimization)" *:'
 
 
 def scripts_naming(config: Source, files: Files) -> list[str]:
@@ -51,4 +53,9 @@ def own_faults(config: Source, files: Files) -> list[Finding]:
 
 
 def is_about_training(config: Source) -> bool:
-    return bool(re.search(_TRAINING_KEY, config.text)) and ".github" not in config.path.split(os.sep)
+    *folders, name = config.path.split(os.sep)
+    if ".github" in folders or name in ("pyproject.toml", "analyze.toml"):
+        return False
+    if name.endswith(".json"):
+        return len(config.text) <= MAX_LENGTH and bool(re.search(_JSON_TRAINING_KEY, config.text))
+    return bool(re.search(_TRAINING_KEY, config.text))

@@ -1,9 +1,10 @@
-"""YAML and JSON files as trees of Values, each with the line of its key. No object is ever constructed."""
+"""YAML, JSON and TOML files as trees of Values, each with the line of its key. No object is ever constructed."""
 
 from __future__ import annotations
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -52,6 +53,8 @@ def _outcome(source: Source) -> Value | InputError:
 def _read(source: Source) -> Value:
     """A config inside another file, such as a README, is JSON if it starts with a brace."""
     name, has_brace = source.path.lower(), source.text.lstrip().startswith("{")
+    if name.endswith(".toml"):
+        return read_toml(source)
     if name.endswith(".json") or (has_brace and isinstance(source, Excerpt) and not name.endswith((".yaml", ".yml"))):
         return read_json(source)
     if has_brace:
@@ -153,6 +156,41 @@ class _JsonWalk:
 
 def _number(text: str) -> int | float | str:
     return text if (number := parse_number(text)) is None else number
+
+
+def read_toml(source: Source) -> Value:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return with_lines(tomllib.loads(source.text), source)
+    except tomllib.TOMLDecodeError as error:
+        cause, _, place = str(error).partition(" (at ")
+        line = int(found[1]) if (found := re.match(r"line (\d+)", place)) else source.text.rstrip().count("\n") + 1
+        cause = "a key is written twice" if "overwrite" in cause else cause[0].lower() + cause[1:]
+        raise MalformedDocument(source.line_span(line - 1), "TOML", cause) from error
+    except (RecursionError, ValueError) as error:
+        raise _too_much(source) from error
+
+
+def with_lines(data: object, source: Source, line: int = 0) -> Value:
+    """TOML's and INI's parsers give no places, so each key is looked for from its table's line on."""
+    if isinstance(data, dict):
+        data = {key: with_lines(one, source, _line_of(key, one, source, line)) for key, one in data.items()}
+    elif isinstance(data, list):
+        data = [with_lines(one, source, line) for one in data]
+    elif not isinstance(data, str | int | float):
+        return Value.unknown(spans=(source.line_span(line),))
+    return Value(data, Origin.DECLARED, (source.line_span(line),))
+
+
+def _line_of(key: str, data: object, source: Source, start: int) -> int:
+    """A table is looked for among the headers first, since an earlier table may have a key of its name."""
+    lines = enumerate(source.lines[start : start + 500], start)
+    found = [n for n, line in lines if key in line and key in re.split(r'[\s.\[\]"]+', re.split("[=#]", line)[0])]
+    fitting = (n for n in found if source.lines[n].lstrip().startswith("[") == isinstance(data, dict))
+    return next(fitting, found[0] if found else start)
 
 
 def read_yaml(source: Source) -> Value:

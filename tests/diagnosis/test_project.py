@@ -75,11 +75,12 @@ def test_a_config_of_any_program(write, command, given, more, expected):
     assert alarms(json.loads(result.out)) == expected
 
 
-@pytest.mark.parametrize(("others_have_it", "expected"), [(False, [("name-not-in-code", 6)]), (True, [])])
-def test_a_dead_key_is_reported_where_similar_configs_lack_it(analyze, others_have_it, expected):
+@pytest.mark.parametrize(("others_have_it", "expected"), [(False, ["note"]), (True, [])])
+def test_a_dead_key_is_noted_where_similar_configs_lack_it(analyze, others_have_it, expected):
     stale = CONFIG + "stale_key: 1\n"
     others = {f"conf/{number}.yaml": stale if others_have_it else CONFIG for number in range(4)}
-    assert alarms(analyze(f"{LAUNCH} --model a.yaml", files=PROJECT | others | {"a.yaml": stale})) == expected
+    report = analyze(f"{LAUNCH} --model a.yaml", files=PROJECT | others | {"a.yaml": stale})
+    assert [one["severity"] for one in report["findings"] if one["rule"] == "name-not-in-code"] == expected
 
 
 def test_the_blank_after_a_colon_is_put_in(write, command):

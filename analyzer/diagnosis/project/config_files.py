@@ -1,4 +1,4 @@
-"""Mistakes in a YAML or JSON config that show whichever program loads it."""
+"""The checks of a config file: its syntax here, and its keys and values against the project around it."""
 
 from __future__ import annotations
 
@@ -6,15 +6,12 @@ import os
 import re
 from collections.abc import Iterator
 
+from analyzer.diagnosis.project.config import Config
 from analyzer.diagnosis.project.config_keys import unknown_keys
-from analyzer.diagnosis.project.config_values import (
-    damaged_numbers,
-    dangling_references,
-    texts_by_mistake,
-    unknown_choices,
-    unlisted_values,
-)
-from analyzer.diagnosis.project.names import misspelt_values
+from analyzer.diagnosis.project.config_values import bad_values
+from analyzer.diagnosis.project.missing_keys import missing_keys
+from analyzer.diagnosis.project.references import dangling_references
+from analyzer.diagnosis.project.siblings import MAX_LENGTH
 from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.diagnosis.shadowed import SETTING_REPEATED
 from analyzer.errors import InputError
@@ -24,7 +21,7 @@ from analyzer.launch.checks.arguments import Argument, respelling
 from analyzer.launch.checks.modules import missing_modules
 from analyzer.launch.checks.paths import missing_paths
 from analyzer.launch.model import Launch, Layout
-from analyzer.planning.configs import MALFORMED_CONFIG
+from analyzer.planning.configs import MALFORMED_CONFIG, repeated_key_failures
 from analyzer.settings.documents import MalformedDocument, entries, read_document, repeated_keys
 from analyzer.settings.rules import SETTING_HAS_NO_EFFECT
 from analyzer.settings.store import Settings
@@ -32,10 +29,10 @@ from analyzer.shell.model import Command, Word
 from analyzer.source import HOLE, Source
 from analyzer.values import Value
 
-# A longer file is data.
-MAX_LENGTH = 100_000
-# Jinja, envsubst and the like fill these in before the text is parsed. The last is HOCON, a language of its own.
-_TEMPLATE_MARKS = r"(?m)\{\{|\{%|<[A-Za-z_ ]+>|^ *\w+ \{$"
+# Jinja's blocks make a template of the whole file. The other is HOCON, a language of its own.
+_OTHER_LANGUAGE = r"(?m)^[^#\n]*\{%|^ *\w+ \{$"
+# Jinja, envsubst and the like fill these in before the text is parsed.
+_BLANK_TO_FILL = r"^(?!.*!ref )[^#]*(?:\{\{|<[A-Za-z_ ]+>)"
 _ABOUT_COMMA = "','|':'|property name|trailing comma"
 _DEEPSPEED_KEYS = ("zero_optimization", "train_micro_batch_size_per_gpu")
 
@@ -51,8 +48,9 @@ def config_findings(source: Source, workspace: Workspace, launch: Launch | None 
         return
     except InputError:
         return
-    yield from _repeats(document)
-    if any(key in entries(document) for key in _DEEPSPEED_KEYS):
+    yield from _repeats(document, source, workspace)
+    # GPT-NeoX's configs have DeepSpeed's keys among their own, which have dashes.
+    if any(key in entries(document) for key in _DEEPSPEED_KEYS) and sum("-" in key for key in entries(document)) < 3:
         yield from _deepspeed_keys(document, launch or _no_launch(source, workspace))
         yield from _misspelt_precision(document)
         return
@@ -64,18 +62,16 @@ def config_findings(source: Source, workspace: Workspace, launch: Launch | None 
     paths = [one for one in leaves if "/" in one.text and not beside.matches(one.text)]
     yield from (one.finding for one in missing_paths(paths, workspace, ()))
     yield from _missing_classes(leaves, workspace)
-    if source.path.endswith((".yaml", ".yml")):
-        vocabulary = Vocabulary.around(workspace)
-        yield from unknown_keys(document, source.path, vocabulary)
-        yield from (*misspelt_values(leaves, vocabulary), *unknown_choices(leaves, vocabulary))
-        yield from (*texts_by_mistake(leaves, vocabulary), *unlisted_values(leaves, vocabulary))
-        yield from (*damaged_numbers(leaves, vocabulary.repository), *dangling_references(leaves, vocabulary))
+    config = Config(source, document, Vocabulary.around(workspace))
+    yield from dangling_references(config, leaves)
+    if config.vocabulary.words:
+        yield from (*unknown_keys(config), *missing_keys(config), *bad_values(config, leaves))
 
 
 def unparsable(source: Source, error: MalformedDocument) -> Iterator[Finding]:
     if _may_be_meant(source, error):
         return
-    is_own_file = error.span.path.endswith((".json", ".yaml", ".yml"))
+    is_own_file = error.span.path.endswith((".json", ".yaml", ".yml", ".toml"))
     name = os.path.basename(error.span.path) if is_own_file else "the config that is written here"
     key = re.match(r"""\s*["']?([\w.-]+)["']? *:""", error.span.text)
     message = f"{name} is not valid {error.language}{f' near {key[1]}' if key else ''}: {error.cause}"
@@ -87,7 +83,10 @@ def unparsable(source: Source, error: MalformedDocument) -> Iterator[Finding]:
 
 def _may_be_meant(source: Source, error: MalformedDocument) -> bool:
     """A template is not valid yet. A program may read JSON leniently, and then a comment is written on purpose."""
-    if HOLE in source.text or re.search(_TEMPLATE_MARKS, source.text) or "more than one" in error.cause:
+    if HOLE in source.text or re.search(_OTHER_LANGUAGE, source.text) or "more than one" in error.cause:
+        return True
+    index = error.span.line - source.first_line
+    if any(re.search(_BLANK_TO_FILL, line) for line in source.lines[max(0, index - 1) : index + 1]):
         return True
     is_lenient = re.search(r"(?m)(?:^|\s)(?://|#|/\*)|\$", source.text) or not re.search(_ABOUT_COMMA, error.cause)
     return error.language == "JSON" and bool(is_lenient)
@@ -121,7 +120,12 @@ def _missing_classes(leaves: list[Argument], workspace: Workspace) -> Iterator[F
             yield from broken
 
 
-def _repeats(document: Value) -> Iterator[Finding]:
+def _repeats(document: Value, source: Source, workspace: Workspace) -> Iterator[Finding]:
+    if any(repeated_keys(document)) and _is_omegaconfs(source, workspace):
+        yield from (
+            one.finding._replace(severity=Severity.WARNING) for one in repeated_key_failures(document, "OmegaConf")
+        )
+        return
     for key, value in repeated_keys(document):
         kept, lost = (re.sub(r"\s+#.*|[\s,\"']", "", span.text) for span in value.spans[:2])
         if (kept != lost or isinstance(value.data, dict)) and not re.search("(?i)comment|^_|^//", key):
@@ -131,6 +135,15 @@ def _repeats(document: Value) -> Iterator[Finding]:
                 ["remove the one that is not meant"],
                 subject=key,
             )
+
+
+def _is_omegaconfs(source: Source, workspace: Workspace) -> bool:
+    """Whether it is written for OmegaConf or Hydra, or the project loads YAML in no other way."""
+    vocabulary = Vocabulary.around(workspace)
+    if not source.path.endswith((".yaml", ".yml")) or not (vocabulary.has("omegaconf") or vocabulary.has("hydra")):
+        return False
+    has_its_syntax = re.search(r"(?m)^[^#\n]*(?:\$\{[a-z.]|\?\?\?)|^# *@package", source.text)
+    return bool(has_its_syntax) or not vocabulary.repository.mentioning("import yaml", (".py",))
 
 
 def _no_launch(source: Source, workspace: Workspace) -> Launch:

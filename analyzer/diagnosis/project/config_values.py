@@ -5,19 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from analyzer.diagnosis.project.names import FREE_TEXT, absent_value
-from analyzer.diagnosis.project.siblings import Siblings
+from analyzer.diagnosis.project.config import Config
+from analyzer.diagnosis.project.names import FREE_TEXT, absent_value, misspelt_values
 from analyzer.diagnosis.project.signatures import Signatures
-from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.errors import nearest_names
 from analyzer.findings import Finding, Location, Severity, listed
 from analyzer.launch.checks.arguments import Argument, respelling
-from analyzer.repository import Repository
-from analyzer.settings.hydra.faults import UNRESOLVED_VALUE
+from analyzer.settings.placeholders import may_be_placeholder
 from analyzer.settings.rules import INVALID_VALUE
+from analyzer.source import Span
 
 _NUMBER = r"-?\d+(?:\.\d+)?(?:[eE]-?\d+)?"
 _LEAST_CHOICES = 3
+_TYPES = {"true or false": "(?i)true|false", "a number": rf"{_NUMBER}|[\d_]+"}
+# What many loaders take for a number, a truth value or none, and numbers with a unit.
+_SPECIAL_TEXT = r"(?i)none|null|true|false|auto|\.?inf|[\d.]+(?:e\d+|[kmbgthsd]|[kmg]i?b|ep|ba|tok|min|ms)"
 # Loaders that turn such a text into what was meant.
 _CONVERT_NONE = str.split("yacs literal_eval")
 _CONVERT_EXPONENTS = _CONVERT_NONE + str.split(
@@ -25,14 +27,21 @@ _CONVERT_EXPONENTS = _CONVERT_NONE + str.split(
 )
 
 
-def damaged_numbers(texts: Sequence[Argument], repository: Repository) -> Iterator[Finding]:
+def bad_values(config: Config, texts: Sequence[Argument]) -> list[Finding]:
+    """Each value gets the first finding that there is for it."""
+    checks = (_damaged_numbers, _texts_by_mistake, _unlisted_values, _unknown_choices, _wrong_types, _quoted_switches)
+    found = [*misspelt_values(texts, config.vocabulary), *(one for check in checks for one in check(config, texts))]
+    return list({one.locations[0].span: one for one in reversed(found)}.values())
+
+
+def _damaged_numbers(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
     """A number or a truth value with one character too many, which makes it a text."""
     for name, text, spans in texts:
         match = re.fullmatch(rf"({_NUMBER}|[Tt]rue|[Ff]alse)[,;]|(-?\d+\.\d+|\d+e-\d+)[A-Za-z]", text)
-        if not match or not re.search(rf":\s+{re.escape(text)}(?:\s|$)", spans[0].text) or re.search(FREE_TEXT, name):
+        if not match or not _is_bare(text, spans[0]) or re.search(FREE_TEXT, name):
             continue
         # `1.5h` and `0.5b` have a unit, and `0,` may be a list of one GPU.
-        others = {entry.value for entry in Siblings.of(repository).named(name)} - {text}
+        others = {entry.value for entry in config.siblings.named(name)} - {text}
         is_number = re.search(r"(?i)weight|\blr|_lr|rate|ratio|decay|eps|prob|dropout", name) or (match[1] and others)
         if is_number and all(re.fullmatch(rf"(?:{_NUMBER}|(?i:true|false|null)|\$.*|),?", one) for one in others):
             meant = match[1] or match[2]
@@ -47,15 +56,15 @@ def damaged_numbers(texts: Sequence[Argument], repository: Repository) -> Iterat
                 )
 
 
-def texts_by_mistake(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterator[Finding]:
+def _texts_by_mistake(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
     """`None` and `1e-4`, which YAML reads as texts, where the other configs write that key's value as YAML wants it."""
-    repository = vocabulary.repository
+    vocabulary, repository = config.vocabulary, config.repository
     for name, text, spans in texts:
         exponent = re.fullmatch(r"(\d+)(e-\d+)", text)
         # W&B keeps each setting of a finished run under `value`.
-        if not (exponent or text == "None") or name == "value" or not re.search(rf":\s+{text}(?:\s|$)", spans[0].text):
+        if not (exponent or text == "None") or name == "value" or not _is_bare(text, spans[0]):
             continue
-        values = [entry.value for entry in Siblings.of(repository).named(name)]
+        values = [entry.value for entry in config.siblings.named(name)]
         if exponent:
             meant, right, wrong = f"{exponent[1]}.0{exponent[2]}", r"\d*\.\d+(?:e-\d+)?", r"\d+e-\d+"
             loaders, converts = _CONVERT_EXPONENTS, rf"float\(.*{re.escape(name)}"
@@ -74,10 +83,11 @@ def texts_by_mistake(texts: Sequence[Argument], vocabulary: Vocabulary) -> Itera
             )
 
 
-def unlisted_values(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterator[Finding]:
+def _unlisted_values(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
     """For a key whose field is a `Literal`. A short name such as `mode` may well be some other class's."""
+    vocabulary = config.vocabulary
     for name, text, spans in texts:
-        is_plain = "_" in name and re.fullmatch(r"[\w-]+", text) and vocabulary.words
+        is_plain = "_" in name and re.fullmatch(r"[\w-]+", text)
         choices = Signatures.of(vocabulary.repository).choices_of_field(name) if is_plain else set()
         is_unlisted = choices and text.lower() not in map(str.lower, choices)
         if is_unlisted and not vocabulary.is_quoted(text) and not vocabulary.may_be_a_librarys(name):
@@ -86,13 +96,14 @@ def unlisted_values(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterat
             yield INVALID_VALUE.finding(message, [Location(spans[0])], help, Severity.WARNING, name)
 
 
-def unknown_choices(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterator[Finding]:
+def _unknown_choices(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
     """The code has the values that other configs give this key, and lacks this one, which is much like one of them."""
+    vocabulary = config.vocabulary
     for argument in texts:
         name, text, _ = argument
         if not re.fullmatch(r"[A-Za-z][\w-]{3,60}", text) or re.search(FREE_TEXT, name) or vocabulary.has(text):
             continue
-        values = [entry.value for entry in Siblings.of(vocabulary.repository).named(name)]
+        values = [entry.value for entry in config.siblings.named(name)]
         others = {value for value in values if value != text and re.fullmatch(r"[A-Za-z][\w-]*", value)}
         if len(others) < _LEAST_CHOICES or not all(map(vocabulary.has, others)) or values.count(text) > 2:
             continue
@@ -101,43 +112,38 @@ def unknown_choices(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterat
             yield absent_value(argument, near[0])
 
 
-def dangling_references(texts: Sequence[Argument], vocabulary: Vocabulary) -> Iterator[Finding]:
-    """`${a.b}`, where no config, script or code of the project has such a key, whichever of them are put together."""
-    references = {
-        path: spans for _, text, spans in texts for path in re.findall(r"\$\{([a-z_]\w*(?:\.[A-Za-z_]\w*)*)\}", text)
-    }
-    siblings = Siblings.of(vocabulary.repository)
-    if not references or not siblings.is_whole or not (vocabulary.has("omegaconf") or vocabulary.has("hydra")):
-        return
-    for path, spans in references.items():
-        section, key = f".{path}".split(".")[-2:]
-        if path.startswith("hydra") or _may_exist(section, key, vocabulary):
+def _wrong_types(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
+    """A text that the code does not know, where all other configs have a number or a truth value."""
+    for name, text, (span,) in texts:
+        if re.search(FREE_TEXT, name) or not re.fullmatch(r"[\w.]*[A-Za-z][\w.]*", text):
             continue
-        beside = [other for other, found in siblings.by_key.items() if any(one.section == section for one in found)]
-        # A section of which no config at hand has a key belongs to a package that is installed.
-        if beside:
-            near = [path.removesuffix(key) + one for one in nearest_names(key, beside)]
-            yield UNRESOLVED_VALUE.finding(
-                f"`${{{path}}}` refers to a key that none of the project's configs has",
-                [Location(spans[0])],
-                [f"did you mean {near[0]}?"] if near else [],
-                Severity.WARNING,
-                path,
+        others = (one for one in config.siblings.named(name) if one.path != config.path and one.value[:1] != "$")
+        values = ["" if one.is_quoted else one.value for one in others]
+        kind = next((kind for kind, form in _TYPES.items() if all(re.fullmatch(form, one) for one in values)), "")
+        is_meant = re.fullmatch(_SPECIAL_TEXT, text) or may_be_placeholder(text) or re.search(r": +[!*]", span.text)
+        is_odd = kind and len(values) >= _LEAST_CHOICES and not is_meant
+        if is_odd and (text == name or not config.vocabulary.is_quoted(text)):
+            message = f"{name} is the text `{text}`, while every other config that has it gives {kind}"
+            yield INVALID_VALUE.finding(message, [Location(span)], [f"write {kind}"], Severity.WARNING, name)
+
+
+def _quoted_switches(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
+    """`"false"` in quotes is a text, and every text but the empty one is true."""
+    for name, text, spans in texts:
+        if text.lower() != "false" or not name.isidentifier() or config.vocabulary.has("yacs"):
+            continue
+        paths = config.files_with(name)
+        tests = rf"""\b(?:if|and|or) (?:not )?[\w.\[\]"']*(?:\.{name}|\[["']{name}["']\])(?: and | or |:)"""
+        converts = r"""(?i)["'](?:true|false)["']|bool"""
+        is_tested = any(config.has_line(path, name, tests) for path in paths)
+        if is_tested and not any(config.has_line(path, name, converts) for path in paths):
+            fixes = [one for mark in "\"'" for one in respelling(spans, f"{mark}{text}{mark}", "false", is_safe=False)]
+            message = f"{name} is the text `{text}` in quotes, which the code's `if` takes for true"
+            yield INVALID_VALUE.finding(
+                message, [Location(spans[0])], ["drop the quotes"], Severity.WARNING, name, fixes
             )
 
 
-def _may_exist(section: str, key: str, vocabulary: Vocabulary) -> bool:
-    repository, siblings = vocabulary.repository, Siblings.of(vocabulary.repository)
-    # The top of a file, or a section with an anchor, may be put anywhere.
-    if any(not section or entry.section in (section, "") for entry in siblings.named(key)):
-        return True
-    if any(entry.value[:1] in ("$", "*", "{") for entry in siblings.named(section)):
-        return True
-    if siblings.named(key) and any("<<" in repository.text(entry.path) for entry in siblings.named(section)):
-        return True
-    dotted = f"{section}.{key}" if section else key
-    setting = re.compile(rf"""(?m)(?<![\w{{]){dotted}["'\]]* ?[=:]|^    {key}: |["']{dotted}["']|\[["']{key}["']\] =""")
-    paths = repository.mentioning(key, (".py", ".sh", ".md", ".slurm", ".yaml"))
-    texts = (repository.text(path) for path in paths if "." in dotted or not path.endswith(".yaml"))
-    is_set = any(setting.search(re.sub(r"(?m)^ +\w+: .*", "", text) if "${" in text else text) for text in texts)
-    return is_set or vocabulary.may_be_a_librarys(key)
+def _is_bare(text: str, span: Span) -> bool:
+    """Whether it is written in YAML, after its key and without quotes."""
+    return bool(re.search(rf":\s+{re.escape(text)}(?:\s|$)", span.text))

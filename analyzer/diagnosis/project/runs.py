@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from analyzer.diagnosis.project.choices import refused_values
-from analyzer.diagnosis.project.config_files import MAX_LENGTH, config_findings
+from analyzer.diagnosis.project.config_files import config_findings
 from analyzer.diagnosis.project.names import misspelt_values, unmentioned_flags
+from analyzer.diagnosis.project.siblings import MAX_LENGTH
 from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.errors import InputError
 from analyzer.findings import Finding
@@ -46,7 +47,7 @@ def _configs(launch: Launch) -> Iterator[Source]:
             namesakes = repository.named(f"{text.removesuffix('.yaml')}.yaml")
             paths = [repository.absolute(path) for path in namesakes if len(namesakes) == 1]
         for path in paths:
-            is_config = path.endswith((".yaml", ".yml")) or (path.endswith(".json") and _names_config(name))
+            is_config = path.endswith((".yaml", ".yml", ".toml")) or (path.endswith(".json") and _names_config(name))
             with suppress(InputError):
                 is_short = is_config and workspace.files.size(workspace.find(path) or "") <= MAX_LENGTH
                 if is_short and (source := workspace.read(path)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,9 +13,9 @@ from analyzer.python.libraries.system import File, FileText, Path, read_file
 from analyzer.python.runtime.containers import Dict, Sequence, from_document
 from analyzer.python.runtime.objects import Call, Object, Thing, Unknown, is_none, name_of, scalar
 from analyzer.python.terms import NONE
-from analyzer.settings.documents import MalformedDocument, flatten, read_json, read_yaml
+from analyzer.settings.documents import MalformedDocument, flatten, read_json, read_toml, read_yaml, with_lines
 from analyzer.source import Source, Span
-from analyzer.values import Origin, Value
+from analyzer.values import Value
 
 if TYPE_CHECKING:
     from analyzer.python.interpreter.machine import Machine
@@ -115,31 +114,7 @@ def _with_exponent(value: Value) -> Value:
     return value.but(data=float(value.data.replace("_", ""))) if is_number else value
 
 
-def toml(source: Source) -> Value:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    try:
-        return _placed(tomllib.loads(source.text), source, 0)
-    except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
-        raise InputError(str(error)) from error
-
-
-def _placed(data: object, source: Source, line: int) -> Value:
-    """The parser gives no places, so each key is looked for from its table's line on."""
-    if isinstance(data, dict):
-        data = {key: _placed(one, source, _line_of(key, source, line)) for key, one in data.items()}
-    elif isinstance(data, list):
-        data = [_placed(one, source, line) for one in data]
-    elif not isinstance(data, str | int | float):
-        return Value.unknown()
-    return Value(data, Origin.DECLARED, (source.line_span(line),))
-
-
-def _line_of(key: str, source: Source, start: int) -> int:
-    lines = source.lines[start : start + 500]
-    return start + next((n for n, line in enumerate(lines) if key in re.split(r"[\s.\[\]\"]+", line.split("=")[0])), 0)
+toml = read_toml
 
 
 @MODELS.function("json.load", "json.loads", "ujson.load", "orjson.loads")
@@ -249,7 +224,7 @@ def at_place_of(document: Value, text: Value) -> Value:
 @MODELS.function("toml.load", "toml.loads", "tomli.load", "tomli.loads", "tomllib.load", "tomllib.loads")
 def _toml(m: Machine, call: Call) -> Thing:
     text = text_in(m, call.get(0))
-    return load(m, text if isinstance(text, FileText) else read_file(m, text), toml)
+    return load(m, text if isinstance(text, FileText) else read_file(m, text), read_toml)
 
 
 def _ini(source: Source) -> Value:
@@ -259,7 +234,7 @@ def _ini(source: Source) -> Value:
     parser.optionxform = str  # type: ignore[assignment,method-assign]
     try:
         parser.read_string(source.text)
-        return _placed({name: dict(section) for name, section in parser.items()}, source, 0)
+        return with_lines({name: dict(section) for name, section in parser.items()}, source)
     except configparser.Error as error:
         raise InputError(str(error)) from error
 

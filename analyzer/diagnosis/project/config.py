@@ -1,0 +1,157 @@
+"""One config, among the project's other configs and its code."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from analyzer.diagnosis.project.siblings import Entry, Siblings
+from analyzer.diagnosis.project.vocabulary import Vocabulary
+from analyzer.settings.documents import entries
+from analyzer.source import Source
+from analyzer.values import Value
+
+_MAX_SECTIONS = 80
+_MAX_PEERS = 30
+_UNUSED_IN_TRAINING = r"(?:^|/)(?:tests?/|test_[^/]*$)|_test\.py$|deprecated"
+_INHERITS = (
+    r"""(?mi)^["']?_*(?:defaults?|bases?|inherits?|includes?|extends?|imports?|parent)(?:_configs?|_from)?_*["']?"""
+    r" *[:=](.*(?:\n[ \t]*(?:[-#].*)?(?=\r?\n))*)"
+)
+_CONFIG_NAME = r"([\w.+-]+)\.(?:ya?ml|toml|json)\b"
+
+
+class Section(NamedTuple):
+    # The keys that lead to it. Empty for the top of the file.
+    trail: tuple[str, ...]
+    value: Value
+
+    @property
+    def name(self) -> str:
+        return self.trail[-1] if self.trail else ""
+
+    @property
+    def entries(self) -> Mapping[str, Value]:
+        return entries(self.value)
+
+
+class Config:
+    def __init__(self, source: Source, document: Value, vocabulary: Vocabulary) -> None:
+        self.source = source
+        self.document = document
+        self.vocabulary = vocabulary
+        self.repository = vocabulary.repository
+        self.path = self.repository.relative(source.path)
+        self.siblings = Siblings.of(self.repository, source.path)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        found = [Section((), self.document)]
+        for section in found:
+            inner = (Section((*section.trail, key), one) for key, one in section.entries.items() if entries(one))
+            found += islice(inner, _MAX_SECTIONS - len(found))
+        return found
+
+    def peers(self, section: Section) -> list[dict[str, Entry]]:
+        """The same section in the other configs that are like this one, the most alike first."""
+        others = self.siblings.sections.get(section.trail, {})
+        alike = (others[path] for path in self._alike if path in others)
+        peers = (one for one in alike if 2 * len(one.keys() & section.entries.keys()) >= len(section.entries))
+        return list(islice(peers, _MAX_PEERS))
+
+    @cached_property
+    def _alike(self) -> list[str]:
+        """The configs that have half of this one's keys, by the share of the keys of either that both have."""
+        keys = self.siblings.keys_by_path
+        own = keys.get(self.path, frozenset())
+        alike = (path for path in keys if own and path != self.path and 2 * len(own & keys[path]) >= len(own))
+        return sorted(alike, key=lambda path: -len(own & keys[path]) / len(own | keys[path]))
+
+    @cached_property
+    def layers(self) -> set[str]:
+        """The other configs with which this one may be merged: too many rather than too few."""
+        siblings = self.siblings
+        found = {self.path, *self.users, *filter(self._is_default, self._alike)}
+        # A Hydra config may be put together from any file in the folders below it.
+        primaries = (entry.path for entry in siblings.named("defaults") if not entry.trail and not entry.value)
+        found.update(path for path in primaries if path.count("/") < self.path.count("/") and self.is_below(path))
+        pending = list(found)
+        while pending:
+            names = self.included_by(pending.pop())
+            new = {path for name in names for path in siblings.by_stem.get(name, ())} - found
+            found |= new
+            pending += new
+        return found - {self.path}
+
+    @property
+    def has_absent_base(self) -> bool:
+        """Whether it inherits from a config that is not at hand, such as an installed package's."""
+        items = "\n".join(re.findall(_INHERITS, self.source.text))
+        names = re.findall(
+            r"(?m)([\w.+-]+?)(?:\.ya?ml)?(?:@[\w.]+)?[\]\"', ]*(?:#.*)?\r?$", re.sub(r"#.*|.*hydra/.*", "", items)
+        )
+        return any(name not in ("_self_", "null") and name not in self.siblings.by_stem for name in names)
+
+    def is_below(self, other: str) -> bool:
+        """Whether the config lies in that file's folder, or in one below it."""
+        return self.nearness(other) == other.count("/")
+
+    @cached_property
+    def users(self) -> list[str]:
+        """The configs that may bring this one in."""
+        stem = os.path.splitext(os.path.basename(self.path))[0]
+        naming = self.repository.mentioning(stem, self.siblings.endings)
+        return [path for path in naming if path != self.path and stem in self.included_by(path)]
+
+    def included_by(self, path: str) -> set[str]:
+        """The names, without their endings, of the configs that a file may bring in."""
+
+        def names() -> set[str]:
+            text = re.sub("#.*", "", self.repository.text(path))
+            listed = re.findall(r"[\w.+-]+", " ".join(re.findall(_INHERITS, text)))
+            return {*listed, *re.findall(rf"(?<![\w.+-]){_CONFIG_NAME}", text)}
+
+        return self.repository.files.cached(("included configs", self.repository.root, path), names)
+
+    def _is_default(self, path: str) -> bool:
+        """Whether it has nearly all the keys of this config and many more, and the code may load it first."""
+        own, other = self.siblings.keys_by_path[self.path], self.siblings.keys_by_path[path]
+        if len(own & other) < 0.7 * len(own) or len(own & other) > 0.9 * len(other):
+            return False
+        name = os.path.basename(path)
+        loaders = (one for one in self.repository.mentioning(name, (".py",)) if one in self.code)
+        return bool(re.search("default|base|common|shared", name)) or any(
+            self.has_line(one, name, r"merge|load|open\(|DEFAULT|BASE|(?:default|base)_") for one in loaders
+        )
+
+    def nearness(self, path: str) -> int:
+        """The number of folders in which both that file and the config lie."""
+        pairs = zip(path.split("/")[:-1], self.path.split("/")[:-1], strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    @cached_property
+    def code(self) -> dict[str, frozenset[str]]:
+        """The words of each Python file other than tests."""
+        words = self.vocabulary.words_by_file
+        key = ("code without tests", self.repository.root)
+        return self.repository.files.cached(
+            key, lambda: {one: words[one] for one in words if not re.search(_UNUSED_IN_TRAINING, one)}
+        )
+
+    def files_with(self, word: str) -> list[str]:
+        return [path for path, words in self.code.items() if word in words]
+
+    def has_line(self, path: str, word: str, pattern: str) -> bool:
+        """Whether a line with the word matches. A pattern that starts with no fixed word is slow on a whole file."""
+        return any(re.search(pattern, line) for line in _lines_with(self.repository.text(path), word))
+
+
+def _lines_with(text: str, word: str) -> Iterator[str]:
+    end = 0
+    while (start := text.find(word, end)) >= 0:
+        end = text.find("\n", start) % (len(text) + 1)
+        yield text[text.rfind("\n", 0, start) + 1 : end][:500]

@@ -1,0 +1,183 @@
+"""Keys that the project's code reads with no default, and that a config lacks."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from analyzer.diagnosis.project.config import Config, Section
+from analyzer.diagnosis.project.readers import Readers, ReadingFile
+from analyzer.diagnosis.project.reads import Names, Read
+from analyzer.errors import nearest_names
+from analyzer.files import SCRIPT_ENDINGS
+from analyzer.findings import Finding, Location, Severity
+from analyzer.settings.rules import MISSING_SETTING
+
+_MAX_FILES = 6
+_LEAST_PEERS = 3
+_LENIENT_DICT = (
+    r"def __missing__|__getattr__ = \w+\.get\b|def __getattr__.*\n.*return self\.get\("
+    r"|(?:from|import) (?:addict|dotmap)"
+)
+_OTHER_WORK = r"demo|infer|eval|(?<![a-z])test|sampl|generat|predict|serv"
+_PARSERS_WITH_DEFAULTS = ("HfArgumentParser", "TrlParser", "TrainingArguments", "training_args")
+# A config that lacks more is meant for another program, or is only a part of what the program gets.
+_MOST_MISSING = 4
+
+
+class _Missing(NamedTuple):
+    section: Section
+    read: Read
+    # The section's keys that are read beside it.
+    had: set[str]
+
+
+def missing_keys(config: Config) -> Iterator[Finding]:
+    readers = Readers(config)
+    found: dict[Names, _Missing] = {}
+    for path in () if config.has_absent_base else islice(_files_to_read(config, readers), _MAX_FILES):
+        for missing in _lacking(config, readers.file(path)):
+            section, read, _ = missing
+            if _is_for_this_config(config, readers, missing) and not _may_do_without(config, section, read.key, path):
+                found.setdefault((*section.trail, read.key), missing)
+    if 0 < len(found) <= _MOST_MISSING and not _gives_none_for_any_key(config):
+        yield from (_finding(config, one.section, one.read) for one in found.values())
+
+
+def _gives_none_for_any_key(config: Config) -> bool:
+    """Whether the project has a kind of dict that does not fail for a key that it lacks."""
+    repository = config.repository
+    paths = {
+        path
+        for word in ("__missing__", "__getattr__", "addict", "dotmap")
+        for path in repository.mentioning(word, (".py",))
+    }
+    return any(re.search(_LENIENT_DICT, repository.text(path)) for path in paths)
+
+
+def _files_to_read(config: Config, readers: Readers) -> Iterator[str]:
+    """The programs that are named, and the readers of the keys that similar configs have and this one lacks."""
+    seen = dict.fromkeys(readers.named or filter(None, [readers.main]))
+    yield from list(seen)
+    for section in config.sections:
+        for key in dict.fromkeys(key for peer in config.peers(section) for key in peer if key not in section.entries):
+            if _is_layered(config, section, key):
+                continue
+            strict = rf"""\w\.{key}\b(?!\()|\[["']{key}["']\]"""
+            paths = (path for path in readers.ranked if key in config.code[path] and path not in seen)
+            is_certain = _is_in_nearly_all(config, section, key)
+            meant = (
+                path
+                for path in paths
+                if (is_certain or readers.is_meant(path, key)) and config.has_line(path, key, strict)
+            )
+            for path in islice(meant, 2):
+                if _may_do_without(config, section, key, path):
+                    break
+                seen[path] = None
+                yield path
+
+
+def _lacking(config: Config, file: ReadingFile) -> Iterator[_Missing]:
+    for holder, reads in file.by_holder.items():
+        if section := file.section(holder):
+            absent = (read for read in reads[::-1] if read.key not in section.entries and file.is_sure(read))
+            lacking = {read.key: read for read in absent if not _is_layered(config, section, read.key)}
+            had = {read.key for read in reads} & section.entries.keys()
+            if len(lacking) <= (len(had) if holder.names[-1] == section.name else len(had) // 2):
+                yield from (_Missing(section, read, had) for read in lacking.values())
+
+
+def _is_layered(config: Config, section: Section, key: str) -> bool:
+    """Whether a config that is merged with this one may have the key. The top of a file may be put anywhere."""
+    placed = (one for one in config.siblings.named(key) if not section.name or one.section in (section.name, ""))
+    is_group = key in config.included_by(config.path)
+    return is_group or any(one.path in config.layers for one in placed)
+
+
+def _is_usual(config: Config, section: Section, key: str) -> bool:
+    peers = config.peers(section)
+    having = sum(key in peer for peer in peers)
+    return having >= _LEAST_PEERS and having >= 0.85 * len(peers) and key in peers[0]
+
+
+def _is_in_nearly_all(config: Config, section: Section, key: str) -> bool:
+    peers = config.peers(section)
+    return len(peers) >= 15 and sum(key in peer for peer in peers) >= 0.95 * len(peers)
+
+
+def _is_for_this_config(config: Config, readers: Readers, missing: _Missing) -> bool:
+    """Whether there is ground to think that the file with the read is run with this config."""
+    section, read, had = missing
+    path = config.repository.relative(read.function.code.source.path)
+    if readers.named and path not in readers.named and "__main__" in read.function.code.source.text:
+        return False
+    if path in readers.named:
+        return all(read.key in config.code[other] for other in readers.named)
+    if re.search(_OTHER_WORK, os.path.basename(config.path)):
+        return False
+    if _is_in_nearly_all(config, section, read.key):
+        return True
+    having = [peer[read.key].path for peer in config.peers(section) if read.key in peer]
+    if readers.belongs_to_others(read, having):
+        return False
+    if not readers.is_meant(path, read.key):
+        return False
+    # A key that nothing else reads ties the config to this file.
+    is_tied = path == readers.main or any(readers.sole_reader(key) == path for key in had)
+    return _is_usual(config, section, read.key) or (is_tied and bool(having))
+
+
+def _may_do_without(config: Config, section: Section, key: str, reader: str) -> bool:
+    """Whether code may allow for the key's absence, assign it or have a default for it, or a command may give it."""
+    if not re.fullmatch(r"[A-Za-z]\w*", key) or not config.code[reader].isdisjoint(_PARSERS_WITH_DEFAULTS):
+        return True
+    quoted, name = rf"""["']{key}["']""", re.escape(section.name or "cfg")
+    lenient = rf"(?:get|pop)\({quoted}|hasattr\([^()]*{quoted}|getattr\([^()]*{quoted},|{quoted} (?:not )?in "
+    holder = rf"""(?:(?i:cfg|conf|arg|opt|param|hp|setting)|\b_*C\b|\b{name}\b)[\w.\[\]'"]*"""
+    supplied = [
+        rf"^\s*[\w., ]*{holder}(?:\.{key}|\[{quoted}\])(?:, [\w., ]+)? *=[^=]",
+        rf"(?:setdefault|setattr|update)\(.*\b{key}\b",
+        rf"""["']--{key.replace("_", "[-_]")}["']|^    {key} ?:.*=.*[^,]$|def {key}\(self\)""",
+        rf"^(?=.*\b{name}\b).*(?:{lenient})" if section.name else "(?!)",
+    ]
+    default = rf"""{quoted}:|^    {key} = |self\.{key}\b[^=(]* = (?!.*[.\["']{key})"""
+    for path in config.files_with(key):
+        if not _is_other_program(config, path, reader):
+            holds_defaults = re.search("conf|arg|opt|param|setting|default", os.path.basename(path))
+            pattern = "|".join(
+                [*supplied, *([default] if holds_defaults else []), *([lenient] if path == reader else [])]
+            )
+            if any(config.has_line(path, word, pattern) for word in {key, key.replace("_", "-")}):
+                return True
+    stem = os.path.splitext(os.path.basename(config.path))[0]
+    texts = (
+        config.source.text,
+        *map(config.repository.text, config.repository.mentioning(stem, (*SCRIPT_ENDINGS, ".md"))),
+    )
+    return any(key in text and re.search(rf"""--{key}\b|[\s.+'"]{key}=""", text) for text in texts)
+
+
+def _is_other_program(config: Config, path: str, reader: str) -> bool:
+    are_programs = all(
+        "main" in config.code[one] and "__main__" in config.repository.text(one) for one in (path, reader)
+    )
+    return path != reader and are_programs and not config.has_line(reader, os.path.basename(path)[:-3], "import")
+
+
+def _finding(config: Config, section: Section, read: Read) -> Finding:
+    key, code = read.key, read.function.code
+    name, reader = ".".join((*section.trail, key)), os.path.basename(code.source.path)
+    message = f"{name} is missing, and {reader} reads it with no default"
+    places = [Location(section.value.spans[0], f"no {key} here"), Location(code.span(read.node), "read here")]
+    model = next((peer[key] for peer in config.peers(section) if key in peer), None)
+    unread = [one for one in section.entries if not config.vocabulary.has(one)]
+    if former := nearest_names(key, unread):
+        places.insert(0, Location(section.entries[former[0]].spans[0], "no code has this name"))
+        help = f"rename {former[0]} to {key}"
+    else:
+        help = f"add it, as {model.path} does" if model else "add it"
+    return MISSING_SETTING.finding(message, places, [help], Severity.WARNING, key)

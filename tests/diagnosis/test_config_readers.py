@@ -1,0 +1,135 @@
+"""A config that is given alone, held against the code that reads it and against the configs beside it."""
+
+import json
+
+import pytest
+
+CONFIG = "lr: 0.1\nepochs: 2\nseed: 1\ndata:\n  root: rows\n  workers: 2\n  max_seq_len: 8\n  pack: false\n"
+LOADING = "import sys, yaml\ncfg = yaml.safe_load(open(sys.argv[1]))\n"
+READS = """print(cfg["lr"], cfg["epochs"], cfg["seed"], cfg["data"]["root"], cfg["data"]["workers"])
+print(cfg["data"].get("max_seq_len"), cfg["data"]["pack"])
+"""
+
+
+@pytest.fixture
+def alarms(write, command):
+    def found(text, code="", others=CONFIG, name="a.yaml", files=None):
+        ending = name.rpartition(".")[2]
+        siblings = {f"conf/{number}.{ending}": others for number in range(4 if others else 0)}
+        project = {".git/HEAD": "", "train.py": LOADING + READS + code, f"conf/{name}": text}
+        result = command("--format", "json", f"conf/{name}", folder=write(project | siblings | (files or {})))
+        findings = json.loads(result.out)["findings"]
+        return [(one["rule"], one["locations"][0]["line"]) for one in findings if one["severity"] != "note"]
+
+    return found
+
+
+@pytest.mark.parametrize(
+    ("code", "fails"),
+    [
+        ('cfg["data"]["crop"]', True),
+        ('data = cfg["data"]\nprint(data["crop"])', True),
+        ('def main(cfg):\n    return cfg["data"]["crop"]\nif __name__ == "__main__":\n    main(cfg)', True),
+        ('if not cfg["data"]["pack"]:\n    cfg["data"]["crop"]', True),
+        ('if cfg["data"]["root"] in ("rows", "columns"):\n    cfg["data"]["crop"]', True),
+        ('if cfg["data"]["pack"]:\n    cfg["data"]["crop"]', False),
+        ('cfg["data"]["pack"] and cfg["data"]["crop"]', False),
+        ('cfg["data"].get("crop")', False),
+        ('if "crop" in cfg["data"]:\n    cfg["data"]["crop"]', False),
+        ('try:\n    cfg["data"]["crop"]\nexcept KeyError:\n    pass', False),
+        ('cfg["data"]["crop"] = 1\ncfg["data"]["crop"]', False),
+        ('cfg["data"].setdefault("crop", 1)\ncfg["data"]["crop"]', False),
+        ('def unused(cfg):\n    return cfg["data"]["crop"]', False),
+        ('def cut(cfg):\n    return cfg["data"]["crop"]\nif cfg["data"]["pack"]:\n    cut(cfg)', False),
+        ('def cut(cfg):\n    if cfg["seed"]:\n        return\n    cfg["data"]["crop"]\ncut(cfg)', False),
+    ],
+)
+def test_a_key_that_the_code_reads(alarms, code, fails):
+    """`fails` is whether Python raises a KeyError for this config."""
+    assert alarms(CONFIG, code, CONFIG + "  crop: 1\n") == ([("missing-setting", 4)] if fails else [])
+
+
+@pytest.mark.parametrize(
+    ("start", "files"),
+    [
+        ("_base_: 0.yaml\n", {}),
+        ("defaults:\n  - installed_base\n", {}),
+        ("# python train.py a.yaml data.crop=1\n", {}),
+        ("", {"run.sh": "python other.py conf/a.yaml data.crop=1"}),
+        ("", {"conf/default.yaml": CONFIG + "  crop: 1\nwidth: 1\ndepth: 1\n"}),
+        ("", {"dicts.py": "class Lenient(dict):\n    def __missing__(self, key): ..."}),
+    ],
+)
+def test_a_key_that_comes_from_elsewhere(alarms, start, files):
+    found = alarms(start + CONFIG, 'cfg["data"]["crop"]', CONFIG + "  crop: 1\n", files=files)
+    assert "missing-setting" not in dict(found)
+
+
+@pytest.mark.parametrize(("program", "fails"), [("train", True), ("tune", False)])
+def test_the_program_in_the_configs_comment_is_its_reader(alarms, program, fails):
+    text, files = f"# python {program}.py a.yaml\n{CONFIG}", {"tune.py": LOADING + READS}
+    assert alarms(text, 'cfg["data"]["crop"]', "", files=files) == ([("missing-setting", 5)] if fails else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "more", "line"),
+    [
+        (
+            "a.toml",
+            "lr = 0.1\nepochs = 2\nseed = 1\n\n[data]\nroot = 'r'\nworkers = 2\nmax_seq_len = 8\n%s",
+            "pack = true\n",
+            5,
+        ),
+        (
+            "a.json",
+            '{\n "lr": 1,\n "epochs": 2,\n "seed": 1,\n "data": {\n%s  "root": "r",\n  "workers": 2\n }\n}',
+            '  "pack": true,\n',
+            5,
+        ),
+    ],
+)
+def test_toml_and_json(alarms, name, text, more, line):
+    assert alarms(text % "", others=text % more, name=name) == [("missing-setting", line)]
+    assert alarms(text % more, others=text % more, name=name) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code", "expected"),
+    [
+        ("max_seq_len: 8", "seq_len_limit: 8", "", [("name-not-in-code", 7)]),
+        ("max_seq_len: 8", "seq_len_limit: null", "", []),
+        ("max_seq_len: 8", "max_seq_length: 8", "", [("setting-has-no-effect", 7)]),
+        ("max_seq_len: 8", "max_seq_length: 8", "def cut(root, workers, max_seq_length): ...", []),
+        ("max_seq_len: 8", "max_seq_length: 8", 'cfg["data"].get("max_seq_length")', []),
+        ("pack: false", "pack: false\n  left_over: 3", "", []),
+        ("pack: false", "pack: Fasle", "", [("invalid-value", 8)]),
+        ("pack: false", "pack: auto", "", []),
+        ("workers: 2", "workers: 2x", "", [("invalid-value", 6)]),
+        ("workers: 2", "workers: all", 'cfg["data"]["workers"] == "all"', []),
+        ("pack: false", "pack: 'false'", 'if cfg["data"]["pack"]: ...', [("invalid-value", 8)]),
+        ("pack: false", "pack: 'false'", 'if cfg["data"]["pack"] == "false": ...', []),
+        ("seed: 1", "seed: 1\nsize: !ref <epoch>", "", [("unresolved-value", 4)]),
+        ("seed: 1", "seed: 1\nsize: !ref <epochs>", "", []),
+        ("seed: 1", "seed: ${epochs}\nlr: 0.1", "import omegaconf", [("malformed-config", 4)]),
+        ("seed: 1", "seed: 1\nlr: 0.1", "", []),
+        ("seed: 1", "seed: 1  # <any number>\n epochs: 1", "", [("malformed-config", 4)]),
+        ("seed: 1", "seed: {{ seed }} a", "", []),
+    ],
+)
+def test_an_edit_of_a_sound_config(alarms, old, new, code, expected):
+    assert alarms(CONFIG.replace(old, new), code) == expected
+
+
+def test_a_key_in_another_section_than_the_code_reads(alarms):
+    text = CONFIG + "  resume: true\n"
+    assert alarms(text, 'cfg.get("resume")', "resume: true\n" + CONFIG) == [("setting-has-no-effect", 9)]
+
+
+@pytest.mark.parametrize(("last", "expected"), [("peft.run.name", []), ("peft.name", [("unresolved-value", 6)])])
+def test_a_reference_in_a_file_of_a_group(alarms, last, expected):
+    text = f"run:\n  name: a\n  lr: 1\nseed: ${{peft.run.lr}}\nlr: ${{peft.run.name}}\nepochs: ${{{last}}}\n"
+    assert alarms(text, "import hydra", "name: other\n") == expected
+
+
+def test_toml_that_does_not_parse(alarms):
+    assert alarms("[train]\nlr = 1\nseed = 1\nlr = 2\n", others="", name="a.toml") == [("malformed-config", 4)]
