@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 
+from analyzer.diagnosis.project.config import Config
 from analyzer.diagnosis.project.config_files import config_findings
 from analyzer.diagnosis.project.runs import without_echoes
 from analyzer.diagnosis.project.siblings import MAX_LENGTH
+from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.errors import InputError
 from analyzer.files import SCRIPT_ENDINGS, Files, Workspace
-from analyzer.findings import Finding
+from analyzer.findings import Finding, Severity
 from analyzer.planning.configs import repeated_key_failures
 from analyzer.repository import Repository
 from analyzer.settings.documents import entries, read_document
@@ -19,7 +21,7 @@ from analyzer.source import Source
 MAX_SCRIPTS = 20
 _TRAINING_KEY = (
     r"(?im)(?:\blr|learning.rate|batch.size|epochs?|train.iters|optim\w*|fine.?tune|_target_|\bmodel|train(?:er|ing)?"
-    r"""|distributed_type|max_steps|n(?:um)?.layers)["']?(?::| =|\]\s*$)"""
+    r"""|distributed_type|_base_|inherit|base_config|max_steps|n(?:um)?.layers)["']?(?::| =|\]\s*$)"""
 )
 # JSON is also the format of data, of results and of a checkpoint's files.
 _JSON_TRAINING_KEY = r'(?i)(?:\blr|learning.rate|batch.size|max_steps|zero_optimization)" *:'
@@ -38,8 +40,8 @@ def scripts_naming(config: Source, files: Files) -> list[str]:
     return [os.path.relpath(repository.absolute(path)) for path in scripts][:MAX_SCRIPTS]
 
 
-def own_faults(config: Source, files: Files) -> list[Finding]:
-    """What is wrong with a training config whichever program loads it. A list under `defaults` marks it as Hydra's."""
+def own_faults(config: Source, files: Files, evaluates: bool = True) -> list[Finding]:
+    """What is wrong with a training config. With `evaluates`, the program that loads it is looked for and evaluated."""
     try:
         document = read_document(config, files)
     except InputError:
@@ -49,7 +51,15 @@ def own_faults(config: Source, files: Files) -> list[Finding]:
     refused = [failure.finding for failure in repeated_key_failures(document, "Hydra")] if is_hydras else []
     if not is_hydras and not is_about_training(config):
         return []
-    return [*refused, *without_echoes(list(config_findings(config, Workspace(files, config.path))), refused)]
+    workspace = Workspace(files, config.path)
+    found = [*refused, *without_echoes(list(config_findings(config, workspace)), refused)]
+    if evaluates and not scripts_naming(config, files):
+        from analyzer.diagnosis.project.loaders import loading_faults
+
+        alarms = [one for one in found if one.severity > Severity.NOTE]
+        stops = without_echoes(list(loading_faults(Config(config, document, Vocabulary.around(workspace)))), alarms)
+        found += (stop for stop in stops if not any(one.subject.rpartition(".")[2] in stop.message for one in alarms))
+    return found
 
 
 def is_about_training(config: Source) -> bool:

@@ -30,6 +30,8 @@ NO_LAUNCH = Rule(
     quiet=Example("torchrun --nproc_per_node 8 train.py\n"),
     marks_unchecked=True,
 )
+# Each costs as much as a script. A search of a folder usually finds more, and a commit changes fewer.
+_MAX_EVALUATED_CONFIGS = 8
 # A script with such words and no run may have lost its run to a defect, such as an open quote.
 _LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|verl\.|train\w*\.py|_batch_size"
 _LAUNCH_WORDS += r"|(?:train|finetune)\w*\.(?:sh|slurm|sbatch)"
@@ -72,18 +74,18 @@ class _Reader:
         unused = [source for source in inputs.recipes if not self._is_named(source, named) and not self._recipe(source)]
         for source in unused:
             with self._guard(source.path):
-                has_faults = self._read_alone(source)
+                has_faults = self._read_alone(source, evaluates=len(inputs.recipes) <= _MAX_EVALUATED_CONFIGS)
                 if source.path not in inputs.discovered and not self._is_mentioned(source.path):
                     has_scripts = not inputs.scripts and self._read_through_scripts(source)
                     if not has_scripts and not has_faults:
                         self._guard.problems.append(self._why_unused(source))
         return Reading(self._targets, named)
 
-    def _read_alone(self, config: Source) -> bool:
+    def _read_alone(self, config: Source, evaluates: bool) -> bool:
         """Checks a config that is no recipe against the project's code. False if that shows nothing."""
         from analyzer.inputs.lone_configs import own_faults
 
-        if faults := own_faults(config, self._files):
+        if faults := own_faults(config, self._files, evaluates):
             self._add_faulty_config(config, faults)
         return bool(faults)
 

@@ -59,12 +59,12 @@ class Config:
     def peers(self, section: Section) -> list[dict[str, Entry]]:
         """The same section in the other configs that are like this one, the most alike first."""
         others = self.siblings.sections.get(section.trail, {})
-        alike = (others[path] for path in self._alike if path in others)
+        alike = (others[path] for path in self.alike if path in others)
         peers = (one for one in alike if 2 * len(one.keys() & section.entries.keys()) >= len(section.entries))
         return list(islice(peers, _MAX_PEERS))
 
     @cached_property
-    def _alike(self) -> list[str]:
+    def alike(self) -> list[str]:
         """The configs that have half of this one's keys, by the share of the keys of either that both have."""
         keys = self.siblings.keys_by_path
         own = keys.get(self.path, frozenset())
@@ -75,7 +75,7 @@ class Config:
     def layers(self) -> set[str]:
         """The other configs with which this one may be merged: too many rather than too few."""
         siblings = self.siblings
-        found = {self.path, *self.users, *filter(self._is_default, self._alike)}
+        found = {self.path, *self.users, *filter(self._is_default, self.alike)}
         # A Hydra config may be put together from any file in the folders below it.
         primaries = (entry.path for entry in siblings.named("defaults") if not entry.trail and not entry.value)
         found.update(path for path in primaries if path.count("/") < self.path.count("/") and self.is_below(path))
