@@ -6,8 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 
+from analyzer.diagnosis.project.choices import refused_values
 from analyzer.diagnosis.project.config import Config
 from analyzer.diagnosis.project.config_keys import unknown_keys
+from analyzer.diagnosis.project.config_paths import broken_paths
 from analyzer.diagnosis.project.config_values import bad_values
 from analyzer.diagnosis.project.missing_keys import missing_keys
 from analyzer.diagnosis.project.references import dangling_references
@@ -18,10 +20,9 @@ from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Edit, Finding, Fix, Location, Severity
 from analyzer.launch.checks.arguments import Argument, respelling
-from analyzer.launch.checks.modules import missing_modules
-from analyzer.launch.checks.paths import missing_paths
 from analyzer.launch.model import Launch, Layout
 from analyzer.planning.configs import MALFORMED_CONFIG, repeated_key_failures
+from analyzer.python.program import Program
 from analyzer.settings.documents import MalformedDocument, entries, read_document, repeated_keys
 from analyzer.settings.rules import SETTING_HAS_NO_EFFECT
 from analyzer.settings.store import Settings
@@ -37,7 +38,9 @@ _ABOUT_COMMA = "','|':'|property name|trailing comma"
 _DEEPSPEED_KEYS = ("zero_optimization", "train_micro_batch_size_per_gpu")
 
 
-def config_findings(source: Source, workspace: Workspace, launch: Launch | None = None) -> Iterator[Finding]:
+def config_findings(
+    source: Source, workspace: Workspace, launch: Launch | None = None, program: Program | None = None
+) -> Iterator[Finding]:
     """`workspace` is that of the launch which names the config, or else the config's own."""
     if len(source.text) > MAX_LENGTH:
         return
@@ -57,15 +60,17 @@ def config_findings(source: Source, workspace: Workspace, launch: Launch | None 
     leaves = list(_texts(document))
     yield from _glued_values(leaves, source)
     yield from _lost_braces(leaves, document)
-    # A config may name another from its own folder.
-    beside = Workspace(workspace.files, source.path)
-    paths = [one for one in leaves if "/" in one.text and not beside.matches(one.text)]
-    yield from (one.finding for one in missing_paths(paths, workspace, ()))
-    yield from _missing_classes(leaves, workspace)
+    yield from broken_paths(source, document, leaves, workspace)
     config = Config(source, document, Vocabulary.around(workspace))
     yield from dangling_references(config, leaves)
     if config.vocabulary.words:
-        yield from (*unknown_keys(config), *missing_keys(config), *bad_values(config, leaves))
+        refused = list(refused_values(_texts(document, is_dotted=True), workspace, program))
+        others = (
+            one
+            for one in bad_values(config, leaves)
+            if all(one.locations[0].span != other.locations[0].span for other in refused)
+        )
+        yield from (*unknown_keys(config), *missing_keys(config), *refused, *others)
 
 
 def unparsable(source: Source, error: MalformedDocument) -> Iterator[Finding]:
@@ -100,24 +105,13 @@ def _line_before(source: Source, error: MalformedDocument) -> Iterator[Location]
         yield Location(source.line_span(index), "the mistake may be here")
 
 
-def _texts(value: Value, key: str = "") -> Iterator[Argument]:
+def _texts(value: Value, key: str = "", is_dotted: bool = False) -> Iterator[Argument]:
     if isinstance(value.data, str) and value.spans:
         yield Argument(key, value.data, value.spans[:1])
     for name, inner in entries(value).items():
-        yield from _texts(inner, name)
+        yield from _texts(inner, f"{key}.{name}" if key and is_dotted else name, is_dotted)
     for item in value.data if isinstance(value.data, list) else ():
-        yield from _texts(item, key)
-
-
-def _missing_classes(leaves: list[Argument], workspace: Workspace) -> Iterator[Finding]:
-    """Where all the paths into a package break, at several places, the config means another package of that name."""
-    missing = [failure.finding for failure in missing_modules(leaves, workspace)]
-    for package in dict.fromkeys(finding.subject.partition(".")[0] for finding in missing):
-        broken = [finding for finding in missing if finding.subject.startswith(f"{package}.")]
-        paths = {one.text for one in leaves if one.text.startswith(f"{package}.")}
-        reasons = {finding.message.rpartition("; ")[2] for finding in broken}
-        if len(reasons) == 1 or paths - {finding.subject for finding in broken}:
-            yield from broken
+        yield from _texts(item, key, is_dotted)
 
 
 def _repeats(document: Value, source: Source, workspace: Workspace) -> Iterator[Finding]:

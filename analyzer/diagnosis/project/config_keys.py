@@ -228,9 +228,7 @@ def _in_wrong_section(config: Config, section: Section, key: str) -> Finding | N
     if _is_read(config, re.escape(section.name), key):
         return None
     where = f"under {'.'.join(home)}" if home else "at the top"
-    message = (
-        f"{key} stands under {section.name}, while the code reads it {where}, where {count} similar configs have it"
-    )
+    message = f"{key} stands under {section.name}, while the code reads it {where}, as {count} similar configs have it"
     place = [Location(section.entries[key].spans[0])]
     return SETTING_HAS_NO_EFFECT.finding(message, place, ["move it there"], subject=key)
 

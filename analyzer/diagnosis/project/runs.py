@@ -29,7 +29,7 @@ def project_findings(setup: Setup, reported: Sequence[Finding]) -> list[Finding]
         found += refused_values(values, launch.workspace, setup.program)
         found += without_echoes(list(misspelt_values(values, Vocabulary.around(launch.workspace))), found)
     for source in _configs(launch):
-        found += config_findings(source, launch.workspace, launch)
+        found += config_findings(source, launch.workspace, launch, setup.program)
     return without_echoes(found, reported)
 
 
