@@ -54,7 +54,7 @@ PROJECT = {
         ("net:\n  target: orchard.nets.Tree\n  params:\n    dept: 2\n", ("unknown-setting", "depth")),
         ("net:\n  _target_: orchard.nets.Tree\n  freeze: true\n", None),
         ("net:\n  _target_: orchard.nets.Open\n  anything: 1\n", None),
-        ("net:\n  _target_: installed.nets.Tree\n  anything: 1\n", None),
+        ("net:\n  _target_: installed.layers.Tree\n  anything: 1\n", None),
         ("save_embeds_path: out\n", ("name-not-in-code", "save_embed_path")),
         ("save_embeds_path: out\nnet: !ref <save_embeds_path>\n", None),
         ("tree:\n  depth: 2\n  use_bias: true\n  enabled: true\n", None),

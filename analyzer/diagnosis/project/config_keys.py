@@ -169,9 +169,8 @@ def _read_beside(config: Config, section: Section) -> set[str]:
     path = max(config.code, key=lambda path: len(config.code[path] & keys), default=None)
     if path is None or 2 * len(config.code[path] & keys) <= len(keys):
         return set()
-    naming = (
-        r"""(?m)^    (\w+): |(?:\[|get\(|argument\()["']-*(\w+)["']|(?:cfg|conf|args|opt|param)[\w.]*\.(\w+)\b(?!\()"""
-    )
+    naming = r"""(?m)^    (\w+): |(?:\[|get\(|argument\()["']-*(\w+)["']"""
+    naming += rf"|(?:{_CONFIG_VARIABLE})[\w.]*\.(\w+)\b(?!\()"
     own = {key.replace("-", "_") for one in config.sections for key in one.entries}
     return {name for found in re.findall(naming, config.repository.text(path)) for name in found if name} - own
 
@@ -183,13 +182,13 @@ def _is_odd_one_out(config: Config, section: Section, key: str) -> bool:
 
 
 def _is_read(config: Config, holder: str, key: str) -> bool:
-    """Whether some code reads the key from a variable whose name matches `holder`."""
+    """Whether code reads the key from a variable whose name matches `holder`."""
     reading = rf"""(?:{holder})\w*["'\]]*(?:\.|\[["']|\.(?:get|pop)\(["']|, ["']){re.escape(key)}\b"""
     return any(config.has_line(path, key, reading) for path in config.files_with(key))
 
 
 def _in_place_of_another(config: Config, section: Section, key: str) -> Finding | None:
-    """The code or a library has the word for something else, and nearly all similar configs have a name much like it."""
+    """The word is known for something else, and nearly all similar configs have a name much like it."""
     if not key.isidentifier() or not _is_odd_one_out(config, section, key):
         return None
     peers = config.peers(section)
