@@ -16,7 +16,7 @@ from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.launch.model import Layout
 from analyzer.python.evaluation import deep_recursion
-from analyzer.python.interpreter import expressions
+from analyzer.python.interpreter import exceptions, expressions
 from analyzer.python.interpreter.machine import Invocation, Machine
 from analyzer.python.interpreter.modules import Module
 from analyzer.python.interpreter.paths import Finished, OutOfSteps, PathEnded
@@ -39,6 +39,7 @@ _ONLY_SHOWS = re.compile(r"(?i)error|exception|print|log|info|warn|debug|wandb|p
 
 
 class Refusal(NamedTuple):
+    # Empty where it goes on with a default entry of the table that lacks the value.
     exception: str
     span: Span
     # Whether it rests on a registry or a package, to which files that were not evaluated may add names.
@@ -170,43 +171,58 @@ class _Slice:
             if not self.m.is_sure or any(map(self._blames_value, self.m.stops)):
                 return
             self.m.node = node
-            if isinstance(node, ast.If):
+            if isinstance(node, ast.For | ast.While | ast.With):
+                self._assume_reached(node.body)
+            elif isinstance(node, ast.If):
                 self._branch(node)
-            elif isinstance(node, ast.For | ast.While | ast.With):
-                self._walk(node.body)
-            elif isinstance(node, FunctionNode | ast.ClassDef):
-                continue
-            elif self._depends(node) or _only_defines(node):
-                self.m.execute([node])
-                held = self.m.scope.variables
-                self.derived.update(name for name in _assigned_names(node) if self._is_derived(held.get(name)))
+            elif not isinstance(node, FunctionNode | ast.ClassDef):
+                self._execute(node)
 
-    def _branch(self, node: ast.If, earlier: tuple[ast.If, ...] = ()) -> None:
-        """`earlier` are the tests of the value before an `elif`, none of which held."""
+    def _execute(self, node: ast.stmt) -> None:
+        if self._depends(node) or _only_defines(node) or _always_fails(node):
+            self.m.execute([node])
+            held = self.m.scope.variables
+            self.derived.update(name for name in _assigned_names(node) if self._is_derived(held.get(name)))
+        if isinstance(node, ast.Return | ast.Raise | ast.Continue | ast.Break):
+            raise Finished
+
+    def _assume_reached(self, body: Sequence[ast.stmt]) -> None:
+        """A `raise` in it has another cause than the tests of the value that lead there."""
+        if any(map(self._depends, body)):
+            self._walk_under(TRUE, body)
+
+    def _walk_under(self, condition: Value, body: Sequence[ast.stmt]) -> None:
+        guards = self.m.guards
+        self.m.guards = (*guards, condition)
+        self._walk(body)
+        self.m.guards = guards
+
+    def _branch(self, node: ast.If, missed: tuple[ast.If, ...] = ()) -> None:
+        """`missed` are the tests of the value before an `elif`, none of which held."""
         m = self.m
         if not self._depends(node):
-            return None
-        condition, guards = expressions.test(m, node.test), m.guards
-        if not self._depends(node.test) and not condition.known:
+            return
+        condition, tests_value = expressions.test(m, node.test), self._depends(node.test)
+        if not condition.known:
             # Which way the launch takes is not known, so a refusal counts only if the other way ignores the value.
             ways = [way for way in (node.body, node.orelse) if any(map(self._depends, way))]
-            if len(ways) == 1:
-                return self._walk(ways[0])
-        if not condition.known:
-            return m.execute([node])
-        m.guards, way = (*guards, condition), node.body if condition.data else node.orelse
-        self.has_case |= bool(condition.data) and self._depends(node.test) and _picks_out(node.test)
-        chain = (*earlier, node) if self._depends(node.test) and not condition.data else ()
-        if chain and len(way) == 1 and isinstance(way[0], ast.If) and self._depends(way[0].test):
-            self._branch(way[0], chain)
-        elif chain and not way and self._leaves_unset(chain):
-            m.stops.append(Stop("UnboundLocalError", constant(""), m.scope.code.span(chain[0]), m.guards))
-        elif self._depends(node.test) and (failing := [one for one in way if isinstance(one, ast.Raise | ast.Assert)]):
-            m.execute([failing[0]])
+            if tests_value or len(ways) > 1:
+                m.execute([node])
+            else:
+                self._assume_reached(ways[0])
+            return
+        exceptions.note_case(m, node, condition)
+        self.has_case |= bool(condition.data) and tests_value and _picks_out(node.test)
+        way = node.body if condition.data else node.orelse
+        missed = (*missed, node) if tests_value and not condition.data else ()
+        if missed and len(way) == 1 and isinstance(way[0], ast.If) and self._depends(way[0].test):
+            self._branch(way[0], missed)
+        elif missed and not way and self._leaves_unset(missed):
+            m.stops.append(Stop("UnboundLocalError", constant(""), m.scope.code.span(missed[0]), (condition,)))
+        elif missed and _takes_default_entry(node):
+            m.stops.append(Stop("", constant(""), m.scope.code.span(node), (condition,)))
         else:
-            self._walk(way)
-        m.guards = guards
-        return None
+            self._walk_under(condition, way)
 
     def _leaves_unset(self, chain: Sequence[ast.If]) -> bool:
         """Whether each branch assigns a variable that nothing else does, and the statement after them needs it."""
@@ -260,6 +276,18 @@ def _picks_out(test: ast.expr) -> bool:
     if isinstance(test, ast.BoolOp):
         return any(map(_picks_out, test.values))
     return isinstance(test, ast.Call) or (isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq | ast.In))
+
+
+def _takes_default_entry(node: ast.If) -> bool:
+    """`if name in TABLE: x = TABLE[name]`, and `else: x = TABLE["default"]`."""
+    match node:
+        case ast.If(ast.Compare(_, [ast.In()], [table]), _, [ast.Assign(value=ast.Subscript(other, ast.Constant()))]):
+            return ast.dump(table) == ast.dump(other)
+    return False
+
+
+def _always_fails(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Raise) or (isinstance(node, ast.Assert) and exceptions.is_constant(node.test))
 
 
 def _only_defines(node: ast.stmt) -> bool:

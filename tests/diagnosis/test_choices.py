@@ -33,6 +33,13 @@ REFUSING = {
     "raise": (worker(*CHAIN, "else:", "    raise NotImplementedError"), "NotImplementedError"),
     "assert False": (worker(*CHAIN, "else:", "    assert False"), "AssertionError"),
     "no else": (worker(*CHAIN, "return net"), "UnboundLocalError"),
+    "after returns": (worker("if args.arch == 'small':", "    return 1", "", "raise OSError"), "OSError"),
+    "default entry": (
+        worker(
+            "if args.arch in T:", "    n = T[args.arch]", "else:", "    n = T['a']", head="T = dict(small=1, a=2)\n"
+        ),
+        "default",
+    ),
     "assert in": (worker("name = args.arch.lower()", "assert name in ('small', 'large')"), "AssertionError"),
     "table": (worker("return NETS[args.arch]", head="NETS = dict(small=1, large=2)\n"), "KeyError"),
     "local table": (worker("nets = {'small': 1}", "for _ in args.data:", "    nets[args.arch]"), "KeyError"),
@@ -66,6 +73,8 @@ def test_a_name_without_a_case(analyze, code, exception):
         worker("if args.own:", "    {'small': 1}[args.arch]", "else:", "    timm.create_model(args.arch)"),
         worker("assert args.arch == 'small'", head="import timm\ndef other(args):\n    timm.create_model(args.arch)\n"),
         worker("assert args.arch == 'small'", head="def other(args):\n    if 'med' in args.arch:\n        pass\n"),
+        worker("if args.arch != 'small':", "    if broken():", "        raise OSError(args.arch)"),
+        worker("if args.arch == 'small':", "    return 1", "clean_up()", "raise SystemExit(1)"),
         worker("assert args.layer.arch == 'small'"),
         worker("getattr(nets, args.arch)", head="import nets\n"),
     ],

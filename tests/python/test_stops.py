@@ -116,6 +116,7 @@ def test_a_survey_checks_the_flags_and_says_that_it_left_the_loop(write, command
     "code",
     [
         "if args.mode != 'full':\n    assert False and 'no such mode'",
+        "def pick(mode):\n    if mode == 'full':\n        return 1\n    raise ValueError()\npick(args.mode)",
         "make = {'full': 1}.get(args.mode)\nif make is None:\n    raise ValueError('no such mode')",
     ],
 )
@@ -151,3 +152,9 @@ def test_yacs_refuses_a_key_that_the_defaults_lack(analyze, key, override, path)
     assert "TRAIN.STEPS" in finding["message"] and finding["locations"][0]["path"] == path
     lenient = files | {"train.py": YACS.format("", "new_allowed=True")}
     assert "own-check-fails" not in analyze(launch, files=lenient).rules("warning")
+
+
+@pytest.mark.parametrize(("use", "is_refused"), [("print(action.dest)", True), ("action.type = str", False)])
+def test_only_a_change_to_the_parsers_actions_puts_their_types_in_doubt(analyze, use, is_refused):
+    files = {"train.py": f"{HEAD}for action in parser._actions:\n    {use}\nparser.parse_args()"}
+    assert ("invalid-value" in analyze(LAUNCH + "--batch many", files=files).rules("error")) == is_refused

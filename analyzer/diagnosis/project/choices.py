@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _MOST_FILES = 8
 _NO_CHOICE = r"(?i)(?:run|exp\w*|job|project|output|save|log\w*)_?(?:name|id)$|wandb|dir$|path$|file$|report_to|token$"
 _PROJECT_APART = r"^(?:.*/)?(?:examples|projects|recipes?|research|egs|third_party)/[^/]+/"
+_OUTCOMES = {"SystemExit": "exits", "": "silently takes a default in its place"}
 _LISTED_TEXTS = r"""[\[(]((?:\s*(?:"[^"]*"|'[^']*'|None),?)+)\s*[\])]"""
 
 
@@ -108,10 +109,10 @@ def _refused(argument: Argument, refusal: Refusal, vocabulary: Vocabulary) -> Fi
     code = vocabulary.repository.files.text_of(refusal.span.path)
     names = vocabulary.words if refusal.rests_on_registry else set(re.findall(r"""["']([\w.-]+)["']""", code))
     near = nearest_names(text, (one for one in names if one[:2].lower() == text[:2].lower() and one != text), 0.7)
-    how = "exits" if refusal.exception == "SystemExit" else f"raises {refusal.exception}"
+    how = _OUTCOMES.get(refusal.exception, f"raises {refusal.exception}")
     return INVALID_VALUE.finding(
         f"{name} is `{text}`, for which {os.path.basename(refusal.span.path)} has no case: it {how}",
-        [*_places(argument), Location(refusal.span, "stops here")],
+        [*_places(argument), Location(refusal.span, "looked up here")],
         [f"did you mean {one}?" for one in near[:1]],
         Severity.WARNING,
         name,

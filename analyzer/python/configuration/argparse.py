@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence as Listed
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -41,6 +42,9 @@ MODELS.functions["distutils.util.strtobool"] = TRUTH.function
 for _name, _text in {"SUPPRESS": SUPPRESS, "REMAINDER": "...", "OPTIONAL": "?", "ZERO_OR_MORE": "*"}.items():
     MODELS.constants[f"argparse.{_name}"] = lambda m, text=_text: constant(text)  # type: ignore[misc]
 MODELS.constant("argparse.ONE_OR_MORE")(lambda m: constant("+"))
+_CHANGES_ACTION = (
+    r"\.(?:choices|required|type) *(?:[+|]?=(?!=)|\.(?:app|ext|add|upd|ins))|setattr\(\w*action|remove|\._add"
+)
 _FALSE_WORDS = ("false", "0", "no", "off", "f", "n")
 
 
@@ -83,8 +87,8 @@ class Parser(Object):
             self.forget(m, Value.unknown(f"the flags that {callee.name.lstrip('.') or 'other code'} adds"))
 
     def attribute(self, m: Machine, name: str) -> Thing:
-        if name.startswith("_") and not name.startswith("__"):
-            # With `_actions` and the like, a program changes declarations that it has made.
+        if name.startswith("_") and not name.startswith("__") and re.search(_CHANGES_ACTION, m.scope.code.source.text):
+            # Through `_actions` and the like, a program may change the declarations that it has made.
             m.store(self.defaults.state, "tampered", m.unknown())
         return super().attribute(m, name)
 

@@ -9,12 +9,13 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer.python.interpreter.paths import PathEnded, Target
 from analyzer.python.runtime.classes import Class, Instance
 from analyzer.python.runtime.containers import Sequence
 from analyzer.python.runtime.events import Left, Requirement, Stop
+from analyzer.python.runtime.functions import Scope
 from analyzer.python.runtime.heap import Snapshot
 from analyzer.python.runtime.objects import Thing, Unknown, name_of, scalar
 from analyzer.python.terms import FALSE, TRUE, Role, Symbol, constant, negation
@@ -31,6 +32,14 @@ class Raised(PathEnded):
         self.lineage = lineage
         self.stop = stop
         self.thing = thing
+
+
+class MissedCase(NamedTuple):
+    """The last `if` that would have returned, and whose condition was false."""
+
+    scope: Scope
+    last_line: int
+    condition: Value
 
 
 def lineage_of(name: str) -> tuple[str, ...]:
@@ -112,7 +121,21 @@ def execute_raise(m: Machine, node: ast.Raise) -> None:
         leave(m, call.get(0) if call else FALSE)
     else:
         message = call.value(0, default=constant("")) if call else constant("")
-        throw(m, Raised(lineage, Stop(lineage[0], message, m.here, m.guards), thing))
+        throw(m, Raised(lineage, Stop(lineage[0], message, m.here, (*m.guards, *_case_before(m, node))), thing))
+
+
+def note_case(m: Machine, node: ast.If, condition: Value) -> None:
+    if condition.known and not condition.data and not node.orelse and isinstance(node.body[-1], ast.Return):
+        m.missed_case = MissedCase(m.scope, node.end_lineno or 0, condition)
+
+
+def _case_before(m: Machine, node: ast.Raise) -> tuple[Value, ...]:
+    """A `raise` right after `if name == "a": return ...` is that `if`'s `else`, and has the same cause."""
+    case = m.missed_case
+    if case is None or case.scope is not m.scope or case.last_line >= node.lineno:
+        return ()
+    between = m.scope.code.source.lines[case.last_line : node.lineno - 1]
+    return () if any(line.partition("#")[0].strip() for line in between) else (negation(case.condition),)
 
 
 def require(m: Machine, condition: Value, exception: str) -> None:
@@ -129,9 +152,13 @@ def execute_assert(m: Machine, node: ast.Assert, condition: Value) -> None:
         message = scalar(m.evaluate(node.msg)) if node.msg else constant("")
         m.node = node
         # `assert False` is a way to raise: its cause is the `if` that leads to it.
-        is_constant = all(isinstance(part, ast.Constant) for part in getattr(node.test, "values", [node.test]))
-        stop = Stop("AssertionError", message, m.here, m.guards if is_constant else (*m.guards, negation(condition)))
+        guards = m.guards if is_constant(node.test) else (*m.guards, negation(condition))
+        stop = Stop("AssertionError", message, m.here, guards)
         throw(m, Raised(lineage_of("AssertionError"), stop))
+
+
+def is_constant(test: ast.expr) -> bool:
+    return all(isinstance(part, ast.Constant) for part in (test.values if isinstance(test, ast.BoolOp) else [test]))
 
 
 def caught_by(m: Machine, kinds: Thing) -> frozenset[str]:

@@ -78,6 +78,7 @@ class Machine(Paths):
         # The exceptions that the enclosing `try`s catch, and the one that is being handled.
         self.handlers: tuple[frozenset[str], ...] = ()
         self.handling: exceptions.Raised | None = None
+        self.missed_case: exceptions.MissedCase | None = None
         self.stops: list[Stop] = []
         self.requirements: list[Requirement] = []
         self.settings: dict[str, Value] = {}

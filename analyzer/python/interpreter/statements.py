@@ -140,6 +140,7 @@ def _delete(m: Machine, node: ast.Delete) -> None:
 def _if(m: Machine, node: ast.If) -> None:
     condition = expressions.test(m, node.test)
     m.node = node
+    exceptions.note_case(m, node, condition)
     if _only_fails(node.body):
         exceptions.require(m, negation(condition), "ValueError")
     if m.loops and condition.data and _makes_on_first_use(m, node):
