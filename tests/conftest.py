@@ -68,6 +68,17 @@ def write(tmp_path):
 
 
 @pytest.fixture
+def trainer_entry(write):
+    """Writes a `train.py` that takes Trainer's flags. Without its program, no launch is said to start."""
+    program = (
+        "from transformers import HfArgumentParser, Trainer, TrainingArguments\n"
+        "(arguments,) = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()\n"
+        "Trainer(args=arguments).train()\n"
+    )
+    write({"train.py": program})
+
+
+@pytest.fixture
 def analyze(write):
     """`analyze(script, *options, log=..., files=...)` gives the report on train.sh and train.log."""
 

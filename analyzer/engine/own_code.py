@@ -15,6 +15,7 @@ from analyzer.settings.flags import read_flags
 from analyzer.settings.hydra.store import ConfigSettings
 from analyzer.settings.rules import MISSING_SETTING, UNKNOWN_SETTING
 from analyzer.shell.model import is_document
+from analyzer.source import HOLE
 from analyzer.values import Origin, Value
 
 # `--vendor VENDOR`, as a usage line has it.
@@ -98,7 +99,7 @@ def _is_declared(failure: Failure, program: Program) -> bool:
 
 
 def not_followed(setup: Setup) -> list[Skipped]:
-    """Says so if the entry script is at hand and was not followed to its end."""
+    """Says so if the entry script is not at hand, or was not followed to its end."""
     launch = setup.launch
     if setup.program is not None or not launch.program.text.endswith(".py"):
         reasons = list(setup.program.gaps) if setup.program else []
@@ -107,7 +108,7 @@ def not_followed(setup: Setup) -> list[Skipped]:
 
         reasons = launch.workspace.files.cached(
             ("unreadable entry", launch.program), lambda: why_unreadable(launch.program, launch.workspace)
-        )
+        ) or [f"{launch.program.text}, which was not found".replace(HOLE, "…")]
     return [Skipped(OWN_CHECK_FAILS.name, reason) for reason in reasons[:1]]
 
 

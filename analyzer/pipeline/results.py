@@ -53,7 +53,6 @@ def result_of(run: Run, request: Request) -> RunResult:
         skipped=tuple(run.skipped),
         has_shell_defect=bool(launch.command.defects),
         has_closed_parser=bool(prediction.setup.program and prediction.setup.program.is_closed),
-        lacks_program=prediction.setup.program is None and launch.program.text.endswith(".py"),
         stopping_rules=tuple(one.finding.rule.name for one in (*prediction.fixed_failures, *plan.failures)),
         logs=tuple(run.logs),
         outcome=run.outcome,

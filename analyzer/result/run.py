@@ -131,8 +131,6 @@ class RunResult(NamedTuple):
     has_shell_defect: bool
     # Whether the program's own parser was read whole, so that any flag that it lacks is known.
     has_closed_parser: bool
-    # Whether the command names a Python file that is not at hand.
-    lacks_program: bool
     # The rules of the failures that are predicted, whether surely or not.
     stopping_rules: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()

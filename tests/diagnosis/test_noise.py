@@ -46,7 +46,7 @@ def test_processes_that_the_script_does_not_show_are_unknown(analyze, script, fi
     assert analyze(script, files=files, log=log).plan("world_size") is None
 
 
-def test_a_script_read_in_part_is_not_said_to_start(analyze):
+def test_a_script_read_in_part_is_not_said_to_start(analyze, trainer_entry):
     assert analyze(f"{TRAIN} 4").run["starts"] == "yes"
     assert analyze(f"{UNREADABLE_SYNTAX.fires.script}\n{TRAIN} 4")["runs"][-1]["starts"] != "yes"
 

@@ -12,18 +12,18 @@ def sets(*changes):
 
 
 @pytest.mark.parametrize(
-    ("changes", "starts"),
+    ("changes", "verdict"),
     [
-        (["num_generations=6"], "no"),
-        (["num_generations=9"], "no"),
-        (["num_generations=3"], "yes"),
-        (["world_size=7", "num_generations=7"], "yes"),
-        (["world_size=7", "num_generations=14", "per_device_train_batch_size=2"], "yes"),
-        (["world_size=64"], "yes"),
+        (["num_generations=6"], "fails"),
+        (["num_generations=9"], "fails"),
+        (["num_generations=3"], "unchecked"),
+        (["world_size=7", "num_generations=7"], "unchecked"),
+        (["world_size=7", "num_generations=14", "per_device_train_batch_size=2"], "unchecked"),
+        (["world_size=64"], "unchecked"),
     ],
 )
-def test_group_sizes_must_divide_one_pass(analyze, changes, starts):
-    assert analyze(INDIVISIBLE, *OLD_TRL, *sets(*changes)).run["starts"] == starts
+def test_group_sizes_must_divide_one_pass(analyze, changes, verdict):
+    assert analyze(INDIVISIBLE, *OLD_TRL, *sets(*changes)).run["verdict"] == verdict
 
 
 def test_more_nodes_keep_the_batch_and_the_gpu_for_vllm(analyze):

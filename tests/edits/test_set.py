@@ -172,12 +172,12 @@ def move_to(write, command, text, gpus, *options):
     return (starts, world, batch), (folder / "train.sh").read_text(), result.err
 
 
-def test_a_launch_that_takes_every_gpu_is_given_its_count(write, command):
+def test_a_launch_that_takes_every_gpu_is_given_its_count(write, command, trainer_entry):
     outcome, _, _ = move_to(write, command, f"accelerate launch {TRAIN}\n", 4, "--gpus", "8")
     assert outcome == ("yes", 4, 8 * 4 * 4)
 
 
-def test_a_count_replaces_deepspeeds_choice_of_devices(write, command):
+def test_a_count_replaces_deepspeeds_choice_of_devices(write, command, trainer_entry):
     outcome, text, _ = move_to(write, command, f"deepspeed --hostfile hostfile --include a:0,1@b:0,1 {TRAIN}\n", 2)
     assert outcome == ("yes", 2, 4 * 4 * 4)
     assert "--include" not in text

@@ -31,7 +31,7 @@ def test_sums_in_each_era(analyze, trl, transformers, flags, numbers):
 def test_a_check_that_fails_only_in_older_releases_is_a_note(analyze):
     report = analyze(f"{GRPO} --gradient_accumulation_steps 2 --num_generations 16")
     note = report.finding("batch-not-divisible")
-    assert (note["severity"], report.run["starts"]) == ("note", "yes")
+    assert (note["severity"], report.run["verdict"]) == ("note", "unchecked")
     assert "trl 0.16 or older" in note["message"]
 
 

@@ -88,7 +88,7 @@ def test_a_removed_flag_is_an_error_only_where_the_script_cannot_define_it(analy
     assert analyze(script, *NEW, files={"train.py": redeclared}).rules() == []
 
 
-def test_flags_that_newer_releases_reject_are_one_warning(analyze):
+def test_flags_that_newer_releases_reject_are_one_warning(analyze, trainer_entry):
     report = analyze(f"{TRAIN} --evaluation_strategy no --overwrite_output_dir --group_by_length")
     assert report.rules() == ["unknown-setting"]
     assert len(report.finding("unknown-setting")["locations"]) == 3

@@ -61,7 +61,7 @@ def test_a_syntax_error_stops_only_the_launches_after_it(analyze):
 
 
 @pytest.mark.parametrize("before", ["for i in {1..99999999}; do N=$i; done", "source ./cluster.sh"])
-def test_a_script_read_in_part_is_not_said_to_start(analyze, before):
+def test_a_script_read_in_part_is_not_said_to_start(analyze, trainer_entry, before):
     launch = f"{LAUNCH} --per_device_train_batch_size ${{BATCH:-1}}"
     assert [analyze(text).run["starts"] for text in (launch, f"{before}\n{launch}")] == ["yes", "unknown"]
 

@@ -141,7 +141,7 @@ def write_what_if(page: Page, run: RunResult, what_if: WhatIfResult) -> None:
     names = [name for name in after if _is_telling(name, before, after)]
     rows = [(after[name].label, str(before[name]), str(after[name])) for name in names]
     rows = [*dict.fromkeys(rows)]
-    if {what_if.before.starts, run.starts} != {Starts.YES}:
+    if what_if.before.starts is not run.starts or run.starts is Starts.NO:
         rows.append(("launch starts", what_if.before.starts.value, run.starts.value))
     automatic = {after[name].label for name in _BATCH_SETTINGS if what_if.edits_only_layout}
     changes = listed(f"{key}={value}" for key, value in what_if.changes.items())

@@ -194,8 +194,6 @@ def _unchecked(run: RunResult) -> Iterator[str]:
     if run.starts is Starts.NO or run.observed["last_step"].number:
         # The launch is known to stop, or known to start.
         return
-    if run.lacks_program:
-        yield f"{run.program}, which was not found"
     if not run.framework:
         yield "batch arithmetic (no known framework or training loop was found)"
     if run.gaps:
