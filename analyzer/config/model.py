@@ -63,6 +63,8 @@ class Request(NamedTuple):
     isolated: bool = False
     # Scripts and recipes that a search chose. One that launches nothing is no fault.
     found: Sequence[str] = ()
+    # Whether those come from a search of a folder, and not from a change.
+    is_search: bool = False
     # Whether the folders given are searched for the records of runs.
     reads_runs: bool = False
     # What the result must hold beyond the usual: each run's settings, and what a comparison of runs needs.

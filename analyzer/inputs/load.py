@@ -61,6 +61,7 @@ class Inputs:
         self._found_logs: set[str] = set()
         # Found by a search, and so passed over if they turn out to launch nothing.
         self.discovered: set[str] = set()
+        self.is_search = request.is_search or any(map(files.is_folder, request.paths))
         self._added: set[str] = set()
         self._named = {os.path.abspath(path) for path in request.paths}
         for path in request.paths:

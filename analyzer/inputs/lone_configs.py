@@ -40,8 +40,8 @@ def scripts_naming(config: Source, files: Files) -> list[str]:
     return [os.path.relpath(repository.absolute(path)) for path in scripts][:MAX_SCRIPTS]
 
 
-def own_faults(config: Source, files: Files, evaluates: bool = True) -> list[Finding]:
-    """What is wrong with a training config. With `evaluates`, the program that loads it is looked for and evaluated."""
+def own_faults(config: Source, files: Files, is_in_use: bool = True) -> list[Finding]:
+    """What is wrong with a training config. For one that `is_in_use`, the program that loads it is evaluated too."""
     try:
         document = read_document(config, files)
     except InputError:
@@ -52,8 +52,8 @@ def own_faults(config: Source, files: Files, evaluates: bool = True) -> list[Fin
     if not is_hydras and not is_about_training(config):
         return []
     workspace = Workspace(files, config.path)
-    found = [*refused, *without_echoes(list(config_findings(config, workspace)), refused)]
-    if evaluates and not scripts_naming(config, files):
+    found = [*refused, *without_echoes(list(config_findings(config, workspace, is_in_use=is_in_use)), refused)]
+    if is_in_use and not scripts_naming(config, files):
         from analyzer.diagnosis.project.loaders import loading_faults
 
         alarms = [one for one in found if one.severity > Severity.NOTE]

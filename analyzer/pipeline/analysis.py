@@ -135,7 +135,8 @@ class Analyzer:
 
     def _share_of(self, paths: Sequence[str]) -> Share:
         found = [path for path in paths if path in self._inputs.discovered]
-        request = self._request._replace(paths=[path for path in paths if path not in found], found=found)
+        named = [path for path in paths if path not in found]
+        request = self._request._replace(paths=named, found=found, is_search=self._inputs.is_search)
         analyzer = Analyzer(request, self._files)
         return analyzer.share(analyzer.judge())
 

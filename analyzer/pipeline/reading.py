@@ -30,8 +30,6 @@ NO_LAUNCH = Rule(
     quiet=Example("torchrun --nproc_per_node 8 train.py\n"),
     marks_unchecked=True,
 )
-# Each costs as much as a script. A search of a folder usually finds more, and a commit changes fewer.
-_MAX_EVALUATED_CONFIGS = 8
 # A script with such words and no run may have lost its run to a defect, such as an open quote.
 _LAUNCH_WORDS = r"torchrun|torch\.distributed|accelerate\s+launch|deepspeed\s+-|verl\.|train\w*\.py|_batch_size"
 _LAUNCH_WORDS += r"|(?:train|finetune)\w*\.(?:sh|slurm|sbatch)"
@@ -74,18 +72,20 @@ class _Reader:
         unused = [source for source in inputs.recipes if not self._is_named(source, named) and not self._recipe(source)]
         for source in unused:
             with self._guard(source.path):
-                has_faults = self._read_alone(source, evaluates=len(inputs.recipes) <= _MAX_EVALUATED_CONFIGS)
+                has_faults = self._read_alone(source)
                 if source.path not in inputs.discovered and not self._is_mentioned(source.path):
                     has_scripts = not inputs.scripts and self._read_through_scripts(source)
                     if not has_scripts and not has_faults:
                         self._guard.problems.append(self._why_unused(source))
         return Reading(self._targets, named)
 
-    def _read_alone(self, config: Source, evaluates: bool) -> bool:
+    def _read_alone(self, config: Source) -> bool:
         """Checks a config that is no recipe against the project's code. False if that shows nothing."""
         from analyzer.inputs.lone_configs import own_faults
 
-        if faults := own_faults(config, self._files, evaluates):
+        # The user named it or has just changed it.
+        is_in_use = not self._inputs.is_search or config.path not in self._inputs.discovered
+        if faults := own_faults(config, self._files, is_in_use):
             self._add_faulty_config(config, faults)
         return bool(faults)
 

@@ -133,3 +133,11 @@ def test_a_reference_in_a_file_of_a_group(alarms, last, expected):
 
 def test_toml_that_does_not_parse(alarms):
     assert alarms("[train]\nlr = 1\nseed = 1\nlr = 2\n", others="", name="a.toml") == [("malformed-config", 4)]
+
+
+@pytest.mark.parametrize(("name", "expected"), [("Oak", []), ("oak_net", [("invalid-value", 3)]), ("Alias", [])])
+def test_a_name_that_is_none_of_the_projects_classes(alarms, name, expected):
+    trees = ("Ash", "Elm", "Fir", "Yew", "Oak")
+    code = "".join(f"class {tree}: ...\n" for tree in trees) + "Alias = Oak\n"
+    files = {f"nets/{tree}.yaml": f"net:\n  type: {tree}\n" for tree in trees[:4]}
+    assert alarms(f"lr: 1\nnet:\n  type: {name}\n", code, "", files=files) == expected

@@ -75,7 +75,7 @@ class Config:
     def layers(self) -> set[str]:
         """The other configs with which this one may be merged: too many rather than too few."""
         siblings = self.siblings
-        found = {self.path, *self.users, *filter(self._is_default, self.alike)}
+        found = {self.path, *self.users, *filter(self._is_default, siblings.by_path)}
         # A Hydra config may be put together from any file in the folders below it.
         primaries = (entry.path for entry in siblings.named("defaults") if not entry.trail and not entry.value)
         found.update(path for path in primaries if path.count("/") < self.path.count("/") and self.is_below(path))
@@ -118,14 +118,17 @@ class Config:
         return self.repository.files.cached(("included configs", self.repository.root, path), names)
 
     def _is_default(self, path: str) -> bool:
-        """Whether it has nearly all the keys of this config and many more, and the code may load it first."""
-        own, other = self.siblings.keys_by_path[self.path], self.siblings.keys_by_path[path]
-        if len(own & other) < 0.7 * len(own) or len(own & other) > 0.9 * len(other):
-            return False
-        name = os.path.basename(path)
+        """Whether the code may load that config first, and merge this one into it."""
+        name, keys = os.path.basename(path), self.siblings.keys_by_path
+        is_named_so = bool(re.search("default|base|common|shared", name))
+        own = keys.get(self.path, frozenset())
+        shared = len(own & keys[path])
+        has_all_and_more = 0.7 * len(own) <= shared <= 0.9 * len(keys[path])
+        if is_named_so == has_all_and_more or (is_named_so and not self.is_below(path)):
+            return has_all_and_more
         loaders = (one for one in self.repository.mentioning(name, (".py",)) if one in self.code)
-        return bool(re.search("default|base|common|shared", name)) or any(
-            self.has_line(one, name, r"merge|load|open\(|DEFAULT|BASE|(?:default|base)_") for one in loaders
+        return any(
+            self.has_line(one, name, r"merge|load|open\(|join\(|DEFAULT|BASE|(?:default|base)_") for one in loaders
         )
 
     def nearness(self, path: str) -> int:

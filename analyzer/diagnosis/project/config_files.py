@@ -39,9 +39,16 @@ _DEEPSPEED_KEYS = ("zero_optimization", "train_micro_batch_size_per_gpu")
 
 
 def config_findings(
-    source: Source, workspace: Workspace, launch: Launch | None = None, program: Program | None = None
+    source: Source,
+    workspace: Workspace,
+    launch: Launch | None = None,
+    program: Program | None = None,
+    is_in_use: bool = True,
 ) -> Iterator[Finding]:
-    """`workspace` is that of the launch which names the config, or else the config's own."""
+    """`workspace` is that of the launch which names the config, or else the config's own.
+
+    A repository often keeps configs that its code has outgrown, so only one that `is_in_use` is held to be whole.
+    """
     if len(source.text) > MAX_LENGTH:
         return
     try:
@@ -70,7 +77,7 @@ def config_findings(
             for one in bad_values(config, leaves)
             if all(one.locations[0].span != other.locations[0].span for other in refused)
         )
-        yield from (*unknown_keys(config), *missing_keys(config), *refused, *others)
+        yield from (*unknown_keys(config), *(missing_keys(config) if is_in_use else ()), *refused, *others)
 
 
 def unparsable(source: Source, error: MalformedDocument) -> Iterator[Finding]:

@@ -45,7 +45,9 @@ def unknown_keys(config: Config) -> Iterator[Finding]:
             doubted += filter(None, (_unread_key(config, handed.section, key) for key in keys))
     # With more of them, a program that is not at hand reads the config.
     if len({one.subject for one in doubted}) <= MOST_ABSENT:
-        yield from doubted
+        # Several keys cannot all be meant for one.
+        meant = Counter(help for help, _ in {(one.help, one.subject) for one in doubted})
+        yield from (one for one in doubted if one.severity is Severity.NOTE or meant[one.help] == 1)
 
 
 def _handed(config: Config, section: Section, name: str, target: str) -> Iterator[_Handed]:
@@ -64,7 +66,7 @@ def _handed(config: Config, section: Section, name: str, target: str) -> Iterato
             yield from (one for one in _handed(config, child, child.name, "") if one.target or not (named or target))
 
 
-def _is_used_otherwise(config: Config, section: Section, key: str) -> bool:
+def is_used_otherwise(config: Config, section: Section, key: str) -> bool:
     """Whether a config refers to the key, or gives it an anchor."""
     if re.search(rf"{re.escape(key)}: *&", section.entries[key].spans[0].text):
         return True
@@ -94,10 +96,10 @@ def _refused_keys(config: Config, handed: _Handed) -> Iterator[Finding]:
         return
     owner = max(taken, key=lambda name: (len(taken[name] & keys), -len(taken[name])))
     for key in foreign:
-        near = _successors(key, known - keys)
+        near = successors(key, known - keys)
         # Some loaders drop a key that the dataclass lacks, and then many configs keep it.
         is_telling = target or near or _is_rare(config, key, title)
-        if is_telling and not _is_used_otherwise(config, section, key) and not _is_taken_out(config, key, handed):
+        if is_telling and not is_used_otherwise(config, section, key) and not _is_taken_out(config, key, handed):
             help = [f"did you mean {near[0]}?"] if near else []
             message = f"{key} is not a setting of {owner}, which gets the section {title}"
             yield UNKNOWN_SETTING.finding(
@@ -126,7 +128,7 @@ def _unread_key(config: Config, section: Section, key: str) -> Finding | None:
         finding = _not_in_code(config, section, key)
     else:
         finding = _in_place_of_another(config, section, key) or _in_wrong_section(config, section, key)
-    return None if finding is None or _is_used_otherwise(config, section, key) else finding
+    return None if finding is None or is_used_otherwise(config, section, key) else finding
 
 
 def _is_projects_to_read(config: Config, section: Section, key: str) -> bool:
@@ -146,9 +148,13 @@ def _not_in_code(config: Config, section: Section, key: str) -> Finding | None:
     """
     vocabulary, value, peers = config.vocabulary, section.entries[key], config.peers(section)
     having = sum(key in peer for peer in peers)
-    misspelt = [one for one in vocabulary.meant_by(key, or_plural=True) if one not in section.entries and one.islower()]
+    misspelt = [
+        one
+        for one in vocabulary.meant_by(key, or_plural=True)
+        if one not in section.entries and one.islower() and len(key) > 5
+    ]
     in_peers = {one for peer in peers for one in peer if one not in section.entries and vocabulary.has(one)}
-    renamed = _successors(key, in_peers) or _successors(key, _read_beside(config, section), cutoff=0.75)
+    renamed = successors(key, in_peers) or successors(key, _read_beside(config, section), cutoff=0.75)
     if misspelt or (renamed and having <= max(1, len(peers) / 2)):
         is_harmless = not misspelt and value.data in (None, "", False, [])
         help = f"did you mean {(misspelt or renamed)[0]}?"
@@ -193,7 +199,7 @@ def _in_place_of_another(config: Config, section: Section, key: str) -> Finding 
         return None
     peers = config.peers(section)
     counts = Counter(one for peer in peers for one in peer if one not in section.entries)
-    meant = _successors(key, [one for one, count in counts.items() if count >= 0.8 * len(peers)])
+    meant = successors(key, [one for one, count in counts.items() if count >= 0.8 * len(peers)])
     holder = f"{_CONFIG_VARIABLE}|{re.escape(section.name or 'cfg')}"
     if not meant or not _is_read(config, holder, meant[0]) or _is_read(config, holder, key):
         return None
@@ -232,7 +238,7 @@ def _in_wrong_section(config: Config, section: Section, key: str) -> Finding | N
     return SETTING_HAS_NO_EFFECT.finding(message, place, ["move it there"], subject=key)
 
 
-def _successors(key: str, names: Collection[str], cutoff: float = 0.5) -> list[str]:
+def successors(key: str, names: Collection[str], cutoff: float = 0.5) -> list[str]:
     """The names that the key may have become: with words added or dropped, or with some of several words changed."""
     words = _words(key)
 

@@ -17,6 +17,8 @@ from analyzer.source import Span
 
 _NUMBER = r"-?\d+(?:\.\d+)?(?:[eE]-?\d+)?"
 _LEAST_CHOICES = 3
+_LEAST_CLASSES = 4
+_NAMES_CLASS = r"(?i)(?:^|_)(?:type|name|class|cls|arch|architecture|model|backbone)$"
 _TYPES = {"true or false": "(?i)true|false", "a number": rf"{_NUMBER}|[\d_]+"}
 # What many loaders take for a number, a truth value or none, and numbers with a unit.
 _SPECIAL_TEXT = r"(?i)none|null|true|false|auto|\.?inf|[\d.]+(?:e\d+|[kmbgthsd]|[kmg]i?b|ep|ba|tok|min|ms)"
@@ -29,7 +31,15 @@ _CONVERT_EXPONENTS = _CONVERT_NONE + str.split(
 
 def bad_values(config: Config, texts: Sequence[Argument]) -> list[Finding]:
     """Each value gets the first finding that there is for it."""
-    checks = (_damaged_numbers, _texts_by_mistake, _unlisted_values, _unknown_choices, _wrong_types, _quoted_switches)
+    checks = (
+        _damaged_numbers,
+        _texts_by_mistake,
+        _unlisted_values,
+        _unknown_choices,
+        _unknown_classes,
+        _wrong_types,
+        _quoted_switches,
+    )
     found = [*misspelt_values(texts, config.vocabulary), *(one for check in checks for one in check(config, texts))]
     return list({one.locations[0].span: one for one in reversed(found)}.values())
 
@@ -110,6 +120,32 @@ def _unknown_choices(config: Config, texts: Sequence[Argument]) -> Iterator[Find
         near = [one for one in nearest_names(text, others, cutoff=0.8) if vocabulary.is_quoted(one)]
         if near and near[0].lower() != text.lower() and not vocabulary.names_file(text):
             yield absent_value(argument, near[0])
+
+
+def _unknown_classes(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
+    """The other configs all name a class or function of the project here, as a registry wants."""
+
+    def is_defined(name: str) -> bool:
+        return any(config.has_line(path, name, rf"^(?:class|def) {name}\b") for path in config.files_with(name))
+
+    for section in config.sections:
+        for key, value in section.entries.items():
+            text = value.data
+            if not isinstance(text, str) or not text.isidentifier() or not re.search(_NAMES_CLASS, key):
+                continue
+            entries = [one for one in config.siblings.named(key) if one.section == section.name]
+            others = {one.value for one in entries if one.value.isidentifier()} - {text}
+            is_rare = sum(one.value == text for one in entries) <= 1 + len(entries) / 20
+            if len(others) < _LEAST_CLASSES or not is_rare or re.fullmatch(_SPECIAL_TEXT, text) or is_defined(text):
+                continue
+            is_named = any(
+                config.has_line(path, text, rf"""["']{text}["']|^\s*{text}\b| as {text}\b|import .*\b{text}\b""")
+                for path in config.files_with(text)
+            )
+            if not is_named and all(map(is_defined, others)) and not config.vocabulary.meant_by(text.lower()):
+                message = f"the project defines no `{text}`, unlike the {len(others)} other values of {key}"
+                help = [f"did you mean {one}?" for one in nearest_names(text, others)[:1]]
+                yield INVALID_VALUE.finding(message, [Location(value.spans[0])], help, Severity.WARNING, key)
 
 
 def _wrong_types(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from analyzer.launch.model import Launch, Layout
 from analyzer.python import read_program
 from analyzer.python.evaluation import does_other_work
 from analyzer.python.program import Program
+from analyzer.settings.placeholders import may_be_placeholder
 from analyzer.settings.store import Settings
 from analyzer.shell.model import Command, Word
 from analyzer.source import HOLE, Span
@@ -32,8 +33,8 @@ _CONFIG_FLAG = (
 class _Loader(NamedTuple):
     entry: str
     arguments: tuple[str, ...]
-    # Whether the project itself puts the two together, as opposed to the program and a similar config.
-    is_stated: bool
+    # Whether it is a command that the project gives for this very config, as opposed to one that is worked out.
+    is_stated: bool = False
 
 
 def loading_faults(config: Config) -> Iterator[Finding]:
@@ -42,7 +43,8 @@ def loading_faults(config: Config) -> Iterator[Finding]:
     That comparison leaves out what is the fault of the guessed command, or of the evaluation.
     """
     loader = next(_loaders(config), None)
-    if loader is None:
+    # A config that others build on need not be whole.
+    if loader is None or (config.users and not loader.is_stated):
         return
     start = config.document.spans[0]
     program = _evaluate(config, loader, config.path, start)
@@ -55,6 +57,7 @@ def loading_faults(config: Config) -> Iterator[Finding]:
         loader = loader._replace(arguments=(*loader.arguments, *more))
         program = _evaluate(config, loader, config.path, start)
     faults = [one for one in _faults(program) if _is_configs(one, config, start)]
+    faults = [one for one in faults if not _is_left_to_command(one, config, loader)]
     folder = os.path.dirname(config.path)
     others = (path for path in config.alike if _PATH in " ".join(loader.arguments) or os.path.dirname(path) == folder)
     if faults and (other := next(others, None)):
@@ -76,12 +79,12 @@ def _loaders(config: Config) -> Iterator[_Loader]:
     yield from _commands(config, config.path)
     readers = Readers(config)
     for path in readers.named:
-        yield from _by_source(config, path, is_stated=True)
+        yield from _by_source(config, path)
     for other in config.alike[:_MAX_LENDERS]:
         yield from _commands(config, other)
     for path in readers.ranked:
         if re.search("train|^main|finetun", os.path.basename(path)) and "__main__" in config.repository.text(path):
-            yield from _by_source(config, path, is_stated=False)
+            yield from _by_source(config, path)
             return
 
 
@@ -102,13 +105,13 @@ def _commands(config: Config, named: str) -> Iterator[_Loader]:
 
 def _argument(word: str, named: str) -> str:
     key, equals, value = word.replace('"', "").replace("'", "").rpartition("=")
-    tail = value.rpartition("}")[2].lstrip("./")
+    tail = re.sub(r".*\$[{(]?\w+[})]?", "", value).lstrip("./")
     if os.path.basename(value) == os.path.basename(named) and f"/{named}".endswith(f"/{tail}"):
         return key + equals + _PATH
     return key + equals + (HOLE if re.search(r"[$<{\[]", value) else value)
 
 
-def _by_source(config: Config, entry: str, is_stated: bool) -> Iterator[_Loader]:
+def _by_source(config: Config, entry: str) -> Iterator[_Loader]:
     """The way to give it the config is in its `@hydra.main` or its parser."""
     text = config.repository.text(entry)
     if does_other_work(entry):
@@ -116,12 +119,11 @@ def _by_source(config: Config, entry: str, is_stated: bool) -> Iterator[_Loader]
     if hydra := re.search(r"""hydra\.main\([^@]{0,200}?config_path ?= ?["']([^"']*)["']""", text):
         group = os.path.relpath(os.path.dirname(config.path) or ".", os.path.join(os.path.dirname(entry), hydra[1]))
         if group == ".":
-            # A config that others build on need not be whole.
-            yield from [_Loader(entry, ("--config-name", _NAME), is_stated)] if is_stated or not config.users else ()
+            yield _Loader(entry, ("--config-name", _NAME))
         elif not group.startswith(".."):
-            yield _Loader(entry, (f"{group}={_NAME}",), is_stated=False)
+            yield _Loader(entry, (f"{group}={_NAME}",))
     elif flag := re.search(_CONFIG_FLAG, text):
-        yield _Loader(entry, (flag[1], _PATH) if flag[1].startswith("-") else (_PATH,), is_stated)
+        yield _Loader(entry, (flag[1], _PATH) if flag[1].startswith("-") else (_PATH,))
 
 
 def _evaluate(config: Config, loader: _Loader, path: str, place: Span) -> Program | None:
@@ -145,3 +147,15 @@ def _is_configs(finding: Finding, config: Config, start: Span) -> bool:
     spans = [one.span for one in finding.locations if one.span.path.endswith(os.path.basename(config.path))]
     is_about_key = re.search("KeyError|AttributeError", finding.message)
     return any(span != start or is_about_key for span in spans)
+
+
+def _is_left_to_command(finding: Finding, config: Config, loader: _Loader) -> bool:
+    """Whether it is about an entry that is left open, or that the project's scripts override."""
+    lines = (one.span.text for one in finding.locations if one.span.path == config.source.path)
+    repository = config.repository
+    for key, value in (found for line in lines for found in re.findall(r"""([\w-]+)["']? *[:=] *([^\s#,]+)""", line)):
+        if value in ("null", "None", "~", "-1") or may_be_placeholder(value):
+            return True
+        if not loader.is_stated and repository.mentioning(f"{key}=", (*SCRIPT_ENDINGS, ".md")):
+            return True
+    return False

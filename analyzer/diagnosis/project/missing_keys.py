@@ -18,6 +18,7 @@ from analyzer.settings.rules import MISSING_SETTING
 
 _MAX_FILES = 6
 _LEAST_PEERS = 3
+_CLASS_KEYS = {"_target_", "_component_", "class_path", "()"}
 _LENIENT_DICT = (
     r"def __missing__|__getattr__ = \w+\.get\b|def __getattr__.*\n.*return self\.get\("
     r"|(?:from|import) (?:addict|dotmap)"
@@ -31,8 +32,6 @@ _MOST_MISSING = 4
 class _Missing(NamedTuple):
     section: Section
     read: Read
-    # The section's keys that are read beside it.
-    had: set[str]
 
 
 def missing_keys(config: Config) -> Iterator[Finding]:
@@ -40,11 +39,11 @@ def missing_keys(config: Config) -> Iterator[Finding]:
     found: dict[Names, _Missing] = {}
     for path in () if config.has_absent_base else islice(_files_to_read(config, readers), _MAX_FILES):
         for missing in _lacking(config, readers.file(path)):
-            section, read, _ = missing
+            section, read = missing
             if _is_for_this_config(config, readers, missing) and not _may_do_without(config, section, read.key, path):
                 found.setdefault((*section.trail, read.key), missing)
     if 0 < len(found) <= _MOST_MISSING and not _gives_none_for_any_key(config):
-        yield from (_finding(config, one.section, one.read) for one in found.values())
+        yield from (_finding(config, *one) for one in found.values())
 
 
 def _gives_none_for_any_key(config: Config) -> bool:
@@ -83,12 +82,19 @@ def _files_to_read(config: Config, readers: Readers) -> Iterator[str]:
 
 def _lacking(config: Config, file: ReadingFile) -> Iterator[_Missing]:
     for holder, reads in file.by_holder.items():
-        if section := file.section(holder):
+        section = file.section(holder)
+        if section and not _is_built(config, section):
             absent = (read for read in reads[::-1] if read.key not in section.entries and file.is_sure(read))
             lacking = {read.key: read for read in absent if not _is_layered(config, section, read.key)}
             had = {read.key for read in reads} & section.entries.keys()
             if len(lacking) <= (len(had) if holder.names[-1] == section.name else len(had) // 2):
-                yield from (_Missing(section, read, had) for read in lacking.values())
+                yield from (_Missing(section, read) for read in lacking.values())
+
+
+def _is_built(config: Config, section: Section) -> bool:
+    """Whether it is among a class's arguments. The code then reads the object, which has defaults of its own."""
+    around = (one for one in config.sections if one.trail == section.trail[: len(one.trail)])
+    return any(one.entries.keys() & _CLASS_KEYS or re.search(r": +!\w", one.value.spans[0].text) for one in around)
 
 
 def _is_layered(config: Config, section: Section, key: str) -> bool:
@@ -111,7 +117,7 @@ def _is_in_nearly_all(config: Config, section: Section, key: str) -> bool:
 
 def _is_for_this_config(config: Config, readers: Readers, missing: _Missing) -> bool:
     """Whether there is ground to think that the file with the read is run with this config."""
-    section, read, had = missing
+    section, read = missing
     path = config.repository.relative(read.function.code.source.path)
     if readers.named and path not in readers.named and "__main__" in read.function.code.source.text:
         return False
@@ -126,7 +132,8 @@ def _is_for_this_config(config: Config, readers: Readers, missing: _Missing) -> 
         return False
     if not readers.is_meant(path, read.key):
         return False
-    # A key that nothing else reads ties the config to this file.
+    # A key that no other file reads ties the config to this function.
+    had = {one.key for one in read.function.reads if one.holder == read.holder} & section.entries.keys()
     is_tied = path == readers.main or any(readers.sole_reader(key) == path for key in had)
     return _is_usual(config, section, read.key) or (is_tied and bool(having))
 

@@ -98,8 +98,10 @@ class Readers:
         folder = "/".join(path.split("/")[: depth + 1])
         if depth and any(entry.path.startswith(f"{folder}/") for entry in config.siblings.named(read.key)):
             return True
-        words = _words(f"{_stem(path)} {read.function.name}") - _words(config.path) - {"train", "config"}
-        return any(2 * sum(word in _words(_stem(other)) for other in others) > len(others) for word in words)
+        words = (
+            _words(f"{_stem(path)} {read.function.name}") - _words(config.path) - {"train", "config", "model", "data"}
+        )
+        return any(words & _words(_stem(other)) for other in others)
 
     def sole_reader(self, key: str) -> str | None:
         """Comments and declarations do not count."""
