@@ -5,12 +5,11 @@ From torchtitan/config/{manager,loader}.py, 0.1 to 0.4.
 
 from __future__ import annotations
 
-from analyzer.errors import InputError
-from analyzer.findings import Failure, locate
+from analyzer.findings import Failure, Location, locate
 from analyzer.launch.model import Launch
 from analyzer.planning.configs import MALFORMED_CONFIG
 from analyzer.planning.flag_values import check_whole_numbers, hidden_flags
-from analyzer.settings.documents import flatten
+from analyzer.settings.documents import MalformedDocument, flatten, read_toml
 from analyzer.settings.flags import Arity, Flags, read_flags
 from analyzer.settings.store import Settings
 from analyzer.source import HOLE
@@ -67,9 +66,10 @@ def read_settings(launch: Launch, flags: Flags) -> tuple[Settings, list[Failure]
     failures = check_whole_numbers(flags, NUMBERS)
     try:
         document = _document(launch, given)
-    except InputError as error:
+    except MalformedDocument as error:
         path = given[CONFIG_FILE]
-        finding = MALFORMED_CONFIG.finding(f"{path} is not valid TOML: {error}", locate(path), subject=str(path))
+        places = [Location(error.span), *locate(path)]
+        finding = MALFORMED_CONFIG.finding(f"{path} is not valid TOML: {error.cause}", places, subject=str(path))
         failures.append(Failure(finding, ("TOMLDecodeError",)))
         document = Value.unknown(str(path))
     settings = Settings(flatten(document), (*document.needs, *hidden_flags(flags)))
@@ -82,12 +82,10 @@ def read_settings(launch: Launch, flags: Flags) -> tuple[Settings, list[Failure]
 
 def _document(launch: Launch, given: dict[str, Value]) -> Value:
     if (path := given.get(CONFIG_FILE)) is not None:
-        from analyzer.python.configuration.documents import toml
-
         source = launch.workspace.read(str(path)) if path.known else None
         if source is None or HOLE in source.text:
             return Value.unknown(*path.needs or (str(path),))
-        return toml(source)
+        return read_toml(source)
     if "module" in given and "config" in given:
         from analyzer.frameworks.torchtitan.recipes import read_recipe
 
