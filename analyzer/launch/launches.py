@@ -90,8 +90,8 @@ def _other_launchers_program(words: Sequence[Word]) -> int:
 
 
 def _is_training_command(words: Sequence[Word]) -> bool:
-    """A library's command, such as `fairseq-train`."""
-    is_named = words and re.fullmatch(r"[\w-]+[-_](?:pre)?train", program_name(words[0].text))
+    """A library's command, such as `fairseq-train`. SentencePiece's only makes a tokenizer."""
+    is_named = words and re.fullmatch(r"(?!spm_)[\w-]+[-_](?:pre)?train", program_name(words[0].text))
     return bool(is_named) and _has_settings(words[1:])
 
 

@@ -16,7 +16,7 @@ from analyzer.findings import Finding, Severity
 from analyzer.frameworks.registry import COMMANDS
 from analyzer.inputs.embedded.model import Embedded, Folder
 from analyzer.inputs.load import LogFile
-from analyzer.launch.checks.script_paths import missing_in_step, missing_scripts
+from analyzer.launch.checks.script_paths import missing_in_script, missing_in_step
 from analyzer.launch.devices import visible_gpus
 from analyzer.launch.launches import find_launches
 from analyzer.launch.model import Basis, Launch, Layout
@@ -167,7 +167,7 @@ def _target(shell: _Shell, resolver: FactResolver) -> Target:
     findings = [
         *shell.header.findings,
         *script.findings,
-        *missing_scripts(script),
+        *missing_in_script(script, launches),
         *(finding for step in _steps_toward_training(candidates) for finding in missing_in_step(step)),
         *notes,
         *(failure.finding for failure in script.failures),

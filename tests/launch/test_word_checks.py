@@ -294,6 +294,7 @@ def test_a_path_in_a_branch_that_is_not_taken(missing, config, is_missing):
     [
         (f"{RUN} src/train.py --config-path $PWD/orchard/conf --config-name grpo", "conf"),
         (f"{RUN} src/train.py --config-path ../conf --config-name grpo", None),
+        (f"{RUN} src/train.py --config-path base_dir/conf --config-name grpo", None),
         (f"cd $ROOT/examples/llm/sft\n{RUN} entry/sft.py", "examples/llm"),
         (f"cd $ROOT/examples/llm\n{RUN} entry/sft.py", None),
         (f"{RUN} upstream/llm/entry/sft_mem.py", "examples/llm/entry/sft_mem.py"),

@@ -39,7 +39,8 @@ def broken_paths(source: Source, document: Value, leaves: list[Argument], worksp
     tags = (Argument("class", tag[1], (source.span(*tag.span(1)),)) for tag in re.finditer(_TAG, source.text))
     yield from _missing_classes([*leaves, *tags], workspace)
     repository = Repository.around(beside)
-    if repository.is_git and workspace.files.is_file(source.path):
+    # A repository that is too large is not listed, so it cannot show that a file is nowhere.
+    if repository.is_git and workspace.files.is_file(source.path) and repository.paths:
         yield from _missing_includes(includes, beside, repository)
         yield from _missing_defaults(document, beside, repository)
 
@@ -91,7 +92,7 @@ def _missing_defaults(document: Value, config: Workspace, repository: Repository
         folder, stem = os.path.split(name)
         home = next(filter(config.files.is_folder, (os.path.join(top, folder) for top in config.folders())), None)
         offered = [one[:-5] for one in config.files.list_folder(home) if one.endswith(".yaml")] if home else []
-        if not offered or repository.may_lack(repository.relative(f"{home}/{stem}.yaml")):
+        if not offered or stem in offered or repository.may_lack(repository.relative(f"{home}/{stem}.yaml")):
             continue
         if not _may_lie_elsewhere(stem, repository):
             near = [option.data.replace(stem, one) for one in nearest_names(stem, offered, cutoff=0.7)]

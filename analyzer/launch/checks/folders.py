@@ -24,7 +24,8 @@ def missing_config_folder(launch: Launch) -> Iterator[Failure]:
     entry = workspace.find(launch.program_file)
     repository = Repository.around(workspace)
     path = argument.text.removeprefix(f"{os.getcwd()}/").removeprefix(f"{repository.root}/")
-    if not entry or HOLE in path or os.path.isabs(path) or workspace.find_folder(path):
+    starts_with_placeholder = re.match(r"(?i)\w+_(?:dir|path|root)/", path)
+    if not entry or HOLE in path or starts_with_placeholder or os.path.isabs(path) or workspace.find_folder(path):
         return
     configs = repository.named(f"{given['config-name'].text.removesuffix('.yaml')}.yaml")
     folders = [os.path.dirname(config) for config in configs]

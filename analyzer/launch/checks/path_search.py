@@ -315,7 +315,7 @@ class PathSearch:
             return None
         # Any other first folder may be a download, or another project's clone.
         has_own_start = self._has_folder(base, *folders[:1]) or bool(re.fullmatch(_OWN_FOLDER, folders[0]))
-        is_fetched = any(re.fullmatch(_FETCHED_FOLDER, one) for one in folders) and not self._has_folder(base, *folders)
+        is_fetched = folders and re.fullmatch(_FETCHED_FOLDER, folders[0]) and not self._has_folder(base, *folders)
         if has_own_start and not is_fetched and self._has_program(base):
             return Evidence("the program that reads it is there")
         if has_own_start and self._fit(base) and name.endswith(".py"):

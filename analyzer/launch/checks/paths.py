@@ -87,19 +87,30 @@ def _absent_hydra_config(argument: Argument, arguments: Sequence[Argument], work
     """For `--config-name`, which gives a file without its folder and its ending."""
     if not re.fullmatch(r"config[-_]name|cn", argument.name) or not re.fullmatch(r"[\w./-]+", argument.text):
         return None
-    programs = [*(one.text for one in arguments if one.text.endswith(".py")), *_module_files(arguments)]
-    entry = next(filter(None, map(workspace.find, programs)), "")
     name = re.sub(r"\.ya?ml$", "", os.path.basename(argument.text))
-    if "hydra" not in workspace.files.text_of(entry) or may_be_placeholder(name) or workspace.written:
+    programs = [*(one.text for one in arguments if one.text.endswith(".py")), *_module_files(arguments)]
+    is_own_program = "hydra" in workspace.files.text_of(next(filter(None, map(workspace.find, programs)), ""))
+    folders = [one.text for one in arguments if re.fullmatch(r"config[-_](?:path|dir)|c[pd]", one.name)]
+    # `--config-dir` only adds to the folders that a library's program searches.
+    replacing = (one.text for one in arguments if re.fullmatch(r"config[-_]path|cp", one.name))
+    is_own_folder = any(map(workspace.find_folder, replacing))
+    if (
+        not (is_own_program or is_own_folder)
+        or may_be_placeholder(name)
+        or any(name in made for made in workspace.written)
+    ):
         return None
     repository = Repository.around(workspace)
     if repository.named(f"{name}.yaml") or repository.named(f"{name}.yml") or not repository.is_git:
         return None
-    configs = {os.path.basename(path).removesuffix(".yaml") for path in repository.paths if path.endswith(".yaml")}
-    # A ConfigStore may hold it, or a package on Hydra's search path.
-    is_stored = any(repository.mentioning(f"{quote}{name}{quote}", (".py",)) for quote in "'\"")
+    configs = {os.path.basename(path).removesuffix(".yaml") for path in repository.with_ending((".yaml",))}
     near = nearest_names(name, configs, cutoff=0.7)
-    return None if is_stored or not near else Evidence("Hydra needs a config file of that name", tuple(near))
+    # A ConfigStore may hold it, or a folder on another machine.
+    is_stored = any(repository.mentioning(f"{quote}{name}{quote}", (".py",)) for quote in "'\"")
+    is_searched_here = configs and (is_own_folder or not folders)
+    if is_stored or not (near or is_searched_here):
+        return None
+    return Evidence("Hydra needs a config file of that name", tuple(near))
 
 
 def _in_repository(workspace: Workspace, arguments: Sequence[Argument]) -> Workspace:

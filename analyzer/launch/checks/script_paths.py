@@ -17,9 +17,12 @@ from analyzer.launch.checks.path_search import MAX_NAMESAKES
 from analyzer.launch.checks.paths import MISSING_FILE, missing_files, missing_paths
 from analyzer.launch.model import Launch
 from analyzer.repository import Repository
-from analyzer.shell.checks.outline import looks_like_training
+from analyzer.shell.checks.outline import Outline, looks_like_training
 from analyzer.shell.model import Command, Script, Word
-from analyzer.shell.programs import program_name
+from analyzer.shell.programs import is_launcher, program_name
+from analyzer.shell.text import Code
+
+_CONFIG_PATH = r"[\w./+-]+\.(?:ya?ml|toml|json)"
 
 
 def missing_in_launch(launch: Launch, commands: Sequence[Command]) -> Iterator[Failure]:
@@ -30,7 +33,7 @@ def missing_in_launch(launch: Launch, commands: Sequence[Command]) -> Iterator[F
         arguments.append(Argument("module", launch.program.text, (launch.program.span, *launch.program.trail)))
     # Another branch may start in another folder, such as a container's, so a bare name there says nothing.
     in_branches = [one for one in paths_in_branches(command) if not re.fullmatch(r"\./[^/]+\.py", one.text)]
-    yield from missing_files(command, _before(command, commands), in_branches)
+    yield from missing_files(command, _before(command, commands), [*in_branches, *_exported_configs(command)])
     # The program shows which folder the launcher is started in.
     program = (
         [Argument("", launch.program.text, (launch.program.span,))]
@@ -49,6 +52,14 @@ def _config_values(launch: Launch) -> Iterator[Argument]:
     for key, value in launch.options.given.items():
         if isinstance(value.data, str) and value.spans and value.spans[0].path.endswith((".yaml", ".yml", ".json")):
             yield Argument(key, value.data, value.spans)
+
+
+def _exported_configs(command: Command) -> Iterator[Argument]:
+    """The configs that a program is given through its environment."""
+    passed = " ".join(word.text for word in command.words)
+    for name, word in command.environment.items():
+        if re.fullmatch(_CONFIG_PATH, word.text) and word.text not in passed and "/" in word.text:
+            yield Argument(name.lower(), word.text, (word.span, *word.trail))
 
 
 def _before(command: Command, commands: Sequence[Command]) -> Iterator[Command]:
@@ -97,21 +108,40 @@ def _may_launch(path: str, command: Command) -> bool:
     return any(re.search(r"torchrun|accelerate launch|learning[_-]rate|[._-]lr\b", text) for text in texts)
 
 
-def missing_scripts(script: Script) -> Iterator[Finding]:
-    """The training scripts that this one runs or submits, and the files that it sources, where they are missing."""
+def missing_in_script(script: Script, launches: Sequence[Launch]) -> Iterator[Finding]:
+    """What is missing outside the launches: the scripts that are run or sourced, and the files of other commands."""
     trains = any(map(looks_like_training, script.commands))
+    launching = {launch.command.span for launch in launches}
+    failures: list[Failure] = []
     for command in script.commands:
-        path = _inner_script(command)
+        before, path = _before(command, script.commands), _inner_script(command)
         if path and (trains or _may_launch(path.text, command)) and not _is_optional(path, command):
-            inner = command._replace(words=(path,))
-            yield from (failure.finding for failure in missing_files(inner, _before(command, script.commands)))
-    if trains:
-        sourced = [
-            Argument("source", word.text, (word.span, *word.trail))
-            for word in script.unsourced
-            if not _is_optional(word, script.commands[0])
-        ]
-        scripts_only = [argument for argument in sourced if argument.text.endswith(".sh")]
-        first = script.commands[0].workspace
-        if all(command.workspace.cwd == first.cwd for command in script.commands):
-            yield from (failure.finding for failure in missing_paths(scripts_only, first, script.commands))
+            failures += missing_files(command._replace(words=(path,)), before)
+        elif command.span not in launching and any(word.text in ("train", "pretrain") for word in command.words[1:5]):
+            configs = [one for one in named_values(command.words) if one.name in ("config", "cfg")]
+            failures += missing_files(command._replace(words=()), before, configs)
+    # These are not evaluated where they stand, so their folder is known only if the script never changes it.
+    if trains and len({command.workspace.cwd for command in script.commands}) == 1:
+        first = script.commands[0]
+        sourced = (word for word in script.unsourced if word.text.endswith(".sh") and not _is_optional(word, first))
+        paths = [Argument("source", word.text, (word.span, *word.trail)) for word in sourced]
+        failures += missing_paths(paths, first.workspace, script.commands)
+        for arguments in _unreached_launches(script):
+            failures += missing_paths(arguments, first.workspace, script.commands)
+    return (failure.finding for failure in failures)
+
+
+def _unreached_launches(script: Script) -> Iterator[list[Argument]]:
+    """The programs and configs that are written out in the training commands of branches that are not taken."""
+    workspace = script.commands[0].workspace
+    text = workspace.files.text_of(workspace.script) if workspace.script.endswith(SCRIPT_ENDINGS) else ""
+    if not re.search(r"\b(?:else|elif|esac)\b", text) or re.search(r"(?m)^[^#\n]*\b(?:cd|pushd) ", text):
+        return
+    reached = {command.statement.line for command in script.commands if command.statement.path == workspace.script}
+    for statement in Outline(Code.of(workspace.files.read(workspace.script))).statements:
+        node = statement.node
+        words = [Word(one.text.strip("\"'"), one.span) for one in node.words]
+        if statement.is_conditional and node.at.span.line not in reached and is_launcher(statement.head, ()):
+            command = Command(tuple(words), node.at.span, node.at.span, workspace, is_launcher=True)
+            if looks_like_training(command):
+                yield [one for one in named_values(words) if re.fullmatch(rf"{_CONFIG_PATH}|[\w./-]+\.py", one.text)]
