@@ -318,7 +318,8 @@ class PathSearch:
         is_fetched = folders and re.fullmatch(_FETCHED_FOLDER, folders[0]) and not self._has_folder(base, *folders)
         if has_own_start and not is_fetched and self._has_program(base):
             return Evidence("the program that reads it is there")
-        if has_own_start and self._fit(base) and name.endswith(".py"):
+        # A repository of only scripts and configs takes its programs from elsewhere.
+        if has_own_start and self._fit(base) and name.endswith(".py") and self.repository.with_ending((".py",)):
             return Evidence("the command's other files are there")
         return None
 
