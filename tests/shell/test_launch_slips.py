@@ -103,15 +103,23 @@ def test_a_launch_that_the_evaluation_does_not_reach(found, frame):
     assert found(frame.format(f"{TRAIN} --lr 1 \\\n  --steps 4")) == []
 
 
-@pytest.mark.parametrize("start", ["msrun pretrain.py", "fairseq-train data", "th main.lua --learning_rate 1"])
+@pytest.mark.parametrize(
+    "start", ["msrun pretrain.py", "fairseq-train data", "th main.lua --learning_rate 1", "./lab-cli train"]
+)
 def test_a_launch_by_a_program_that_is_not_known(found, start):
     assert found(f"{start} --seed $seed") == [("variable-never-set", 1)]
     assert found(f"{start} --seed 1\n  --steps 4") == [("command-cut-short", 1)]
 
 
+def test_a_launcher_that_the_branches_choose(found):
+    choice = 'if grep -q a b; then START="srun torchrun -m lab.train"; else START="torchrun -m lab.train"; fi\n'
+    assert found(choice + "$START --seed $seed") == [("variable-never-set", 2)]
+
+
 @pytest.mark.parametrize(
     ("before", "files", "is_reported"),
     [
+        ('echo "TEACHER: $TEACHER"\n', {}, True),
         ("", {}, True),
         ('eval "$(conda shell.bash hook)"\n', {}, True),
         ("# TEACHER=small\n", {}, True),

@@ -86,7 +86,9 @@ def _names_script(text: str, script: str) -> bool:
 
 def is_mentioned(name: str, text: str) -> bool:
     """Whether the name also stands without a dollar sign, as in a comment that explains it."""
-    return bool(re.search(rf"(?<![\w${{]){name}\b", re.sub(r"\$\(\(.{0,200}?\)\)", "", text)))
+    # A sum reads a bare name, and a banner such as `SEED: $SEED` only labels its value.
+    bare = rf"""(?<![\w${{]){name}\b(?! *[:=] *["']?\$\{{?{name}\b)"""
+    return bool(re.search(bare, re.sub(r"\$\(\(.{0,200}?\)\)", "", text)))
 
 
 def not_inherited(shell: Shell, outline: Outline, name: str) -> Sign | None:

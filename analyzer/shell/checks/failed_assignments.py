@@ -55,7 +55,7 @@ def _misspelt(words: list[Stretch], is_export: bool) -> Slip | None:
     if not name.isidentifier():
         return None
     # `export $KEY=1` may set the variable that $KEY names.
-    is_indirect = is_export and (not name.isupper() or re.search("KEY|VAR|NAME", name))
+    is_indirect = is_export and (not name.isupper() or any(part in name for part in ("KEY", "VAR", "NAME")))
     if first.startswith("$") and equals and not is_indirect:
         message = f"with a dollar sign before its name, this does not set {name}"
         return Slip(words[0].part(0, len(f"${name}=")), message, f"write {name}=", f"{name}=", name)
@@ -85,7 +85,7 @@ def _lost_search_path(node: Simple, outline: Outline) -> Slip | None:
     for word in node.words[1:] if node.words and node.words[0].text == "export" else node.assignments:
         if not word.text.startswith("PATH=") or re.search(r"(?i)bin|\$.*path|\$\(|:|\.\.\.", word.text):
             continue
-        later = (one.words[0].text for one in outline.launch_nodes if one.words and one.at.end > word.end)
+        later = (one.words[0].text for one in outline.launch_nodes[-1:] if one.words and one.at.end > word.end)
         if program := next((text for text in later if "/" not in text and is_launcher(text, ())), None):
             message = f"PATH is where bash looks for programs, so it no longer finds {program}"
             return Slip(word, message, "give the variable another name", subject="PATH")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import pairwise
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Example, Finding, Rule, Severity
@@ -23,19 +22,16 @@ WRONG_COMMAND = Rule(
 _LAUNCHERS = ("python", "python3", "torchrun", "accelerate", "deepspeed")
 
 
-def wrong_commands(outline: Outline, own_commands: Collection[str]) -> Iterator[Finding]:
-    for node in outline.launch_nodes:
-        words = node.words
-        slips = (_wrong_pair(first, second) for first, second in pairwise(words))
-        if words and (slip := next(filter(None, slips), None) or _misspelt(words[0], outline, own_commands)):
+def wrong_commands(outline: Outline, own_commands: Collection[str], is_excerpt: bool) -> Iterator[Finding]:
+    """In a document, a line that starts with an odd word may be a sentence or a terminal's prompt."""
+    for words in (node.words for node in outline.launch_nodes if node.words):
+        slip = next(filter(None, map(_wrong_pair, words, words[1:])), None)
+        if slip := slip or (None if is_excerpt else _misspelt(words, outline, own_commands)):
             yield slip.finding(WRONG_COMMAND)
 
 
 def _wrong_pair(first: Stretch, second: Stretch) -> Slip | None:
     program, following = first.text, second.text
-    if program == "$" and following in _LAUNCHERS:
-        prompt = Stretch(first.code, first.start, second.start)
-        return Slip(prompt, "bash takes the prompt's `$` for the command, and does not find it", "delete the `$`", "")
     if program == "nohup" and "=" in following and following.partition("=")[0].isidentifier():
         return Slip(second, f"nohup takes `{following}` for the program to run", "move it in front of nohup")
     if program in ("bash", "sh") and following.endswith(".py"):
@@ -54,8 +50,11 @@ def _wrong_pair(first: Stretch, second: Stretch) -> Slip | None:
     return None
 
 
-def _misspelt(word: Stretch, outline: Outline, own_commands: Collection[str]) -> Slip | None:
-    name = word.text
+def _misspelt(words: list[Stretch], outline: Outline, own_commands: Collection[str]) -> Slip | None:
+    word, name = words[0], words[0].text
+    if name == "$" and words[1:] and words[1].text in _LAUNCHERS:
+        prompt = Stretch(word.code, word.start, words[1].start)
+        return Slip(prompt, "bash takes the prompt's `$` for the command, and does not find it", "delete the `$`", "")
     if name in _LAUNCHERS or name in own_commands or not name.isalnum() or name.lower()[0] not in "ptad":
         return None
     if name.lower() not in _LAUNCHERS and any(launcher in name for launcher in _LAUNCHERS):

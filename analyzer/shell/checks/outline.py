@@ -23,6 +23,7 @@ from analyzer.source import Span
 _DECLARERS = ("export", "local", "declare", "readonly", "typeset")
 # Any name among the words of these commands may be set by them.
 _SETTERS = (*_DECLARERS, "read", "mapfile", "readarray", "getopts", "let", "unset", "printf")
+_VERBS = ("train", "pretrain", "finetune")
 _PRINTERS = ("echo", "printf")
 _TRAINING = (
     r"(?i)(?<![a-z])(?:pre)?train(?!ed)|fine_?tun|(?<![a-z])(?:sft|[dp]po|grpo|rlvr|rlhf)(?![a-z])"
@@ -34,6 +35,7 @@ _FILE_TOOLS = str.split(
     "[ [[ awk cat chmod cp diff echo find git grep kill ln ls mkdir mv pgrep pkill printf rm rsync scp sed tar tee test"
     " touch wget"
 )
+MAX_PART_WORDS = 200
 _READ = r"\$\{?[#!]?([A-Za-z_]\w*)"
 # What follows a backslash, stands in single quotes or lies in a quoted here-document.
 _LITERAL = r"""\\.|(?<![^\s=])'[^']*'|<<-? *["'\\][\s\S]*"""
@@ -57,7 +59,10 @@ def names_training(words: Sequence[str]) -> bool:
     if len(words) < 2 or words[0] in _FILE_TOOLS or words[0] in _SETTERS:
         return False
     files = (word.strip("\"'") for word in words if "=" not in word)
-    programs = [word for word in files if word.endswith((".py", ".sh", "-train", "_train")) or _is_module(word)]
+    programs = [word for word in files if word.endswith((".py", ".sh")) or _is_module(word)]
+    programs += [words[0]] if words[0].endswith(("-train", "_train")) else []
+    # A project's own command may take a verb.
+    programs += [word for word in words[1:4] if word in _VERBS and words[0].rpartition("/")[2].endswith("cli")]
     flags = " ".join(word.partition("=")[0] for word in words if word.startswith("-") or "=" in word)
     if any(re.search(_TRAINING, program.rpartition("/")[2]) for program in programs):
         return True
@@ -196,11 +201,22 @@ class Outline:
             node
             for node in statements
             if (node.at.span.path, node.at.span.line) in starts
-            or (self._all_launches and names_training([word.text for word in node.words]))
+            or (self._all_launches and self._reads_like_launch(node))
         ]
         holders = {one.name for one in self._functions if any(one.at.start < n.at.start < one.at.end for n in found)}
         calls = [one.node for one in self.statements if self._all_launches and one.head in holders]
         return sorted({node.at.start: node for node in (*found, *calls)}.values(), key=lambda node: node.at.start)
+
+    def _reads_like_launch(self, node: Simple) -> bool:
+        words = [word.text for word in node.words]
+        held = (self._launch_parts.get(word.strip('"${}[@*]'), ()) for word in words if "$" in word[:2])
+        return names_training([*words, *next(filter(None, held), ())])
+
+    @cached_property
+    def _launch_parts(self) -> dict[str, list[str]]:
+        """The words of the variables that hold a training command, or a part of one that shows what it is."""
+        values = ((one.name, one.value.text.strip("\"'()").split()[:MAX_PART_WORDS]) for one in self.assignments)
+        return {name: words for name, words in values if words and "$(" not in words[0] and names_training(words)}
 
     @cached_property
     def launch_statements(self) -> list[Stretch]:

@@ -37,6 +37,7 @@ VARIABLE_NEVER_PASSED = Rule(
     quiet=Example(_LORA + " $LORA_ARGS\n"),
 )
 
+MAX_IDLE_VARIABLES = 200
 _POSITIONAL = r"""["']?\$(?:(\d)|\{(\d\d?)(?::?[-?=][^{}]*)?\})["']?"""
 _OWN_PATH_NAMES = r"(?i)script|prog|self|this|^me$|cmd|command|bin|exe|source|name|file$"
 
@@ -99,7 +100,7 @@ def ignored_settings(outline: Outline, sourced: list[str]) -> Iterator[Finding]:
         return
     launches = outline.launches[:1]
     fixed = {name: (word, value) for one in launches for name, word, value in _fixed_settings(one.words)}
-    for one in {one.name: one for one in idle}.values():
+    for one in {one.name: one for one in idle[:MAX_IDLE_VARIABLES]}.values():
         word, value = fixed.get(one.name.lower(), (None, ""))
         if word and _is_argument(one) and not word.variables and not word.trail:
             yield ARGUMENT_IGNORED.finding(

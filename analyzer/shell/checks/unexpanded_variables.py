@@ -31,6 +31,8 @@ class _Misspelling(NamedTuple):
     message: str
 
 
+# A quick test that spares most scripts the patterns below.
+_MAY_BE_MISSPELT = r"\$(?:\{[$ ]|\{\w+[.-]|\d\d|\w+\[|\(\w+:-)|(?<!\$)\{\$?\w+:-|\.\.\$"
 _REFUSED = "bash refuses `{}` as a bad substitution, and skips the command"
 _MISSPELLINGS = (
     _Misspelling(r"\$\{(?:\$| +)(\w+) *\}", r"${\1}", _REFUSED),
@@ -90,9 +92,10 @@ def _without_dollar_sign(outline: Outline, code: Stretch, variables: dict[str, A
 
 
 def misspelt_expansions(outline: Outline) -> Iterator[Finding]:
-    for pattern, replacement, message in _MISSPELLINGS if "$" in outline.text or ":-" in outline.text else ():
-        is_there = re.search(pattern, outline.text) and is_bash(outline.code.text)
-        for code in outline.reaching_code if is_there else ():
+    if not re.search(_MAY_BE_MISSPELT, outline.text) or not is_bash(outline.code.text):
+        return
+    for pattern, replacement, message in _MISSPELLINGS:
+        for code in outline.reaching_code:
             for _, at in outline.expanded(pattern, code):
                 if not _is_in_single_quotes(outline.text[code.start : at.start]):
                     meant = re.sub(pattern, replacement, at.text)

@@ -198,7 +198,8 @@ def _failed_assignment(outline: Outline, name: str, use: Stretch) -> Sign | None
         is_passed_on = name in names_read(assignment.value.text)
         if assignment.name == name and assignment.is_prefix and assignment.at.start < use.start and not is_passed_on:
             # A placeholder such as `[your address]` is not meant to work as it stands.
-            return None if assignment.value.text.startswith(("<", "[")) else _prefix_sign(assignment, use)
+            is_placeholder = outline.text[assignment.value.start : use.start].lstrip(' "').startswith(("<", "["))
+            return None if is_placeholder else _prefix_sign(assignment, use)
     return None
 
 
