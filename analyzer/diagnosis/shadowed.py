@@ -95,7 +95,7 @@ def _repeats(prediction: Prediction) -> Iterator[_Repeat]:
                 continue
             if settings is parsed:
                 yield _Repeat(lost, kept, len(earlier) + 1, prediction.framework.name != "own-loop")
-            elif key not in parsed and read.isdisjoint(_first_line(kept)) and len(earlier) == 1:
+            elif key not in parsed.overridden and read.isdisjoint(_first_line(kept)) and len(earlier) == 1:
                 yield _Repeat(lost, kept, 2, is_parser_known=False)
 
 

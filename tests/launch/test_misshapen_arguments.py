@@ -57,3 +57,19 @@ def test_the_projects_code_says_whether_a_flag_collects_its_values(analyze, opti
     files = {".git/HEAD": "", "options.py": f'def add(parser):\n    parser.add_argument("--tag"{options})\n'}
     report = analyze(LAUNCH.format("--tag a --tag b"), files=files)
     assert ("setting-repeated" in report.rules("warning")) == is_slip
+
+
+def test_a_repeat_under_a_parser_of_the_projects_own(analyze):
+    program = (
+        "import argparse, torch\n"
+        "parser = argparse.ArgumentParser()\n"
+        "for name in ('--output_dir', '--epochs', '--seed'):\n"
+        "    parser.add_argument(name)\n"
+        "args = parser.parse_args()\n"
+        "optimizer = torch.optim.SGD([], lr=1)\n"
+        "for batch in torch.utils.data.DataLoader(range(8), batch_size=2):\n"
+        "    batch.backward()\n"
+        "    optimizer.step()\n"
+    )
+    report = analyze(LAUNCH.format("--seed 2"), files={"train.py": program})
+    assert report.finding("setting-repeated")["severity"] == "warning"

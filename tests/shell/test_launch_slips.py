@@ -22,6 +22,7 @@ def found(run):
 @pytest.mark.parametrize(
     ("text", "rule"),
     [
+        (f"n=4\n{TRAIN} --steps $(($N + $N - 4))\n", "variable-never-set"),
         (f"N=2\nN = 4\n{TRAIN} --steps $N\n", "failed-assignment"),
         (f"export N= 4\n{TRAIN} --steps $N\n", "failed-assignment"),
         (f"N=2\n$N=4\n{TRAIN} --steps $N\n", "failed-assignment"),

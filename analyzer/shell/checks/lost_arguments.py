@@ -56,8 +56,8 @@ def attach_defects(shell: Shell, node: Simple, fields: list[Field], since: int) 
             _attach(shell, index, _find_defects(shell, node, received, lost, program))
             return
     # A program other than Python loses its arguments in the same way.
-    texts = [*(field.text for field in fields), *(word.text for words in lost for word in words)]
-    if names_training(" ".join(texts).split()):
+    whole = [*(field.text for field in fields), *(word.text for words in lost for word in words)]
+    if names_training(" ".join(whole).split()):
         _attach(shell, -1, _find_defects(shell, node, fields, lost, _program_of(fields)))
 
 

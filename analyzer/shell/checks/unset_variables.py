@@ -29,6 +29,7 @@ MAX_NAMES = 20
 MAX_ASSIGNED_NAMES = 500
 # A script that reads this many variables which it never sets is written to be given them.
 _MANY_INPUTS = 4
+_MORE_USES = 3
 _USUAL_IN_ENVIRONMENT = (
     r"(?i:(?:https?|ftp|all|no)_proxy)|(?:CONDA|AZUREML|AMLT|SM|AWS)_\w+|\w*_(?:KEY|TOKEN)|CUDA_VISIBLE_DEVICES"
     r"|PYTHONPATH|LD_\w+|TMPDIR|SCRATCH|WORK"
@@ -58,17 +59,19 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
     unsupplied = [name for name in uses if not is_supplied(shell, name)]
     inputs = [name for name in unsupplied if not re.search(OF_THE_SITE, name)]
     is_given_inputs = len(inputs) >= max(_MANY_INPUTS, len(outline.reaching) // 10)
-    for name, use in uses.items():
+    for name, (use, *others) in uses.items():
         sign = _failed_assignment(outline, name, use)
         if name in unsupplied:
-            sign = sign or (_later_assignment(outline, name) if is_all_read else None) or _twin(outline, name, use)
+            sign = (
+                sign or (_later_assignment(outline, name) if is_all_read else None) or _twin(outline, name, uses[name])
+            )
         if name in unsupplied and is_all_read and _is_needed(outline, name, use):
             sign = sign or _renamed(outline, name, use)
             sign = sign or (None if is_given_inputs else not_inherited(shell, outline, name))
         if sign:
             yield VARIABLE_NEVER_SET.finding(
                 f"${name} is not set, so {_effect(outline, name, use)}{sign.remark}",
-                [Location(use.span, "not set"), *sign.locations],
+                [Location(use.span, "not set"), *sign.locations, *(Location(at.span) for at in others[:_MORE_USES])],
                 [sign.advice],
                 subject=name,
                 fixes=sign.fixes,
@@ -109,21 +112,21 @@ def defaults_without_hyphen(shell: Shell, outline: Outline) -> Iterator[Finding]
                 )
 
 
-def _unset_uses(shell: Shell, outline: Outline) -> dict[str, Stretch]:
-    """The first use of each variable that a launch depends on, and that is neither set, given nor tested."""
+def _unset_uses(shell: Shell, outline: Outline) -> dict[str, list[Stretch]]:
+    """The uses of each variable that a launch depends on, and that is neither set, given nor tested."""
     set_late = _set_too_late(outline)
     known = (outline.names_set - set_late.keys() - _set_in_vain(outline)) | shell.given
     if known.issuperset(names_read(outline.text)):
         return {}
-    uses: dict[str, Stretch] = {}
+    uses: dict[str, dict[Stretch, None]] = {}
     for code in (*outline.reaching_code, *_code_before_launch(outline)):
         for name, at in _reads(outline, code):
             if name in known or is_set_outside(name) or re.fullmatch(_USUAL_IN_ENVIRONMENT, name):
                 continue
             if name not in set_late or at.start < set_late[name].at.start:
-                uses.setdefault(name, at)
+                uses.setdefault(name, {})[at] = None
     texts = [outline.text, *(code.text for code in shell.sourced)]
-    return {name: at for name, at in list(uses.items())[:MAX_NAMES] if not _is_handled(name, texts)}
+    return {name: [*places] for name, places in list(uses.items())[:MAX_NAMES] if not _is_handled(name, texts)}
 
 
 def _reads(outline: Outline, code: Stretch) -> Iterator[tuple[str, Stretch]]:
@@ -228,12 +231,12 @@ def _prefix_sign(assignment: Assignment, use: Stretch) -> Sign:
     return Sign(remark, "put quotes around the whole value, or end the assignment's line", (place,), fixes)
 
 
-def _twin(outline: Outline, name: str, use: Stretch) -> Sign | None:
+def _twin(outline: Outline, name: str, uses: list[Stretch]) -> Sign | None:
     """A variable that differs only in case, or a similar one that is never used."""
     earlier = {
         one.name: one
         for one in outline.assignments
-        if one.at.end <= use.start and one.name != name and name not in names_read(one.value.text)
+        if one.at.end <= uses[0].start and one.name != name and name not in names_read(one.value.text)
     }
     unused = {other.lower(): other for other in earlier if other not in outline.names_used}
     same = [other for other in earlier if other.lower() == name.lower()]
@@ -241,7 +244,8 @@ def _twin(outline: Outline, name: str, use: Stretch) -> Sign | None:
     if not (twins := same or similar):
         return None
     twin = twins[0]
-    fix = Fix(f"write ${twin}", (Edit(use.span, use.text.replace(name, twin)),), is_safe=len(same) == 1)
+    edits = tuple(Edit(use.span, use.text.replace(name, twin)) for use in uses)
+    fix = Fix(f"write ${twin}", edits, is_safe=len(same) == 1)
     remark = f", while {twin} is set" + ("" if twin in outline.names_used else " and never used")
     return Sign(remark, f"did you mean ${twin}?", (Location(earlier[twin].at.span, "set here"),), (fix,))
 
