@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
+from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,8 +21,12 @@ _MAX_FILES = 8
 _MAX_CLASSES = 12
 _LAST_NAME = r"\b[A-Za-z]\w*(?![\w.])"
 _LITERAL = r"""(?:Optional\[)?Literal\[(?:["'][^"']*["']|None|, ?)+\]\]?(?: \| None)?"""
-_FIELD = r"\n    (\w+): ([^=\n#]*[^=\n#, ]) *(?=[=#\n])"
-_PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "BaseModel", "NamedTuple")
+# An annotation goes on over the more deeply indented lines below it, as in `Annotated[...]`.
+_FIELD = r"\n    (\w+): ((?:\w+\[\n +)?[^=\n#]*[^=\n#, ])(?:,(?=\n        )| *(?=[=#\n]))"
+# Libraries' bases of a class whose keywords are its annotated fields.
+_RECORD_BASES = ("BaseModel", "BaseSettings", "BaseConfig", "TypedDict")
+_PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "NamedTuple", "BaseModel")
+_WRAPPERS = {"Optional", "Union", "None", "Annotated", "NotRequired"}
 _KEEPS_SIGNATURE = r"(?i)dataclass|regist|no_grad|final"
 
 
@@ -32,6 +38,17 @@ class _Index(NamedTuple):
     # The names in the annotations of the fields of that name.
     field_types: dict[str, set[str]]
     annotations: dict[str, set[str]]
+    # The classes that declare a field of that name.
+    owners: dict[str, set[str]]
+
+    def add_class(self, name: str, bases: str, path: str, body: str) -> None:
+        self.files.setdefault(name, []).append(path)
+        for base in re.findall(_LAST_NAME, bases):
+            self.subclasses.setdefault(base, set()).add(name)
+        for field, annotation in re.findall(_FIELD, body.partition("\ndef ")[0] + "\n"):
+            self.field_types.setdefault(field, set()).update(re.findall(_LAST_NAME, annotation))
+            self.annotations.setdefault(field, set()).add(annotation)
+            self.owners.setdefault(field, set()).add(name)
 
 
 class Signatures:
@@ -45,18 +62,15 @@ class Signatures:
 
     @cached_property
     def _index(self) -> _Index:
-        index = _Index({}, {}, {}, {})
+        index = _Index({}, {}, {}, {}, {})
         for path in self._repository.with_ending((".py",)):
             text = "\n" + self._repository.text(path)
-            for name, bases in re.findall(r"\nclass (\w+)(?:\(([^()]*))?", text):
-                index.files.setdefault(name, []).append(path)
-                for base in re.findall(_LAST_NAME, bases):
-                    index.subclasses.setdefault(base, set()).add(name)
+            has_records = any(sign in text for sign in ("dataclass", *_RECORD_BASES))
+            for block in text.split("\nclass ")[1:]:
+                if header := re.match(r"(\w+)(?:\(([^()]*))?", block):
+                    index.add_class(header[1], header[2] or "", path, block if has_records else "")
             for name in re.findall(r"\ndef (\w+)", text):
                 index.files.setdefault(name, []).append(path)
-            for field, annotation in re.findall(_FIELD, text) if "dataclass" in text or "BaseModel" in text else ():
-                index.field_types.setdefault(field, set()).update(re.findall(_LAST_NAME, annotation))
-                index.annotations.setdefault(field, set()).add(annotation)
         return index
 
     def keywords_of(self, name: str, package: str = "") -> set[str] | None:
@@ -76,13 +90,30 @@ class Signatures:
 
     def classes_of_field(self, field: str) -> set[str]:
         """What a dataclass's field of this name may hold: the types in its annotation, and their subclasses."""
-        names = self._index.field_types.get(field, set()) - {"Optional", "Union", "None"}
+        names = self._with_subclasses(self._index.field_types.get(field, set()) - _WRAPPERS)
+        return names if len(names) <= _MAX_CLASSES else set()
+
+    def classes_declaring(self, field: str) -> set[str]:
+        return self._index.owners.get(field, set())
+
+    def classes_fitting(self, keys: Collection[str]) -> set[str]:
+        """The classes that have the most of these keys as fields, their own or inherited."""
+        counts = Counter(name for key in keys for name in self._with_subclasses(self.classes_declaring(key)))
+        most = max(counts.values(), default=0)
+        names = {name for name, count in counts.items() if count == most}
+        # Of a class and one that it holds in a field, the outer one gets the section.
+        fields = (field for field, owners in self._index.owners.items() if len(names) > 1 and names & owners)
+        names -= {held for field in fields for held in self._index.field_types[field] - self._index.owners[field]}
+        return names if len(names) <= _MAX_CLASSES else set()
+
+    def _with_subclasses(self, classes: set[str]) -> set[str]:
+        names = set(classes)
         pending = [name for name in names if name in self._index.files]
         while pending:
             new = self._index.subclasses.get(pending.pop(), set()) - names
             names |= new
             pending += new
-        return names if len(names) <= _MAX_CLASSES else set()
+        return names
 
     def choices_of_field(self, field: str) -> set[str]:
         """The texts that it takes, if every field of this name is a `Literal` of texts. Otherwise none."""
@@ -101,13 +132,17 @@ class Signatures:
             return []
         return [node for tree in trees for node in tree.body if isinstance(node, Definition) and node.name == name]
 
+    def _is_librarys_record(self, base: str, node: ast.ClassDef) -> bool:
+        """A project may give a base of its own the same name."""
+        return base in _RECORD_BASES and (base == node.name or base not in self._index.files)
+
     def _keywords(self, node: Definition) -> set[str] | None:
         if not all(re.search(_KEEPS_SIGNATURE, ast.unparse(one)) for one in node.decorator_list):
             return None
         if isinstance(node, ast.FunctionDef):
             return _parameters(node)
         methods = {one.name: one for one in node.body if isinstance(one, ast.FunctionDef)}
-        if "__new__" in methods or node.keywords:
+        if "__new__" in methods or any(one.arg != "total" for one in node.keywords):
             return None
         if "__init__" in methods:
             return _parameters(methods["__init__"])
@@ -115,7 +150,11 @@ class Signatures:
         if re.search(r"alias=|extra ?= ?.allow|mode=.before", ast.unparse(node)):
             return None
         bases = (last_name(one.value if isinstance(one, ast.Subscript) else one) for one in node.bases)
-        inherited = [self.keywords_of(base) for base in bases if base not in _PLAIN_BASES]
+        inherited = [
+            self.keywords_of(base)
+            for base in bases
+            if base not in _PLAIN_BASES and not self._is_librarys_record(base, node)
+        ]
         fields = {last_name(one.target) for one in node.body if isinstance(one, ast.AnnAssign)}
         return None if None in inherited else fields.union(*filter(None, inherited))
 

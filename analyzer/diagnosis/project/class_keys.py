@@ -1,0 +1,144 @@
+"""A config's keys against the class that each of its sections is handed to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from analyzer.diagnosis.project.config import Config, Section
+from analyzer.diagnosis.project.config_keys import _is_used_otherwise as is_used_otherwise
+from analyzer.diagnosis.project.config_keys import _successors as successors
+from analyzer.diagnosis.project.names import MOST_ABSENT, NAMES_FOR_EACH_ABSENT
+from analyzer.diagnosis.project.signatures import Signatures
+from analyzer.findings import Finding, Location, Severity
+from analyzer.settings.documents import entries
+from analyzer.settings.hydra.faults import takes_any_keys
+from analyzer.settings.rules import UNKNOWN_SETTING
+
+# The key that names a class, and the key under which its arguments stand, if they do not stand beside it.
+_ARGUMENTS_OF = {"_target_": "", "_component_": "", "target": "params", "class_path": "init_args"}
+# So many of a section's keys must be a class's fields for that alone to say that the class gets the section.
+_LEAST_FITTING = 3
+_FIELDS_FOR_EACH_KEY = 3
+
+
+class _Handed(NamedTuple):
+    section: Section
+    # What to call it: the arguments under `params` go by the key above that.
+    name: str
+    # The dotted path of the class or function that it is handed to, if it names one.
+    target: str
+
+
+def refused_keys(config: Config) -> Iterator[Finding]:
+    signatures = Signatures.of(config.repository)
+    for handed in _handed(config, config.sections[0], "", ""):
+        if handed.target:
+            # A class that is named at the top of a config gets that config as a whole.
+            yield from _refused_by_class(config, handed, {handed.target.rpartition(".")[2]}) if handed.name else ()
+        elif any(signatures.keywords_of(name) for name in signatures.classes_of_field(handed.name)):
+            yield from _refused_by_class(config, handed, signatures.classes_of_field(handed.name))
+        else:
+            yield from _refused_by_fitting_class(config, handed)
+
+
+def _handed(config: Config, section: Section, name: str, target: str) -> Iterator[_Handed]:
+    own = section.entries
+    naming = next((key for key in _ARGUMENTS_OF if key in own and "." in str(own[key])), None)
+    inner, named = (_ARGUMENTS_OF[naming], str(own[naming])) if naming else ("", "")
+    if tag := re.search(r": +!(?:new|name):([\w.]+)", section.value.spans[0].text if name else ""):
+        named = tag[1]
+    if not inner:
+        yield _Handed(section, name, named or target)
+    for child in (one for one in config.sections if one.trail and one.trail[:-1] == section.trail):
+        if child.name == inner:
+            yield from _handed(config, child, name, named)
+        elif not takes_any_keys(child.name) and not re.search("env|hydra|deepspeed", child.name.lower()):
+            # A plain mapping among a class's arguments is that class's to read.
+            yield from (one for one in _handed(config, child, child.name, "") if one.target or not (named or target))
+
+
+def _keywords(config: Config, handed: _Handed, names: set[str]) -> dict[str, set[str]]:
+    """By class. Empty if any of them may take other keywords."""
+    signatures, package = Signatures.of(config.repository), handed.target.partition(".")[0]
+    if not handed.target and not all(map(signatures.is_record, names)):
+        return {}
+    taken = {name: found for name in sorted(names) if (found := signatures.keywords_of(name, package)) is not None}
+    return taken if len(taken) == len(names) else {}
+
+
+def _keys(section: Section) -> set[str]:
+    return {key for key in section.entries if re.fullmatch(r"[A-Za-z]\w*", key)} - {"defaults", "type"}
+
+
+def _refused_by_class(config: Config, handed: _Handed, names: set[str]) -> Iterator[Finding]:
+    """`names` are the class that the section names, or those that a dataclass's field of its name may hold."""
+    section, title, target = handed
+    taken, keys = _keywords(config, handed, names), _keys(section)
+    known = set().union(*taken.values())
+    foreign = sorted(keys - known)
+    renamed = [key for key in foreign if _renamed_to(key, known - keys)]
+    is_plausible = target or len(keys & known) >= max(2, 2 * (len(foreign) - len(renamed)))
+    if not taken or len(foreign) > MOST_ABSENT or not is_plausible:
+        return
+    owner = max(taken, key=lambda name: (len(taken[name] & keys), -len(taken[name])))
+    for key in foreign:
+        # Some loaders drop a key that the dataclass lacks, and then many configs keep it.
+        is_telling = target or key in renamed or _is_rare(config, key, title)
+        if is_telling and not _may_be_read(config, handed, key):
+            yield _finding(handed, key, owner, [f"did you mean {one}?" for one in _renamed_to(key, known - keys)[:1]])
+
+
+def _refused_by_fitting_class(config: Config, handed: _Handed) -> Iterator[Finding]:
+    """Only its fields tie the class to the section, so a key is reported only where it is plain what was meant."""
+    section, signatures = handed.section, Signatures.of(config.repository)
+    keys = {key for key in _keys(section) if not entries(section.entries[key])}
+    taken = _keywords(config, handed, signatures.classes_fitting(keys)) if len(keys) > _LEAST_FITTING else {}
+    known = set().union(*taken.values())
+    foreign = sorted(keys - known)
+    if len(keys & known) < max(_LEAST_FITTING, 2 * len(foreign)) or len(foreign) > MOST_ABSENT:
+        return
+    owner = min(taken, key=lambda name: len(taken[name]))
+    # A class with many fields has a few of any small section's keys by chance.
+    if handed.name and len(taken[owner]) > _FIELDS_FOR_EACH_KEY * len(keys):
+        return
+    for key in foreign:
+        if holders := signatures.classes_declaring(key):
+            homes = [field for field in sorted(known) if not holders.isdisjoint(signatures.classes_of_field(field))]
+            help = [f"it is a setting of the section {home}" for home in homes if len(homes) == 1]
+        elif config.vocabulary.is_quoted(key):
+            # A loader may map the name to a field by hand.
+            continue
+        else:
+            help = [f"did you mean {one}?" for one in _renamed_to(key, known - section.entries.keys())[:1]]
+        if help and not config.vocabulary.may_be_a_librarys(key) and not _may_be_read(config, handed, key):
+            yield _finding(handed, key, owner, help)
+
+
+def _renamed_to(key: str, fields: set[str]) -> list[str]:
+    """Among one class's few fields, one changed word says enough: `easy_border` is now `easy_threshold`."""
+    words = key.split("_")
+    alike = (one for one in sorted(fields) if len(words) > 1 and one.count("_") == key.count("_"))
+    changed = [one for one in alike if sum(old != new for old, new in zip(words, one.split("_"), strict=True)) == 1]
+    return successors(key, fields) or (changed if len(changed) == 1 else [])
+
+
+def _finding(handed: _Handed, key: str, owner: str, help: list[str]) -> Finding:
+    part = f"the section {handed.name}" if handed.name else "this config"
+    place = Location(handed.section.entries[key].spans[0])
+    message = f"{key} is not a setting of {owner}, which gets {part}"
+    return UNKNOWN_SETTING.finding(message, [place], help, Severity.WARNING, key)
+
+
+def _is_rare(config: Config, key: str, section: str) -> bool:
+    with_key, with_section = ({entry.path for entry in config.siblings.named(name)} for name in (key, section))
+    return len(with_key) <= max(1, len(with_section) / NAMES_FOR_EACH_ABSENT)
+
+
+def _may_be_read(config: Config, handed: _Handed, key: str) -> bool:
+    """Whether another config or some code may read the key, or remove it before the class gets the rest."""
+    reading = rf"""(?:(?:get|pop|getattr|hasattr)\([^()]*|\[)["']{key}["']|["']{key}["'] (?:not )?in |--{key}\b"""
+    reading += rf"|(?:del [\w.]+|(?:cfg|conf)\w*|{re.escape(handed.name or 'args')})\.{key}\b"
+    is_in_code = any(config.has_line(path, key, reading) for path in config.files_with(key))
+    return is_in_code or is_used_otherwise(config, handed.section, key)
