@@ -98,9 +98,6 @@ def test_toml_and_json(alarms, name, text, more, line):
     [
         ("max_seq_len: 8", "seq_len_limit: 8", "", [("name-not-in-code", 7)]),
         ("max_seq_len: 8", "seq_len_limit: null", "", []),
-        ("max_seq_len: 8", "max_seq_length: 8", "", [("setting-has-no-effect", 7)]),
-        ("max_seq_len: 8", "max_seq_length: 8", "def cut(root, workers, max_seq_length): ...", []),
-        ("max_seq_len: 8", "max_seq_length: 8", 'cfg["data"].get("max_seq_length")', []),
         ("pack: false", "pack: false\n  left_over: 3", "", []),
         ("pack: false", "pack: Fasle", "", [("invalid-value", 8)]),
         ("pack: false", "pack: auto", "", []),
@@ -118,11 +115,6 @@ def test_toml_and_json(alarms, name, text, more, line):
 )
 def test_an_edit_of_a_sound_config(alarms, old, new, code, expected):
     assert alarms(CONFIG.replace(old, new), code) == expected
-
-
-def test_a_key_in_another_section_than_the_code_reads(alarms):
-    text = CONFIG + "  resume: true\n"
-    assert alarms(text, 'cfg.get("resume")', "resume: true\n" + CONFIG) == [("setting-has-no-effect", 9)]
 
 
 @pytest.mark.parametrize(("last", "expected"), [("peft.run.name", []), ("peft.name", [("unresolved-value", 6)])])

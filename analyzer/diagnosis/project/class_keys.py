@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from analyzer.diagnosis.project.config import Config, Section
-from analyzer.diagnosis.project.config_keys import _is_used_otherwise as is_used_otherwise
-from analyzer.diagnosis.project.config_keys import _successors as successors
 from analyzer.diagnosis.project.names import MOST_ABSENT, NAMES_FOR_EACH_ABSENT
+from analyzer.diagnosis.project.renames import successors
 from analyzer.diagnosis.project.signatures import Signatures
 from analyzer.findings import Finding, Location, Severity
 from analyzer.settings.documents import entries
@@ -41,6 +40,11 @@ def refused_keys(config: Config) -> Iterator[Finding]:
             yield from _refused_by_class(config, handed, signatures.classes_of_field(handed.name))
         else:
             yield from _refused_by_fitting_class(config, handed)
+
+
+def read_sections(config: Config) -> list[Section]:
+    """Those whose keys are settings, and not names of the user's choice."""
+    return [one.section for one in _handed(config, config.sections[0], "", "")]
 
 
 def _handed(config: Config, section: Section, name: str, target: str) -> Iterator[_Handed]:
@@ -85,7 +89,8 @@ def _refused_by_class(config: Config, handed: _Handed, names: set[str]) -> Itera
     owner = max(taken, key=lambda name: (len(taken[name] & keys), -len(taken[name])))
     for key in foreign:
         # Some loaders drop a key that the dataclass lacks, and then many configs keep it.
-        is_telling = target or key in renamed or _is_rare(config, key, title)
+        is_set = section.entries[key].data is not None
+        is_telling = target or key in renamed or (is_set and _is_rare(config, key, title))
         if is_telling and not _may_be_read(config, handed, key):
             yield _finding(handed, key, owner, [f"did you mean {one}?" for one in _renamed_to(key, known - keys)[:1]])
 
@@ -139,6 +144,9 @@ def _is_rare(config: Config, key: str, section: str) -> bool:
 def _may_be_read(config: Config, handed: _Handed, key: str) -> bool:
     """Whether another config or some code may read the key, or remove it before the class gets the rest."""
     reading = rf"""(?:(?:get|pop|getattr|hasattr)\([^()]*|\[)["']{key}["']|["']{key}["'] (?:not )?in |--{key}\b"""
-    reading += rf"|(?:del [\w.]+|(?:cfg|conf)\w*|{re.escape(handed.name or 'args')})\.{key}\b"
+    # The class of a field gets the section whole, so `cfg.key` is a key of another section.
+    is_field = not handed.target and Signatures.of(config.repository).classes_of_field(handed.name)
+    holders = re.escape(handed.name or "args") + ("" if is_field else r"|(?:cfg|conf)\w*")
+    reading += rf"|(?:del [\w.]+|{holders})\.{key}\b"
     is_in_code = any(config.has_line(path, key, reading) for path in config.files_with(key))
-    return is_in_code or is_used_otherwise(config, handed.section, key)
+    return is_in_code or config.refers_to(handed.section, key)

@@ -126,9 +126,19 @@ class Config:
         has_all_and_more = 0.7 * len(own) <= shared <= 0.9 * len(keys[path])
         if is_named_so == has_all_and_more or (is_named_so and not self.is_below(path)):
             return has_all_and_more
-        loaders = (one for one in self.repository.mentioning(name, (".py",)) if one in self.code)
-        return any(
-            self.has_line(one, name, r"merge|load|open\(|join\(|DEFAULT|BASE|(?:default|base)_") for one in loaders
+        loaders = [one for one in self.repository.mentioning(name, (".py",)) if one in self.code]
+        if is_named_so:
+            return bool(loaders)
+        return any(self.has_line(one, name, r"merge|load|open\(|DEFAULT|BASE|(?:default|base)_") for one in loaders)
+
+    def refers_to(self, section: Section, key: str) -> bool:
+        """Whether some config refers to the key, or this one gives it an anchor."""
+        name = re.escape(key)
+        # `size: ${size}` in a section refers to the key at the top.
+        repeating = rf"(?m)^ +{name}: *\$\{{{name}\}}" if section.trail else "(?!)"
+        texts = map(self.repository.text, self.repository.mentioning(key, self.siblings.endings))
+        return bool(re.search(rf"{name}: *&", section.entries[key].spans[0].text)) or any(
+            re.search(rf"\$\{{[^{{}}]*(?<!\w){name}(?!\w)", re.sub(repeating, "", text)) for text in texts
         )
 
     def nearness(self, path: str) -> int:

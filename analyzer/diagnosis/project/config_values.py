@@ -151,7 +151,7 @@ def _unknown_classes(config: Config, texts: Sequence[Argument]) -> Iterator[Find
 def _wrong_types(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
     """A text that the code does not know, where all other configs have a number or a truth value."""
     for name, text, (span,) in texts:
-        if re.search(FREE_TEXT, name) or not re.fullmatch(r"[\w.]*[A-Za-z][\w.]*", text):
+        if re.search(FREE_TEXT, name) or not re.fullmatch(r"[\d.]*[A-Za-z]\w*", text):
             continue
         others = (one for one in config.siblings.named(name) if one.path != config.path and one.value[:1] != "$")
         values = ["" if one.is_quoted else one.value for one in others]

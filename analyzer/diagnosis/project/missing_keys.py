@@ -88,7 +88,16 @@ def _lacking(config: Config, file: ReadingFile) -> Iterator[_Missing]:
             lacking = {read.key: read for read in absent if not _is_layered(config, section, read.key)}
             had = {read.key for read in reads} & section.entries.keys()
             if len(lacking) <= (len(had) if holder.names[-1] == section.name else len(had) // 2):
-                yield from (_Missing(section, read) for read in lacking.values())
+                yield from (_Missing(section, read) for read in lacking.values() if _fits(section, read))
+
+
+def _fits(section: Section, read: Read) -> bool:
+    """A variable such as `cfg` may hold another part of the config in each function."""
+    beside = [one for one in read.function.reads if one.holder == read.holder]
+    had = {one.key for one in beside} & section.entries.keys()
+    lacking = {one.key for one in beside if one.is_strict and not one.conditions} - had
+    is_plain_variable = len(read.holder) == 1 and read.holder[0] != section.name
+    return not is_plain_variable or len(had) >= 2 * len(lacking)
 
 
 def _is_built(config: Config, section: Section) -> bool:
@@ -127,15 +136,14 @@ def _is_for_this_config(config: Config, readers: Readers, missing: _Missing) -> 
         return False
     if _is_in_nearly_all(config, section, read.key):
         return True
-    having = [peer[read.key].path for peer in config.peers(section) if read.key in peer]
-    if readers.belongs_to_others(read, having):
+    if readers.belongs_to_others(read):
         return False
     if not readers.is_meant(path, read.key):
         return False
     # A key that no other file reads ties the config to this function.
     had = {one.key for one in read.function.reads if one.holder == read.holder} & section.entries.keys()
     is_tied = path == readers.main or any(readers.sole_reader(key) == path for key in had)
-    return _is_usual(config, section, read.key) or (is_tied and bool(having))
+    return _is_usual(config, section, read.key) or (is_tied and any(read.key in peer for peer in config.peers(section)))
 
 
 def _may_do_without(config: Config, section: Section, key: str, reader: str) -> bool:

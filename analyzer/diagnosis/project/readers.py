@@ -13,6 +13,7 @@ from analyzer.diagnosis.project.reads import Condition, Conditions, Function, Na
 from analyzer.values import Value
 
 _LEAST_KEYS = 3
+_COMMON_WORDS = {"train", "config", "model", "data", "with", "for", "and"}
 _FIRST_PROCESS = r"[\w.]*rank(?:\(\))? == 0|[\w.]*is_(?:main|master)\w*(?:\(\))?"
 _MAX_CALL_DEPTH = 4
 _CONFIG_VARIABLE = r"(?i)cfg|conf|args|opts?$|param|^hps?$|^h$|setting"
@@ -91,17 +92,15 @@ class Readers:
                     return False
         return True
 
-    def belongs_to_others(self, read: Read, others: list[str]) -> bool:
-        """Whether the code with the read is for these other configs: named after them, or in a folder with them."""
+    def belongs_to_others(self, read: Read) -> bool:
+        """Whether the code with the read is for other configs: named after one of them, or in a folder with them."""
         config, path = self._config, self._config.repository.relative(read.function.code.source.path)
         depth = config.nearness(path)
         folder = "/".join(path.split("/")[: depth + 1])
         if depth and any(entry.path.startswith(f"{folder}/") for entry in config.siblings.named(read.key)):
             return True
-        words = (
-            _words(f"{_stem(path)} {read.function.name}") - _words(config.path) - {"train", "config", "model", "data"}
-        )
-        return any(words & _words(_stem(other)) for other in others)
+        words = _words(f"{_stem(path)} {read.function.name}") - _words(config.path) - _COMMON_WORDS
+        return any(words & _words(_stem(other)) for other in config.alike)
 
     def sole_reader(self, key: str) -> str | None:
         """Comments and declarations do not count."""

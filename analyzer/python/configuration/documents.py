@@ -114,9 +114,6 @@ def _with_exponent(value: Value) -> Value:
     return value.but(data=float(value.data.replace("_", ""))) if is_number else value
 
 
-toml = read_toml
-
-
 @MODELS.function("json.load", "json.loads", "ujson.load", "orjson.loads")
 def _json(m: Machine, call: Call) -> Thing | None:
     pairs_hook = call.get(None, "object_pairs_hook")
