@@ -52,10 +52,13 @@ class Probe(NamedTuple):
     may_take: bool = False
 
 
-def reading_pattern(key: str) -> re.Pattern[str]:
-    """Matches `args.name`, `cfg["name"]` and the like."""
-    name = re.escape(key.rpartition(".")[2])
-    return re.compile(rf"""{_owner_pattern(key)}(?:["']\])?(?:\.|\[["']|\.get\(["']|, ["']){name}\b(?!\()""")
+def reading_lines(text: str, key: str) -> set[int]:
+    """The lines that have `args.name`, `cfg["name"]` or the like."""
+    # A search that starts with the name is many times quicker than one that starts with its owner.
+    starts = (found.start() for found in re.finditer(rf"{re.escape(key.rpartition('.')[2])}\b(?!\()", text))
+    owner = re.compile(rf"""{_owner_pattern(key)}(?:["']\])?(?:\.|\[["']|\.get\(["']|, ["'])$""")
+    read = (start for start in starts if text[start - 1] in ".\"'" and owner.search(text[max(start - 60, 0) : start]))
+    return {text.count("\n", 0, start) + 1 for start in read}
 
 
 def _owner_pattern(key: str) -> str:
@@ -103,8 +106,7 @@ def probe(workspace: Workspace, path: str, value: Value, others: Mapping[str, Va
         code = parse(files.cached(("python text", path), lambda: files.read(path)), files)
     except (InputError, Unparsable):
         return
-    reading = reading_pattern(value.key)
-    lines = {number for number, line in enumerate(code.source.lines, 1) if reading.search(line)}
+    lines = reading_lines(code.source.text, value.key)
     settings: dict[str, list[Value]] = {}
     for key, one in {**others, value.key: value}.items():
         if one.known and not isinstance(one.data, list | dict):
@@ -208,7 +210,7 @@ class _Slice:
             ways = [way for way in (node.body, node.orelse) if any(map(self._depends, way))]
             if tests_value or len(ways) > 1:
                 m.execute([node])
-            else:
+            elif ways:
                 self._assume_reached(ways[0])
             return
         exceptions.note_case(m, node, condition)

@@ -75,6 +75,8 @@ def test_a_name_without_a_case(analyze, code, exception):
         worker("assert args.arch == 'small'", head="def other(args):\n    if 'med' in args.arch:\n        pass\n"),
         worker("if args.arch != 'small':", "    if broken():", "        raise OSError(args.arch)"),
         worker("if args.arch == 'small':", "    return 1", "clean_up()", "raise SystemExit(1)"),
+        worker("if broken():", "    pass", "    # args.arch", "    pass"),
+        worker("assert args.arch == Net.A", head="class Net:\n    A = 1\nclass Config:\n    arch: Net = Net.A\n"),
         worker("assert args.layer.arch == 'small'"),
         worker("getattr(nets, args.arch)", head="import nets\n"),
     ],

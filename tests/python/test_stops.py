@@ -158,3 +158,17 @@ def test_yacs_refuses_a_key_that_the_defaults_lack(analyze, key, override, path)
 def test_only_a_change_to_the_parsers_actions_puts_their_types_in_doubt(analyze, use, is_refused):
     files = {"train.py": f"{HEAD}for action in parser._actions:\n    {use}\nparser.parse_args()"}
     assert ("invalid-value" in analyze(LAUNCH + "--batch many", files=files).rules("error")) == is_refused
+
+
+def test_the_aliases_and_metadata_of_a_field_that_hfarg_makes(analyze):
+    code = """\
+from dataclasses import dataclass
+from transformers.hf_argparser import HfArg, HfArgumentParser
+@dataclass
+class Data:
+    files: str = HfArg(default="", aliases=["--data"], metadata=dict(nargs="*"))
+data, = HfArgumentParser(Data).parse_args_into_dataclasses()
+assert data.files == ["a", "b"]
+"""
+    assert not analyze(LAUNCH + "--data a b", files={"train.py": code}).rules("error")
+    assert "own-check-fails" in analyze(LAUNCH + "--data a c", files={"train.py": code}).rules("error")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from analyzer.diagnosis.project.vocabulary import Vocabulary
@@ -42,8 +42,19 @@ def refused_values(
             continue
         if program and key not in program.own_flags and (choices := _declared_choices(argument, program, vocabulary)):
             yield _unlisted(argument, choices)
-        elif refusal := _refusal(Value(argument.text, Origin.DECLARED, argument.spans, key), workspace, program):
+            continue
+        refusal = _refusal(Value(argument.text, Origin.DECLARED, argument.spans, key), workspace, program)
+        if refusal and not _is_converted(key, vocabulary):
             yield _refused(argument, refusal, vocabulary)
+
+
+def _is_converted(key: str, vocabulary: Vocabulary) -> bool:
+    """Whether the code gets another thing than the text, such as an enum's member, from the flag's or field's type."""
+    name, repository = key.rpartition(".")[2], vocabulary.repository
+    flag = rf"""["']--{name.replace("_", "[-_]")}["'],(?:(?!add_argument)[^)]){{0,200}}?(?:type=(?!str\b)|action=)"""
+    field = rf"\n +{name}: (?:Optional\[)?(?!Optional|Literal|Any|Union)[A-Z]"
+    paths = (path for path, words in vocabulary.words_by_file.items() if name in words)
+    return any(re.search(f"{flag}|{field}", repository.text(path)) for path in paths)
 
 
 def _may_be_choice(key: str, text: str) -> bool:
@@ -68,33 +79,53 @@ def _declared_choices(argument: Argument, program: Program, vocabulary: Vocabula
 
 
 def _refusal(value: Value, workspace: Workspace, program: Program | None) -> Refusal | None:
-    vocabulary, text = Vocabulary.around(workspace), str(value.data)
-    repository, name = vocabulary.repository, value.key.rpartition(".")[2]
+    """Many launches give the same value, so it is first tried without their other settings, and that is kept."""
+    vocabulary = Vocabulary.around(workspace)
+    home = program.path if program else os.path.dirname(value.spans[0].path)
+    key = ("refusal", value.key, value.data, home)
+
+    def first_try() -> tuple[list[str], Refusal | None]:
+        paths = _readers(value, vocabulary, program)
+        return paths, _try(value, paths, workspace, {})
+
+    paths, refusal = workspace.files.cached(key, first_try)
+    return _try(value, paths, workspace, program.settings) if refusal and program else refusal
+
+
+def _readers(value: Value, vocabulary: Vocabulary, program: Program | None) -> list[str]:
+    """The files on which the value is worth trying."""
+    repository, text, name = vocabulary.repository, str(value.data), value.key.rpartition(".")[2]
     naming = [path for path, words in vocabulary.words_by_file.items() if name in words]
     # A file that has both the setting and this text most likely takes it, and that spares nearly all the work.
     quoted = {f"{mark}{one}{mark}" for mark in "'\"" for one in (text, text.lower())}
     if not naming or any(one in repository.text(path) for path in naming for one in quoted):
-        return None
-    if program is None and (vocabulary.has(text) or vocabulary.is_quoted(text)):
-        return None
-    from analyzer.python.probing import probe, reading_pattern
-
-    readers = [path for path in naming if reading_pattern(value.key).search(repository.text(path))]
+        return []
     if program:
-        readers = [path for path in readers if path in vocabulary.imported_by(program.path)]
+        naming = [path for path in naming if path in vocabulary.imported_by(program.path)]
+    elif vocabulary.has(text) or vocabulary.is_quoted(text):
+        return []
     else:
         home = repository.relative(value.spans[0].path)
-        readers = [path for path in readers if all(map(home.startswith, re.findall(_PROJECT_APART, path)))]
-    paths = [os.path.relpath(repository.absolute(path)) for path in readers if len(readers) <= _MOST_FILES]
+        naming = [path for path in naming if all(map(home.startswith, re.findall(_PROJECT_APART, path)))]
+    from analyzer.python.probing import reading_lines
+
+    readers = [path for path in naming if reading_lines(repository.text(path), value.key)]
+    return [os.path.relpath(repository.absolute(path)) for path in readers if len(readers) <= _MOST_FILES]
+
+
+def _try(value: Value, paths: list[str], workspace: Workspace, settings: Mapping[str, Value]) -> Refusal | None:
+    if not paths:
+        return None
+    from analyzer.python.probing import probe
+
     refusals = []
-    for outcome in (
-        one for path in paths for one in probe(workspace, path, value, program.settings if program else {})
-    ):
+    for outcome in (one for path in paths for one in probe(workspace, path, value, settings)):
         if outcome.refusal:
             refusals.append(outcome.refusal)
         elif outcome.may_take:
             return None
-    return next((one for one in refusals if not one.rests_on_registry or not vocabulary.may_register(text)), None)
+    may_register = Vocabulary.around(workspace).may_register
+    return next((one for one in refusals if not one.rests_on_registry or not may_register(str(value.data))), None)
 
 
 def _unlisted(argument: Argument, choices: list[str]) -> Finding:

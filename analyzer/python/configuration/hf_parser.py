@@ -229,5 +229,15 @@ def guessed(flag: Flag) -> Thing:
     return value if is_plain else Unknown(made_with=Call((value,)), is_library=True, reason=flag.spelling)
 
 
+@MODELS.function("transformers.*.HfArg")
+def _field_with_aliases(m: Machine, call: Call) -> Thing:
+    keywords, metadata = dict(call.keywords), Dict()
+    if given := m.as_dict(keywords.get("metadata")):
+        metadata.update(m, given)
+    if "aliases" in keywords:
+        metadata.put(m, "aliases", keywords.pop("aliases"))
+    return m.call(m.imports.external("dataclasses.field"), call._replace(keywords=keywords | {"metadata": metadata}))
+
+
 MODELS.function("transformers.*.HfArgumentParser")(lambda m, call: DataclassParser(m, call, "HfArgumentParser"))
 MODELS.function("trl.*.TrlParser")(lambda m, call: DataclassParser(m, call, "TrlParser"))
