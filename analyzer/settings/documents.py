@@ -218,13 +218,30 @@ def read_yaml(source: Source) -> Value:
 def _malformed(source: Source, error: yaml.YAMLError) -> MalformedDocument:
     mark = getattr(error, "problem_mark", None)
     place = mark.index if mark else source.text.find(chr(max(getattr(error, "character", 0), 0)))
-    span = _line_at(source, max(place, 0))
+    span = _line_at(source, max(min(place, len(source.text.rstrip()) - 1), 0))
     cause = str(getattr(error, "problem", None) or getattr(error, "reason", "it cannot be read"))
     if span.text.lstrip(" ").startswith("\t"):
         cause = "it is indented with a tab"
     elif "another document" in cause:
         cause = "it holds more than one document"
+    elif earlier := _earlier_mistake(source, error, cause, max(place, 0)):
+        span, cause = _line_at(source, earlier[0]), earlier[1]
     return MalformedDocument(span, "YAML", cause)
+
+
+def _earlier_mistake(source: Source, error: yaml.YAMLError, cause: str, place: int) -> tuple[int, str] | None:
+    """The parser notices some mistakes only lines later. This gives their own place and cause."""
+    text, opening = source.text, getattr(error, "context_mark", None)
+    if marker := re.search(r"(?m)^<{7} ", text):
+        return marker.start(), "a merge conflict's markers are left in it"
+    if opening and "quoted scalar" in str(getattr(error, "context", "")) and "end of stream" in cause:
+        return opening.index, "this quote is never closed"
+    before = list(re.finditer(r"(?m)^( *)([^\s#].*)", text[: text.rfind("\n", 0, place) + 1]))
+    if before and "<document start>" in cause and before[0][1]:
+        return before[0].start(), "its first key is indented further than the later ones"
+    if before and "mapping values" in cause and not re.search(r":(?:\s|$)|^-", before[-1][2]):
+        return before[-1].start(), "this line is neither a key with its colon nor a comment"
+    return None
 
 
 def _line_at(source: Source, index: int) -> Span:

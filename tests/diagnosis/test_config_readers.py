@@ -133,3 +133,28 @@ def test_a_name_that_is_none_of_the_projects_classes(alarms, name, expected):
     code = "".join(f"class {tree}: ...\n" for tree in trees) + "Alias = Oak\n"
     files = {f"nets/{tree}.yaml": f"net:\n  type: {tree}\n" for tree in trees[:4]}
     assert alarms(f"lr: 1\nnet:\n  type: {name}\n", code, "", files=files) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('lr: 1\nname: "a\nseed: 1\nepochs: 2\n', 2),
+        ("# title\ndata\n  lr: 1\n", 2),
+        (" lr: 1\nseed: 1\nepochs: 2\n", 1),
+        ("lr: 1\n<<<<<<< HEAD\nseed: 1\n=======\nseed: 2\n>>>>>>> main\n", 2),
+        ('{\n  "lr": 1,\n\n', 2),
+        ("lr: 1\nfolders:\n  rows/a\n  rows/b\n", 2),
+    ],
+)
+def test_broken_yaml_is_reported_at_the_line_to_edit(alarms, text, line):
+    assert alarms(text, others="") == [("malformed-config", line)]
+
+
+def test_several_missing_keys_are_one_finding(alarms):
+    found = alarms(CONFIG, 'cfg["data"]["crop"], cfg["data"]["flip"]', CONFIG + "  crop: 1\n  flip: 1\n")
+    assert found == [("missing-setting", 4)]
+
+
+def test_a_program_that_is_named_after_other_configs(alarms):
+    files = {"reward.py": LOADING + READS + 'cfg["data"]["crop"]', "conf/reward.yaml": CONFIG + "  crop: 1\n"}
+    assert alarms(CONFIG, "", CONFIG + "  crop: 1\n", files=files) == []

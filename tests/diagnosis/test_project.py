@@ -65,7 +65,7 @@ def test_a_flag_that_the_code_puts_together(analyze):
         ("model:\n  target: orchard.nets.Tre\n", [("file-not-in-repository", 7)]),
         ("model:\n  target: orchard.nets.Tree\n", []),
         ("model: orchard/net.py\n", [("file-not-in-repository", 6)]),
-        ("model: [1, 2\n", [("malformed-config", 7)]),
+        ("model: [1, 2\n", [("malformed-config", 6)]),
     ],
 )
 @pytest.mark.parametrize("given", ["train.sh", "a.yaml"])

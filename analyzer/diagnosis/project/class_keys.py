@@ -78,7 +78,7 @@ def _keys(section: Section) -> set[str]:
 
 def _refused_by_class(config: Config, handed: _Handed, names: set[str]) -> Iterator[Finding]:
     """`names` are the class that the section names, or those that a dataclass's field of its name may hold."""
-    section, title, target = handed
+    section, _, target = handed
     taken, keys = _keywords(config, handed, names), _keys(section)
     known = set().union(*taken.values())
     foreign = sorted(keys - known)
@@ -89,8 +89,7 @@ def _refused_by_class(config: Config, handed: _Handed, names: set[str]) -> Itera
     owner = max(taken, key=lambda name: (len(taken[name] & keys), -len(taken[name])))
     for key in foreign:
         # Some loaders drop a key that the dataclass lacks, and then many configs keep it.
-        is_set = section.entries[key].data is not None
-        is_telling = target or key in renamed or (is_set and _is_rare(config, key, title))
+        is_telling = target or (_is_on(section, key) and (key in renamed or _is_rare(config, section, key)))
         if is_telling and not _may_be_read(config, handed, key):
             yield _finding(handed, key, owner, [f"did you mean {one}?" for one in _renamed_to(key, known - keys)[:1]])
 
@@ -108,7 +107,7 @@ def _refused_by_fitting_class(config: Config, handed: _Handed) -> Iterator[Findi
     # A class with many fields has a few of any small section's keys by chance.
     if handed.name and len(taken[owner]) > _FIELDS_FOR_EACH_KEY * len(keys):
         return
-    for key in foreign:
+    for key in (key for key in foreign if _is_on(section, key)):
         if holders := signatures.classes_declaring(key):
             homes = [field for field in sorted(known) if not holders.isdisjoint(signatures.classes_of_field(field))]
             help = [f"it is a setting of the section {home}" for home in homes if len(homes) == 1]
@@ -136,9 +135,15 @@ def _finding(handed: _Handed, key: str, owner: str, help: list[str]) -> Finding:
     return UNKNOWN_SETTING.finding(message, [place], help, Severity.WARNING, key)
 
 
-def _is_rare(config: Config, key: str, section: str) -> bool:
-    with_key, with_section = ({entry.path for entry in config.siblings.named(name)} for name in (key, section))
-    return len(with_key) <= max(1, len(with_section) / NAMES_FOR_EACH_ABSENT)
+def _is_on(section: Section, key: str) -> bool:
+    """Nothing is lost where a loader drops a key that is switched off."""
+    return section.entries[key].data is not None and section.entries[key].data is not False
+
+
+def _is_rare(config: Config, section: Section, key: str) -> bool:
+    with_key, with_section = ({entry.path for entry in config.siblings.named(name)} for name in (key, section.name))
+    in_peers = sum(key in peer for peer in config.peers(section))
+    return len(with_key) <= max(1, len(with_section) / NAMES_FOR_EACH_ABSENT) and in_peers <= MOST_ABSENT
 
 
 def _may_be_read(config: Config, handed: _Handed, key: str) -> bool:

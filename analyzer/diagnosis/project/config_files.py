@@ -66,6 +66,7 @@ def config_findings(
         return
     leaves = list(_texts(document))
     yield from _glued_values(leaves, source)
+    yield from _lost_dashes(leaves, source)
     yield from _lost_braces(leaves, document)
     yield from broken_paths(source, document, leaves, workspace)
     config = Config(source, document, Vocabulary.around(workspace))
@@ -189,6 +190,17 @@ def _glued_values(leaves: list[Argument], source: Source) -> Iterator[Finding]:
                     name,
                     [Fix("put a blank after the colon", edits, is_safe=True)],
                 )
+
+
+def _lost_dashes(leaves: list[Argument], source: Source) -> Iterator[Finding]:
+    """Paths on lines of their own below a key, which YAML joins into one text."""
+    for name, text, (span,) in leaves:
+        paths, below = text.split(" "), span.line + 1 - source.first_line
+        lines = [line.partition(" #")[0].strip() for line in source.lines[below : below + len(paths)]]
+        is_block = re.search(r": +[|>]", span.text)
+        if len(paths) > 1 and lines == paths and all("/" in path for path in paths) and not is_block:
+            message = f"the lines below {name} have no dashes, so YAML joins them into one text, and not into a list"
+            yield MALFORMED_CONFIG.finding(message, [Location(span)], ["start each with `- `"], Severity.WARNING, name)
 
 
 def _lost_braces(leaves: list[Argument], document: Value) -> Iterator[Finding]:

@@ -158,7 +158,7 @@ def _wrong_types(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]
         kind = next((kind for kind, form in _TYPES.items() if all(re.fullmatch(form, one) for one in values)), "")
         is_meant = re.fullmatch(_SPECIAL_TEXT, text) or may_be_placeholder(text) or re.search(r": +[!*]", span.text)
         is_odd = kind and len(values) >= _LEAST_CHOICES and not is_meant
-        if is_odd and (text == name or not config.vocabulary.is_quoted(text)):
+        if is_odd and _is_bare(text, span) and (text == name or not config.vocabulary.is_quoted(text)):
             message = f"{name} is the text `{text}`, while every other config that has it gives {kind}"
             yield INVALID_VALUE.finding(message, [Location(span)], [f"write {kind}"], Severity.WARNING, name)
 

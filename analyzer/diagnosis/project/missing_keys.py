@@ -13,8 +13,9 @@ from analyzer.diagnosis.project.readers import Readers, ReadingFile
 from analyzer.diagnosis.project.reads import Names, Read
 from analyzer.errors import nearest_names
 from analyzer.files import SCRIPT_ENDINGS
-from analyzer.findings import Finding, Location, Severity
+from analyzer.findings import Finding, Location, Severity, listed
 from analyzer.settings.rules import MISSING_SETTING
+from analyzer.source import Span
 
 _MAX_FILES = 6
 _LEAST_PEERS = 3
@@ -43,7 +44,7 @@ def missing_keys(config: Config) -> Iterator[Finding]:
             if _is_for_this_config(config, readers, missing) and not _may_do_without(config, section, read.key, path):
                 found.setdefault((*section.trail, read.key), missing)
     if 0 < len(found) <= _MOST_MISSING and not _gives_none_for_any_key(config):
-        yield from (_finding(config, *one) for one in found.values())
+        yield _finding(config, found)
 
 
 def _gives_none_for_any_key(config: Config) -> bool:
@@ -134,10 +135,10 @@ def _is_for_this_config(config: Config, readers: Readers, missing: _Missing) -> 
         return all(read.key in config.code[other] for other in readers.named)
     if re.search(_OTHER_WORK, os.path.basename(config.path)):
         return False
-    if _is_in_nearly_all(config, section, read.key):
-        return True
     if readers.belongs_to_others(read):
         return False
+    if _is_in_nearly_all(config, section, read.key):
+        return True
     if not readers.is_meant(path, read.key):
         return False
     # A key that no other file reads ties the config to this function.
@@ -183,16 +184,24 @@ def _is_other_program(config: Config, path: str, reader: str) -> bool:
     return path != reader and are_programs and not config.has_line(reader, os.path.basename(path)[:-3], "import")
 
 
-def _finding(config: Config, section: Section, read: Read) -> Finding:
-    key, code = read.key, read.function.code
-    name, reader = ".".join((*section.trail, key)), os.path.basename(code.source.path)
-    message = f"{name} is missing, and {reader} reads it with no default"
-    places = [Location(section.value.spans[0], f"no {key} here"), Location(code.span(read.node), "read here")]
+def _finding(config: Config, found: dict[Names, _Missing]) -> Finding:
+    """One for them all, since a config that has fallen behind the code is one cause."""
+    names = [".".join(keys) for keys in found]
+    readers = list(dict.fromkeys(os.path.basename(read.function.code.source.path) for _, read in found.values()))
+    verb, pronoun = ("is", "it") if len(names) == 1 else ("are", "them")
+    reading = f"{readers[0]} reads" if len(readers) == 1 else "the code reads"
+    lacking: dict[Span, list[str]] = {}
+    for section, read in found.values():
+        lacking.setdefault(section.value.spans[0], []).append(read.key)
+    places = [Location(span, f"no {listed(keys, 'or')} here") for span, keys in lacking.items()]
+    places += (Location(read.function.code.span(read.node), "read here") for _, read in found.values())
+    message = f"{listed(names)} {verb} missing, and {reading} {pronoun} with no default"
+    help = [_advice(config, section, read.key) for section, read in found.values()]
+    return MISSING_SETTING.finding(message, places, help, Severity.WARNING, names[0])
+
+
+def _advice(config: Config, section: Section, key: str) -> str:
+    if former := nearest_names(key, [one for one in section.entries if not config.vocabulary.has(one)]):
+        return f"rename {former[0]} to {key}"
     model = next((peer[key] for peer in config.peers(section) if key in peer), None)
-    unread = [one for one in section.entries if not config.vocabulary.has(one)]
-    if former := nearest_names(key, unread):
-        places.insert(0, Location(section.entries[former[0]].spans[0], "no code has this name"))
-        help = f"rename {former[0]} to {key}"
-    else:
-        help = f"add it, as {model.path} does" if model else "add it"
-    return MISSING_SETTING.finding(message, places, [help], Severity.WARNING, key)
+    return f"add {key}, as {model.path} does" if model else f"add {key}"

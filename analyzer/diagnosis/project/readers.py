@@ -99,8 +99,18 @@ class Readers:
         folder = "/".join(path.split("/")[: depth + 1])
         if depth and any(entry.path.startswith(f"{folder}/") for entry in config.siblings.named(read.key)):
             return True
+        # Another program lies nearer to the config, or is more nearly named after it.
+        is_program = "__main__" in read.function.code.source.text
+        if (
+            (is_program or depth)
+            and path in self._claims
+            and self.main
+            and self._claims[self.main] > self._claims[path]
+        ):
+            return True
         words = _words(f"{_stem(path)} {read.function.name}") - _words(config.path) - _COMMON_WORDS
-        return any(words & _words(_stem(other)) for other in config.alike)
+        beside = (other for other in config.siblings.by_path if os.path.dirname(other) == os.path.dirname(config.path))
+        return any(words & _words(_stem(other)) for other in (*config.alike, *beside))
 
     def sole_reader(self, key: str) -> str | None:
         """Comments and declarations do not count."""
