@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Failure
+from analyzer.own_copy import find_installed
 from analyzer.planning.eras import Era
 from analyzer.releases import Range
 from analyzer.settings.conditions import Condition, check_conditions, read_condition
@@ -27,9 +26,8 @@ def read_copy(workspace: Workspace, paths: Iterable[str]) -> tuple[str, ...]:
     """The texts of those files that the project has. Empty if it holds no copy of the framework."""
     texts = []
     for path in paths:
-        with suppress(InputError):
-            if source := workspace.read(path):
-                texts.append(source.text)
+        if found := workspace.find(path) or find_installed(workspace, path):
+            texts.append(workspace.files.text_of(found))
     return tuple(texts)
 
 

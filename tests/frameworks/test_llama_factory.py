@@ -281,3 +281,10 @@ def test_megatrons_settings_name_their_switch(analyze):
 def test_a_config_name_with_a_carriage_return_is_one_error(analyze):
     report = analyze(f"{TRAIN}\r\n", files={"c.yaml": CONFIG})
     assert (report.rules("error"), report.run["verdict"]) == (["windows-line-ends"], "fails")
+
+
+@pytest.mark.parametrize(("stages", "is_refused"), [('"sft", "ddm"', False), ('"sft"', True)])
+def test_a_copy_in_a_subfolder_may_add_a_stage(analyze, stages, is_refused):
+    copy = {"fork/src/llamafactory/hparams/finetuning_args.py": f"class Tuning:\n    stage: Literal[{stages}]\n"}
+    report = analyze(ONE, files={"c.yaml": config("stage: ddm")} | copy)
+    assert ("invalid-value" in report.rules()) is is_refused

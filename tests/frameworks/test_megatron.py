@@ -297,3 +297,9 @@ def test_a_downstream_task_is_fine_tuned_in_epochs(analyze):
     report = analyze(f"{task} --epochs 5")
     assert (report.plan("samples_per_step", "total_steps"), report.rules("error")) == ([32, None], [])
     assert analyze(task).run["framework"] is None
+
+
+@pytest.mark.parametrize(("more", "is_typo"), [("--zero-stage 1", True), ("--wandb_group first", False)])
+def test_a_fork_that_adds_flags_with_underscores_may_spell_stock_ones_so(analyze, more, is_typo):
+    report = analyze(launch(f"{RUN} --wandb_project mine {more}"))
+    assert any("--wandb_project" in one["message"] for one in report["findings"]) is is_typo

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from analyzer.findings import Failure
 from analyzer.frameworks.llama_factory.data import Datasets
 from analyzer.frameworks.llama_factory.keys import PACKAGE
@@ -87,11 +89,15 @@ def check_reward_model(plan: Plan, era: Era) -> None:
         plan.failures.append(found)
 
 
-def check_choices(plan: Plan) -> None:
-    """A config file's values are not parsed, so these are refused later than a flag's would be."""
+def check_choices(plan: Plan, copy: Sequence[str]) -> None:
+    """A config file's values are not parsed, so these are refused later than a flag's would be.
+
+    `copy` is the source of the project's own argument classes, which may have more choices.
+    """
     for key, (choices, signatures) in _CHOICES.items():
         value = plan.settings.get(key)
-        if value.known and value.data not in choices:
+        is_own = any(f"{mark}{value}{mark}" in text for text in copy for mark in "'\"")
+        if value.known and value.data not in choices and not is_own:
             message = f"{key} takes {', '.join(choices[:-1])} or {choices[-1]}, not `{value}`"
             # Forks add their own.
             plan.failures.append(failure(INVALID_VALUE, message, [value], signatures, certain=False))

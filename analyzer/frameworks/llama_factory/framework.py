@@ -180,7 +180,7 @@ class LlamaFactory(Trainer):
         plan.failures += refusals("llama_factory", PACKAGE, plan.settings, era, setup.copy, scope)
         checks.check_data(plan, era)
         checks.check_streamed_files(plan, setup.datasets, era)
-        checks.check_choices(plan)
+        checks.check_choices(plan, setup.copy)
         if inputs.layout.distributed and _through_cli(setup.launch):
             checks.check_reward_model(plan, era)
         checks.check_launch(plan, inputs.layout, _starts_itself(setup.launch), setup.launch.program.value())

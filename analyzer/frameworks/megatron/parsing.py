@@ -45,6 +45,10 @@ def check_flags(launch: Launch, flags: Flags, is_stock: bool, has_copy: bool) ->
     if not (is_stock or has_copy or re.match("pretrain|finetune", launch.program.text.rpartition("/")[2])):
         # Other projects borrow Megatron's flags, and spell some of them in their own way.
         typos = []
+    foreign = (unknown.get(one.failure.finding.subject, "") for one in verdict.refusals if one.is_foreign)
+    if any("_" in spelling and "deepspeed" not in spelling for spelling in foreign):
+        # This fork spells the flags that it adds with underscores.
+        typos = [one for one in typos if "_" not in unknown[one.failure.finding.subject]]
     mentioned = _mentioned_flags(launch) if typos else set()
     typos = [one for one in typos if unknown[one.failure.finding.subject] not in mentioned]
     return numbers.joined(retired, Verdict.of(typos).uncertain())
