@@ -144,6 +144,8 @@ class _Slice:
         self.lines = lines
         # The variables that hold something made from the value.
         self.derived: set[str] = set()
+        # Those that it has a part in, such as a pattern's match. A test of one may be a case for the value.
+        self.influenced: set[str] = set()
         self.assignments: list[str] = []
         self.parameters: list[str] = []
         self.has_case = False
@@ -181,6 +183,8 @@ class _Slice:
                 self._execute(node)
 
     def _execute(self, node: ast.stmt) -> None:
+        if self._depends(node, self.influenced):
+            self.influenced.update(_assigned_names(node))
         if self._depends(node) or _only_defines(node) or _always_fails(node):
             self.m.execute([node])
             held = self.m.scope.variables
@@ -190,7 +194,7 @@ class _Slice:
 
     def _assume_reached(self, body: Sequence[ast.stmt]) -> None:
         """A `raise` in it has another cause than the tests of the value that lead there."""
-        if any(map(self._depends, body)):
+        if self._may_matter(body):
             self._walk_under(TRUE, body)
 
     def _walk_under(self, condition: Value, body: Sequence[ast.stmt]) -> None:
@@ -202,12 +206,13 @@ class _Slice:
     def _branch(self, node: ast.If, missed: tuple[ast.If, ...] = ()) -> None:
         """`missed` are the tests of the value before an `elif`, none of which held."""
         m = self.m
-        if not self._depends(node):
+        tests_value = self._depends(node.test, self.influenced)
+        if not self._depends(node, self.influenced):
             return
-        condition, tests_value = expressions.test(m, node.test), self._depends(node.test)
+        condition = expressions.test(m, node.test)
         if not condition.known:
             # Which way the launch takes is not known, so a refusal counts only if the other way ignores the value.
-            ways = [way for way in (node.body, node.orelse) if any(map(self._depends, way))]
+            ways = [way for way in (node.body, node.orelse) if self._may_matter(way)]
             if tests_value or len(ways) > 1:
                 m.execute([node])
             elif ways:
@@ -238,9 +243,14 @@ class _Slice:
         needed = read.intersection(*each).difference(self.parameters, self.m.imports.main.attributes.entries)
         return any(self.assignments.count(name) == sum(names.count(name) for names in each) for name in needed)
 
-    def _depends(self, node: ast.stmt | ast.expr) -> bool:
-        names = (part.id for part in ast.walk(node) if isinstance(part, ast.Name)) if self.derived else ()
-        return _overlaps(node, self.lines) or not self.derived.isdisjoint(names)
+    def _depends(self, node: ast.stmt | ast.expr, variables: set[str] | None = None) -> bool:
+        """Whether it reads the setting or one of these variables, by default the derived ones."""
+        variables = self.derived if variables is None else variables
+        names = (part.id for part in ast.walk(node) if isinstance(part, ast.Name)) if variables else ()
+        return _overlaps(node, self.lines) or not variables.isdisjoint(names)
+
+    def _may_matter(self, body: Sequence[ast.stmt]) -> bool:
+        return any(self._depends(node, self.influenced) for node in body)
 
     def _is_derived(self, thing: object) -> bool:
         parts = thing.content.known if isinstance(thing, containers.Sequence) else (thing,)

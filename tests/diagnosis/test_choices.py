@@ -77,6 +77,13 @@ def test_a_name_without_a_case(analyze, code, exception):
         worker("if args.arch == 'small':", "    return 1", "clean_up()", "raise SystemExit(1)"),
         worker("if broken():", "    pass", "    # args.arch", "    pass"),
         worker("assert args.arch == Net.A", head="class Net:\n    A = 1\nclass Config:\n    arch: Net = Net.A\n"),
+        worker(
+            "found = re.match('m.+', args.arch)",
+            "if found:\n        return 1",
+            "if args.arch == 'small':\n        return 2",
+            "raise ValueError",
+            head="import re\n",
+        ),
         worker("assert args.layer.arch == 'small'"),
         worker("getattr(nets, args.arch)", head="import nets\n"),
     ],
