@@ -19,6 +19,7 @@ from analyzer.planning.errors import GRPO, INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.releases import Range
 from analyzer.settings.placeholders import PLACEHOLDER, variables_to_fill
 from analyzer.settings.rules import MISSING_SETTING
+from analyzer.shell.checks.environment import is_supplied
 from analyzer.shell.model import Word
 from analyzer.values import Origin
 
@@ -252,10 +253,19 @@ def _with_placeholders_joined(prediction: Prediction, judged: list[Judged]) -> l
         f"fill in the placeholder{'s' if names[1:] else ''} {listed(names)} before the launch",
         dict.fromkeys(location for _, blank in found for location in blank.locations),
         [f"as it stands, {blank.effect}" for _, blank in found if blank.effect][:1],
-        severity=Severity.WARNING,
+        severity=Severity.NOTE
+        if all(_is_filled_by_caller(name, variables, prediction) for name in names)
+        else Severity.WARNING,
         subject="placeholder",
     )
     return [(found[0][0], finding), *(pair for pair, blank in zip(judged, blanks, strict=True) if not blank)]
+
+
+def _is_filled_by_caller(name: str, variables: Mapping[str, Word], prediction: Prediction) -> bool:
+    """As `EPOCHS=${EPOCHS:-}` is, where another script sets EPOCHS and runs this one."""
+    workspace = prediction.setup.launch.workspace
+    is_inherited = name in variables and variables[name].assumed
+    return is_inherited and is_supplied(name, workspace, workspace.files.text_of(workspace.script))
 
 
 class _Blank(NamedTuple):

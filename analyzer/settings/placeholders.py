@@ -14,7 +14,7 @@ PLACEHOLDER = (
 )
 # A text with blanks that tells the user what to write, such as "path to the model".
 _INSTRUCTION = r"(?i)(?=.* )(?!.*--\w).*(?:\byour|\bpath (?:to|of)\b|\b(?:or|model|data\w*|the) (?:name|path)\b)"
-_LEFT_EMPTY = r"""\s*(?:export +)?\w+=(?:""|'')?\s*(?:#.*)?"""
+_LEFT_EMPTY = r"""\s*(?:export +)?(\w+)=(?:""|''|"?\$\{\1:?-(?:""|'')?\}"?)?\s*(?:#.*)?"""
 
 
 def may_be_placeholder(text: str) -> bool:

@@ -73,3 +73,12 @@ def test_a_repeat_under_a_parser_of_the_projects_own(analyze):
     )
     report = analyze(LAUNCH.format("--seed 2"), files={"train.py": program})
     assert report.finding("setting-repeated")["severity"] == "warning"
+
+
+@pytest.mark.parametrize(("where", "rules"), [("before", []), ("after", ["mistyped-flag"])])
+def test_an_option_that_a_branch_adds_before_the_program_is_the_wrappers(analyze, where, rules):
+    branch = 'if [ "$NODES" = 2 ]; then\n  CMD="$CMD -hostfile hosts"\nfi\n'
+    program = 'CMD="$CMD python train.py --output_dir out --epochs 3"\n'
+    middle = branch + program if where == "before" else program + branch
+    report = analyze(f'NODES=1\nCMD="mpirun -n 2"\n{middle}$CMD\n', files=PROJECT | {"train.py": "import library\n"})
+    assert report.rules("warning") == rules

@@ -24,3 +24,11 @@ def test_a_script_that_picks_its_launch_by_an_argument(analyze, choice):
     launch = f'if [[ {choice} == train ]]; then torchrun --nproc_per_node="$2" train.py; fi'
     report = analyze(f"mode=$3\npython prepare.py\n{launch}")
     assert (report.rules("error"), report.plan("world_size")) == ([], None)
+
+
+@pytest.mark.parametrize(("caller", "severity"), [("EPOCHS=3 bash train.sh\n", "note"), ("echo\n", "warning")])
+def test_an_empty_default_is_for_the_caller_to_fill_in(analyze, caller, severity):
+    program = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--epochs', type=int)\np.parse_args()\n"
+    script = "EPOCHS=${EPOCHS:-''}\ntorchrun --nproc_per_node 2 train.py --epochs \"$EPOCHS\"\n"
+    report = analyze(script, files={".git/HEAD": "", "train.py": program, "small.sh": caller})
+    assert (report.finding("invalid-value")["severity"], report.run["starts"]) == (severity, "unknown")

@@ -178,3 +178,9 @@ def test_one_argument_with_two_defaults(found):
 )
 def test_cd_by_way_of_the_starting_folder(run, target, folder):
     assert run(f"cd {target}\n{TRAIN}\n").commands[-1].workspace.cwd == folder
+
+
+def test_a_variable_that_a_substitution_sets_for_itself(found, bash):
+    text = f'set -u\nSTEPS="$(\n  first=4\n  echo "$first"\n)"\n{TRAIN} --steps $STEPS\n'
+    assert bash(text) == MEANT
+    assert found(text) == []

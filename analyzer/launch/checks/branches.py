@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from analyzer.files import SCRIPT_ENDINGS
 from analyzer.launch.checks.arguments import Argument
-from analyzer.shell.checks.outline import Outline
+from analyzer.shell.checks.outline import Assignment, Outline
 from analyzer.shell.model import Command, Word
 from analyzer.shell.text import Code
 
@@ -30,11 +30,22 @@ def _words(command: Command) -> Iterator[Word]:
     outline = Outline(Code.of(files.read(path)), [command])
     # A branch may also choose among variables that are set above it.
     chosen = {one.copied for one in outline.assignments if one.statement.is_conditional}
-    for assignment in outline.assignments:
+    for assignment in _after_wrappers(outline, command):
         is_in_branch = assignment.statement.is_conditional or assignment.name in chosen
         is_plain = not re.search(r"\$\(|`", assignment.value.text) and not assignment.is_prefix
         if is_in_branch and assignment.name in outline.reaching and is_plain:
             yield from (Word(match[0], at.span) for match, at in outline.find(_PLAIN_WORD, assignment.value))
+
+
+def _after_wrappers(outline: Outline, command: Command) -> list[Assignment]:
+    """Where a command is put together from `mpirun` on, what is added before its program is for `mpirun`."""
+    places = [wrapper.span for wrapper in command.wrappers]
+    holders = {one.name for one in outline.assignments if any(map(one.at.span.overlaps, places))}
+    return [
+        one
+        for one in outline.assignments
+        if one.name not in holders or one.at.span.end_line >= command.words[0].span.line
+    ]
 
 
 def paths_in_branches(command: Command) -> list[Argument]:

@@ -6,7 +6,7 @@ import os
 import re
 from typing import NamedTuple
 
-from analyzer.files import SCRIPT_ENDINGS
+from analyzer.files import SCRIPT_ENDINGS, Workspace
 from analyzer.findings import Fix, Location
 from analyzer.repository import Repository
 from analyzer.shell.checks.outline import Outline
@@ -36,21 +36,24 @@ class Sign(NamedTuple):
     fixes: tuple[Fix, ...] = ()
 
 
-def is_supplied(shell: Shell, name: str) -> bool:
-    """Whether a comment, a document or a file that runs this script shows that the environment holds the variable."""
+def is_supplied(name: str, workspace: Workspace, text: str) -> bool:
+    """Whether a comment, a document or a file that runs this script shows that the environment holds the variable.
+
+    `text` is that of the workspace's script.
+    """
     # A name in lower case may be an ordinary word of the comment.
     named = rf"\b{name}\b(?!=)" if name.isupper() or "_" in name else rf"(?:[$`]|export ){name}\b"
     usage = rf"(?m)^\s*#(?=.*\b(?i:export|env\w*|set|require\w*)\b).*{named}"
-    if re.search(usage, shell.source.text) or _is_prefix(name, shell.source.text):
+    if re.search(usage, text) or _is_prefix(name, text):
         return True
-    own, texts = _files_naming(shell, name)
-    return any(_supplies(path, text, name, own) for path, text in texts.items())
+    own, others = _files_naming(workspace, name)
+    return any(_supplies(path, other, name, own) for path, other in others.items())
 
 
-def _files_naming(shell: Shell, name: str) -> tuple[str, dict[str, str]]:
+def _files_naming(workspace: Workspace, name: str) -> tuple[str, dict[str, str]]:
     """The script's path in its repository, and the texts of the other files there that hold the name."""
-    repository = Repository.around(shell.workspace())
-    own = repository.relative(shell.source.path)
+    repository = Repository.around(workspace)
+    own = repository.relative(workspace.script)
     texts = ((path, repository.text(path)) for path in repository.mentioning(name, _CALLER_ENDINGS) if path != own)
     return own, {path: text for path, text in texts if re.search(rf"{name}\b(?<!\w{name})", text)}
 
@@ -107,7 +110,7 @@ def not_inherited(shell: Shell, outline: Outline, name: str) -> Sign | None:
 
 
 def _by_other_files(shell: Shell, outline: Outline, name: str) -> Sign | None:
-    own, texts = _files_naming(shell, name)
+    own, texts = _files_naming(shell.workspace(), name)
     if any(_explains(path, text, name, own) for path, text in texts.items()):
         return None
     scripts = [path for path in texts if path.endswith(SCRIPT_ENDINGS)]

@@ -56,7 +56,7 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
         return
     texts = [outline.text, *(code.text for code in shell.sourced)]
     is_all_read = not shell.missing_settings and not any(re.search(_SETS_ANY_NAME, text) for text in texts)
-    unsupplied = [name for name in uses if not is_supplied(shell, name)]
+    unsupplied = [name for name in uses if not is_supplied(name, shell.workspace(), outline.code.text)]
     inputs = [name for name in unsupplied if not re.search(OF_THE_SITE, name)]
     is_given_inputs = len(inputs) >= max(_MANY_INPUTS, len(outline.reaching) // 10)
     for name, (use, *others) in uses.items():
@@ -118,6 +118,8 @@ def _unset_uses(shell: Shell, outline: Outline) -> dict[str, list[Stretch]]:
     known = (outline.names_set - set_late.keys() - _set_in_vain(outline)) | shell.given
     if known.issuperset(names_read(outline.text)):
         return {}
+    # The outline does not enter `$( )`, where a variable may be set and read too.
+    known |= set(re.findall(r"(?m)^[ \t]+(?:local )?(\w+)=", outline.text)) - {one.name for one in outline.assignments}
     uses: dict[str, dict[Stretch, None]] = {}
     for code in (*outline.reaching_code, *_code_before_launch(outline)):
         for name, at in _reads(outline, code):

@@ -79,7 +79,13 @@ def _without_unset_arrays(shell: Shell, fields: list[Field]) -> tuple[list[Field
         name = written and (written[2] or (any(one.text.endswith(".py") for one in kept) and written[3]))
         is_unset = name and name not in shell.state.variables and field.pieces[0].lineage.unset
         follows_flag = previous.written.text.startswith("-") and "=" not in previous.text
-        if name and is_unset and not follows_flag and shell.has_seen_all_assignments and not is_supplied(shell, name):
+        if (
+            name
+            and is_unset
+            and not follows_flag
+            and shell.has_seen_all_assignments
+            and not is_supplied(name, shell.workspace(), shell.source.text)
+        ):
             names.append(name)
         else:
             kept.append(field)
