@@ -52,19 +52,27 @@ def with_own_failures(setup: Setup, predicted: Sequence[Failure]) -> list[Failur
     if program is None:
         return list(predicted)
     own = _own_failures(setup, program) if program.failures or program.checks else []
-    if isinstance(setup.settings, ConfigSettings):
-        own = [one for one in own if not _is_predicted(one, (*setup.failures, *predicted))]
+    if setup.launch.command.takes_more_arguments:
+        own, predicted = ([one for one in some if not _rests_on_default(one)] for some in (own, predicted))
+    # The framework's finding has the sums and the edits. The project's own check shows that its copy does stop there.
+    confirming = [one for one in own if one.certain]
+    predicted = [
+        one._replace(certain=True) if any(_is_same_stop(check, one) for check in confirming) else one
+        for one in predicted
+    ]
+    own = [one for one in own if not any(_is_same_stop(one, other) for other in (*setup.failures, *predicted))]
     findings = [one.finding for one in own]
     stock = (one for one in predicted if not _is_among(one.finding, findings) and not _is_declared(one, program))
     return [*own, *stock]
 
 
-def _is_predicted(own: Failure, predicted: Sequence[Failure]) -> bool:
-    """Whether the framework's sums already blame the same line, and say more about it than the project's check."""
+def _is_same_stop(own: Failure, predicted: Failure) -> bool:
+    """Whether a check in the project's code has the framework's message, or blames the same words first."""
+    if own.finding.rule is not OWN_CHECK_FAILS:
+        return False
+    has_message = any(sign in text for sign in predicted.signatures for text in own.signatures)
     place = own.finding.locations[0].span
-    return any(at.span.overlaps(place) for one in predicted for at in one.finding.locations) or any(
-        sign in text for one in predicted for sign in one.signatures for text in own.signatures
-    )
+    return has_message or any(at.span.overlaps(place) for at in predicted.finding.locations[:1])
 
 
 def _own_failures(setup: Setup, program: Program) -> list[Failure]:
@@ -117,6 +125,12 @@ def is_own(setup: Setup, failure: Failure) -> bool:
     program = setup.program
     is_refused = program is not None and any(one.finding == failure.finding for one in program.failures)
     return is_refused or failure.finding.rule is OWN_CHECK_FAILS
+
+
+def _rests_on_default(failure: Failure) -> bool:
+    """Whether a flag of the project's parser is at fault that the command leaves out, and `"$@"` may give."""
+    leaves = (leaf for value in failure.values for leaf in value.leaves() if leaf.origin is Origin.DEFAULT)
+    return any(span.path.endswith(".py") for leaf in leaves for span in leaf.spans)
 
 
 def _is_about_absence(failure: Failure) -> bool:

@@ -99,8 +99,11 @@ class _StandIn(Unknown):
         return self.attribute(m, name) if name and is_written_out else super().item(m, key)
 
 
-def probe(workspace: Workspace, path: str, value: Value, others: Mapping[str, Value]) -> Iterator[Probe]:
-    """What each function of a file that reads the setting does with this value. `others` decide its conditions."""
+def probe(workspace: Workspace, path: str, value: Value, others: Mapping[str, Value] | None) -> Iterator[Probe]:
+    """What each function of a file that reads the setting does with this value.
+
+    The `others` decide its conditions. Without them, any setting is taken to switch on what it guards.
+    """
     files = workspace.files
     try:
         code = parse(files.cached(("python text", path), lambda: files.read(path)), files)
@@ -108,14 +111,14 @@ def probe(workspace: Workspace, path: str, value: Value, others: Mapping[str, Va
         return
     lines = reading_lines(code.source.text, value.key)
     settings: dict[str, list[Value]] = {}
-    for key, one in {**others, value.key: value}.items():
+    for key, one in {**(others or {}), value.key: value}.items():
         if one.known and not isinstance(one.data, list | dict):
             settings.setdefault(key.rpartition(".")[2], []).append(one.but(key=key))
     program = Word(path, code.source.line_span(0))
     invocation = Invocation(program, (Word(HOLE, program.span),), {}, Layout.unknown(), workspace, is_survey=True)
     for function in _functions(code.tree.body):
         if _overlaps(function, lines):
-            yield _Slice(Machine(invocation, code), value, lines).run(function, settings)
+            yield _Slice(Machine(invocation, code), value, lines, is_hopeful=others is None).run(function, settings)
 
 
 def _functions(body: Sequence[ast.stmt]) -> Iterator[FunctionNode]:
@@ -138,8 +141,9 @@ def _assigned_names(*nodes: ast.AST) -> list[str]:
 class _Slice:
     """The statements of one function that depend on the setting."""
 
-    def __init__(self, m: Machine, value: Value, lines: set[int]) -> None:
+    def __init__(self, m: Machine, value: Value, lines: set[int], is_hopeful: bool) -> None:
         self.m = m
+        self.is_hopeful = is_hopeful
         self.value = value
         self.lines = lines
         # The variables that hold something made from the value.
@@ -213,7 +217,8 @@ class _Slice:
         if not condition.known:
             # Which way the launch takes is not known, so a refusal counts only if the other way ignores the value.
             ways = [way for way in (node.body, node.orelse) if self._may_matter(way)]
-            if tests_value or len(ways) > 1:
+            is_switch = not self.is_hopeful and re.search(rf"{_HOLDS_SETTINGS}[.\[]", ast.unparse(node.test))
+            if tests_value or is_switch or len(ways) > 1:
                 m.execute([node])
             elif ways:
                 self._assume_reached(ways[0])
@@ -259,7 +264,8 @@ class _Slice:
 
     def _blames_value(self, stop: Stop) -> bool:
         is_lookup = not stop.values or stop.exception in ("KeyError", "ValueError", "AttributeError", "NameError")
-        return is_lookup and any(map(self._is_derived, stop.values or stop.guards[-1:]))
+        causes = stop.values or stop.guards[-1:]
+        return is_lookup and any(map(self._is_derived, causes)) and not any(map(_has_single_letter, causes))
 
     def _hands_on(self, event: object) -> bool:
         if not isinstance(event, Called) or _ONLY_SHOWS.search(event.callee.last_name or event.callee.name):
@@ -281,6 +287,11 @@ class _Slice:
             return call.args[2] if len(call.args) > 2 else m.fail(exception, "", name)
 
         return model
+
+
+def _has_single_letter(value: Value) -> bool:
+    """Code that goes through a name letter by letter takes a list of names, of which this is the only item."""
+    return (value.operation == "part" and len(str(value.data)) == 1) or any(map(_has_single_letter, value.operands))
 
 
 def _picks_out(test: ast.expr) -> bool:

@@ -172,3 +172,9 @@ assert data.files == ["a", "b"]
 """
     assert not analyze(LAUNCH + "--data a b", files={"train.py": code}).rules("error")
     assert "own-check-fails" in analyze(LAUNCH + "--data a c", files={"train.py": code}).rules("error")
+
+
+def test_a_default_is_no_fault_where_the_script_passes_on_its_arguments(analyze):
+    files = {"train.py": PARSES + "assert args.batch % world == 0"}
+    assert "own-check-fails" in analyze(LAUNCH, files=files).rules("error")
+    assert "own-check-fails" not in analyze(LAUNCH + '"$@"', files=files).rules("error")

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # A setting that more files read is no choice among a few names.
 _MOST_FILES = 8
 _NO_CHOICE = r"(?i)(?:run|exp\w*|job|project|output|save|log\w*)_?(?:name|id)$|wandb|dir$|path$|file$|report_to|token$"
-_PROJECT_APART = r"^(?:.*/)?(?:examples|projects|recipes?|research|egs|third_party)/[^/]+/"
 _OUTCOMES = {"SystemExit": "exits", "": "silently takes a default in its place"}
 _LISTED_TEXTS = r"""[\[(]((?:\s*(?:"[^"]*"|'[^']*'|None),?)+)\s*[\])]"""
 
@@ -49,12 +48,16 @@ def refused_values(
 
 
 def _is_converted(key: str, vocabulary: Vocabulary) -> bool:
-    """Whether the code gets another thing than the text, such as an enum's member, from the flag's or field's type."""
+    """Whether the code gets another thing than the text, such as an enum's member, from the flag's or field's type.
+
+    It may also respell the setting in one place, as in `args.name = args.name.lower()`, and look it up in another.
+    """
     name, repository = key.rpartition(".")[2], vocabulary.repository
     flag = rf"""["']--{name.replace("_", "[-_]")}["'],(?:(?!add_argument)[^)]){{0,200}}?(?:type=(?!str\b)|action=)"""
     field = rf"\n +{name}: (?:Optional\[)?(?!Optional|Literal|Any|Union)[A-Z]"
+    respelt = rf"""\.{name} = .*\.{name}\b *[^\s#,]"""
     paths = (path for path, words in vocabulary.words_by_file.items() if name in words)
-    return any(re.search(f"{flag}|{field}", repository.text(path)) for path in paths)
+    return any(re.search(f"{flag}|{field}|{respelt}", repository.text(path)) for path in paths)
 
 
 def _may_be_choice(key: str, text: str) -> bool:
@@ -86,10 +89,10 @@ def _refusal(value: Value, workspace: Workspace, program: Program | None) -> Ref
 
     def first_try() -> tuple[list[str], Refusal | None]:
         paths = _readers(value, vocabulary, program)
-        return paths, _try(value, paths, workspace, {})
+        return paths, _try(value, paths, workspace, None)
 
     paths, refusal = workspace.files.cached(key, first_try)
-    return _try(value, paths, workspace, program.settings) if refusal and program else refusal
+    return _try(value, paths, workspace, program.settings if program else {}) if refusal else None
 
 
 def _readers(value: Value, vocabulary: Vocabulary, program: Program | None) -> list[str]:
@@ -105,15 +108,18 @@ def _readers(value: Value, vocabulary: Vocabulary, program: Program | None) -> l
     elif vocabulary.has(text) or vocabulary.is_quoted(text):
         return []
     else:
+        # A repository may hold many projects. The config's own is the nearest that knows the setting.
         home = repository.relative(value.spans[0].path)
-        naming = [path for path in naming if all(map(home.startswith, re.findall(_PROJECT_APART, path)))]
+        nearness = {path: len(os.path.commonpath([path, home])) for path in naming}
+        nearest = max(nearness.values())
+        naming = [path for path in naming if nearness[path] == nearest]
     from analyzer.python.probing import reading_lines
 
     readers = [path for path in naming if reading_lines(repository.text(path), value.key)]
     return [os.path.relpath(repository.absolute(path)) for path in readers if len(readers) <= _MOST_FILES]
 
 
-def _try(value: Value, paths: list[str], workspace: Workspace, settings: Mapping[str, Value]) -> Refusal | None:
+def _try(value: Value, paths: list[str], workspace: Workspace, settings: Mapping[str, Value] | None) -> Refusal | None:
     if not paths:
         return None
     from analyzer.python.probing import probe
