@@ -179,11 +179,16 @@ class _Slice:
             if not self.m.is_sure or any(map(self._blames_value, self.m.stops)):
                 return
             self.m.node = node
-            if isinstance(node, ast.For | ast.While | ast.With):
+            if isinstance(node, FunctionNode | ast.ClassDef):
+                continue
+            if not self.is_hopeful and not self._may_matter([node]) and _may_return(node):
+                # Whether the rest is reached depends on it.
+                self.m.execute([node])
+            elif isinstance(node, ast.For | ast.While | ast.With):
                 self._assume_reached(node.body)
             elif isinstance(node, ast.If):
                 self._branch(node)
-            elif not isinstance(node, FunctionNode | ast.ClassDef):
+            else:
                 self._execute(node)
 
     def _execute(self, node: ast.stmt) -> None:
@@ -307,6 +312,10 @@ def _takes_default_entry(node: ast.If) -> bool:
         case ast.If(ast.Compare(_, [ast.In()], [table]), _, [ast.Assign(value=ast.Subscript(other, ast.Constant()))]):
             return ast.dump(table) == ast.dump(other)
     return False
+
+
+def _may_return(node: ast.stmt) -> bool:
+    return any(isinstance(part, ast.Return) for part in ast.walk(node))
 
 
 def _always_fails(node: ast.stmt) -> bool:

@@ -87,6 +87,13 @@ def test_a_name_without_a_case(analyze, code, exception):
         worker("if args.penalty:", "    assert args.arch == 'small'"),
         worker("[{'small': 1}[one] for one in args.arch]"),
         worker("assert args.arch == 'small'", head="def tidy(args):\n    args.arch = ALIASES[args.arch]\n"),
+        worker("if not args.enabled:", "    return 0", "assert args.arch == 'small'"),
+        worker(
+            "if len(args.arch) > 5:",
+            "    if deep():\n            return 1\n        else:\n            return 2",
+            "if args.arch == 'small':\n        return 3",
+            "raise ValueError",
+        ),
         worker("assert args.layer.arch == 'small'"),
         worker("getattr(nets, args.arch)", head="import nets\n"),
     ],
