@@ -158,3 +158,10 @@ def test_several_missing_keys_are_one_finding(alarms):
 def test_a_program_that_is_named_after_other_configs(alarms):
     files = {"reward.py": LOADING + READS + 'cfg["data"]["crop"]', "conf/reward.yaml": CONFIG + "  crop: 1\n"}
     assert alarms(CONFIG, "", CONFIG + "  crop: 1\n", files=files) == []
+
+
+@pytest.mark.parametrize(("more", "rules"), [("", ["invalid-value"]), ("data.pack=true", [])])
+def test_a_value_that_the_command_overrides(analyze, more, rules):
+    files = {f"{number}.yaml": CONFIG for number in range(3)}
+    files |= {".git/HEAD": "", "train.py": LOADING + READS, "a.yaml": CONFIG.replace("false", "Fasle")}
+    assert list(analyze(f"torchrun --nproc_per_node 2 train.py a.yaml {more}", files=files).rules("warning")) == rules

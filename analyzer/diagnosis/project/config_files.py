@@ -19,7 +19,7 @@ from analyzer.diagnosis.shadowed import SETTING_REPEATED
 from analyzer.errors import InputError
 from analyzer.files import Workspace
 from analyzer.findings import Edit, Finding, Fix, Location, Severity
-from analyzer.launch.checks.arguments import Argument, respelling
+from analyzer.launch.checks.arguments import Argument, named_values, respelling
 from analyzer.launch.model import Launch, Layout
 from analyzer.planning.configs import MALFORMED_CONFIG, repeated_key_failures
 from analyzer.python.program import Program
@@ -72,13 +72,21 @@ def config_findings(
     config = Config(source, document, Vocabulary.around(workspace))
     yield from dangling_references(config, leaves)
     if config.vocabulary.words:
-        refused = list(refused_values(_texts(document, is_dotted=True), workspace, program))
-        others = (
-            one
-            for one in bad_values(config, leaves)
-            if all(one.locations[0].span != other.locations[0].span for other in refused)
-        )
-        yield from (*unknown_keys(config), *(missing_keys(config) if is_in_use else ()), *refused, *others)
+        yield from unknown_keys(config)
+        yield from missing_keys(config) if is_in_use else ()
+        yield from _value_findings(config, workspace, launch, program)
+
+
+def _value_findings(
+    config: Config, workspace: Workspace, launch: Launch | None, program: Program | None
+) -> list[Finding]:
+    """A value that the command overrides never reaches the program."""
+    overridden = {one.name.replace("-", "_") for one in named_values(launch.arguments)} if launch else set()
+    dotted = [one for one in _texts(config.document, is_dotted=True) if one.name not in overridden]
+    refused = list(refused_values(dotted, workspace, program))
+    judged = {one.locations[0].span for one in refused}
+    others = [one._replace(name=one.name.rpartition(".")[2]) for one in dotted if one.spans[0] not in judged]
+    return [*refused, *bad_values(config, others)]
 
 
 def unparsable(source: Source, error: MalformedDocument) -> Iterator[Finding]:

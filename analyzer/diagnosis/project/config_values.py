@@ -128,10 +128,11 @@ def _unknown_classes(config: Config, texts: Sequence[Argument]) -> Iterator[Find
     def is_defined(name: str) -> bool:
         return any(config.has_line(path, name, rf"^(?:class|def) {name}\b") for path in config.files_with(name))
 
+    spans = {one.spans[0] for one in texts}
     for section in config.sections:
         for key, value in section.entries.items():
-            text = value.data
-            if not isinstance(text, str) or not text.isidentifier() or not re.search(_NAMES_CLASS, key):
+            text = str(value.data)
+            if spans.isdisjoint(value.spans) or not text.isidentifier() or not re.search(_NAMES_CLASS, key):
                 continue
             entries = [one for one in config.siblings.named(key) if one.section == section.name]
             others = {one.value for one in entries if one.value.isidentifier()} - {text}

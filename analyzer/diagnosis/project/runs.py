@@ -55,4 +55,4 @@ def _configs(launch: Launch) -> Iterator[Source]:
 
 
 def _names_config(flag: str) -> bool:
-    return bool(re.search(r"^$|conf|cfg|deepspeed|args|^ds", flag))
+    return bool(re.search(r"^c?$|conf|cfg|deepspeed|args|^ds", flag))
