@@ -85,7 +85,7 @@ def _refusal(value: Value, workspace: Workspace, program: Program | None) -> Ref
     """Many launches give the same value, so it is first tried without their other settings, and that is kept."""
     vocabulary = Vocabulary.around(workspace)
     home = program.path if program else os.path.dirname(value.spans[0].path)
-    key = ("refusal", value.key, value.data, home)
+    key = ("refusal", value.key, value.data, home, os.path.splitext(value.spans[0].path)[1])
 
     def first_try() -> tuple[list[str], Refusal | None]:
         paths = _readers(value, vocabulary, program)
@@ -103,10 +103,12 @@ def _readers(value: Value, vocabulary: Vocabulary, program: Program | None) -> l
     quoted = {f"{mark}{one}{mark}" for mark in "'\"" for one in (text, text.lower())}
     if not naming or any(one in repository.text(path) for path in naming for one in quoted):
         return []
+    # A config's keys are read by many classes, of which the launch uses few.
+    is_in_config = value.spans[0].path.endswith((".yaml", ".yml", ".json", ".toml"))
+    if is_in_config and (vocabulary.has(text) or vocabulary.is_quoted(text)):
+        return []
     if program:
         naming = [path for path in naming if path in vocabulary.imported_by(program.path)]
-    elif vocabulary.has(text) or vocabulary.is_quoted(text):
-        return []
     else:
         # A repository may hold many projects. The config's own is the nearest that knows the setting.
         home = repository.relative(value.spans[0].path)
