@@ -15,13 +15,13 @@ from analyzer.engine.suggest import identity, lifting_era, suggest
 from analyzer.findings import Absence, Example, Failure, Finding, Location, Rule, Severity, Suggested, listed
 from analyzer.launch.checks.flag_typos import MISTYPED_FLAG
 from analyzer.planning.eras import describe
-from analyzer.planning.errors import GRPO, INVALID_VALUE, UNKNOWN_SETTING
+from analyzer.planning.errors import BATCH_NOT_DIVISIBLE, GRPO, INVALID_VALUE, UNKNOWN_SETTING
 from analyzer.releases import Range
 from analyzer.settings.placeholders import PLACEHOLDER, variables_to_fill
 from analyzer.settings.rules import MISSING_SETTING
 from analyzer.shell.checks.environment import is_supplied
 from analyzer.shell.model import Word
-from analyzer.values import Origin
+from analyzer.values import Origin, Value
 
 FAILURE_OVERRULED = Rule(
     "failure-overruled",
@@ -55,7 +55,7 @@ def _sure_failures(
     prediction: Prediction, failures: Sequence[Failure], always: set[tuple[str, str]], log_shows_one: bool
 ) -> list[Failure]:
     """Those that hold in every era. Where each era stops on a different one, the first stands for them all."""
-    certain = [failure for failure in failures if failure.certain and not _arrays_may_mend(prediction, failure)]
+    certain = [failure for failure in failures if failure.certain and not _caller_may_mend(prediction, failure)]
     if not _is_checked(prediction):
         return [failure for failure in certain if identity(failure) in always]
     sure = [failure for failure in certain if identity(failure) in always or _holds_everywhere(prediction, failure)]
@@ -182,9 +182,8 @@ def _finding(
     if is_error:
         premises = _premises(prediction, failure, is_fixed)
         return finding.extended(help=[f"this error assumes {listed(dict.fromkeys(premises))}"] if premises else ())
-    if _arrays_may_mend(prediction, failure):
-        arrays = listed(f"${{{name}[@]}}" for name in prediction.setup.launch.command.empty_arrays)
-        return finding.extended(help=[f"this assumes that nothing is in {arrays}, which the script never sets"])
+    if assumption := _caller_may_mend(prediction, failure):
+        return finding.extended(help=[f"this assumes that {assumption}"])
     if is_fixed or failure.absence or is_own(prediction.setup, failure):
         return finding
     if not _is_checked(prediction):
@@ -207,10 +206,24 @@ def _premises(prediction: Prediction, failure: Failure, is_fixed: bool) -> list[
     return premises
 
 
-def _arrays_may_mend(prediction: Prediction, failure: Failure) -> bool:
-    """Whether it is about a setting that is left out, while an array in the command is only assumed to be empty."""
+def _caller_may_mend(prediction: Prediction, failure: Failure) -> str:
+    """What a failure assumes of the script's caller, where the script is written to be given that. Otherwise empty."""
     is_left_out = failure.finding.rule is MISSING_SETTING or any(one.rests_on(Origin.DEFAULT) for one in failure.values)
-    return is_left_out and bool(prediction.setup.launch.command.empty_arrays)
+    if is_left_out and (arrays := prediction.setup.launch.command.empty_arrays):
+        return f"nothing is in {listed(f'${{{name}[@]}}' for name in arrays)}, which the script never sets"
+    layout = prediction.setup.layout
+    if layout.nodes.number == 1 and layout.nodes.rests_on(Origin.ASSUMED) and _lacks_gpus(failure, layout.world_size):
+        return "the cluster does not give the number of nodes, so that the script falls back to one"
+    return ""
+
+
+def _lacks_gpus(failure: Failure, world_size: Value) -> bool:
+    """Whether it is that the GPUs are fewer than the number that must divide them."""
+    if failure.finding.rule is not BATCH_NOT_DIVISIBLE or len(failure.values) != 2:
+        return False
+    gpus, needed = failure.values
+    is_world_size = [leaf.key for leaf in gpus.leaves()] == [leaf.key for leaf in world_size.leaves()]
+    return is_world_size and (gpus.number or 0) < (needed.number or 0)
 
 
 def _rests_on_layout(failure: Failure) -> bool:

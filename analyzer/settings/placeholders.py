@@ -13,8 +13,11 @@ PLACEHOLDER = (
     r"|todo|tbd|x{3,})(?![\w/]))"
 )
 # A text with blanks that tells the user what to write, such as "path to the model".
-_INSTRUCTION = r"(?i)(?=.* )(?!.*--\w).*(?:\byour|\bpath (?:to|of)\b|\b(?:or|model|data\w*|the) (?:name|path)\b)"
-_LEFT_EMPTY = r"""\s*(?:export +)?(\w+)=(?:""|''|"?\$\{\1:?-(?:""|'')?\}"?)?\s*(?:#.*)?"""
+_INSTRUCTION = (
+    r"(?i)(?=.* )(?!.*--\w).*(?:\byour|\bpath (?:to|of)\b|\b(?:or|model|data\w*|the) (?:name|path)\b"
+    r"|[a-z] (?:path|dir|directory|folder)$)"
+)
+_LEFT_EMPTY = r"""\s*(?:export +)?\w+=(?:""|'')?\s*(?:#.*)?"""
 
 
 def may_be_placeholder(text: str) -> bool:
@@ -26,11 +29,11 @@ def may_be_placeholder(text: str) -> bool:
 
 
 def variables_to_fill(command: Command) -> dict[str, Word]:
-    """Those that the script sets to nothing, to an instruction or to a path that ends in xxxx."""
+    """Those that the script sets or defaults to nothing, to an instruction or to a path that ends in xxxx."""
     return {
         name: word
         for name, word in (*command.unexported.items(), *command.environment.items())
         if re.match(_INSTRUCTION, word.text)
         or re.search("/x{4,}$", word.text)
-        or (not word.text and re.fullmatch(_LEFT_EMPTY, word.span.text))
+        or (not word.text and (word.assumed or re.fullmatch(_LEFT_EMPTY, word.span.text)))
     }

@@ -303,3 +303,12 @@ def test_a_downstream_task_is_fine_tuned_in_epochs(analyze):
 def test_a_fork_that_adds_flags_with_underscores_may_spell_stock_ones_so(analyze, more, is_typo):
     report = analyze(launch(f"{RUN} --wandb_project mine {more}"))
     assert any("--wandb_project" in one["message"] for one in report["findings"]) is is_typo
+
+
+@pytest.mark.parametrize(
+    ("nodes", "parallel", "severity"),
+    [("1", 16, "error"), ("${NNODES:-1}", 16, "warning"), ("${NNODES:-1}", 3, "error")],
+)
+def test_too_few_gpus_are_no_error_where_the_cluster_may_give_more_nodes(analyze, nodes, parallel, severity):
+    script = launch(f"{RUN} --pipeline-model-parallel-size {parallel}", f"8 --nnodes {nodes} --node_rank $RANK")
+    assert analyze(script, *NEW).finding("batch-not-divisible")["severity"] == severity

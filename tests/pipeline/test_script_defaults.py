@@ -32,3 +32,10 @@ def test_an_empty_default_is_for_the_caller_to_fill_in(analyze, caller, severity
     script = "EPOCHS=${EPOCHS:-''}\ntorchrun --nproc_per_node 2 train.py --epochs \"$EPOCHS\"\n"
     report = analyze(script, files={".git/HEAD": "", "train.py": program, "small.sh": caller})
     assert (report.finding("invalid-value")["severity"], report.run["starts"]) == (severity, "unknown")
+
+
+@pytest.mark.parametrize("before", [": ${START:=}", 'START="warm-up or trained checkpoint path"'])
+def test_a_blank_of_a_template_is_no_error(analyze, before):
+    program = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--start')\np.parse_args()\n"
+    report = analyze(f"{before}\ntorchrun --nproc_per_node 2 train.py --start $START\n", files={"train.py": program})
+    assert [one["message"] for one in report["findings"]] == ["fill in the placeholder START before the launch"]

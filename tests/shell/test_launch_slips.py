@@ -184,3 +184,19 @@ def test_a_variable_that_a_substitution_sets_for_itself(found, bash):
     text = f'set -u\nSTEPS="$(\n  first=4\n  echo "$first"\n)"\n{TRAIN} --steps $STEPS\n'
     assert bash(text) == MEANT
     assert found(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{TRAIN} --workers $(($(nproc) / 2))\n",
+        f"# You need to specify teacher_model.\n{TRAIN} --teacher_model $TEACHER_MODEL\n",
+    ],
+)
+def test_a_command_in_a_sum_and_a_variable_that_a_comment_asks_for(found, text):
+    assert found(text, GIT) == []
+
+
+def test_far_scripts_say_nothing_of_a_variable_that_a_cluster_may_set(found):
+    others = {f"other/{name}.sh": "CHIEF_ADDR=localhost\n" for name in "ab"}
+    assert found("torchrun --master_addr $CHIEF_ADDR train.py\n", GIT | others) == []

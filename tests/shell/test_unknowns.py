@@ -41,6 +41,8 @@ MAYBE = '[ "$(hostname)" = a ]'
         (f"if {MAYBE}; then A=1 B=2; else A=1 B=3; fi; python $A $B", ["1 ?"]),
         (f'A="-a 1"; if {MAYBE}; then A="$A -b"; fi; python $A -c', ["-a 1 ? -c"]),
         (f'if {MAYBE}; then A="-n 16 -z"; else A="-n 1 -z"; fi; python $A', ["-n ? -z"]),
+        (f'if {MAYBE}; then A="-n 16 --fast"; else A="-n 1"; fi; python $A', ["-n ? ?"]),
+        (f'if {MAYBE}; then A=(-n 16 --fast); else A=(-n 1); fi; python "${{A[@]}}"', ["-n ? ?"]),
         (f'A=(-a 1); {MAYBE} && A+=(-b 2); A+=(-c); python "${{A[@]}}" ${{#A[@]}}', ["-a 1 ? -c ?"]),
         (f"{MAYBE} && X=true || X=false; if $X; then N=1; else N=2; fi; python $N", ["?"]),
         (f"f() {{ N=1; {MAYBE} && return; N=2; }}; f; python $N", ["?"]),

@@ -106,7 +106,9 @@ def not_inherited(shell: Shell, outline: Outline, name: str) -> Sign | None:
         return Sign(": its assignment is commented out", "restore the assignment", (place,))
     if not name.isupper():
         return Sign("", _set_or_require(name))
-    return None if is_mentioned(name, text) else _by_other_files(shell, outline, name)
+    # A comment may ask for it under its flag's name, as in "specify data_dir".
+    is_asked_for = "_" in name and re.search(rf"(?m)^\s*#.*(?<![\w-]){name.lower()}\b(?! *=)", text)
+    return None if is_asked_for or is_mentioned(name, text) else _by_other_files(shell, outline, name)
 
 
 def _by_other_files(shell: Shell, outline: Outline, name: str) -> Sign | None:
@@ -117,10 +119,11 @@ def _by_other_files(shell: Shell, outline: Outline, name: str) -> Sign | None:
     setting = rf"(?m)^[ \t]*(?:export )?{name}=(?!.*\$\{{?{name}\b)"
     setters = [path for path in scripts if re.search(setting, texts[path])]
     beside = [path for path in setters if os.path.dirname(path) == os.path.dirname(own)]
-    if len(setters) >= _MOST * len(scripts) and (beside or len(setters) > 1):
+    is_of_the_site = _may_be_of_the_site(outline, name)
+    if len(setters) >= _MOST * len(scripts) and (beside or (len(setters) > 1 and not is_of_the_site)):
         other = f"{os.path.basename(beside[0])} beside it" if beside else setters[0]
         return Sign(f", while {other} sets that variable itself", "set it above this line")
-    if _may_be_of_the_site(outline, name):
+    if is_of_the_site:
         return None
     count = len(outline.reaching & outline.names_set)
     if count >= _MANY_OWN_SETTINGS and not re.search(_OF_A_PLACE, name):

@@ -134,7 +134,7 @@ def _unset_uses(shell: Shell, outline: Outline) -> dict[str, list[Stretch]]:
 def _reads(outline: Outline, code: Stretch) -> Iterator[tuple[str, Stretch]]:
     for match, at in outline.expanded(_USE, code):
         yield match[2] or match[3], at
-    for _, total in outline.expanded(r"\$\(\([-+*/%()\w ${}]+\)\)", code) if "$((" in code.text else ():
+    for _, total in outline.expanded(r"\$\(\((?:[-+*/%()\w {}]|\$(?!\())+\)\)", code) if "$((" in code.text else ():
         yield from ((at.text, at) for _, at in outline.find(r"(?<![\w${])[A-Za-z_]\w*", total))
 
 

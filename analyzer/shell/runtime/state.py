@@ -153,8 +153,9 @@ def _merge_variables(first: Variable, second: Variable, hole: Piece) -> Variable
         ones, twos = [string(value) for value in values], [string(value) for value in others]
         head = _common(ones, twos)
         tail = _common(ones[head:][::-1], twos[head:][::-1])
+        holes = [(hole,)] * _holes_for(ones[:head], [*ones[head : len(ones) - tail], *twos[head : len(twos) - tail]])
         return merged._replace(
-            items=dict(enumerate([*values[:head], (hole,), *values[len(values) - tail :]])), vague=True
+            items=dict(enumerate([*values[:head], *holes, *values[len(values) - tail :]])), vague=True
         )
     items = {
         key: _merge_texts(first.items[key], second.items[key], hole)
@@ -180,7 +181,14 @@ def _merge_texts(first: Text, second: Text, hole: Piece) -> Text:
     blank = hole.saying(" ")
     before = (*cut(first, 0, head), blank) if one[:head].strip() else ()
     after = (blank, *cut(first, len(one) - tail, len(one))) if one[len(one) - tail :].strip() else ()
-    return (*before, hole, *after)
+    differing = [*one[head : len(one) - tail].split(), *other[head : len(other) - tail].split()]
+    return (*before, *(hole, blank) * (_holes_for(one[:head].split(), differing) - 1), hole, *after)
+
+
+def _holes_for(before: Sequence[str], differing: Sequence[str]) -> int:
+    """One hole after a flag reads as just its value, so a second stands for the further flags that differ."""
+    follows_flag = bool(before) and before[-1].startswith("-")
+    return 2 if follows_flag and any(word.startswith("--") for word in differing) else 1
 
 
 def _common_words(one: str, other: str) -> int:

@@ -51,7 +51,7 @@ def test_no_break_spaces_before_every_override_are_one_failure(read):
 
 def test_a_blank_before_the_equals_sign_is_an_error_in_verl(analyze):
     report = analyze("python3 -m verl.trainer.main_ppo trainer.total_epochs =3")
-    assert "malformed-override" in report.rules("error")
+    assert "mistyped-flag" in report.rules("error")
 
 
 def test_a_list_split_by_the_shell_is_one_failure(read):
