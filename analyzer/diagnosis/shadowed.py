@@ -28,6 +28,8 @@ SETTING_REPEATED = Rule(
 )
 # A line that ends an array, a quoted text or a here-document, or that starts another.
 _LIST_END = r"""(?m)^\s*(?:[)"']|EOF|fi|done|else)\n|(?<!\\)\n\s*(?:export |local )?\w+\+?=[("'$]|\+=|\)\n"""
+# A declaration with which a flag keeps all its values, or may: argparse's actions, click's `multiple`, a class.
+_COLLECTS = r"append|extend|multiple *=|action *= *\w"
 
 
 class _Repeat(NamedTuple):
@@ -95,8 +97,22 @@ def _repeats(prediction: Prediction) -> Iterator[_Repeat]:
                 continue
             if settings is parsed:
                 yield _Repeat(lost, kept, len(earlier) + 1, prediction.framework.name != "own-loop")
-            elif key not in parsed.overridden and read.isdisjoint(_first_line(kept)) and len(earlier) == 1:
+                continue
+            is_new = key not in parsed.overridden and read.isdisjoint(_first_line(kept))
+            if (
+                is_new
+                and len(earlier) == 1
+                and not any(re.search(_COLLECTS, one) for one in _declarations(key, launch))
+            ):
                 yield _Repeat(lost, kept, 2, is_parser_known=False)
+
+
+def _declarations(key: str, launch: Launch) -> list[str]:
+    """What follows the flag's name wherever the project's Python has it in quotes."""
+    repository = Repository.around(launch.workspace)
+    declaration = rf"""["']--{re.escape(key).replace("_", "[_-]")}["'](?:(?!add_argument|option\().){{0,300}}"""
+    paths = (path for name in {key, key.replace("_", "-")} for path in repository.mentioning(f"--{name}", (".py",)))
+    return [found for path in paths for found in re.findall(declaration, repository.text(path), re.S)]
 
 
 def _first_line(value: Value) -> list[tuple[str, int]]:
@@ -120,11 +136,8 @@ def _last_one_wins(repeat: _Repeat, prediction: Prediction) -> bool:
     if repeat.is_parser_known or repeat.times > 2:
         return repeat.is_parser_known
     key = repeat.kept.key
-    repository = Repository.around(prediction.setup.launch.workspace)
-    declaration = rf"""["']--{re.escape(key).replace("_", "[_-]")}["'](?:(?!add_argument|option\().){{0,300}}"""
-    paths = (path for name in {key, key.replace("_", "-")} for path in repository.mentioning(f"--{name}", (".py",)))
-    if declared := [found for path in paths for found in re.findall(declaration, repository.text(path), re.S)]:
-        return not any(re.search(r"append|extend|multiple *=|action *= *\w", text) for text in declared)
+    if declared := _declarations(key, prediction.setup.launch):
+        return not any(re.search(_COLLECTS, text) for text in declared)
     is_scalar = (
         as_number(value).known or str(value).lower() in ("true", "false") for value in (repeat.lost, repeat.kept)
     )

@@ -20,7 +20,7 @@ from analyzer.source import Source
 
 MAX_SCRIPTS = 20
 _TRAINING_KEY = (
-    r"(?im)(?:\blr|learning.rate|batch.size|epochs?|train.iters|optim\w*|fine.?tune|_target_|\bmodel|train(?:er|ing)?"
+    r"(?im)(?:\blr|learning.rate|batch.size|epochs?|train.iters|optim\w{0,40}|fine.?tune|_target_|\bmodel|train(?:er|ing)?"
     r"""|distributed_type|_base_|inherit|base_config|max_steps|n(?:um)?.layers)["']?(?::| =|\]\s*$)"""
 )
 # JSON is also the format of data, of results and of a checkpoint's files.

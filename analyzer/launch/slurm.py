@@ -54,11 +54,8 @@ def read_header(source: Source, command_line: Sequence[Word] = ()) -> Header:
     body = "\n".join(lines[index] for index in code)
     late = [source.line_span(index) for index in directives if index > start]
     # A script that writes or submits another holds that one's directives.
-    own = (
-        late
-        and not re.search(r"""(?m)^(?!\s*echo +["'][^"'\n]*["']$|.*[Uu]sage).*\bsbatch\b|<<""", body)
-        and source.text.find("#!/", 3) < 0
-    )
+    submitting = r"""(?m)^(?![ \t]*echo +["'][^"'\n]*["']$|.*[Uu]sage).*\bsbatch\b|<<"""
+    own = late and not re.search(submitting, body) and source.text.find("#!/", 3) < 0
     findings: tuple[Finding, ...] = (_ignored(late, source.line_span(start)),) if own else ()
     words = [word for index in directives if index < start for word in _directive_words(source, index)]
     findings += tuple(refused_directives(words, body))

@@ -13,7 +13,7 @@ from analyzer.errors import InputError
 from analyzer.files import Files
 from analyzer.findings import Example, Finding, Location, Rule, Severity
 from analyzer.inputs.guard import Guard
-from analyzer.inputs.kinds import Kind
+from analyzer.inputs.kinds import RECIPE_ENDINGS, Kind
 from analyzer.inputs.load import Container, Inputs, shown_name
 from analyzer.pipeline.targets import Target, is_broken_recipe, read_recipe, read_script
 from analyzer.shell.model import Script
@@ -161,7 +161,9 @@ class _Reader:
                 return False
             if target is None:
                 return False
-            self._targets.append(target)
+            # A changed JSON or TOML file may be the saved settings of a past run, which must not stop a commit.
+            may_be_record = source.path in self._inputs.discovered and not source.path.lower().endswith(RECIPE_ENDINGS)
+            self._targets.append(target._replace(most_severe=Severity.WARNING) if may_be_record else target)
         return True
 
     def _syntax_faults(self, config: Source, error: InputError) -> list[Finding]:

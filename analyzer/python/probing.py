@@ -138,6 +138,20 @@ def _assigned_names(*nodes: ast.AST) -> list[str]:
     return [name.id for name in names if isinstance(name.ctx, ast.Store)]
 
 
+def _changed_names(function: FunctionNode) -> set[str]:
+    """Such a table is not whole where it is written out, since the statements that add to it are passed over."""
+    changed = set()
+    for node in ast.walk(function):
+        match node:
+            case (
+                ast.Subscript(value=ast.Name(name), ctx=ast.Store())
+                | ast.AugAssign(target=ast.Name(name))
+                | ast.Attribute(ast.Name(name), "update" | "setdefault" | "append" | "extend" | "insert" | "add")
+            ):
+                changed.add(name)
+    return changed
+
+
 class _Slice:
     """The statements of one function that depend on the setting."""
 
@@ -152,6 +166,8 @@ class _Slice:
         self.influenced: set[str] = set()
         self.assignments: list[str] = []
         self.parameters: list[str] = []
+        # The variables that the function changes after it has made them.
+        self.changed: set[str] = set()
         self.has_case = False
 
     def run(self, node: FunctionNode, settings: Mapping[str, list[Value]]) -> Probe:
@@ -161,6 +177,7 @@ class _Slice:
         m.libraries.added.update({name: self._asking_module(name) for name in ("getattr", "hasattr", "eval")})
         function = Function(node, module.scope, {})
         self.assignments, self.parameters = _assigned_names(node), [one.arg for one in function.parameters]
+        self.changed = _changed_names(node)
         shared = (name for name in code.names if re.fullmatch(rf"_*{_HOLDS_SETTINGS}", name))
         variables = Variables(
             {name: _StandIn(name, settings) for name in (*self.parameters, *self.assignments, *shared)}
@@ -194,7 +211,8 @@ class _Slice:
     def _execute(self, node: ast.stmt) -> None:
         if self._depends(node, self.influenced):
             self.influenced.update(_assigned_names(node))
-        if self._depends(node) or _only_defines(node) or _always_fails(node):
+        is_whole = _only_defines(node) and self.changed.isdisjoint(_assigned_names(node))
+        if self._depends(node) or is_whole or _always_fails(node):
             self.m.execute([node])
             held = self.m.scope.variables
             self.derived.update(name for name in _assigned_names(node) if self._is_derived(held.get(name)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -174,23 +175,33 @@ def read_toml(source: Source) -> Value:
         raise _too_much(source) from error
 
 
-def with_lines(data: object, source: Source, line: int = 0) -> Value:
+def with_lines(data: object, source: Source) -> Value:
     """TOML's and INI's parsers give no places, so each key is looked for from its table's line on."""
-    if isinstance(data, dict):
-        data = {key: with_lines(one, source, _line_of(key, one, source, line)) for key, one in data.items()}
-    elif isinstance(data, list):
-        data = [with_lines(one, source, line) for one in data]
-    elif not isinstance(data, str | int | float):
-        return Value.unknown(spans=(source.line_span(line),))
-    return Value(data, Origin.DECLARED, (source.line_span(line),))
+    headers: dict[str, list[int]] = {}
+    assignments: dict[str, list[int]] = {}
+    for index, line in enumerate(source.lines):
+        lines_by_key = headers if line.lstrip().startswith("[") else assignments
+        for key in re.findall(r'[^\s.\[\]"]+', re.split("[=#]", line, maxsplit=1)[0]):
+            lines_by_key.setdefault(key, []).append(index)
 
+    def line_of(key: str, content: object, start: int) -> int:
+        # A table is looked for among the headers first, since an earlier table may have a key of its name.
+        for lines_by_key in (headers, assignments) if isinstance(content, dict) else (assignments, headers):
+            lines = lines_by_key.get(key, [])
+            if (position := bisect_left(lines, start)) < len(lines):
+                return lines[position]
+        return start
 
-def _line_of(key: str, data: object, source: Source, start: int) -> int:
-    """A table is looked for among the headers first, since an earlier table may have a key of its name."""
-    lines = enumerate(source.lines[start : start + 500], start)
-    found = [n for n, line in lines if key in line and key in re.split(r'[\s.\[\]"]+', re.split("[=#]", line)[0])]
-    fitting = (n for n in found if source.lines[n].lstrip().startswith("[") == isinstance(data, dict))
-    return next(fitting, found[0] if found else start)
+    def placed(content: object, line: int) -> Value:
+        if isinstance(content, dict):
+            content = {key: placed(one, line_of(key, one, line)) for key, one in content.items()}
+        elif isinstance(content, list):
+            content = [placed(one, line) for one in content]
+        elif not isinstance(content, str | int | float):
+            return Value.unknown(spans=(source.line_span(line),))
+        return Value(content, Origin.DECLARED, (source.line_span(line),))
+
+    return placed(data, 0)
 
 
 def read_yaml(source: Source) -> Value:

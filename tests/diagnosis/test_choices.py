@@ -75,7 +75,8 @@ def test_a_name_without_a_case(analyze, code, exception):
         worker("assert args.arch == 'small'", head="def other(args):\n    if 'med' in args.arch:\n        pass\n"),
         worker("if args.arch != 'small':", "    if broken():", "        raise OSError(args.arch)"),
         worker("if args.arch == 'small':", "    return 1", "clean_up()", "raise SystemExit(1)"),
-        worker("if broken():", "    pass", "    # args.arch", "    pass"),
+        worker("nets = {'small': 1}", "nets.update(library.nets())", "nets[args.arch]"),
+        worker("names = ['small']", "names += library.names()", "assert args.arch in names"),
         worker("assert args.arch == Net.A", head="class Net:\n    A = 1\nclass Config:\n    arch: Net = Net.A\n"),
         worker(
             "found = re.match('m.+', args.arch)",

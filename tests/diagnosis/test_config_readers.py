@@ -101,6 +101,7 @@ def test_toml_and_json(alarms, name, text, more, line):
         ("pack: false", "pack: false\n  left_over: 3", "", []),
         ("pack: false", "pack: Fasle", "", [("invalid-value", 8)]),
         ("pack: false", "pack: auto", "", []),
+        ("workers: 2", "workers: bf16", "", []),
         ("workers: 2", "workers: 2x", "", [("invalid-value", 6)]),
         ("workers: 2", "workers: all", 'cfg["data"]["workers"] == "all"', []),
         ("pack: false", "pack: 'false'", 'if cfg["data"]["pack"]: ...', [("invalid-value", 8)]),

@@ -71,6 +71,13 @@ def test_a_changed_config_leads_to_the_documents_and_job_files_that_name_it(tmp_
     assert {run["path"] for run in json.loads(result.out)["runs"]} == files.keys()
 
 
+def test_changed_json_with_a_recipes_keys_may_be_a_record_and_fails_no_commit(write, command):
+    settings = {"model_name_or_path": "a", "output_dir": "b", "learning_rate": 1e-5, "per_device_train_batch_size": 2}
+    folder = write({"args.json": json.dumps(settings | {"bf16": True, "fp16": True})})
+    assert command("args.json", folder=folder).status == 1
+    assert command("--changed", "args.json", folder=folder).status == 0
+
+
 def test_changed_files_outside_a_repository(write, command):
     result = command("--changed", "configs/zero.yaml", "--format", "json", folder=write(PROJECT))
     assert [run["path"] for run in json.loads(result.out)["runs"]] == ["scripts/grpo.sh"]

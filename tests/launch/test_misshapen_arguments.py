@@ -18,6 +18,8 @@ PROJECT = {".git/HEAD": "", "other.sh": "python other.py --max_length 8\n"}
         ("max_length 8", "--max_length 8"),
         ("--data ./rows--max_length 8", "--data ./rows --max_length 8"),
         ("data.sizes=[1, 2]", "data.sizes=[1,2]"),
+        ("data.sizes=[1, 2, 3]", "data.sizes=[1,2,3]"),
+        ("--betas 0.1,0.2 --rate 0.1,", "--betas 0.1,0.2 --rate 0.1"),
         ('"--rate 0.1"', "--rate 0.1"),
     ],
 )
@@ -27,9 +29,20 @@ def test_a_misshapen_argument_is_mended(write, command, written, meant):
     assert (folder / "train.sh").read_text() == LAUNCH.format(meant)
 
 
+@pytest.mark.parametrize("written", ["--sizes 512,", 'job "--rate 0.1 --steps 2"'])
+def test_what_a_program_may_want_as_it_is_written_is_not_rewritten(write, command, written):
+    folder = write({**PROJECT, "train.sh": LAUNCH.format(written)})
+    assert "mistyped-flag" in command("--fix", "train.sh", folder=folder).out
+    assert (folder / "train.sh").read_text() == LAUNCH.format(written)
+
+
 @pytest.mark.parametrize(
     "written",
-    ["--gpus 0,", '--extra "--rate 0.1"', "--model models--org--small", "--options max_length 8", "--name= --bf16"],
+    [
+        *("--gpus 0,", '--extra "--rate 0.1"', "--model models--org--small", "--options max_length 8"),
+        *("--name= --bf16", '--template "=== Answer"', "--separator = --bf16", "--filter meta.language==en"),
+        "--options \\\n  width 4 \\\n  max_length 8",
+    ],
 )
 def test_an_unusual_argument_is_left_alone(analyze, written):
     assert analyze(LAUNCH.format(written), files=PROJECT).rules("warning") == []
@@ -57,6 +70,7 @@ def test_the_projects_code_says_whether_a_flag_collects_its_values(analyze, opti
     files = {".git/HEAD": "", "options.py": f'def add(parser):\n    parser.add_argument("--tag"{options})\n'}
     report = analyze(LAUNCH.format("--tag a --tag b"), files=files)
     assert ("setting-repeated" in report.rules("warning")) == is_slip
+    assert "setting-repeated" not in report.rules("note")
 
 
 def test_a_repeat_under_a_parser_of_the_projects_own(analyze):

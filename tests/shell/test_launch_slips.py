@@ -83,6 +83,17 @@ def test_bash_never_starts_the_program(found, bash, text, rule):
         f"python submit.py --gpus 8 \\\n{TRAIN} --steps 4",
         f"CUDA_VISIBLE_DEVICES=0 \\\nOMP_NUM_THREADS=1 \\\n{TRAIN} --steps 4",
         f'if [ "$DEBUG" = 1 ]; then N=1; else N=4; fi\n{TRAIN} --steps $N',
+        f"{TRAIN} --language python --steps 4 --launcher accelerate --num_epochs 1",
+        "fairseq-train data --languages java python --steps 4",
+        "uv run --python python3 torchrun train.py --steps 4",
+        "conda run -n python3 python train.py --steps 4",
+        f"{TRAIN} --steps 4 --overrides \\\nMODEL.WEIGHTS=a \\\nSOLVER.LR=1",
+        f"{TRAIN} --steps 4 --lang \\\npython",
+        "python -m torch.distributed.run --nproc_per_node 8 --no_python \\\nbash inner.sh",
+        f"N=3\nfor n in $(eval echo {{1..$N}}); do {TRAIN} --steps $n; done",
+        f'{TRAIN} --format "{{loss:-.2f}}"',
+        f"#!/bin/zsh\nSEEDS=(1 2)\nfor seed in $SEEDS; do {TRAIN} --seed $seed; done",
+        f"for SWITCH in A B; do export $SWITCH=1; done\n{TRAIN} --steps 4",
         f"{TRAIN} --steps 4\nexit\n{TRAIN} --steps 4\n  --seed 1",
     ],
 )
@@ -166,6 +177,13 @@ def test_a_loop_over_the_first_item_of_an_array(found, bash):
     text = f"SEEDS=(1 2)\nfor seed in $SEEDS; do {TRAIN} --seed $seed; done\n"
     assert len(bash(text)) == 1
     assert found(text) == [("variable-not-expanded", 2)]
+
+
+def test_the_first_item_of_an_array_that_is_also_used_whole_is_not_rewritten(write, command):
+    text = f'GPUS=(0 1)\n{TRAIN} --first $GPUS --all "${{GPUS[@]}}"\n'
+    folder = write({"train.sh": text})
+    command("--fix", "train.sh", folder=folder)
+    assert (folder / "train.sh").read_text() == text
 
 
 def test_one_argument_with_two_defaults(found):

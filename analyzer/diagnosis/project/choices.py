@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 # A setting that more files read is no choice among a few names.
 _MOST_FILES = 8
-_NO_CHOICE = r"(?i)(?:run|exp\w*|job|project|output|save|log\w*)_?(?:name|id)$|wandb|dir$|path$|file$|report_to|token$"
+_NO_CHOICE = (
+    r"(?i)(?:run|exp\w*|job|project|output|save|log\w*)_?(?:name|id)$|wandb|dir$|path$|file$|report_to"
+    r"|token$|api_?key|passw|secret"
+)
 _OUTCOMES = {"SystemExit": "exits", "": "silently takes a default in its place"}
 _LISTED_TEXTS = r"""[\[(]((?:\s*(?:"[^"]*"|'[^']*'|None),?)+)\s*[\])]"""
 

@@ -90,10 +90,10 @@ class Config:
     @property
     def has_absent_base(self) -> bool:
         """Whether it inherits from a config that is not at hand, such as an installed package's."""
-        items = "\n".join(re.findall(_INHERITS, self.source.text))
-        names = re.findall(
-            r"(?m)([\w.+-]+?)(?:\.ya?ml)?(?:@[\w.]+)?[\]\"', ]*(?:#.*)?\r?$", re.sub(r"#.*|.*hydra/.*", "", items)
-        )
+        lines = re.sub("#.*", "", "\n".join(re.findall(_INHERITS, self.source.text))).splitlines()
+        # An item ends with the config's name, which Hydra's `@package` may follow.
+        items = (re.sub(r"@[\w.]+$", "", line.rstrip("]\"', ")) for line in lines if "hydra/" not in line)
+        names = filter(None, (re.sub(r"\.ya?ml$", "", re.split(r"[^\w.+-]", item)[-1]) for item in items))
         return any(name not in ("_self_", "null") and name not in self.siblings.by_stem for name in names)
 
     def is_below(self, other: str) -> bool:
@@ -166,5 +166,6 @@ class Config:
 def _lines_with(text: str, word: str) -> Iterator[str]:
     end = 0
     while (start := text.find(word, end)) >= 0:
-        end = text.find("\n", start) % (len(text) + 1)
+        end = text.find("\n", start)
+        end = len(text) if end < 0 else end
         yield text[text.rfind("\n", 0, start) + 1 : end][:500]

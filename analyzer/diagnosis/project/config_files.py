@@ -109,6 +109,8 @@ def _may_be_meant(source: Source, error: MalformedDocument) -> bool:
     index = error.span.line - source.first_line
     if any(re.search(_BLANK_TO_FILL, line) for line in source.lines[max(0, index - 1) : index + 1]):
         return True
+    if error.language == "TOML":
+        return "$" in error.span.text
     is_lenient = re.search(r"(?m)(?:^|\s)(?://|#|/\*)|\$", source.text) or not re.search(_ABOUT_COMMA, error.cause)
     return error.language == "JSON" and bool(is_lenient)
 
@@ -137,7 +139,7 @@ def _repeats(document: Value, source: Source, workspace: Workspace) -> Iterator[
         )
         return
     for key, value in repeated_keys(document):
-        kept, lost = (re.sub(r"\s+#.*|[\s,\"']", "", span.text) for span in value.spans[:2])
+        kept, lost = (re.sub(r"\s#.*|[\s,\"']", "", span.text) for span in value.spans[:2])
         if (kept != lost or isinstance(value.data, dict)) and not re.search("(?i)comment|^_|^//", key):
             yield SETTING_REPEATED.finding(
                 f"{key} is written twice, so its first value is lost, unless the loader refuses the file",
@@ -185,18 +187,21 @@ def _glued_values(leaves: list[Argument], source: Source) -> Iterator[Finding]:
     """Entries such as `width:4` below a key, which YAML reads as that key's text."""
     for name, text, (span,) in leaves:
         is_below_key = re.fullmatch(rf"\s*{re.escape(name)}:\s*(?:#.*)?", span.text)
-        if is_below_key and re.fullmatch(r"(?:[A-Za-z_]\w*:[^\s/:]\S* ?)+", text):
+        words = text.split()
+        # One word such as `llama3:8b` or `ubuntu:22.04` is a name with its tag.
+        value = r"[^/:].*" if len(words) > 1 else r"-?\d+|0\.\d+|[\d.]{1,30}e-\d+|(?i:true|false)"
+        if is_below_key and words and all(re.fullmatch(rf"[A-Za-z_]\w*:(?:{value})", word) for word in words):
             start = source.offset(span.line + 1 - source.first_line) if span.path == source.path else 0
-            found = list(re.compile(r"(?m)^ +\w+:(?=\S)").finditer(source.text, start))[: len(text.split())]
+            found = list(re.compile(r"(?m)^ +\w+:(?=\S)").finditer(source.text, start))[: len(words)]
             if found:
                 edits = tuple(Edit(source.span(one.end(), one.end()), " ") for one in found)
                 yield MALFORMED_CONFIG.finding(
-                    f"no blank follows the colon, so YAML reads {name} as the text `{text}`, and not as a mapping",
+                    f"no blank follows the colon, so YAML reads {name} as one text, and not as a mapping",
                     [Location(source.span(one.end() - len(one[0].lstrip()), one.end())) for one in found],
                     ["put a blank after the colon"],
                     Severity.WARNING,
                     name,
-                    [Fix("put a blank after the colon", edits, is_safe=True)],
+                    [Fix("put a blank after the colon", edits, is_safe=len(words) > 1)],
                 )
 
 
@@ -214,7 +219,7 @@ def _lost_dashes(leaves: list[Argument], source: Source) -> Iterator[Finding]:
 def _lost_braces(leaves: list[Argument], document: Value) -> Iterator[Finding]:
     for name, text, spans in leaves:
         match = re.fullmatch(r"\$\(?((\w+)(?:\.\w+)+)\)?", text)
-        if match and match[2] in entries(document):
+        if match and entries(entries(document).get(match[2], Value(None))):
             meant = f"${{{match[1]}}}"
             message = f"without braces `{text}` refers to nothing, so {name} is that text"
             fixes = respelling(spans, text, meant, is_safe=True)

@@ -24,9 +24,8 @@ def unknown_keys(config: Config) -> Iterator[Finding]:
     if "!ref " in config.source.text:
         return
     known = {one.subject for one in refused}
-    keys = ((one, key) for one in read_sections(config) for key in one.entries if key not in known)
-    found = (_not_in_code(config, section, key) for section, key in keys if _is_unread(config, section, key))
-    doubted = list(filter(None, found))
+    keys = ((one, key) for one in read_sections(config) for key in _unread(config, one) if key not in known)
+    doubted = list(filter(None, (_not_in_code(config, section, key) for section, key in keys)))
     # With more of them, a program that is not at hand reads the config.
     if len({one.subject for one in doubted}) <= MOST_ABSENT:
         # Several keys cannot all be meant for one.
@@ -34,16 +33,16 @@ def unknown_keys(config: Config) -> Iterator[Finding]:
         yield from (one for one in doubted if one.severity is Severity.NOTE or meant[one.help] == 1)
 
 
-def _is_unread(config: Config, section: Section, key: str) -> bool:
-    """Whether the project's code lacks this key and has those beside it, and no library may be its reader."""
+def _unread(config: Config, section: Section) -> list[str]:
+    """The keys that the project's code lacks while it has those beside them, and that no library may read."""
     vocabulary, own = config.vocabulary, section.entries
-    if len(own) < 2 or not re.fullmatch(r"[A-Za-z][\w-]{3,}", key) or vocabulary.has(key):
-        return False
-    lacking = sum(not vocabulary.has(one) for one in own)
+    lacking = [key for key in own if not vocabulary.has(key)]
     most_lacking = max(2 if len(own) > 4 else 1, len(own) / NAMES_FOR_EACH_ABSENT)
-    if lacking > most_lacking or (len(own) == 2 and section.name and not vocabulary.has(section.name)):
-        return False
-    return not (key.isupper() or vocabulary.may_be_a_librarys(key) or is_put_together(key, vocabulary))
+    is_too_small = len(own) < 2 or (len(own) == 2 and section.name and not vocabulary.has(section.name))
+    if len(lacking) > most_lacking or is_too_small:
+        return []
+    names = (key for key in lacking if re.fullmatch(r"[A-Za-z][\w-]{3,}", key) and not key.isupper())
+    return [key for key in names if not vocabulary.may_be_a_librarys(key) and not is_put_together(key, vocabulary)]
 
 
 def _not_in_code(config: Config, section: Section, key: str) -> Finding | None:

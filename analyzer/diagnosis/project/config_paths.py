@@ -84,7 +84,7 @@ def _missing_defaults(document: Value, config: Workspace, repository: Repository
     defaults = entries(document).get("defaults", Value(None)).data
     for group, option in (one for item in defaults for one in _chosen(item)) if isinstance(defaults, list) else ():
         name = re.sub(r"\.ya?ml$", "", os.path.normpath(os.path.join(group, option.data)).lstrip("/"))
-        if not re.fullmatch(r"[\w./+-]+", name) or name == "_self_" or name.startswith("hydra/"):
+        if not re.fullmatch(r"[\w./+-]+", name) or name in (".", "_self_") or name.startswith("hydra/"):
             continue
         tail = re.sub(r"^(?:\.\./)+", "", name)
         if repository.ending_in(f"{tail}.yaml") or repository.ending_in(f"{tail}.yml"):

@@ -16,6 +16,7 @@ from analyzer.settings.rules import INVALID_VALUE
 from analyzer.source import Span
 
 _NUMBER = r"-?\d+(?:\.\d+)?(?:[eE]-?\d+)?"
+_NAMES_NUMBER = r"(?i)(?<![a-z])(?:weight|lr|rate|ratio|decay|eps|prob|dropout)"
 _LEAST_CHOICES = 3
 _LEAST_CLASSES = 4
 _NAMES_CLASS = r"(?i)(?:^|_)(?:type|name|class|cls|arch|architecture|model|backbone)$"
@@ -47,12 +48,12 @@ def bad_values(config: Config, texts: Sequence[Argument]) -> list[Finding]:
 def _damaged_numbers(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
     """A number or a truth value with one character too many, which makes it a text."""
     for name, text, spans in texts:
-        match = re.fullmatch(rf"({_NUMBER}|[Tt]rue|[Ff]alse)[,;]|(-?\d+\.\d+|\d+e-\d+)[A-Za-z]", text)
+        match = re.fullmatch(rf"({_NUMBER}|[Tt]rue|[Ff]alse)[,;]|(-?\d+\.\d+|\d+e-\d+)(?![kKMBG])[A-Za-z]", text)
         if not match or not _is_bare(text, spans[0]) or re.search(FREE_TEXT, name):
             continue
-        # `1.5h` and `0.5b` have a unit, and `0,` may be a list of one GPU.
+        # `1.5h` has a unit, and `0,` may be a list of one GPU.
         others = {entry.value for entry in config.siblings.named(name)} - {text}
-        is_number = re.search(r"(?i)weight|\blr|_lr|rate|ratio|decay|eps|prob|dropout", name) or (match[1] and others)
+        is_number = re.search(_NAMES_NUMBER, name) or (match[1] and others)
         if is_number and all(re.fullmatch(rf"(?:{_NUMBER}|(?i:true|false|null)|\$.*|),?", one) for one in others):
             meant = match[1] or match[2]
             if not re.search("gpu|device", name):
@@ -62,7 +63,7 @@ def _damaged_numbers(config: Config, texts: Sequence[Argument]) -> Iterator[Find
                     [f"write {meant}"],
                     Severity.WARNING,
                     name,
-                    respelling(spans, text, meant, is_safe=True),
+                    respelling(spans, text, meant, is_safe=not text[-1].isalpha()),
                 )
 
 
@@ -150,9 +151,14 @@ def _unknown_classes(config: Config, texts: Sequence[Argument]) -> Iterator[Find
 
 
 def _wrong_types(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
-    """A text that the code does not know, where all other configs have a number or a truth value."""
+    """A mistyped number or truth value, where all other configs have one.
+
+    Any other word may be for a library, as in `precision: bf16` beside `precision: 16`.
+    """
     for name, text, (span,) in texts:
         if re.search(FREE_TEXT, name) or not re.fullmatch(r"[\d.]*[A-Za-z]\w*", text):
+            continue
+        if text[0].isalpha() and text != name and not nearest_names(text.lower(), ("true", "false"), cutoff=0.7):
             continue
         others = (one for one in config.siblings.named(name) if one.path != config.path and one.value[:1] != "$")
         values = ["" if one.is_quoted else one.value for one in others]

@@ -54,7 +54,7 @@ _CONFIG_ENDINGS = (".yaml", ".yml", ".toml", ".gin")
 FREE_TEXT = (
     r"(?i)(?:run|exp\w*|job|project|group|entity|output|save|log\w*|^)[-_.]?(?:name|id)$|^exp|wandb|project|dir|path"
     r"|tag|suffix|prefix|comment|note|desc?$|prompt|token$|token_|column|key|field|user|data|split|subset|vocab|label"
-    r"|pretrain"
+    r"|pretrain|passw|secret|credential"
 )
 
 

@@ -43,7 +43,7 @@ class Readers:
     def named(self) -> list[str]:
         """The programs that the config's comments name, and those that name it to Hydra."""
         config = self._config
-        words = re.findall(r"\w+(?=\.py\b)|\w+_\w+(?= +--)", " ".join(re.findall("#.*", config.source.text)))
+        words = re.findall(r"\b\w+(?=\.py\b)|\b(?=\w*_)\w+(?= +--)", " ".join(re.findall("#.*", config.source.text)))
         stem = _stem(config.path)
         naming = rf"""config_name ?= ?["']{re.escape(stem)}(?:\.yaml)?["']"""
         is_unique = len(config.siblings.by_stem.get(stem, ())) == 1
@@ -114,7 +114,7 @@ class Readers:
 
     def sole_reader(self, key: str) -> str | None:
         """Comments and declarations do not count."""
-        reading = rf"""\w\.{key}\b|["']{key}["']"""
+        reading = rf"""\w\.{re.escape(key)}\b|["']{re.escape(key)}["']"""
         paths = (path for path in self._config.files_with(key) if self._config.has_line(path, key, reading))
         first, second = next(paths, None), next(paths, None)
         return None if second else first

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from analyzer.inputs.embedded.kubernetes import container_script
 from analyzer.inputs.embedded.model import Embedded
-from analyzer.inputs.embedded.text import after, whole
+from analyzer.inputs.embedded.text import after, before, whole
 from analyzer.inputs.embedded.yaml_nodes import Node, read_documents
 from analyzer.shell.model import Word
 from analyzer.source import HOLE, Excerpt, Source
@@ -24,7 +24,11 @@ def _script(task: Node) -> Source | None:
     """MosaicML has one text, dstack a list of lines, and Beaker a container's words."""
     lines = [whole(line.excerpt()) for line in task["commands"].items() or [task["command"]] if line.text]
     if lines:
-        return Excerpt(task.span.path, [part for line in lines for part in (line, after("\n", line))])
+        parts = [part for line in lines for part in (line, after("\n", line))]
+        if task["working_dir"].text:
+            folder = whole(task["working_dir"].excerpt())
+            parts = [before("cd ", folder), folder, after("\n", folder), *parts]
+        return Excerpt(task.span.path, parts)
     words = [item.excerpt() for item in (*task["command"].items(), *task["arguments"].items())]
     return container_script(words) if words else None
 

@@ -70,7 +70,8 @@ def is_platform_job(text: str) -> bool:
     """A job of MosaicML's platform, Beaker or dstack. One that holds its training config is read as that."""
     if "command" not in text or "\nparameters:" in text:
         return False
-    marks = r"(?m)^(?:integrations:|compute:|gpu_num:|type: *task\b|tasks:\s+- (?:name|image):)"
+    # Azure ML's `compute` is a name, and its jobs set their folder and their processes in ways that are not read.
+    marks = r"(?m)^(?:integrations:|compute:\s+(?:#|\w+:\s)|gpu_num:|type: *task\b|tasks:\s+- (?:name|image):)"
     return bool(re.search(marks, text) and re.search(r"(?m)^[ -]*commands?:", text)) and has_launch(text)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from analyzer.files import SCRIPT_ENDINGS
@@ -27,6 +28,7 @@ MISTYPED_FLAG = Rule(
     quiet=Example(_LAUNCH.format("--learning_rate 1e-5")),
 )
 _NAME = r"--[A-Za-z][\w.-]*|\+*[A-Za-z_]\w*(?:\.\w+)+"
+_MAX_LIST_ITEMS = 50
 
 
 class _Typo(NamedTuple):
@@ -35,6 +37,9 @@ class _Typo(NamedTuple):
     meant: str
     # How many words it spans.
     length: int = 1
+    # False where some program may want it as it is written.
+    is_safe: bool = True
+    advice: str = ""
 
 
 def mistyped_flags(launch: Launch) -> Iterator[Failure]:
@@ -42,14 +47,16 @@ def mistyped_flags(launch: Launch) -> Iterator[Failure]:
     has_long_flags = sum(word.text.startswith("--") for word in words) > 1
     index = 0
     while index < len(words):
-        word, following = words[index], words[index + 1 : index + 3]
+        word, following = words[index], words[index + 1 : index + _MAX_LIST_ITEMS]
         before = words[index - 1].text if index else ""
         # Any text may be the value of a flag.
         is_value = before.startswith("-") and "=" not in before
         typo = _glued(word) or _glued_flag(word, launch) or _spaced(word, following, is_value)
-        typo = typo or _stray_sign(word, before) or (None if is_value else _quoted_together(word))
+        typo = typo or _stray_sign(word, before, is_value) or (None if is_value else _quoted_together(word))
         if typo is None and has_long_flags:
-            typo = _wrong_dashes(word, launch) or (None if is_value else _lost_dashes(word, following, launch))
+            # After `--opts` and the like, a whole list of names and values has no dashes.
+            follows_flag = not is_value and any(one.text.startswith("--") for one in words[max(index - 2, 0) : index])
+            typo = _wrong_dashes(word, launch) or (_lost_dashes(word, following, launch) if follows_flag else None)
         if typo:
             yield _failure(typo, words[index : index + typo.length])
         index += typo.length if typo else 1
@@ -60,13 +67,15 @@ def mistyped_flags(launch: Launch) -> Iterator[Failure]:
 
 def _failure(typo: _Typo, words: Sequence[Word]) -> Failure:
     first, shown = words[0], " ".join(word.text for word in words).replace(HOLE, "…")
+    # The text to replace starts at the word, or at the quote before it.
+    rest_of_line = first.span._replace(column=max(first.span.column - 1, 1), end_line=0)
     finding = MISTYPED_FLAG.finding(
         f"{typo.cause}, so the program cannot read `{shown}`",
         [Location(first.span.through(words[-1].span)), *(Location(span, "set here") for span in first.trail[:1])],
-        [f"write {typo.meant}".replace(HOLE, "…")],
+        [typo.advice or f"write {typo.meant}".replace(HOLE, "…")],
         Severity.WARNING,
         shown.partition("=")[0],
-        respelling([first.span._replace(column=1, end_line=0)], typo.written, typo.meant, is_safe=True),
+        respelling([rest_of_line], typo.written, typo.meant, typo.is_safe),
     )
     return Failure(finding, (f"'{shown}'", f"unrecognized arguments: {shown}"), certain=False)
 
@@ -77,39 +86,46 @@ def _spaced(word: Word, following: Sequence[Word], is_value: bool) -> _Typo | No
     text, after = word.text, texts[0] if texts else ""
     if not after or after.startswith(("-", " ", HOLE)):
         return None
-    if after.startswith("=") and re.fullmatch(_NAME, text):
-        written = " ".join([text, *texts[: 2 if after == "=" else 1]])
-        return _Typo("a blank stands before `=`", written, written.replace(" ", ""), len(written.split()))
+    if after.startswith("=") and re.fullmatch(_NAME, text) and re.search(rf"{re.escape(text)}\s+=", word.span.text):
+        parts = [text, *texts[: 2 if after == "=" else 1]]
+        # In `--separator = --seed 1`, the sign is the flag's value.
+        has_value = parts[-1] != "=" and not parts[-1].startswith("--")
+        return _Typo("a blank stands before `=`", " ".join(parts), "".join(parts), len(parts)) if has_value else None
     if text.endswith("=") and "=" not in after and re.fullmatch(f"(?:{_NAME})=", text) and f"{text} " in word.span.text:
         return _Typo("a blank follows `=`", f"{text} ", text, 2)
     if text == "--" and re.fullmatch(r"[a-z]+(?:_[a-z\d]+)+", after) and word.span.text.lstrip().startswith("--"):
         return _Typo("a blank follows the dashes", f"-- {after}", f"--{after}", 2)
     if text.endswith(",") and text.count("[") > text.count("]") and not is_value:
-        return _Typo("a blank splits the list", f"{text} {after}", f"{text}{after}", 2)
+        parts = [text, *texts[: len(list(takewhile(lambda one: one.endswith(","), texts))) + 1]]
+        return _Typo("a blank splits the list", " ".join(parts), "".join(parts), len(parts))
     return None
 
 
-def _stray_sign(word: Word, before: str) -> _Typo | None:
+def _stray_sign(word: Word, before: str, is_value: bool) -> _Typo | None:
     text = word.text
-    if "==" in text and (name := re.match(f"({_NAME})==(?!=)", text)):
+    if "==" in text and (name := re.match(f"({_NAME})==(?!=)", text)) and (text.startswith("--") or not is_value):
         return _Typo("`=` is written twice", name[0], f"{name[1]}=")
     # `--gpus 0,` is how Lightning is given a list of one device.
-    if text.endswith(",") and re.fullmatch(r"\d*\.\d+,|[\d.]+e-?\d+,|\d{3,},|[Tt]rue,|[Ff]alse,", text):
-        return _Typo("a comma follows the value", text, text[:-1]) if before.startswith("--") else None
+    if before.startswith("--") and re.fullmatch(r"(?:\d*\.\d+|[\d.]{1,30}e-?\d+|\d{3,}|[Tt]rue|[Ff]alse),", text):
+        return _Typo("a comma follows the value", text, text[:-1], is_safe=not text[:-1].isdigit())
     return None
 
 
 def _quoted_together(word: Word) -> _Typo | None:
     if word.text.startswith("--") and " " in word.text and re.match(r"--\w[\w.-]* +\S", word.text):
-        return _Typo("quotes make one word of a flag and what follows it", f'"{word.text}"', word.text)
+        # A submitter may take a whole command line as one argument.
+        cause, is_one_flag = "quotes make one word of a flag and what follows it", " --" not in word.text
+        return _Typo(cause, f'"{word.text}"', word.text, is_safe=is_one_flag)
     return None
 
 
 def _glued_flag(word: Word, launch: Launch) -> _Typo | None:
     """A value with the next flag at its end, also where two variables were joined."""
-    glued = re.fullmatch(r"(\S*[^\s=-])(--[a-z][\w-]+)", word.text) if "--" in word.text[1:] else None
-    if glued and glued[1].count("--") <= glued[1].startswith("--") and _is_flag_elsewhere(glued[2], launch):
-        return _Typo(f"no blank stands before {glued[2]}", word.text, f"{glued[1]} {glued[2]}")
+    glued = re.fullmatch(r"\S*([^\s=-])(--[a-z][\w-]+)", word.text) if word.text.count("--", 1) == 1 else None
+    if glued and _is_flag_elsewhere(glued[2], launch):
+        # The value is not repeated, since it may be a credential that is known only together with the flag.
+        advice = f"put a blank before {glued[2]}"
+        return _Typo(f"no blank stands before {glued[2]}", glued[1] + glued[2], " ".join(glued.groups()), advice=advice)
     return None
 
 

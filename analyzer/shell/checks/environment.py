@@ -43,7 +43,7 @@ def is_supplied(name: str, workspace: Workspace, text: str) -> bool:
     """
     # A name in lower case may be an ordinary word of the comment.
     named = rf"\b{name}\b(?!=)" if name.isupper() or "_" in name else rf"(?:[$`]|export ){name}\b"
-    usage = rf"(?m)^\s*#(?=.*\b(?i:export|env\w*|set|require\w*)\b).*{named}"
+    usage = rf"(?m)^[ \t]*#(?=.*\b(?i:export|env\w*|set|require\w*)\b).*{named}"
     if re.search(usage, text) or _is_prefix(name, text):
         return True
     own, others = _files_naming(workspace, name)
@@ -107,7 +107,7 @@ def not_inherited(shell: Shell, outline: Outline, name: str) -> Sign | None:
     if not name.isupper():
         return Sign("", _set_or_require(name))
     # A comment may ask for it under its flag's name, as in "specify data_dir".
-    is_asked_for = "_" in name and re.search(rf"(?m)^\s*#.*(?<![\w-]){name.lower()}\b(?! *=)", text)
+    is_asked_for = "_" in name and re.search(rf"(?m)^[ \t]*#.*(?<![\w-]){name.lower()}\b(?! *=)", text)
     return None if is_asked_for or is_mentioned(name, text) else _by_other_files(shell, outline, name)
 
 
@@ -141,7 +141,7 @@ def _explains(path: str, text: str, name: str, script: str) -> bool:
     """Whether a document for this script tells its reader of the variable, and does not just quote a script."""
     is_near = path.endswith(".md") and (script.startswith(os.path.dirname(path)) or _names_script(text, script))
     return is_near and bool(
-        re.search(rf"`\$?\{{?{name}\b|(?i:\b(?:set|specify|replace|variables?)\b).*\b{name}\b", text)
+        re.search(rf"`\$?\{{?{name}\b|(?i:\b(?:set|specify|replace|variables?)\b).{{0,500}}\b{name}\b", text)
     )
 
 

@@ -33,8 +33,8 @@ def failed_assignments(outline: Outline, is_excerpt: bool) -> Iterator[Finding]:
         if is_export and (slip := _swallowed_launch(node)):
             yield slip.finding(FAILED_ASSIGNMENT)
         elif node.at.start < end and (is_export or not is_excerpt):
-            slip = _misspelt(node.words[1:] if is_export else node.words[:2], is_export) or _split_value(node)
-            slip = slip or _lost_search_path(node, outline)
+            slip = _misspelt(node.words[1:] if is_export else node.words[:2], is_export, outline)
+            slip = slip or _split_value(node) or _lost_search_path(node, outline)
             if slip and (slip.subject in outline.reaching or is_export or slip.subject.isupper()):
                 yield slip.finding(FAILED_ASSIGNMENT)
 
@@ -48,15 +48,14 @@ def _swallowed_launch(export: Simple) -> Slip | None:
     return None
 
 
-def _misspelt(words: list[Stretch], is_export: bool) -> Slip | None:
+def _misspelt(words: list[Stretch], is_export: bool, outline: Outline) -> Slip | None:
     """`$NAME=value` and `NAME = value`."""
     first = words[0].text if words else ""
     name, equals, _ = first.removeprefix("$").partition("=")
     if not name.isidentifier():
         return None
     # `export $KEY=1` may set the variable that $KEY names.
-    is_indirect = is_export and (not name.isupper() or any(part in name for part in ("KEY", "VAR", "NAME")))
-    if first.startswith("$") and equals and not is_indirect:
+    if first.startswith("$") and equals and not (is_export and _may_hold_a_name(name, outline)):
         message = f"with a dollar sign before its name, this does not set {name}"
         return Slip(words[0].part(0, len(f"${name}=")), message, f"write {name}=", f"{name}=", name)
     if first == name and words[1:] and words[1].text.startswith("="):
@@ -64,6 +63,11 @@ def _misspelt(words: list[Stretch], is_export: bool) -> Slip | None:
         at = Stretch(words[0].code, words[0].start, words[1].start + 1 + len(rest) - len(rest.lstrip(" ")))
         return Slip(at, f"with a blank before `=`, this does not set {name}", f"write {name}=", f"{name}=", name)
     return None
+
+
+def _may_hold_a_name(variable: str, outline: Outline) -> bool:
+    is_from_list = re.search(rf"\b(?:for|read)\b[-\w ]{{0,100}} {variable}\b", outline.text)
+    return not variable.isupper() or bool(is_from_list or re.search("KEY|VAR|NAME", variable))
 
 
 def _split_value(node: Simple) -> Slip | None:
@@ -75,9 +79,11 @@ def _split_value(node: Simple) -> Slip | None:
             continue
         value_start = r"""[\d"'$/.~-]""" if is_export else r"""[\d-]|["'][^$]"""
         if re.match(value_start, second.text) and "=" not in second.text:
-            outcome = f"is left out of {name}" if is_export else "is run as a command"
+            # The word is not quoted: without its name in front, a credential would not be masked.
+            outcome = "is left out" if is_export else "is run as a command"
             blank = Stretch(first.code, first.end, second.start)
-            return Slip(blank, f"this blank ends the value, so `{second.text}` {outcome}", "delete the blank", "", name)
+            message = f"this blank ends the value of {name}, so the word after it {outcome}"
+            return Slip(blank, message, "delete the blank", "", name)
     return None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Example, Finding, Rule, Severity
-from analyzer.shell.checks.outline import Outline, Slip
+from analyzer.shell.checks.outline import Outline, Slip, names_training
 from analyzer.shell.text import Stretch
 
 WRONG_COMMAND = Rule(
@@ -20,14 +20,27 @@ WRONG_COMMAND = Rule(
     quiet=Example("accelerate launch train.py --learning_rate 1e-5\n"),
 )
 _LAUNCHERS = ("python", "python3", "torchrun", "accelerate", "deepspeed")
+_MAX_WORDS_BEFORE_PROGRAM = 50
 
 
 def wrong_commands(outline: Outline, own_commands: Collection[str], is_excerpt: bool) -> Iterator[Finding]:
     """In a document, a line that starts with an odd word may be a sentence or a terminal's prompt."""
     for words in (node.words for node in outline.launch_nodes if node.words):
-        slip = next(filter(None, map(_wrong_pair, words, words[1:])), None)
+        slip = _wrong_start(words)
         if slip := slip or (None if is_excerpt else _misspelt(words, outline, own_commands)):
             yield slip.finding(WRONG_COMMAND)
+
+
+def _wrong_start(words: list[Stretch]) -> Slip | None:
+    """A launcher's name may also be an option's value, or an argument of the program, as in `--language python`."""
+    texts = [word.text for word in words[:_MAX_WORDS_BEFORE_PROGRAM]]
+    for index, text in enumerate(texts[:-1]):
+        if text.endswith(".py") or text == "-m" or names_training(texts[: index + 1]):
+            break
+        is_value = index > 0 and re.fullmatch(r"--?\w[\w-]*", texts[index - 1])
+        if not is_value and (slip := _wrong_pair(words[index], words[index + 1])):
+            return slip
+    return None
 
 
 def _wrong_pair(first: Stretch, second: Stretch) -> Slip | None:

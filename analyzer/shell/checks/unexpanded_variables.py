@@ -47,7 +47,7 @@ _MISSPELLINGS = (
         r"\$\((\w+:-[^()\s]*)\)", r"${\1}", "with parentheses bash runs `{}` as a command, so the value is empty"
     ),
     _Misspelling(
-        r"(?<![$\w\\{])\{\$?(\w+:-[^{}\s]*)\}", r"${\1}", "without a dollar sign in front, `{}` is no default"
+        r"(?<![$\w\\{])\{\$?(\w+:-(?!\.\d)[^{}\s]*)\}", r"${\1}", "without a dollar sign in front, `{}` is no default"
     ),
     _Misspelling(
         r"\$\{(\w+)-:", r"${\1:-", "`{}` has its colon and hyphen swapped, so the default starts with a colon"
@@ -96,7 +96,8 @@ def misspelt_expansions(outline: Outline) -> Iterator[Finding]:
         return
     for pattern, replacement, message in _MISSPELLINGS:
         for code in outline.reaching_code:
-            for _, at in outline.expanded(pattern, code):
+            # `eval` expands its words a second time, as in `eval echo {1..$N}`.
+            for _, at in () if "eval " in code.text else outline.expanded(pattern, code):
                 if not _is_in_single_quotes(outline.text[code.start : at.start]):
                     meant = re.sub(pattern, replacement, at.text)
                     yield Slip(at, message.format(at.text), f"write {meant}", meant, at.text).finding(NOT_EXPANDED)
@@ -169,14 +170,19 @@ def _first_items(outline: Outline) -> Iterator[Finding]:
         if one.value.text.startswith("(") and re.match(r"\(\s*[^\s$`#]+\s+[^\s)#]", one.value.text)
     }
     scalars = {one.name for one in outline.assignments if not one.value.text.startswith("(")}
-    for code in outline.reaching_code if lists else ():
+    # In zsh, an array's name stands for all its items.
+    for code in outline.reaching_code if lists and is_bash(outline.code.text) else ():
         for match, at in outline.find(r'(?<!\\)("?)\$(?:(\w+)|\{(\w+)\})\1(?!\S)', code):
             one = lists.get(match[2] or match[3])
             # A cluster's first node is its head.
             if one and one.name not in scalars and not re.search(r"(?i)node|host|\bips?\b|_ips?\b", one.name):
+                # Beside `${GPUS[@]}`, a plain `$GPUS` may be meant as the first of them.
+                is_safe = "--" in one.value.text or "=" in one.value.text or f"{{{one.name}[" not in outline.text
                 is_word = outline.text[at.start - 1].isspace() and (code in outline.launch_statements or at == code)
                 whole = f'"${{{one.name}[@]}}"' if is_word or match[1] else f"${{{one.name}[*]}}"
-                yield _finding(f"{one.name} is an array, so the launch gets only its first item", at, one, whole)
+                yield _finding(
+                    f"{one.name} is an array, so the launch gets only its first item", at, one, whole, is_safe
+                )
 
 
 def _in_single_quotes(outline: Outline, variables: dict[str, Assignment]) -> Iterator[Finding]:
@@ -190,7 +196,7 @@ def _in_single_quotes(outline: Outline, variables: dict[str, Assignment]) -> Ite
                 yield _finding(message, at, one, f'"{match[1]}"')
 
 
-def _finding(message: str, at: Stretch, variable: Assignment, meant: str) -> Finding:
-    fix = Fix(f"write {meant}", (Edit(at.span, meant),), is_safe=True)
+def _finding(message: str, at: Stretch, variable: Assignment, meant: str, is_safe: bool = True) -> Finding:
+    fix = Fix(f"write {meant}", (Edit(at.span, meant),), is_safe)
     places = [Location(at.span), Location(variable.at.part(0, len(variable.name)).span, "set here")]
     return NOT_EXPANDED.finding(message, places, [fix.description], subject=variable.name, fixes=[fix])

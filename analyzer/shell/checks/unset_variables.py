@@ -44,7 +44,7 @@ _OPTIONAL_PART = (
 _COMMON_WORDS = frozenset(str.split("path dir file name size num per args root base train model data node gpu gpus"))
 # These set variables whose names are not written out.
 _SETS_ANY_NAME = (
-    r"""\beval\b(?!.*(?:conda|mamba|pyenv|spack|ssh-agent))[^\n]{0,500}(?:=|\$\()"""
+    r"""\beval\b(?!.{0,500}(?:conda|mamba|pyenv|spack|ssh-agent))[^\n]{0,500}(?:=|\$\()"""
     r"""|\b(?:export|declare|typeset) +(?:-\w+ +)?["']?[$`]|printf -v +"?\$"""
 )
 _USE = r"\$(?!\d)(\w+)|\$\{(?!\d)(\w+)(?:\}|(?=[/%#[]))"
@@ -222,7 +222,7 @@ def _prefix_sign(assignment: Assignment, use: Stretch) -> Sign:
     if node.at.start <= use.start < node.at.end:
         remark = ": bash expands a command's words before it applies the assignments in front of it"
         return Sign(remark, f"put `export {name}=...` on a line of its own", (place,))
-    remark = f": its assignment ends at the first blank, and bash runs `{node.words[0].text[:40]}` as a command"
+    remark = ": its assignment ends at the first blank, and bash runs the next word as a command"
     if not assignment.value.text and len(node.words) == 1:
         blank = Stretch(node.at.code, assignment.at.end, node.words[0].start)
         fix = Fix("remove the blank after `=`", (Edit(blank.span, ""),), is_safe=True)

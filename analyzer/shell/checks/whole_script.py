@@ -32,7 +32,7 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
         from analyzer.shell.checks.brackets import malformed_tests
 
         tests = list(malformed_tests(outline))
-    assignments = list(failed_assignments(outline, shell.is_excerpt))
+    assignments = list(islice(failed_assignments(outline, shell.is_excerpt), MAX_OF_A_KIND))
     if not outline.launch_nodes:
         return [*tests, *assignments]
     bad_sums = [
@@ -53,7 +53,7 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
     # What an excerpt or an unread part leaves out may set or use any variable.
     if not shell.is_excerpt and not shell.unread:
         findings += [*unset_variables(shell, outline), *defaults_without_hyphen(shell, outline)]
-        findings += misspelt_expansions(outline)
+        findings += islice(misspelt_expansions(outline), MAX_OF_A_KIND)
         findings += [*wrong_arguments(outline), *_first_line(outline)]
         findings += [] if shell.missing_settings else ignored_settings(outline, [code.text for code in shell.sourced])
     # A variable that is left unset has a finding of its own, which also shows the assignment.

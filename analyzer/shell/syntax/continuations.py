@@ -19,6 +19,8 @@ ARGUMENT = lazy_pattern(
 # A backslash that escapes a blank or a carriage return, where the end of the line was meant.
 _BROKEN_BACKSLASH = lazy_pattern(r"(?<!\\)\\(?:[ \t\xa0]+(?:#[^\n]*|\r)?|\r|#[ \t][^\n]*)$", re.M)
 _COMMANDS = str.split("python python3 torchrun accelerate deepspeed bash sh cd echo exit export mkdir rm sleep wait")
+# After these stands a command, the name of a program or a language, or a list of overrides.
+_TAKES_WORDS = r"--|--no.python|--[\w-]*(?:opts|options|cmd|command|launcher|lang|language|backend|strategy)"
 _LOOK_AHEAD = 20_000
 _CONTINUED = lazy_pattern(r"[ \t]*\\\n")
 _VALUE = lazy_pattern(r"""["']?(?:[$\d]|\S+\.(?:py|ya?ml|jsonl?)\b)""")
@@ -145,16 +147,12 @@ def swallowed_command(node: Simple) -> Stretch | None:
     for previous, word in pairwise(node.words):
         has_arguments |= has_program
         has_program |= previous.text.endswith(".py") or previous.text == "-m"
-        text = word.text
-        is_command = text in _COMMANDS or (text.partition("=")[0].isupper() and text[0].isalpha() and "=" in text)
-        if (
-            has_arguments
-            and is_command
-            and previous.text != "--"
-            and "\n" in node.at.code.text[previous.end : word.start]
-        ):
-            is_next = _indent(word) <= _indent(node.at) and not (text[0].isupper() and "=" in previous.text)
-            return word if is_next else None
+        name, equals, _ = word.text.partition("=")
+        is_assignment = bool(equals) and name.isupper() and name.isidentifier()
+        starts_line = "\n" in node.at.code.text[previous.end : word.start]
+        if has_arguments and starts_line and (is_assignment or word.text in _COMMANDS):
+            is_argument = re.fullmatch(_TAKES_WORDS, previous.text) or (is_assignment and "=" in previous.text)
+            return word if not is_argument and _indent(word) <= _indent(node.at) else None
     return None
 
 
