@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable
 
 from analyzer.files import Workspace
-from analyzer.repository import Repository
+from analyzer.repository import FIELD_INDENT, Repository
 
 _PROJECT_FILES = ("setup.py", "pyproject.toml", "requirements.txt")
-_FIELD = r"(?m)^    (\w+): \S"
+_FIELD = rf"(?m)^{FIELD_INDENT}(\w+): \S"
 
 
 def find_installed(workspace: Workspace, path: str) -> str | None:
@@ -48,7 +48,7 @@ def declared_anywhere(workspace: Workspace, names: Iterable[str]) -> set[str]:
         # Parsers make `--no-x` of `x`.
         for spelling in {form for one in (name, name.removeprefix("no_")) for form in (one, one.replace("_", "-"))}:
             written = re.escape(spelling)
-            declaration = re.compile(rf"""(?m)^\+?    {written}: .*[^,\n]$|["']--{written}["']""")
+            declaration = re.compile(rf"""(?m)^\+?{FIELD_INDENT}{written}: .*[^,\n]$|["']--{written}["']""")
             paths = repository.mentioning(spelling, (".py", ".patch"))
             if any(declaration.search(repository.text(path)) for path in paths):
                 found.add(name)

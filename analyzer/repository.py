@@ -18,6 +18,8 @@ MAX_FOLDER_ENTRIES = 3000
 MAX_SEARCHED_BYTES = 300_000
 # Many words are looked for in the same files, so their texts are kept.
 MAX_KEPT_CHARACTERS = 30_000_000
+# What stands before a field of a Python class.
+FIELD_INDENT = r"(?:    |  |\t)"
 # Names that are taken for files without asking the disk, which is most of the cost of a walk.
 _FILE_NAME = r".+\.(?:py|pyi|sh|ya?ml|jsonl?|md|rst|txt|toml|png|jpe?g|gif|svg|h|c|cpp|cuh?|js|ts|html|csv|ipynb)"
 
@@ -82,10 +84,12 @@ class Repository:
         return [path for path in self.named(os.path.basename(tail)) if f"/{path}".endswith(f"/{tail}")]
 
     def text(self, path: str) -> str:
-        """Empty for a file that is large or cannot be read."""
+        """With plain line ends, for patterns to search. Empty for a file that is large or cannot be read."""
         if (text := self._texts.get(path)) is None:
             whole = self.absolute(path)
-            text = self.files.text_of(whole) if self.files.size(whole) <= MAX_SEARCHED_BYTES else ""
+            text = (
+                self.files.text_of(whole).replace("\r\n", "\n") if self.files.size(whole) <= MAX_SEARCHED_BYTES else ""
+            )
             if self._kept_characters < MAX_KEPT_CHARACTERS:
                 self._texts[path] = text
                 self._kept_characters += len(text)

@@ -57,6 +57,7 @@ def test_a_key_that_the_code_reads(alarms, code, fails):
         ("# python train.py a.yaml data.crop=1\n", {}),
         ("", {"run.sh": "python other.py conf/a.yaml data.crop=1"}),
         ("", {"conf/default.yaml": CONFIG + "  crop: 1\nwidth: 1\ndepth: 1\n"}),
+        ("", {"options.py": "@dataclass\nclass Data:\n  crop: int = 1\n"}),
         ("", {"dicts.py": "class Lenient(dict):\n    def __missing__(self, key): ..."}),
     ],
 )

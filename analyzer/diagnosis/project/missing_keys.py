@@ -14,6 +14,7 @@ from analyzer.diagnosis.project.reads import Names, Read
 from analyzer.errors import nearest_names
 from analyzer.files import SCRIPT_ENDINGS
 from analyzer.findings import Finding, Location, Severity, listed
+from analyzer.repository import FIELD_INDENT
 from analyzer.settings.rules import MISSING_SETTING
 from analyzer.source import Span
 
@@ -157,16 +158,15 @@ def _may_do_without(config: Config, section: Section, key: str, reader: str) -> 
     supplied = [
         rf"^\s*[\w., ]*{holder}(?:\.{key}|\[{quoted}\])(?:, [\w., ]+)? *=[^=]",
         rf"(?:setdefault|setattr|update)\(.*\b{key}\b",
-        rf"""["']--{key.replace("_", "[-_]")}["']|^    {key} ?:.*=.*[^,]$|def {key}\(self\)""",
+        rf"""["']--{key.replace("_", "[-_]")}["']|^{FIELD_INDENT}{key} ?:.*=.*[^,]$|def {key}\(self\)""",
         rf"^(?=.*\b{name}\b).*(?:{lenient})" if section.name else "(?!)",
     ]
-    default = rf"""{quoted}:|^    {key} = |self\.{key}\b[^=(]* = (?!.*[.\["']{key})"""
+    default = rf"""{quoted}:|^{FIELD_INDENT}{key} = |self\.{key}\b[^=(]* = (?!.*[.\["']{key})"""
     for path in config.files_with(key):
         if not _is_other_program(config, path, reader):
             holds_defaults = re.search("conf|arg|opt|param|setting|default", os.path.basename(path))
-            pattern = "|".join(
-                [*supplied, *([default] if holds_defaults else []), *([lenient] if path == reader else [])]
-            )
+            forms = [*supplied, default] if holds_defaults else supplied
+            pattern = "|".join([*forms, lenient] if path == reader else forms)
             if any(config.has_line(path, word, pattern) for word in {key, key.replace("_", "-")}):
                 return True
     stem = os.path.splitext(os.path.basename(config.path))[0]

@@ -12,6 +12,7 @@ from analyzer.errors import nearest_names
 from analyzer.files import SCRIPT_ENDINGS
 from analyzer.findings import Finding, Location, Severity
 from analyzer.launch.checks.arguments import Argument
+from analyzer.repository import FIELD_INDENT
 from analyzer.settings.documents import entries
 from analyzer.settings.hydra.faults import UNRESOLVED_VALUE
 from analyzer.settings.placeholders import may_be_placeholder
@@ -78,7 +79,8 @@ def _may_exist(config: Config, keys: Keys, holders: list[Entry]) -> bool:
 def _is_set_elsewhere(config: Config, keys: Keys) -> bool:
     """Whether code, a dataclass or a command may set it."""
     repository, key, dotted = config.repository, keys[-1], ".".join(keys[-2:])
-    setting = re.compile(rf"""(?m)(?<![\w{{]){dotted}["'\]]* ?[=:]|^    {key}: |["']{dotted}["']|\[["']{key}["']\] =""")
+    assigned = rf"""(?<![\w{{]){dotted}["'\]]* ?[=:]|\[["']{key}["']\] ="""
+    setting = re.compile(rf"""(?m){assigned}|^{FIELD_INDENT}{key}: |["']{dotted}["']""")
     # A job file may give it as an override.
     jobs = repository.mentioning(f"{dotted}=", (".yaml",))
     texts = map(repository.text, (*repository.mentioning(key, (".py", ".md", *SCRIPT_ENDINGS)), *jobs))

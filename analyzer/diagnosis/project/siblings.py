@@ -14,7 +14,7 @@ MAX_CONFIGS = 2000
 YAML_ENDINGS = (".yaml", ".yml")
 # A longer file is data.
 MAX_LENGTH = 100_000
-_VALUE = r"""(?:[ \t]+(["']?)([^\s"'#]*)|\r?$)"""
+_VALUE = r"""(?:[ \t]+(["']?)([^\s"'#]*)|$)"""
 _INDENTED_ENTRY = rf"""(?m)^([ \t]*(?:- +)?)["']?([\w.-]+)["']? *:{_VALUE}"""
 _TOML_LINE = rf"(?m)^[ \t]*(?:\[+([\w.-]+)\]|([\w-]+) *={_VALUE})"
 
