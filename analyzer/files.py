@@ -256,6 +256,11 @@ def is_clone_of(name: str, folder: str) -> bool:
     return bool(name) and bool(re.search(rf"(?i)(?:^|\+){re.escape(name)}(?:$|[-.])", own))
 
 
+def stem_of(path: str) -> str:
+    """The file's name without its ending."""
+    return os.path.splitext(os.path.basename(path))[0]
+
+
 def _shortest(path: str) -> str:
     """Paths under the working folder are reported relative to it."""
     relative = os.path.relpath(path)

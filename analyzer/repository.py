@@ -107,6 +107,10 @@ class Repository:
 
         return self.files.cached(("mentions", self.root, word, endings), search)
 
+    def quotes(self, text: str) -> bool:
+        """Whether some Python file has just this text in quotes."""
+        return any(self.mentioning(f"{mark}{text}{mark}", (".py",)) for mark in "'\"")
+
     def may_lack(self, path: str) -> bool:
         """Whether a checkout is expected not to have this file: git ignores it, or it lies in a submodule."""
         rules: gitignore.Rules = ()

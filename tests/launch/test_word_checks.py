@@ -305,3 +305,10 @@ def test_a_folder_that_is_not_there(missing, script, likely):
     files = {"conf/grpo.yaml": "", "examples/llm/entry/sft.py": "", "examples/llm/entry/sft_mem.py": ""}
     found = missing(script, files | {"README.md": "git clone https://example.org/lab/project.git\n"})
     assert [one["help"][0] for one in found] == ([f"did you mean {likely}?"] if likely else [])
+
+
+@pytest.mark.parametrize(("test", "rules"), [("-f conf/local.yaml", []), ('"$MODE" = b', ["file-not-in-repository"])])
+def test_a_branch_may_take_a_file_only_if_it_is_there(analyze, test, rules):
+    choice = f"MODE=a\nif [ {test} ]; then CONFIG=conf/local.yaml; else CONFIG=conf/base.yaml; fi\n"
+    files = {".git/HEAD": "", "train.py": "import library\n", "conf/base.yaml": "a: 1\n"}
+    assert analyze(choice + "python train.py --lr 1 --config $CONFIG\n", files=files).rules("warning") == rules

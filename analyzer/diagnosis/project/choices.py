@@ -43,7 +43,7 @@ def refused_values(
         if further or not _may_be_choice(key, argument.text):
             continue
         if program and key not in program.own_flags and (choices := _declared_choices(argument, program, vocabulary)):
-            yield _unlisted(argument, choices)
+            yield unlisted_value(argument, choices, f"--{argument.name}")
             continue
         refusal = _refusal(Value(argument.text, Origin.DECLARED, argument.spans, key), workspace, program)
         if refusal and not _is_converted(key, vocabulary):
@@ -108,7 +108,7 @@ def _readers(value: Value, vocabulary: Vocabulary, program: Program | None) -> l
         return []
     # A config's keys are read by many classes, of which the launch uses few.
     is_in_config = value.spans[0].path.endswith((".yaml", ".yml", ".json", ".toml"))
-    if is_in_config and (vocabulary.has(text) or vocabulary.is_quoted(text)):
+    if is_in_config and (vocabulary.has(text) or vocabulary.repository.quotes(text)):
         return []
     if program:
         naming = [path for path in naming if path in vocabulary.imported_by(program.path)]
@@ -139,10 +139,10 @@ def _try(value: Value, paths: list[str], workspace: Workspace, settings: Mapping
     return next((one for one in refusals if not one.rests_on_registry or not may_register(str(value.data))), None)
 
 
-def _unlisted(argument: Argument, choices: list[str]) -> Finding:
+def unlisted_value(argument: Argument, choices: list[str], spelling: str) -> Finding:
     name, text, _ = argument
     help = [f"did you mean {one}?" for one in nearest_names(text, choices)[:1]]
-    message = f"--{name} takes {listed(choices, 'or')}, not `{text}`"
+    message = f"{spelling} takes {listed(choices, 'or')}, not `{text}`"
     return INVALID_VALUE.finding(message, _places(argument), help, Severity.WARNING, name)
 
 

@@ -35,7 +35,8 @@ def refused_keys(config: Config) -> Iterator[Finding]:
     for handed in _handed(config, config.sections[0], "", ""):
         if handed.target:
             # A class that is named at the top of a config gets that config as a whole.
-            yield from _refused_by_class(config, handed, {handed.target.rpartition(".")[2]}) if handed.name else ()
+            if handed.name:
+                yield from _refused_by_class(config, handed, {handed.target.rpartition(".")[2]})
         elif any(signatures.keywords_of(name) for name in signatures.classes_of_field(handed.name)):
             yield from _refused_by_class(config, handed, signatures.classes_of_field(handed.name))
         else:
@@ -111,7 +112,7 @@ def _refused_by_fitting_class(config: Config, handed: _Handed) -> Iterator[Findi
         if holders := signatures.classes_declaring(key):
             homes = [field for field in sorted(known) if not holders.isdisjoint(signatures.classes_of_field(field))]
             help = [f"it is a setting of the section {home}" for home in homes if len(homes) == 1]
-        elif config.vocabulary.is_quoted(key):
+        elif config.repository.quotes(key):
             # A loader may map the name to a field by hand.
             continue
         else:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from analyzer.diagnosis.project.siblings import Entry, Siblings
 from analyzer.diagnosis.project.vocabulary import Vocabulary
+from analyzer.files import stem_of
 from analyzer.settings.documents import entries
 from analyzer.source import Source
 from analyzer.values import Value
@@ -103,7 +104,7 @@ class Config:
     @cached_property
     def users(self) -> list[str]:
         """The configs that may bring this one in."""
-        stem = os.path.splitext(os.path.basename(self.path))[0]
+        stem = stem_of(self.path)
         naming = self.repository.mentioning(stem, self.siblings.endings)
         return [path for path in naming if path != self.path and stem in self.included_by(path)]
 

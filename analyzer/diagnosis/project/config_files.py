@@ -47,7 +47,7 @@ def config_findings(
 ) -> Iterator[Finding]:
     """`workspace` is that of the launch which names the config, or else the config's own.
 
-    A repository often keeps configs that its code has outgrown, so only one that `is_in_use` is held to be whole.
+    A repository often keeps configs that its code has outgrown, so keys are missed only in one that `is_in_use`.
     """
     if len(source.text) > MAX_LENGTH:
         return
@@ -73,7 +73,8 @@ def config_findings(
     yield from dangling_references(config, leaves)
     if config.vocabulary.words:
         yield from unknown_keys(config)
-        yield from missing_keys(config) if is_in_use else ()
+        if is_in_use:
+            yield from missing_keys(config)
         yield from _value_findings(config, workspace, launch, program)
 
 

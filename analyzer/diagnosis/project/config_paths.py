@@ -113,7 +113,7 @@ def _chosen(item: Value) -> Iterator[tuple[str, Value]]:
 
 def _may_lie_elsewhere(name: str, repository: Repository) -> bool:
     """Whether code may store a config of that name, or Hydra also searches a package that is not at hand."""
-    if any(repository.mentioning(f"{quote}{name}{quote}", (".py",)) for quote in "'\""):
+    if repository.quotes(name):
         return True
     texts = map(repository.text, repository.mentioning("searchpath", (".yaml", ".py", *SCRIPT_ENDINGS)))
     searched = {path for text in texts for path in re.findall(r"(?:pkg|file)://[./]*([\w./]*\w)", text)}

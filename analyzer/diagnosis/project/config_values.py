@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from analyzer.diagnosis.project.choices import unlisted_value
 from analyzer.diagnosis.project.config import Config
 from analyzer.diagnosis.project.names import FREE_TEXT, absent_value, misspelt_values
 from analyzer.diagnosis.project.signatures import Signatures
 from analyzer.errors import nearest_names
-from analyzer.findings import Finding, Location, Severity, listed
+from analyzer.findings import Finding, Location, Severity
 from analyzer.launch.checks.arguments import Argument, respelling
 from analyzer.settings.placeholders import may_be_placeholder
 from analyzer.settings.rules import INVALID_VALUE
@@ -97,14 +98,13 @@ def _texts_by_mistake(config: Config, texts: Sequence[Argument]) -> Iterator[Fin
 def _unlisted_values(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
     """For a key whose field is a `Literal`. A short name such as `mode` may well be some other class's."""
     vocabulary = config.vocabulary
-    for name, text, spans in texts:
+    for argument in texts:
+        name, text, _ = argument
         is_plain = "_" in name and re.fullmatch(r"[\w-]+", text)
         choices = Signatures.of(vocabulary.repository).choices_of_field(name) if is_plain else set()
         is_unlisted = choices and text.lower() not in map(str.lower, choices)
-        if is_unlisted and not vocabulary.is_quoted(text) and not vocabulary.may_be_a_librarys(name):
-            message = f"{name} takes {listed(sorted(choices), 'or')}, not `{text}`"
-            help = [f"did you mean {one}?" for one in nearest_names(text, choices)[:1]]
-            yield INVALID_VALUE.finding(message, [Location(spans[0])], help, Severity.WARNING, name)
+        if is_unlisted and not vocabulary.repository.quotes(text) and not vocabulary.may_be_a_librarys(name):
+            yield unlisted_value(argument, sorted(choices), name)
 
 
 def _unknown_choices(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
@@ -118,7 +118,7 @@ def _unknown_choices(config: Config, texts: Sequence[Argument]) -> Iterator[Find
         others = {value for value in values if value != text and re.fullmatch(r"[A-Za-z][\w-]*", value)}
         if len(others) < _LEAST_CHOICES or not all(map(vocabulary.has, others)) or values.count(text) > 2:
             continue
-        near = [one for one in nearest_names(text, others, cutoff=0.8) if vocabulary.is_quoted(one)]
+        near = [one for one in nearest_names(text, others, cutoff=0.8) if vocabulary.repository.quotes(one)]
         if near and near[0].lower() != text.lower() and not vocabulary.names_file(text):
             yield absent_value(argument, near[0])
 
@@ -165,7 +165,7 @@ def _wrong_types(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]
         kind = next((kind for kind, form in _TYPES.items() if all(re.fullmatch(form, one) for one in values)), "")
         is_meant = re.fullmatch(_SPECIAL_TEXT, text) or may_be_placeholder(text) or re.search(r": +[!*]", span.text)
         is_odd = kind and len(values) >= _LEAST_CHOICES and not is_meant
-        if is_odd and _is_bare(text, span) and (text == name or not config.vocabulary.is_quoted(text)):
+        if is_odd and _is_bare(text, span) and (text == name or not config.repository.quotes(text)):
             message = f"{name} is the text `{text}`, while every other config that has it gives {kind}"
             yield INVALID_VALUE.finding(message, [Location(span)], [f"write {kind}"], Severity.WARNING, name)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from analyzer.diagnosis.project.config import Config
 from analyzer.diagnosis.project.readers import Readers
-from analyzer.files import SCRIPT_ENDINGS, Workspace
+from analyzer.files import SCRIPT_ENDINGS, Workspace, stem_of
 from analyzer.findings import Finding, Location, Severity
 from analyzer.launch.model import Launch, Layout
 from analyzer.python import read_program
@@ -130,7 +130,7 @@ def _evaluate(config: Config, loader: _Loader, path: str, place: Span) -> Progra
     """The command's words are put at `place`, since they stand in no file as they are."""
     repository = config.repository
     entry, file = (os.path.relpath(repository.absolute(one)) for one in (loader.entry, path))
-    name = os.path.splitext(os.path.basename(path))[0]
+    name = stem_of(path)
     program = Word(entry, place)
     words = tuple(Word(one.replace(_PATH, file).replace(_NAME, name), place) for one in loader.arguments)
     command = Command((program, *words), place, place, Workspace(repository.files, entry))

@@ -12,7 +12,7 @@ from analyzer.diagnosis.project.config import Config, Section
 from analyzer.diagnosis.project.readers import Readers, ReadingFile
 from analyzer.diagnosis.project.reads import Names, Read
 from analyzer.errors import nearest_names
-from analyzer.files import SCRIPT_ENDINGS
+from analyzer.files import SCRIPT_ENDINGS, stem_of
 from analyzer.findings import Finding, Location, Severity, listed
 from analyzer.repository import FIELD_INDENT
 from analyzer.settings.rules import MISSING_SETTING
@@ -23,8 +23,9 @@ _LEAST_PEERS = 3
 _CLASS_KEYS = {"_target_", "_component_", "class_path", "()"}
 _LENIENT_DICT = (
     r"def __missing__|__getattr__ = \w+\.get\b|def __getattr__.*\n.*return self\.get\("
-    r"|(?:from|import) (?:addict|dotmap)"
+    r"|(?:from|import) (?:addict|dotmap)|\bDefaultMunch\b"
 )
+_TABLE_OF_DEFAULTS = r"(?i)default\w{0,40}(?:: [^=\n]{1,60})? = (?:\{|dict\()"
 _OTHER_WORK = r"demo|infer|eval|(?<![a-z])test|sampl|generat|predict|serv"
 _PARSERS_WITH_DEFAULTS = ("HfArgumentParser", "TrlParser", "TrainingArguments", "training_args")
 # A config that lacks more is meant for another program, or is only a part of what the program gets.
@@ -51,11 +52,8 @@ def missing_keys(config: Config) -> Iterator[Finding]:
 def _gives_none_for_any_key(config: Config) -> bool:
     """Whether the project has a kind of dict that does not fail for a key that it lacks."""
     repository = config.repository
-    paths = {
-        path
-        for word in ("__missing__", "__getattr__", "addict", "dotmap")
-        for path in repository.mentioning(word, (".py",))
-    }
+    signs = ("__missing__", "__getattr__", "addict", "dotmap", "DefaultMunch")
+    paths = {path for sign in signs for path in repository.mentioning(sign, (".py",))}
     return any(re.search(_LENIENT_DICT, repository.text(path)) for path in paths)
 
 
@@ -161,20 +159,26 @@ def _may_do_without(config: Config, section: Section, key: str, reader: str) -> 
         rf"""["']--{key.replace("_", "[-_]")}["']|^{FIELD_INDENT}{key} ?:.*=.*[^,]$|def {key}\(self\)""",
         rf"^(?=.*\b{name}\b).*(?:{lenient})" if section.name else "(?!)",
     ]
-    default = rf"""{quoted}:|^{FIELD_INDENT}{key} = |self\.{key}\b[^=(]* = (?!.*[.\["']{key})"""
+    default = rf"""{quoted}:|^{FIELD_INDENT}{key} ?= ?|self\.{key}\b[^=(]* = (?!.*[.\["']{key})"""
     for path in config.files_with(key):
         if not _is_other_program(config, path, reader):
-            holds_defaults = re.search("conf|arg|opt|param|setting|default", os.path.basename(path))
-            forms = [*supplied, default] if holds_defaults else supplied
+            forms = [*supplied, default] if _holds_defaults(config, path) else supplied
             pattern = "|".join([*forms, lenient] if path == reader else forms)
             if any(config.has_line(path, word, pattern) for word in {key, key.replace("_", "-")}):
                 return True
-    stem = os.path.splitext(os.path.basename(config.path))[0]
-    texts = (
-        config.source.text,
-        *map(config.repository.text, config.repository.mentioning(stem, (*SCRIPT_ENDINGS, ".md"))),
-    )
+    return _may_be_given_by_command(config, key)
+
+
+def _may_be_given_by_command(config: Config, key: str) -> bool:
+    """The command may stand in the config's own comments, or in a script or a page that names the config."""
+    naming = config.repository.mentioning(stem_of(config.path), (*SCRIPT_ENDINGS, ".md"))
+    texts = (config.source.text, *map(config.repository.text, naming))
     return any(key in text and re.search(rf"""--{key}\b|[\s.+'"]{key}=""", text) for text in texts)
+
+
+def _holds_defaults(config: Config, path: str) -> bool:
+    is_named_so = re.search("conf|arg|opt|param|setting|default", os.path.basename(path))
+    return bool(is_named_so or re.search(_TABLE_OF_DEFAULTS, config.repository.text(path)))
 
 
 def _is_other_program(config: Config, path: str, reader: str) -> bool:

@@ -216,7 +216,7 @@ def misspelt_values(arguments: Iterable[Argument], vocabulary: Vocabulary) -> It
         name, text, _ = argument
         if not name or not re.fullmatch(r"[A-Za-z][\w-]{4,60}", text) or re.search(FREE_TEXT, name):
             continue
-        quoted = [one for one in _spellings(text, vocabulary) if vocabulary.is_quoted(one)]
+        quoted = [one for one in _spellings(text, vocabulary) if vocabulary.repository.quotes(one)]
         # A module may be named as the value is written, while the table that lists it has the dash.
         is_in_table = vocabulary.has(text) and not vocabulary.has("hydra")
         if quoted and (is_in_table or not vocabulary.names_file(text)):
@@ -227,7 +227,7 @@ def _spellings(text: str, vocabulary: Vocabulary) -> list[str]:
     """What a value that the code lacks may have been meant as."""
     if vocabulary.has(text):
         others = {text.replace("-", "_"), text.replace("_", "-")} - {text}
-        is_absent = others and not vocabulary.is_quoted(text)
+        is_absent = others and not vocabulary.repository.quotes(text)
         listing = (form.format(one) for one in others for form in ("'{}':", '"{}":', "register('{}'", 'register("{}"'))
         is_listed = is_absent and any(vocabulary.repository.mentioning(form, (".py",)) for form in listing)
         return sorted(others) if is_listed and not vocabulary.converts_dashes(text) else []

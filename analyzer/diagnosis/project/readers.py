@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from analyzer.diagnosis.project.config import Config, Section
 from analyzer.diagnosis.project.reads import Condition, Conditions, Function, Names, Read, functions_in
+from analyzer.files import stem_of
 from analyzer.values import Value
 
 _LEAST_KEYS = 3
@@ -44,13 +45,13 @@ class Readers:
         """The programs that the config's comments name, and those that name it to Hydra."""
         config = self._config
         words = re.findall(r"\b\w+(?=\.py\b)|\b(?=\w*_)\w+(?= +--)", " ".join(re.findall("#.*", config.source.text)))
-        stem = _stem(config.path)
+        stem = stem_of(config.path)
         naming = rf"""config_name ?= ?["']{re.escape(stem)}(?:\.yaml)?["']"""
         is_unique = len(config.siblings.by_stem.get(stem, ())) == 1
         paths = [
             path
             for path in self._keys
-            if _stem(path) in words
+            if stem_of(path) in words
             or (
                 "hydra" in config.code[path]
                 and config.has_line(path, stem, naming)
@@ -63,9 +64,9 @@ class Readers:
     @cached_property
     def _claims(self) -> dict[str, _Claim]:
         config = self._config
-        words = _words(_stem(config.path))
+        words = _words(stem_of(config.path))
         return {
-            path: _Claim(path in self.named, config.nearness(path), len(words & _words(_stem(path))))
+            path: _Claim(path in self.named, config.nearness(path), len(words & _words(stem_of(path))))
             for path in self._keys
         }
 
@@ -108,9 +109,9 @@ class Readers:
             and self._claims[self.main] > self._claims[path]
         ):
             return True
-        words = _words(f"{_stem(path)} {read.function.name}") - _words(config.path) - _COMMON_WORDS
+        words = _words(f"{stem_of(path)} {read.function.name}") - _words(config.path) - _COMMON_WORDS
         beside = (other for other in config.siblings.by_path if os.path.dirname(other) == os.path.dirname(config.path))
-        return any(words & _words(_stem(other)) for other in (*config.alike, *beside))
+        return any(words & _words(stem_of(other)) for other in (*config.alike, *beside))
 
     def sole_reader(self, key: str) -> str | None:
         """Comments and declarations do not count."""
@@ -154,15 +155,12 @@ class ReadingFile:
         sections, (*start, name) = self._config.sections, holder.names
         if start and (outer := self.section(Holder(holder.owner, tuple(start)))):
             return next((one for one in sections if one.trail == (*outer.trail, name)), None)
-        if not any(re.search(_CONFIG_VARIABLE, name) for name in holder.names) and all(
-            one.name != name for one in sections
-        ):
+        is_named_as_config = any(re.search(_CONFIG_VARIABLE, one) for one in holder.names)
+        if not is_named_as_config and all(one.name != name for one in sections):
             return None
         reads = self.by_holder.get(holder, ())
-        keys, needed = (
-            {read.key for read in reads},
-            {read.key for read in reads if read.is_strict and not read.conditions},
-        )
+        keys = {read.key for read in reads}
+        needed = {read.key for read in reads if read.is_strict and not read.conditions}
         best = max(sections, key=lambda one: (len(keys & one.entries.keys()), one.name == name))
         had = len(keys & best.entries.keys())
         return best if had >= 2 and had >= len(needed - best.entries.keys()) else None
@@ -195,6 +193,7 @@ class ReadingFile:
             return self._meets(function, Condition(test.operand, not holds))
         outcome: bool | None
         if isinstance(test, ast.BoolOp):
+            # One true part settles an `or`, and one false part an `and`.
             deciding = isinstance(test.op, ast.Or)
             parts = [self._meets(function, Condition(part)) for part in test.values]
             outcome = deciding if deciding in parts else None if None in parts else not deciding
@@ -227,7 +226,3 @@ def _compare(value: Value | None, test: ast.Compare) -> bool | None:
 
 def _words(name: str) -> set[str]:
     return set(re.findall(r"[a-z]{3,}\d?", name.lower()))
-
-
-def _stem(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]

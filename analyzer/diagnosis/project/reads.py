@@ -74,8 +74,8 @@ class Function:
             elif isinstance(node, ast.expr):
                 self._expression(node, conditions)
             elif not isinstance(node, _Definition):
-                is_plain = not isinstance(node, ast.Match) and not getattr(node, "handlers", None)
-                self._parts(ast.iter_child_nodes(node), conditions if is_plain else (*conditions, Condition(None)))
+                inner = (*conditions, Condition(None)) if _guards_its_parts(node) else conditions
+                self._parts(ast.iter_child_nodes(node), inner)
                 self._note_alias(node)
         return conditions
 
@@ -111,11 +111,20 @@ class Function:
             if holder and (names := self.names(holder)):
                 self.reads.append(Read(self, names, key, node, conditions))
             parts = list(ast.iter_child_nodes(node))
+            if any(loop.ifs for loop in getattr(node, "generators", ())):
+                conditions = (*conditions, Condition(None))
             if isinstance(node, ast.Call):
                 self.calls.setdefault(last_name(node.func), []).append(conditions)
                 # A method's name is no key.
                 parts[0] = node.func.value if isinstance(node.func, ast.Attribute) else node.func
             self._parts([part for part in parts if part._fields], conditions)
+
+
+def _guards_its_parts(node: ast.AST) -> bool:
+    """Whether a part of the statement may be skipped, or its KeyError be caught."""
+    if isinstance(node, ast.With):
+        return any("suppress(" in ast.unparse(item) for item in node.items)
+    return isinstance(node, ast.Match) or bool(getattr(node, "handlers", None))
 
 
 def _may_leave(node: ast.stmt) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from analyzer.files import stem_of
 from analyzer.repository import Repository
 
 MAX_CONFIGS = 2000
@@ -85,7 +86,7 @@ class Siblings:
     def by_stem(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for path in self._paths:
-            found.setdefault(os.path.splitext(os.path.basename(path))[0], []).append(path)
+            found.setdefault(stem_of(path), []).append(path)
         return found
 
     def named(self, key: str) -> list[Entry]:

@@ -100,9 +100,6 @@ class Vocabulary:
         found = sorted(self.words & near - {word})
         return [one.replace("_", "-") for one in found] if "-" in name.lstrip("-") else found
 
-    def is_quoted(self, text: str) -> bool:
-        return any(self.repository.mentioning(f"{mark}{text}{mark}", (".py",)) for mark in "'\"")
-
     def names_file(self, text: str) -> bool:
         """Whether it is the name of a file, or of an entry in a table that is kept in a config."""
         repository = self.repository

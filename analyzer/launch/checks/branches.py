@@ -51,4 +51,11 @@ def _after_wrappers(outline: Outline, command: Command) -> list[Assignment]:
 def paths_in_branches(command: Command) -> list[Argument]:
     """Only code and configs, since the flag that a path belongs to is not known."""
     paths = (word for word in words_in_branches(command) if re.fullmatch(_CODE_OR_CONFIG, word.text))
-    return [Argument("config" if word.text.endswith(".json") else "", word.text, (word.span,)) for word in paths]
+    needed = (word for word in paths if not _is_tested_for(word, command))
+    return [Argument("config" if word.text.endswith(".json") else "", word.text, (word.span,)) for word in needed]
+
+
+def _is_tested_for(path: Word, command: Command) -> bool:
+    """A branch may take a file only if it is there."""
+    script = command.workspace.files.text_of(path.span.path)
+    return bool(re.search(rf"""-[efrs] +["']?{re.escape(path.text)}""", script))

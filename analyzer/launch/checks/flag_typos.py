@@ -169,9 +169,8 @@ def _wrong_dashes(word: Word, launch: Launch) -> _Typo | None:
     flag = re.match(r"(-|---)([a-z][a-z0-9]{3,}|[a-z]\w*[_-][a-z][\w.-]*)(?==|$)", word.text)
     if not flag:
         return None
-    repository, name = Repository.around(launch.workspace), flag[2]
-    spellings = (f"{quote}{flag[0]}{quote}" for quote in "\"'")
-    if any(repository.mentioning(spelling, (".py",)) for spelling in spellings):
+    name = flag[2]
+    if Repository.around(launch.workspace).quotes(flag[0]):
         return None
     # Abseil and TensorFlow's flags take either number of dashes, and so does Fire.
     program = launch.workspace.find(launch.program.text)
