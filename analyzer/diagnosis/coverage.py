@@ -59,13 +59,11 @@ def _absent_configs(setup: Setup) -> Iterator[Skipped]:
 def _unknown_values(setup: Setup) -> Iterator[Skipped]:
     """A value of which nothing is known may be empty, or of a type that the program refuses."""
     names = list(dict.fromkeys(one.name for one in named_values(setup.launch.arguments) if one.text == HOLE))
-    if named := [name for name in names if name]:
-        reason = (
-            f"the value of {named[0]}, which is"
-            if len(named) == 1
-            else f"the values of {listed(named, most=3)}, which are"
-        )
-        yield Skipped(INVALID_VALUE.name, f"{reason} not known")
+    named = [name for name in names if name]
+    if len(named) == 1:
+        yield Skipped(INVALID_VALUE.name, f"the value of {named[0]}, which is not known")
+    elif named:
+        yield Skipped(INVALID_VALUE.name, f"the values of {listed(named, most=3)}, which are not known")
     elif names:
         yield Skipped(INVALID_VALUE.name, "an argument that is not known")
 

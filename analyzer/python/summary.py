@@ -85,10 +85,8 @@ def _main_parse(parses: list[Parsed]) -> Parsed | None:
 def _refusals(m: Machine, launch: Launch, parses: list[Parsed]) -> tuple[list[Failure], list[Check]]:
     """A parser's refusal ends the program before any of its checks."""
     # Of parsers that may each be the one that runs, another may take what one refuses.
-    has_rival = len([one for one in parses if one.leftovers is None]) > 1
-    judges = (
-        one for one in parses if one.is_sure or not (has_rival or any(check.failure for check in stops.checks(m)))
-    )
+    has_rival = sum(one.leftovers is None for one in parses) > 1
+    judges = (one for one in parses if one.is_sure or not (has_rival or _has_failed_check(m)))
     refused = next((failures for parsed in judges if (failures := parsed.verdict.failures())), [])
     if _may_be_another_file(launch):
         return [failure._replace(certain=False) for failure in refused], []
@@ -97,6 +95,10 @@ def _refusals(m: Machine, launch: Launch, parses: list[Parsed]) -> tuple[list[Fa
         checks = [one._replace(failure=one.failure and one.failure._replace(certain=False)) for one in checks]
         refused = [failure._replace(certain=False) for failure in refused]
     return refused, checks
+
+
+def _has_failed_check(m: Machine) -> bool:
+    return any(check.failure for check in stops.checks(m))
 
 
 def _is_installed_copy(m: Machine, launch: Launch) -> bool:

@@ -171,7 +171,12 @@ def test_pydantics_heading_and_its_reason_are_one_error(run):
 
 @pytest.mark.parametrize(
     ("extra", "is_reported"),
-    [("eta_min: 7e-7", True), ("eta_min:", False), ("eta_min: 7e-7\nplugins: [mine.Plugin]", False)],
+    [
+        ("eta_min: 7e-7", True),
+        ("eta_min:", False),
+        ("shared: &rank 8", False),
+        ("eta_min: 7e-7\nplugins: [mine.Plugin]", False),
+    ],
 )
 def test_a_key_that_no_release_has_is_reported_unless_a_plugin_may_bring_it(run, extra, is_reported):
     assert ("unknown-setting" in run(extra).rules("warning")) is is_reported

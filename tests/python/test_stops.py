@@ -154,10 +154,18 @@ def test_yacs_refuses_a_key_that_the_defaults_lack(analyze, key, override, path)
     assert "own-check-fails" not in analyze(launch, files=lenient).rules("warning")
 
 
-@pytest.mark.parametrize(("use", "is_refused"), [("print(action.dest)", True), ("action.type = str", False)])
+@pytest.mark.parametrize(
+    ("use", "is_refused"),
+    [("print(action.dest)", True), ("action.type = str", False), ("import library; library.relax(action)", False)],
+)
 def test_only_a_change_to_the_parsers_actions_puts_their_types_in_doubt(analyze, use, is_refused):
     files = {"train.py": f"{HEAD}for action in parser._actions:\n    {use}\nparser.parse_args()"}
     assert ("invalid-value" in analyze(LAUNCH + "--batch many", files=files).rules("error")) == is_refused
+
+
+def test_a_flag_whose_number_of_values_is_changed_later(analyze):
+    files = {"train.py": f"{HEAD}parser._option_string_actions['--batch'].nargs = '+'\nparser.parse_args()"}
+    assert not analyze(LAUNCH + "--batch 1 2", files=files).rules("error")
 
 
 def test_the_aliases_and_metadata_of_a_field_that_hfarg_makes(analyze):

@@ -26,6 +26,7 @@ from analyzer.settings.checker.keys import check_keys
 from analyzer.settings.checker.wording import Given
 from analyzer.settings.store import Settings
 from analyzer.settings.tables import load_table
+from analyzer.values import Value
 
 _BATCH_KEYS = ("micro_batch_size", ACCUMULATION, "batch_size")
 # What the command line sets beside the config's own keys.
@@ -41,15 +42,17 @@ def check_names(settings: Settings, workspace: Workspace) -> list[Finding]:
     if isinstance(plugins, list) and not all(str(plugin).startswith("axolotl.") for plugin in plugins):
         return misspelt
     known = {*schema.settings, *schema.sections, *_COMMAND_KEYS, *(finding.subject for finding in misspelt)}
-    given = [
-        Given(key, key, value)
-        for key, value in settings.given.items()
-        if "." not in key and is_on(value) and value.spans and value.spans[0].path.endswith((".yml", ".yaml"))
-    ]
+    given = [Given(key, key, value) for key, value in settings.given.items() if _is_meant_as_setting(key, value)]
     # The first releases declared nothing, and read each key where they needed it.
     repository = Repository.around(workspace)
     unread = (one for one in given if one.key not in known and not repository.mentioning(f"cfg.{one.key}", (".py",)))
     return [*misspelt, *undeclared_settings(unread, known, "axolotl", workspace)]
+
+
+def _is_meant_as_setting(key: str, value: Value) -> bool:
+    """Whether the config switches it on at its top level. A key with an anchor may only hold a value for others."""
+    is_in_config = bool(value.spans) and value.spans[0].path.endswith((".yml", ".yaml"))
+    return is_in_config and "." not in key and is_on(value) and ": &" not in value.spans[0].text
 
 
 def check_config(plan: Plan, era: Era) -> None:

@@ -42,8 +42,10 @@ MODELS.functions["distutils.util.strtobool"] = TRUTH.function
 for _name, _text in {"SUPPRESS": SUPPRESS, "REMAINDER": "...", "OPTIONAL": "?", "ZERO_OR_MORE": "*"}.items():
     MODELS.constants[f"argparse.{_name}"] = lambda m, text=_text: constant(text)  # type: ignore[misc]
 MODELS.constant("argparse.ONE_OR_MORE")(lambda m: constant("+"))
+# Signs that a file changes a flag after declaring it, or hands it to a function that may.
 _CHANGES_ACTION = (
-    r"\.(?:choices|required|type) *(?:[+|]?=(?!=)|\.(?:app|ext|add|upd|ins))|setattr\(\w*action|remove|\._add"
+    r"\.(?:choices|required|type|nargs|option_strings) *(?:[+|]?=(?!=)|\.(?:append|extend|add|update|insert))"
+    r"|setattr\(\w*action|\w\(\w*action\)|remove|\._add"
 )
 _FALSE_WORDS = ("false", "0", "no", "off", "f", "n")
 

@@ -62,12 +62,8 @@ class DataclassParser(Parser):
         is_copied = any(m.imports.holds(name_of(one).partition(".")[0]) for one in foreign if name_of(one))
         # A decorator that is not followed, such as Flax's, may have made a dataclass of it.
         is_unread = any(isinstance(one, Class) and one.fields is None and not one.bases for one in self.classes)
-        if (
-            listed is None
-            or is_copied
-            or is_unread
-            or not all(name_of(one).endswith(f".{stock_name(one)}") for one in foreign)
-        ):
+        are_stock = all(name_of(one).endswith(f".{stock_name(one)}") for one in foreign)
+        if listed is None or is_copied or is_unread or not are_stock:
             self.forget(m, Value.unknown("the dataclasses that are not at hand"))
         # A library's own flag may be the beginning of one of the project's.
         self.abbreviations = self.abbreviations and not foreign
