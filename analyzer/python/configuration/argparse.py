@@ -44,7 +44,7 @@ for _name, _text in {"SUPPRESS": SUPPRESS, "REMAINDER": "...", "OPTIONAL": "?", 
 MODELS.constant("argparse.ONE_OR_MORE")(lambda m: constant("+"))
 # Signs that a file changes a flag after declaring it, or hands it to a function that may.
 _CHANGES_ACTION = (
-    r"\.(?:choices|required|type|nargs|option_strings) *(?:[+|]?=(?!=)|\.(?:append|extend|add|update|insert))"
+    r"\.(?:choices|required|type) *(?:[+|]?=(?!=)|\.(?:append|extend|add|update|insert))"
     r"|setattr\(\w*action|\w\(\w*action\)|remove|\._add"
 )
 _FALSE_WORDS = ("false", "0", "no", "off", "f", "n")
@@ -89,9 +89,13 @@ class Parser(Object):
             self.forget(m, Value.unknown(f"the flags that {callee.name.lstrip('.') or 'other code'} adds"))
 
     def attribute(self, m: Machine, name: str) -> Thing:
-        if name.startswith("_") and not name.startswith("__") and re.search(_CHANGES_ACTION, m.scope.code.source.text):
-            # Through `_actions` and the like, a program may change the declarations that it has made.
-            m.store(self.defaults.state, "tampered", m.unknown())
+        # Through `_actions` and the like, a program may change the declarations that it has made.
+        if name.startswith("_") and not name.startswith("__"):
+            text = m.scope.code.source.text
+            if re.search(_CHANGES_ACTION, text):
+                m.store(self.defaults.state, "tampered", m.unknown())
+            if re.search(r"(?<!self)\.nargs *=(?!=)", text):
+                self.forget(m, Value.unknown("the number of values that each flag takes"))
         return super().attribute(m, name)
 
     def add(self, m: Machine, option: Option) -> Option:
