@@ -45,7 +45,7 @@ MODELS.constant("argparse.ONE_OR_MORE")(lambda m: constant("+"))
 # Signs that a file changes a flag after declaring it, or hands it to a function that may.
 _CHANGES_ACTION = (
     r"\.(?:choices|required|type) *(?:[+|]?=(?!=)|\.(?:append|extend|add|update|insert))"
-    r"|setattr\(\w*action|\w\(\w*action\)|remove|\._add"
+    r"|setattr\(\w*action|for (\w+) in \S+_actions:(?s:.){0,300}?\w\(\1\)|remove|\._add"
 )
 _FALSE_WORDS = ("false", "0", "no", "off", "f", "n")
 
