@@ -136,3 +136,9 @@ def test_a_name_that_a_package_does_not_export(missing, package, is_missing):
 )
 def test_a_job_of_mosaicml_dstack_or_beaker(missing, job):
     assert missing({"job.yaml": job, "src/train.py": ""}) == ["src/fit.py"]
+
+
+def test_a_module_in_a_variable_that_is_run_as_a_file_shows_where_the_option_belongs(analyze):
+    script = 'COMMAND="orchard.fit --epochs 3"\n\ntorchrun --nproc_per_node 2 $COMMAND\n'
+    finding = analyze(script, files={"orchard/fit.py": ""}).finding("file-not-in-repository")
+    assert [place["line"] for place in finding["locations"]] == [1, 3]

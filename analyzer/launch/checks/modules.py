@@ -13,8 +13,8 @@ from analyzer.findings import Failure, Location, Severity
 from analyzer.launch.checks.arguments import Argument, respelling
 from analyzer.launch.checks.path_search import INSTRUCTIONS, Evidence, PathSearch
 from analyzer.launch.checks.paths import MISSING_FILE, missing_failure
+from analyzer.launch.model import Launch
 from analyzer.repository import Repository
-from analyzer.shell.model import Word
 
 _DOTTED = r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+(?::\w+)?"
 _FILE_ENDING = r"\.(?:py|sh|ya?ml|jsonl?|txt|pt|pth|bin|csv|tsv|parquet|toml|ckpt|pkl|model|log|safetensors|gz)$"
@@ -37,8 +37,9 @@ def missing_modules(arguments: Iterable[Argument], workspace: Workspace) -> Iter
             yield missing_failure(argument, evidence)
 
 
-def misnamed_program(program: Word, is_module: bool, workspace: Workspace) -> Iterator[Failure]:
+def misnamed_program(launch: Launch) -> Iterator[Failure]:
     """A module that is run as a file, or a file that is run as a module."""
+    program, is_module, workspace = launch.program, launch.is_module, launch.workspace
     text, spans = program.text, (program.span, *program.trail)
     module = os.path.normpath(text).removesuffix(".py").replace("/", ".")
     if not re.fullmatch(r"\w+(?:\.\w+)*", module) or (not is_module and workspace.find(text)):
@@ -56,6 +57,8 @@ def misnamed_program(program: Word, is_module: bool, workspace: Workspace) -> It
     else:
         return
     places = [Location(spans[0], "not found"), *(Location(span, "set here") for span in spans[1:])]
+    if not is_module and not launch.command.span.shares_line(program.span):
+        places.append(Location(launch.command.span, "run as a file here"))
     fixes = respelling(spans, text, meant, is_safe=is_module)
     advice = f"write {meant}" if is_module else f"write -m {module}, or {file}"
     finding = MISSING_FILE.finding(message, places, [advice], Severity.WARNING, text, fixes)

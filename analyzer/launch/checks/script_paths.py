@@ -42,7 +42,7 @@ def missing_in_launch(launch: Launch, commands: Sequence[Command]) -> Iterator[F
     )
     yield from missing_paths([*program, *_config_values(launch)], launch.workspace, _before(command, commands))
     yield from missing_modules(arguments, launch.workspace)
-    yield from misnamed_program(launch.program, launch.is_module, launch.workspace)
+    yield from misnamed_program(launch)
     yield from missing_working_folder(launch)
     yield from missing_config_folder(launch)
 
