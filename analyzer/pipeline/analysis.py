@@ -22,7 +22,7 @@ from analyzer.pipeline.pairing import JobFiles, group_logs, pair
 from analyzer.pipeline.parallel import MAX_INPUTS_IN_DEPTH, Share, in_processes, joined, process_count
 from analyzer.pipeline.reading import read_targets
 from analyzer.pipeline.results import result_of
-from analyzer.pipeline.runs import judge_all, log_patterns, runs_in
+from analyzer.pipeline.runs import judge_all, log_patterns, runs_in, untaken_findings
 from analyzer.pipeline.secrets import credentials_in, credentials_of
 from analyzer.pipeline.targets import Target, stand_in
 from analyzer.result.model import Analysis, CommandLine
@@ -197,8 +197,9 @@ class Analyzer:
         judged = {id(launch.command) for one in candidates for launch in (one.launch, *one.launch.peers)}
         others = (one for one in target.script.commands if id(one) not in judged)
         defects = (defect.finding for command in others for defect in command.defects)
+        untaken = () if jobs else untaken_findings(target, self._progress)
         kept = self._ignores.sift(
-            target.tempered([*target.findings, *defects, *(self._check(target) if self._check else ())]),
+            target.tempered([*target.findings, *defects, *untaken, *(self._check(target) if self._check else ())]),
             self._resolver.of_path(target.path),
         )
         self._found += kept

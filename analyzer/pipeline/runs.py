@@ -11,7 +11,7 @@ from analyzer.diagnosis.judge import judge
 from analyzer.diagnosis.model import Run, Starts, Verdict
 from analyzer.engine.prediction import Prediction
 from analyzer.engine.recognise import log_candidates, read_setup
-from analyzer.findings import Finding
+from analyzer.findings import Finding, Severity
 from analyzer.logs.model import LogPattern
 from analyzer.logs.records import Job
 from analyzer.pipeline.pairing import names_log
@@ -34,6 +34,12 @@ _RESUME_KEYS = (
     "trainer.resume_from_path",
     "trainer.experiment_name",
 )
+# The others rest on values, and the variables that choose a branch are unknown inside it.
+_RULES_ON_WORDS = str.split(
+    "file-not-in-repository invalid-value malformed-json malformed-override mistyped-flag name-not-in-code"
+    " override-refused setting-repeated unknown-setting"
+)
+_NO_MISTAKES = ("newer releases", "placeholder")
 
 
 def runs_in(target: Target, has_logs: bool) -> list[Candidate]:
@@ -76,6 +82,15 @@ def judge_all(
             )
             run = run._replace(findings=[*run.findings, *notes])
             yield candidate, _with_job(run, paired) if paired else _with_resume(run)
+
+
+def untaken_findings(target: Target, progress: Progress) -> Iterator[Finding]:
+    """What is miswritten in the launches of other branches. These are warnings, since nobody may take them."""
+    for _, run in judge_all(target, target.untaken, (), progress):
+        for finding in run.findings:
+            is_miswritten = finding.rule.name in _RULES_ON_WORDS and finding.subject not in _NO_MISTAKES
+            if is_miswritten and finding.severity > Severity.NOTE:
+                yield finding._replace(severity=Severity.WARNING)
 
 
 class _Pairing(NamedTuple):

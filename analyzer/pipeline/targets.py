@@ -26,12 +26,14 @@ from analyzer.pipeline.pins import read_pins
 from analyzer.python.program import Program
 from analyzer.releases import Range
 from analyzer.settings.store import Settings
+from analyzer.shell import choices
 from analyzer.shell.checks.outline import looks_like_training
 from analyzer.shell.model import Command, Script, Word, is_document
 from analyzer.source import HOLE, Source, Span
 from analyzer.values import Origin, Value
 
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun")
+MAX_UNTAKEN = 8
 # A plain Python command trains if it is given both a learning rate and a length or a batch.
 _TRAINING_WORDS = (r"learning[_-]rate|[-_.]lr\b", r"epoch|batch|episodes|[_-](?:steps|iters)")
 _TRAINING_NAME = r"(?<![a-z])(?:(?:pre)?train(?!ed)|fine_?tun|(?:sft|dpo|grpo|ppo)(?![a-z]))"
@@ -92,6 +94,8 @@ class Target(NamedTuple):
     most_severe: Severity = Severity.ERROR
     # Places in sentences, which may have been misread.
     unsure_places: Sequence[Span] = ()
+    # The launches in branches that are not taken. They are checked for mistakes in their words, and not planned.
+    untaken: Sequence[Candidate] = ()
 
     def tempered(self, findings: Iterable[Finding]) -> list[Finding]:
         """The findings of this target or its runs, no more severe than their grounds allow."""
@@ -115,34 +119,28 @@ def read_script(
     """`embedded` is for a text that was taken out of another file. `given` are the user's other files, by base name."""
     shell = _Shell(source, files, read_header(source), embedded, _stand_ins(source, files, given))
     target = _target(shell, resolver)
-    if any(one.is_run for one in target.candidates):
-        return target
     facts = resolver.of_script(source)
-    opened = _with_choices_open(shell, facts)
+    if facts.arguments is not None or facts.clean_env:
+        return target
+    if any(one.is_run for one in target.candidates):
+        has_untaken = target.script.untaken and not embedded
+        return target._replace(untaken=_untaken(shell, target.script, facts)) if has_untaken else target
+    opened = shell.opened(facts, choices.tested_inputs(source.text))
     if opened == shell or len(opened.evaluate(facts).commands) <= len(target.script.commands):
         return target
     wider = _target(opened, resolver)
     return wider if any(one.is_run for one in wider.candidates) or not target.candidates else target
 
 
-def _with_choices_open(shell: _Shell, facts: Facts) -> _Shell:
-    """A script may pick what it runs by its arguments or environment, or by a range of stages as Kaldi's recipes do."""
-    if facts.arguments is not None or facts.clean_env:
-        return shell
-    text = shell.source.text
-    stages = re.findall(r'(?i)\$\{?(\w{0,20}stage)\}?"? +-[lg]e +\d', text) if "stage" in text.lower() else ()
-    return shell._replace(
-        open_variables=tuple({*stages, *_tested_inputs(text)} - facts.environment.keys()),
-        open_arguments=max(map(int, re.findall(r"\$\{?([1-9])", text)), default=0),
-    )
-
-
-def _tested_inputs(text: str) -> set[str]:
-    """The variables that the script tests, and that it takes from its options or never sets."""
-    tested = set(re.findall(r"""(?:\[ +(?:! +)?(?:-[zn] +)?|\bcase +)"?\$\{?([A-Za-z_]\w*)""", text))
-    assigned = set(re.findall(r"\b(\w+)=", text)) | set(re.findall(r"\bfor +(\w+)", text))
-    from_options = set(re.findall(r"""\b(\w+)="?\$\{?(?:2\b|OPTARG|\1:?-)""", text))
-    return tested - (assigned - from_options)
+def _untaken(shell: _Shell, script: Script, facts: Facts) -> list[Candidate]:
+    """One run for each launch that stands in a branch which the script does not take as it is."""
+    opened = shell.opened(facts, choices.tested_variables(shell.source.text))
+    by_place: dict[Span, Launch] = {}
+    for launch in opened.launches(opened.evaluate(facts), facts)[0]:
+        if any(map(launch.command.statement.overlaps, script.untaken)):
+            by_place.setdefault(launch.command.statement, launch)
+    found = (_candidate(launch, facts, None) for launch in [*by_place.values()][:MAX_UNTAKEN])
+    return [one for one in found if one.is_run]
 
 
 def _target(shell: _Shell, resolver: FactResolver) -> Target:
@@ -211,6 +209,10 @@ class _Shell(NamedTuple):
     @property
     def folder(self) -> Folder | None:
         return self.embedded.folder if self.embedded else None
+
+    def opened(self, facts: Facts, variables: set[str]) -> _Shell:
+        names = tuple(sorted(variables - facts.environment.keys()))
+        return self._replace(open_variables=names, open_arguments=choices.count_arguments(self.source.text))
 
     def evaluate(self, facts: Facts) -> Script:
         from analyzer.shell.script import evaluate

@@ -118,3 +118,5 @@ class Script(NamedTuple):
     unused: Mapping[str, Word] = {}
     # The files named by `source` that were not found.
     unsourced: tuple[Word, ...] = ()
+    # The statements that read like a launch, and that the evaluation did not get to.
+    untaken: tuple[Span, ...] = ()

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from analyzer.files import Files
 from analyzer.findings import Location, listed
+from analyzer.shell.checks.outline import Outline
 from analyzer.shell.checks.whole_script import check_script
 from analyzer.shell.interpreter.external import variable_word
 from analyzer.shell.interpreter.statements import run
@@ -62,9 +63,11 @@ def evaluate(
         shell.allowance = max(shell.allowance, shell.steps + SPARE_STEPS)
         run(shell, statement)
     _note_missing_settings(shell)
-    findings = (*shell.notes.values(), *check_script(shell, code))
+    outline = Outline(code, shell.commands, all_launches=True)
+    findings = (*shell.notes.values(), *check_script(shell, outline))
+    untaken = tuple(at.span for at in outline.launch_statements if at not in shell.reached)
     unsourced = tuple(file for file, _ in shell.unsourced)
-    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), unsourced)
+    return Script(tuple(shell.commands), findings, tuple(shell.failures), _unused(shell), unsourced, untaken)
 
 
 def _unused(shell: Shell) -> dict[str, Word]:

@@ -96,3 +96,15 @@ def test_an_option_that_a_branch_adds_before_the_program_is_the_wrappers(analyze
     middle = branch + program if where == "before" else program + branch
     report = analyze(f'NODES=1\nCMD="mpirun -n 2"\n{middle}$CMD\n', files=PROJECT | {"train.py": "import library\n"})
     assert report.rules("warning") == rules
+
+
+@pytest.mark.parametrize("frame", ['ARGS=(\n{}\n)\n{} "${{ARGS[@]}}"\n', 'ARGS="\n{}\n"\n{} $ARGS\n'])
+@pytest.mark.parametrize(("written", "is_slip"), [("--data “a.json”", True), ("–epochs 3", True), ("--name é", False)])
+def test_a_pasted_character_in_a_list_of_arguments(analyze, frame, written, is_slip):
+    report = analyze(frame.format(written, "torchrun train.py --output_dir out"))
+    assert ("pasted-character" in report.rules()) == is_slip
+
+
+@pytest.mark.parametrize(("value", "rules"), [("q_proj, v_proj", ["mistyped-flag"]), ("q_proj,v_proj", [])])
+def test_a_blank_in_a_list_of_names(analyze, value, rules):
+    assert analyze(LAUNCH.format(f"--lora_target {value}")).rules("warning") == rules

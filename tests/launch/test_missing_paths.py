@@ -142,3 +142,22 @@ def test_a_module_in_a_variable_that_is_run_as_a_file_shows_where_the_option_bel
     script = 'COMMAND="orchard.fit --epochs 3"\n\ntorchrun --nproc_per_node 2 $COMMAND\n'
     finding = analyze(script, files={"orchard/fit.py": ""}).finding("file-not-in-repository")
     assert [place["line"] for place in finding["locations"]] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("before", "expected"),
+    [
+        ("python tool.py -o c/run.yaml", []),
+        ("python make_config.py c/run.yaml", []),
+        ("install -m644 c/base.yaml c/run.yaml", []),
+        ("echo", ["c/run.yaml"]),
+    ],
+)
+def test_a_config_that_an_earlier_command_makes(missing, before, expected):
+    files = dict.fromkeys(["c/base.yaml", "train.py", "tool.py", "make_config.py"], "")
+    assert missing({"run.sh": f"{before}\n{RUN} train.py --config c/run.yaml"} | files) == expected
+
+
+@pytest.mark.parametrize("name", ["base.yml", "base.yamll"])
+def test_a_config_with_a_misspelt_ending(missing, name):
+    assert missing({"run.sh": f"{RUN} ../fit.py --config c/{name}", "c/base.yaml": ""}) == [f"c/{name}"]

@@ -39,3 +39,16 @@ def test_a_blank_of_a_template_is_no_error(analyze, before):
     program = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--start')\np.parse_args()\n"
     report = analyze(f"{before}\ntorchrun --nproc_per_node 2 train.py --start $START\n", files={"train.py": program})
     assert [one["message"] for one in report["findings"]] == ["fill in the placeholder START before the launch"]
+
+
+@pytest.mark.parametrize("choice", ["SIZE=small", "SIZE=${1:-small}"])
+@pytest.mark.parametrize(("flag", "expected"), [("--epochs 3", []), ("--epoch_count 3", [("unknown-setting", 3)])])
+def test_the_flags_of_a_launch_in_a_branch_that_is_not_taken(analyze, choice, flag, expected):
+    program = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--epochs')\nprint(p.parse_args())\n"
+    script = (
+        f'{choice}\nif [ "$SIZE" = large ]; then\n  torchrun --nproc_per_node 8 train.py {flag}\n'
+        "else\n  torchrun --nproc_per_node 2 train.py --epochs 1\nfi\n"
+    )
+    report = analyze(script, files={"train.py": program})
+    assert [(one["rule"], one["locations"][0]["line"]) for one in report["findings"]] == expected
+    assert (report.rules("error"), report.plan("world_size")) == ([], 2)

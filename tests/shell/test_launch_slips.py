@@ -37,7 +37,7 @@ def found(run):
         (f"set -- 1 2 3 5 6 7 8 9 0 4\n{TRAIN} --steps $10\n", "variable-not-expanded"),
         (f"A=(--steps 4)\n{TRAIN} $A[@]\n", "variable-not-expanded"),
         (f"N=4\nfor n in {{4..$N}}; do {TRAIN} --steps $n; done\n", "variable-not-expanded"),
-        (f"step_count=4\n{TRAIN} --steps step_count\n", "variable-not-expanded"),
+        (f"STEP_COUNT=4\n{TRAIN} --steps STEP_COUNT\n", "variable-not-expanded"),
         (f"M=1\nN=4\nif [ $M=2 ]; then N=5; fi\n{TRAIN} --steps $N\n", "malformed-test"),
         (f"M=1\nN=4\nif [[ $M==2 ]]; then N=5; fi\n{TRAIN} --steps $N\n", "malformed-test"),
         (f"{TRAIN} --steps 4 \\\necho done\n", "stray-argument"),
@@ -218,3 +218,32 @@ def test_a_command_in_a_sum_and_a_variable_that_a_comment_asks_for(found, text):
 def test_far_scripts_say_nothing_of_a_variable_that_a_cluster_may_set(found):
     others = {f"other/{name}.sh": "CHIEF_ADDR=localhost\n" for name in "ab"}
     assert found("torchrun --master_addr $CHIEF_ADDR train.py\n", GIT | others) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        (f"{TRAIN} --steps ${{STEPS：-4}}\n", "variable-not-expanded"),
+        (f'bash -c "\nSTEPS=4\n{TRAIN} --steps $STEPS\n"\n', "variable-not-expanded"),
+        (f"STEPS=${{1:4}}\n{TRAIN} --steps $STEPS\n", "variable-never-set"),
+        (f"STEPS=4\nread -r -d '' ARGS <<EOF\n--steps $steps\nEOF\n{TRAIN} $ARGS\n", "variable-never-set"),
+    ],
+)
+def test_the_fix_of_an_expansion_makes_bash_pass_its_value(found, write, command, bash, text, rule):
+    test_the_fix_makes_bash_pass_what_was_meant(found, write, command, bash, text, rule)
+
+
+@pytest.mark.parametrize(
+    ("words", "passed", "is_slip"),
+    [
+        ("--data_path DATA_DIR/a.json", "DATA_DIR/a.json", True),
+        ("--data_path {DATA_DIR}/a.json", "{DATA_DIR}/a.json", True),
+        ("--data_path \\$DATA_DIR/a.json", "$DATA_DIR/a.json", True),
+        ("--read_variable DATA_DIR", "DATA_DIR", False),
+        ("--name \\${RUN.name}", "${RUN.name}", False),
+    ],
+)
+def test_a_name_that_reaches_the_program_as_it_is_written(found, bash, words, passed, is_slip):
+    text = f"export DATA_DIR=data\n{TRAIN} {words}\n"
+    assert bash(text)[0][-1] == passed
+    assert found(text) == [("variable-not-expanded", 2)] * is_slip

@@ -102,7 +102,7 @@ class OwnLoop(Framework):
             obstacle="no loop was found",
         )
         recorded = settings_in(training)
-        gaps = tuple(program.gaps) if program else ()
+        gaps: tuple[str, ...] = (f"the rest of {launch.program.text}",) if program and program.gaps else ()
         gaps += (f"the training loop of {launch.program.text}",) if training.obstacle else ()
         passes = training.batches_per_iteration
         return LoopSetup(

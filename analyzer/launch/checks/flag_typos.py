@@ -95,7 +95,8 @@ def _spaced(word: Word, following: Sequence[Word], is_value: bool) -> _Typo | No
         return _Typo("a blank follows `=`", f"{text} ", text, 2)
     if text == "--" and re.fullmatch(r"[a-z]+(?:_[a-z\d]+)+", after) and word.span.text.lstrip().startswith("--"):
         return _Typo("a blank follows the dashes", f"-- {after}", f"--{after}", 2)
-    if text.endswith(",") and text.count("[") > text.count("]") and not is_value:
+    is_open_list = re.fullmatch(r"\w+_\w+,", text) if is_value else text.count("[") > text.count("]")
+    if text.endswith(",") and is_open_list:
         parts = [text, *texts[: len(list(takewhile(lambda one: one.endswith(","), texts))) + 1]]
         return _Typo("a blank splits the list", " ".join(parts), "".join(parts), len(parts))
     return None

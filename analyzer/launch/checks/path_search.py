@@ -283,9 +283,9 @@ class PathSearch:
     def _misspelt(self, base: str, target: str, is_code: bool) -> Evidence | None:
         scores = {other: _likeness(_stem(target), _stem(other)) for other in self._siblings(target)}
         near = sorted((other for other, score in scores.items() if score >= 0.8), key=lambda other: -scores[other])
-        if target.endswith((".yaml", ".yml")):
-            twin = os.path.splitext(target)[0] + (".yml" if target.endswith(".yaml") else ".yaml")
-            near = [twin] if self.workspace.files.is_file(self.repository.absolute(twin)) else near
+        stem, ending = os.path.splitext(target)
+        endings = (one for one in _SHIPPED_ENDINGS if _likeness(one, ending) >= 0.8)
+        near = [stem + one for one in endings if self._leads_to_file(".", stem + one)] or near
         return Evidence("its folder has a file with a similar name", tuple(near[:3])) if near else None
 
     def _has_others(self, target: str) -> bool:

@@ -36,7 +36,7 @@ _CODE = (".py", *SCRIPT_ENDINGS)
 _CONFIG = (".yaml", ".yml", ".toml", ".gin", ".jinja", ".j2", ".jsonnet")
 _CONFIG_NAME = r"config|cfg|conf\b|deepspeed|fsdp|hostfile|runtime-env|zero|^cf$|^ds\b|device_map"
 _OUTPUT_NAME = (
-    r"(?<![a-z])(?:out(?:put)?|save|logs?|results?|cache|dump|export|dest|write|pred\w*|ckpt|resume|^to)(?![a-z])"
+    r"(?<![a-z])(?:out(?:put)?|save|logs?|results?|cache|dump|export|dest|write|pred\w*|ckpt|resume|^to|^o$)(?![a-z])"
 )
 # What stands before a file's name in a line that makes the file.
 _MAKES = (
@@ -44,8 +44,9 @@ _MAKES = (
     r"|\b(?:[Cc]reate|[Gg]enerate[sd]?|[Dd]ownload) (?:(?!python|bash|\b(?:run|us(?:e|ing)|with|by|via)\b).)*)"
 )
 # Any argument of these programs may name a file that they make.
-_COPIERS = ("cp", "mv", "ln", "rsync", "scp")
+_COPIERS = ("cp", "mv", "ln", "rsync", "scp", "install")
 _MAKE_FILES = (*_COPIERS, "wget", "curl", "touch", "tar", "unzip", "git", "aws", "mkdir")
+_GENERATOR = r"(?:^|[/_])(?:gen|make|create|prepare|build|write)\w*\.(?:py|sh)$"
 _WRAPPER_FILE = r"runtime-env|hostfile|machinefile"
 # Under these, paths are those of another machine or of a container.
 _ELSEWHERE = ("ssh", "docker", "podman", "nvidia-docker")
@@ -226,6 +227,8 @@ def may_make(commands: Sequence[Command], path: str) -> bool:
         outputs = [one.text for one in named_values(command.words) if re.search(_OUTPUT_NAME, one.name)]
         if program in _MAKE_FILES:
             outputs = _made_by_copying(texts, path) if program in _COPIERS else texts
+        elif any(re.search(_GENERATOR, text) for text in texts[:1]):
+            outputs = texts[1:]
         names = {os.path.basename(output.rstrip("/")).removesuffix(".git") for output in (*outputs, *command.outputs)}
         is_copied_in = program in ("cp", "rsync", "tar", "unzip") and bool(names & {".", "*"})
         if name in names or names & folders or is_copied_in:

@@ -17,10 +17,9 @@ from analyzer.launch.checks.path_search import MAX_NAMESAKES
 from analyzer.launch.checks.paths import MISSING_FILE, missing_files, missing_paths
 from analyzer.launch.model import Launch
 from analyzer.repository import Repository
-from analyzer.shell.checks.outline import Outline, looks_like_training
+from analyzer.shell.checks.outline import looks_like_training
 from analyzer.shell.model import Command, Script, Word
-from analyzer.shell.programs import is_launcher, program_name
-from analyzer.shell.text import Code
+from analyzer.shell.programs import program_name
 
 _CONFIG_PATH = r"[\w./+-]+\.(?:ya?ml|toml|json)"
 
@@ -126,22 +125,4 @@ def missing_in_script(script: Script, launches: Sequence[Launch]) -> Iterator[Fi
         sourced = (word for word in script.unsourced if word.text.endswith(".sh") and not _is_optional(word, first))
         paths = [Argument("source", word.text, (word.span, *word.trail)) for word in sourced]
         failures += missing_paths(paths, first.workspace, script.commands)
-        for arguments in _unreached_launches(script):
-            failures += missing_paths(arguments, first.workspace, script.commands)
     return (failure.finding for failure in failures)
-
-
-def _unreached_launches(script: Script) -> Iterator[list[Argument]]:
-    """The programs and configs that are written out in the training commands of branches that are not taken."""
-    workspace = script.commands[0].workspace
-    text = workspace.files.text_of(workspace.script) if workspace.script.endswith(SCRIPT_ENDINGS) else ""
-    if not re.search(r"\b(?:else|elif|esac)\b", text) or re.search(r"(?m)^[^#\n]*\b(?:cd|pushd) ", text):
-        return
-    reached = {command.statement.line for command in script.commands if command.statement.path == workspace.script}
-    for statement in Outline(Code.of(workspace.files.read(workspace.script))).statements:
-        node = statement.node
-        words = [Word(one.text.strip("\"'"), one.span) for one in node.words]
-        if statement.is_conditional and node.at.span.line not in reached and is_launcher(statement.head, ()):
-            command = Command(tuple(words), node.at.span, node.at.span, workspace, is_launcher=True)
-            if looks_like_training(command):
-                yield [one for one in named_values(words) if re.fullmatch(rf"{_CONFIG_PATH}|[\w./-]+\.py", one.text)]

@@ -109,7 +109,7 @@ class Assignment(NamedTuple):
     @property
     def is_prefix(self) -> bool:
         """Whether it only holds for the command that it stands before."""
-        return self.statement.head not in ("", *_DECLARERS)
+        return self.statement.head not in ("", "read", *_DECLARERS)
 
 
 class Slip(NamedTuple):
@@ -247,6 +247,13 @@ class Outline:
         return sorted([*values, *self.launch_statements], key=lambda at: at.start)
 
     @cached_property
+    def exported_code(self) -> list[Stretch]:
+        """The values of the other variables that a launch inherits."""
+        return [
+            one.value for one in self.assignments if one.statement.head == "export" and one.name not in self.reaching
+        ]
+
+    @cached_property
     def deciding_code(self) -> list[Stretch]:
         """The tests that decide whether a launch runs, or what it gets."""
         settings = [one.at for one in self.assignments if one.name in self.reaching or one.is_exported]
@@ -296,3 +303,8 @@ def _assignments(statement: Statement) -> Iterator[Assignment]:
     for word in (*statement.node.assignments, *declared):
         if match := ASSIGNMENT.match(word.text):
             yield Assignment(match[1], word, word.part(match.end()), statement)
+    # `read -r -d '' COMMAND <<EOF` is a way to write a long value.
+    name = statement.node.words[-1] if statement.head == "read" else None
+    for _, delimiter, document in statement.node.redirects if name else ():
+        if name and document and delimiter.text.isidentifier() and name.text.isidentifier():
+            yield Assignment(name.text, name, document, statement)

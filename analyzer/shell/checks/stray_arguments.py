@@ -48,10 +48,17 @@ def damaged_words(fields: list[Field], program: str) -> list[Defect]:
             finding = (
                 _joined(field, program) or _escaped_blank(field, program) or _pasted(word, field.written.text, program)
             )
+        if not finding and not field.alone and not word.text.isascii():
+            finding = _pasted(word, _as_listed(word), program)
         if finding:
             defect = defects.get(finding.subject) or Defect(finding)
             defects[finding.subject] = defect._replace(stray=(*defect.stray, word))
     return list(defects.values())
+
+
+def _as_listed(word: Word) -> str:
+    """How a word of an array or a quoted list of arguments starts, where it is written."""
+    return word.span.text[word.span.column - 1 :]
 
 
 def _joined(field: Field, program: str) -> Finding | None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from analyzer.errors import nearest_names
 from analyzer.findings import Edit, Example, Finding, Fix, Location, Rule, Severity
 from analyzer.shell.checks.outline import Assignment, Outline, Slip
 from analyzer.shell.checks.syntax_errors import is_bash
+from analyzer.shell.expansion.variables import is_set_outside
 from analyzer.shell.text import Stretch
 
 _LAUNCH = "ARGS=(--learning_rate 1e-5 --seed 1)\npython train.py {}\n"
@@ -32,11 +34,12 @@ class _Misspelling(NamedTuple):
 
 
 # A quick test that spares most scripts the patterns below.
-_MAY_BE_MISSPELT = r"\$(?:\{[$ ]|\{\w+[.-]|\d\d|\w+\[|\(\w+:-)|(?<!\$)\{\$?\w+:-|\.\.\$"
+_MAY_BE_MISSPELT = r"\$(?:\{[$ ]|\{\w+[.：-]|\d\d|\w+\[|\(\w+:-)|(?<!\$)\{\$?\w+:-|\.\.\$"
 _REFUSED = "bash refuses `{}` as a bad substitution, and skips the command"
 _MISSPELLINGS = (
     _Misspelling(r"\$\{(?:\$| +)(\w+) *\}", r"${\1}", _REFUSED),
-    _Misspelling(r"\$\{[A-Za-z_]\w*\.[\w.:,]+\}", r"\\\g<0>", _REFUSED),
+    _Misspelling(r"\$\{[A-Za-z_]\w*\.[\w.:,/-]+\}", r"\\\g<0>", _REFUSED),
+    _Misspelling(r"\$\{(\w+)：([^{}]*)\}", r"${\1:\2}", _REFUSED),
     _Misspelling(
         r"\$([1-9]\d)\b", r"${\1}", "`{}` is an argument with a digit after it, since only $1 to $9 need no braces"
     ),
@@ -74,6 +77,7 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
                 message = f"without a dollar sign echo prints the name {one.name}, and not its value"
                 yield _finding(message, at, one, f'"${one.name}"')
     yield from _in_single_quotes(outline, variables)
+    yield from _left_to_the_wrong_shell(outline, variables)
     yield from _lone_items_in_braces(outline)
     yield from _hyphens_in_names(outline)
     yield from _commas_in_arrays(outline)
@@ -81,21 +85,58 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
 
 
 def _without_dollar_sign(outline: Outline, code: Stretch, variables: dict[str, Assignment]) -> Iterator[Finding]:
-    for match, at in outline.find(r"(?<![\w$\\{%])\{([A-Za-z_]\w*)\}|(?<=[ =])([A-Za-z]\w+)(?=\s|$)", code):
+    for match, at in outline.find(r"(?<![\w$\\{%])\{([A-Za-z_]\w*)\}|(?<=[ =])([A-Za-z]\w+)(?=[\s/]|$)", code):
         one = variables.get(match[1] or match[2])
-        if one is None or one.at.end >= at.start or one.name in outline.names_used or one.name in one.value.text:
+        if one is None or one.at.end >= at.start or one.name in one.value.text:
             continue
-        # A plain word may well be a value, unless its variable holds a flag.
-        if match[1] or "_" in one.name or one.value.text.lstrip("\"'").startswith("--"):
-            message = f"without a dollar sign the launch gets the text `{at.text}`, and {one.name} is never used"
-            yield _finding(message, at, one, f"${at.text}")
+        if one.name in outline.names_used:
+            is_meant = one.name.isupper() and "_" in one.name and _is_path_value(outline.text[code.start : at.start])
+        else:
+            # A plain word may well be a value, unless its variable holds a flag.
+            is_meant = bool(match[1]) or "_" in one.name or one.value.text.lstrip("\"'").startswith("--")
+        if is_meant:
+            message = f"without a dollar sign the launch gets the text `{at.text}`, and not the variable's value"
+            yield _finding(message, at, one, f"${at.text}", is_safe=one.name.isupper())
+
+
+def _is_path_value(before: str) -> bool:
+    """Whether this text ends in a setting that takes a file or a folder, and so not a variable's name."""
+    return bool(re.search(r"""(?:path|dir|files?|config|checkpoint|data|load|save|model)[ =]"?$""", before[-40:]))
+
+
+def _left_to_the_wrong_shell(outline: Outline, variables: dict[str, Assignment]) -> Iterator[Finding]:
+    """In `bash -c "..."` this shell expands `$NAME`, before the other one sets it.
+
+    In a command that no other shell reads, nothing expands `\\$NAME`.
+    """
+    passed = " ".join(word.text for launch in outline.launches if not launch.wrappers for word in launch.words)
+    for node in outline.launch_nodes:
+        for option, word in pairwise(node.words):
+            if re.fullmatch(r"-\w*c", option.text) and word.text.startswith('"'):
+                yield from _expanded_too_early(outline, word, variables)
+            elif (escaped := re.match(r"(?:--[\w-]+=)?\\(\$\{?[A-Z]\w+\}?(?![\w.:]*[.}]))", word.text)) and escaped[
+                1
+            ] in passed:
+                at = word.part(escaped.start(1) - 1, escaped.end(1))
+                message = f"after a backslash {escaped[1]} is not expanded, so the launch gets that text"
+                yield Slip(at, message, "delete the backslash", subject=escaped[1]).finding(NOT_EXPANDED)
+
+
+def _expanded_too_early(outline: Outline, code: Stretch, variables: dict[str, Assignment]) -> Iterator[Finding]:
+    for setting, place in outline.find(r"(?m)(?:^|;|&&)[ \t]*(?:export +)?(\w+)=(?!.*\$\{?\1\b)", code):
+        name = setting[1]
+        if name in variables or name in outline.names_set or is_set_outside(name):
+            continue
+        for _, at in islice(outline.find(rf"(?<!\\)\$\{{?{name}\b", Stretch(code.code, place.end, code.end)), 1):
+            message = f"${name} is expanded before the shell that sets it starts, so it is empty in the launch"
+            yield Slip(at, message, f"write \\{at.text}", f"\\{at.text}", name).finding(NOT_EXPANDED)
 
 
 def misspelt_expansions(outline: Outline) -> Iterator[Finding]:
     if not re.search(_MAY_BE_MISSPELT, outline.text) or not is_bash(outline.code.text):
         return
     for pattern, replacement, message in _MISSPELLINGS:
-        for code in outline.reaching_code:
+        for code in (*outline.reaching_code, *outline.exported_code):
             # `eval` expands its words a second time, as in `eval echo {1..$N}`.
             for _, at in () if "eval " in code.text else outline.expanded(pattern, code):
                 if not _is_in_single_quotes(outline.text[code.start : at.start]):

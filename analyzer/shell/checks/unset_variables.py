@@ -100,7 +100,14 @@ def defaults_without_hyphen(shell: Shell, outline: Outline) -> Iterator[Finding]
             name, default = match.groups()
             is_set = any(one.name == name and one.at.end <= at.start for one in outline.assignments)
             is_input = name.isdecimal() or is_set_outside(name) or name in outline.names_set
-            is_offset = default in outline.names_set or (is_input and bool(re.fullmatch(r"[1-9]\d?", default)))
+            # A script cuts its arguments while it loops over its options.
+            is_taken_whole = name.isdecimal() and any(
+                one.value == at and not one.statement.is_conditional and not one.statement.is_in_function
+                for one in outline.assignments
+            )
+            is_offset = default in outline.names_set or (
+                is_input and not is_taken_whole and bool(re.fullmatch(r"[1-9]\d?", default))
+            )
             if not is_set and not is_offset and name not in shell.given and not re.search(r"[ +]", default):
                 fix = Fix(f"write ${{{name}:-{default}}}", (Edit(at.span, f"${{{name}:-{default}}}"),), is_safe=True)
                 yield VARIABLE_NEVER_SET.finding(

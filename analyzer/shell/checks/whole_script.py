@@ -14,14 +14,12 @@ from analyzer.shell.checks.script_arguments import ignored_settings, wrong_argum
 from analyzer.shell.checks.unexpanded_variables import misspelt_expansions, unexpanded_variables
 from analyzer.shell.checks.unset_variables import defaults_without_hyphen, unset_variables
 from analyzer.shell.runtime.machine import Shell
-from analyzer.shell.text import Code
 
 MAX_OF_A_KIND = 20
 
 
-def check_script(shell: Shell, code: Code) -> list[Finding]:
+def check_script(shell: Shell, outline: Outline) -> list[Finding]:
     """Only what changes or stops a training launch is reported. Other mistakes are a shell linter's business."""
-    outline = Outline(code, shell.commands, all_launches=True)
     if shell.refused_files:
         return []
     # After a lost quote, the rest is not read as it was meant.
@@ -41,7 +39,7 @@ def check_script(shell: Shell, code: Code) -> list[Finding]:
         if outline.reaches_launch(finding.locations[0].span)
     ]
     findings = [*tests, *bad_sums]
-    if "$(" in code.text:
+    if "$(" in outline.code.text:
         from analyzer.shell.checks.substitutions import searches_that_end_the_script, sums_run_as_commands
 
         findings += [*sums_run_as_commands(outline), *searches_that_end_the_script(outline)]
