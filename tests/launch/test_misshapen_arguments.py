@@ -108,3 +108,9 @@ def test_a_pasted_character_in_a_list_of_arguments(analyze, frame, written, is_s
 @pytest.mark.parametrize(("value", "rules"), [("q_proj, v_proj", ["mistyped-flag"]), ("q_proj,v_proj", [])])
 def test_a_blank_in_a_list_of_names(analyze, value, rules):
     assert analyze(LAUNCH.format(f"--lora_target {value}")).rules("warning") == rules
+
+
+def test_an_empty_value_before_a_file_is_not_joined_to_it(write, command):
+    folder = write({**PROJECT, "train.sh": LAUNCH.format("--suffix= data.txt")})
+    command("--fix", "train.sh", folder=folder)
+    assert (folder / "train.sh").read_text() == LAUNCH.format("--suffix= data.txt")

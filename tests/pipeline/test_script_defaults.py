@@ -44,7 +44,7 @@ def test_a_blank_of_a_template_is_no_error(analyze, before):
 @pytest.mark.parametrize("choice", ["SIZE=small", "SIZE=${1:-small}"])
 @pytest.mark.parametrize(("flag", "expected"), [("--epochs 3", []), ("--epoch_count 3", [("unknown-setting", 3)])])
 def test_the_flags_of_a_launch_in_a_branch_that_is_not_taken(analyze, choice, flag, expected):
-    program = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--epochs')\nprint(p.parse_args())\n"
+    program = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--epochs')\np.parse_args().epochs\n"
     script = (
         f'{choice}\nif [ "$SIZE" = large ]; then\n  torchrun --nproc_per_node 8 train.py {flag}\n'
         "else\n  torchrun --nproc_per_node 2 train.py --epochs 1\nfi\n"

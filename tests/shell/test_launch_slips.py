@@ -247,3 +247,13 @@ def test_a_name_that_reaches_the_program_as_it_is_written(found, bash, words, pa
     text = f"export DATA_DIR=data\n{TRAIN} {words}\n"
     assert bash(text)[0][-1] == passed
     assert found(text) == [("variable-not-expanded", 2)] * is_slip
+
+
+def test_an_export_through_a_variable_that_holds_a_name(found, bash):
+    text = f"TARGET=STEPS\nexport $TARGET=4\n{TRAIN} --steps ${{STEPS:-1}}\n"
+    assert bash(text) == MEANT
+    assert found(text) == []
+
+
+def test_python_that_is_given_to_bash_is_one_mistake(found):
+    assert found("bash train.py --lr 1\n", {"train.py": "def main(x):\n    pass\n"}) == [("wrong-launch-command", 1)]

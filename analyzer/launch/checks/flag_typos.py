@@ -92,7 +92,8 @@ def _spaced(word: Word, following: Sequence[Word], is_value: bool) -> _Typo | No
         has_value = parts[-1] != "=" and not parts[-1].startswith("--")
         return _Typo("a blank stands before `=`", " ".join(parts), "".join(parts), len(parts)) if has_value else None
     if text.endswith("=") and "=" not in after and re.fullmatch(f"(?:{_NAME})=", text) and f"{text} " in word.span.text:
-        return _Typo("a blank follows `=`", f"{text} ", text, 2)
+        # An empty value may be meant, with a file as the next argument.
+        return _Typo("a blank follows `=`", f"{text} ", text, 2, is_safe=after[0].isdigit())
     if text == "--" and re.fullmatch(r"[a-z]+(?:_[a-z\d]+)+", after) and word.span.text.lstrip().startswith("--"):
         return _Typo("a blank follows the dashes", f"-- {after}", f"--{after}", 2)
     is_open_list = re.fullmatch(r"\w+_\w+,", text) if is_value else text.count("[") > text.count("]")

@@ -67,6 +67,8 @@ def _misspelt(words: list[Stretch], is_export: bool, outline: Outline) -> Slip |
 
 def _may_hold_a_name(variable: str, outline: Outline) -> bool:
     is_from_list = re.search(rf"\b(?:for|read)\b[-\w ]{{0,100}} {variable}\b", outline.text)
+    if any(one.name == variable and one.value.text.strip("\"'").isidentifier() for one in outline.assignments):
+        return True
     return not variable.isupper() or bool(is_from_list or re.search("KEY|VAR|NAME", variable))
 
 

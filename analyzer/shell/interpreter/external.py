@@ -131,6 +131,9 @@ def _run_shell(shell: Shell, node: Simple, fields: list[Field]) -> Status | None
         index += 2 if re.fullmatch(r"[-+]\w*[oO]", option) else 1
     rest = fields[index:]
     is_file = bool(rest) and not set(letters) & set("cs")
+    if is_file and rest[0].text.endswith(".py"):
+        # That is a mistake of its own, and what bash makes of the Python says nothing more.
+        return None
     if is_file:
         code, arguments = shell.read(rest[0].text.rstrip("\r")), rest[1:]
     elif "c" in letters:
