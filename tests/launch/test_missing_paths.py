@@ -161,3 +161,36 @@ def test_a_config_that_an_earlier_command_makes(missing, before, expected):
 @pytest.mark.parametrize("name", ["base.yml", "base.yamll"])
 def test_a_config_with_a_misspelt_ending(missing, name):
     assert missing({"run.sh": f"{RUN} ../fit.py --config c/{name}", "c/base.yaml": ""}) == [f"c/{name}"]
+
+
+@pytest.mark.parametrize(
+    ("program", "config", "expected"),
+    [
+        ("$ROOT", "$ROOT", ["conf/large.yaml"]),
+        ("/scratch/me/code", "/scratch/me/code", ["conf/large.yaml"]),
+        ("$ROOT", "$SHARED", []),
+        ("/scratch/me/code", "/scratch/shared", []),
+    ],
+)
+def test_a_config_under_the_same_root_as_the_program(missing, program, config, expected):
+    script = f"{RUN} {program}/src/train.py --config {config}/conf/large.yaml"
+    assert missing({"run.sh": script, "src/train.py": "", "conf/small.yaml": ""}) == expected
+
+
+@pytest.mark.parametrize(("program", "is_reported"), [("orchard/fit/train_all.py", True), ("src/train_all.py", False)])
+def test_a_folder_on_a_cluster_that_has_the_programs_package(missing, program, is_reported):
+    files = {"run.sh": f"cd $WORK\n{RUN} {program}", "orchard/fit/train_one.py": "", "src/other.py": ""}
+    assert missing(files) == [program] * is_reported
+
+
+@pytest.mark.parametrize(
+    ("program", "own", "is_reported"),
+    [
+        ("src/fit_all.py", "orchard/train.py", True),
+        ("src/fit_all.py", "orchard/plot.py", False),
+        ("src/train_bash.py", "orchard/train.py", False),
+        ("fastchat/fit_all.py", "orchard/train.py", False),
+    ],
+)
+def test_a_program_whose_whole_folder_is_gone(missing, program, own, is_reported):
+    assert missing({"run.sh": f"{RUN} {program}", own: ""}) == [program] * is_reported

@@ -19,6 +19,8 @@ MAX_NAMESAKES = 200
 _MANY_SCRIPTS = 10
 # Any Python project has these, so they do not show that its programs lie in that folder.
 _NO_PROGRAMS = ("__init__", "setup", "conftest", "noxfile")
+# A script may be meant to be run in a checkout of the framework that has such a program.
+_FRAMEWORKS_PROGRAM = r"(?:run_\w+|pretrain_\w+|train_(?:bash|mem|net|text_to\w+|dreambooth\w*)|[a-z]{1,3}[pt]o)\.py"
 _SHIPPED_ENDINGS = (".py", ".yaml", ".yml", ".json", ".toml", ".gin")
 # No download and no clone gets such a name.
 _OWN_FOLDER = r"src|tools|examples?|recipes?|train(?:ing)?|\w*(?:scripts?|configs?|conf|cfgs?)"
@@ -321,7 +323,14 @@ class PathSearch:
         # A repository of only scripts and configs takes its programs from elsewhere.
         if has_own_start and self._fit(base) and name.endswith(".py") and self.repository.with_ending((".py",)):
             return Evidence("the command's other files are there")
+        is_own_program = name.endswith(".py") and not re.fullmatch(f"{COMMON_NAME}|{_FRAMEWORKS_PROGRAM}", name)
+        if has_own_start and folders and is_own_program and self._has_training_program:
+            return Evidence("the repository has training programs of its own")
         return None
+
+    @cached_property
+    def _has_training_program(self) -> bool:
+        return any(re.search(r"(?:train|finetune)\w*\.py$", path) for path in self.repository.with_ending((".py",)))
 
 
 def _shared_folders(first: str, second: str) -> int:

@@ -7,9 +7,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from analyzer.errors import nearest_names
-from analyzer.files import SCRIPT_ENDINGS, Workspace, is_clone_of
+from analyzer.files import SCRIPT_ENDINGS, Workspace
 from analyzer.findings import Example, Failure, Location, Rule, Severity, listed
 from analyzer.launch.checks.arguments import Argument, named_values, respelling
+from analyzer.launch.checks.cluster_roots import in_repository, module_files, under_known_root
 from analyzer.launch.checks.path_search import COMMON_NAME, INSTRUCTIONS, Evidence, PathSearch
 from analyzer.repository import Repository
 from analyzer.settings.placeholders import may_be_placeholder
@@ -60,9 +61,12 @@ def missing_files(
         return
     assumed = {word.span for word in command.words if word.assumed}
     options = named_values([word for wrapper in command.wrappers for word in wrapper.options])
-    written = [*named_values(command.words), *(one for one in options if re.fullmatch(_WRAPPER_FILE, one.name))]
+    written = [
+        *named_values(under_known_root(command.words, command.workspace)),
+        *(one for one in options if re.fullmatch(_WRAPPER_FILE, one.name)),
+    ]
     given = [*written, *more]
-    workspace = _in_repository(command.workspace, given)
+    workspace = in_repository(command.workspace, given)
     if workspace is not command.workspace:
         given = [one for one in given if workspace.find(one.text) or not command.workspace.guess(one.text)]
     yield from missing_paths(given, workspace, earlier, assumed)
@@ -89,7 +93,7 @@ def _absent_hydra_config(argument: Argument, arguments: Sequence[Argument], work
     if not re.fullmatch(r"config[-_]name|cn", argument.name) or not re.fullmatch(r"[\w./-]+", argument.text):
         return None
     name = re.sub(r"\.ya?ml$", "", os.path.basename(argument.text))
-    programs = [*(one.text for one in arguments if one.text.endswith(".py")), *_module_files(arguments)]
+    programs = [*(one.text for one in arguments if one.text.endswith(".py")), *module_files(arguments)]
     is_own_program = "hydra" in workspace.files.text_of(next(filter(None, map(workspace.find, programs)), ""))
     folders = [one.text for one in arguments if re.fullmatch(r"config[-_](?:path|dir)|c[pd]", one.name)]
     # `--config-dir` only adds to the folders that a library's program searches.
@@ -114,25 +118,6 @@ def _absent_hydra_config(argument: Argument, arguments: Sequence[Argument], work
     return Evidence("Hydra needs a config file of that name", tuple(near))
 
 
-def _in_repository(workspace: Workspace, arguments: Sequence[Argument]) -> Workspace:
-    """`cd /scratch/me/project` stands for this repository, if it has that name or a path of the command."""
-    if not workspace.cwd or (HOLE not in workspace.cwd and workspace.find_folder(".")):
-        return workspace
-    telling = [one.text for one in arguments if one.text.endswith(".py") or "/" in os.path.normpath(one.text)]
-    telling = [path for path in (*telling, *_module_files(arguments)) if not path.startswith(("/", "..", HOLE))]
-    parts = workspace.cwd.rpartition(HOLE)[2].strip("/").split("/")
-    for start in range(len(parts) + 1):
-        here = Workspace(workspace.files, workspace.script, "/".join(parts[start:]), workspace.written)
-        is_clone = start > 0 and is_clone_of(parts[start - 1], workspace.folders()[-1]) and here.find_folder(".")
-        if ".." not in here.cwd and (is_clone or any(here.matches(path) or here.find_folder(path) for path in telling)):
-            return here
-    return workspace
-
-
-def _module_files(arguments: Iterable[Argument]) -> list[str]:
-    return [f"{one.text.replace('.', '/')}.py" for one in arguments if one.name == "m"]
-
-
 def missing_paths(
     arguments: Sequence[Argument], workspace: Workspace, earlier: Iterable[Command], assumed: Collection[Span] = ()
 ) -> Iterator[Failure]:
@@ -144,7 +129,7 @@ def missing_paths(
         return
     earlier = list(earlier)
     relative = [one.text for one in paths if not one.text.startswith(("/", HOLE)) and _has_ending(one)]
-    search = PathSearch(workspace, [*relative, *_module_files(arguments)])
+    search = PathSearch(workspace, [*relative, *module_files(arguments)])
     for argument in missing:
         if _may_be_joined(argument) and search.repository.ending_in(os.path.normpath(argument.text)):
             continue
