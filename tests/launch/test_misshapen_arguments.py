@@ -114,3 +114,8 @@ def test_an_empty_value_before_a_file_is_not_joined_to_it(write, command):
     folder = write({**PROJECT, "train.sh": LAUNCH.format("--suffix= data.txt")})
     command("--fix", "train.sh", folder=folder)
     assert (folder / "train.sh").read_text() == LAUNCH.format("--suffix= data.txt")
+
+
+@pytest.mark.parametrize(("value", "rules"), [("q_proj，v_proj", ["pasted-character"]), ("你好，世界", [])])
+def test_a_full_width_comma_between_names(analyze, value, rules):
+    assert analyze(LAUNCH.format(f"--names {value}")).rules("warning") == rules

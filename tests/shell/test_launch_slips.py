@@ -257,3 +257,18 @@ def test_an_export_through_a_variable_that_holds_a_name(found, bash):
 
 def test_python_that_is_given_to_bash_is_one_mistake(found):
     assert found("bash train.py --lr 1\n", {"train.py": "def main(x):\n    pass\n"}) == [("wrong-launch-command", 1)]
+
+
+@pytest.mark.parametrize(
+    ("start", "is_slip"),
+    [
+        ("python torch.distributed.launch", True),
+        ("python -m torch.distributed.lanuch", True),
+        ("python -m torchrun", True),
+        ("python -m torch.distributed.run", False),
+        ("python -m paddle.distributed.launch", False),
+        ("python -m torch_xla.distributed.launch", False),
+    ],
+)
+def test_a_launchers_module_that_python_does_not_find(found, start, is_slip):
+    assert found(f"{start} --nproc_per_node 2 train.py --lr 1\n") == [("wrong-launch-command", 1)] * is_slip

@@ -20,6 +20,7 @@ WRONG_COMMAND = Rule(
     quiet=Example("accelerate launch train.py --learning_rate 1e-5\n"),
 )
 _LAUNCHERS = ("python", "python3", "torchrun", "accelerate", "deepspeed")
+_LAUNCHER_MODULES = ("torch.distributed.launch", "torch.distributed.run")
 _MAX_WORDS_BEFORE_PROGRAM = 50
 
 
@@ -35,12 +36,23 @@ def _wrong_start(words: list[Stretch]) -> Slip | None:
     """A launcher's name may also be an option's value, or an argument of the program, as in `--language python`."""
     texts = [word.text for word in words[:_MAX_WORDS_BEFORE_PROGRAM]]
     for index, text in enumerate(texts[:-1]):
+        if text == "-m" and (slip := _wrong_module(words[index + 1])):
+            return slip
         if text.endswith(".py") or text == "-m" or names_training(texts[: index + 1]):
             break
         is_value = index > 0 and re.fullmatch(r"--?\w[\w-]*", texts[index - 1])
         if not is_value and (slip := _wrong_pair(words[index], words[index + 1])):
             return slip
     return None
+
+
+def _wrong_module(module: Stretch) -> Slip | None:
+    name = module.text
+    meant = ["torch.distributed.run"] if name == "torchrun" else nearest_names(name, _LAUNCHER_MODULES, cutoff=0.9)
+    # Other libraries have a launcher of the same name, such as `paddle.distributed.launch`.
+    if name in _LAUNCHER_MODULES or not name.startswith(("torch.", "torchrun")) or not meant:
+        return None
+    return Slip(module, f"Python finds no module named {name}", f"did you mean {meant[0]}?", meant[0])
 
 
 def _wrong_pair(first: Stretch, second: Stretch) -> Slip | None:
@@ -55,6 +67,10 @@ def _wrong_pair(first: Stretch, second: Stretch) -> Slip | None:
         return None
     if following.endswith(".sh"):
         return Slip(first, f"Python reads the shell script {following} as Python code", "write bash", "bash")
+    if following in _LAUNCHER_MODULES:
+        return Slip(
+            second, f"without `-m` Python looks for a file named {following}", "put -m before it", f"-m {following}"
+        )
     if following in _LAUNCHERS:
         return Slip(first, f"Python looks for a file named {following}", f"delete the first word, {program}")
     if following.startswith("--") and not re.match(r"--(?:$|help|version|check-hash)", following):

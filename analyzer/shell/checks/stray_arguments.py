@@ -31,7 +31,7 @@ PASTED_CHARACTER = Rule(
     fires=Example("python train.py \\\n  –learning_rate 2e-5\n"),
     quiet=INTACT,
 )
-_PLAIN_CHARACTERS = str.maketrans("\xa0“”‘’", " \"\"''")
+_PLAIN_CHARACTERS = str.maketrans("\xa0“”‘’，＝", " \"\"'',=")
 
 
 def damaged_words(fields: list[Field], program: str) -> list[Defect]:
@@ -114,6 +114,9 @@ def _pasted(word: Word, written: str, program: str) -> Finding | None:
     elif re.match(r"(?:[\w.+-]+=)?[“”‘’]", written):
         subject, message = "quotes", f"curly quotes quote nothing, so {program} gets them as part of the value"
         remedy, severity = "write straight quotes", Severity.WARNING
+    elif re.fullmatch(r"[!-~]+(?:[，＝][!-~]+)+", text):
+        subject, message = "punctuation", f"`{text}` has a full-width sign, which {program} takes for a part of a word"
+        remedy, severity = f"write {text.translate(_PLAIN_CHARACTERS)}", Severity.WARNING
     else:
         return None
     return PASTED_CHARACTER.finding(message, [Location(word.span)], [remedy], severity, subject, _retyping(word.span))
@@ -124,6 +127,6 @@ def _retyping(span: Span) -> list[Fix]:
     plain = span.text.rstrip("\r").translate(_PLAIN_CHARACTERS)
     plain = re.sub(r"(?<!\S)(?:[–—]-?|-[–—])(?=[A-Za-z])", "--", plain)
     line = span._replace(column=1, end_line=span.line, end_column=len(span.text.rstrip("\r")) + 1)
-    # A lone curly quote may be an apostrophe.
-    is_safe = plain.count("'") % 2 == plain.count('"') % 2 == 0
+    # A lone curly quote may be an apostrophe, and a full-width comma belongs in a Chinese sentence.
+    is_safe = plain.count("'") % 2 == plain.count('"') % 2 == 0 and (plain.isascii() or "，" not in span.text)
     return [Fix("type the line with plain characters", (Edit(line, plain),), is_safe)]
