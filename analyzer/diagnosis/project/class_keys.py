@@ -39,6 +39,8 @@ def refused_keys(config: Config) -> Iterator[Finding]:
                 yield from _refused_by_class(config, handed, {handed.target.rpartition(".")[2]})
         elif any(signatures.keywords_of(name) for name in signatures.classes_of_field(handed.name)):
             yield from _refused_by_class(config, handed, signatures.classes_of_field(handed.name))
+        elif receivers := _receivers(config, handed):
+            yield from _refused_by_class(config, handed._replace(target=f".{min(receivers)}"), receivers)
         else:
             yield from _refused_by_fitting_class(config, handed)
 
@@ -64,6 +66,22 @@ def _handed(config: Config, section: Section, name: str, target: str) -> Iterato
             yield from (one for one in _handed(config, child, child.name, "") if one.target or not (named or target))
 
 
+def _receivers(config: Config, handed: _Handed) -> set[str]:
+    """What the code unpacks the section into, as in `Encoder(**cfg.encoder)`, if that takes most of its keys."""
+    name, keys = re.escape(handed.name), _keys(handed.section)
+    call = rf"""\*\*(?:[\w.\[\]"']*[."'])?{name}["'\]]*,?\s*\)"""
+    texts = (text for text in map(config.repository.text, config.files_with(handed.name)) if re.search(call, text))
+    # A call whose callee is not plain to see has an empty name, which no class has.
+    callees = (re.search(r"(\w*)\([^()]*$|$", part[-500:]) for text in texts for part in re.split(call, text)[:-1])
+    names = {one[1] or "" for one in callees if one}
+    # Such a model drops what it lacks, which is mostly harmless.
+    if any(map(Signatures.of(config.repository).is_pydantics, names)):
+        return set()
+    known = set().union(*_keywords(config, handed._replace(target="."), names).values())
+    fitting = [key for key in keys if key in known or _renamed_to(key, known - keys)]
+    return names if keys & known and 3 * len(fitting) >= 2 * len(keys) else set()
+
+
 def _keywords(config: Config, handed: _Handed, names: set[str]) -> dict[str, set[str]]:
     """By class. Empty if any of them may take other keywords."""
     signatures, package = Signatures.of(config.repository), handed.target.partition(".")[0]
@@ -74,7 +92,7 @@ def _keywords(config: Config, handed: _Handed, names: set[str]) -> dict[str, set
 
 
 def _keys(section: Section) -> set[str]:
-    return {key for key in section.entries if re.fullmatch(r"[A-Za-z]\w*", key)} - {"defaults", "type"}
+    return {key for key in section.entries if re.fullmatch(r"[A-Za-z]\w*|_[a-z]\w*[a-z]", key)} - {"defaults", "type"}
 
 
 def _refused_by_class(config: Config, handed: _Handed, names: set[str]) -> Iterator[Finding]:
@@ -84,15 +102,27 @@ def _refused_by_class(config: Config, handed: _Handed, names: set[str]) -> Itera
     known = set().union(*taken.values())
     foreign = sorted(keys - known)
     renamed = [key for key in foreign if _renamed_to(key, known - keys)]
-    is_plausible = target or len(keys & known) >= max(2, 2 * (len(foreign) - len(renamed)))
+    is_fitting = len(keys & known) >= max(2, 2 * (len(foreign) - len(renamed)))
+    is_strict = bool(taken and foreign and not target) and _is_loaded_strictly(config, section)
+    is_plausible = target or is_fitting or is_strict
     if not taken or len(foreign) > MOST_ABSENT or not is_plausible:
         return
     owner = max(taken, key=lambda name: (len(taken[name] & keys), -len(taken[name])))
     for key in foreign:
         # Some loaders drop a key that the dataclass lacks, and then many configs keep it.
-        is_telling = target or (_is_on(section, key) and (key in renamed or _is_rare(config, section, key)))
+        is_rare = _is_rare(config, section, key, is_strict)
+        is_telling = target or (is_strict and is_rare) or (_is_on(section, key) and (key in renamed or is_rare))
         if is_telling and not _may_be_read(config, handed, key):
             yield _finding(handed, key, owner, [f"did you mean {one}?" for one in _renamed_to(key, known - keys)[:1]])
+
+
+def _is_loaded_strictly(config: Config, section: Section) -> bool:
+    """Whether the mapping that holds the section is itself a class's, and the loader refuses what a class lacks."""
+    signatures = Signatures.of(config.repository)
+    outer = next(_keys(one) for one in config.sections if one.trail == section.trail[:-1])
+    fields = (signatures.keywords_of(name) or () for name in signatures.classes_fitting(outer))
+    is_held = any(section.name in one and len(outer.intersection(one)) >= max(2, 0.8 * len(outer)) for one in fields)
+    return is_held and config.is_loaded_strictly
 
 
 def _refused_by_fitting_class(config: Config, handed: _Handed) -> Iterator[Finding]:
@@ -141,18 +171,20 @@ def _is_on(section: Section, key: str) -> bool:
     return section.entries[key].data is not None and section.entries[key].data is not False
 
 
-def _is_rare(config: Config, section: Section, key: str) -> bool:
-    with_key, with_section = ({entry.path for entry in config.siblings.named(name)} for name in (key, section.name))
+def _is_rare(config: Config, section: Section, key: str, is_strict: bool) -> bool:
+    # A key that has moved is common in its new section.
+    with_key = {entry.path for entry in config.siblings.named(key) if entry.section == section.name or not is_strict}
+    with_section = {entry.path for entry in config.siblings.named(section.name)}
     in_peers = sum(key in peer for peer in config.peers(section))
     return len(with_key) <= max(1, len(with_section) / NAMES_FOR_EACH_ABSENT) and in_peers <= MOST_ABSENT
 
 
 def _may_be_read(config: Config, handed: _Handed, key: str) -> bool:
     """Whether another config or some code may read the key, or remove it before the class gets the rest."""
-    reading = rf"""(?:(?:get|pop|getattr|hasattr)\([^()]*|\[)["']{key}["']|["']{key}["'] (?:not )?in |--{key}\b"""
+    reading = rf"""(?:(?:get|pop|getattr|hasattr)\([^()]*|\[)["']{key}["']|["']{key}["'] (?:not )?in """
     # The class of a field gets the section whole, so `cfg.key` is a key of another section.
     is_field = not handed.target and Signatures.of(config.repository).classes_of_field(handed.name)
     holders = re.escape(handed.name or "args") + ("" if is_field else r"|(?:cfg|conf)\w*")
-    reading += rf"|(?:del [\w.]+|{holders})\.{key}\b"
-    is_in_code = any(config.has_line(path, key, reading) for path in config.files_with(key))
+    reading += rf"|(?:del [\w.]+|(?<!--)(?:{holders}))\.{key}\b|--{key}\b(?!\.)"
+    is_in_code = any(config.has_line(path, key, reading) for path in config.files_with(key.strip("_")))
     return is_in_code or config.refers_to(handed.section, key)

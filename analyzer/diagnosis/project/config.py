@@ -10,6 +10,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from analyzer.diagnosis.project.siblings import Entry, Siblings
+from analyzer.diagnosis.project.signatures import Signatures
 from analyzer.diagnosis.project.vocabulary import Vocabulary
 from analyzer.files import stem_of
 from analyzer.settings.documents import entries
@@ -80,13 +81,21 @@ class Config:
         # A Hydra config may be put together from any file in the folders below it.
         primaries = (entry.path for entry in siblings.named("defaults") if not entry.trail and not entry.value)
         found.update(path for path in primaries if path.count("/") < self.path.count("/") and self.is_below(path))
-        pending = list(found)
+        return self._with_included(found) - {self.path}
+
+    @cached_property
+    def bases(self) -> set[str]:
+        """The configs from which this one may inherit."""
+        return self._with_included({self.path}) - {self.path}
+
+    def _with_included(self, paths: set[str]) -> set[str]:
+        found, pending = set(paths), list(paths)
         while pending:
             names = self.included_by(pending.pop())
-            new = {path for name in names for path in siblings.by_stem.get(name, ())} - found
+            new = {path for name in names for path in self.siblings.by_stem.get(name, ())} - found
             found |= new
             pending += new
-        return found - {self.path}
+        return found
 
     @property
     def has_absent_base(self) -> bool:
@@ -96,6 +105,11 @@ class Config:
         items = (re.sub(r"@[\w.]+$", "", line.rstrip("]\"', ")) for line in lines if "hydra/" not in line)
         names = filter(None, (re.sub(r"\.ya?ml$", "", re.split(r"[^\w.+-]", item)[-1]) for item in items))
         return any(name not in ("_self_", "null") and name not in self.siblings.by_stem for name in names)
+
+    @cached_property
+    def is_loaded_strictly(self) -> bool:
+        """Whether it goes into the project's classes in a way that refuses a key which is no field."""
+        return Signatures.of(self.repository).loads_strictly([key.replace("-", "_") for key in entries(self.document)])
 
     def is_below(self, other: str) -> bool:
         """Whether the config lies in that file's folder, or in one below it."""

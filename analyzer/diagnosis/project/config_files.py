@@ -59,8 +59,9 @@ def config_findings(
     except InputError:
         return
     yield from _repeats(document, source, workspace)
-    # GPT-NeoX's configs have DeepSpeed's keys among their own, which have dashes.
-    if any(key in entries(document) for key in _DEEPSPEED_KEYS) and sum("-" in key for key in entries(document)) < 3:
+    # GPT-NeoX's configs have DeepSpeed's keys among their own, which are many or have dashes.
+    top = entries(document)
+    if any(key in top for key in _DEEPSPEED_KEYS) and sum("-" in key for key in top) < 3 and len(top) < 35:
         yield from _deepspeed_keys(document, launch or _no_launch(source, workspace))
         yield from _misspelt_precision(document)
         return

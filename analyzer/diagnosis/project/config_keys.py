@@ -10,11 +10,16 @@ from analyzer.diagnosis.project.class_keys import read_sections, refused_keys
 from analyzer.diagnosis.project.config import Config, Section
 from analyzer.diagnosis.project.names import MOST_ABSENT, NAMES_FOR_EACH_ABSENT, NOT_IN_CODE, is_put_together
 from analyzer.diagnosis.project.renames import successors
+from analyzer.diagnosis.project.signatures import Signatures
+from analyzer.errors import nearest_names
 from analyzer.files import SCRIPT_ENDINGS
 from analyzer.findings import Finding, Location, Severity
 from analyzer.settings.documents import entries
+from analyzer.settings.rules import UNKNOWN_SETTING
 
 _LEAST_PEERS = 4
+_LEAST_FIELDS = 4
+_FIELDS_FOR_EACH_STALE = 10
 _CONFIG_VARIABLE = "cfg|conf|args|opt|param|hp"
 
 
@@ -24,13 +29,73 @@ def unknown_keys(config: Config) -> Iterator[Finding]:
     if "!ref " in config.source.text:
         return
     known = {one.subject for one in refused}
-    keys = ((one, key) for one in read_sections(config) for key in _unread(config, one) if key not in known)
+    sections = read_sections(config)
+    found = (one for section in sections for one in (*_undeclared(config, section), *_passed_over(config, section)))
+    yield from (stale := {one.locations: one for one in found if one.subject not in known}).values()
+    known |= {one.subject for one in stale.values()}
+    keys = ((one, key) for one in sections for key in _unread(config, one) if key not in known)
     doubted = list(filter(None, (_not_in_code(config, section, key) for section, key in keys)))
     # With more of them, a program that is not at hand reads the config.
     if len({one.subject for one in doubted}) <= MOST_ABSENT:
         # Several keys cannot all be meant for one.
         meant = Counter(help for help, _ in {(one.help, one.subject) for one in doubted})
         yield from (one for one in doubted if one.severity is Severity.NOTE or meant[one.help] == 1)
+
+
+def _undeclared(config: Config, section: Section) -> Iterator[Finding]:
+    """A flat config may be spread over several classes, as HfArgumentParser does it, and each key needs a field."""
+    vocabulary, signatures = config.vocabulary, Signatures.of(config.repository)
+    own = {key: key.replace("-", "_") for key in section.entries}
+    foreign = [key for key in own if not signatures.classes_declaring(own[key])]
+    if section.trail or not foreign or len(own) - len(foreign) < _LEAST_FIELDS or not config.is_loaded_strictly:
+        return
+    peers = config.peers(section)
+    rare = [key for key in foreign if sum(key in peer for peer in peers) <= len(peers) / NAMES_FOR_EACH_ABSENT]
+    # If the project declares all the usual keys, no library's class has a share in the config.
+    stale = [key for key in foreign if rare == foreign or not vocabulary.may_be_a_librarys(key)]
+    if len(peers) < _LEAST_PEERS or len(stale) * _FIELDS_FOR_EACH_STALE > len(own):
+        return
+    for key in (key for key in stale if key in rare):
+        is_plain = re.fullmatch(r"[a-z][\w-]+", key) and not entries(section.entries[key])
+        if is_plain and not config.repository.quotes(own[key]) and not config.refers_to(section, key):
+            message = f"{key} is a field of none of the project's classes, and its loader refuses such a key"
+            near = successors(key, {one for peer in peers for one in peer} - own.keys())
+            help = f"did you mean {near[0]}?" if near else "use the name that the code has now, or remove it"
+            place = Location(section.entries[key].spans[0])
+            yield UNKNOWN_SETTING.finding(message, [place], [help], Severity.WARNING, key)
+
+
+def _passed_over(config: Config, section: Section) -> Iterator[Finding]:
+    """A key that nothing reads, while the inherited config or the code has one much like it in this very section.
+
+    That the word occurs somewhere in the code, or is some library's setting, then says little.
+    """
+    own, holders = section.entries, config.siblings.sections.get(section.trail, {})
+    most = 1 + len(holders) / NAMES_FOR_EACH_ABSENT
+    rare = [key for key in own if sum(key in one for one in holders.values()) <= most]
+    unread = [key for key in rare if re.fullmatch(r"[a-z]\w{3,}", key) and not _may_be_read(config, key)]
+    # The top of a config is often handed to a library whole.
+    unread = [key for key in unread if section.name or not config.vocabulary.may_be_a_librarys(key)]
+    if not unread or len(unread) > max(1, len(own) / 3):
+        return
+    inherited = {key for path in config.bases for key in holders.get(path, ())}
+    reading = rf"""\.{re.escape(section.name)}\.(\w+)\b(?!\()|["']{re.escape(section.name)}["']\]\[["'](\w+)"""
+    texts = map(config.repository.text, config.files_with(section.name) if section.name else ())
+    read = {first or second for text in texts for first, second in re.findall(reading, text)}
+    for key in (key for key in unread if key not in inherited and own[key].data not in (None, "", [])):
+        # One word is part of too many names.
+        meant = [one for one in successors(key, inherited - own.keys()) if "_" in one]
+        meant += nearest_names(key, (read | inherited) - own.keys(), cutoff=0.85)
+        if meant and _may_be_read(config, meant[0]) and not config.refers_to(section, key):
+            message = f"nothing in the project's Python reads {key}, so the program refuses or ignores it"
+            help = [f"did you mean {meant[0]}?"]
+            yield NOT_IN_CODE.finding(message, [Location(own[key].spans[0])], help, subject=key)
+
+
+def _may_be_read(config: Config, key: str) -> bool:
+    """Whether it stands in the code as an attribute, a text, a flag, a field or a parameter."""
+    reading = rf"""^[^#]*(?:[."'-]{key}\b|def .*\b{key}\b)|^\s*{key}(?:[:,=]| =|$)"""
+    return any(config.has_line(path, key, reading) for path in config.files_with(key))
 
 
 def _unread(config: Config, section: Section) -> list[str]:

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from analyzer.errors import nearest_names
 from analyzer.files import SCRIPT_ENDINGS, Workspace
-from analyzer.findings import Finding
+from analyzer.findings import Finding, Location, Severity
 from analyzer.launch.checks.arguments import Argument
 from analyzer.launch.checks.modules import missing_modules
 from analyzer.launch.checks.path_search import Evidence
 from analyzer.launch.checks.paths import missing_failure, missing_paths
+from analyzer.planning.configs import MALFORMED_CONFIG
 from analyzer.repository import Repository
 from analyzer.settings.documents import entries
 from analyzer.settings.placeholders import may_be_placeholder
@@ -63,6 +64,10 @@ def _missing_includes(includes: Sequence[Argument], config: Workspace, repositor
         includes = includes if all(repository.named(os.path.basename(one.text)) for one in includes) else ()
     for include in includes:
         target = os.path.join(folder, include.text)
+        if [repository.relative(target)] == repository.named(os.path.basename(config.script)):
+            message = f"{include.name} names this very file, so the config inherits from itself"
+            places, help = [Location(include.spans[0])], ["name the config that it builds on"]
+            yield MALFORMED_CONFIG.finding(message, places, help, Severity.WARNING, include.name)
         if files.is_file(target) or may_be_placeholder(include.text) or repository.relative(target).startswith(".."):
             continue
         # Another loader may start from a folder of its own.
@@ -88,6 +93,10 @@ def _missing_defaults(document: Value, config: Workspace, repository: Repository
             continue
         tail = re.sub(r"^(?:\.\./)+", "", name)
         if repository.ending_in(f"{tail}.yaml") or repository.ending_in(f"{tail}.yml"):
+            if not (group or option.data).startswith(("/", ".")) and _lies_only_above(name, config, repository):
+                message = f"Hydra looks for {name}.yaml in this config's own folder, but it lies at the configs' root"
+                finding = missing_failure(Argument("", option.data, option.spans), Evidence("", ())).finding
+                yield finding._replace(message=message, help=(f"write /{group or option.data}",))
             continue
         folder, stem = os.path.split(name)
         home = next(filter(config.files.is_folder, (os.path.join(top, folder) for top in config.folders())), None)
@@ -98,6 +107,22 @@ def _missing_defaults(document: Value, config: Workspace, repository: Repository
             near = [option.data.replace(stem, one) for one in nearest_names(stem, offered, cutoff=0.7)]
             evidence = Evidence(f"Hydra needs {name}.yaml for this defaults list", tuple(near))
             yield missing_failure(Argument("", option.data, option.spans), evidence).finding
+
+
+def _lies_only_above(name: str, config: Workspace, repository: Repository) -> bool:
+    """Whether a config in a group names one at the root of Hydra's configs as if it lay beside it."""
+    folder = os.path.dirname(repository.relative(config.script))
+    homes = {path.removesuffix(f"{name}.yaml") for path in repository.ending_in(f"{name}.yaml")}
+    home = max((home for home in homes if f"{folder}/".startswith(home)), key=len, default="")
+    # In `data=robots/arm` the group is `data`, so a folder above that is not the root may be the one that counts.
+    root = rf"""config_path ?= ?["'](?:[^"']*/)?{re.escape(os.path.basename(home[:-1]))}/?["']"""
+    programs = map(repository.text, repository.mentioning("hydra.main", (".py",)) if home != f"{folder}/" else ())
+    if not home or not any(re.search(root, text) for text in programs):
+        return False
+    # A search path may bring the folder above into reach.
+    added = rf"\.searchpath|SearchPathPlugin|ConfigStore|(?:--config-dir|-cd)\b.*{re.escape(os.path.basename(folder))}"
+    texts = map(repository.text, repository.with_ending((".py", ".md", *SCRIPT_ENDINGS)))
+    return "searchpath" not in config.files.text_of(config.script) and not any(re.search(added, one) for one in texts)
 
 
 def _chosen(item: Value) -> Iterator[tuple[str, Value]]:

@@ -88,23 +88,35 @@ def _texts_by_mistake(config: Config, texts: Sequence[Argument]) -> Iterator[Fin
             continue
         code = [repository.text(path) for path in repository.mentioning(name, (".py",))]
         if code and not any(re.search(converts, one) for one in code):
-            message = f"YAML reads `{text}` as a text, so {name} is {'no number' if exponent else 'not null'}"
-            fixes = respelling(spans, text, meant, is_safe=True)
-            yield INVALID_VALUE.finding(
-                message, [Location(spans[0])], [f"write {meant}"], Severity.WARNING, name, fixes
-            )
+            yield _read_as_text(Argument(name, text, spans), meant)
+
+
+def _read_as_text(argument: Argument, meant: str) -> Finding:
+    name, text, spans = argument
+    message = f"YAML reads `{text}` as a text, so {name} is {'not null' if meant == 'null' else 'no number'}"
+    fixes = respelling(spans, text, meant, is_safe=True)
+    return INVALID_VALUE.finding(message, [Location(spans[0])], [f"write {meant}"], Severity.WARNING, name, fixes)
 
 
 def _unlisted_values(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:
-    """For a key whose field is a `Literal`. A short name such as `mode` may well be some other class's."""
-    vocabulary = config.vocabulary
-    for argument in texts:
-        name, text, _ = argument
-        is_plain = "_" in name and re.fullmatch(r"[\w-]+", text)
-        choices = Signatures.of(vocabulary.repository).choices_of_field(name) if is_plain else set()
-        is_unlisted = choices and text.lower() not in map(str.lower, choices)
-        if is_unlisted and not vocabulary.repository.quotes(text) and not vocabulary.may_be_a_librarys(name):
-            yield unlisted_value(argument, sorted(choices), name)
+    """For a key whose field is a `Literal`, an enum or a number."""
+    vocabulary, signatures = config.vocabulary, Signatures.of(config.repository)
+    sections = {value.spans[0]: one for one in config.sections for value in one.entries.values() if value.spans}
+    for argument in (one for one in texts if re.fullmatch(r"[\w-]+", one.text)):
+        name, text, (span,) = argument
+        types = signatures.types_of_field(name, sections[span].entries) if span in sections else set()
+        # Where the keys beside it do not point to a class, a short name such as `mode` may well be another's.
+        if not types and "_" in name and not vocabulary.may_be_a_librarys(name):
+            types = signatures.types_of_field(name)
+        choices = [signatures.choices_of(one) for one in types]
+        # Only a loader that checks types is sure not to turn the text into None.
+        is_none = text == "None" and _is_bare(text, span) and (config.is_loaded_strictly or vocabulary.has("dacite"))
+        if types and is_none and types <= {"int", "float"}:
+            yield _read_as_text(argument, "null")
+        elif types and all(choices):
+            taken = {one.lower() for each in signatures.types_of_field(name) for one in signatures.choices_of(each)}
+            if text.lower() not in taken and (is_none or not vocabulary.repository.quotes(text)):
+                yield unlisted_value(argument, sorted(set().union(*choices)), name)
 
 
 def _unknown_choices(config: Config, texts: Sequence[Argument]) -> Iterator[Finding]:

@@ -84,7 +84,7 @@ class Function:
         is_main = "__main__" in self.code.source.lines[node.lineno - 1]
         self._parts(node.body, conditions if is_main else (*conditions, Condition(node.test)))
         otherwise = self._parts(node.orelse, (*conditions, Condition(node.test, holds=False)))
-        if isinstance(node.body[-1], ast.Return | ast.Continue):
+        if _leaves(node.body[-1]):
             return otherwise
         return (*conditions, Condition(None)) if _may_leave(node) else conditions
 
@@ -130,7 +130,13 @@ def _guards_its_parts(node: ast.AST) -> bool:
 def _may_leave(node: ast.stmt) -> bool:
     if isinstance(node, ast.If):
         return any(map(_may_leave, (*node.body, *node.orelse)))
-    return isinstance(node, ast.Return | ast.Continue)
+    return _leaves(node)
+
+
+def _leaves(node: ast.stmt) -> bool:
+    """An exit with a message or a status other than 0 is a refusal, and no way around what follows."""
+    is_exit = isinstance(node, ast.Expr) and ast.unparse(node) in ("sys.exit(0)", "sys.exit()", "exit(0)", "exit()")
+    return is_exit or isinstance(node, ast.Return | ast.Continue)
 
 
 def _access(node: ast.expr) -> tuple[ast.expr | None, str]:

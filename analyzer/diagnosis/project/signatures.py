@@ -19,8 +19,16 @@ from analyzer.source import Source
 Definition = ast.ClassDef | ast.FunctionDef
 _MAX_FILES = 8
 _MAX_CLASSES = 12
+_LEAST_SHARED = 4
 _LAST_NAME = r"\b[A-Za-z]\w*(?![\w.])"
-_LITERAL = r"""(?:Optional\[)?Literal\[(?:["'][^"']*["']|None|, ?)+\]\]?(?: \| None)?"""
+_LITERAL = r"""Literal\[(?:["'][^"']*["']|None|, ?)+\]"""
+_OPTIONAL = r"^Optional\[(.*)\]$|^(.*) \| None$"
+# Ways to load a config into classes that refuse a key which is no field.
+_STRICT_LOADERS = str.split(
+    """.structured( extra="forbid" extra='forbid' pydantic_config tyro.cli( draccus. pyrallis."""
+    " HfArgumentParser cls(**config)"
+)
+_LENIENT = r"allow_extra_keys=True|def parse_(?:json|yaml)_file"
 # An annotation goes on over the more deeply indented lines below it, as in `Annotated[...]`.
 _FIELD = r"\n    (\w+): ((?:\w+\[\n +)?[^=\n#]*[^=\n#, ])(?:,(?=\n        )| *(?=[=#\n]))"
 # Libraries' bases of a class whose keywords are its annotated fields.
@@ -37,7 +45,8 @@ class _Index(NamedTuple):
     subclasses: dict[str, set[str]]
     # The names in the annotations of the fields of that name.
     field_types: dict[str, set[str]]
-    annotations: dict[str, set[str]]
+    # The annotations of the fields of that name, each with its class.
+    annotations: dict[str, set[tuple[str, str]]]
     # The classes that declare a field of that name.
     owners: dict[str, set[str]]
 
@@ -47,7 +56,7 @@ class _Index(NamedTuple):
             self.subclasses.setdefault(base, set()).add(name)
         for field, annotation in re.findall(_FIELD, body.partition("\ndef ")[0] + "\n"):
             self.field_types.setdefault(field, set()).update(re.findall(_LAST_NAME, annotation))
-            self.annotations.setdefault(field, set()).add(annotation)
+            self.annotations.setdefault(field, set()).add((name, annotation))
             self.owners.setdefault(field, set()).add(name)
 
 
@@ -115,12 +124,43 @@ class Signatures:
             pending += new
         return names
 
-    def choices_of_field(self, field: str) -> set[str]:
-        """The texts that it takes, if every field of this name is a `Literal` of texts. Otherwise none."""
-        annotations = self._index.annotations.get(field, set())
-        if not all(re.fullmatch(_LITERAL, annotation) for annotation in annotations):
-            return set()
-        return {text for annotation in annotations for text in re.findall(r"""["']([^"']*)["']""", annotation)}
+    def types_of_field(self, field: str, beside: Collection[str] = ()) -> set[str]:
+        """Its annotations without `Optional`. With `beside`, only in the classes that have most of those fields too."""
+        counts = Counter(name for key in beside for name in self.classes_declaring(key))
+        least = min(_LEAST_SHARED, max(2, len(beside) // 2)) if beside else 0
+        annotations = self._index.annotations.get(field, ())
+        return {re.sub(_OPTIONAL, r"\1\2", annotation) for name, annotation in annotations if counts[name] >= least}
+
+    def choices_of(self, annotation: str) -> set[str]:
+        """The texts that a `Literal` or an enum takes. Empty for any other type."""
+        if re.fullmatch(_LITERAL, annotation):
+            return set(re.findall(r"""["']([^"']*)["']""", annotation))
+        found = set()
+        for node in self._definitions(annotation, ""):
+            is_enum = any(last_name(base).endswith("Enum") for base in getattr(node, "bases", ()))
+            if not is_enum or "_missing_" in ast.unparse(node):
+                return set()
+            # Some loaders go by a member's name, and others by its value.
+            for member in (one for one in node.body if isinstance(one, ast.Assign)):
+                name, value = last_name(member.targets[0]), getattr(member.value, "value", None)
+                found |= {value, name.lower()} if isinstance(value, str) else {name}
+        return found
+
+    def loads_strictly(self, keys: Collection[str]) -> bool:
+        """Whether a class with many of these fields, or its base, stands beside a loader that refuses other keys."""
+        counts = Counter(name for key in keys for name in self.classes_declaring(key))
+        names = {name for name, count in counts.items() if count >= max(2, max(counts.values()) / 2)}
+        names |= {base for base, heirs in self._index.subclasses.items() if heirs & names and base in self._index.files}
+        loaders = [text for text in self._strict_loaders if names and re.search(rf"\b(?:{'|'.join(names)})\b", text)]
+        return bool(loaders) and not any(re.search(_LENIENT, text) for text in loaders)
+
+    @cached_property
+    def _strict_loaders(self) -> list[str]:
+        paths = {path for sign in _STRICT_LOADERS for path in self._repository.mentioning(sign, (".py",))}
+        return list(filter(_reads_file, (self._repository.text(path) for path in paths if "test" not in path)))
+
+    def is_pydantics(self, name: str) -> bool:
+        return name in self._with_subclasses(self._index.subclasses.get("BaseModel", set()))
 
     def _definitions(self, name: str, package: str) -> list[Definition]:
         repository = self._repository
@@ -157,6 +197,11 @@ class Signatures:
         ]
         fields = {last_name(one.target) for one in node.body if isinstance(one, ast.AnnAssign)}
         return None if None in inherited else fields.union(*filter(None, inherited))
+
+
+def _reads_file(loader: str) -> bool:
+    """Most users of HfArgumentParser give it flags alone."""
+    return "HfArgumentParser" not in loader or bool(re.search(r"\.parse_(?:json_file|yaml_file|dict)\(", loader))
 
 
 def _parameters(function: ast.FunctionDef) -> set[str] | None:
