@@ -291,7 +291,9 @@ def _placeholder(finding: Finding) -> _Blank | None:
     """One that the finding quotes and points at."""
     for location in finding.locations:
         for match in re.finditer(PLACEHOLDER, location.span.text):
-            if any(match[0] in text for text in (finding.message, *finding.help)):
+            # The blanks in Jinja's `{{ nodes }}` leave the program only its start.
+            quoted = "{{" if match[0].startswith("{{ ") else match[0]
+            if any(quoted in text for text in (finding.message, *finding.help)):
                 return _Blank(f"`{match[0]}`", (Location(location.span),))
     return None
 

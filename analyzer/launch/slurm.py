@@ -221,8 +221,8 @@ def _step_options(header: Header, own: Settings | None) -> Settings:
     if _count(own, "ntasks").data == 1:
         given.pop("nodes", None)
     told = header.options is None or re.search("SLURM_(NNODES|JOB_NUM_NODES)", header.body)
-    if told and not (given.keys() | own.given.keys()) & {"nodes", "ntasks"}:
-        # The nodes are asked for outside the script.
+    if (told or "nodelist" in job) and not (given.keys() | own.given.keys()) & {"nodes", "ntasks"}:
+        # The nodes are asked for outside the script, or by their names.
         given["nodes"] = Value.unknown("#SBATCH --nodes")
     return Settings(given | own.given, job.gaps)
 

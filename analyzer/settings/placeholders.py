@@ -15,7 +15,7 @@ PLACEHOLDER = (
 # A text with blanks that tells the user what to write, such as "path to the model".
 _INSTRUCTION = (
     r"(?i)(?=.* )(?!.*--\w).*(?:\byour|\bpath (?:to|of)\b|\b(?:or|model|data\w*|the) (?:name|path)\b"
-    r"|[a-z] (?:path|dir|directory|folder)$)"
+    r"|[a-z] (?:path|dir|directory|folder|root|name|file)$)"
 )
 _LEFT_EMPTY = r"""\s*(?:export +)?\w+=(?:""|'')?\s*(?:#.*)?"""
 

@@ -194,3 +194,8 @@ def test_a_folder_on_a_cluster_that_has_the_programs_package(missing, program, i
 )
 def test_a_program_whose_whole_folder_is_gone(missing, program, own, is_reported):
     assert missing({"run.sh": f"{RUN} {program}", own: ""}) == [program] * is_reported
+
+
+def test_a_config_that_hydra_finds_beside_a_librarys_program(missing):
+    script = "python -m verl.trainer.main_ppo --config-path=config --config-name=ppo_megatron_trainer.yaml"
+    assert missing({"run.sh": script, "cluster.yaml": ""}) == []

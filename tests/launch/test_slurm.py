@@ -120,3 +120,10 @@ def test_healthy_jobs(launch, problems, script):
 def test_gres_does_not_set_the_gpus_per_node_variable(launch, option, word, is_empty):
     found = launch(f"#SBATCH {option}\ntorchrun --nproc_per_node {word} t.py")
     assert [failure.certain for failure in found.failures] == [False] * is_empty
+
+
+def test_nodes_that_are_asked_for_by_name_are_not_one_node(analyze):
+    script = (
+        "#!/bin/bash\n#SBATCH -w gpu-[1-4]\nsrun torchrun --nnodes 4 --nproc_per_node 8 --rdzv_backend c10d train.py\n"
+    )
+    assert "node-count-mismatch" not in analyze(script).rules()

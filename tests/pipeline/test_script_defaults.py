@@ -34,7 +34,9 @@ def test_an_empty_default_is_for_the_caller_to_fill_in(analyze, caller, severity
     assert (report.finding("invalid-value")["severity"], report.run["starts"]) == (severity, "unknown")
 
 
-@pytest.mark.parametrize("before", [": ${START:=}", 'START="warm-up or trained checkpoint path"'])
+@pytest.mark.parametrize(
+    "before", [": ${START:=}", 'START="warm-up or trained checkpoint path"', 'START="llava 558k data root"']
+)
 def test_a_blank_of_a_template_is_no_error(analyze, before):
     program = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--start')\np.parse_args()\n"
     report = analyze(f"{before}\ntorchrun --nproc_per_node 2 train.py --start $START\n", files={"train.py": program})
@@ -52,3 +54,8 @@ def test_the_flags_of_a_launch_in_a_branch_that_is_not_taken(analyze, choice, fl
     report = analyze(script, files={"train.py": program})
     assert [(one["rule"], one["locations"][0]["line"]) for one in report["findings"]] == expected
     assert (report.rules("error"), report.plan("world_size")) == ([], 2)
+
+
+def test_a_jinja_template_is_no_error(analyze):
+    report = analyze('LAUNCH="torchrun --nproc_per_node={{ gpus }}"\n$LAUNCH train.py\n')
+    assert (report.rules("error"), report.finding("invalid-value")["severity"]) == ([], "warning")

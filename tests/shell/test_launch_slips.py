@@ -272,3 +272,15 @@ def test_python_that_is_given_to_bash_is_one_mistake(found):
 )
 def test_a_launchers_module_that_python_does_not_find(found, start, is_slip):
     assert found(f"{start} --nproc_per_node 2 train.py --lr 1\n") == [("wrong-launch-command", 1)] * is_slip
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'#WORKERS="--num_nodes 1"\n{TRAIN} $WORKERS\n',
+        f"export OPENAI_API_KEY=$openai_api_key\n{TRAIN}\n",
+        f'VALID_DATA_PATH=a\nsource "$DATA_CONFIG"\n{TRAIN} --data $TRAIN_DATA_PATH\n',
+    ],
+)
+def test_a_variable_that_may_stay_empty_or_come_from_elsewhere(found, text):
+    assert found(text, GIT) == []

@@ -44,7 +44,7 @@ def loading_faults(config: Config) -> Iterator[Finding]:
     """
     loader = next(_loaders(config), None)
     # A config that others build on need not be whole.
-    if loader is None or (config.users and not loader.is_stated):
+    if loader is None or does_other_work(loader.entry) or (config.users and not loader.is_stated):
         return
     start = config.document.spans[0]
     program = _evaluate(config, loader, config.path, start)

@@ -122,7 +122,8 @@ def missing_paths(
     arguments: Sequence[Argument], workspace: Workspace, earlier: Iterable[Command], assumed: Collection[Span] = ()
 ) -> Iterator[Failure]:
     """`assumed` are the places of the words that rest on a default, which a variable or an argument may replace."""
-    named = [path for one in arguments for path in _paths_in(one)][:MAX_PATHS]
+    # Hydra looks for its `--config-name` beside the program, which may be a library's.
+    named = [path for one in arguments if one.name != "config-name" for path in _paths_in(one)][:MAX_PATHS]
     paths = [_from_working_folder(one, workspace) for one in named]
     missing = [one for one in paths if _is_missing(one, workspace)]
     if not missing or HOLE in workspace.cwd:

@@ -100,7 +100,8 @@ def not_inherited(shell: Shell, outline: Outline, name: str) -> Sign | None:
     if disabled := re.search(rf"(?m)^[ \t]*#[# \t]*((export +)?{name}=)", text):
         # An export in a comment shows the user what to type, unless the script exports its own settings.
         exports_settings = any(one.is_exported for one in outline.assignments if one.name in outline.reaching)
-        if (disabled[2] and not exports_settings) or "uncomment" in text.lower():
+        are_options = text[disabled.end() :].lstrip("\"'(").startswith("-")
+        if (disabled[2] and not exports_settings) or are_options or "uncomment" in text.lower():
             return None
         place = Location(outline.code.span(*disabled.span(1)), "commented out")
         return Sign(": its assignment is commented out", "restore the assignment", (place,))

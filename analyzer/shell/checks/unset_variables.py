@@ -31,7 +31,7 @@ MAX_ASSIGNED_NAMES = 500
 _MANY_INPUTS = 4
 _MORE_USES = 3
 _USUAL_IN_ENVIRONMENT = (
-    r"(?i:(?:https?|ftp|all|no)_proxy)|(?:CONDA|AZUREML|AMLT|SM|AWS)_\w+|\w*_(?:KEY|TOKEN)|CUDA_VISIBLE_DEVICES"
+    r"(?i:(?:https?|ftp|all|no)_proxy|\w*api_key)|(?:CONDA|AZUREML|AMLT|SM|AWS)_\w+|\w*_(?:KEY|TOKEN)|CUDA_VISIBLE_DEVICES"
     r"|PYTHONPATH|LD_\w+|TMPDIR|SCRATCH|WORK"
 )
 _OF_A_LIBRARY = r"(?:HF|WANDB|CUDA|NCCL|RAY|TORCH|PYTORCH|OMP|VLLM)_"
@@ -63,7 +63,9 @@ def unset_variables(shell: Shell, outline: Outline) -> Iterator[Finding]:
         sign = _failed_assignment(outline, name, use)
         if name in unsupplied:
             sign = (
-                sign or (_later_assignment(outline, name) if is_all_read else None) or _twin(outline, name, uses[name])
+                sign
+                or (_later_assignment(outline, name) if is_all_read else None)
+                or _twin(outline, name, uses[name], is_all_read)
             )
         if name in unsupplied and is_all_read and _is_needed(outline, name, use):
             sign = sign or _renamed(outline, name, use)
@@ -240,7 +242,7 @@ def _prefix_sign(assignment: Assignment, use: Stretch) -> Sign:
     return Sign(remark, "put quotes around the whole value, or end the assignment's line", (place,), fixes)
 
 
-def _twin(outline: Outline, name: str, uses: list[Stretch]) -> Sign | None:
+def _twin(outline: Outline, name: str, uses: list[Stretch], is_all_read: bool) -> Sign | None:
     """A variable that differs only in case, or a similar one that is never used."""
     earlier = {
         one.name: one
@@ -249,7 +251,8 @@ def _twin(outline: Outline, name: str, uses: list[Stretch]) -> Sign | None:
     }
     unused = {other.lower(): other for other in earlier if other not in outline.names_used}
     same = [other for other in earlier if other.lower() == name.lower()]
-    similar = [unused[other] for other in nearest_names(name.lower(), unused, cutoff=0.8)]
+    # A file that was not read may set a related name, but hardly a typo of one.
+    similar = [unused[other] for other in nearest_names(name.lower(), unused, cutoff=0.8 if is_all_read else 0.9)]
     if not (twins := same or similar):
         return None
     twin = twins[0]
