@@ -199,3 +199,10 @@ def test_a_program_whose_whole_folder_is_gone(missing, program, own, is_reported
 def test_a_config_that_hydra_finds_beside_a_librarys_program(missing):
     script = "python -m verl.trainer.main_ppo --config-path=config --config-name=ppo_megatron_trainer.yaml"
     assert missing({"run.sh": script, "cluster.yaml": ""}) == []
+
+
+@pytest.mark.parametrize(("name", "is_reported"), [("pt.json", False), ("pts.json", True)])
+def test_a_path_on_a_cluster_that_ends_as_a_file_of_the_repository(missing, name, is_reported):
+    path = f"/home/me/old/settings/prompt/{name}"
+    files = {"settings/prompt/pt.json": "{}", "settings/prompt/ppt.json": "{}"}
+    assert missing({"run.sh": f"{RUN} train.py --prompt-config {path}", "train.py": ""} | files) == [path] * is_reported

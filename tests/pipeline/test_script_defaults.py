@@ -59,3 +59,8 @@ def test_the_flags_of_a_launch_in_a_branch_that_is_not_taken(analyze, choice, fl
 def test_a_jinja_template_is_no_error(analyze):
     report = analyze('LAUNCH="torchrun --nproc_per_node={{ gpus }}"\n$LAUNCH train.py\n')
     assert (report.rules("error"), report.finding("invalid-value")["severity"]) == ([], "warning")
+
+
+def test_a_blank_in_an_override_is_no_error(analyze):
+    script = 'FILES="your train datasets"\npython -m verl.trainer.main_ppo data.train_files=[\\"${FILES}\\"]\n'
+    assert "malformed-override" not in analyze(script).rules()

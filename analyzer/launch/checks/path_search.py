@@ -207,6 +207,8 @@ class PathSearch:
             tail = "/".join(parts[start:])
             if HOLE in tail or ".." in parts[start:] or not self._siblings(tail) or self.repository.may_lack(tail):
                 continue
+            if self._leads_to_file(".", tail):
+                return None
             # Many projects have a `configs`, so one folder in common says little.
             is_own = tail.count("/") > 1
             twins = self._respelt_names(tail)

@@ -17,6 +17,8 @@ OF_THE_SITE = (
     r"(?:^|_)(?:HOME|ROOT|SCRATCH|WORKSPACE|IP|ADDR|ADDRESS|HOST\w*|PORT|RANK|WORLD|WORKER|JOB|USER|ENV|POD"
     r"|USERNAME|U?ID|DEVICES|PARTITION|ACCOUNT)\d*(?:_|$)|^(?:HF|WANDB|CUDA|NCCL|RAY|PADDLE)_"
 )
+# Platforms set these so often that nothing in the repository speaks against it.
+_OF_THE_RENDEZVOUS = r"^MASTER_(?:ADDR|PORT)$|_HOST$"
 _OF_THE_LAYOUT = r"(?:^|_)(?:N?NODES?|N?GPUS?|NPROC)(?:_|$)"
 _OF_A_PLACE = r"(?:^|_)(?:DIR|PATH|BASE|FOLDER|CACHE|DATA|IMAGE)\d*(?:_|$)"
 _ADDRESS_OPTION = r"(?:rdzv|master|node.rank|machine.rank|host|_ip|\bport)[\w-]{0,20}[ =]\S{0,40}"
@@ -97,6 +99,8 @@ def is_mentioned(name: str, text: str) -> bool:
 def not_inherited(shell: Shell, outline: Outline, name: str) -> Sign | None:
     """What speaks against the environment as the source of a variable that nothing is known to supply."""
     text = outline.code.text
+    if re.search(_OF_THE_RENDEZVOUS, name):
+        return None
     if disabled := re.search(rf"(?m)^[ \t]*#[# \t]*((export +)?{name}=)", text):
         # An export in a comment shows the user what to type, unless the script exports its own settings.
         exports_settings = any(one.is_exported for one in outline.assignments if one.name in outline.reaching)

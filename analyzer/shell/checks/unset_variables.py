@@ -88,7 +88,8 @@ def _effect(outline: Outline, name: str, use: Stretch) -> str:
 
 def _is_needed(outline: Outline, name: str, use: Stretch) -> bool:
     """A switch that is only tested, and a list of further arguments, may be meant to stay empty."""
-    if outline.text.startswith("[", use.end):
+    # In a sum, a variable that is not set counts as 0.
+    if outline.text.startswith("[", use.end) or not use.text.startswith("$"):
         return False
     is_passed_on = any(one.is_exported and one.copied == name for one in outline.assignments)
     is_read = (name in outline.reaching or is_passed_on) and not re.search(_OPTIONAL_PART, name)
