@@ -52,7 +52,7 @@ def own_faults(config: Source, files: Files, is_in_use: bool = True) -> list[Fin
     if not is_hydras and not is_about_training(config):
         return []
     workspace = Workspace(files, config.path)
-    found = [*refused, *without_echoes(list(config_findings(config, workspace, is_in_use=is_in_use)), refused)]
+    found = [*refused, *without_echoes(list(config_findings(config, workspace)), refused)]
     if is_in_use and not scripts_naming(config, files):
         from analyzer.diagnosis.project.loaders import loading_faults
 

@@ -12,7 +12,6 @@ PROJECT = {
     "orchard/__init__.py": "",
     "orchard/tasks/__init__.py": "",
     "orchard/tasks/pears.py": "class Pear: ...\ndef pick(): ...\n",
-    "fit.py": "import detectron2\n",
     "store.py": "store(group='model', name='stored')\n",
 }
 
@@ -55,7 +54,7 @@ def test_what_leads_nowhere(missing, text, advice):
         ("defaults:\n  - ppo_trainer\nhydra:\n  searchpath: [pkg://verl.trainer.config]", {}),
         ("defaults:\n  - /model: mine", {".gitignore": "mine.yaml\n"}),
         ("inherit: model/small.yaml", {}),
-        ("_base_: [conf/base.yaml]", {"fit.py": "import hcpdiff\n"}),
+        ("_base_: [conf/base.yaml]", {}),
         ("base_config: defaults.yml", {}),
         ("_BASE_: [../runtime.yml, ../coco.yml]", {}),
         ("freeze: orchard.encoder.layers", {}),

@@ -25,77 +25,17 @@ def alarms(write, command):
 
 
 @pytest.mark.parametrize(
-    ("code", "fails"),
+    ("name", "text", "line"),
     [
-        ('cfg["data"]["crop"]', True),
-        ('data = cfg["data"]\nprint(data["crop"])', True),
-        ('def main(cfg):\n    return cfg["data"]["crop"]\nif __name__ == "__main__":\n    main(cfg)', True),
-        ('if not cfg["data"]["pack"]:\n    cfg["data"]["crop"]', True),
-        ('if cfg["data"]["root"] in ("rows", "columns"):\n    cfg["data"]["crop"]', True),
-        ('if cfg["data"]["pack"]:\n    cfg["data"]["crop"]', False),
-        ('cfg["data"]["pack"] and cfg["data"]["crop"]', False),
-        ('cfg["data"].get("crop")', False),
-        ('if "crop" in cfg["data"]:\n    cfg["data"]["crop"]', False),
-        ('try:\n    cfg["data"]["crop"]\nexcept KeyError:\n    pass', False),
-        ('cfg["data"]["crop"] = 1\ncfg["data"]["crop"]', False),
-        ('cfg["data"].setdefault("crop", 1)\ncfg["data"]["crop"]', False),
-        ('DEFAULTS = {"crop": 1}\ncfg["data"] = {**DEFAULTS, **cfg["data"]}\ncfg["data"]["crop"]', False),
-        ('DEFAULTS = dict(\n    crop=1,\n)\ncfg["data"] = DEFAULTS | cfg["data"]\ncfg["data"]["crop"]', False),
-        ('import contextlib\nwith contextlib.suppress(KeyError):\n    cfg["data"]["crop"]', False),
-        ('[cfg["data"]["crop"] for _ in range(2) if cfg["data"]["pack"]]', False),
-        ('def unused(cfg):\n    return cfg["data"]["crop"]', False),
-        ('def cut(cfg):\n    return cfg["data"]["crop"]\nif cfg["data"]["pack"]:\n    cut(cfg)', False),
-        ('def cut(cfg):\n    if cfg["seed"]:\n        return\n    cfg["data"]["crop"]\ncut(cfg)', False),
+        ("a.toml", "lr = 0.1\nepochs = 2\nseed = 1\n\n[data]\nroot = 'r'\nworkers = 2\npack = %s\n", 8),
+        ("a.json", '{\n "lr": 1,\n "epochs": 2,\n "seed": 1,\n "data": {\n  "pack": %s,\n  "root": "r"\n }\n}', 6),
     ],
 )
-def test_a_key_that_the_code_reads(alarms, code, fails):
-    """`fails` is whether Python raises a KeyError for this config."""
-    assert alarms(CONFIG, code, CONFIG + "  crop: 1\n") == ([("missing-setting", 4)] if fails else [])
-
-
-@pytest.mark.parametrize(
-    ("start", "files"),
-    [
-        ("_base_: 0.yaml\n", {}),
-        ("defaults:\n  - installed_base\n", {}),
-        ("# python train.py a.yaml data.crop=1\n", {}),
-        ("", {"run.sh": "python other.py conf/a.yaml data.crop=1"}),
-        ("", {"conf/default.yaml": CONFIG + "  crop: 1\nwidth: 1\ndepth: 1\n"}),
-        ("", {"options.py": "@dataclass\nclass Data:\n  crop: int = 1\n"}),
-        ("", {"dicts.py": "class Lenient(dict):\n    def __missing__(self, key): ..."}),
-    ],
-)
-def test_a_key_that_comes_from_elsewhere(alarms, start, files):
-    found = alarms(start + CONFIG, 'cfg["data"]["crop"]', CONFIG + "  crop: 1\n", files=files)
-    assert "missing-setting" not in dict(found)
-
-
-@pytest.mark.parametrize(("program", "fails"), [("train", True), ("tune", False)])
-def test_the_program_in_the_configs_comment_is_its_reader(alarms, program, fails):
-    text, files = f"# python {program}.py a.yaml\n{CONFIG}", {"tune.py": LOADING + READS}
-    assert alarms(text, 'cfg["data"]["crop"]', "", files=files) == ([("missing-setting", 5)] if fails else [])
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "more", "line"),
-    [
-        (
-            "a.toml",
-            "lr = 0.1\nepochs = 2\nseed = 1\n\n[data]\nroot = 'r'\nworkers = 2\nmax_seq_len = 8\n%s",
-            "pack = true\n",
-            5,
-        ),
-        (
-            "a.json",
-            '{\n "lr": 1,\n "epochs": 2,\n "seed": 1,\n "data": {\n%s  "root": "r",\n  "workers": 2\n }\n}',
-            '  "pack": true,\n',
-            5,
-        ),
-    ],
-)
-def test_toml_and_json(alarms, name, text, more, line):
-    assert alarms(text % "", others=text % more, name=name) == [("missing-setting", line)]
-    assert alarms(text % more, others=text % more, name=name) == []
+def test_toml_and_json(alarms, name, text, line):
+    assert alarms(text % '"false"', 'if cfg["data"]["pack"]:\n    pass', others=text % "false", name=name) == [
+        ("invalid-value", line)
+    ]
+    assert alarms(text % "true", others=text % "false", name=name) == []
 
 
 @pytest.mark.parametrize(
@@ -154,16 +94,6 @@ def test_a_name_that_is_none_of_the_projects_classes(alarms, name, expected):
 )
 def test_broken_yaml_is_reported_at_the_line_to_edit(alarms, text, line):
     assert alarms(text, others="") == [("malformed-config", line)]
-
-
-def test_several_missing_keys_are_one_finding(alarms):
-    found = alarms(CONFIG, 'cfg["data"]["crop"], cfg["data"]["flip"]', CONFIG + "  crop: 1\n  flip: 1\n")
-    assert found == [("missing-setting", 4)]
-
-
-def test_a_program_that_is_named_after_other_configs(alarms):
-    files = {"reward.py": LOADING + READS + 'cfg["data"]["crop"]', "conf/reward.yaml": CONFIG + "  crop: 1\n"}
-    assert alarms(CONFIG, "", CONFIG + "  crop: 1\n", files=files) == []
 
 
 @pytest.mark.parametrize(("more", "rules"), [("", ["invalid-value"]), ("data.pack=true", [])])

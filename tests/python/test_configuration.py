@@ -113,7 +113,13 @@ def test_a_wrapper_that_gives_typer_another_signature_refuses_no_flag(analyze):
 
 
 @pytest.mark.parametrize(
-    ("use", "rules"), [("c.items_ex(resolve=True)", []), ("c._get_node('size')", []), ("c.sise", ["own-check-fails"])]
+    ("use", "rules"),
+    [
+        ("c.items_ex(resolve=True)", []),
+        ("c._get_node('size')", []),
+        ("c._content", []),
+        ("c.sise", ["own-check-fails"]),
+    ],
 )
 def test_a_method_of_a_config_is_no_missing_key(analyze, use, rules):
     entry = f"from omegaconf import OmegaConf\nc = OmegaConf.load('c.yaml')\nprint({use})\n"

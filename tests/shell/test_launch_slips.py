@@ -280,6 +280,8 @@ def test_a_launchers_module_that_python_does_not_find(found, start, is_slip):
         f'#WORKERS="--num_nodes 1"\n{TRAIN} $WORKERS\n',
         f"{TRAIN} --shard $((INDEX % 2))\n",
         f"# MASTER_PORT=9120\n{TRAIN} --port $MASTER_PORT\n",
+        f'{TRAIN} --port "1${{SLURM_JOB_ID:0-4}}" --out $ALL_SITESCRATCH\n',
+        f"read LOW HIGH < /proc/sys/net/ipv4/ip_local_port_range\n{TRAIN} --port $LOW\n",
         f"export OPENAI_API_KEY=$openai_api_key\n{TRAIN}\n",
         f'VALID_DATA_PATH=a\nsource "$DATA_CONFIG"\n{TRAIN} --data $TRAIN_DATA_PATH\n',
     ],

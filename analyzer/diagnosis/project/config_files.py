@@ -11,7 +11,6 @@ from analyzer.diagnosis.project.config import Config
 from analyzer.diagnosis.project.config_keys import unknown_keys
 from analyzer.diagnosis.project.config_paths import broken_paths
 from analyzer.diagnosis.project.config_values import bad_values
-from analyzer.diagnosis.project.missing_keys import missing_keys
 from analyzer.diagnosis.project.references import dangling_references
 from analyzer.diagnosis.project.siblings import MAX_LENGTH
 from analyzer.diagnosis.project.vocabulary import Vocabulary
@@ -43,12 +42,8 @@ def config_findings(
     workspace: Workspace,
     launch: Launch | None = None,
     program: Program | None = None,
-    is_in_use: bool = True,
 ) -> Iterator[Finding]:
-    """`workspace` is that of the launch which names the config, or else the config's own.
-
-    A repository often keeps configs that its code has outgrown, so keys are missed only in one that `is_in_use`.
-    """
+    """`workspace` is that of the launch which names the config, or else the config's own."""
     if len(source.text) > MAX_LENGTH:
         return
     try:
@@ -74,8 +69,6 @@ def config_findings(
     yield from dangling_references(config, leaves)
     if config.vocabulary.words:
         yield from unknown_keys(config)
-        if is_in_use:
-            yield from missing_keys(config)
         yield from _value_findings(config, workspace, launch, program)
 
 

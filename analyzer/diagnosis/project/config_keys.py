@@ -116,6 +116,9 @@ def _not_in_code(config: Config, section: Section, key: str) -> Finding | None:
     It is a warning where the value is plainly meant for another key, which is then left at its default.
     """
     vocabulary, value, peers = config.vocabulary, section.entries[key], config.peers(section)
+    # Some loaders take the keys out of their sections, whose names are then free.
+    if entries(value):
+        return None
     having = sum(key in peer for peer in peers)
     misspelt = [
         one
@@ -129,7 +132,7 @@ def _not_in_code(config: Config, section: Section, key: str) -> Finding | None:
     if misspelt or (renamed and having <= max(1, len(peers) / 2)):
         is_harmless = not misspelt and value.data in (None, "", False, [])
         help = f"did you mean {(misspelt or renamed)[0]}?"
-    elif len(peers) >= _LEAST_PEERS and having <= len(peers) / NAMES_FOR_EACH_ABSENT and not entries(value):
+    elif len(peers) >= _LEAST_PEERS and having <= len(peers) / NAMES_FOR_EACH_ABSENT:
         is_harmless, help = True, "use the name that the code has now, or remove it"
     else:
         return None

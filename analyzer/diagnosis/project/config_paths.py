@@ -23,7 +23,6 @@ from analyzer.values import Value
 _INCLUDE_KEY = r"(?i)_*(?:bases?|base_configs?|inherits?(?:_from)?|includes?|extends?|parent(?:_config)?)_*"
 # MMEngine, Detectron2 and Paddle take these from the folder of the config that names them, and from nowhere else.
 _BESIDE_KEYS = ("_base_", "_BASE_", "__include__")
-_BESIDE_LOADERS = ("mmengine", "mmcv", "detectron2", "fvcore", "paddle", "yacs")
 _OPENED_AS_GIVEN = r"(?:deepspeed|ds|fsdp)(?:_config)?(?:_file|_path)?"
 _CONFIG_PATH = r"[\w.][\w./+@-]*\.(?:ya?ml|json|toml)"
 # HyperPyYAML's and PyYAML's tags. The document does not keep them.
@@ -73,9 +72,8 @@ def _missing_includes(includes: Sequence[Argument], config: Workspace, repositor
             continue
         # Another loader may start from a folder of its own.
         is_found = config.matches(include.text) or repository.ending_in(os.path.normpath(include.text))
-        is_beside_only = include.name in _BESIDE_KEYS and any(
-            repository.mentioning(one, (".py",)) for one in _BESIDE_LOADERS
-        )
+        # Other loaders have a `_base_` too, which they take from the working folder.
+        is_beside_only = include.name in _BESIDE_KEYS and not re.match(r"\w.*/", include.text)
         if (is_found and not is_beside_only) or repository.may_lack(repository.relative(target)):
             continue
         inner, name = os.path.split(include.text)

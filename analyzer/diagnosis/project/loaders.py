@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from analyzer.diagnosis.project.config import Config
-from analyzer.diagnosis.project.readers import Readers
 from analyzer.files import SCRIPT_ENDINGS, Workspace, stem_of
 from analyzer.findings import Finding, Location, Severity
 from analyzer.launch.model import Launch, Layout
@@ -24,6 +23,7 @@ from analyzer.source import HOLE, Span
 _MAX_LENDERS = 5
 # Stands for the config's path in a command, and for its name in one of Hydra's.
 _PATH, _NAME = "\0path", "\0name"
+_TRAINING_PROGRAM = r"(?:train|finetun|(?:^|/)main)[^/]*$"
 _CONFIG_FLAG = (
     r"""add_argument\([^()]*?["']"""
     r"""(--(?:config|cfg|opt|yaml|conf)(?:[-_](?:file|path))?|config(?:_file|_path)?)["']"""
@@ -77,15 +77,13 @@ def loading_faults(config: Config) -> Iterator[Finding]:
 def _loaders(config: Config) -> Iterator[_Loader]:
     """The surest comes first."""
     yield from _commands(config, config.path)
-    readers = Readers(config)
-    for path in readers.named:
-        yield from _by_source(config, path)
+    repository = config.repository
     for other in config.alike[:_MAX_LENDERS]:
         yield from _commands(config, other)
-    for path in readers.ranked:
-        if re.search("train|^main|finetun", os.path.basename(path)) and "__main__" in config.repository.text(path):
-            yield from _by_source(config, path)
-            return
+    programs = (path for path in repository.mentioning("__main__", (".py",)) if re.search(_TRAINING_PROGRAM, path))
+    found = [loader for path in programs for loader in _by_source(config, path)]
+    # With several, the config may be for any of them.
+    yield from found if len(found) == 1 else ()
 
 
 def _commands(config: Config, named: str) -> Iterator[_Loader]:

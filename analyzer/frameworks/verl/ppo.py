@@ -24,6 +24,7 @@ from analyzer.frameworks.verl.program import (
     read_program,
 )
 from analyzer.frameworks.verl.schedule import capped_rows, competing_limits
+from analyzer.launch.checks.arguments import named_values
 from analyzer.launch.model import Launch
 from analyzer.logs.model import Crash, Log
 from analyzer.planning.eras import Era, Fork
@@ -76,7 +77,9 @@ def _kind(launch: Launch) -> Entry:
     module = module_of(launch)
     # Other frameworks have a program of this name too.
     if module.endswith("main_dapo") and ("recipe." in module or has_override(launch, "actor_rollout_ref.")):
-        return _DAPO
+        # Given one of PPO's configs, it lacks the keys that DAPO's adds.
+        names = (one.text for one in named_values(launch.arguments) if one.name in ("config-name", "cn"))
+        return _OTHER if any(name.startswith("ppo_") for name in names) else _DAPO
     if module.endswith("verl.trainer.main_ppo_sync"):
         return _SYNC
     return _MAIN if module.endswith("verl.trainer.main_ppo") or not launch.has_command else _OTHER

@@ -39,6 +39,9 @@ class Node(Dict):
         if hasattr(dict, name) and name not in self.entries:
             return super().attribute(m, name)
         found = self.get(m, name)
+        if found is None and name.startswith("_"):
+            # The library's own attributes, such as OmegaConf's `_content`.
+            return m.unknown()
         if found is None:
             return m.fail("AttributeError", f"Missing key {name}", *([] if self.source is None else [self.source]))
         return found

@@ -108,8 +108,10 @@ def defaults_without_hyphen(shell: Shell, outline: Outline) -> Iterator[Finding]
                 one.value == at and not one.statement.is_conditional and not one.statement.is_in_function
                 for one in outline.assignments
             )
-            is_offset = default in outline.names_set or (
-                is_input and not is_taken_whole and bool(re.fullmatch(r"[1-9]\d?", default))
+            is_offset = (
+                default in outline.names_set
+                or default.startswith("0-")
+                or (is_input and not is_taken_whole and bool(re.fullmatch(r"[1-9]\d?", default)))
             )
             if not is_set and not is_offset and name not in shell.given and not re.search(r"[ +]", default):
                 fix = Fix(f"write ${{{name}:-{default}}}", (Edit(at.span, f"${{{name}:-{default}}}"),), is_safe=True)

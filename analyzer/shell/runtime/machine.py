@@ -255,7 +255,8 @@ class Shell:
         key = self.state.cwd, path
         if key not in self._codes:
             self.steps += 5
-            found = self.workspace().find(path)
+            # These describe the machine that trains, and not this one.
+            found = None if path.startswith(("/proc/", "/sys/")) else self.workspace().find(path)
             try:
                 self._codes[key] = Code.of(self.files.read(found)) if found else None
             except InputError:

@@ -208,3 +208,9 @@ def test_a_config_path_on_another_machine_is_found_by_its_end(ppo, folder):
     files = checkout("0.4.1") | {"scripts/conf/mine.yaml": config("0.4.1", {"data.prefix": 0})}
     report = ppo(f"--config-path={folder}/scripts/conf --config-name=mine +data.prefix=8", files=files)
     assert report.says("already has `data.prefix`")
+
+
+@pytest.mark.parametrize(("name", "is_refused"), [("dapo_trainer", True), ("ppo_megatron_trainer", False)])
+def test_dapos_program_with_ppos_config_lacks_dapos_keys(ppo, name, is_refused):
+    report = ppo("+algorithm.filter_groups.enable=True", module=f"recipe.dapo.main_dapo --config-name={name}")
+    assert ("override-refused" in report.rules("error", "warning")) == is_refused
