@@ -302,7 +302,9 @@ def _unfilled(finding: Finding, variables: Mapping[str, Word]) -> _Blank | None:
     """A variable to fill in that the finding points at, or that is the value of the flag which it points at."""
     for (name, word), location in product(variables.items(), finding.locations):
         span = location.span
-        is_value = re.match(rf"""(?:--?[\w.-]+[ =]+|[\w.+]+=)[\\\["']*\$\{{?{name}\b""", span.text[span.column - 1 :])
+        is_value = re.match(
+            rf"""(?:--?[\w.-]+[ =]+|[\w.+]+=)[\w:\\\["']*\$\{{?{name}\b""", span.text[span.column - 1 :]
+        )
         if span.overlaps(word.span) or (is_value and (finding.rule is not UNKNOWN_SETTING or word.text)):
             uses = (Location(at.span) for at in finding.locations[:1] if not at.span.shares_line(word.span))
             return _Blank(name, (Location(word.span, "to be filled in"), *uses), finding.message)

@@ -64,3 +64,15 @@ def test_a_jinja_template_is_no_error(analyze):
 def test_a_blank_in_an_override_is_no_error(analyze):
     script = 'FILES="your train datasets"\npython -m verl.trainer.main_ppo data.train_files=[\\"${FILES}\\"]\n'
     assert "malformed-override" not in analyze(script).rules()
+
+
+def test_a_blank_inside_a_launchers_option_is_no_error(analyze):
+    report = analyze('DEVICES=""  # e.g. 0,1\ndeepspeed --include localhost:${DEVICES} train.py\n')
+    assert (report.rules("error"), report.rules("warning")) == ([], ["invalid-value"])
+
+
+@pytest.mark.parametrize(("before", "severity"), [("cd /home/me/other/src", "warning"), ("cd src", "error")])
+def test_a_module_on_a_cluster_is_only_assumed_to_be_the_repositorys(analyze, before, severity):
+    files = {".git/HEAD": "", "src/training/main.py": "import argparse\nargparse.ArgumentParser().parse_args()\n"}
+    report = analyze(f"{before}\ntorchrun --nproc_per_node 2 -m training.main --epochs 1\n", files=files)
+    assert report.finding("unknown-setting")["severity"] == severity

@@ -28,6 +28,7 @@ _SPECIAL_TEXT = r"(?i)none|null|true|false|auto|\.?inf|[\d.]+(?:e\d+|[kmbgthsd]|
 _CONVERT_NONE = str.split("yacs literal_eval")
 _CONVERT_EXPONENTS = _CONVERT_NONE + str.split(
     "omegaconf hydra ruamel pydantic draccus pyrallis jsonargparse LightningCLI hyperpyyaml add_implicit_resolver"
+    " TrlParser"
 )
 
 

@@ -47,7 +47,7 @@ def with_assumed_path(word: Word, workspace: Workspace) -> Word:
 def assumed_files(command: Command) -> Iterator[AssumedFile]:
     workspace = command.workspace
     for argument in named_values(command.words):
-        path = argument.text
+        path = f"{argument.text.replace('.', '/')}.py" if argument.name == "m" else argument.text
         if not path.endswith((".py", ".json", ".yaml", ".yml", ".toml")) or "\n" in path:
             continue
         first, *others = workspace.matches(path) or [""]
