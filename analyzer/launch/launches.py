@@ -132,7 +132,7 @@ def find_launches(
         from analyzer.launch.copied_code import from_its_source
 
         kept = [from_its_source(launch, commands) for launch in kept]
-    checked = [check_words(run.noting(*devices.check_variable(run)), commands) for run in kept]
+    checked = [check_words(run.noting(*devices.check_variable(run))) for run in kept]
     checked = [run.failing(*missing_in_launch(run, commands)) for run in checked]
     return Launches(check_ports(checked), notes)
 

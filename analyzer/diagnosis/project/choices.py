@@ -143,7 +143,7 @@ def unlisted_value(argument: Argument, choices: list[str], spelling: str) -> Fin
     name, text, _ = argument
     help = [f"did you mean {one}?" for one in nearest_names(text, choices)[:1]]
     message = f"{spelling} takes {listed(choices, 'or')}, not `{text}`"
-    return INVALID_VALUE.finding(message, _places(argument), help, Severity.WARNING, name)
+    return INVALID_VALUE.finding(message, argument.places, help, Severity.WARNING, name)
 
 
 def _refused(argument: Argument, refusal: Refusal, vocabulary: Vocabulary) -> Finding:
@@ -154,12 +154,8 @@ def _refused(argument: Argument, refusal: Refusal, vocabulary: Vocabulary) -> Fi
     how = _OUTCOMES.get(refusal.exception, f"raises {refusal.exception}")
     return INVALID_VALUE.finding(
         f"{name} is `{text}`, for which {os.path.basename(refusal.span.path)} has no case: it {how}",
-        [*_places(argument), Location(refusal.span, "looked up here")],
+        [*argument.places, Location(refusal.span, "looked up here")],
         [f"did you mean {one}?" for one in near[:1]],
         Severity.WARNING,
         name,
     )
-
-
-def _places(argument: Argument) -> list[Location]:
-    return [Location(span, "set here" if index else "") for index, span in enumerate(argument.spans)]

@@ -238,10 +238,10 @@ def _spellings(text: str, vocabulary: Vocabulary) -> list[str]:
 
 
 def absent_value(argument: Argument, meant: str) -> Finding:
-    name, text, spans = argument
+    name, text, _ = argument
     return NOT_IN_CODE.finding(
         f"`{text}`, the value of {name}, stands nowhere in the project's Python, while `{meant}` does",
-        [Location(span, "set here" if index else "") for index, span in enumerate(spans)],
+        argument.places,
         [f"did you mean {meant}?"],
         subject=name,
     )

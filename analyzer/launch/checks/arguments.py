@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from analyzer.findings import Edit, Fix
+from analyzer.findings import Edit, Fix, Location
 from analyzer.shell.model import Word
 from analyzer.source import Span
 
@@ -17,6 +17,10 @@ class Argument(NamedTuple):
     text: str
     # Where it is written, and then the variables that it came through.
     spans: tuple[Span, ...]
+
+    @property
+    def places(self) -> list[Location]:
+        return [Location(span, "set here" if index else "") for index, span in enumerate(self.spans)]
 
 
 def named_values(words: Sequence[Word]) -> Iterator[Argument]:

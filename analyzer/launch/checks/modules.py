@@ -132,9 +132,11 @@ def _is_package(repository: Repository, folder: str, inner: str) -> bool:
         return True
     if not names or not repository.is_git:
         return False
+    if package == "src":
+        return True
     texts = map(repository.text, repository.mentioning(f"from {package}.", (".py",)))
     imported = {name for text in texts for name in re.findall(rf"from {package}\.(\w+)", text)}
-    return package == "src" or any(name.removesuffix(".py") in imported for name in names)
+    return any(name.removesuffix(".py") in imported for name in names)
 
 
 def _installable_roots(repository: Repository, package: str) -> list[str]:

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
 
-from analyzer.files import SCRIPT_ENDINGS, Workspace
+from analyzer.files import SCRIPT_ENDINGS, Workspace, stem_of
 from analyzer.repository import Repository
 from analyzer.settings.typos import slips
 from analyzer.shell.model import is_document
@@ -93,8 +93,9 @@ class PathSearch:
     def _is_left_out(self, target: str, found: Evidence, is_code: bool) -> bool:
         """Whether a checkout is meant to lack it. An ignore pattern that also covers files like it says nothing."""
         may_lack = self.repository.may_lack
-        if not may_lack(target) or not is_code:
-            return may_lack(target)
+        is_ignored = may_lack(target)
+        if not is_ignored or not is_code:
+            return is_ignored
         alike = [*found.likely[:1], self._script] if found.is_sure else []
         # A folder that is ignored as a whole may hold configs that are generated.
         if target.endswith(".py") or not may_lack(os.path.join(os.path.dirname(target), "any-file")):
@@ -285,7 +286,7 @@ class PathSearch:
         return files.cached(("siblings", self.repository.root, folder, extension), listing) if extension else []
 
     def _misspelt(self, base: str, target: str, is_code: bool) -> Evidence | None:
-        scores = {other: _likeness(_stem(target), _stem(other)) for other in self._siblings(target)}
+        scores = {other: _likeness(stem_of(target), stem_of(other)) for other in self._siblings(target)}
         near = sorted((other for other, score in scores.items() if score >= 0.8), key=lambda other: -scores[other])
         stem, ending = os.path.splitext(target)
         endings = (one for one in _SHIPPED_ENDINGS if _likeness(one, ending) >= 0.8)
@@ -293,7 +294,7 @@ class PathSearch:
         return Evidence("its folder has a file with a similar name", tuple(near[:3])) if near else None
 
     def _has_others(self, target: str) -> bool:
-        return any(_stem(other) not in _NO_PROGRAMS for other in self._siblings(target))
+        return any(stem_of(other) not in _NO_PROGRAMS for other in self._siblings(target))
 
     def _has_folder(self, *parts: str) -> bool:
         return self.workspace.files.is_folder(self.repository.absolute(os.path.join(*parts)))
@@ -359,10 +360,6 @@ def _is_inner_folder_renamed(written: str, other: str) -> bool:
 
 def _letters(path: str) -> str:
     return re.sub(r"[-_.]", "", path.lower())
-
-
-def _stem(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]
 
 
 def _likeness(first: str, second: str) -> float:

@@ -111,7 +111,7 @@ def _absent_hydra_config(argument: Argument, arguments: Sequence[Argument], work
     configs = {os.path.basename(path).removesuffix(".yaml") for path in repository.with_ending((".yaml",))}
     near = nearest_names(name, configs, cutoff=0.7)
     # A ConfigStore may hold it, or a folder on another machine.
-    is_stored = any(repository.mentioning(f"{quote}{name}{quote}", (".py",)) for quote in "'\"")
+    is_stored = repository.quotes(name)
     is_searched_here = configs and (is_own_folder or not folders)
     if is_stored or not (near or is_searched_here):
         return None

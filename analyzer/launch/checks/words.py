@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from analyzer.launch.checks.assumed_files import assumed_files
 from analyzer.launch.checks.flag_typos import mistyped_flags
 from analyzer.launch.checks.json_values import malformed_json
 from analyzer.launch.model import Launch
 from analyzer.shell.checks.outline import looks_like_training
-from analyzer.shell.model import Command
 
 
-def check_words(launch: Launch, commands: Sequence[Command]) -> Launch:
-    """`commands` are all of the script's."""
+def check_words(launch: Launch) -> Launch:
     command = launch.command
     if launch.launcher == "python" and not looks_like_training(command) and not command.wrappers:
         return launch

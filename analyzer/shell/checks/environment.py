@@ -14,7 +14,7 @@ from analyzer.shell.runtime.machine import Shell
 
 # A cluster's facts, and the roots of an installation, which the environment may hold without a word in the repository.
 OF_THE_SITE = (
-    r"(?:^|_)(?:HOME|ROOT|SCRATCH|WORKSPACE|IP|ADDR|ADDRESS|HOST\w*|PORT|RANK|WORLD|WORKER|JOB|USER|ENV|POD"
+    r"(?:^|_)(?:HOME|ROOT|WORKSPACE|IP|ADDR|ADDRESS|HOST\w*|PORT|RANK|WORLD|WORKER|JOB|USER|ENV|POD"
     r"|USERNAME|U?ID|DEVICES|PARTITION|ACCOUNT)\d*(?:_|$)|^(?:HF|WANDB|CUDA|NCCL|RAY|PADDLE)_|SCRATCH"
 )
 # Platforms set these so often that nothing in the repository speaks against it.

@@ -35,6 +35,7 @@ class _Misspelling(NamedTuple):
 
 # A quick test that spares most scripts the patterns below.
 _MAY_BE_MISSPELT = r"\$(?:\{[$ ]|\{\w+[.：-]|\d\d|\w+\[|\(\w+:-)|(?<!\$)\{\$?\w+:-|\.\.\$"
+_ESCAPED_VARIABLE = r"(?:--[\w-]+=)?\\(\$\{?[A-Z]\w+\}?(?![\w.:]*[.}]))"
 _REFUSED = "bash refuses `{}` as a bad substitution, and skips the command"
 _MISSPELLINGS = (
     _Misspelling(r"\$\{(?:\$| +)(\w+) *\}", r"${\1}", _REFUSED),
@@ -77,7 +78,7 @@ def unexpanded_variables(outline: Outline) -> Iterator[Finding]:
                 message = f"without a dollar sign echo prints the name {one.name}, and not its value"
                 yield _finding(message, at, one, f'"${one.name}"')
     yield from _in_single_quotes(outline, variables)
-    yield from _left_to_the_wrong_shell(outline, variables)
+    yield from _left_to_the_wrong_shell(outline)
     yield from _lone_items_in_braces(outline)
     yield from _hyphens_in_names(outline)
     yield from _commas_in_arrays(outline)
@@ -104,7 +105,7 @@ def _is_path_value(before: str) -> bool:
     return bool(re.search(r"""(?:path|dir|files?|config|checkpoint|data|load|save|model)[ =]"?$""", before[-40:]))
 
 
-def _left_to_the_wrong_shell(outline: Outline, variables: dict[str, Assignment]) -> Iterator[Finding]:
+def _left_to_the_wrong_shell(outline: Outline) -> Iterator[Finding]:
     """In `bash -c "..."` this shell expands `$NAME`, before the other one sets it.
 
     In a command that no other shell reads, nothing expands `\\$NAME`.
@@ -113,19 +114,17 @@ def _left_to_the_wrong_shell(outline: Outline, variables: dict[str, Assignment])
     for node in outline.launch_nodes:
         for option, word in pairwise(node.words):
             if re.fullmatch(r"-\w*c", option.text) and word.text.startswith('"'):
-                yield from _expanded_too_early(outline, word, variables)
-            elif (escaped := re.match(r"(?:--[\w-]+=)?\\(\$\{?[A-Z]\w+\}?(?![\w.:]*[.}]))", word.text)) and escaped[
-                1
-            ] in passed:
+                yield from _expanded_too_early(outline, word)
+            elif (escaped := re.match(_ESCAPED_VARIABLE, word.text)) and escaped[1] in passed:
                 at = word.part(escaped.start(1) - 1, escaped.end(1))
                 message = f"after a backslash {escaped[1]} is not expanded, so the launch gets that text"
                 yield Slip(at, message, "delete the backslash", subject=escaped[1]).finding(NOT_EXPANDED)
 
 
-def _expanded_too_early(outline: Outline, code: Stretch, variables: dict[str, Assignment]) -> Iterator[Finding]:
+def _expanded_too_early(outline: Outline, code: Stretch) -> Iterator[Finding]:
     for setting, place in outline.find(r"(?m)(?:^|;|&&)[ \t]*(?:export +)?(\w+)=(?!.*\$\{?\1\b)", code):
         name = setting[1]
-        if name in variables or name in outline.names_set or is_set_outside(name):
+        if name in outline.names_set or is_set_outside(name):
             continue
         for _, at in islice(outline.find(rf"(?<!\\)\$\{{?{name}\b", Stretch(code.code, place.end, code.end)), 1):
             message = f"${name} is expanded before the shell that sets it starts, so it is empty in the launch"
